@@ -1,0 +1,1 @@
+//! Policy, schemas, keys and a place for events, for every data path.

@@ -1,0 +1,1 @@
+//! Topicveil's Kubernetes resource types.

@@ -1,0 +1,1 @@
+//! Rules and bytes in, protected bytes and findings out.

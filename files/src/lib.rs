@@ -1,0 +1,1 @@
+//! The engine over files at rest.

@@ -1,0 +1,1 @@
+//! The consumer that inspects what reached Kafka.

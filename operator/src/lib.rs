@@ -1,0 +1,1 @@
+//! Controllers, admission and the control API.
