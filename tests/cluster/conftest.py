@@ -1,0 +1,39 @@
+"""One cluster for all these tests, so each works in namespaces and topics of its own."""
+
+import pytest
+
+from harness import Cluster, Release, unique
+
+
+@pytest.fixture(scope="package")
+def cluster():
+    """Kubernetes, Kafka and the registry. The test process is inside the cluster's network."""
+    with Cluster.running() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="package")
+def release(cluster):
+    """The chart with its defaults and the `default` connection. Tests restore what they change."""
+    release = Release(cluster)
+    release.install()
+    return release
+
+
+@pytest.fixture
+def new_namespace(cluster):
+    """new_namespace(labels) gives a namespace that is deleted after the test."""
+    made = []
+
+    def create(labels=None):
+        made.append(cluster.create_namespace(unique("test"), labels))
+        return made[-1]
+
+    yield create
+    for name in made:
+        cluster.delete_namespace(name)
+
+
+@pytest.fixture
+def namespace(new_namespace):
+    return new_namespace()

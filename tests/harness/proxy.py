@@ -1,0 +1,51 @@
+"""A `topicveil proxy` process."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from .process import Command, Process, free_port
+from .settings import binary
+
+
+class Proxy(Process):
+    """Clients connect to `bootstrap`. `wrapper` goes before the command, as prlimit would."""
+
+    def __init__(
+        self,
+        folder: Path,
+        rules: str,
+        upstream: str | None,
+        *arguments: str | Path,
+        registry: str | None = None,
+        keyring: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        wrapper: Command = (),
+    ) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.port = free_port()
+        self.bootstrap = f"127.0.0.1:{self.port}"
+        self.rules = folder / "rules.yaml"
+        self.keyring = keyring or folder / "keyring"
+        self.write_rules(rules)
+        command = [*wrapper, binary(), "proxy", "-f", self.rules, "--listen", self.bootstrap]
+        command += ["--keyring", self.keyring]
+        command += ["--bootstrap", upstream] if upstream else []
+        command += ["--registry", registry] if registry else []
+        super().__init__([*command, *arguments], folder / "proxy.log", env)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def start(self) -> None:
+        super().start()
+        self.wait_for_port(self.port)
+
+    def write_rules(self, rules: str) -> None:
+        draft = self.rules.with_suffix(".draft")
+        draft.write_text(rules)
+        draft.replace(self.rules)

@@ -1,0 +1,74 @@
+"""Topicveil installed in the lab cluster from its image and chart."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+
+from .cluster import BOOTSTRAP, REGISTRY_URL, Cluster
+from .process import CommandError, eventually, run
+from .settings import ROOT, STATE, binary
+
+NAMESPACE = "topicveil-system"
+VIOLATIONS = "demo.data.violation"
+REPOSITORY = "lab.local/topicveil"
+
+
+class Release:
+    """The Helm release `topicveil`, running the binary under test."""
+
+    namespace = NAMESPACE
+    violations_topic = VIOLATIONS
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        built = binary().stat()
+        self.tag = (
+            "dev-" + hashlib.sha256(f"{built.st_size} {built.st_mtime}".encode()).hexdigest()[:8]
+        )
+        self.image = f"{REPOSITORY}:{self.tag}"
+
+    def install(self) -> None:
+        """Installs the chart and the `default` KafkaConnection."""
+        self.load_image()
+        self.upgrade()
+        self._cluster.kafka.create_topic(VIOLATIONS)
+        connection = {
+            "apiVersion": "topicveil.dev/v1alpha1",
+            "kind": "KafkaConnection",
+            "metadata": {"name": "default"},
+            "spec": {
+                "bootstrap": [BOOTSTRAP],
+                "schemaRegistry": {"url": REGISTRY_URL},
+                "violationsTopic": VIOLATIONS,
+            },
+        }
+
+        def applied() -> bool:
+            # The webhook's Service can lag a moment behind its ready pods.
+            done = self._cluster.run(
+                "kubectl", "apply", "-f", "-", stdin=json.dumps(connection), check=False
+            )
+            assert done.returncode == 0, done.stderr
+            return True
+
+        eventually(applied, "the KafkaConnection to be accepted", timeout=60)
+
+    def load_image(self) -> None:
+        if not self._cluster.has_image(self.image):
+            archive = STATE / "topicveil.tar"
+            run([ROOT / "lab/image", binary(), self.image, archive])
+            self._cluster.load_image(archive)
+            archive.unlink()
+
+    def upgrade(self, values: Mapping[str, object] | None = None) -> None:
+        """`helm upgrade --install --wait` with the chart's defaults and these values."""
+        image = f"image.repository={REPOSITORY},image.tag={self.tag},image.pullPolicy=Never"
+        try:
+            self._cluster.run(
+                *("helm", "upgrade", "--install", "topicveil", ROOT / "charts/topicveil"),
+                *("--namespace", NAMESPACE, "--create-namespace", "--wait", "--timeout=5m"),
+                *("--set-string", image, "--values", "-"),
+                stdin=json.dumps(values or {}),
+            )
+        except CommandError as error:
+            raise CommandError(f"{error}\n{self._cluster.diagnose(NAMESPACE)}") from None
