@@ -1,1 +1,74 @@
-fn main() {}
+//! The `topicveil` binary: arguments and wiring. Each command is a module with `Args` and `run`.
+
+mod completions;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+const ERROR: u8 = 2;
+
+const EXAMPLES: &str = "\
+Examples:
+  topicveil demo
+  topicveil validate -f rules.yaml
+  topicveil protect -f rules.yaml --keyring keys.json customers.jsonl > protected.jsonl
+  topicveil proxy -f rules.yaml --bootstrap kafka:9092 --listen 127.0.0.1:19092
+
+Exit status: 0 success, 1 findings or blocked records, 2 error.";
+
+/// Keeps plaintext PII out of Kafka.
+#[derive(Parser)]
+#[command(name = "topicveil", version, after_help = EXAMPLES)]
+enum Command {
+    Completions(completions::Args),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let outcome = tokio::runtime::Runtime::new()
+        .map_err(Into::into)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(parse().run());
+            // A Kafka client that is still waiting for a broker must not hold up the exit.
+            runtime.shutdown_background();
+            outcome
+        });
+    outcome.unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
+            return ExitCode::SUCCESS;
+        }
+        let _ = writeln!(io::stderr(), "error: {error:#}");
+        ExitCode::from(ERROR)
+    })
+}
+
+/// kubectl runs a program named `kubectl-topicveil` as `kubectl topicveil`, and help should say so.
+fn parse() -> Command {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = Path::new(&program).ends_with("kubectl-topicveil");
+    let name = if is_plugin {
+        "kubectl topicveil"
+    } else {
+        "topicveil"
+    };
+    let matches = Command::command().bin_name(name).get_matches();
+    Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+/// Whether the reader of our output has seen enough, as `head` does. The causes of other errors
+/// are not searched: a broken connection is a failure.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,1 +1,3 @@
 //! Policy, schemas, keys and a place for events, for every data path.
+
+pub mod telemetry;

@@ -1,0 +1,115 @@
+use std::time::Duration;
+
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::Layer;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use super::{metrics, traces};
+
+const LEVEL_VARIABLE: &str = "TOPICVEIL_LOG";
+/// The start of every one of our crates' names.
+const OUR_TARGETS: &str = "topicveil";
+const LAST_EXPORT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Sends the last spans when dropped.
+#[must_use = "traces stop when the guard is dropped"]
+pub struct Guard(Option<SdkTracerProvider>);
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self
+            .0
+            .take()
+            .map(|p| p.shutdown_with_timeout(LAST_EXPORT_TIMEOUT))
+        {
+            tracing::warn!(%error, "the last spans were not exported");
+        }
+    }
+}
+
+/// For a server: JSON logs on stderr, and OTLP traces if `OTEL_EXPORTER_OTLP_ENDPOINT` is set.
+pub fn init(service: &'static str) -> Guard {
+    let (provider, problem) = match traces::provider(service) {
+        Ok(provider) => (provider, None),
+        Err(error) => (None, Some(error)),
+    };
+    let spans = provider.as_ref().map(|provider| {
+        tracing_opentelemetry::layer()
+            .with_tracer(provider.tracer(OUR_TARGETS))
+            .with_location(false)
+            .with_threads(false)
+            .with_filter(Targets::new().with_target(OUR_TARGETS, LevelFilter::INFO))
+    });
+    let logs = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_span_list(false)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .with_filter(filter(LevelFilter::INFO));
+    if tracing_subscriber::registry()
+        .with(spans)
+        .with(logs)
+        .try_init()
+        .is_ok()
+    {
+        log_panics_without_their_text();
+        metrics::describe_process(service);
+        warn_of_bad_level();
+    }
+    if let Some(error) = problem {
+        tracing::warn!(%error, "traces are off: check the OTEL_EXPORTER_OTLP_* variables");
+    }
+    Guard(provider)
+}
+
+/// For a command that a person watches: plain lines on stderr, of `level` and above.
+pub fn init_plain(level: tracing::Level) {
+    let logs = tracing_subscriber::fmt::layer()
+        .without_time()
+        .with_target(false)
+        .with_ansi(false)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .with_filter(filter(level.into()));
+    if tracing_subscriber::registry().with(logs).try_init().is_ok() {
+        log_panics_without_their_text();
+        warn_of_bad_level();
+    }
+}
+
+fn chosen_level() -> Option<Result<LevelFilter, String>> {
+    let text = std::env::var(LEVEL_VARIABLE)
+        .ok()
+        .filter(|text| !text.is_empty())?;
+    Some(text.parse().map_err(|_| text))
+}
+
+fn warn_of_bad_level() {
+    if let Some(Err(text)) = chosen_level() {
+        tracing::warn!("{LEVEL_VARIABLE} is {text:?}: use error, warn, info or debug");
+    }
+}
+
+/// Libraries stay at `warn` whatever is asked for: their debug output can hold payloads and tokens.
+fn filter(default: LevelFilter) -> Targets {
+    let level = chosen_level().and_then(Result::ok).unwrap_or(default);
+    Targets::new()
+        .with_default(level.min(LevelFilter::WARN))
+        .with_target(OUR_TARGETS, level)
+}
+
+/// A panic's text can quote the data at hand, as the one for slicing a string does.
+fn log_panics_without_their_text() {
+    std::panic::set_hook(Box::new(|panic| {
+        let location = panic
+            .location()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        tracing::error!(location, "panicked");
+    }));
+}
