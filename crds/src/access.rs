@@ -1,0 +1,121 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::glob::check_topic_globs;
+use crate::{SpecError, Status, glob_matches, is_default};
+
+/// Who may decrypt what.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "topicveil.dev", version = "v1alpha1", kind = "AccessPolicy")]
+#[kube(category = "topicveil", status = "Status", derive = "PartialEq")]
+#[kube(
+    doc = "The only way to be allowed to decrypt. Grants add up; anyone without one reads ciphertext."
+)]
+#[kube(printcolumn = r#"{"name":"Topics","type":"string","jsonPath":".spec.topics"}"#)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AccessPolicySpec {
+    /// Topics that the grants cover, as globs with `*` and `?`. Omitted: all topics.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub topics: Vec<String>,
+
+    /// Workloads, and the keys with which their sidecars decrypt.
+    #[serde(default)]
+    pub grants: Vec<Grant>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Grant {
+    /// Service accounts as `namespace/name`. The name may be a glob, as in `shop/*`.
+    pub service_accounts: Vec<String>,
+
+    /// Names of EncryptionKeys.
+    pub keys: Vec<String>,
+
+    /// Also open values that were encrypted under another field name. Without it, ciphertext
+    /// pasted into some other field is not echoed back in clear.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub any_field: bool,
+}
+
+impl Grant {
+    pub fn covers(&self, namespace: &str, service_account: &str) -> bool {
+        self.service_accounts
+            .iter()
+            .filter_map(|entry| entry.split_once('/'))
+            .any(|(granted, name)| granted == namespace && glob_matches(name, service_account))
+    }
+}
+
+impl AccessPolicySpec {
+    pub fn check(&self) -> Result<(), SpecError> {
+        check_topic_globs(&self.topics)?;
+        for (index, grant) in self.grants.iter().enumerate() {
+            let refuse = |field: &str, problem: String| {
+                Err(SpecError::new(format!("grants[{index}].{field}"), problem))
+            };
+            if grant.keys.is_empty() {
+                return refuse("keys", "list at least one key, such as `default`".into());
+            }
+            if let Some(key) = grant.keys.iter().find(|key| !is_name(key, "")) {
+                return refuse(
+                    "keys",
+                    format!("{key:?} is not the name of an EncryptionKey"),
+                );
+            }
+            let is_account = |entry: &str| {
+                entry
+                    .split_once('/')
+                    .is_some_and(|(namespace, name)| is_name(namespace, "") && is_name(name, "*?"))
+            };
+            if let Some(entry) = grant
+                .service_accounts
+                .iter()
+                .find(|entry| !is_account(entry))
+            {
+                return refuse(
+                    "serviceAccounts",
+                    format!("write {entry:?} as namespace/name"),
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_name(text: &str, wildcards: &str) -> bool {
+    let allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.') || wildcards.contains(c);
+    !text.is_empty() && text.chars().all(allowed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn grant(service_account: &str) -> Grant {
+        Grant {
+            service_accounts: vec![service_account.into()],
+            keys: vec!["default".into()],
+            ..Default::default()
+        }
+    }
+
+    #[test]
+    fn a_grant_never_reaches_past_its_namespace() {
+        assert!(grant("shop/*").covers("shop", "billing"));
+        assert!(!grant("shop/*").covers("shop-2", "billing"));
+        assert!(!grant("shop/billing").covers("shop", "billing-2"));
+    }
+
+    #[test]
+    fn a_service_account_without_its_namespace_is_refused() {
+        for entry in ["billing", "*/billing", "system:serviceaccount:shop:billing"] {
+            let spec = AccessPolicySpec {
+                topics: vec![],
+                grants: vec![grant(entry)],
+            };
+            assert_eq!(spec.check().unwrap_err().path, "grants[0].serviceAccounts");
+        }
+    }
+}

@@ -1,0 +1,207 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::choice::choice;
+use crate::glob::check_topic_name;
+use crate::{SpecError, Status, is_default};
+
+/// The connection of whoever names no other.
+pub const DEFAULT_CONNECTION: &str = "default";
+
+/// How to reach one Kafka cluster and its schema registry.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "topicveil.dev",
+    version = "v1alpha1",
+    kind = "KafkaConnection"
+)]
+#[kube(category = "topicveil", status = "Status", derive = "PartialEq")]
+#[kube(doc = "A Kafka cluster. The one named `default` serves workloads that name no other.")]
+#[kube(printcolumn = r#"{"name":"Bootstrap","type":"string","jsonPath":".spec.bootstrap"}"#)]
+#[kube(printcolumn = r#"{"name":"Violations","type":"string","jsonPath":".spec.violationsTopic"}"#)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct KafkaConnectionSpec {
+    /// Brokers as `host:port`, written as the applications write them.
+    pub bootstrap: Vec<String>,
+
+    /// Further ports on which brokers listen. `redirect` capture covers these and those of
+    /// `bootstrap`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<u16>,
+
+    /// Present, even if empty: speak TLS to the brokers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<ConnectionTls>,
+
+    /// A Secret in the operator's namespace with the login that the operator uses to publish
+    /// events. It never leaves the operator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credentials_secret: Option<String>,
+
+    /// Where the schemas of framed records are found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema_registry: Option<SchemaRegistry>,
+
+    /// The topic for sidecars' violation events. Omitted: they go to the operator's log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub violations_topic: Option<String>,
+}
+
+/// Whom to trust. With neither field, the public certificate authorities.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ConnectionTls {
+    /// Certificate authorities, as PEM.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ca: Option<String>,
+
+    /// A Secret in the operator's namespace whose `ca.crt` holds them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ca_secret: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SchemaRegistry {
+    /// Base URL of a Confluent-compatible API or, with an Apicurio framing, of Apicurio's own, such
+    /// as `https://registry/apis/registry/v2`.
+    pub url: String,
+
+    /// How records name their schema: `confluent` (default), `apicurio2` (a global ID, in a header
+    /// or an 8-byte prefix) or `apicurio3` (a 4-byte content ID).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub framing: Framing,
+
+    /// Whom to trust for an `https` URL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<ConnectionTls>,
+
+    /// A Secret in the operator's namespace with `username` and `password`, or `token`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credentials_secret: Option<String>,
+}
+
+choice!(Framing { Confluent => "confluent", Apicurio2 => "apicurio2", Apicurio3 => "apicurio3", });
+
+/// Splits `host:port` or `[v6]:port`; the host comes back without brackets.
+pub fn split_address(address: &str) -> Option<(&str, u16)> {
+    let (host, port) = address.rsplit_once(':')?;
+    let host = match host.strip_prefix('[') {
+        Some(bracketed) => bracketed.strip_suffix(']')?,
+        None if host.contains(':') => return None,
+        None => host,
+    };
+    let in_host = |c: char| c.is_ascii_alphanumeric() || ".-_:".contains(c);
+    let port = port.parse().ok().filter(|&port| port != 0)?;
+    (!host.is_empty() && host.chars().all(in_host)).then_some((host, port))
+}
+
+impl KafkaConnectionSpec {
+    /// The ports of `bootstrap` and `ports`, in order and without repeats.
+    pub fn all_ports(&self) -> Vec<u16> {
+        let bootstrap = self
+            .bootstrap
+            .iter()
+            .filter_map(|address| split_address(address));
+        let mut ports: Vec<u16> = bootstrap
+            .map(|(_, port)| port)
+            .chain(self.ports.clone())
+            .collect();
+        ports.sort_unstable();
+        ports.dedup();
+        ports
+    }
+
+    pub fn check(&self) -> Result<(), SpecError> {
+        if self.bootstrap.is_empty() {
+            return Err(SpecError::new(
+                "bootstrap",
+                "list at least one broker as host:port",
+            ));
+        }
+        for (index, address) in self.bootstrap.iter().enumerate() {
+            if split_address(address).is_none() {
+                let problem = format!(
+                    "{address:?} is not host:port: give one broker in each list item, with no scheme"
+                );
+                return Err(SpecError::new(format!("bootstrap[{index}]"), problem));
+            }
+        }
+        if self.ports.contains(&0) {
+            return Err(SpecError::new("ports", "a port is between 1 and 65535"));
+        }
+        if let Some(topic) = &self.violations_topic {
+            check_topic_name("violationsTopic", topic)?;
+        }
+        self.tls.iter().try_for_each(|tls| tls.check("tls"))?;
+        self.schema_registry
+            .iter()
+            .try_for_each(SchemaRegistry::check)
+    }
+}
+
+impl SchemaRegistry {
+    fn check(&self) -> Result<(), SpecError> {
+        let path = "schemaRegistry.url";
+        let Some(("http" | "https", rest)) = self.url.split_once("://") else {
+            return Err(SpecError::new(path, "start it with http:// or https://"));
+        };
+        if rest.contains('@') {
+            return Err(SpecError::new(
+                path,
+                "move the login out of the URL, to credentialsSecret",
+            ));
+        }
+        self.tls
+            .iter()
+            .try_for_each(|tls| tls.check("schemaRegistry.tls"))
+    }
+}
+
+impl ConnectionTls {
+    fn check(&self, path: &str) -> Result<(), SpecError> {
+        match (&self.ca, &self.ca_secret) {
+            (Some(_), Some(_)) => Err(SpecError::new(path, "give `ca` or `caSecret`, not both")),
+            (Some(pem), None) if !pem.contains("-----BEGIN CERTIFICATE-----") => {
+                Err(SpecError::new(
+                    format!("{path}.ca"),
+                    "give PEM text, not base64 or a file name",
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_one_host_and_one_port() {
+        assert_eq!(split_address("kafka.svc:9092"), Some(("kafka.svc", 9092)));
+        assert_eq!(split_address("[::1]:9092"), Some(("::1", 9092)));
+        for bad in [
+            "kafka",
+            ":9092",
+            "a:1,b:2",
+            "PLAINTEXT://a:1",
+            "a:0",
+            "a:70000",
+            "::1:9092",
+        ] {
+            assert_eq!(split_address(bad), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_password_in_the_registry_url_is_refused_without_repeating_it() {
+        let registry = SchemaRegistry {
+            url: "https://u:hunter2@r".into(),
+            ..Default::default()
+        };
+        let message = registry.check().unwrap_err().to_string();
+        assert!(message.contains("credentialsSecret") && !message.contains("hunter2"));
+    }
+}

@@ -1,0 +1,52 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+macro_rules! detectors {
+    ($($variant:ident => $name:literal,)*) => {
+        /// A kind of PII that can be found inside a value.
+        #[derive(
+            Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+        )]
+        pub enum Detector {
+            $(#[serde(rename = $name)] $variant,)*
+        }
+
+        impl Detector {
+            pub const ALL: &[Detector] = &[$(Self::$variant,)*];
+
+            /// The name that rules, events and masks use.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+    };
+}
+
+detectors! {
+    CreditCard => "credit-card",
+    Iban => "iban",
+    UsSsn => "us-ssn",
+    Email => "email",
+    Phone => "phone",
+    IpAddress => "ip-address",
+    Person => "person",
+    UkNino => "uk-nino",
+    UkNhs => "uk-nhs",
+    CaSin => "ca-sin",
+    BrCpf => "br-cpf",
+    InAadhaar => "in-aadhaar",
+    EsDni => "es-dni",
+}
+
+impl Detector {
+    /// Those that run when a rule names none.
+    pub const DEFAULT: &[Detector] = Self::ALL.split_at(7).0;
+}
+
+impl std::fmt::Display for Detector {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.pad(self.name())
+    }
+}

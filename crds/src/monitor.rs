@@ -1,0 +1,135 @@
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::choice::choice;
+use crate::glob::{check_topic_globs, check_topic_name};
+use crate::{DEFAULT_CONNECTION, Detector, Part, SpecError, is_default};
+
+/// What to read, and where to report.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "topicveil.dev",
+    version = "v1alpha1",
+    kind = "TopicMonitor",
+    namespaced
+)]
+#[kube(category = "topicveil", status = "MonitorStatus", derive = "PartialEq")]
+#[kube(
+    doc = "A consumer group that checks what reached Kafka, from any writer, against the rules of its namespace. It becomes a Deployment."
+)]
+#[kube(scale(
+    spec_replicas_path = ".spec.replicas",
+    status_replicas_path = ".status.replicas",
+    label_selector_path = ".status.selector"
+))]
+#[kube(printcolumn = r#"{"name":"Topics","type":"string","jsonPath":".spec.topics"}"#)]
+#[kube(printcolumn = r#"{"name":"Replicas","type":"integer","jsonPath":".status.readyReplicas"}"#)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TopicMonitorSpec {
+    /// Topics to read, as globs with `*` and `?`. New topics that match are picked up.
+    pub topics: Vec<String>,
+
+    /// The topic for violation events. Omitted: they go to the monitor's log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub violations_topic: Option<String>,
+
+    /// Name of a KafkaConnection. Default: `default`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection: Option<String>,
+
+    /// A Secret in this namespace with the monitor's Kafka login. Whoever applies the
+    /// TopicMonitor must be allowed to read it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credentials_secret: Option<String>,
+
+    /// Pods in the consumer group.
+    #[serde(default = "one")]
+    pub replicas: i32,
+
+    /// Where to begin in a partition that the monitor has never read: `earliest` (default) or
+    /// `latest`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub start_from: StartFrom,
+
+    /// CPU and memory for each pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resources: Option<ResourceRequirements>,
+
+    /// Run every detector on every field, and list in the status those that hold PII and that no
+    /// rule protects.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub discover: bool,
+}
+
+fn one() -> i32 {
+    1
+}
+
+choice!(StartFrom { Earliest => "earliest", Latest => "latest", });
+
+impl TopicMonitorSpec {
+    pub fn connection_name(&self) -> &str {
+        self.connection.as_deref().unwrap_or(DEFAULT_CONNECTION)
+    }
+
+    pub fn check(&self) -> Result<(), SpecError> {
+        if self.topics.is_empty() {
+            return Err(SpecError::new(
+                "topics",
+                "list at least one topic, or \"*\" for all",
+            ));
+        }
+        if self.replicas < 0 {
+            return Err(SpecError::new("replicas", "give 0 or more"));
+        }
+        check_topic_globs(&self.topics)?;
+        self.violations_topic
+            .iter()
+            .try_for_each(|name| check_topic_name("violationsTopic", name))
+    }
+}
+
+/// The state of the monitor's Deployment, and what it has discovered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MonitorStatus {
+    /// `Ready` says whether the monitor's pods are reading.
+    pub conditions: Vec<Condition>,
+
+    /// Pods that exist.
+    pub replicas: i32,
+
+    /// Pods that are reading.
+    pub ready_replicas: i32,
+
+    /// Label selector of the pods, for an autoscaler.
+    pub selector: String,
+
+    /// With `discover`: fields that hold PII and that no rule protects.
+    pub unprotected_fields: Vec<Discovery>,
+}
+
+/// One kind of PII in one field.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Discovery {
+    /// The topic in which it was seen.
+    pub topic: String,
+
+    /// The part of the Kafka record, as a rule's `in`.
+    #[serde(default, rename = "in", skip_serializing_if = "is_default")]
+    pub part: Part,
+
+    /// The schema's record or message, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<String>,
+
+    /// The path, as a rule's `field`. Empty for a plain-text payload.
+    pub field: String,
+
+    /// The detector that found it.
+    pub kind: Detector,
+}

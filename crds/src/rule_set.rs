@@ -1,0 +1,117 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::choice::choice;
+use crate::glob::check_topic_globs;
+use crate::{Action, Rule, SpecError, is_default};
+
+/// Declares a spec with the fields that PiiRule and ClusterPiiRule share. `serde(flatten)` would
+/// do, but it cannot refuse unknown fields or say on which line they are.
+macro_rules! rule_set_spec {
+    ($(#[$attribute:meta])* pub struct $name:ident { $($extra:tt)* }) => {
+        #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[kube(group = "topicveil.dev", version = "v1alpha1", category = "topicveil")]
+        #[kube(status = "RuleStatus", derive = "PartialEq")]
+        #[kube(printcolumn = r#"{"name":"Topics","type":"string","jsonPath":".spec.topics"}"#)]
+        #[kube(printcolumn = r#"{"name":"Dry run","type":"boolean","jsonPath":".spec.dryRun"}"#)]
+        #[kube(printcolumn = r#"{"name":"Current","type":"integer","jsonPath":".status.currentSidecars"}"#)]
+        #[kube(printcolumn = r#"{"name":"Sidecars","type":"integer","jsonPath":".status.sidecars"}"#)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        $(#[$attribute])*
+        pub struct $name {
+            $($extra)*
+
+            /// Topics that the rules cover, as globs with `*` and `?`. Omitted: all topics.
+            #[serde(default, skip_serializing_if = "Vec::is_empty")]
+            pub topics: Vec<String>,
+
+            /// Report what the rules would do, and change or refuse nothing.
+            #[serde(default, skip_serializing_if = "is_default")]
+            pub dry_run: bool,
+
+            /// What to do with a record whose fields a rule needs but cannot read: `report` or
+            /// `block`. Default: `block` if any rule masks, encrypts or blocks, else `report`.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            pub on_unreadable: Option<OnUnreadable>,
+
+            /// Every rule is matched against the original value. `block` wins over everything;
+            /// otherwise masks are applied first, then encryption.
+            pub rules: Vec<Rule>,
+        }
+    };
+}
+
+rule_set_spec! {
+    /// Which fields hold PII, and what to do about them.
+    #[kube(kind = "PiiRule", namespaced)]
+    #[kube(doc = "Reports, masks, encrypts or blocks fields for the workloads of its namespace.")]
+    pub struct PiiRuleSpec {}
+}
+
+rule_set_spec! {
+    /// Which fields hold PII, what to do about them, and in which namespaces.
+    #[kube(kind = "ClusterPiiRule")]
+    #[kube(doc = "Reports, masks, encrypts or blocks fields for workloads in any namespace. A PiiRule can add to it and never weaken it.")]
+    pub struct ClusterPiiRuleSpec {
+        /// Namespaces whose workloads the rules cover. Omitted: all namespaces.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub namespace_selector: Option<LabelSelector>,
+    }
+}
+
+choice!(OnUnreadable { Report => "report", Block => "block", });
+
+impl PiiRuleSpec {
+    /// `onUnreadable`, or its default for these rules. `dryRun` is not considered.
+    pub fn unreadable_action(&self) -> OnUnreadable {
+        let acts = self.rules.iter().any(|rule| rule.action != Action::Report);
+        self.on_unreadable.unwrap_or(if acts {
+            OnUnreadable::Block
+        } else {
+            OnUnreadable::Report
+        })
+    }
+
+    pub fn check_topics(&self) -> Result<(), SpecError> {
+        check_topic_globs(&self.topics)
+    }
+}
+
+impl ClusterPiiRuleSpec {
+    /// The rules without the selector.
+    pub fn rule_set(&self) -> PiiRuleSpec {
+        PiiRuleSpec {
+            topics: self.topics.clone(),
+            dry_run: self.dry_run,
+            on_unreadable: self.on_unreadable,
+            rules: self.rules.clone(),
+        }
+    }
+}
+
+/// How far the rules have spread, and whether they find their fields.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RuleStatus {
+    /// `Ready`: this version is valid and served. `Propagated`: every connected sidecar and
+    /// monitor that it covers holds it.
+    pub conditions: Vec<Condition>,
+
+    /// Connected sidecars and monitors that the rules cover.
+    pub sidecars: i32,
+
+    /// Those of them that hold the current version.
+    pub current_sidecars: i32,
+
+    /// Rules whose path no sidecar or monitor has met in a record, which is how a typo shows.
+    pub unseen_rules: Vec<String>,
+
+    /// Consequences of these rules that are easy to miss.
+    pub warnings: Vec<String>,
+
+    /// The spec that stays in force, as JSON, while the current one is invalid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_valid_spec: Option<String>,
+}
