@@ -1,19 +1,34 @@
-# The tools come from lab/install. docs/testing.md explains each target.
+# docs/testing.md explains each target.
 IMAGE ?= topicveil:latest
 PROFILE ?= release
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+SHELL_SCRIPTS = $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py')
 
-.PHONY: install build test image down
+.PHONY: install build demo test lint image down
 
 install:
 	lab/install
 
-build:
+# Always the whole workspace, so that features unify and every target shares one build.
+build: install
 	cargo build --workspace --locked
 
-test: install build
+demo:
+	lab/install packages python kubernetes kafka tools_image examples_image
+	cargo build --workspace --locked
+	lab/run python -m demo
+
+test: build
 	cargo test --workspace --locked
 	lab/run pytest
+
+lint: install
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	lab/run ruff check
+	lab/run ruff format --check
+	lab/run mypy
+	shellcheck -x $(SHELL_SCRIPTS)
 
 image:
 	lab/install packages

@@ -137,6 +137,12 @@ class Kafka:
         eventually(lambda: min(self.leaders(name), default=-1) > 0, f"{name}'s leaders", 60, 0.1)
         return name
 
+    def delete_topics(self, *names: str) -> None:
+        """Deletes those that exist, and waits until they are gone."""
+        for name in filter(self.leaders, names):
+            self.admin.delete_topics([name], request_timeout=TIMEOUT)[name].result()
+        eventually(lambda: not any(map(self.leaders, names)), "topics to go")
+
     def leaders(self, topic: str) -> list[int]:
         """Each partition's leader, or -1."""
         partitions = self.admin.list_topics(timeout=TIMEOUT).topics.get(topic)

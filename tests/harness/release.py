@@ -4,12 +4,13 @@ import hashlib
 import json
 from collections.abc import Mapping
 
-from .cluster import BOOTSTRAP, REGISTRY_URL, Cluster
+from .cluster import Cluster
 from .process import CommandError, eventually, run
 from .settings import ROOT, STATE, binary
 
 NAMESPACE = "topicveil-system"
 VIOLATIONS = "demo.data.violation"
+CONNECTION = ROOT / "examples/customers/connection.yaml"
 REPOSITORY = "lab.local/topicveil"
 
 
@@ -32,22 +33,10 @@ class Release:
         self.load_image()
         self.upgrade()
         self._cluster.kafka.create_topic(VIOLATIONS)
-        connection = {
-            "apiVersion": "topicveil.dev/v1alpha1",
-            "kind": "KafkaConnection",
-            "metadata": {"name": "default"},
-            "spec": {
-                "bootstrap": [BOOTSTRAP],
-                "schemaRegistry": {"url": REGISTRY_URL},
-                "violationsTopic": VIOLATIONS,
-            },
-        }
 
         def applied() -> bool:
             # The webhook's Service can lag a moment behind its ready pods.
-            done = self._cluster.run(
-                "kubectl", "apply", "-f", "-", stdin=json.dumps(connection), check=False
-            )
+            done = self._cluster.run("kubectl", "apply", "-f", CONNECTION, check=False)
             assert done.returncode == 0, done.stderr
             return True
 

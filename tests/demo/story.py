@@ -1,0 +1,162 @@
+"""From plaintext in Kafka to none, one kubectl command at a time."""
+
+import json
+import shlex
+import time
+from typing import Any
+
+from harness import Cluster, eventually
+from harness.release import VIOLATIONS
+
+from .apps import CARD, COPIES, CUSTOMERS, NAMES, Apps, Stored, card_of, card_rule_patch
+from .narrator import Narrator
+
+NAMESPACE = "demo"
+MONITOR_VIOLATIONS = "demo.data.violation.monitor"
+MESSAGES = {
+    CARD: 'Value matches pattern "^4[0-9]{12}(?:[0-9]{3})?$"',
+    "firstName": 'Value matches pattern "^M.*$"',
+    "lastName": "Value was recognized as a proper name",
+}
+RULE_CHANGE_SECONDS = 2
+STRAY_CARD = "4111111111111111"
+
+
+class Story:
+    """The public methods are its chapters, in order."""
+
+    def __init__(self, cluster: Cluster, narrator: Narrator) -> None:
+        self.apps = Apps(cluster, NAMESPACE)
+        self.encrypting_since: float | None = None
+        self._cluster = cluster
+        self._tell = narrator
+
+    def start_the_applications(self) -> None:
+        self._tell.chapter("Three ordinary Java applications, with the broker's address hard-coded")
+        self.clean_up()
+        for topic in (CUSTOMERS, COPIES):
+            self._cluster.kafka.create_topic(topic, partitions=2)
+        self._cluster.kafka.create_topic(MONITOR_VIOLATIONS)
+        self._tell.command("kubectl apply -f apps.yaml")
+        self.apps.deploy()
+        first = eventually(lambda: self.apps.stored(CUSTOMERS), "the first customer", 300, 1)[0]
+        assert first.card == card_of(first.id)
+        self._tell.say(f"Anyone who can read {CUSTOMERS} sees {CARD} = {first.card}")
+
+    def inject_the_sidecars(self) -> None:
+        self._tell.chapter("Three rules, a monitor, a grant, and one annotation")
+        self._tell.command("kubectl apply -f rules.yaml -f monitor.yaml -f access.yaml")
+        self.apps.apply("rules.yaml", "monitor.yaml", "access.yaml")
+        self._kubectl("annotate", "deployment", *NAMES, "topicveil.dev/inject=true")
+        for name in NAMES:
+            self._cluster.roll_out(NAMESPACE, f"deployment/{name}")
+        eventually(lambda: len(self.apps.pods()) == len(NAMES), "the old pods to go", interval=1)
+        for pod in self.apps.pods():
+            added = pod["spec"].get("initContainers", [])
+            assert [c["args"] for c in added if c.get("restartPolicy") == "Always"] == [["sidecar"]]
+        self._cluster.wait(NAMESPACE, "Ready", "piirule/customer", "topicmonitor/demo")
+        self._tell.say(self._kubectl("get", "pods,piirules,topicmonitors"))
+
+    def report_violations(self) -> None:
+        self._tell.chapter("The sidecars and the monitor report violations on both topics")
+        expected = {(topic, *rule) for topic in (CUSTOMERS, COPIES) for rule in MESSAGES.items()}
+        for source in (VIOLATIONS, MONITOR_VIOLATIONS):
+
+            def complete(source: str = source) -> list[Any]:
+                events = self._events(source)
+                seen = {(e["topic"], _field(e), e["violation"]["message"]) for e in events}
+                assert seen == expected, f"{source} differs by {seen ^ expected}"
+                return events
+
+            events = eventually(complete, f"violations in {source}", 240, 1)
+            self._tell.say(f"{source} has all three rules on both topics. For example:")
+            self._tell.say("  " + json.dumps(events[-1]))
+
+    def switch_to_encryption(self) -> None:
+        self._tell.chapter("The card rule changes to encrypt, and no pod restarts")
+        before = self._containers()
+        changed = self._set_card_action("encrypt")
+        self.encrypting_since = changed + RULE_CHANGE_SECONDS
+
+        def enough_written() -> list[Stored]:
+            later = [c for c in self.apps.stored(CUSTOMERS) if c.created >= changed]
+            return later if later and later[-1].created > changed + 4 else []
+
+        later = eventually(enough_written, "more customers", interval=1)
+        late = [c for c in later if c.created >= self.encrypting_since and not c.encrypted]
+        assert not late, f"still plaintext {late[-1].created - changed:.1f} s after the change"
+        assert self._containers() == before
+        first = next(customer for customer in later if customer.encrypted)
+        self._tell.say(f"Encrypted from the customer sent {first.created - changed:.1f} s later.")
+
+    def decrypt_only_for_the_grant(self) -> None:
+        self._tell.chapter("Only the granted consumer sees the card")
+        stored = [customer for customer in self.apps.stored(CUSTOMERS) if customer.encrypted][-1]
+
+        def seen_by(app: str) -> str:
+            return eventually(lambda: self.apps.cards_seen_by(app).get(stored.id), app, interval=1)
+
+        streams, consumer = seen_by("streams"), seen_by("consumer")
+        assert streams == stored.card
+        assert consumer == card_of(stored.id)
+        assert [c.card for c in self.apps.stored(COPIES) if c.id == stored.id] == [stored.card]
+        self._tell.say(f"an outside reader  {stored.card}")
+        self._tell.say(f"the Streams app    {streams}")
+        self._tell.say(f"the consumer       {consumer}")
+
+    def block_a_send(self) -> None:
+        self._tell.chapter("A block rule fails the send, and says why")
+        self._set_card_action("block")
+
+        def failures() -> list[str]:
+            return [line for line in self.apps.output("producer") if line.startswith("failed")]
+
+        failure = eventually(failures, "a send to fail", interval=1)[0]
+        assert "InvalidRecordException" in failure, failure
+        assert f"{NAMESPACE}/customer" in failure and CARD in failure, failure
+        self._tell.say(f"The producer: {failure}")
+
+        resumed = self._set_card_action("encrypt")
+        eventually(lambda: self.apps.stored(CUSTOMERS)[-1].created > resumed, "sends", interval=1)
+        refused = {int(line.split()[1].rstrip(":")) for line in failures()}
+        assert refused.isdisjoint(customer.id for customer in self.apps.stored(CUSTOMERS))
+        self._tell.say("No refused customer reached Kafka, and the producer carries on.")
+
+    def catch_a_writer_with_no_sidecar(self) -> None:
+        self._tell.chapter("The monitor catches a writer that has no sidecar")
+        written = self.apps.write_with_no_sidecar(1, STRAY_CARD, partition=1)
+        place = [CUSTOMERS, written.partition(), written.offset()]
+        self._tell.say("A script writes a card to {}, partition {}, offset {}.".format(*place))
+
+        def caught() -> list[Any]:
+            events = self._events(MONITOR_VIOLATIONS)
+            return [e for e in events if [e["topic"], e["partition"], e["offset"]] == place]
+
+        (event,) = eventually(caught, "the monitor's event", interval=1)
+        assert _field(event) == CARD
+        self._tell.say(f"{MONITOR_VIOLATIONS}: {json.dumps(event)}")
+
+    def clean_up(self) -> None:
+        self.apps.remove()
+        self._cluster.kubectl("delete", "accesspolicy", "demo", "--ignore-not-found")
+        self._cluster.kafka.delete_topics(CUSTOMERS, COPIES, MONITOR_VIOLATIONS)
+
+    def _kubectl(self, *arguments: str) -> str:
+        self._tell.command(shlex.join(["kubectl", *arguments]))
+        return self.apps.kubectl(*arguments)
+
+    def _set_card_action(self, action: str) -> float:
+        self._kubectl(*card_rule_patch(action))
+        return time.time()
+
+    def _events(self, source: str) -> list[Any]:
+        return [e for e in self._cluster.kafka.events(source) if e["topic"] in (CUSTOMERS, COPIES)]
+
+    def _containers(self) -> set[str]:
+        statuses = [pod["status"] for pod in self.apps.pods()]
+        kinds = ("initContainerStatuses", "containerStatuses")
+        return {c["containerID"] for status in statuses for kind in kinds for c in status[kind]}
+
+
+def _field(event: Any) -> str:
+    return str(event["violation"]["field"])
