@@ -1,0 +1,3 @@
+interface Scenario {
+  void run(Request request) throws Exception;
+}
