@@ -28,6 +28,7 @@ lint: install
 	lab/run ruff check
 	lab/run ruff format --check
 	lab/run mypy
+	lab/run mypy --ignore-missing-imports engine/training
 	shellcheck -x $(SHELL_SCRIPTS)
 
 image:

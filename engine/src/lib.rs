@@ -1,1 +1,3 @@
 //! Rules and bytes in, protected bytes and findings out.
+
+pub mod detect;

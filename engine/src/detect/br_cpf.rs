@@ -1,0 +1,22 @@
+//! Brazilian CPF numbers: nine digits and two modulus 11 checks.
+
+use super::Detector;
+use super::evidence::Evidence;
+use super::number::{Number, is_one_repeated_digit, weighted_mod_11};
+
+pub fn end(number: &Number) -> Option<usize> {
+    let (digits, end) = number
+        .national_id(Detector::BrCpf, &[3, 3, 3, 2], b". -")
+        .or_else(|| with_only_the_checks_set_apart(number))?;
+    let checks =
+        |at: usize| (11 - weighted_mod_11(&digits[..at])) % 11 % 10 == u32::from(digits[at]);
+    (checks(9) && checks(10) && !is_one_repeated_digit(digits)).then_some(end)
+}
+
+fn with_only_the_checks_set_apart<'a>(number: &'a Number) -> Option<(&'a [u8], usize)> {
+    let written_so = number.starts_with_groups(&[9, 2]) && number.groups()[1].separator == b'-';
+    if !written_so || !number.is_plain() || number.evidence == Evidence::Serial {
+        return None;
+    }
+    Some((number.digits(2), number.end(2)?))
+}

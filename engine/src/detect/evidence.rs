@@ -1,0 +1,179 @@
+//! What a field's name, or the label before a match, says a value is.
+
+use super::Detector;
+use super::text::{byte_before, run_start};
+use super::vocabulary::Word;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    None,
+    /// `phone`, `card_number`, `lastName`.
+    Names(Detector),
+    /// `tax_id`: some country's number for a person.
+    NationalId,
+    /// `customer`, `name`: often a person.
+    Party,
+    /// `user_id`: bare digits prove nothing, though an SSN may still be misused as one.
+    Identifier,
+    /// `order_id`, `timestamp`, `price`: a number a machine made.
+    Serial,
+    Version,
+    /// `city`, `product`: not a person.
+    Thing,
+}
+
+/// How far before a match its label may start.
+const LABEL_REACH: usize = 48;
+
+/// A value under inspection, with what its field says of it.
+pub struct Value<'a> {
+    pub text: &'a [u8],
+    pub field: Evidence,
+    has_field_name: bool,
+    /// With no words in it, a value is only what its field says.
+    wordless: bool,
+    trimmed_len: usize,
+}
+
+impl<'a> Value<'a> {
+    pub fn new(text: &'a [u8], field_name: Option<&str>) -> Self {
+        Self {
+            text,
+            field: field_name.map_or(Evidence::None, |name| {
+                read(name.as_bytes(), Source::FieldName)
+            }),
+            has_field_name: field_name.is_some(),
+            wordless: !text.iter().any(u8::is_ascii_alphabetic),
+            trimmed_len: text.trim_ascii().len(),
+        }
+    }
+
+    pub fn is_only(&self, start: usize, end: usize) -> bool {
+        end - start == self.trimmed_len
+    }
+
+    /// Whether the match is all there is to go by.
+    pub fn is_without_context(&self, start: usize, end: usize) -> bool {
+        !self.has_field_name && self.is_only(start, end)
+    }
+
+    /// What the words just before `at` say.
+    pub fn label_before(&self, at: usize) -> Evidence {
+        read(
+            &self.text[at.saturating_sub(LABEL_REACH)..at],
+            Source::Label,
+        )
+    }
+
+    /// The evidence for a match at `at`: its label's, or else its field's.
+    pub fn evidence_at(&self, at: usize) -> Evidence {
+        match (self.label_before(at), self.field) {
+            (Evidence::None, Evidence::Identifier | Evidence::Serial) if !self.wordless => {
+                Evidence::None
+            }
+            (Evidence::None, field) => field,
+            (label, _) => label,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    FieldName,
+    Label,
+}
+
+/// Reads from the last word back, since English puts the head of a phrase last.
+fn read(phrase: &[u8], source: Source) -> Evidence {
+    let in_prose = source == Source::Label
+        && byte_before(phrase, phrase.len(), 1) == b' '
+        && byte_before(phrase, phrase.len(), 2).is_ascii_alphabetic();
+    let mut words = words_backwards(phrase, source);
+    let mut numbered = false;
+    // Past a link or an unknown word, only a word that names PII still describes the value.
+    let mut distant = false;
+    while let Some(word) = words.next() {
+        match Word::of(word) {
+            Word::Means(Evidence::Names(Detector::Person)) if distant => break,
+            Word::Means(evidence @ Evidence::Names(_)) => return evidence,
+            Word::Means(Evidence::Version) if source == Source::Label => return Evidence::Version,
+            Word::Contact if numbered || in_prose => return Evidence::Names(Detector::Phone),
+            Word::Call if in_prose => return Evidence::Names(Detector::Phone),
+            Word::Number => numbered = true,
+            Word::Filler => {}
+            Word::Link => distant = true,
+            Word::Unknown if numbered && word.eq_ignore_ascii_case(b"insurance") => {
+                return of_insurance(words.next().unwrap_or_default());
+            }
+            Word::Unknown if source == Source::FieldName => distant = true,
+            _ if distant => break,
+            Word::Means(Evidence::Party) if numbered => return Evidence::Identifier,
+            Word::Means(evidence) => return evidence,
+            Word::Contact => return Evidence::Party,
+            Word::Id => return of_id(words.next().unwrap_or_default()),
+            Word::Name => return of_name(words.next(), source),
+            Word::NamePart | Word::Call | Word::FreeText | Word::Unknown => break,
+        }
+    }
+    Evidence::None
+}
+
+fn of_id(qualifier: &[u8]) -> Evidence {
+    let is = |word: &str| qualifier.eq_ignore_ascii_case(word.as_bytes());
+    match Word::of(qualifier) {
+        _ if is("tax") || is("national") || is("government") => Evidence::NationalId,
+        // A `card_id` may be the card's number or a row's.
+        Word::Means(Evidence::Names(_)) => Evidence::None,
+        Word::Means(Evidence::Serial | Evidence::Thing) => Evidence::Serial,
+        Word::Means(Evidence::Version) => Evidence::Version,
+        _ => Evidence::Identifier,
+    }
+}
+
+fn of_insurance(qualifier: &[u8]) -> Evidence {
+    if qualifier.eq_ignore_ascii_case(b"social") {
+        Evidence::Names(Detector::CaSin)
+    } else if qualifier.eq_ignore_ascii_case(b"national") {
+        Evidence::Names(Detector::UkNino)
+    } else {
+        Evidence::None
+    }
+}
+
+fn of_name(qualifier: Option<&[u8]>, source: Source) -> Evidence {
+    match qualifier.map(Word::of) {
+        Some(Word::NamePart | Word::Contact)
+        | Some(Word::Means(Evidence::Party | Evidence::Names(Detector::Person))) => {
+            Evidence::Names(Detector::Person)
+        }
+        Some(Word::Means(Evidence::Thing | Evidence::Serial | Evidence::Version)) => {
+            Evidence::Thing
+        }
+        Some(_) if source == Source::FieldName => Evidence::None,
+        _ => Evidence::Party,
+    }
+}
+
+/// Splits at anything but letters, and where camel case starts a word.
+fn words_backwards(mut phrase: &[u8], source: Source) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let end = run_start(phrase, phrase.len(), |b| !b.is_ascii_alphabetic());
+        // A label belongs to the first number after it, but `phone2` is still a label.
+        let skipped = &phrase[end..];
+        let digits = skipped.iter().filter(|b| b.is_ascii_digit()).count();
+        let suffix = usize::from(skipped.first().is_some_and(u8::is_ascii_digit));
+        let ends_clause = skipped
+            .iter()
+            .any(|b| matches!(b, b',' | b';' | b'&' | b'|'));
+        if end == 0 || (source == Source::Label && (digits > suffix || ends_clause)) {
+            return None;
+        }
+        let start = match run_start(phrase, end, u8::is_ascii_lowercase) {
+            start if start == end => run_start(phrase, end, u8::is_ascii_uppercase),
+            start => start - usize::from(byte_before(phrase, start, 1).is_ascii_uppercase()),
+        };
+        let word = &phrase[start..end];
+        phrase = &phrase[..start];
+        Some(word)
+    })
+}

@@ -1,0 +1,167 @@
+//! Finds PII in a value, with no I/O and nothing to load: the word lists and the model are read in
+//! place from the binary.
+//!
+//! Each detector is one file and one line of `finder`. It judges by form (checksum, issued ranges,
+//! the grouping people type) and by `Evidence`: what the field's name, or the label just before
+//! the match, says the value is.
+
+mod br_cpf;
+mod ca_sin;
+mod credit_card;
+mod email;
+mod es_dni;
+mod evidence;
+mod iban;
+mod in_aadhaar;
+mod ip_address;
+mod number;
+mod person;
+mod phone;
+#[cfg(test)]
+mod tests;
+mod text;
+#[doc(hidden)]
+pub mod training;
+mod uk_nhs;
+mod uk_nino;
+mod us_ssn;
+mod vocabulary;
+
+pub use person::is_proper_name;
+pub use topicveil_crds::Detector;
+
+use evidence::Value;
+use number::Number;
+use person::Model;
+
+/// Credits and licences for the data in the binary.
+pub const NOTICE: &str = include_str!("data/NOTICE");
+
+/// Where a detector found something, as half-open byte offsets into the value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub start: usize,
+    pub end: usize,
+    pub detector: Detector,
+}
+
+/// Receives the start and end of each match.
+type Found<'a> = &'a mut dyn FnMut(usize, usize);
+
+enum Finder {
+    /// Is shown each run of digit groups, and says where its match ends.
+    Number(fn(&Number) -> Option<usize>),
+    /// Searches the whole value.
+    Text(fn(&Value, Found)),
+    Person,
+}
+
+fn finder(detector: Detector) -> Finder {
+    match detector {
+        Detector::CreditCard => Finder::Number(credit_card::end),
+        Detector::Iban => Finder::Text(iban::find),
+        Detector::UsSsn => Finder::Number(us_ssn::end),
+        Detector::Email => Finder::Text(email::find),
+        Detector::Phone => Finder::Number(phone::end),
+        Detector::IpAddress => Finder::Text(ip_address::find),
+        Detector::Person => Finder::Person,
+        Detector::UkNino => Finder::Text(uk_nino::find),
+        Detector::UkNhs => Finder::Number(uk_nhs::end),
+        Detector::CaSin => Finder::Number(ca_sin::end),
+        Detector::BrCpf => Finder::Number(br_cpf::end),
+        Detector::InAadhaar => Finder::Number(in_aadhaar::end),
+        Detector::EsDni => Finder::Text(es_dni::find),
+    }
+}
+
+/// A set of detectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Detectors {
+    bits: u64,
+}
+
+impl Detectors {
+    /// An empty list means `Detector::DEFAULT`.
+    pub fn new(detectors: &[Detector]) -> Self {
+        let chosen = if detectors.is_empty() {
+            Detector::DEFAULT
+        } else {
+            detectors
+        };
+        let bits = chosen.iter().fold(0, |bits, &d| bits | 1 << d as u32);
+        Self { bits }
+    }
+
+    /// Replaces `spans` with what is found in `value`, sorted and not overlapping. `value` need not
+    /// be UTF-8. `field_name` is the leaf's own name, in snake, camel or kebab case.
+    pub fn find(&self, value: &[u8], field_name: Option<&str>, spans: &mut Vec<Span>) {
+        self.find_with(Model::SHIPPED, &Value::new(value, field_name), spans);
+    }
+
+    fn find_with(&self, model: Model, value: &Value, spans: &mut Vec<Span>) {
+        spans.clear();
+        for detector in self.iter() {
+            let found = &mut |start, end| {
+                spans.push(Span {
+                    start,
+                    end,
+                    detector,
+                })
+            };
+            match finder(detector) {
+                Finder::Text(find) => find(value, found),
+                Finder::Person => person::find(model, value, found),
+                Finder::Number(_) => {}
+            }
+        }
+        number::scan(value, |number| {
+            let span = self.read_number(number)?;
+            spans.push(span);
+            Some(span.end)
+        });
+        merge_overlaps(spans);
+    }
+
+    fn iter(&self) -> impl Iterator<Item = Detector> {
+        let bits = self.bits;
+        Detector::ALL
+            .iter()
+            .copied()
+            .filter(move |&d| bits & 1 << d as u32 != 0)
+    }
+
+    /// The best reading of a number: the one its label names, else any with more proof than a phone's shape.
+    fn read_number(&self, number: &Number) -> Option<Span> {
+        self.iter()
+            .filter(|&detector| !number.glued_to_word || number.is_labelled(detector))
+            .filter_map(|detector| match finder(detector) {
+                Finder::Number(end) => Some(Span {
+                    start: number.start,
+                    end: end(number)?,
+                    detector,
+                }),
+                _ => None,
+            })
+            .min_by_key(|span| {
+                (
+                    !number.is_labelled(span.detector),
+                    span.detector == Detector::Phone,
+                )
+            })
+    }
+}
+
+/// Overlapping spans become one, so that masking it leaves no piece of either. The longer names it.
+fn merge_overlaps(spans: &mut Vec<Span>) {
+    spans.sort_unstable_by_key(|span| (span.start, span.detector as u32));
+    spans.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        if overlaps {
+            if next.end - next.start > kept.end - kept.start {
+                kept.detector = next.detector;
+            }
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+}

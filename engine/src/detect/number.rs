@@ -1,0 +1,234 @@
+//! Reads numbers as people type them, in groups, once for all the detectors of numbers.
+
+use super::Detector;
+use super::evidence::{Evidence, Value};
+use super::text::{
+    byte, byte_before, digit_runs, ends_cleanly, run_end, space_or_dash, starts_cleanly,
+};
+
+const MAX_GROUPS: usize = 8;
+const MAX_DIGITS: usize = 32;
+/// No detector wants fewer: it is a local phone number.
+const MIN_DIGITS: usize = 7;
+
+#[derive(Clone, Copy, Default)]
+pub struct Group {
+    pub len: usize,
+    /// The offset just past its last digit.
+    pub end: usize,
+    /// One of ` -./`, or the bracket that stands before it; 0 for the first group.
+    pub separator: u8,
+}
+
+/// The digit groups from one position on. A match is any number of its leading groups.
+pub struct Number<'a> {
+    pub value: &'a Value<'a>,
+    /// Includes a leading `+` or `(`.
+    pub start: usize,
+    pub evidence: Evidence,
+    /// As in `ORD-123`, where only a label such as `tel` makes the digits PII.
+    pub glued_to_word: bool,
+    /// The length of the unclaimed group of digits one space before this number, or 0.
+    pub group_before: usize,
+    groups: [Group; MAX_GROUPS],
+    group_count: usize,
+    digits: [u8; MAX_DIGITS],
+}
+
+/// Shows `claim` each number. It returns the end of a match, where the scan resumes.
+pub fn scan(value: &Value, mut claim: impl FnMut(&Number) -> Option<usize>) {
+    let mut claimed = 0;
+    for run in digit_runs(value.text) {
+        let escaped_space =
+            byte_before(value.text, run, 1) == b'%' && value.text[run..].starts_with(b"20");
+        let at = if escaped_space { run + 2 } else { run };
+        if at >= claimed
+            && let Some(number) = Number::read(value, at, claimed)
+            && let Some(end) = claim(&number)
+        {
+            claimed = end;
+        }
+    }
+}
+
+impl<'a> Number<'a> {
+    fn read(value: &'a Value<'a>, first_digit: usize, claimed: usize) -> Option<Self> {
+        let text = value.text;
+        let mut start = first_digit - usize::from(byte_before(text, first_digit, 1) == b'+');
+        let first_end = run_end(text, first_digit, u8::is_ascii_digit);
+        if byte_before(text, start, 1) == b'('
+            && byte(text, first_end) == b')'
+            && first_end - first_digit <= 5
+        {
+            start -= 1;
+            start -= usize::from(byte_before(text, start, 1) == b'+');
+        }
+        let (before, two_before) = (byte_before(text, start, 1), byte_before(text, start, 2));
+        if matches!(before, b'-' | b'.') && two_before.is_ascii_digit() && start > claimed + 1 {
+            return None;
+        }
+        let mut number = Self {
+            value,
+            start,
+            evidence: Evidence::None,
+            glued_to_word: !starts_cleanly(text, start)
+                || (matches!(before, b'-' | b'_') && two_before.is_ascii_alphanumeric()),
+            group_before: 0,
+            groups: [Group::default(); MAX_GROUPS],
+            group_count: 0,
+            digits: [0; MAX_DIGITS],
+        };
+        if number.read_groups(first_digit) < MIN_DIGITS {
+            return None;
+        }
+        if before == b' ' && start > claimed + 1 {
+            number.group_before = text[..start - 1]
+                .iter()
+                .rev()
+                .take_while(|b| b.is_ascii_digit())
+                .count();
+        }
+        number.evidence = value.evidence_at(start);
+        Some(number)
+    }
+
+    /// Returns the count of digits read.
+    fn read_groups(&mut self, mut at: usize) -> usize {
+        let text = self.value.text;
+        let (mut total, mut separator) = (0, 0);
+        while self.group_count < MAX_GROUPS {
+            let end = run_end(text, at, u8::is_ascii_digit);
+            let len = end - at;
+            let Some(slots) = self.digits.get_mut(total..total + len).filter(|_| len > 0) else {
+                break;
+            };
+            for (slot, digit) in slots.iter_mut().zip(&text[at..end]) {
+                *slot = digit - b'0';
+            }
+            total += len;
+            self.groups[self.group_count] = Group {
+                len,
+                end,
+                separator,
+            };
+            self.group_count += 1;
+            let Some((next, width)) = separator_at(text, end) else {
+                break;
+            };
+            (separator, at) = (next, end + width);
+        }
+        total
+    }
+
+    pub fn groups(&self) -> &[Group] {
+        &self.groups[..self.group_count]
+    }
+
+    /// The values of the digits in the first `groups` groups.
+    pub fn digits(&self, groups: usize) -> &[u8] {
+        &self.digits[..self.groups[..groups].iter().map(|group| group.len).sum()]
+    }
+
+    pub fn is_labelled(&self, detector: Detector) -> bool {
+        self.evidence == Evidence::Names(detector)
+    }
+
+    /// Whether it opens with neither `+` nor a bracket.
+    pub fn is_plain(&self) -> bool {
+        byte(self.value.text, self.start).is_ascii_digit()
+    }
+
+    pub fn starts_with_groups(&self, lengths: &[usize]) -> bool {
+        self.groups()
+            .iter()
+            .map(|group| group.len)
+            .take(lengths.len())
+            .eq(lengths.iter().copied())
+    }
+
+    /// Where the first `groups` groups end, unless they are the head of something longer.
+    pub fn end(&self, groups: usize) -> Option<usize> {
+        let (text, end) = (self.value.text, self.groups[groups - 1].end);
+        // A spreadsheet or a double turns an integer into `123.0`.
+        let whole_float =
+            groups == 1 && text[end..].starts_with(b".0") && ends_cleanly(text, end + 2);
+        (whole_float || ends_cleanly(text, end)).then_some(end)
+    }
+
+    /// Whether the first `groups` groups could be a slice of a row of numbers set apart by spaces.
+    pub fn is_in_a_row(&self, groups: usize) -> bool {
+        let spaced = |index: usize| {
+            self.groups()
+                .get(index)
+                .is_some_and(|g| g.separator == b' ')
+        };
+        groups > 1 && spaced(1) && (self.group_before > 0 || spaced(groups))
+    }
+
+    /// The digits and end of a national number. Written in its customary groups, with one of
+    /// `separators` after the first, it needs no label. Bare or grouped otherwise, it does.
+    pub fn national_id(
+        &self,
+        detector: Detector,
+        lengths: &[usize],
+        separators: &[u8],
+    ) -> Option<(&[u8], usize)> {
+        let total: usize = lengths.iter().sum();
+        let groups = (1..=self.group_count).find(|&groups| self.digits(groups).len() == total)?;
+        let labelled = self.is_labelled(detector) || self.evidence == Evidence::NationalId;
+        let customary = self.starts_with_groups(lengths)
+            && separators.contains(&self.groups[1].separator)
+            && self.groups[1].separator == self.groups[2].separator
+            && !self.is_in_a_row(groups)
+            && !matches!(self.evidence, Evidence::Serial | Evidence::Version);
+        (self.is_plain() && (labelled || customary))
+            .then_some((self.digits(groups), self.end(groups)?))
+    }
+}
+
+/// The separator between two groups, and its width.
+fn separator_at(text: &[u8], at: usize) -> Option<(u8, usize)> {
+    match text[at..] {
+        [b')', b' ' | b'-' | b'.', ..] => Some((b')', 2)),
+        [b' ' | b'-', b'(', ..] => Some((b'(', 2)),
+        [b' ', separator @ (b'-' | b'/'), b' ', ..] => Some((separator, 3)),
+        [separator @ (b'.' | b'/' | b'(' | b')'), ..] => Some((separator, 1)),
+        _ => space_or_dash(text, at),
+    }
+}
+
+/// The number that a few digits spell.
+pub fn decimal(digits: &[u8]) -> u32 {
+    digits
+        .iter()
+        .fold(0, |value, &digit| value * 10 + u32::from(digit))
+}
+
+/// Placeholders such as 000-000-0000 pass most checksums.
+pub fn is_one_repeated_digit(digits: &[u8]) -> bool {
+    digits.windows(2).all(|pair| pair[0] == pair[1])
+}
+
+pub fn passes_luhn(digits: &[u8]) -> bool {
+    const DOUBLED: [u8; 10] = [0, 2, 4, 6, 8, 1, 3, 5, 7, 9];
+    let weighted = digits
+        .iter()
+        .rev()
+        .enumerate()
+        .map(|(place, &digit)| match place % 2 {
+            0 => u32::from(digit),
+            _ => u32::from(DOUBLED[usize::from(digit)]),
+        });
+    weighted.sum::<u32>().is_multiple_of(10)
+}
+
+/// The sum of the digits, weighted 2, 3, 4… from the right, modulo 11.
+pub fn weighted_mod_11(digits: &[u8]) -> u32 {
+    digits
+        .iter()
+        .rev()
+        .zip(2..)
+        .map(|(&digit, weight)| u32::from(digit) * weight)
+        .sum::<u32>()
+        % 11
+}

@@ -1,0 +1,116 @@
+//! People's names. A logistic regression scores each word from name lists, letter case and the
+//! words around it, and neighbouring words that score well become one name.
+
+mod features;
+pub mod lexicon;
+mod proper_name;
+mod words;
+
+pub use features::for_each_window;
+pub use proper_name::is_proper_name;
+
+use super::evidence::{Evidence, Value};
+use super::text::run_start;
+use super::{Detector, Found};
+use features::Window;
+
+/// 65,536 little-endian 16-bit weights, in 256ths of a unit of log-odds.
+#[derive(Clone, Copy)]
+pub struct Model<'a>(pub &'a [u8]);
+
+static WEIGHTS: &[u8; 1 << 17] = include_bytes!("../data/person.bin");
+
+impl Model<'_> {
+    pub const SHIPPED: Model<'static> = Model(WEIGHTS);
+
+    fn score(self, window: &Window) -> i32 {
+        let weights = self.0.as_chunks::<2>().0;
+        let mut score = 0;
+        window.features(|feature| {
+            score += weights
+                .get(usize::from(feature))
+                .map_or(0, |&weight| i32::from(i16::from_le_bytes(weight)));
+        });
+        score
+    }
+}
+
+/// A name needs one word that scores this much.
+const SURE: i32 = -128;
+/// It extends over neighbours that score this much.
+const PLAUSIBLE: i32 = -448;
+/// What is enough where the field or label is one such as `customer`.
+const SURE_FOR_A_PARTY: i32 = -448;
+/// A longer value is prose, whatever its field is called.
+const LONGEST_NAME: usize = 80;
+
+/// Neighbouring words that may be one name.
+struct Run {
+    start: usize,
+    end: usize,
+    best: i32,
+}
+
+pub fn find(model: Model, value: &Value, found: Found) {
+    let trimmed = value.text.trim_ascii();
+    let is_short = trimmed.len() <= LONGEST_NAME;
+    match value.field {
+        Evidence::Names(Detector::Person)
+            if is_short && proper_name::could_fill_a_name_field(trimmed) =>
+        {
+            let start = value.text.len() - value.text.trim_ascii_start().len();
+            return found(start, start + trimmed.len());
+        }
+        Evidence::Thing | Evidence::Version if is_short && is_a_phrase(trimmed) => return,
+        _ => {}
+    }
+    let mut run: Option<Run> = None;
+    let mut finish = |run: Option<Run>| {
+        if let Some(run) = run.filter(|run| is_a_name(value, run)) {
+            found(run.start, run.end);
+        }
+    };
+    for_each_window(value.text, |window| {
+        let word = window.word();
+        if run.is_some() && !word.continues(window.previous()) {
+            finish(run.take());
+        }
+        let score = if word.could_be_a_name() {
+            model.score(window)
+        } else {
+            i32::MIN
+        };
+        if score >= PLAUSIBLE {
+            let run = run.get_or_insert(Run {
+                start: word.start,
+                end: word.end,
+                best: score,
+            });
+            (run.end, run.best) = (word.end, run.best.max(score));
+        } else if run.is_some() && !proper_name::links_names(&value.text[word.start..word.end]) {
+            finish(run.take());
+        }
+    });
+    finish(run);
+}
+
+/// Unlike a sentence or a piece of JSON, which may mention anyone.
+fn is_a_phrase(text: &[u8]) -> bool {
+    text.split(|&b| b == b' ').count() <= 4 && !text.iter().any(|b| b"{:=".contains(b))
+}
+
+fn is_a_name(value: &Value, run: &Run) -> bool {
+    let label_end = run_start(value.text, run.start, |b| b" \"'\\".contains(b));
+    let evidence = match value.text[..label_end].last() {
+        Some(b':' | b'=') => value.label_before(run.start),
+        _ if value.is_only(run.start, run.end) => value.field,
+        _ => Evidence::None,
+    };
+    let is_an_initial = run.end - run.start == 1;
+    !is_an_initial
+        && match evidence {
+            Evidence::Thing | Evidence::Version => false,
+            Evidence::Party | Evidence::Names(Detector::Person) => run.best >= SURE_FOR_A_PARTY,
+            _ => run.best >= SURE,
+        }
+}

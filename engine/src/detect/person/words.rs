@@ -1,0 +1,205 @@
+//! Splits text into words, each with its letter case, the punctuation before it and its lexicon entry.
+
+use super::lexicon::{Column, Entry, Key};
+use crate::detect::text::{byte, byte_before, char_at};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Shape {
+    /// Stands before the first word and after the last.
+    #[default]
+    Edge,
+    Lower,
+    Title,
+    Upper,
+    Initial,
+    /// `CacheManager`, `iPhone`.
+    Mixed,
+    Number,
+    /// Part of a URL, path, handle, file name or identifier.
+    Code,
+}
+
+/// What stands between two words.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Gap {
+    /// The first and last marks other than spaces, or 0.
+    pub first: u8,
+    pub last: u8,
+    pub spaced: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Word {
+    pub start: usize,
+    pub end: usize,
+    pub shape: Shape,
+    pub gap: Gap,
+    pub key: Key,
+    pub entry: Entry,
+}
+
+impl Word {
+    pub fn is_capitalised(&self) -> bool {
+        matches!(
+            self.shape,
+            Shape::Title | Shape::Upper | Shape::Initial | Shape::Mixed
+        )
+    }
+
+    /// Spares the model most of a sentence.
+    pub fn could_be_a_name(&self) -> bool {
+        let get = |column| self.entry.get(column);
+        self.is_capitalised()
+            || (self.shape == Shape::Lower
+                && (get(Column::Personhood) >= 6
+                    || get(Column::CommonWord) == 0 && get(Column::Frequency) < 4
+                    || get(Column::FirstName) >= 6 && get(Column::Frequency) < 7
+                    || self.end - self.start == 1 && get(Column::Frequency) < 7))
+    }
+
+    /// Whether only a space, a hyphen or an initial's dot parts this word from `previous`.
+    pub fn continues(&self, previous: &Self) -> bool {
+        let Gap {
+            first,
+            last,
+            spaced,
+        } = self.gap;
+        let is_word = |word: &Self| !matches!(word.shape, Shape::Edge | Shape::Code);
+        is_word(self)
+            && is_word(previous)
+            && first == last
+            && match first {
+                0 => true,
+                b'-' => !spaced,
+                b'.' => previous.end - previous.start == 1,
+                _ => false,
+            }
+    }
+}
+
+pub struct Words<'a> {
+    text: &'a [u8],
+    at: usize,
+}
+
+impl<'a> Words<'a> {
+    pub fn new(text: &'a [u8]) -> Self {
+        Self { text, at: 0 }
+    }
+
+    /// The next word; at the end of the text, edges for ever.
+    pub fn next_or_edge(&mut self) -> Word {
+        let gap = self.read_gap();
+        let mut word = Word {
+            start: self.at,
+            end: self.at,
+            gap,
+            ..Word::default()
+        };
+        if self.at < self.text.len() {
+            self.read_word(&mut word);
+        }
+        word
+    }
+
+    fn read_gap(&mut self) -> Gap {
+        let mut gap = Gap::default();
+        while self.at < self.text.len() {
+            let (c, mut width) = char_at(self.text, self.at);
+            let mark = match c {
+                ' ' | '\u{A0}' | '\u{FEFF}' => 0,
+                _ if c.is_alphanumeric() || c == '_' => break,
+                '\r' | '\t' => b'\n',
+                '\\' if matches!(byte(self.text, self.at + 1), b'n' | b'r' | b't') => {
+                    width = 2;
+                    b'\n'
+                }
+                '’' | '‘' => b'\'',
+                '“' | '”' => b'"',
+                _ if c.is_ascii() => c as u8,
+                _ => b'*',
+            };
+            if mark == 0 {
+                gap.spaced = true;
+            } else {
+                gap.first = if gap.first == 0 { mark } else { gap.first };
+                gap.last = mark;
+            }
+            self.at += width;
+        }
+        gap
+    }
+
+    fn read_word(&mut self, word: &mut Word) {
+        let (mut letters, mut capitals, mut others) = (0, 0, 0);
+        loop {
+            let (c, width) = char_at(self.text, self.at);
+            if c.is_alphabetic() {
+                word.key.push(c);
+                letters += 1;
+                capitals += usize::from(c.is_uppercase());
+            } else if c.is_numeric() || c == '_' {
+                others += 1;
+            } else if !is_accent(c) && !self.is_apostrophe_in_a_name(c, width, word.start) {
+                break;
+            }
+            self.at += width;
+        }
+        word.end = self.at;
+        let opens_with_capital = char_at(self.text, word.start).0.is_uppercase();
+        word.shape = match (letters, capitals) {
+            (0, _) => Shape::Number,
+            _ if others > 0 || self.is_in_code(word, opens_with_capital) => Shape::Code,
+            (_, 0) => Shape::Lower,
+            (1, _) => Shape::Initial,
+            _ if letters == capitals => Shape::Upper,
+            (_, 1) if opens_with_capital => Shape::Title,
+            (_, 2) if super::proper_name::prefix_len(&self.text[word.start..word.end]) > 0 => {
+                Shape::Title
+            }
+            _ => Shape::Mixed,
+        };
+        match word.shape {
+            Shape::Number | Shape::Code => word.key = Key::default(),
+            _ => word.entry = word.key.look_up(),
+        }
+    }
+
+    /// `O'Brien` and `d'Angelo`, but not `I'm` or `Ann's`.
+    fn is_apostrophe_in_a_name(&self, c: char, width: usize, start: usize) -> bool {
+        matches!(c, '\'' | '’')
+            && self.at == start + 1
+            && b"OoDd".contains(&self.text[start])
+            && byte(self.text, self.at + width).is_ascii_alphabetic()
+    }
+
+    fn is_in_code(&self, word: &Word, capitalised: bool) -> bool {
+        let (before, two_before) = (
+            byte_before(self.text, word.start, 1),
+            byte_before(self.text, word.start, 2),
+        );
+        let (after, two_after) = (byte(self.text, word.end), byte(self.text, word.end + 1));
+        let opened = match before {
+            b'@' | b'#' | b'\\' | b'$' => true,
+            b'/' => !capitalised || !two_before.is_ascii_lowercase(),
+            b'.' => !capitalised && two_before.is_ascii_alphanumeric(),
+            b':' => two_before == b':',
+            b'-' => two_before.is_ascii_digit(),
+            _ => false,
+        };
+        let closed = match after {
+            b'@' => true,
+            b'.' | b'/' => two_after.is_ascii_lowercase() || two_after.is_ascii_digit(),
+            b':' => matches!(two_after, b':' | b'/'),
+            b'-' => two_after.is_ascii_digit(),
+            b'(' => two_after == b')',
+            _ => false,
+        };
+        opened || closed
+    }
+}
+
+/// A combining mark, as macOS writes accents.
+pub fn is_accent(c: char) -> bool {
+    ('\u{300}'..='\u{36F}').contains(&c)
+}

@@ -1,0 +1,91 @@
+use super::check_in;
+use crate::detect::Detector::*;
+
+#[test]
+fn a_field_name_is_read_in_any_case_convention() {
+    for field in [
+        "phone",
+        "phone_number",
+        "phoneNumber",
+        "home-phone",
+        "PHONE_NO",
+        "customerTel2",
+        "phones",
+        "contact_number",
+        "phone_e164",
+    ] {
+        check_in(Phone, Some(field), &["«4155550132»"]);
+    }
+    check_in(UsSsn, Some("customerSSN"), &["«536221847»"]);
+    check_in(UsSsn, Some("social_security_number"), &["«536221847»"]);
+    check_in(CaSin, Some("social_insurance_number"), &["«130692544»"]);
+}
+
+#[test]
+fn a_number_in_a_field_for_ids_times_or_amounts_is_not_pii() {
+    for field in [
+        "order_id",
+        "orderNumber",
+        "id",
+        "user_id",
+        "timestamp",
+        "total_amount",
+    ] {
+        check_in(
+            Phone,
+            Some(field),
+            &["4155550132", "415-555-0132", "4012888888881881"],
+        );
+    }
+    check_in(IpAddress, Some("app_version"), &["10.2.3.4"]);
+}
+
+#[test]
+fn a_field_name_does_not_excuse_what_is_plainly_pii() {
+    check_in(UsSsn, Some("customer_id"), &["«536-22-1847»"]);
+    check_in(Email, Some("order_id"), &["«a@example.com»"]);
+    check_in(CreditCard, Some("order_id"), &["«4012 8888 8888 1881»"]);
+    for field in ["order_notes", "order", "account_number", "card_id"] {
+        check_in(
+            CreditCard,
+            Some(field),
+            &[
+                "paid with «4012888888881881»",
+                "{\"x\":\"«4012888888881881»\"}",
+            ],
+        );
+    }
+    check_in(CreditCard, Some("account_number"), &["«4012888888881881»"]);
+    check_in(
+        Person,
+        Some("status"),
+        &["Left with the neighbour, «Maria Gonzalez», at noon"],
+    );
+}
+
+#[test]
+fn the_field_decides_whether_austin_is_a_person() {
+    for field in ["city", "billingCity", "city_name", "product"] {
+        check_in(Person, Some(field), &["Austin", "Charlotte"]);
+    }
+    for field in ["first_name", "lastName", "surname", "customer-name"] {
+        check_in(
+            Person,
+            Some(field),
+            &[
+                "«Austin»",
+                " «zzyzx» ",
+                "«山田»",
+                "N/A",
+                "unknown",
+                "",
+                "[person]",
+            ],
+        );
+    }
+    check_in(
+        Person,
+        Some("name"),
+        &["«Maria Gonzalez»", "Wireless Keyboard"],
+    );
+}

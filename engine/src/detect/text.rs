@@ -1,0 +1,104 @@
+//! Looking around a position in bytes that are usually, but not always, UTF-8.
+
+/// The byte at `at`, or 0 past the end.
+pub fn byte(text: &[u8], at: usize) -> u8 {
+    text.get(at).copied().unwrap_or(0)
+}
+
+/// The byte `back` places before `at`, or 0 before the start.
+pub fn byte_before(text: &[u8], at: usize, back: usize) -> u8 {
+    at.checked_sub(back).map_or(0, |at| byte(text, at))
+}
+
+/// The character at `at` and its width. A byte that is not UTF-8 is a replacement character.
+pub fn char_at(text: &[u8], at: usize) -> (char, usize) {
+    let first = byte(text, at);
+    if first.is_ascii() {
+        return (char::from(first), 1);
+    }
+    let width = first.leading_ones() as usize;
+    text.get(at..at + width)
+        .and_then(|bytes| str::from_utf8(bytes).ok()?.chars().next())
+        .map_or((char::REPLACEMENT_CHARACTER, 1), |c| (c, width))
+}
+
+/// The character that ends at `at` and its width.
+pub fn char_before(text: &[u8], at: usize) -> (char, usize) {
+    (1..=at.min(4))
+        .find(|&back| byte(text, at - back) & 0xC0 != 0x80)
+        .map(|back| (char_at(text, at - back), back))
+        .filter(|((_, width), back)| width == back)
+        .map_or((char::REPLACEMENT_CHARACTER, 1), |(found, _)| found)
+}
+
+/// Where the run of bytes that `belongs` accepts, starting at `at`, ends.
+pub fn run_end(text: &[u8], at: usize, belongs: impl Fn(&u8) -> bool) -> usize {
+    at + text.iter().skip(at).take_while(|b| belongs(b)).count()
+}
+
+/// Where the run of bytes that `belongs` accepts, ending at `at`, starts.
+pub fn run_start(text: &[u8], at: usize, belongs: impl Fn(&u8) -> bool) -> usize {
+    at - text[..at].iter().rev().take_while(|b| belongs(b)).count()
+}
+
+/// Whether `\n`, `\r`, `\t` or `%20` ends at `at`: white space that looks like the end of a word.
+pub fn follows_escaped_space(text: &[u8], at: usize) -> bool {
+    matches!(
+        text[..at],
+        [.., b'\\', b'n' | b'r' | b't'] | [.., b'%', b'2', b'0']
+    )
+}
+
+/// Whether a match may start at `at` without being the tail of a longer word or code.
+pub fn starts_cleanly(text: &[u8], at: usize) -> bool {
+    !byte_before(text, at, 1).is_ascii_alphanumeric() || follows_escaped_space(text, at)
+}
+
+/// Whether a match may end at `at` without being the head of a longer number, UUID or code.
+pub fn ends_cleanly(text: &[u8], at: usize) -> bool {
+    match byte(text, at) {
+        b'.' => !byte(text, at + 1).is_ascii_digit(),
+        b'-' | b'_' => {
+            let tail = &text[at + 1..run_end(text, at + 1, u8::is_ascii_alphanumeric)];
+            !tail.iter().any(u8::is_ascii_digit)
+        }
+        next => !next.is_ascii_alphanumeric(),
+    }
+}
+
+/// A space or dash as typed or as a word processor sets it: its ASCII form and its width.
+pub fn space_or_dash(text: &[u8], at: usize) -> Option<(u8, usize)> {
+    match char_at(text, at) {
+        (' ' | '\u{A0}' | '\u{2007}' | '\u{2009}' | '\u{202F}', width) => Some((b' ', width)),
+        ('-' | '\u{2010}'..='\u{2014}' | '\u{2212}', width) => Some((b'-', width)),
+        _ => None,
+    }
+}
+
+/// Fills `code` with the letters and digits from `start` on, in upper case, and returns their end.
+/// One space, dash or dot may stand between any two of them.
+pub fn read_code(text: &[u8], start: usize, code: &mut [u8]) -> Option<usize> {
+    let mut at = start;
+    for slot in code {
+        if at > start {
+            at += space_or_dash(text, at)
+                .map_or(usize::from(byte(text, at) == b'.'), |(_, width)| width);
+        }
+        *slot = text
+            .get(at)
+            .filter(|b| b.is_ascii_alphanumeric())?
+            .to_ascii_uppercase();
+        at += 1;
+    }
+    Some(at)
+}
+
+/// The start of each run of digits.
+pub fn digit_runs(text: &[u8]) -> impl Iterator<Item = usize> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let start = at + text[at..].iter().position(u8::is_ascii_digit)?;
+        at = run_end(text, start, u8::is_ascii_digit);
+        Some(start)
+    })
+}
