@@ -1,6 +1,10 @@
 //! What the webhook, the operator's Deployments and the processes inside pods agree on.
 
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+
 use crate::choice::choice;
+use crate::split_address;
 
 choice!(Capture { Redirect => "redirect", Loopback => "loopback", });
 
@@ -23,7 +27,7 @@ pub const MONITOR_LABEL: &str = "topicveil.dev/monitor";
 pub const SIDECAR_CONTAINER: &str = "topicveil";
 /// Runs `topicveil capture`, for [`Capture::Redirect`].
 pub const CAPTURE_CONTAINER: &str = "topicveil-capture";
-/// The sidecar's user and group.
+/// The sidecar's user. Its group differs from pod to pod.
 pub const SIDECAR_UID: u32 = 15092;
 /// Where redirected connections arrive, on loopback.
 pub const REDIRECT_PORT: u16 = 15092;
@@ -36,6 +40,8 @@ pub const TOKEN_FOLDER: &str = "/var/run/topicveil/token";
 pub const TOKEN_FILE: &str = "token";
 /// Holds one folder for each connection that has credentials, named after the connection.
 pub const CREDENTIALS_FOLDER: &str = "/var/run/topicveil/credentials";
+/// Writable, for the sidecar alone, and kept when it restarts.
+pub const STATE_FOLDER: &str = "/var/run/topicveil/state";
 
 /// Base URL of the control API.
 pub const OPERATOR_URL_VARIABLE: &str = "TOPICVEIL_OPERATOR";
@@ -45,7 +51,94 @@ pub const OPERATOR_CA_VARIABLE: &str = "TOPICVEIL_OPERATOR_CA";
 pub const CONNECTIONS_VARIABLE: &str = "TOPICVEIL_CONNECTIONS";
 /// A [`Capture`].
 pub const CAPTURE_VARIABLE: &str = "TOPICVEIL_CAPTURE";
+/// For `topicveil capture`: the sidecar's group, which with [`SIDECAR_UID`] marks its sockets.
+pub const SIDECAR_GROUP_VARIABLE: &str = "TOPICVEIL_SIDECAR_GROUP";
+/// Comma-separated ports to redirect. Absent if a connection did not exist at admission.
+pub const PORTS_VARIABLE: &str = "TOPICVEIL_PORTS";
+/// Where the sidecar must write the application's hosts file, if a connection did not exist at
+/// admission and so has no `hostAliases`.
+pub const HOSTS_FILE_VARIABLE: &str = "TOPICVEIL_HOSTS_FILE";
 /// For `topicveil monitor`: its `TopicMonitorSpec`, as JSON.
 pub const MONITOR_SPEC_VARIABLE: &str = "TOPICVEIL_MONITOR";
 /// For `topicveil monitor`: its consumer group.
 pub const MONITOR_GROUP_VARIABLE: &str = "TOPICVEIL_GROUP";
+
+/// Where [`Capture::Loopback`] points a bootstrap host. Each has an address of its own, so that
+/// two connections can use one port. Running pods depend on this never changing.
+pub fn loopback_address(host: &str) -> Ipv4Addr {
+    const FNV_OFFSET: u32 = 0x811c_9dc5;
+    const FNV_PRIME: u32 = 0x0100_0193;
+    let name = plain_name(host);
+    let hash = service_of(&name)
+        .unwrap_or(&name)
+        .bytes()
+        .fold(FNV_OFFSET, |hash, byte| {
+            (hash ^ u32::from(byte)).wrapping_mul(FNV_PRIME)
+        });
+    let [high, middle, low, _] = hash.to_be_bytes();
+    Ipv4Addr::new(127, 1 + high % 254, middle, low)
+}
+
+/// The hosts-file lines for `host:port` entries, with the other spellings of a Service's name.
+pub fn loopback_aliases(bootstrap: &[String]) -> Vec<(Ipv4Addr, Vec<String>)> {
+    let mut aliases = BTreeMap::<_, Vec<String>>::new();
+    for (host, _) in bootstrap
+        .iter()
+        .filter_map(|address| split_address(address))
+    {
+        if host.parse::<IpAddr>().is_ok() {
+            continue;
+        }
+        let names = aliases.entry(loopback_address(host)).or_default();
+        let name = plain_name(host);
+        if let Some(service) = service_of(&name) {
+            names.extend(["", ".svc", ".svc.cluster.local"].map(|end| format!("{service}{end}")));
+        }
+        names.push(name);
+        names.sort();
+        names.dedup();
+    }
+    aliases.into_iter().collect()
+}
+
+fn plain_name(host: &str) -> String {
+    host.trim_end_matches('.').to_ascii_lowercase()
+}
+
+/// `kafka.prod` of `kafka.prod.svc.cluster.local`.
+fn service_of(name: &str) -> Option<&str> {
+    let service = name
+        .strip_suffix(".svc")
+        .or_else(|| Some(name.split_once(".svc.")?.0))?;
+    service.contains('.').then_some(service)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_service_shares_one_address_that_never_changes() {
+        let bootstrap = [
+            "Kafka.kafka.svc:9092",
+            "kafka.kafka.svc.cluster.local.:9093",
+            "10.0.0.1:1",
+        ];
+        let names = [
+            "kafka.kafka",
+            "kafka.kafka.svc",
+            "kafka.kafka.svc.cluster.local",
+        ];
+        assert_eq!(
+            loopback_aliases(&bootstrap.map(String::from)),
+            [(
+                Ipv4Addr::new(127, 249, 17, 15),
+                names.map(String::from).to_vec()
+            )]
+        );
+        assert_ne!(
+            loopback_address("kafka.audit.svc"),
+            loopback_address("kafka.kafka.svc")
+        );
+    }
+}
