@@ -4,7 +4,7 @@ PROFILE ?= release
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SHELL_SCRIPTS = $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py')
 
-.PHONY: install build demo test lint image down
+.PHONY: install build demo test chaos lint image down
 
 install:
 	lab/install
@@ -22,6 +22,9 @@ test: build
 	cargo test --workspace --locked
 	lab/run pytest
 
+chaos: build
+	CHAOS=full lab/run pytest -s tests/chaos
+
 lint: install
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
@@ -29,6 +32,7 @@ lint: install
 	lab/run ruff format --check
 	lab/run mypy
 	lab/run mypy --ignore-missing-imports engine/training
+	test -z "$$(gofmt -l tests/clients/go)" && go vet -C tests/clients/go
 	shellcheck -x $(SHELL_SCRIPTS)
 
 image:

@@ -36,14 +36,14 @@ class Cluster:
 
     @classmethod
     @contextlib.contextmanager
-    def running(cls, brokers: int = 1) -> Iterator["Cluster"]:
+    def running(cls, brokers: int = 1, keep: bool = KEEP) -> Iterator["Cluster"]:
         """Starts it, and moves this thread and all it starts into the cluster's network."""
-        reuse = KEEP and run([*_INSIDE, "true"], check=False).returncode == 0
+        reuse = keep and run([*_INSIDE, "true"], check=False).returncode == 0
         try:
             if not reuse:
                 run([_SCRIPT, "down"])
                 run([_SCRIPT, "up"], timeout=900)
-            with _network_of(int((STATE / "pid").read_text())):
+            with network_of(int((STATE / "pid").read_text())):
                 cluster = cls(brokers)
                 cluster.registry.start()
                 cluster.kafka.start()
@@ -51,11 +51,11 @@ class Cluster:
                 try:
                     yield cluster
                 finally:
-                    if not KEEP:
+                    if not keep:
                         cluster.kafka.stop()
                         cluster.registry.stop()
         finally:
-            if not KEEP:
+            if not keep:
                 run([_SCRIPT, "down"])
 
     def run(
@@ -165,7 +165,9 @@ def _as_yaml(manifest: Manifest) -> str:
 
 
 @contextlib.contextmanager
-def _network_of(pid: int) -> Iterator[None]:
+def network_of(pid: int) -> Iterator[None]:
+    """Moves this thread, and the threads and programs it starts, into a process's network."""
+
     def enter(namespace: int) -> None:
         if ctypes.CDLL(None, use_errno=True).setns(namespace, _CLONE_NEWNET) != 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

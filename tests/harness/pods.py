@@ -1,10 +1,12 @@
 """Pods that produce and consume with kcat."""
 
+import contextlib
 import subprocess
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Self
 
-from .cluster import BOOTSTRAP, Cluster
+from .cluster import BOOTSTRAP, Cluster, network_of
 
 TOOLS_IMAGE = "lab.local/tools:1"
 INJECT = {"topicveil.dev/inject": "true"}
@@ -77,3 +79,26 @@ class ClientPod:
 
     def logs(self, container: str = "app") -> str:
         return self._cluster.kubectl("logs", "-n", self.namespace, self.name, "-c", container)
+
+    def network(self) -> contextlib.AbstractContextManager[None]:
+        """Clients made inside this block are captured just as the pod's own are."""
+        return network_of(self._pid(self._status()["containerStatuses"][0]))
+
+    def sidecar_pid(self) -> int:
+        running = [c for c in self._status()["initContainerStatuses"] if "running" in c["state"]]
+        assert running, "the sidecar is not running"
+        return self._pid(running[0])
+
+    def _status(self) -> Any:
+        return self._cluster.get("pod", self.name, "-n", self.namespace)["status"]
+
+    @staticmethod
+    def _pid(container: Any) -> int:
+        """The container's first process, as this machine numbers it."""
+        container_id = container["containerID"].removeprefix("containerd://")
+        below = f"topicveil-lab-*/kubepods/**/{container_id}/cgroup.procs"
+        cgroups = Path("/sys/fs/cgroup")
+        files = [*cgroups.glob(below), *cgroups.glob(f"pids/{below}")]
+        pids = [int(pid) for file in files for pid in file.read_text().split()]
+        assert pids, f"{container['name']} has no process"
+        return min(pids)
