@@ -45,6 +45,10 @@ def test_the_monitor_gives_the_partition_and_offset_of_a_writer_with_no_sidecar(
     story.catch_a_writer_with_no_sidecar()
 
 
+def test_scan_and_a_monitor_find_undeclared_fields_and_suggest_a_rule(story):
+    story.discover_undeclared_fields()
+
+
 def card_numbers(content):
     return {match.decode() for match in re.findall(rb"(?=(4[0-9]{15}))", content)}
 

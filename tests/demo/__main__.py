@@ -22,6 +22,7 @@ def main() -> None:
         story.decrypt_only_for_the_grant()
         story.block_a_send()
         story.catch_a_writer_with_no_sidecar()
+        story.discover_undeclared_fields()
 
     tell.chapter("Done")
     if KEEP:

@@ -5,7 +5,9 @@ import shlex
 import time
 from typing import Any
 
-from harness import Cluster, eventually
+import yaml
+
+from harness import Cluster, binary, eventually
 from harness.release import VIOLATIONS
 
 from .apps import CARD, COPIES, CUSTOMERS, NAMES, Apps, Stored, card_of, card_rule_patch
@@ -13,6 +15,7 @@ from .narrator import Narrator
 
 NAMESPACE = "demo"
 MONITOR_VIOLATIONS = "demo.data.violation.monitor"
+SUPPORT = "demo.support"
 MESSAGES = {
     CARD: 'Value matches pattern "^4[0-9]{12}(?:[0-9]{3})?$"',
     "firstName": 'Value matches pattern "^M.*$"',
@@ -136,10 +139,49 @@ class Story:
         assert _field(event) == CARD
         self._tell.say(f"{MONITOR_VIOLATIONS}: {json.dumps(event)}")
 
+    def discover_undeclared_fields(self) -> None:
+        self._tell.chapter("Finding PII that nobody declared")
+        tickets = [
+            {"ticket": n, "contact": f"user{n}@example.com", "note": f"Charged {card_of(n)} twice"}
+            for n in range(1, 21)
+        ]
+        self._cluster.kafka.produce(
+            self._cluster.kafka.create_topic(SUPPORT), map(json.dumps, tickets)
+        )
+        self._tell.command("kubectl apply -f discover.yaml")
+        self.apps.apply("discover.yaml")
+
+        def discovered() -> list[Any]:
+            monitor = self._cluster.get("-n", NAMESPACE, "topicmonitor/discover")
+            fields = monitor.get("status", {}).get("unprotectedFields", [])
+            assert {field["field"] for field in fields} == {"contact", "note"}
+            return list(fields)
+
+        fields = eventually(discovered, "the monitor to discover both fields", 240, 1)
+        self._tell.say(yaml.safe_dump({"status": {"unprotectedFields": fields}}, sort_keys=False))
+
+        table, suggested = self._scan(), self._scan("--suggest")
+        assert "email" in table and "credit-card" in table, table
+        assert "example.com" not in table + suggested and card_of(1) not in table + suggested
+        rule = yaml.safe_load(suggested)
+        assert {entry["field"] for entry in rule["spec"]["rules"]} == {"contact", "note"}
+        self._tell.command("kubectl apply -f suggested.yaml")
+        self._cluster.apply(suggested, namespace=NAMESPACE)
+        self._cluster.wait(NAMESPACE, "Ready", f"piirule/{rule['metadata']['name']}")
+        self._tell.say("The suggested rule is accepted as it is.")
+
     def clean_up(self) -> None:
         self.apps.remove()
         self._cluster.kubectl("delete", "accesspolicy", "demo", "--ignore-not-found")
-        self._cluster.kafka.delete_topics(CUSTOMERS, COPIES, MONITOR_VIOLATIONS)
+        self._cluster.kafka.delete_topics(CUSTOMERS, COPIES, SUPPORT, MONITOR_VIOLATIONS)
+
+    def _scan(self, *options: str) -> str:
+        scan = ["scan", "--bootstrap", self._cluster.kafka.bootstrap, "--topic", SUPPORT, *options]
+        self._tell.command(shlex.join(["topicveil", *scan]))
+        done = self._cluster.run(binary(), *scan, check=False)
+        assert done.returncode in (0, 1), done.stderr
+        self._tell.say(done.stdout)
+        return done.stdout
 
     def _kubectl(self, *arguments: str) -> str:
         self._tell.command(shlex.join(["kubectl", *arguments]))
