@@ -1,0 +1,182 @@
+//! The layout of an envelope.
+//!
+//! ```text
+//! randomized     flags 1 | generation 8 | salt 8 | field hash 4 | nonce 8 | ciphertext | tag 16
+//! deterministic  flags 1 | generation 8 |                                   ciphertext | tag 16
+//! ```
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use aws_lc_rs::digest;
+use base64_simd::URL_SAFE_NO_PAD;
+use memchr::memmem::Finder;
+
+use super::GenerationId;
+
+pub(super) const VERSION: &[u8; 3] = b"tv1";
+pub(super) const TAG_LENGTH: usize = 16;
+pub(super) const DETERMINISTIC: u8 = 0b01;
+pub(super) const JSON: u8 = 0b10;
+const PREFIX_LENGTH: usize = 4;
+const SHORT_HEADER: usize = 9;
+const LONG_HEADER: usize = 29;
+const MAX_HASHED_NAME: usize = 256;
+
+static VERSION_FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(VERSION));
+
+pub(super) type Salt = [u8; 8];
+pub(crate) type FieldHash = [u8; 4];
+
+/// How an envelope is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// `tv1:` and base64url.
+    Text,
+    /// `tv1`, a zero byte and the bytes.
+    Binary,
+}
+
+/// What a run of bytes stands for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Content {
+    /// A string or bytes, as they are.
+    Raw,
+    /// Any other value, as JSON text.
+    Json,
+}
+
+/// The fields that only a randomized envelope has.
+#[derive(Clone, Copy)]
+pub(super) struct Randomized {
+    pub salt: Salt,
+    pub field: FieldHash,
+    pub nonce: [u8; 8],
+}
+
+/// A value that has the shape of an envelope. Only opening it proves that it is one.
+pub(crate) struct Envelope<'a> {
+    pub generation: GenerationId,
+    pub content: Content,
+    pub(super) randomized: Option<Randomized>,
+    form: Form,
+    body: &'a [u8],
+}
+
+impl<'a> Envelope<'a> {
+    pub fn parse(value: &'a [u8]) -> Option<Self> {
+        let (form, body) = match value.strip_prefix(VERSION)?.split_first()? {
+            (b':', body) => (Form::Text, body),
+            (0, body) => (Form::Binary, body),
+            _ => return None,
+        };
+        let mut decoded = [0; 30];
+        let (header, length) = match form {
+            Form::Binary => (body, body.len()),
+            Form::Text => {
+                URL_SAFE_NO_PAD.check(body).ok()?;
+                let start = &body[..body.len().min(40)];
+                let out = base64_simd::Out::from_slice(&mut decoded);
+                (
+                    &*URL_SAFE_NO_PAD.decode(start, out).ok()?,
+                    body.len() * 3 / 4,
+                )
+            }
+        };
+        let (&flags, header) = header.split_first()?;
+        let (&generation, header) = header.split_first_chunk()?;
+        let randomized = if flags & DETERMINISTIC == 0 {
+            let (&salt, header) = header.split_first_chunk()?;
+            let (&field, header) = header.split_first_chunk()?;
+            Some(Randomized {
+                salt,
+                field,
+                nonce: *header.first_chunk()?,
+            })
+        } else {
+            None
+        };
+        let content = if flags & JSON == 0 {
+            Content::Raw
+        } else {
+            Content::Json
+        };
+        let envelope = Self {
+            generation: GenerationId(generation),
+            content,
+            randomized,
+            form,
+            body,
+        };
+        let fits = length >= envelope.header_length() + TAG_LENGTH;
+        (flags & !(DETERMINISTIC | JSON) == 0 && fits).then_some(envelope)
+    }
+
+    /// Whether it was written under a name with this hash. A deterministic one belongs anywhere.
+    pub fn belongs_to(&self, field: FieldHash) -> bool {
+        self.randomized
+            .is_none_or(|randomized| randomized.field == field)
+    }
+
+    pub(super) fn header_length(&self) -> usize {
+        if self.randomized.is_some() {
+            LONG_HEADER
+        } else {
+            SHORT_HEADER
+        }
+    }
+
+    pub(super) fn append_body(&self, out: &mut Vec<u8>) -> Option<()> {
+        match self.form {
+            Form::Binary => out.extend_from_slice(self.body),
+            Form::Text => URL_SAFE_NO_PAD.decode_append(self.body, out).ok()?,
+        }
+        Some(())
+    }
+}
+
+impl Form {
+    pub(super) fn write(self, body: &[u8], out: &mut Vec<u8>) {
+        out.extend_from_slice(VERSION);
+        match self {
+            Self::Binary => {
+                out.push(0);
+                out.extend_from_slice(body);
+            }
+            Self::Text => {
+                out.push(b':');
+                URL_SAFE_NO_PAD.encode_append(body, out);
+            }
+        }
+    }
+}
+
+/// As much of a name as its hash covers.
+pub(crate) fn hashed_part(name: &[u8]) -> &[u8] {
+    &name[..name.len().min(MAX_HASHED_NAME)]
+}
+
+pub(crate) fn field_hash(name: &[u8]) -> FieldHash {
+    let digest = digest::digest(&digest::SHA256, hashed_part(name));
+    digest.as_ref().first_chunk().copied().unwrap_or_default()
+}
+
+/// A quick test that spares most records a walk.
+pub(crate) fn mentions_envelope(bytes: &[u8]) -> bool {
+    VERSION_FINDER
+        .find_iter(bytes)
+        .any(|at| matches!(bytes.get(at + VERSION.len()), Some(b':' | 0)))
+}
+
+/// Where envelopes stand inside a longer text.
+pub(crate) fn text_envelopes(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let starts = VERSION_FINDER.find_iter(text);
+    starts
+        .filter(|at| text.get(at + VERSION.len()) == Some(&b':'))
+        .filter_map(|start| {
+            let is_base64 = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
+            let body = start + PREFIX_LENGTH;
+            let end = body + text[body..].iter().take_while(is_base64).count();
+            Envelope::parse(&text[start..end]).map(|_| start..end)
+        })
+}

@@ -1,0 +1,26 @@
+//! Keys, and the envelope that takes a value's place. Both are stored formats: see docs/envelope.md.
+
+mod envelope;
+mod generation;
+mod keys;
+
+pub(crate) use envelope::{Content, Envelope, FieldHash, Form, field_hash, hashed_part};
+pub(crate) use envelope::{mentions_envelope, text_envelopes};
+pub use generation::{Generation, GenerationId, WriterMaterial};
+pub use keys::{ReaderKey, WriterKey};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum KeyError {
+    #[error("the system's random number generator failed")]
+    Random,
+    #[error("the cryptographic library refused the key material")]
+    Material,
+    #[error("a generation ID is 16 hexadecimal digits")]
+    GenerationId,
+}
+
+fn random<const N: usize>() -> Result<[u8; N], KeyError> {
+    let mut bytes = [0; N];
+    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| KeyError::Random)?;
+    Ok(bytes)
+}

@@ -1,0 +1,164 @@
+//! Reading and writing the Avro types that hold no other values.
+
+use crate::formats::cursor::{Cursor, push_zigzag};
+use crate::formats::{parse, print};
+use crate::pass::{Kind, Stop, Value, Walked};
+
+pub(super) const MAX_FIXED_SIZE: usize = 1 << 16;
+static ZEROS: [u8; MAX_FIXED_SIZE] = [0; MAX_FIXED_SIZE];
+
+#[derive(Clone, Copy)]
+pub(super) enum Layout {
+    /// A length, then the bytes.
+    Sized,
+    Fixed(usize),
+}
+
+pub(super) enum Scalar {
+    Boolean,
+    Int,
+    Long,
+    Float,
+    Double,
+    String,
+    Bytes,
+    Fixed(usize),
+    Enum(Vec<String>),
+    /// With its scale.
+    Decimal(Layout, usize),
+    /// A string or bytes that readers parse further: what to call it, and its zero value.
+    Logical(&'static str, &'static [u8]),
+}
+
+impl Scalar {
+    pub fn size(&self) -> Option<usize> {
+        match *self {
+            Self::Fixed(size) | Self::Decimal(Layout::Fixed(size), _) => Some(size),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn is_text(&self) -> bool {
+        matches!(self, Self::String | Self::Bytes)
+    }
+
+    #[inline]
+    pub fn skip(&self, cursor: &mut Cursor) -> Walked {
+        match self {
+            Self::Int | Self::Long => cursor.varint().map(drop),
+            Self::Boolean => boolean(cursor).map(drop),
+            Self::Float => cursor.take(4).map(drop),
+            Self::Double => cursor.take(8).map(drop),
+            Self::Enum(symbols) => symbol(symbols, cursor).map(drop),
+            _ => self.bytes(cursor).map(drop),
+        }
+    }
+
+    #[inline]
+    fn bytes<'a>(&self, cursor: &mut Cursor<'a>) -> Walked<&'a [u8]> {
+        match self.size() {
+            Some(size) => cursor.take(size),
+            None => sized(cursor),
+        }
+    }
+
+    pub fn read<'a>(&'a self, cursor: &mut Cursor<'a>, text: &'a mut Vec<u8>) -> Walked<Value<'a>> {
+        Ok(match self {
+            Self::Boolean => Value::boolean(boolean(cursor)?),
+            Self::Int => Value::number(Kind::Int, print(cursor.zigzag()?, text)),
+            Self::Long => Value::number(Kind::Long, print(cursor.zigzag()?, text)),
+            Self::Float => Value::number(
+                Kind::Float,
+                print(f32::from_le_bytes(cursor.array()?), text),
+            ),
+            Self::Double => Value::number(
+                Kind::Double,
+                print(f64::from_le_bytes(cursor.array()?), text),
+            ),
+            Self::String => Value::text(Kind::String, sized(cursor)?),
+            Self::Bytes => Value::text(Kind::Bytes, sized(cursor)?),
+            Self::Fixed(size) => Value::other("a fixed", cursor.take(*size)?, &ZEROS[..*size]),
+            Self::Enum(symbols) => Value::other(
+                "an enum",
+                symbol(symbols, cursor)?.as_bytes(),
+                symbols[0].as_bytes(),
+            ),
+            Self::Logical(name, zero) => Value::other(name, sized(cursor)?, zero),
+            Self::Decimal(_, scale) => {
+                let (stored, zero) = (self.bytes(cursor)?, &ZEROS[..self.size().unwrap_or(1)]);
+                let text = decimal_text(stored, *scale, text).unwrap_or(stored);
+                Value {
+                    text,
+                    ..Value::other("a decimal", stored, zero)
+                }
+            }
+        })
+    }
+
+    /// The inverse of `read`, from a value's `stored` form.
+    pub fn write(&self, stored: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        match self {
+            Self::Boolean => out.push(parse::<bool>(stored)?.into()),
+            Self::Int => push_zigzag(parse::<i32>(stored)?.into(), out),
+            Self::Long => push_zigzag(parse(stored)?, out),
+            Self::Float => out.extend(parse::<f32>(stored)?.to_le_bytes()),
+            Self::Double => out.extend(parse::<f64>(stored)?.to_le_bytes()),
+            Self::Enum(symbols) => {
+                push_zigzag(
+                    symbols.iter().position(|name| name.as_bytes() == stored)? as i64,
+                    out,
+                );
+            }
+            _ => {
+                match self.size() {
+                    Some(size) if size != stored.len() => return None,
+                    Some(_) => {}
+                    None => push_zigzag(stored.len() as i64, out),
+                }
+                out.extend_from_slice(stored);
+            }
+        }
+        Some(())
+    }
+}
+
+#[inline]
+pub(super) fn sized<'a>(cursor: &mut Cursor<'a>) -> Walked<&'a [u8]> {
+    let length = cursor.zigzag_size()?;
+    cursor.take(length)
+}
+
+fn boolean(cursor: &mut Cursor) -> Walked<bool> {
+    match cursor.array()? {
+        [byte @ (0 | 1)] => Ok(byte == 1),
+        _ => Err(Stop::Malformed("a boolean in it is neither 0 nor 1")),
+    }
+}
+
+fn symbol<'a>(symbols: &'a [String], cursor: &mut Cursor) -> Walked<&'a String> {
+    symbols
+        .get(cursor.zigzag_size()?)
+        .ok_or(Stop::Malformed("an enum in it has no such symbol"))
+}
+
+/// Databases keep card and account numbers as decimals, so rules must see the digits.
+fn decimal_text<'a>(bytes: &[u8], scale: usize, text: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    let sign = if *bytes.first()? >= 0x80 { 0xff } else { 0 };
+    let (padding, digits) = bytes.split_at(bytes.len().saturating_sub(16));
+    if scale > 64 || padding.iter().any(|&byte| byte != sign) {
+        return None;
+    }
+    let mut wide = [sign; 16];
+    wide[16 - digits.len()..].copy_from_slice(digits);
+    let (unscaled, width) = (i128::from_be_bytes(wide), scale + 1);
+    let minus = if unscaled < 0 { "-" } else { "" };
+    print(
+        format_args!("{minus}{:0width$}", unscaled.unsigned_abs()),
+        text,
+    );
+    if scale > 0 {
+        text.insert(text.len() - scale, b'.');
+    }
+    Some(text)
+}

@@ -1,0 +1,12 @@
+//! JSON, with or without a JSON Schema.
+
+mod references;
+mod scan;
+mod schema;
+mod text;
+mod walk;
+
+pub(crate) use scan::{Opening, is_valid, opening};
+pub(crate) use schema::{Types, compile};
+pub(crate) use text::encode;
+pub(crate) use walk::walk;

@@ -1,0 +1,112 @@
+//! The rules for one part of a record, compiled together and bound to schemas.
+
+mod alphabet;
+mod automaton;
+mod cache;
+
+use std::sync::{Arc, OnceLock};
+
+use topicveil_crds::{Direction, Part};
+
+pub(crate) use alphabet::Symbol;
+pub(crate) use automaton::{Automaton, State, StateId, TooComplex};
+pub(crate) use cache::Cache;
+
+use crate::Schema;
+use crate::rules::CompiledRule;
+
+const MAX_BOUND_SCHEMAS: usize = 1024;
+
+/// The plans of one direction.
+pub(crate) struct Plans {
+    pub key: Plan,
+    pub value: Plan,
+    pub headers: Plan,
+    pub payload: Plan,
+    pub is_empty: bool,
+    pub enforces: bool,
+}
+
+impl Plans {
+    pub fn new(rules: &[Arc<CompiledRule>], direction: Direction) -> Self {
+        let rules = || rules.iter().filter(|rule| rule.direction == direction);
+        let plan = |part| Plan::new(rules().filter(|rule| rule.part == part).cloned().collect());
+        Self {
+            key: plan(Part::Key),
+            value: plan(Part::Value),
+            headers: plan(Part::Headers),
+            payload: plan(Part::Payload),
+            is_empty: rules().next().is_none(),
+            enforces: rules().any(|rule| rule.must_read()),
+        }
+    }
+}
+
+pub(crate) struct Plan {
+    pub automaton: Automaton,
+    /// Whether any rule could change or refuse a record.
+    pub enforces: bool,
+    schemaless: OnceLock<Binding>,
+    fieldless: OnceLock<Binding>,
+    by_schema: Cache<u64, Arc<Binding>>,
+}
+
+/// A plan's view of one kind of payload.
+pub(crate) struct Binding {
+    /// The rules that can apply to it.
+    pub rules: Vec<usize>,
+    pub start: Result<StateId, TooComplex>,
+    /// For each label of the schema, the automaton's symbol.
+    pub symbols: Vec<Symbol>,
+}
+
+impl Plan {
+    fn new(rules: Vec<Arc<CompiledRule>>) -> Self {
+        Self {
+            enforces: rules.iter().any(|rule| rule.must_read()),
+            automaton: Automaton::new(rules),
+            schemaless: OnceLock::new(),
+            fieldless: OnceLock::new(),
+            by_schema: Cache::new(MAX_BOUND_SCHEMAS),
+        }
+    }
+
+    /// In order of precedence.
+    pub fn rules(&self) -> &[Arc<CompiledRule>] {
+        &self.automaton.rules
+    }
+
+    /// For JSON with no schema, and headers.
+    pub fn schemaless(&self) -> &Binding {
+        self.schemaless
+            .get_or_init(|| self.bind(Vec::new(), |rule| rule.path.marks().count() == 0))
+    }
+
+    /// For a payload that is one value.
+    pub fn fieldless(&self) -> &Binding {
+        self.fieldless
+            .get_or_init(|| self.bind(Vec::new(), |rule| !rule.path.needs_fields()))
+    }
+
+    pub fn for_schema(&self, schema: &Schema) -> Arc<Binding> {
+        self.by_schema.get_or_make(&schema.serial, || {
+            let symbols = schema
+                .labels
+                .iter()
+                .map(|label| self.automaton.alphabet.label(label));
+            let labels: foldhash::HashSet<_> = schema.labels.iter().collect();
+            let applies = |rule: &CompiledRule| rule.path.marks().all(|mark| labels.contains(mark));
+            Arc::new(self.bind(symbols.collect(), applies))
+        })
+    }
+
+    fn bind(&self, symbols: Vec<Symbol>, applies: impl Fn(&CompiledRule) -> bool) -> Binding {
+        let all = self.rules();
+        let rules: Vec<usize> = (0..all.len()).filter(|&rule| applies(&all[rule])).collect();
+        Binding {
+            start: self.automaton.start(&rules),
+            rules,
+            symbols,
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Rules, checked and made ready to run.
+
+mod mask;
+mod matcher;
+mod path;
+mod validate;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use topicveil_crds::{Action, Direction, OnUnreadable, Part, PiiRuleSpec, Rule};
+
+pub(crate) use mask::{CompiledMask, MaskedSpan, Masking};
+pub(crate) use matcher::Matcher;
+pub(crate) use path::{Path, Segment, push_escaped};
+
+/// Why a rule set cannot be used, and what to change.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{path}: {problem}")]
+pub struct RuleError {
+    /// Relative to `spec`, such as `rules[2].regex`.
+    pub path: String,
+    pub problem: String,
+}
+
+impl RuleError {
+    fn new(path: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self {
+            path: path.into(),
+            problem: problem.into(),
+        }
+    }
+}
+
+/// Succeeds exactly when [`Engine::new`](crate::Engine::new) would accept the spec.
+pub fn validate(spec: &PiiRuleSpec) -> Result<(), RuleError> {
+    CompiledSet::new("", spec).map(drop)
+}
+
+pub(crate) struct CompiledSet {
+    pub topics: Vec<String>,
+    pub rules: Vec<Arc<CompiledRule>>,
+}
+
+/// What the rules of one set have in common.
+pub(crate) struct SetOptions {
+    pub name: String,
+    pub dry_run: bool,
+    pub blocks_unreadable: bool,
+    /// A set that names its topics expects every record in them to have fields.
+    pub names_topics: bool,
+}
+
+impl CompiledSet {
+    pub fn new(name: &str, spec: &PiiRuleSpec) -> Result<Self, RuleError> {
+        validate::check_set(spec)?;
+        let set = Arc::new(SetOptions {
+            name: name.into(),
+            dry_run: spec.dry_run,
+            blocks_unreadable: spec.unreadable_action() == OnUnreadable::Block,
+            names_topics: !spec.topics.is_empty(),
+        });
+        let rules = spec.rules.iter().enumerate().map(|(index, rule)| {
+            CompiledRule::new(&set, index, rule)
+                .map(Arc::new)
+                .map_err(|error| {
+                    RuleError::new(format!("rules[{index}].{}", error.path), error.problem)
+                })
+        });
+        Ok(Self {
+            topics: spec.topics.clone(),
+            rules: rules.collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+pub(crate) struct CompiledRule {
+    pub set: Arc<SetOptions>,
+    pub index: usize,
+    /// `shop/customer[0]`
+    pub name: String,
+    pub part: Part,
+    pub direction: Direction,
+    pub path: Path,
+    pub matcher: Matcher,
+    pub action: Action,
+    pub mask: CompiledMask,
+    pub key: String,
+    pub in_header: bool,
+    seen: AtomicBool,
+}
+
+/// A value that holds other values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Container {
+    /// A JSON object that no schema describes.
+    FreeObject,
+    /// A JSON array that no schema describes.
+    FreeArray,
+    Array,
+    Map,
+}
+
+impl CompiledRule {
+    fn new(set: &Arc<SetOptions>, index: usize, rule: &Rule) -> Result<Self, RuleError> {
+        validate::check_rule(rule)?;
+        Ok(Self {
+            set: set.clone(),
+            index,
+            name: format!("{}[{index}]", set.name),
+            part: rule.part,
+            direction: rule.direction,
+            path: Path::new(rule)?,
+            matcher: Matcher::new(rule)?,
+            action: rule.action,
+            mask: CompiledMask::new(rule.mask.as_ref()),
+            key: rule.key_name().into(),
+            in_header: rule
+                .encrypt
+                .as_ref()
+                .is_some_and(|encrypt| encrypt.in_header),
+            seen: AtomicBool::new(false),
+        })
+    }
+
+    /// Whether a match changes or refuses the record.
+    pub fn enforces(&self) -> bool {
+        self.action != Action::Report && !self.set.dry_run
+    }
+
+    /// Whether the record's fate depends on this rule being able to read it.
+    pub fn must_read(&self) -> bool {
+        self.enforces() || (self.set.blocks_unreadable && !self.set.dry_run)
+    }
+
+    pub fn is_always(&self) -> bool {
+        matches!(self.matcher, Matcher::Always)
+    }
+
+    pub fn masks_spans(&self) -> bool {
+        self.action == Action::Mask && matches!(self.matcher, Matcher::Detect(_))
+    }
+
+    /// Whether the rule acts on such a container as one value. Otherwise it acts on each value in it.
+    pub fn takes_whole(&self, container: Container) -> bool {
+        let is_free = matches!(container, Container::FreeObject | Container::FreeArray);
+        let is_array = matches!(container, Container::FreeArray | Container::Array);
+        let by_element = is_array && self.mask.is_custom && !self.path.has_pointer;
+        let takes = match self.action {
+            Action::Report => false,
+            Action::Mask => !by_element,
+            Action::Encrypt | Action::Block => is_free,
+        };
+        takes && self.is_always() && self.path.names_one_value
+    }
+
+    pub fn mark_seen(&self) {
+        self.seen.store(true, Ordering::Relaxed);
+    }
+
+    pub fn was_seen(&self) -> bool {
+        self.seen.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,162 @@
+//! Refuses options that cannot work together, since an ignored option is a silent leak.
+
+use topicveil_crds::{Action, Mask, MatchType, Part, PiiRuleSpec, Rule};
+
+use super::RuleError;
+
+const MAX_RULES: usize = 2000;
+const MAX_TEXT_BYTES: usize = 4096;
+
+pub(super) fn check_set(spec: &PiiRuleSpec) -> Result<(), RuleError> {
+    spec.check_topics()
+        .map_err(|error| RuleError::new(error.path, error.problem))?;
+    refuse(
+        spec.rules.is_empty(),
+        "rules",
+        "there is no rule: add one, or delete the resource",
+    )?;
+    let too_many = format!("there are more than {MAX_RULES} rules: split them between resources");
+    refuse(spec.rules.len() > MAX_RULES, "rules", &too_many)
+}
+
+pub(super) fn check_rule(rule: &Rule) -> Result<(), RuleError> {
+    check_selectors(rule)?;
+    let is_pattern = rule.match_type == MatchType::PatternMatch;
+    refuse(
+        is_pattern && rule.regex.is_none(),
+        "regex",
+        "`type: pattern-match` needs a `regex`",
+    )?;
+    refuse(
+        !is_pattern && rule.regex.is_some(),
+        "regex",
+        &only_with("type: pattern-match"),
+    )?;
+    let stray_detectors = rule.match_type != MatchType::Detect && !rule.detectors.is_empty();
+    refuse(stray_detectors, "detectors", &only_with("type: detect"))?;
+    if let Some(mask) = &rule.mask {
+        refuse(
+            rule.action != Action::Mask,
+            "mask",
+            &only_with("action: mask"),
+        )?;
+        check_mask(mask)?;
+    }
+    if let Some(encrypt) = &rule.encrypt {
+        refuse(
+            rule.action != Action::Encrypt,
+            "encrypt",
+            &only_with("action: encrypt"),
+        )?;
+        refuse(
+            !is_resource_name(rule.key_name()),
+            "encrypt.key",
+            "this can name no EncryptionKey: use lower-case letters, digits, `-` and `.`",
+        )?;
+        refuse(
+            encrypt.in_header && rule.part != Part::Value,
+            "encrypt.inHeader",
+            &format!(
+                "it works only for fields of the value, not `in: {}`: remove it",
+                rule.part
+            ),
+        )?;
+    }
+    Ok(())
+}
+
+fn check_selectors(rule: &Rule) -> Result<(), RuleError> {
+    let (record, field) = (("record", &rule.record), ("field", &rule.field));
+    let (pointer, tag) = (("pointer", &rule.pointer), ("tag", &rule.tag));
+    for (name, text) in [record, field, pointer, tag] {
+        let Some(text) = text else { continue };
+        let too_long = format!("it is longer than {MAX_TEXT_BYTES} bytes");
+        refuse(text.len() > MAX_TEXT_BYTES, name, &too_long)?;
+        refuse(
+            rule.part == Part::Payload,
+            name,
+            "`in: payload` is one opaque value with no fields: remove this, or use `in: value`",
+        )?;
+        if name != "pointer" {
+            refuse(
+                text.is_empty(),
+                name,
+                "it is empty: give a name, or leave it out",
+            )?;
+            refuse(
+                text.trim() != text,
+                name,
+                "it starts or ends with white space: remove that",
+            )?;
+        }
+    }
+    for (name, text) in [record, tag] {
+        let Some(text) = text else { continue };
+        refuse(
+            text.contains('*'),
+            name,
+            "wildcards work only in `field`: give one exact name",
+        )?;
+        let in_headers = rule.part == Part::Headers;
+        refuse(
+            in_headers,
+            name,
+            "headers have no schema: name the header with `field`",
+        )?;
+    }
+    refuse(
+        rule.tag.is_some() && rule.field.is_some(),
+        "tag",
+        "`tag` and `field` each select fields: keep one, or write two rules",
+    )?;
+    refuse(
+        rule.part == Part::Headers && rule.pointer.is_some() && rule.field.is_none(),
+        "pointer",
+        "name the header that holds the JSON with `field`",
+    )
+}
+
+fn check_mask(mask: &Mask) -> Result<(), RuleError> {
+    refuse(
+        mask.keep_last.is_some() && mask.string.is_some(),
+        "mask.keepLast",
+        "`keepLast` and `string` each say what a string becomes: keep one",
+    )?;
+    let too_long = mask
+        .string
+        .as_ref()
+        .is_some_and(|text| text.len() > MAX_TEXT_BYTES);
+    refuse(
+        too_long,
+        "mask.string",
+        &format!("it is longer than {MAX_TEXT_BYTES} bytes"),
+    )?;
+    let is_infinite = mask.double.is_some_and(|number| !number.is_finite());
+    refuse(
+        is_infinite,
+        "mask.double",
+        "JSON cannot hold this: give a finite number",
+    )
+}
+
+fn is_resource_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_label = |label: &str| {
+        label.starts_with(is_plain)
+            && label.ends_with(is_plain)
+            && label.chars().all(|c| is_plain(c) || c == '-')
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
+fn only_with(setting: &str) -> String {
+    format!("it has no effect without `{setting}`: add that, or remove this")
+}
+
+fn refuse(is_wrong: bool, path: &str, problem: &str) -> Result<(), RuleError> {
+    if is_wrong {
+        Err(RuleError::new(path, problem))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! Schemas: how records name them, their text, and their compiled form.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::formats::{avro, json, protobuf};
+
+#[derive(Debug, Copy, Clone, PartialEq, Eq, Hash)]
+pub enum SchemaId {
+    Id(u32),
+    Guid([u8; 16]),
+    ApicurioGlobal(u64),
+    ApicurioContent(u64),
+}
+
+impl fmt::Display for SchemaId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Id(id) => write!(formatter, "id-{id}"),
+            Self::Guid(guid) => write!(formatter, "guid-{}", apache_avro::Uuid::from_bytes(*guid)),
+            Self::ApicurioGlobal(id) => write!(formatter, "global-{id}"),
+            Self::ApicurioContent(id) => write!(formatter, "content-{id}"),
+        }
+    }
+}
+
+impl FromStr for SchemaId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let id = match text.split_once('-') {
+            Some(("id", id)) => id.parse().ok().map(Self::Id),
+            Some(("guid", id)) => id
+                .parse()
+                .ok()
+                .map(apache_avro::Uuid::into_bytes)
+                .map(Self::Guid),
+            Some(("global", id)) => id.parse().ok().map(Self::ApicurioGlobal),
+            Some(("content", id)) => id.parse().ok().map(Self::ApicurioContent),
+            _ => None,
+        };
+        id.ok_or_else(|| "a schema ID is id-N, guid-UUID, global-N or content-N".into())
+    }
+}
+
+#[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
+#[serde(rename_all = "lowercase")]
+pub enum SchemaFormat {
+    Avro,
+    Protobuf,
+    Json,
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct SchemaSource {
+    pub format: SchemaFormat,
+    pub text: String,
+    /// Transitive, dependencies first.
+    #[serde(default)]
+    pub references: Vec<SchemaReference>,
+}
+
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct SchemaReference {
+    pub name: String,
+    pub text: String,
+}
+
+/// A schema ready for walking. Compile each one once: plans are cached by its identity.
+pub struct Schema {
+    pub(crate) serial: u64,
+    pub(crate) labels: Vec<Label>,
+    pub(crate) types: Types,
+}
+
+pub(crate) enum Types {
+    Avro(avro::Types),
+    Protobuf(protobuf::Types),
+    Json(json::Types),
+    Invalid(String),
+}
+
+impl Schema {
+    /// A schema that will not parse makes its records unreadable, with the reason.
+    pub fn compile(source: &SchemaSource) -> Schema {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let mut labels = Labels::default();
+        let types = match source.format {
+            SchemaFormat::Avro => avro::compile(source, &mut labels).map(Types::Avro),
+            SchemaFormat::Protobuf => protobuf::compile(source, &mut labels).map(Types::Protobuf),
+            SchemaFormat::Json => json::compile(source, &mut labels).map(Types::Json),
+        };
+        let types = types.unwrap_or_else(|reason| {
+            let reason: String = reason.chars().take(300).collect();
+            Types::Invalid(format!("its schema does not parse: {reason}"))
+        });
+        Schema {
+            serial: SERIAL.fetch_add(1, Ordering::Relaxed),
+            labels: labels.list,
+            types,
+        }
+    }
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Schema")
+            .field("serial", &self.serial)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A word of a schema that a rule could name.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Label {
+    Field(String),
+    Record(String),
+    Tag(String),
+}
+
+/// An index into a schema's labels.
+pub(crate) type LabelId = usize;
+
+#[derive(Default)]
+pub(crate) struct Labels {
+    list: Vec<Label>,
+    ids: HashMap<Label, LabelId>,
+}
+
+impl Labels {
+    pub fn add(&mut self, label: Label) -> LabelId {
+        *self.ids.entry(label).or_insert_with_key(|label| {
+            self.list.push(label.clone());
+            self.list.len() - 1
+        })
+    }
+
+    /// Adds the value of a `confluent:tags` attribute.
+    pub fn add_tags(&mut self, tags: Option<&serde_json::Value>) -> Vec<LabelId> {
+        let tags = tags.map(|tags| {
+            tags.as_array()
+                .map_or(std::slice::from_ref(tags), |list| list)
+        });
+        let names = tags.into_iter().flatten().filter_map(|tag| tag.as_str());
+        names.map(|tag| self.add(Label::Tag(tag.into()))).collect()
+    }
+}
