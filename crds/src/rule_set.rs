@@ -111,7 +111,11 @@ pub struct RuleStatus {
     /// Consequences of these rules that are easy to miss.
     pub warnings: Vec<String>,
 
-    /// The spec that stays in force, as JSON, while the current one is invalid.
+    /// The spec in force, as JSON. If an invalid edit gets past admission, this one stays.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_valid_spec: Option<String>,
+
+    /// The generation that `lastValidSpec` comes from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_valid_generation: Option<i64>,
 }
