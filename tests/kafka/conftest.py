@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from harness import Kafka, Pki, Proxy, Registry, unique
+from harness.secured import SecuredKafka, TokenEndpoint
 from harness.settings import KEEP, KEPT_KAFKA
 
 
@@ -42,6 +43,18 @@ def registry(tmp_path_factory):
 @pytest.fixture(scope="package")
 def pki(tmp_path_factory):
     return Pki(tmp_path_factory.mktemp("pki"))
+
+
+@pytest.fixture(scope="package")
+def secured_kafka(tmp_path_factory, pki):
+    with SecuredKafka(tmp_path_factory.mktemp("secured"), pki) as kafka:
+        yield kafka
+
+
+@pytest.fixture
+def token_endpoint():
+    with TokenEndpoint() as endpoint:
+        yield endpoint
 
 
 @pytest.fixture
