@@ -33,7 +33,16 @@ STATUSES = [
 ]  # fmt: skip
 TEMPLATES = Path(__file__).with_name("templates.txt").read_text(encoding="utf-8").splitlines()
 SLOT = re.compile(r"<(\w+)>")
-PEOPLE = {"person", "first", "last", "full"}
+PEOPLE = {"person", "first", "last", "full", "wordy"}
+
+
+def common_words_among(names: dict[str, int], english: dict[str, int]) -> list[str]:
+    """`Bill`, `Rose`, `Baker`: names that only their company tells from words."""
+    return [
+        name.title()
+        for name, count in names.items()
+        if count > 25_000 and english.get(name, 0) >= 3
+    ]
 
 
 class Generator:
@@ -48,6 +57,10 @@ class Generator:
         self.regions = sources.regions()
         english = sources.english_words(folder)
         self.words = sorted(word for word, level in english.items() if level >= 4 and len(word) > 2)
+        self.wordy_first = common_words_among(
+            sources.census(folder, "census_2020_first_names"), english
+        )
+        self.wordy_last = common_words_among(sources.census(folder, "census_2020"), english)
 
     def faker(self) -> Faker:
         return self.american if self.random.random() < 0.4 else self.random.choice(self.abroad)
@@ -75,8 +88,24 @@ class Generator:
         )
         return f"{self.first()} {middle[0]}{self.last()}"
 
+    def wordy(self) -> str:
+        first = self.one_of(
+            (1, self.american.first_name), (1, lambda: self.random.choice(self.wordy_first))
+        )
+        return f"{first} {self.random.choice(self.wordy_last)}"
+
+    def opener(self) -> str:
+        return self.random.choice(
+            ["Please", "Thanks", "We", "The", "Your", "Can", "It", "Sent", "Order", "I"]
+        )
+
+    def verb(self) -> str:
+        return self.random.choice(
+            ["Mark", "Bill", "Grant", "Page", "Chase", "Sue", "Will", "May", "Hope"]
+        )
+
     def person(self) -> str:
-        return self.one_of((5, self.full), (3, self.first), (2, self.last))
+        return self.one_of((5, self.full), (1, self.wordy), (3, self.first), (2, self.last))
 
     def city(self) -> str:
         return self.one_of(

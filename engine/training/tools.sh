@@ -20,3 +20,5 @@ ln -sfn "$spacy_models"/en_core_web_lg* "$work/models"
 export PYTHONPATH=$work/models PYTHONDONTWRITEBYTECODE=1
 # One thread keeps training repeatable and CPU times comparable.
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+# Presidio's email check then uses its bundled list of domains, and downloads none.
+export TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS=

@@ -47,7 +47,7 @@ fn is_grouped_as_embossed(groups: &[Group]) -> bool {
     let separated = groups
         .iter()
         .skip(1)
-        .all(|group| b" -.".contains(&group.separator));
+        .all(|group| b" -./_".contains(&group.separator));
     separated
         && match groups {
             [a, b, c] if b.len == 6 => a.len == 4 && matches!(c.len, 4 | 5),

@@ -61,7 +61,10 @@ fn is_a_version(value: &Value, octets: [u8; 4], start: usize, end: usize) -> boo
         _ => {}
     }
     let has_port = byte(text, end) == b':' && byte(text, end + 1).is_ascii_digit();
-    if has_port || text[..start].ends_with(b"//") {
+    if has_port
+        || matches!(octets, [192, 168, ..] | [172, 16..32, ..])
+        || text[..start].ends_with(b"//")
+    {
         return false;
     }
     let word_start = run_start(text, start.saturating_sub(1), u8::is_ascii_alphabetic);

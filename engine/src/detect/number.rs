@@ -16,7 +16,7 @@ pub struct Group {
     pub len: usize,
     /// The offset just past its last digit.
     pub end: usize,
-    /// One of ` -./`, or the bracket that stands before it; 0 for the first group.
+    /// One of ` -./_`, or the bracket that stands before it; 0 for the first group.
     pub separator: u8,
 }
 
@@ -38,15 +38,33 @@ pub struct Number<'a> {
 /// Shows `claim` each number. It returns the end of a match, where the scan resumes.
 pub fn scan(value: &Value, mut claim: impl FnMut(&Number) -> Option<usize>) {
     let mut claimed = 0;
+    // The label of the last match, and that match's length.
+    let mut listed = (Evidence::None, 0);
     for run in digit_runs(value.text) {
         let escaped_space =
             byte_before(value.text, run, 1) == b'%' && value.text[run..].starts_with(b"20");
         let at = if escaped_space { run + 2 } else { run };
-        if at >= claimed
-            && let Some(number) = Number::read(value, at, claimed)
-            && let Some(end) = claim(&number)
+        let Some(mut number) = (at >= claimed)
+            .then(|| Number::read(value, at, claimed))
+            .flatten()
+        else {
+            continue;
+        };
+        // "Tel: 5550132, 5550133": a label covers a list of like numbers.
+        let in_list = matches!(
+            value.text.get(claimed..number.start),
+            Some(b", " | b"; " | b" or " | b" and ")
+        );
+        if in_list
+            && number
+                .groups()
+                .iter()
+                .any(|group| group.end - number.start == listed.1)
         {
-            claimed = end;
+            number.evidence = listed.0;
+        }
+        if let Some(end) = claim(&number) {
+            (claimed, listed) = (end, (number.evidence, end - number.start));
         }
     }
 }
@@ -81,8 +99,8 @@ impl<'a> Number<'a> {
         if number.read_groups(first_digit) < MIN_DIGITS {
             return None;
         }
-        if before == b' ' && start > claimed + 1 {
-            number.group_before = text[..start - 1]
+        if before == b' ' && start > claimed + 1 + usize::from(two_before == b' ') {
+            number.group_before = text[..start - 1 - usize::from(two_before == b' ')]
                 .iter()
                 .rev()
                 .take_while(|b| b.is_ascii_digit())
@@ -192,7 +210,8 @@ fn separator_at(text: &[u8], at: usize) -> Option<(u8, usize)> {
         [b')', b' ' | b'-' | b'.', ..] => Some((b')', 2)),
         [b' ' | b'-', b'(', ..] => Some((b'(', 2)),
         [b' ', separator @ (b'-' | b'/'), b' ', ..] => Some((separator, 3)),
-        [separator @ (b'.' | b'/' | b'(' | b')'), ..] => Some((separator, 1)),
+        [b' ', b' ', ..] => Some((b' ', 2)),
+        [separator @ (b'.' | b'/' | b'_' | b'(' | b')'), ..] => Some((separator, 1)),
         _ => space_or_dash(text, at),
     }
 }

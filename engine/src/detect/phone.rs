@@ -108,7 +108,9 @@ fn is_national(number: &Number, count: usize) -> bool {
             && !epoch_time
             && !(decimal_point && groups[1].len < 4);
     }
-    if count == 1 || decimal_point || groups[1..].iter().any(|group| group.len < 2) {
+    let in_file_name = groups.iter().any(|group| group.separator == b'_');
+    if count == 1 || decimal_point || in_file_name || groups[1..].iter().any(|group| group.len < 2)
+    {
         return false;
     }
     if !number.is_plain() {

@@ -49,7 +49,7 @@ impl Word {
             | b"creditcardnumber" | b"visa" | b"mastercard" | b"amex" | b"maestro" | b"jcb"
             | b"tarjeta" | b"kreditkarte" => names(Detector::CreditCard),
             b"iban" => names(Detector::Iban),
-            b"ssn" | b"social" | b"socialsecuritynumber" => names(Detector::UsSsn),
+            b"ssn" | b"ss" | b"social" | b"socialsecuritynumber" => names(Detector::UsSsn),
             b"phone" | b"telephone" | b"tel" | b"mobile" | b"cell" | b"cellphone" | b"fax" | b"ph"
             | b"mob" | b"msisdn" | b"whatsapp" | b"landline" | b"phonenumber" | b"mobilephone"
             | b"telefon" | b"telefono" | b"telefone" | b"celular" => names(Detector::Phone),

@@ -60,14 +60,15 @@ impl Key {
 
     #[inline]
     pub fn push(&mut self, letter: char) {
-        if letter == 'ß' {
-            return "ss".chars().for_each(|letter| self.push(letter));
+        match letter {
+            _ if letter.is_ascii() => self.push_folded(letter.to_ascii_lowercase()),
+            'ß' => "ss".chars().for_each(|letter| self.push_folded(letter)),
+            _ => self.push_folded(fold(letter)),
         }
-        let folded = if letter.is_ascii() {
-            letter.to_ascii_lowercase()
-        } else {
-            fold(letter)
-        };
+    }
+
+    #[inline]
+    fn push_folded(&mut self, folded: char) {
         self.hash =
             (self.hash.rotate_left(23) ^ u64::from(folded)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         self.tail = self.tail << 8 | u32::from(folded) & 0xFF;

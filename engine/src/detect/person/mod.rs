@@ -53,12 +53,12 @@ struct Run {
 
 pub fn find(model: Model, value: &Value, found: Found) {
     let trimmed = value.text.trim_ascii();
+    let start = value.text.len() - value.text.trim_ascii_start().len();
     let is_short = trimmed.len() <= LONGEST_NAME;
     match value.field {
         Evidence::Names(Detector::Person)
             if is_short && proper_name::could_fill_a_name_field(trimmed) =>
         {
-            let start = value.text.len() - value.text.trim_ascii_start().len();
             return found(start, start + trimmed.len());
         }
         Evidence::Thing | Evidence::Version if is_short && is_a_phrase(trimmed) => return,
@@ -67,7 +67,11 @@ pub fn find(model: Model, value: &Value, found: Found) {
     let mut run: Option<Run> = None;
     let mut finish = |run: Option<Run>| {
         if let Some(run) = run.filter(|run| is_a_name(value, run)) {
-            found(run.start, run.end);
+            // Half of "Smith, John" is not to be left behind.
+            match is_short && is_proper_name(trimmed) {
+                true => found(start, start + trimmed.len()),
+                false => found(run.start, run.end),
+            }
         }
     };
     for_each_window(value.text, |window| {

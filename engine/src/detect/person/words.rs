@@ -49,6 +49,12 @@ impl Word {
     /// Spares the model most of a sentence.
     pub fn could_be_a_name(&self) -> bool {
         let get = |column| self.entry.get(column);
+        if get(Column::CommonWord) >= 4
+            && get(Column::FirstName) + get(Column::Surname) == 0
+            && self.end - self.start > 1
+        {
+            return false;
+        }
         self.is_capitalised()
             || (self.shape == Shape::Lower
                 && (get(Column::Personhood) >= 6

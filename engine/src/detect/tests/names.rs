@@ -63,6 +63,7 @@ fn people_are_found_in_prose_with_exact_bounds() {
             "We met «Anne-Marie Dubois» and «Pieter van der Berg».",
             "¡Hola! 🎉 Send it to «Zoë Müller» soon",
             "«Priya Sharma»",
+            "«Smith, John»",
             "«jennifer lopez»",
             "{\"by\":\"«Tom Baker»\"}",
         ],
