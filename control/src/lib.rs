@@ -1,3 +1,42 @@
-//! Policy, schemas, keys and a place for events, for every data path.
+//! What a data path needs from outside: policy, schemas, keys, and a place for events.
+//!
+//! [`Control`] is the interface. [`Direct`] serves it from manifests, a registry, a keyring and
+//! Kafka; [`OperatorClient`] asks the operator, which serves the same parts over HTTPS. A data path
+//! holds an [`Inspector`], which compiles the policy, keeps what it has fetched through outages,
+//! and hands out a [`Topic`] on which records are inspected without waiting.
 
+mod client;
+mod credentials;
+mod direct;
+mod events;
+mod http;
+mod inspector;
+mod interface;
+mod kafka;
+mod policy;
+mod registry;
+mod report;
 pub mod telemetry;
+
+pub use client::OperatorClient;
+pub use credentials::{
+    Credentials, CredentialsError, Hidden, Identity, Login, OAuth, OAuthToken, ScramHash,
+    SecretData, broker_tls,
+};
+pub use direct::{Direct, DirectOptions, check_rules};
+pub use events::{
+    EventFolder, MAX_EVENTS_PER_REQUEST, Origin, Tally, Violation, ViolationDetail, log_events,
+};
+pub use inspector::{Inspector, Topic};
+pub use interface::{Control, ControlError, GenerationAnswer};
+pub use kafka::{KafkaContext, KafkaPublisher, kafka_config};
+pub use policy::{BrokerTls, Connection, Policy, PolicyGrant, PolicyRuleSet};
+pub use registry::Registry;
+pub use report::{HeldRuleSet, Report, Warning, Workload};
+
+/// Every value behind our locks is valid between statements, so a poisoned lock is still usable.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

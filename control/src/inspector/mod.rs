@@ -1,0 +1,216 @@
+//! What a data path holds: the compiled policy, what has been fetched for it, and its events.
+
+mod cache;
+mod fetch;
+mod outbox;
+mod rules;
+mod topic;
+mod upkeep;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use cache::{Cache, Fetched, SchemaHome};
+use outbox::Outbox;
+use rules::Rules;
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+pub use topic::Topic;
+use topicveil_crds::{DEFAULT_CONNECTION, Discovery};
+use topicveil_engine::Need;
+
+use crate::{Connection, Control, ControlError, Origin, Policy, Report, Tally, Warning, lock};
+
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Inspector {
+    control: Arc<dyn Control>,
+    rules: ArcSwap<Rules>,
+    policies: watch::Sender<Arc<Policy>>,
+    cache: ArcSwap<Cache>,
+    outbox: Outbox,
+    warnings: Mutex<BTreeMap<String, String>>,
+    discoveries: Mutex<Vec<Discovery>>,
+    /// Told of each policy received, even an unchanged one: it may come from another replica.
+    policy_received: Arc<Notify>,
+}
+
+impl Inspector {
+    /// Returns once there is a policy, however long that takes, and then follows its changes.
+    pub async fn start(control: Arc<dyn Control>) -> Arc<Self> {
+        let mut received = control.policies();
+        let policy = loop {
+            if let Some(policy) = received.borrow_and_update().clone() {
+                break policy;
+            }
+            if received.changed().await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        };
+        let inspector = Arc::new(Self {
+            control,
+            rules: ArcSwap::from_pointee(Rules::compile(policy.clone(), None)),
+            policies: watch::Sender::new(policy),
+            cache: ArcSwap::default(),
+            outbox: Outbox::new(),
+            warnings: Mutex::default(),
+            discoveries: Mutex::default(),
+            policy_received: Arc::default(),
+        });
+        upkeep::spawn(&inspector, received);
+        inspector
+    }
+
+    pub fn connection(&self, name: &str) -> Option<Arc<Connection>> {
+        self.policies
+            .borrow()
+            .connections
+            .iter()
+            .find(|it| it.name == name)
+            .cloned()
+            .map(Arc::new)
+    }
+
+    /// Each policy, once it is in force.
+    pub fn policies(&self) -> watch::Receiver<Arc<Policy>> {
+        self.policies.subscribe()
+    }
+
+    pub fn topic(self: &Arc<Self>, connection: &str, topic: &str) -> Topic {
+        Topic::new(self.clone(), &self.rules.load(), connection, Some(topic))
+    }
+
+    /// For records that belong to no topic: every rule and grant applies.
+    pub fn without_topic(self: &Arc<Self>) -> Topic {
+        Topic::new(self.clone(), &self.rules.load(), DEFAULT_CONNECTION, None)
+    }
+
+    /// Queues a batch's events, and never waits.
+    pub fn report(&self, origin: &Origin, base_offset: Option<i64>, tally: &Tally) {
+        if !tally.is_empty() {
+            self.outbox.add(origin, base_offset, tally);
+        }
+    }
+
+    /// Logs a warning once, and shows it in `topicveil status` until it is cleared.
+    pub fn set_warning(&self, Warning { reason, message }: Warning) {
+        if lock(&self.warnings)
+            .insert(reason.clone(), message.clone())
+            .as_ref()
+            != Some(&message)
+        {
+            tracing::warn!(reason, "{message}");
+        }
+    }
+
+    pub fn clear_warning(&self, reason: &str) {
+        lock(&self.warnings).remove(reason);
+    }
+
+    /// Rules whose path no record has had so far, which is how a typo shows.
+    pub fn unseen_rules(&self) -> Vec<String> {
+        self.rules.load().unseen()
+    }
+
+    /// Replaces the list of fields that hold PII and that no rule protects.
+    pub fn report_discoveries(&self, found: Vec<Discovery>) {
+        *lock(&self.discoveries) = found;
+    }
+
+    /// Publishes the events that are still waiting. Call it before exit.
+    pub async fn flush(&self) {
+        match tokio::time::timeout(FLUSH_TIMEOUT, self.outbox.send(&*self.control, true)).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::warn!(%error, "the last events were not published"),
+            Err(_) => tracing::warn!("the last events were not published in time"),
+        }
+    }
+
+    fn apply(&self, policy: Arc<Policy>) {
+        let earlier = self.rules.load_full();
+        if earlier.policy != policy {
+            let rules = Rules::compile(policy.clone(), Some(&earlier));
+            self.rules.store(Arc::new(rules));
+            self.change_cache(|cache| {
+                cache.drop_withdrawn_writers(&earlier.policy, &policy);
+                cache.expire(&policy, Instant::now());
+            });
+            tracing::info!(
+                rule_sets = policy.rule_sets.len(),
+                "a new policy is in force"
+            );
+            self.policies.send_replace(policy);
+        }
+        self.policy_received.notify_one();
+    }
+
+    /// Returns a cache that holds the answer, whatever others store meanwhile.
+    async fn fetch(&self, home: &SchemaHome, need: &Need) -> Result<Arc<Cache>, ControlError> {
+        let policy = self.policies.borrow().clone();
+        let fetched = fetch::fetch(&*self.control, &policy, home, need).await?;
+        self.warn_about(need, &fetched);
+        Ok(self.change_cache(|cache| cache.store(&fetched, Instant::now())))
+    }
+
+    fn warn_about(&self, need: &Need, fetched: &Fetched) {
+        let (reason, failure) = match fetched {
+            Fetched::Schema(home, _, Ok(None)) if home.registry.is_none() => {
+                let message = format!(
+                    "records on connection {} name a schema, and it has no schema registry: set one, or their fields are not read",
+                    home.connection
+                );
+                return self.set_warning(Warning {
+                    reason: "NoSchemaRegistry".into(),
+                    message,
+                });
+            }
+            Fetched::Schema(_, _, answer) => {
+                self.clear_warning("NoSchemaRegistry");
+                ("SchemaUnavailable", answer.as_ref().err())
+            }
+            Fetched::Writer(_, answer) => ("WriterKeyUnavailable", answer.as_ref().err()),
+            Fetched::Generation(_, answer) => ("ReaderKeyUnavailable", answer.as_ref().err()),
+        };
+        let is_new = !lock(&self.warnings).contains_key(reason);
+        match failure {
+            Some(error) if is_new => self.set_warning(Warning {
+                reason: reason.into(),
+                message: format!("{need}: {error}"),
+            }),
+            Some(_) => {}
+            None => self.clear_warning(reason),
+        }
+    }
+
+    fn change_cache(&self, change: impl Fn(&mut Cache)) -> Arc<Cache> {
+        let mut changed = Arc::default();
+        self.cache.rcu(|current| {
+            let mut next = Cache::clone(current);
+            change(&mut next);
+            changed = Arc::new(next);
+            changed.clone()
+        });
+        changed
+    }
+
+    fn current_report(&self) -> Report {
+        let rules = self.rules.load();
+        let warning = |(reason, message)| Warning { reason, message };
+        Report {
+            version: env!("CARGO_PKG_VERSION").into(),
+            rule_sets: rules.held(),
+            warnings: lock(&self.warnings)
+                .clone()
+                .into_iter()
+                .map(warning)
+                .chain(rules.warnings())
+                .collect(),
+            discoveries: lock(&self.discoveries).clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

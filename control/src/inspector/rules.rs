@@ -1,0 +1,182 @@
+//! A policy, compiled.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+use topicveil_crds::{PiiRuleSpec, topics_match};
+use topicveil_engine::{Engine, RuleSet};
+
+use crate::{HeldRuleSet, Policy, PolicyRuleSet, Warning};
+
+pub(super) struct Rules {
+    pub policy: Arc<Policy>,
+    pub engine: Arc<Engine>,
+    pub unread: Vec<Unread>,
+    /// The sets in force, with the rules that earlier engines saw.
+    held: Vec<HeldRuleSet>,
+}
+
+/// A rule set that this release cannot read. Where it might enforce, traffic waits for one that can.
+#[derive(Clone)]
+pub(super) struct Unread {
+    pub reason: String,
+    topics: Vec<String>,
+    pub holds_produce: bool,
+    pub holds_fetch: bool,
+}
+
+impl Rules {
+    pub fn compile(policy: Arc<Policy>, earlier: Option<&Rules>) -> Self {
+        if let Some(earlier) =
+            earlier.filter(|earlier| earlier.policy.rule_sets == policy.rule_sets)
+        {
+            let (engine, unread, held) = (
+                earlier.engine.clone(),
+                earlier.unread.clone(),
+                earlier.held.clone(),
+            );
+            return Self {
+                policy,
+                engine,
+                unread,
+                held,
+            };
+        }
+        let held_earlier = earlier.map(Rules::held).unwrap_or_default();
+        let (mut sets, mut unread, mut held) = (Vec::new(), Vec::new(), Vec::new());
+        for source in &policy.rule_sets {
+            let PolicyRuleSet {
+                name,
+                cluster,
+                generation,
+                ..
+            } = source.clone();
+            match read(source) {
+                Ok(spec) => {
+                    let same = |it: &&HeldRuleSet| {
+                        (&it.name, it.cluster, it.generation) == (&name, cluster, generation)
+                    };
+                    let seen_rules = held_earlier
+                        .iter()
+                        .find(same)
+                        .map(|it| it.seen_rules.clone())
+                        .unwrap_or_default();
+                    held.push(HeldRuleSet {
+                        name: name.clone(),
+                        cluster,
+                        generation,
+                        seen_rules,
+                    });
+                    sets.push(RuleSet {
+                        name,
+                        cluster,
+                        spec,
+                    });
+                }
+                Err(cause) => unread.push(Unread::new(source, &cause)),
+            }
+        }
+        let engine = Engine::new(&sets).unwrap_or_else(|error| {
+            // Valid apart and not together: none is in force, so each that enforces holds traffic.
+            unread = policy
+                .rule_sets
+                .iter()
+                .map(|source| Unread::new(source, &error.to_string()))
+                .collect();
+            held.clear();
+            Engine::default()
+        });
+        unread
+            .iter()
+            .for_each(|unread| tracing::warn!("{}", unread.reason));
+        Self {
+            engine: Arc::new(engine),
+            policy,
+            unread,
+            held,
+        }
+    }
+
+    pub fn held(&self) -> Vec<HeldRuleSet> {
+        let mut seen: HashMap<String, Vec<usize>> = HashMap::new();
+        for (name, index) in self.engine.seen_rules() {
+            seen.entry(name).or_default().push(index);
+        }
+        let mut held = self.held.clone();
+        for set in &mut held {
+            set.seen_rules
+                .extend(seen.get(&set.name).into_iter().flatten());
+            set.seen_rules.sort_unstable();
+            set.seen_rules.dedup();
+        }
+        held
+    }
+
+    pub fn unseen(&self) -> Vec<String> {
+        let unseen_in = |held: HeldRuleSet| {
+            let source = self.policy.rule_sets.iter().find(|it| it.name == held.name);
+            let length = source
+                .and_then(|it| read(it).ok())
+                .map_or(0, |spec| spec.rules.len());
+            let indexes = (0..length).filter(|index| !held.seen_rules.contains(index));
+            indexes
+                .map(|index| format!("{}[{index}]", held.name))
+                .collect::<Vec<_>>()
+        };
+        self.held().into_iter().flat_map(unseen_in).collect()
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
+        self.unread.iter().map(|unread| Warning {
+            reason: "RulesNotUnderstood".into(),
+            message: unread.reason.clone(),
+        })
+    }
+}
+
+fn read(source: &PolicyRuleSet) -> Result<PiiRuleSpec, String> {
+    let spec = serde_json::from_str(source.spec.get()).map_err(|error| error.to_string())?;
+    topicveil_engine::validate(&spec).map_err(|error| error.to_string())?;
+    Ok(spec)
+}
+
+impl Unread {
+    /// Judges what the set might do from the few fields whose meaning cannot change.
+    fn new(source: &PolicyRuleSet, cause: &str) -> Self {
+        let spec: Value = serde_json::from_str(source.spec.get()).unwrap_or_default();
+        let is_familiar =
+            |name: &String| ["topics", "dryRun", "onUnreadable", "rules"].contains(&name.as_str());
+        let is_strange = !spec
+            .as_object()
+            .is_some_and(|fields| fields.keys().all(is_familiar));
+        let blocks_unreadable = spec["onUnreadable"] == "block";
+        let holds = |other_direction: &str| {
+            let acts = |rule: &Value| {
+                let direction = rule["direction"].as_str().unwrap_or("produce");
+                direction != other_direction
+                    && (blocks_unreadable
+                        || rule["action"].as_str().unwrap_or("report") != "report")
+            };
+            spec["dryRun"] != true
+                && (is_strange
+                    || spec["rules"]
+                        .as_array()
+                        .is_none_or(|rules| rules.iter().any(acts)))
+        };
+        let version = env!("CARGO_PKG_VERSION");
+        Self {
+            reason: format!(
+                "topicveil {version} cannot apply the rules of {} ({cause}); restart the pod to get the operator's release",
+                source.name
+            ),
+            topics: serde_json::from_value(spec["topics"].clone()).unwrap_or_default(),
+            holds_produce: holds("fetch"),
+            holds_fetch: holds("produce"),
+        }
+    }
+
+    pub fn covers(&self, topic: Option<&str>) -> bool {
+        topic.is_none_or(|topic| topics_match(&self.topics, topic))
+    }
+}

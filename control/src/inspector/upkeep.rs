@@ -1,0 +1,121 @@
+//! The inspector's background tasks. Each has its own, so that a slow peer delays only its own job,
+//! and each ends when the inspector is dropped.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures::StreamExt;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Inspector;
+use crate::{Policy, Warning};
+
+const TICK: Duration = Duration::from_secs(1);
+const PUBLISH_INTERVAL: Duration = Duration::from_millis(250);
+const REPORT_INTERVAL: Duration = Duration::from_secs(30);
+const PARALLEL_FETCHES: usize = 8;
+
+pub(super) fn spawn(inspector: &Arc<Inspector>, received: watch::Receiver<Option<Arc<Policy>>>) {
+    let weak = || Arc::downgrade(inspector);
+    tokio::spawn(follow_policy(weak(), received));
+    tokio::spawn(expire(weak()));
+    tokio::spawn(refresh(weak()));
+    tokio::spawn(publish(weak()));
+    tokio::spawn(report(weak()));
+}
+
+async fn follow_policy(
+    inspector: Weak<Inspector>,
+    mut received: watch::Receiver<Option<Arc<Policy>>>,
+) -> Option<()> {
+    loop {
+        received.changed().await.ok()?;
+        let Some(policy) = received.borrow_and_update().clone() else {
+            continue;
+        };
+        let inspector = inspector.upgrade()?;
+        // Compiling hundreds of regexes must not stall the connections on this thread.
+        tokio::task::spawn_blocking(move || inspector.apply(policy))
+            .await
+            .ok()?;
+    }
+}
+
+async fn expire(inspector: Weak<Inspector>) -> Option<()> {
+    loop {
+        sleep(TICK).await;
+        let inspector = inspector.upgrade()?;
+        let rules = inspector.rules.load();
+        inspector.change_cache(|cache| cache.expire(&rules.policy, Instant::now()));
+    }
+}
+
+async fn refresh(weak: Weak<Inspector>) -> Option<()> {
+    let mut policies = weak.upgrade()?.policies();
+    loop {
+        let inspector = weak.upgrade()?;
+        let rules = inspector.rules.load_full();
+        let wanted = inspector.cache.load().wanted(
+            &rules.policy,
+            &rules.engine.encryption_keys(),
+            Instant::now(),
+        );
+        let fetch = |(home, need)| {
+            let inspector = inspector.clone();
+            // A failure is stored, warned of, and tried again.
+            async move { drop(inspector.fetch(&home, &need).await) }
+        };
+        futures::stream::iter(wanted)
+            .for_each_concurrent(PARALLEL_FETCHES, fetch)
+            .await;
+        drop((inspector, rules));
+        let _ = timeout(TICK, policies.changed()).await;
+    }
+}
+
+async fn publish(inspector: Weak<Inspector>) -> Option<()> {
+    const REASON: &str = "EventsNotPublished";
+    let mut pause = PUBLISH_INTERVAL;
+    loop {
+        sleep(pause).await;
+        let inspector = inspector.upgrade()?;
+        pause = match inspector.outbox.send(&*inspector.control, false).await {
+            Ok(()) => {
+                inspector.clear_warning(REASON);
+                PUBLISH_INTERVAL
+            }
+            Err(error) => {
+                inspector.set_warning(Warning {
+                    reason: REASON.into(),
+                    message: error.to_string(),
+                });
+                TICK
+            }
+        };
+    }
+}
+
+async fn report(inspector: Weak<Inspector>) -> Option<()> {
+    let policy_received = inspector.upgrade()?.policy_received.clone();
+    let mut delivered = None;
+    loop {
+        {
+            let inspector = inspector.upgrade()?;
+            let report = inspector.current_report();
+            let is_fresh =
+                |(last, at): &(_, Instant)| *last == report && at.elapsed() < REPORT_INTERVAL;
+            if !delivered.as_ref().is_some_and(is_fresh) {
+                delivered = inspector
+                    .control
+                    .report(&report)
+                    .await
+                    .ok()
+                    .map(|()| (report, Instant::now()));
+            }
+        }
+        if timeout(TICK, policy_received.notified()).await.is_ok() {
+            delivered = None;
+        }
+    }
+}

@@ -1,0 +1,64 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use topicveil_engine::{Generation, GenerationId, SchemaId, SchemaSource, WriterMaterial};
+
+use crate::{Policy, Report, Violation};
+
+/// The outside world, as a data path sees it.
+#[async_trait]
+pub trait Control: Send + Sync {
+    /// The current policy, once there is one. It is kept when its source goes away.
+    fn policies(&self) -> watch::Receiver<Option<Arc<Policy>>>;
+
+    /// `None` only if the registry said that there is no such schema.
+    async fn schema(
+        &self,
+        connection: &str,
+        id: &SchemaId,
+    ) -> Result<Option<SchemaSource>, ControlError>;
+
+    /// A key with a fresh salt, derived from a generation that is already stored.
+    async fn writer_key(&self, name: &str) -> Result<WriterMaterial, ControlError>;
+
+    async fn generation(&self, id: &GenerationId) -> Result<GenerationAnswer, ControlError>;
+
+    /// Returns once the events are stored.
+    async fn publish(&self, connection: &str, events: &[Violation]) -> Result<(), ControlError>;
+
+    async fn report(&self, report: &Report) -> Result<(), ControlError>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ControlError {
+    /// The same request may work later.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The caller is not allowed.
+    #[error("{0}")]
+    Refused(String),
+    /// The request or the configuration is wrong.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+/// What a workload may know about the generation that an envelope names.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(
+    tag = "access",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
+pub enum GenerationAnswer {
+    Unknown,
+    Known {
+        key: String,
+    },
+    Granted {
+        key: String,
+        generation: Generation,
+        lease_seconds: u64,
+    },
+}
