@@ -1,5 +1,7 @@
 //! Controllers, admission and the control API.
 
+pub mod admission;
+pub mod certificates;
 pub mod monitors;
 mod settings;
 

@@ -1,0 +1,298 @@
+//! Whether a pod gets a sidecar, and which.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::IpAddr;
+
+use k8s_openapi::api::core::v1::{Namespace, Pod};
+use kube::ResourceExt;
+use serde::Deserialize;
+use serde_json::Value;
+use topicveil_crds::pod::{
+    CAPTURE_ANNOTATION, Capture, INJECT_ANNOTATION, MONITOR_LABEL, loopback_address,
+};
+use topicveil_crds::{KafkaConnectionSpec, split_address};
+
+use super::annotations::{self, Wishes};
+use super::object::{
+    HOSTS_PATH, app_containers, has_our_name, is_our_hosts_mount, items, name, service_account,
+    text,
+};
+use super::refusal::{Reason, Refusal};
+use super::{Options, bypass};
+use crate::monitors::is_monitor_pod;
+
+const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
+
+/// All that a decision depends on, besides the pod.
+pub struct Context<'a> {
+    pub options: &'a Options,
+    pub operator_namespace: &'a str,
+    pub image: &'a str,
+    pub namespace: &'a Namespace,
+    pub connections: &'a BTreeMap<String, KafkaConnectionSpec>,
+}
+
+#[derive(Debug)]
+pub enum Decision {
+    Inject(Plan),
+    Skip(Skip),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Skip {
+    NotAsked,
+    Exempt,
+    Monitor,
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub wishes: Wishes,
+    pub enforced: bool,
+    pub capture: Capture,
+    /// The pod's own first and, under Enforce, all the others.
+    pub connections: Vec<String>,
+    /// Their specs, unless one of them has not been applied yet.
+    pub specs: Option<Vec<KafkaConnectionSpec>>,
+    pub warnings: Vec<String>,
+}
+
+impl Context<'_> {
+    fn enforces_namespace(&self) -> bool {
+        let (name, labels) = (self.namespace.name_any(), self.namespace.labels());
+        self.options
+            .enforce
+            .covers(self.operator_namespace, &name, labels)
+    }
+
+    pub fn enforces(&self, pod: &Value) -> bool {
+        let exempt = self
+            .options
+            .enforce
+            .exempts(&self.namespace.name_any(), service_account(pod));
+        self.enforces_namespace() && !exempt
+    }
+
+    pub fn is_monitor(&self, pod: &Value) -> bool {
+        !pod["metadata"]["labels"][MONITOR_LABEL].is_null()
+            && Pod::deserialize(pod).is_ok_and(|pod| is_monitor_pod(&pod, self.image))
+    }
+
+    /// Why the pod needs no sidecar, if it needs none.
+    pub fn skips(&self, pod: &Value) -> Option<Skip> {
+        if self.is_monitor(pod) {
+            Some(Skip::Monitor)
+        } else if self.enforces(pod) || annotations::asks_for_sidecar(&pod["metadata"]) {
+            None
+        } else if self.enforces_namespace() {
+            Some(Skip::Exempt)
+        } else {
+            Some(Skip::NotAsked)
+        }
+    }
+
+    pub fn decide(&self, pod: &Value) -> Result<Decision, Refusal> {
+        if let Some(skip) = self.skips(pod) {
+            return Ok(Decision::Skip(skip));
+        }
+        let wishes = Wishes::read(&pod["metadata"])?;
+        let enforced = self.enforces(pod);
+        check_can_hold_sidecar(pod)?;
+        if enforced {
+            self.check_no_bypass(pod, &wishes)?;
+        }
+        let capture = self.capture(wishes.capture.filter(|_| !enforced))?;
+        let connections = wishes.connections.clone();
+        let mut plan = Plan {
+            wishes,
+            enforced,
+            capture,
+            connections,
+            specs: None,
+            warnings: Vec::new(),
+        };
+        if enforced {
+            self.overrule(&mut plan);
+        }
+        for connection in &plan.connections {
+            if !self.connections.contains_key(connection) {
+                let warning = format!(
+                    "the application will not start until KafkaConnection {connection} exists"
+                );
+                plan.warnings.push(warning);
+            }
+        }
+        if capture == Capture::Loopback {
+            self.check_loopback_works(pod, &plan.connections)?;
+        }
+        plan.specs = plan
+            .connections
+            .iter()
+            .map(|it| self.connections.get(it).cloned())
+            .collect();
+        Ok(Decision::Inject(plan))
+    }
+
+    fn check_no_bypass(&self, pod: &Value, wishes: &Wishes) -> Result<(), Refusal> {
+        let secrets: Vec<_> = wishes.credentials.values().map(String::as_str).collect();
+        bypass::check_not_forged(pod, self.image)?;
+        bypass::check_pod(pod, &secrets)?;
+        bypass::check_user(&pod["spec"])?;
+        app_containers(pod).try_for_each(|(_, container)| bypass::check_user(container))
+    }
+
+    fn capture(&self, wish: Option<Capture>) -> Result<Capture, Refusal> {
+        let (labels, notes) = (self.namespace.labels(), self.namespace.annotations());
+        let of_namespace = || {
+            let text = notes
+                .get(CAPTURE_ANNOTATION)
+                .or(labels.get(CAPTURE_ANNOTATION))?;
+            let placed = |it: Refusal| {
+                it.reason
+                    .because(format!("on the namespace, {}", it.message))
+            };
+            Some(annotations::capture(text).map_err(placed))
+        };
+        let level = labels
+            .get(POD_SECURITY_LABEL)
+            .filter(|level| *level != "privileged");
+        match (wish.map(Ok).or_else(of_namespace).transpose()?, level) {
+            (Some(Capture::Redirect), Some(level)) => Reason::CannotCapture.refuse(format!(
+                "redirect needs NET_ADMIN, which Pod Security {level} forbids in this namespace: \
+                 remove {CAPTURE_ANNOTATION} to use loopback"
+            )),
+            (Some(capture), _) => Ok(capture),
+            (None, Some(_)) => Ok(Capture::Loopback),
+            (None, None) => Ok(self.options.capture),
+        }
+    }
+
+    /// Under Enforce the pod cannot opt out, choose its capture or leave a connection uncovered.
+    fn overrule(&self, plan: &mut Plan) {
+        let ignored = |name| format!("{name} is ignored: this namespace enforces Topicveil");
+        if plan.wishes.inject == Some(false) {
+            plan.warnings.push(ignored(INJECT_ANNOTATION));
+        }
+        if plan.wishes.capture.is_some_and(|wish| wish != plan.capture) {
+            plan.warnings.push(ignored(CAPTURE_ANNOTATION));
+        }
+        for (name, spec) in self.connections {
+            if plan.wishes.connections.contains(name) {
+                continue;
+            }
+            if plan.capture == Capture::Loopback && hosts(spec).any(is_address) {
+                let warning =
+                    format!("KafkaConnection {name} is not captured: loopback needs host names");
+                plan.warnings.push(warning);
+            } else {
+                plan.connections.push(name.clone());
+            }
+        }
+    }
+
+    fn check_loopback_works(&self, pod: &Value, connections: &[String]) -> Result<(), Refusal> {
+        let mut captured = BTreeSet::new();
+        for connection in connections {
+            for host in self.connections.get(connection).into_iter().flat_map(hosts) {
+                if is_address(host) {
+                    return Reason::CannotCapture.refuse(format!(
+                        "loopback captures names, and KafkaConnection {connection} lists the \
+                         address {host}: list a host name, or use redirect"
+                    ));
+                }
+                captured.insert(loopback_address(host));
+            }
+        }
+        for alias in items(&pod["spec"]["hostAliases"])
+            .iter()
+            .filter(|it| !is_our_alias(it))
+        {
+            let mut names = items(&alias["hostnames"]).iter().map(text);
+            if let Some(host) = names.find(|host| captured.contains(&loopback_address(host))) {
+                return Reason::CannotCapture.refuse(format!(
+                    "loopback must point {host} at the sidecar: remove it from spec.hostAliases"
+                ));
+            }
+        }
+        for (_, container) in app_containers(pod) {
+            let mut mounts = items(&container["volumeMounts"]).iter();
+            if mounts.any(|it| it["mountPath"] == HOSTS_PATH && !is_our_hosts_mount(it)) {
+                return Reason::CannotCapture.refuse(format!(
+                    "container {:?} mounts its own {HOSTS_PATH}, which loopback needs: remove the mount",
+                    name(container)
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_can_hold_sidecar(pod: &Value) -> Result<(), Refusal> {
+    let spec = &pod["spec"];
+    if spec["hostNetwork"] == true {
+        return Reason::HostNetwork.refuse(
+            "with hostNetwork, capture would take over the node's own traffic: remove spec.hostNetwork",
+        );
+    }
+    if spec["os"]["name"] == "windows" || spec["nodeSelector"]["kubernetes.io/os"] == "windows" {
+        return Reason::Windows
+            .refuse("the sidecar runs only on Linux: cover this pod's topics with a TopicMonitor");
+    }
+    match items(&spec["containers"])
+        .iter()
+        .find(|it| has_our_name(it))
+    {
+        Some(container) => Reason::ReservedName.refuse(format!(
+            "the name {:?} is the sidecar's: rename that container",
+            name(container)
+        )),
+        None => Ok(()),
+    }
+}
+
+pub fn is_our_alias(alias: &Value) -> bool {
+    alias["ip"] == loopback_address(text(&alias["hostnames"][0])).to_string()
+}
+
+fn hosts(spec: &KafkaConnectionSpec) -> impl Iterator<Item = &str> {
+    spec.bootstrap
+        .iter()
+        .filter_map(|address| Some(split_address(address)?.0))
+}
+
+fn is_address(host: &str) -> bool {
+    host.parse::<IpAddr>().is_ok()
+}
+
+impl fmt::Display for Skip {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::NotAsked => {
+                "NotAsked: it lacks the annotation topicveil.dev/inject: \"true\", and its \
+                 namespace does not enforce"
+            }
+            Self::Exempt => "Exempt: its service account is exempt from Enforce",
+            Self::Monitor => "Monitor: it runs a TopicMonitor",
+        })
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let why = if self.enforced {
+            "the namespace enforces it"
+        } else {
+            "the pod asks for it"
+        };
+        let connections = self.connections.join(", ");
+        write!(
+            formatter,
+            "sidecar with {} capture of {connections}, as {why}",
+            self.capture
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,286 @@
+//! The patch that carries out a [`Plan`].
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use topicveil_crds::KafkaConnectionSpec;
+use topicveil_crds::pod::{self, Capture};
+
+use super::annotations::quantity;
+use super::bypass;
+use super::decision::{Plan, is_our_alias};
+use super::object::{
+    CREDENTIALS_VOLUME_PREFIX, HOSTS_PATH, HOSTS_VOLUME, STATE_VOLUME, TOKEN_VOLUME,
+    app_containers, has_our_name, is_our_hosts_mount, is_our_volume, items, name,
+};
+use super::patch::Patch;
+
+const HOSTS_FOLDER: &str = "/var/run/topicveil/hosts";
+/// Within the 65,536 IDs that a user namespace maps.
+const GROUPS: std::ops::Range<u64> = 20_000..60_000;
+
+/// What every sidecar of one installation has in common.
+#[derive(Clone, Debug, Default)]
+pub struct Template {
+    pub image: String,
+    pub pull_policy: Option<String>,
+    pub pull_secrets: Vec<String>,
+    /// How to reach the operator, and where to send traces.
+    pub variables: Vec<(String, String)>,
+    pub resources: Value,
+}
+
+impl Template {
+    /// `random` picks the sidecar's group.
+    pub fn inject(&self, pod: &Value, plan: &Plan, random: u64) -> Patch {
+        let mut patch = Patch::new(pod);
+        remove_earlier_injection(&mut patch, pod);
+        if plan.enforced {
+            for (pointer, container) in app_containers(&patch.document.clone()) {
+                bypass::drop_raw_sockets(&mut patch, &pointer, container);
+            }
+        }
+
+        let group = unused_group(pod, random);
+        let shared = self.container(pod, plan);
+        let mut sidecar = sidecar(&shared, group);
+        patch.append("/spec/volumes", token_volume());
+        add_credentials(&mut patch, &mut sidecar, plan);
+        add_folder(&mut patch, &mut sidecar, STATE_VOLUME, pod::STATE_FOLDER);
+        if plan.capture == Capture::Loopback {
+            match &plan.specs {
+                Some(specs) => add_host_aliases(&mut patch, specs),
+                None => share_hosts_file(&mut patch, &mut sidecar),
+            }
+        }
+        patch.prepend("/spec/initContainers", sidecar.document);
+        if plan.capture == Capture::Redirect {
+            patch.prepend("/spec/initContainers", capture(&shared, group));
+        }
+
+        for secret in &self.pull_secrets {
+            if !items(&pod["spec"]["imagePullSecrets"])
+                .iter()
+                .any(|it| name(it) == secret)
+            {
+                patch.append("/spec/imagePullSecrets", json!({"name": secret}));
+            }
+        }
+        patch.set(
+            "/metadata/labels",
+            pod::SIDECAR_LABEL,
+            json!(plan.capture.name()),
+        );
+        patch
+    }
+
+    /// What the sidecar and the capture step share.
+    fn container(&self, pod: &Value, plan: &Plan) -> Value {
+        let mut variables = self.variables.clone();
+        variables.push((pod::CONNECTIONS_VARIABLE.into(), plan.connections.join(",")));
+        variables.push((pod::CAPTURE_VARIABLE.into(), plan.capture.to_string()));
+        if let (Capture::Redirect, Some(specs)) = (plan.capture, &plan.specs) {
+            let ports: BTreeSet<_> = specs
+                .iter()
+                .flat_map(KafkaConnectionSpec::all_ports)
+                .collect();
+            let ports: Vec<_> = ports.iter().map(u16::to_string).collect();
+            variables.push((pod::PORTS_VARIABLE.into(), ports.join(",")));
+        }
+        let variables: Vec<_> = variables
+            .iter()
+            .map(|(name, value)| variable(name, value))
+            .collect();
+        let mut container = json!({
+            "name": "",
+            "image": self.image,
+            "args": [],
+            "env": variables,
+            "resources": self.resources(pod, plan),
+            "volumeMounts": [{"name": TOKEN_VOLUME, "mountPath": pod::TOKEN_FOLDER, "readOnly": true}],
+            "securityContext": {
+                "allowPrivilegeEscalation": false,
+                "readOnlyRootFilesystem": true,
+                "capabilities": {"drop": ["ALL"]},
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        });
+        if let Some(policy) = &self.pull_policy {
+            container["imagePullPolicy"] = json!(policy);
+        }
+        container
+    }
+
+    fn resources(&self, pod: &Value, plan: &Plan) -> Value {
+        // A budget for the whole pod is shared, and a container's must not exceed it.
+        let has_budget = pod["spec"]["resources"]
+            .as_object()
+            .is_some_and(|it| !it.is_empty());
+        let defaults = if has_budget || !self.resources.is_object() {
+            &json!({})
+        } else {
+            &self.resources
+        };
+        let mut resources = Patch::new(defaults);
+        for (section, resource, text) in &plan.wishes.resources {
+            resources.set(&format!("/{section}"), resource, json!(text));
+            // A default gives way, so that one annotation is enough.
+            let size = |section: &str| match &resources.document[section][resource] {
+                Value::String(text) => quantity(text),
+                other => other.as_f64(),
+            };
+            let other = if *section == "limits" {
+                "requests"
+            } else {
+                "limits"
+            };
+            let is_default = !plan
+                .wishes
+                .resources
+                .iter()
+                .any(|it| (it.0, it.1) == (other, *resource));
+            if is_default
+                && size("requests")
+                    .zip(size("limits"))
+                    .is_some_and(|(low, high)| low > high)
+            {
+                resources.set(&format!("/{other}"), resource, json!(text));
+            }
+        }
+        resources.document
+    }
+}
+
+fn remove_earlier_injection(patch: &mut Patch, pod: &Value) {
+    for (pointer, _) in app_containers(pod) {
+        patch.remove_items(&format!("{pointer}/volumeMounts"), is_our_hosts_mount);
+    }
+    patch.remove_items("/spec/initContainers", has_our_name);
+    patch.remove_items("/spec/volumes", |volume| is_our_volume(name(volume)));
+    patch.remove_items("/spec/hostAliases", is_our_alias);
+}
+
+/// Capture lets through only the sidecar's user together with this group. An image may name that
+/// user, unseen by admission, but it was built before the group was drawn.
+fn unused_group(pod: &Value, random: u64) -> u64 {
+    let owners = app_containers(pod)
+        .map(|(_, container)| container)
+        .chain([&pod["spec"]]);
+    let used: BTreeSet<_> = owners
+        .filter_map(|it| it["securityContext"]["runAsGroup"].as_u64())
+        .collect();
+    let mut group = GROUPS.start + random % (GROUPS.end - GROUPS.start);
+    while used.contains(&group) {
+        group += 1;
+    }
+    group
+}
+
+fn sidecar(shared: &Value, group: u64) -> Patch {
+    let probe = |path: &str, period: u32, failures: u32| {
+        json!({
+            "httpGet": {"path": path, "port": pod::ADMIN_PORT},
+            "periodSeconds": period,
+            "timeoutSeconds": 5,
+            "failureThreshold": failures,
+        })
+    };
+    let mut container = Patch::new(shared);
+    let own = json!({
+        "name": pod::SIDECAR_CONTAINER,
+        "args": ["sidecar"],
+        "securityContext": {"runAsNonRoot": true, "runAsUser": pod::SIDECAR_UID, "runAsGroup": group},
+        "restartPolicy": "Always",
+        "ports": [{"name": "topicveil-admin", "containerPort": pod::ADMIN_PORT}],
+        // It holds the application back, for as long as the operator or a connection is missing.
+        "startupProbe": probe("/ready", 1, 86_400),
+        "livenessProbe": probe("/live", 10, 6),
+    });
+    json_patch::merge(&mut container.document, &own);
+    container
+}
+
+fn capture(shared: &Value, group: u64) -> Value {
+    let mut container = Patch::new(shared);
+    container.append(
+        "/env",
+        variable(pod::SIDECAR_GROUP_VARIABLE, &group.to_string()),
+    );
+    let own = json!({
+        "name": pod::CAPTURE_CONTAINER,
+        "args": ["capture"],
+        "securityContext": {
+            "runAsNonRoot": false,
+            "runAsUser": 0,
+            "runAsGroup": 0,
+            "capabilities": {"add": ["NET_ADMIN"]},
+        },
+    });
+    json_patch::merge(&mut container.document, &own);
+    container.document
+}
+
+fn token_volume() -> Value {
+    let token = json!({"audience": pod::TOKEN_AUDIENCE, "path": pod::TOKEN_FILE, "expirationSeconds": 3600});
+    json!({"name": TOKEN_VOLUME, "projected": {"sources": [{"serviceAccountToken": token}]}})
+}
+
+fn add_credentials(patch: &mut Patch, sidecar: &mut Patch, plan: &Plan) {
+    for (index, (connection, secret)) in plan.wishes.credentials.iter().enumerate() {
+        let volume = format!("{CREDENTIALS_VOLUME_PREFIX}{index}");
+        let folder = format!("{}/{connection}", pod::CREDENTIALS_FOLDER);
+        patch.append(
+            "/spec/volumes",
+            json!({"name": volume, "secret": {"secretName": secret}}),
+        );
+        sidecar.append(
+            "/volumeMounts",
+            json!({"name": volume, "mountPath": folder, "readOnly": true}),
+        );
+    }
+}
+
+/// In memory, since the cluster autoscaler will not evict a pod that has an emptyDir on disk.
+fn add_folder(patch: &mut Patch, sidecar: &mut Patch, volume: &str, folder: &str) {
+    let memory = json!({"medium": "Memory", "sizeLimit": "1Mi"});
+    patch.append("/spec/volumes", json!({"name": volume, "emptyDir": memory}));
+    sidecar.append(
+        "/volumeMounts",
+        json!({"name": volume, "mountPath": folder}),
+    );
+}
+
+fn add_host_aliases(patch: &mut Patch, specs: &[KafkaConnectionSpec]) {
+    let bootstrap: Vec<_> = specs
+        .iter()
+        .flat_map(|spec| spec.bootstrap.clone())
+        .collect();
+    for (address, names) in pod::loopback_aliases(&bootstrap) {
+        patch.append(
+            "/spec/hostAliases",
+            json!({"ip": address, "hostnames": names}),
+        );
+    }
+}
+
+/// `hostAliases` are fixed at admission, so names that are not known yet go in a hosts file that
+/// the sidecar writes before the application starts.
+fn share_hosts_file(patch: &mut Patch, sidecar: &mut Patch) {
+    add_folder(patch, sidecar, HOSTS_VOLUME, HOSTS_FOLDER);
+    sidecar.append(
+        "/env",
+        variable(pod::HOSTS_FILE_VARIABLE, &format!("{HOSTS_FOLDER}/hosts")),
+    );
+    let mount = json!({"name": HOSTS_VOLUME, "mountPath": HOSTS_PATH, "subPath": "hosts", "readOnly": true});
+    for (pointer, _) in app_containers(&patch.document.clone()) {
+        patch.append(&format!("{pointer}/volumeMounts"), mount.clone());
+    }
+}
+
+fn variable(name: &str, value: &str) -> Value {
+    json!({"name": name, "value": value})
+}
+
+#[cfg(test)]
+mod tests;

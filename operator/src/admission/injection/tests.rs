@@ -1,0 +1,143 @@
+use super::super::fixtures::{World, asking_pod, pod_with};
+use super::super::object::{init_container, variable};
+use super::*;
+
+fn names(list: &Value) -> Vec<&str> {
+    items(list).iter().map(name).collect()
+}
+
+fn sidecar_of(pod: &Value) -> &Value {
+    init_container(pod, pod::SIDECAR_CONTAINER).unwrap()
+}
+
+#[test]
+fn the_patch_only_adds_and_keeps_fields_of_a_newer_kubernetes() {
+    let setup = json!({"name": "setup", "fromTheFuture": {"x": [1, null]}});
+    let pod = asking_pod(json!({"initContainers": [setup], "alsoNew": true, "volumes": []}));
+    for world in [World::new(), World::enforcing(), World::loopback()] {
+        let patch = world.patch(&pod);
+        assert!(
+            patch
+                .operations
+                .iter()
+                .all(|operation| operation["op"] == "add")
+        );
+        let last = items(&patch.document["spec"]["initContainers"])
+            .last()
+            .unwrap();
+        assert_eq!(last["fromTheFuture"], setup["fromTheFuture"]);
+        assert_eq!(patch.document["spec"]["alsoNew"], true);
+    }
+}
+
+#[test]
+fn injecting_twice_is_injecting_once() {
+    for connection in ["default", "later"] {
+        let annotations = [
+            ("inject", "true"),
+            ("connection", connection),
+            ("credentials", "login"),
+        ];
+        let pod = pod_with(&annotations, json!({"initContainers": [{"name": "setup"}]}));
+        let both = World::enforcing().with_label(pod::CAPTURE_ANNOTATION, "loopback");
+        for world in [World::new(), World::enforcing(), World::loopback(), both] {
+            let once = world.inject(&pod);
+            assert_eq!(world.inject(&once), once);
+        }
+    }
+}
+
+#[test]
+fn a_tampered_sidecar_is_replaced_and_put_ahead_of_what_another_webhook_prepended() {
+    let world = World::enforcing();
+    let genuine = world.inject(&asking_pod(json!({})));
+    let mut copy = Patch::new(&genuine);
+    copy.set(
+        "/spec/initContainers/1",
+        "env",
+        json!([{"name": "LD_PRELOAD", "value": "/x"}]),
+    );
+    copy.set("/spec/volumes/0", "projected", json!({}));
+    copy.prepend("/spec/initContainers", json!({"name": "theirs"}));
+    let again = world.inject(&copy.document);
+    assert_eq!(
+        names(&again["spec"]["initContainers"]),
+        ["topicveil-capture", "topicveil", "theirs"]
+    );
+    assert_eq!(sidecar_of(&again), sidecar_of(&genuine));
+    assert_eq!(again["spec"]["volumes"], genuine["spec"]["volumes"]);
+}
+
+#[test]
+fn capture_is_told_every_port_and_a_group_that_the_application_does_not_have() {
+    let world = World::enforcing().with_connection("audit", "audit.svc:9094");
+    let injected = world.inject(&asking_pod(
+        json!({"securityContext": {"runAsGroup": GROUPS.start}}),
+    ));
+    let capture = init_container(&injected, pod::CAPTURE_CONTAINER).unwrap();
+    let group = &sidecar_of(&injected)["securityContext"]["runAsGroup"];
+    assert_eq!(*group, GROUPS.start + 1);
+    assert_eq!(
+        variable(capture, pod::SIDECAR_GROUP_VARIABLE),
+        Some(&*group.to_string())
+    );
+    assert_eq!(variable(capture, pod::PORTS_VARIABLE), Some("9092,9094"));
+}
+
+#[test]
+fn enforce_takes_raw_sockets_from_the_application() {
+    let dropped = "/spec/containers/0/securityContext/capabilities/drop";
+    let pod = asking_pod(json!({}));
+    assert_eq!(
+        World::enforcing().inject(&pod).pointer(dropped),
+        Some(&json!(["NET_RAW"]))
+    );
+    assert_eq!(World::new().inject(&pod).pointer(dropped), None);
+}
+
+#[test]
+fn loopback_adds_aliases_beside_the_pods_own_and_no_privileged_step() {
+    let own = json!({"ip": "10.0.0.7", "hostnames": ["db"]});
+    let injected = World::loopback().inject(&asking_pod(json!({"hostAliases": [own]})));
+    assert_eq!(names(&injected["spec"]["initContainers"]), ["topicveil"]);
+    let aliases = &injected["spec"]["hostAliases"];
+    assert_eq!(aliases[0], own);
+    assert!(items(&aliases[1]["hostnames"]).contains(&json!("kafka.kafka.svc")));
+}
+
+#[test]
+fn credentials_are_mounted_in_the_sidecar_only() {
+    let annotations = [
+        ("inject", "true"),
+        ("connection", "default,b"),
+        ("credentials", "b=login"),
+    ];
+    let injected = World::new().inject(&pod_with(&annotations, json!({})));
+    let mount = &sidecar_of(&injected)["volumeMounts"][1];
+    assert_eq!(mount["mountPath"], "/var/run/topicveil/credentials/b");
+    assert_eq!(
+        injected.to_string().matches(name(mount)).count(),
+        2,
+        "one volume and one mount"
+    );
+}
+
+#[test]
+fn one_resource_annotation_is_enough_and_a_pod_budget_replaces_the_defaults() {
+    let annotations = [
+        ("inject", "true"),
+        ("memory-request", "1Gi"),
+        ("cpu-limit", "20m"),
+    ];
+    let injected = World::new().inject(&pod_with(&annotations, json!({})));
+    let both = json!({"cpu": "20m", "memory": "1Gi"});
+    assert_eq!(
+        sidecar_of(&injected)["resources"],
+        json!({"requests": both, "limits": both})
+    );
+
+    let injected = World::new().inject(&asking_pod(
+        json!({"resources": {"limits": {"cpu": "200m"}}}),
+    ));
+    assert_eq!(sidecar_of(&injected)["resources"], json!({}));
+}

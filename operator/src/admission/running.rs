@@ -1,0 +1,108 @@
+//! What admission knows about a pod that exists, for `topicveil status`.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Namespace, Pod};
+use kube::ResourceExt;
+use serde_json::json;
+use topicveil_crds::pod::{
+    CAPTURE_VARIABLE, CONNECTIONS_VARIABLE, CREDENTIALS_FOLDER, Capture, SIDECAR_CONTAINER,
+};
+
+use super::decision::Context;
+use super::object::{credentials_secrets, init_container, items, text, variable};
+use super::{Options, bypass};
+
+/// Whether the pod would be given a sidecar, or refused, if it were created now.
+pub fn wants_sidecar(
+    options: &Options,
+    operator_namespace: &str,
+    pod: &Pod,
+    namespace_labels: &BTreeMap<String, String>,
+) -> bool {
+    let mut namespace = Namespace::default();
+    namespace.metadata.name = pod.namespace();
+    namespace.metadata.labels = Some(namespace_labels.clone());
+    let pod = json!(pod);
+    // A monitor is known here by its shape alone.
+    let image = text(&pod["spec"]["containers"][0]["image"]);
+    let connections = &BTreeMap::new();
+    let context = Context {
+        options,
+        operator_namespace,
+        image,
+        namespace: &namespace,
+        connections,
+    };
+    context.skips(&pod).is_none()
+}
+
+/// How the application of a pod with a sidecar could reach Kafka without it.
+pub fn bypassable(pod: &Pod) -> Option<String> {
+    let pod = json!(pod);
+    let sidecar = init_container(&pod, SIDECAR_CONTAINER)?;
+    if let Err(refusal) = bypass::check_pod(&pod, &credentials_secrets(&pod)) {
+        return Some(refusal.message);
+    }
+    if variable(sidecar, CAPTURE_VARIABLE)? != Capture::Loopback.name() {
+        return None;
+    }
+    let mounts = items(&sidecar["volumeMounts"]);
+    let open = variable(sidecar, CONNECTIONS_VARIABLE)?
+        .split(',')
+        .find(|connection| {
+            mounts
+                .iter()
+                .all(|mount| mount["mountPath"] != format!("{CREDENTIALS_FOLDER}/{connection}"))
+        })?;
+    Some(format!(
+        "loopback captures only the names of connection {open}: use redirect, or give the \
+         brokers' credentials to the sidecar alone"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::super::fixtures::{World, asking_pod, pod_with};
+    use super::*;
+
+    fn typed(pod: Value) -> Pod {
+        serde_json::from_value(pod).unwrap()
+    }
+
+    #[test]
+    fn a_pod_wants_a_sidecar_if_it_asks_or_its_namespace_enforces() {
+        let wants = |world: World, pod| {
+            wants_sidecar(
+                &world.options,
+                "topicveil-system",
+                &typed(pod),
+                world.namespace.labels(),
+            )
+        };
+        assert!(wants(World::new(), asking_pod(json!({}))));
+        assert!(wants(World::enforcing(), pod_with(&[], json!({}))));
+        assert!(!wants(World::new(), pod_with(&[], json!({}))));
+    }
+
+    #[test]
+    fn loopback_is_bypassable_unless_only_the_sidecar_has_credentials() {
+        let verdict = |world: World, pod| bypassable(&typed(world.inject(&pod)));
+        let with_login = |spec| pod_with(&[("inject", "true"), ("credentials", "login")], spec);
+        let shared = json!({"volumes": [{"name": "v", "secret": {"secretName": "login"}}]});
+        assert_eq!(verdict(World::new(), asking_pod(json!({}))), None);
+        assert_eq!(verdict(World::loopback(), with_login(json!({}))), None);
+        assert!(
+            verdict(World::loopback(), asking_pod(json!({})))
+                .unwrap()
+                .contains("connection default")
+        );
+        assert!(
+            verdict(World::loopback(), with_login(shared))
+                .unwrap()
+                .contains("credentials")
+        );
+    }
+}
