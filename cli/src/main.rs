@@ -1,6 +1,8 @@
 //! The `topicveil` binary: arguments and wiring. Each command is a module with `Args` and `run`.
 
 mod completions;
+mod definitions;
+mod inject;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -23,13 +25,18 @@ Exit status: 0 success, 1 findings or blocked records, 2 error.";
 #[derive(Parser)]
 #[command(name = "topicveil", version, after_help = EXAMPLES)]
 enum Command {
+    Inject(inject::Args),
     Completions(completions::Args),
+    #[command(hide = true)]
+    Definitions(definitions::Args),
 }
 
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Inject(args) => inject::run(args),
             Self::Completions(args) => completions::run(args),
+            Self::Definitions(args) => definitions::run(args),
         }
     }
 }

@@ -126,6 +126,11 @@ class Cluster:
             *(m for id_, port in ports.items() for m in _service(f"kafka-{id_}", 9092, [port])),
         )
 
+    def publish_broker(self, name: str, port: int) -> str:
+        """Another name and port for the first broker."""
+        self.apply(*_service(name, port, [self.kafka.port("PODS", 1)]))
+        return f"{name}.kafka.svc:{port}"
+
 
 class _NodeKafka(Kafka):
     """Brokers on the node. Pods know broker N as kafka-N.kafka.svc:9092."""
