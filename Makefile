@@ -4,7 +4,7 @@ PROFILE ?= release
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SHELL_SCRIPTS = $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py')
 
-.PHONY: install build demo test chaos lint image down
+.PHONY: install build manifests demo test chaos lint image down
 
 install:
 	lab/install
@@ -12,6 +12,9 @@ install:
 # Always the whole workspace, so that features unify and every target shares one build.
 build: install
 	cargo build --workspace --locked
+
+manifests: build
+	lab/run charts/generate
 
 demo:
 	lab/install packages python kubernetes kafka tools_image examples_image

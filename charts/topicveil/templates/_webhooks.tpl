@@ -1,0 +1,54 @@
+{{/*
+Every webhook fails closed, so its conditions must keep away whatever does not concern Topicveil:
+that is admitted with the operator down. The operator fills in caBundle.
+*/}}
+{{- define "topicveil.webhook" -}}
+- name: {{ .name }}.topicveil.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service:
+      name: topicveil
+      namespace: {{ .root.Release.Namespace | quote }}
+      path: /admission/{{ .hook }}
+  failurePolicy: Fail
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 20
+{{- end }}
+
+{{/* One webhook for namespaces with the enforce label, and one for the rest. */}}
+{{- define "topicveil.podWebhooks" -}}
+{{- $enforce := .root.Values.enforce }}
+{{- $exempt := $enforce.exemptServiceAccounts | default list | toJson }}
+{{- range $scope, $operator := dict "labelled" "In" "unlabelled" "NotIn" }}
+{{- $except := list $.root.Release.Namespace }}
+{{- if eq $scope "unlabelled" }}
+{{- $except = concat $except ($enforce.exceptNamespaces | default list) }}
+{{- end }}
+{{ include "topicveil.webhook" (merge (dict "name" (printf "%s.%s" $scope $.hook)) $) }}
+  {{- if eq $.hook "inject" }}
+  reinvocationPolicy: IfNeeded
+  {{- end }}
+  namespaceSelector:
+    matchExpressions:
+      - {key: topicveil.dev/enforce, operator: {{ $operator }}, values: ["true", "True", "TRUE"]}
+  rules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: {{ $.operations }}}
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE]}
+  matchConditions:
+    - name: asks-or-is-enforced
+      expression: >-
+        oldObject == null && (
+        object.metadata.?annotations[?'topicveil.dev/inject'].orValue('false').lowerAscii() != 'false'
+        || object.metadata.?labels[?'topicveil.dev/inject'].orValue('false').lowerAscii() != 'false')
+        {{- if or (eq $scope "labelled") $enforce.allNamespaces }}
+        || !(request.namespace in {{ toJson $except }}
+        || request.namespace + '/*' in {{ $exempt }}
+        || request.namespace + '/' + object.spec.?serviceAccountName.orValue('default') in {{ $exempt }})
+        {{- end }}
+    - name: changes-what-runs
+      expression: >-
+        oldObject == null || object.spec != oldObject.spec
+        || object.metadata.?labels[?'topicveil.dev/sidecar'].orValue('')
+        != oldObject.metadata.?labels[?'topicveil.dev/sidecar'].orValue('')
+{{- end }}
+{{- end }}

@@ -1,0 +1,107 @@
+apiVersion: v1
+kind: ServiceAccount
+{{ include "topicveil.metadata" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "topicveil.clusterMetadata" . }}
+rules:
+  - apiGroups: [topicveil.dev]
+    resources: [accesspolicies, clusterpiirules, encryptionkeys, kafkaconnections, piirules, topicmonitors]
+    verbs: [get, list, watch]
+  - apiGroups: [topicveil.dev]
+    resources:
+      - accesspolicies/status
+      - clusterpiirules/status
+      - encryptionkeys/status
+      - kafkaconnections/status
+      - piirules/status
+      - topicmonitors/status
+    verbs: [patch]
+  # The key named `default`.
+  - apiGroups: [topicveil.dev]
+    resources: [encryptionkeys]
+    verbs: [create]
+  {{- if .Values.defaultConnection }}
+  - apiGroups: [topicveil.dev]
+    resources: [kafkaconnections]
+    resourceNames: [default]
+    verbs: [create, patch]
+  {{- end }}
+  # Each TopicMonitor owns a Deployment.
+  - apiGroups: [topicveil.dev]
+    resources: [topicmonitors/finalizers]
+    verbs: [update]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, update]
+  # Who is calling, and which rules are theirs.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  # Whether a TopicMonitor's author may read the Secret it names.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # caBundle.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [topicveil]
+    verbs: [get, list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "topicveil.clusterMetadata" . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: topicveil}
+subjects:
+  - {kind: ServiceAccount, name: topicveil, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "topicveil.metadata" . }}
+rules:
+  # Key material can be added, but never changed or deleted.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [topicveil-authority]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "topicveil.metadata" . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: topicveil}
+subjects:
+  - {kind: ServiceAccount, name: topicveil, namespace: {{ .Release.Namespace | quote }}}
+{{- range $role, $verbs := dict "view" "get, list, watch" "edit" "create, update, patch, delete, deletecollection" }}
+---
+# Whoever may {{ $role }} a namespace may {{ $role }} its rules and monitors.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: topicveil-{{ $role }}
+  labels:
+    {{- include "topicveil.labels" $ | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
+rules:
+  - apiGroups: [topicveil.dev]
+    resources: [piirules, topicmonitors, topicmonitors/scale]
+    verbs: [{{ $verbs }}]
+{{- end }}

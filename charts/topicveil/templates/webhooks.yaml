@@ -1,0 +1,46 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+{{ include "topicveil.clusterMetadata" . }}
+webhooks:
+  {{- include "topicveil.podWebhooks" (dict "root" . "hook" "inject" "operations" "[CREATE]") | trim | nindent 2 }}
+  {{- include "topicveil.webhook" (dict "root" . "hook" "workloads" "name" "workloads") | nindent 2 }}
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, statefulsets, daemonsets]
+        operations: [CREATE, UPDATE]
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs, cronjobs]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      - name: has-or-had-our-annotations
+        expression: >-
+          object.metadata.?annotations.orValue({}).exists(name, name.startsWith('topicveil.dev/'))
+          || object.metadata.?labels[?'topicveil.dev/inject'].hasValue()
+          || oldObject != null
+          && oldObject.metadata.?annotations.orValue({}).exists(name, name.startsWith('topicveil.dev/'))
+      - name: changes-them-or-the-spec
+        expression: >-
+          oldObject == null || object.spec != oldObject.spec
+          || object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
+          || object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({})
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+{{ include "topicveil.clusterMetadata" . }}
+webhooks:
+  {{- include "topicveil.podWebhooks" (dict "root" . "hook" "pods" "operations" "[CREATE, UPDATE]") | trim | nindent 2 }}
+  {{- include "topicveil.webhook" (dict "root" . "hook" "resources" "name" "resources") | nindent 2 }}
+    rules:
+      - apiGroups: [topicveil.dev]
+        apiVersions: [v1alpha1]
+        resources: [accesspolicies, clusterpiirules, encryptionkeys, kafkaconnections, piirules, topicmonitors]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      - name: changes-the-spec
+        expression: oldObject == null || object.spec != oldObject.spec
+      - name: not-the-operators-default-key
+        expression: >-
+          request.kind.kind != 'EncryptionKey'
+          || request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:topicveil'
