@@ -1,0 +1,137 @@
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use crate::lock;
+use crate::wire::TopicRef;
+use crate::wire::batch::Sequence;
+
+const MAX_FENCES: usize = 20_000;
+
+/// A producer's ID, a hash of the topic, and the partition.
+type Key = (i64, u64, i32);
+
+/// Holds back the batches that an idempotent producer sent after one that the proxy refused.
+///
+/// A broker that has no state for the producer would accept them whatever their sequence, and the
+/// client could then take the refused batch for delivered.
+#[derive(Default)]
+pub struct Fences {
+    refused: Mutex<HashMap<Key, (Sequence, Instant)>>,
+}
+
+fn key(topic: TopicRef, partition: i32, batch: Sequence) -> Key {
+    (
+        batch.producer,
+        crc_fast::crc64_nvme(topic.as_bytes()),
+        partition,
+    )
+}
+
+/// Sequence numbers wrap at 2^31.
+fn follows(later: i32, earlier: i32) -> bool {
+    (1..1 << 30).contains(&(later.wrapping_sub(earlier) & i32::MAX))
+}
+
+impl Fences {
+    /// For a batch that [`Self::admits`] let through.
+    pub fn raise(&self, topic: TopicRef, partition: i32, batch: Sequence) {
+        let mut refused = lock(&self.refused);
+        if refused.len() == MAX_FENCES {
+            let mut ages: Vec<Instant> = refused.values().map(|(_, raised)| *raised).collect();
+            let median = *ages.select_nth_unstable(MAX_FENCES / 2).1;
+            refused.retain(|_, (_, raised)| *raised > median);
+        }
+        let fence = refused
+            .entry(key(topic, partition, batch))
+            .or_insert((batch, Instant::now()));
+        if fence.0.epoch <= batch.epoch {
+            *fence = (batch, Instant::now());
+        }
+    }
+
+    pub fn admits(&self, topic: TopicRef, partition: i32, batch: Sequence) -> bool {
+        let mut refused = lock(&self.refused);
+        if refused.is_empty() {
+            return true;
+        }
+        let key = key(topic, partition, batch);
+        let Some((fence, _)) = refused.get(&key) else {
+            return true;
+        };
+        if batch.epoch > fence.epoch || batch == *fence {
+            refused.remove(&key);
+            return true;
+        }
+        // An earlier batch is a retry, and an older epoch is for the broker to refuse.
+        batch.epoch < fence.epoch || !follows(batch.first, fence.first)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TOPIC: TopicRef = TopicRef::Name("orders");
+
+    fn batch(epoch: i16, first: i32) -> Sequence {
+        Sequence {
+            producer: 7,
+            epoch,
+            first,
+        }
+    }
+
+    fn fenced_at(first: i32) -> Fences {
+        let fences = Fences::default();
+        fences.raise(TOPIC, 0, batch(0, first));
+        fences
+    }
+
+    #[test]
+    fn only_later_batches_of_the_same_producer_and_partition_are_held_back() {
+        let fences = fenced_at(10);
+        assert!(fences.admits(TOPIC, 0, batch(0, 5)));
+        assert!(fences.admits(TOPIC, 1, batch(0, 15)));
+        assert!(fences.admits(TopicRef::Name("other"), 0, batch(0, 15)));
+        assert!(fences.admits(
+            TOPIC,
+            0,
+            Sequence {
+                producer: 8,
+                ..batch(0, 15)
+            }
+        ));
+        assert!(!fences.admits(TOPIC, 0, batch(0, 15)));
+    }
+
+    #[test]
+    fn a_resent_sequence_or_a_new_epoch_lifts_the_fence() {
+        for lifting in [batch(0, 10), batch(1, 0)] {
+            let fences = fenced_at(10);
+            assert!(fences.admits(TOPIC, 0, lifting));
+            assert!(fences.admits(
+                TOPIC,
+                0,
+                Sequence {
+                    first: 15,
+                    ..lifting
+                }
+            ));
+        }
+    }
+
+    #[test]
+    fn a_sequence_that_has_wrapped_is_still_later() {
+        assert!(!fenced_at(i32::MAX - 1).admits(TOPIC, 0, batch(0, 3)));
+    }
+
+    #[test]
+    fn the_newest_fences_outlive_a_flood_of_others() {
+        let fences = Fences::default();
+        (0..3 * MAX_FENCES as i32)
+            .for_each(|partition| fences.raise(TOPIC, partition, batch(0, 0)));
+        assert!(lock(&fences.refused).len() <= MAX_FENCES);
+        assert!(!fences.admits(TOPIC, 3 * MAX_FENCES as i32 - 100, batch(0, 1)));
+    }
+}

@@ -1,0 +1,77 @@
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::lock;
+
+const MAX_CLIENTS: usize = 4096;
+const MAX_ID_LENGTH: usize = 512;
+/// Longer than the time between two heartbeats.
+const DOUBT: Duration = Duration::from_secs(60);
+
+/// Which group each client ID belongs to. Group requests and fetches travel on different
+/// connections, and the client's ID is all that they have in common.
+#[derive(Default)]
+pub struct Groups {
+    members: Mutex<HashMap<Vec<u8>, Member>>,
+}
+
+struct Member {
+    group: String,
+    seen: Instant,
+    /// Consumers of two groups share this client ID, as those left at the default do.
+    doubted_until: Option<Instant>,
+}
+
+impl Groups {
+    pub fn learn(&self, client_id: &[u8], group: &str, now: Instant) {
+        if client_id.len().max(group.len()) > MAX_ID_LENGTH {
+            return;
+        }
+        let mut members = lock(&self.members);
+        if let Some(member) = members.get_mut(client_id) {
+            if member.group != group {
+                member.group = group.into();
+                member.doubted_until = Some(member.seen + DOUBT);
+            }
+            member.seen = now;
+            return;
+        }
+        if members.len() == MAX_CLIENTS {
+            members.clear();
+        }
+        let member = Member {
+            group: group.into(),
+            seen: now,
+            doubted_until: None,
+        };
+        members.insert(client_id.into(), member);
+    }
+
+    pub fn of(&self, client_id: &[u8], now: Instant) -> Option<String> {
+        let members = lock(&self.members);
+        let member = members.get(client_id)?;
+        member
+            .doubted_until
+            .is_none_or(|until| until < now)
+            .then(|| member.group.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_id_that_two_groups_use_names_neither_until_one_is_gone() {
+        let (groups, now) = (Groups::default(), Instant::now());
+        groups.learn(b"rdkafka", "billing", now);
+        assert_eq!(groups.of(b"rdkafka", now).as_deref(), Some("billing"));
+        groups.learn(b"rdkafka", "audit", now);
+        assert_eq!(groups.of(b"rdkafka", now), None);
+        assert_eq!(
+            groups.of(b"rdkafka", now + 2 * DOUBT).as_deref(),
+            Some("audit")
+        );
+    }
+}

@@ -1,0 +1,78 @@
+//! What the sessions of one KafkaConnection share.
+
+mod access;
+mod fences;
+mod groups;
+mod topics;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use topicveil_control::{Inspector, Origin, Topic};
+use topicveil_crds::Direction;
+
+pub use topics::SizeLimit;
+
+use crate::net::Address;
+
+pub struct Cluster {
+    pub name: String,
+    pub inspector: Arc<Inspector>,
+    pub access: access::Access,
+    pub topics: topics::Topics,
+    pub fences: fences::Fences,
+    pub groups: groups::Groups,
+    /// Which bootstrap address answered last.
+    pub preferred: AtomicUsize,
+}
+
+impl Cluster {
+    pub fn new(name: &str, inspector: Arc<Inspector>, credentials: Option<PathBuf>) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.into(),
+            access: access::Access::new(credentials, inspector.connection(name)),
+            inspector,
+            topics: topics::Topics::default(),
+            fences: fences::Fences::default(),
+            groups: groups::Groups::default(),
+            preferred: AtomicUsize::new(0),
+        })
+    }
+
+    /// The connection as it now is or, if it has been deleted, as it last was.
+    pub fn connection(&self) -> Option<Arc<topicveil_control::Connection>> {
+        self.access.remember(self.inspector.connection(&self.name))
+    }
+
+    pub fn bootstrap(&self) -> Vec<Address> {
+        let connection = self.connection();
+        let listed = connection
+            .iter()
+            .flat_map(|connection| &connection.bootstrap);
+        listed
+            .filter_map(|address| Address::parse(address))
+            .collect()
+    }
+
+    pub fn rules(&self, topic: &str) -> Topic {
+        self.inspector.topic(&self.name, topic)
+    }
+
+    pub fn origin(
+        &self,
+        direction: Direction,
+        topic: &str,
+        partition: i32,
+        client_id: &[u8],
+    ) -> Origin {
+        Origin {
+            connection: self.name.clone(),
+            topic: topic.into(),
+            partition,
+            direction,
+            client_id: (!client_id.is_empty()).then(|| String::from_utf8_lossy(client_id).into()),
+            group_id: None,
+        }
+    }
+}

@@ -1,0 +1,170 @@
+use std::collections::HashSet;
+use std::time::Instant;
+
+use topicveil_control::{Tally, Topic};
+use topicveil_engine::{Header, Need, Outcome, Verdict as Decision};
+
+use super::{Inspection, Job, Verdict};
+use crate::metrics::METRICS;
+use crate::wire::batch::{Batch, BatchError};
+use crate::wire::record::{Record, encode_headers};
+use crate::wire::{MAX_SIZE, WireError};
+
+/// More than this are left for the next pass.
+const MAX_NEEDS: usize = 1024;
+/// As many as the largest batch that librdkafka makes by default.
+const MAX_NAMED_RECORDS: usize = 10_000;
+
+pub enum Walked {
+    Done(Inspection),
+    Lacking(HashSet<Need>),
+}
+
+/// Buffers that serve one batch after another.
+#[derive(Default)]
+pub struct Bench {
+    plain: Vec<u8>,
+    rewritten: Vec<u8>,
+    headers: Vec<u8>,
+    outcome: Outcome,
+}
+
+#[derive(Default)]
+struct Pass {
+    tally: Tally,
+    needs: HashSet<Need>,
+    reasons: Vec<(i32, String)>,
+    changed: i32,
+    blocked: i32,
+    decrypted: usize,
+}
+
+impl Bench {
+    /// `limit` caps the batch's size once decompressed.
+    pub fn walk(
+        &mut self,
+        rules: &Topic,
+        batch: Batch,
+        job: Job,
+        limit: usize,
+    ) -> Result<Walked, BatchError> {
+        let started = Instant::now();
+        let pass = self.apply(rules, batch, job, limit)?;
+        if !pass.needs.is_empty() {
+            return Ok(Walked::Lacking(pass.needs));
+        }
+        if limit == MAX_SIZE {
+            // Compressing needs the room.
+            (self.plain, self.outcome) = Default::default();
+        }
+        let (verdict, metrics) = match job {
+            Job::Produce(_) if pass.blocked > 0 => {
+                (Verdict::Blocked(pass.reasons), &METRICS.produce)
+            }
+            Job::Produce(_) if pass.changed == 0 => (Verdict::Unchanged, &METRICS.produce),
+            Job::Produce(fit) => (fit.encode(batch, &self.rewritten)?, &METRICS.produce),
+            Job::Fetch if pass.changed + pass.blocked == 0 => (Verdict::Unchanged, &METRICS.fetch),
+            Job::Fetch => {
+                let left = batch.count() - pass.blocked;
+                let rebuilt = batch.rebuild(&self.rewritten, left, batch.codec()?)?;
+                (Verdict::Rewritten(vec![rebuilt]), &METRICS.fetch)
+            }
+        };
+        metrics
+            .unchanged
+            .inc_by((batch.count() - pass.changed - pass.blocked) as u64);
+        metrics.changed.inc_by(pass.changed as u64);
+        metrics.blocked.inc_by(pass.blocked as u64);
+        metrics.seconds.observe(started.elapsed().as_secs_f64());
+        METRICS.decrypted.inc_by(pass.decrypted as u64);
+        Ok(Walked::Done(Inspection {
+            verdict,
+            tally: pass.tally,
+        }))
+    }
+
+    /// Leaves the records that remain in `self.rewritten`, if any was changed or blocked.
+    fn apply(
+        &mut self,
+        rules: &Topic,
+        batch: Batch,
+        job: Job,
+        limit: usize,
+    ) -> Result<Pass, BatchError> {
+        let plain = batch.open(&mut self.plain, limit)?;
+        let rewritten_limit = MAX_SIZE.min(2 * limit);
+        let (rewritten, outcome) = (&mut self.rewritten, &mut self.outcome);
+        rewritten.clear();
+        let mut pass = Pass::default();
+        let mut headers = Vec::new();
+        // Runs of unchanged records are copied only when a changed one follows.
+        let (mut unread, mut copied) = (plain, 0);
+        for index in 0..batch.count() {
+            let start = plain.len() - unread.len();
+            let stored = Record::next(&mut unread)?;
+            headers.clear();
+            stored.each_header(|name, value| headers.push(Header { name, value }))?;
+            let record = topicveil_engine::Record {
+                key: stored.key,
+                value: stored.value,
+                headers: &headers,
+            };
+            let applied = match job {
+                Job::Produce(_) => rules.produce(&record, outcome),
+                Job::Fetch => rules.fetch(&record, outcome),
+            };
+            if let Err(need) = applied {
+                pass.needs.insert(need);
+                if pass.needs.len() == MAX_NEEDS {
+                    return Ok(pass);
+                }
+                continue;
+            }
+            if !outcome.findings().is_empty() {
+                pass.tally
+                    .add(stored.offset_delta.into(), &record, outcome.findings());
+            }
+            pass.decrypted += outcome.decrypted();
+            let decision = outcome.verdict();
+            if matches!(decision, Decision::Unchanged) {
+                continue;
+            }
+            rewritten.extend_from_slice(&plain[copied..start]);
+            copied = start + stored.encoded.len();
+            if matches!(decision, Decision::Changed) {
+                pass.changed += 1;
+                write_changed(stored, outcome, &mut self.headers, rewritten);
+            } else {
+                pass.blocked += 1;
+                if matches!(job, Job::Produce(_)) && pass.reasons.len() < MAX_NAMED_RECORDS {
+                    pass.reasons
+                        .push((index, outcome.block_reason().unwrap_or_default()));
+                }
+            }
+            if rewritten.len() + unread.len() > rewritten_limit {
+                return Err(BatchError::TooLarge);
+            }
+        }
+        if !unread.is_empty() || batch.count() < 0 {
+            return Err(WireError::Trailing.into());
+        }
+        if copied > 0 {
+            rewritten.extend_from_slice(&plain[copied..]);
+        }
+        Ok(pass)
+    }
+}
+
+fn write_changed(stored: Record, outcome: &Outcome, headers: &mut Vec<u8>, out: &mut Vec<u8>) {
+    let mut record = stored;
+    record.key = outcome.key().or(stored.key);
+    record.value = outcome.value().or(stored.value);
+    if let Some(list) = outcome.headers() {
+        encode_headers(
+            list.iter().map(|one| (&one.name[..], one.value.as_deref())),
+            headers,
+        );
+        record.headers = headers;
+    }
+    record.write(out);
+}

@@ -1,0 +1,139 @@
+//! `loopback` capture: the hosts file points each bootstrap name at an address of the sidecar's.
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::fs::Permissions;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use topicveil_crds::pod::{loopback_address, loopback_aliases};
+
+use super::{Gap, NAME_NOT_CAPTURED, PORTS_NOT_CAPTURED};
+use crate::cluster::Cluster;
+use crate::net::{self, Address};
+use crate::server::{Listener, Server};
+use crate::session::{Route, Target};
+
+pub struct Loopback {
+    hosts_file: Option<PathBuf>,
+    /// Never closed: the application may go on using a name that its connection has dropped.
+    listeners: HashMap<SocketAddr, Listener>,
+}
+
+impl Loopback {
+    pub fn new(hosts_file: Option<PathBuf>) -> Self {
+        Self {
+            hosts_file,
+            listeners: HashMap::new(),
+        }
+    }
+
+    /// Listens for each name as the connections now are, and returns what it could not capture.
+    pub async fn capture(&mut self, server: &Arc<Server>, clusters: &[Arc<Cluster>]) -> Vec<Gap> {
+        let mut gaps = Vec::new();
+        let entries = clusters.iter().flat_map(|cluster| {
+            cluster
+                .bootstrap()
+                .into_iter()
+                .map(move |address| (cluster, address))
+        });
+        let entries: Vec<(&Arc<Cluster>, Address)> = entries.collect();
+        // Where connections share a name, each gets the ports of its own bootstrap first.
+        let other_ports = entries.iter().flat_map(|(cluster, Address { host, .. })| {
+            let ports = cluster
+                .connection()
+                .map(|connection| connection.ports.clone());
+            ports.into_iter().flatten().map(|port| {
+                (
+                    *cluster,
+                    Address {
+                        host: host.clone(),
+                        port,
+                    },
+                )
+            })
+        });
+        for (cluster, address) in entries.iter().cloned().chain(other_ports) {
+            if let Err(error) = self.listen(server, cluster, &address) {
+                let message = format!("cannot listen for {address}: {error}");
+                gaps.push(Gap {
+                    reason: PORTS_NOT_CAPTURED,
+                    message,
+                    is_total: false,
+                });
+            }
+        }
+        gaps.dedup_by(|one, other| one.message == other.message);
+
+        if let Some(file) = &self.hosts_file
+            && let Err(error) = write_hosts(file, entries.iter().map(|(_, address)| address))
+        {
+            let message = format!("cannot write {}: {error}", file.display());
+            gaps.push(Gap {
+                reason: NAME_NOT_CAPTURED,
+                message,
+                is_total: true,
+            });
+        }
+        for cluster in clusters {
+            gaps.extend(self.unaliased(cluster).await);
+        }
+        gaps
+    }
+
+    fn listen(
+        &mut self,
+        server: &Arc<Server>,
+        cluster: &Arc<Cluster>,
+        address: &Address,
+    ) -> io::Result<()> {
+        let local = (loopback_address(&address.host), address.port).into();
+        if let Entry::Vacant(entry) = self.listeners.entry(local) {
+            let route = Route {
+                cluster: cluster.clone(),
+                target: Target::Broker(address.clone()),
+            };
+            entry.insert(server.listen(local, route)?);
+        }
+        Ok(())
+    }
+
+    async fn unaliased(&self, cluster: &Cluster) -> Option<Gap> {
+        let bootstrap = cluster.bootstrap();
+        let mut missed = Vec::new();
+        for Address { host, .. } in &bootstrap {
+            let is_name = host.parse::<IpAddr>().is_err();
+            if !(is_name && (self.hosts_file.is_some() || net::is_aliased(host).await)) {
+                missed.push(host.as_str());
+            }
+        }
+        let message = format!(
+            "the application can reach {} without the sidecar: loopback capture covers the names, \
+             not addresses, that the KafkaConnection {} had when the pod was made; recreate the pod",
+            missed.join(", "),
+            cluster.name
+        );
+        let is_total = missed.len() == bootstrap.len();
+        (!missed.is_empty()).then_some(Gap {
+            reason: NAME_NOT_CAPTURED,
+            message,
+            is_total,
+        })
+    }
+}
+
+/// In place, because the application's containers have this very file mounted.
+fn write_hosts<'a>(file: &Path, bootstrap: impl Iterator<Item = &'a Address>) -> io::Result<()> {
+    let mut text = std::fs::read_to_string("/etc/hosts")?;
+    let bootstrap: Vec<String> = bootstrap.map(Address::to_string).collect();
+    for (address, names) in loopback_aliases(&bootstrap) {
+        text += &format!("\n{address} {}\n", names.join(" "));
+    }
+    if std::fs::read_to_string(file).ok().as_ref() != Some(&text) {
+        std::fs::write(file, text)?;
+        std::fs::set_permissions(file, Permissions::from_mode(0o644))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,179 @@
+//! `redirect` capture: the firewall sends connections here, and they go on to where they were headed.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use socket2::SockRef;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use topicveil_crds::pod::REDIRECT_PORT;
+
+use super::firewall::PROBE_ADDRESS;
+use super::{Gap, PORTS_NOT_CAPTURED};
+use crate::cluster::Cluster;
+use crate::net::{self, Address};
+use crate::server::{Listener, Server};
+use crate::session::{self, Route, SessionError, Target};
+
+const PROBE_ANSWER: &[u8; 9] = b"topicveil";
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Redirect {
+    _listeners: (Listener, Option<Listener>),
+}
+
+impl Redirect {
+    pub fn listen(server: &Arc<Server>, clusters: &Arc<[Arc<Cluster>]>) -> io::Result<Self> {
+        let listen = |address: SocketAddr| {
+            let clusters = clusters.clone();
+            server.listen_with(address, move |server, stream| {
+                serve(server, clusters.clone(), stream)
+            })
+        };
+        let ipv4 = listen((Ipv4Addr::LOCALHOST, REDIRECT_PORT).into())?;
+        // This fails where IPv6 is off. With no listener, a redirected connection is refused.
+        let ipv6 = listen((Ipv6Addr::LOCALHOST, REDIRECT_PORT).into()).ok();
+        Ok(Self {
+            _listeners: (ipv4, ipv6),
+        })
+    }
+
+    /// The firewall was set when the pod started; connections and brokers may have changed since.
+    pub async fn gaps(&self, server: &Server, clusters: &[Arc<Cluster>]) -> Vec<Gap> {
+        let mut gaps = Vec::new();
+        for cluster in clusters {
+            let Some(connection) = cluster.connection() else {
+                continue;
+            };
+            let advertised = server
+                .ports
+                .brokers(cluster)
+                .into_iter()
+                .map(|broker| broker.port);
+            let ports: BTreeSet<u16> = connection.ports.iter().copied().chain(advertised).collect();
+            let mut open = Vec::new();
+            for &port in &ports {
+                if !is_captured(port).await {
+                    open.push(port);
+                }
+            }
+            if !open.is_empty() {
+                let message = format!(
+                    "the application can reach the brokers of {} on ports {open:?} without the \
+                     sidecar: list them in the KafkaConnection's `ports`, then recreate the pod",
+                    cluster.name
+                );
+                let is_total = open.len() == ports.len();
+                gaps.push(Gap {
+                    reason: PORTS_NOT_CAPTURED,
+                    message,
+                    is_total,
+                });
+            }
+        }
+        gaps
+    }
+}
+
+async fn is_captured(port: u16) -> bool {
+    let mut answer = [0; PROBE_ANSWER.len()];
+    let probe = async {
+        TcpStream::connect((PROBE_ADDRESS, port))
+            .await?
+            .read_exact(&mut answer)
+            .await
+    };
+    let _ = tokio::time::timeout(PROBE_TIMEOUT, probe).await;
+    answer == *PROBE_ANSWER
+}
+
+async fn serve(
+    server: Arc<Server>,
+    clusters: Arc<[Arc<Cluster>]>,
+    mut stream: TcpStream,
+) -> Result<(), SessionError> {
+    match original_destination(&stream) {
+        Some(destination) if destination.ip() == PROBE_ADDRESS => {
+            let _ = stream.write_all(PROBE_ANSWER).await;
+            Ok(())
+        }
+        Some(destination) if !destination.ip().is_loopback() => {
+            let route = identify(&server, &clusters, destination).await?;
+            session::serve(&server, stream, route).await
+        }
+        // It was not redirected, but dialled this port itself.
+        _ => Ok(()),
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn original_destination(stream: &TcpStream) -> Option<SocketAddr> {
+    let socket = SockRef::from(stream);
+    match stream.local_addr().ok()? {
+        SocketAddr::V4(_) => socket.original_dst_v4().ok()?.as_socket(),
+        SocketAddr::V6(_) => socket.original_dst_v6().ok()?.as_socket(),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn original_destination(stream: &TcpStream) -> Option<SocketAddr> {
+    SockRef::from(stream).local_addr().ok()?.as_socket()
+}
+
+/// Finds the connection that an address belongs to, and the name that the application dialled.
+async fn identify(
+    server: &Server,
+    clusters: &[Arc<Cluster>],
+    destination: SocketAddr,
+) -> Result<Route, SessionError> {
+    let route = |cluster: &Arc<Cluster>, name| Route {
+        cluster: cluster.clone(),
+        target: Target::Original(destination, name),
+    };
+    let on_port = |address: &Address| address.port == destination.port();
+    let lists_port = |cluster: &&Arc<Cluster>| {
+        cluster
+            .connection()
+            .is_some_and(|connection| connection.ports.contains(&destination.port()))
+    };
+    let candidates: Vec<&Arc<Cluster>> = clusters.iter().filter(lists_port).collect();
+    let first = candidates.first().copied().or(clusters.first());
+    let first = first.ok_or_else(|| SessionError::NoConnection(String::new()))?;
+    let has_tls = first
+        .connection()
+        .is_some_and(|connection| connection.tls.is_some());
+    let has_login = first.access.credentials()?.login.is_some();
+
+    if candidates.len() > 1 || has_tls || has_login {
+        for cluster in candidates {
+            let known = [cluster.bootstrap(), server.ports.brokers(cluster)].concat();
+            let resolved = join_all(known.iter().map(net::resolve)).await;
+            for (address, found) in known.into_iter().zip(resolved) {
+                if found
+                    .iter()
+                    .flatten()
+                    .any(|found| found.ip() == destination.ip())
+                {
+                    return Ok(route(cluster, address.host));
+                }
+            }
+        }
+    }
+    // Whoever is at an unknown address gets the login only with a certificate for a broker's name.
+    if has_login && !has_tls {
+        return Err(SessionError::UnknownBroker(destination, first.name.clone()));
+    }
+    let bootstrap = first.bootstrap();
+    let name = bootstrap
+        .iter()
+        .find(|address| on_port(address))
+        .or(bootstrap.first());
+    Ok(route(
+        first,
+        name.map(|address| address.host.clone()).unwrap_or_default(),
+    ))
+}

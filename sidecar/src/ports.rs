@@ -1,0 +1,166 @@
+//! A local port for each broker.
+//!
+//! Clients keep these ports, and older ones never go back to the bootstrap address, so a port must
+//! mean the same broker after a restart. It is chosen by a hash, and can be remembered in a file.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
+
+use crate::cluster::Cluster;
+use crate::lock;
+use crate::net::Address;
+use crate::server::{Listener, Server};
+use crate::session::{Route, Target};
+
+const MAX_BROKERS: usize = 480;
+/// Clients refresh their metadata every five minutes.
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(900);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "no local port for the broker {0}: each of at most {MAX_BROKERS} brokers needs a free one \
+     from {first} to {last}",
+    first = .1.start(),
+    last = .1.end()
+)]
+pub struct PortError(Address, RangeInclusive<u16>);
+
+pub struct Ports {
+    /// Notified when a broker is first seen.
+    pub changed: Notify,
+    /// Ports are opened beside this address. Its port keeps two proxies on one host apart.
+    base: SocketAddr,
+    range: RangeInclusive<u16>,
+    file: Option<PathBuf>,
+    open: Mutex<HashMap<(String, Address), Open>>,
+}
+
+struct Open {
+    listener: Listener,
+    advertised: Instant,
+}
+
+impl Ports {
+    pub fn new(base: SocketAddr, range: RangeInclusive<u16>, file: Option<PathBuf>) -> Self {
+        Self {
+            changed: Notify::new(),
+            base,
+            range,
+            file,
+            open: Mutex::default(),
+        }
+    }
+
+    fn ip(&self) -> IpAddr {
+        self.base.ip()
+    }
+
+    pub fn open(
+        &self,
+        server: &Arc<Server>,
+        cluster: &Arc<Cluster>,
+        broker: Address,
+    ) -> Result<u16, PortError> {
+        let key = (cluster.name.clone(), broker);
+        let mut open = lock(&self.open);
+        if let Some(known) = open.get_mut(&key) {
+            known.advertised = Instant::now();
+            return Ok(known.listener.address.port());
+        }
+        if open.len() >= MAX_BROKERS.min(self.range.len() * 3 / 4) {
+            open.retain(|_, known| known.advertised.elapsed() < FORGOTTEN_AFTER);
+        }
+        let hash = crc_fast::crc32_iscsi(format!("{} {} {}", self.base, key.0, key.1).as_bytes());
+        let count = self.range.len();
+        let ports = self
+            .range
+            .clone()
+            .cycle()
+            .skip(hash as usize % count.max(1))
+            .take(count);
+        let listener = ports
+            .filter(|_| open.len() < MAX_BROKERS)
+            .find_map(|port| self.listen(server, cluster, &key.1, port))
+            .ok_or_else(|| PortError(key.1.clone(), self.range.clone()))?;
+        let port = listener.address.port();
+        tracing::info!(connection = key.0, broker = %key.1, port, "a broker has a local port");
+        open.insert(
+            key,
+            Open {
+                listener,
+                advertised: Instant::now(),
+            },
+        );
+        self.save(server, &open);
+        self.changed.notify_one();
+        Ok(port)
+    }
+
+    fn listen(
+        &self,
+        server: &Arc<Server>,
+        cluster: &Arc<Cluster>,
+        broker: &Address,
+        port: u16,
+    ) -> Option<Listener> {
+        let route = Route {
+            cluster: cluster.clone(),
+            target: Target::Broker(broker.clone()),
+        };
+        server.listen((self.ip(), port).into(), route).ok()
+    }
+
+    pub fn brokers(&self, cluster: &Cluster) -> Vec<Address> {
+        let open = lock(&self.open);
+        let keys = open.keys().filter(|(name, _)| *name == cluster.name);
+        keys.map(|(_, broker)| broker.clone()).collect()
+    }
+
+    fn save(&self, server: &Server, open: &HashMap<(String, Address), Open>) {
+        let Some(file) = &self.file else { return };
+        let mut text = String::new();
+        for ((connection, broker), Open { listener, .. }) in open {
+            let _ = writeln!(text, "{} {connection} {broker}", listener.address.port());
+        }
+        let draft = file.with_extension("new");
+        if let Err(error) = std::fs::write(&draft, text).and_then(|()| std::fs::rename(draft, file))
+        {
+            let message = format!(
+                "cannot remember brokers' ports in {}: {error}",
+                file.display()
+            );
+            server.complaints.log("ports", &message);
+        }
+    }
+
+    /// Opens again the ports that an earlier process gave out.
+    pub fn restore(&self, server: &Arc<Server>, clusters: &[Arc<Cluster>]) {
+        let saved = self
+            .file
+            .as_ref()
+            .and_then(|file| std::fs::read_to_string(file).ok());
+        let reopen = |line: &str| {
+            let mut words = line.split(' ');
+            let (port, name) = (words.next()?.parse().ok()?, words.next()?);
+            let cluster = clusters.iter().find(|cluster| cluster.name == name)?;
+            let broker = Address::parse(words.next()?)?;
+            let listener = self.listen(server, cluster, &broker, port)?;
+            Some((
+                (name.to_owned(), broker),
+                Open {
+                    listener,
+                    advertised: Instant::now(),
+                },
+            ))
+        };
+        let saved = saved.unwrap_or_default();
+        lock(&self.open).extend(saved.lines().take(MAX_BROKERS).filter_map(reopen));
+    }
+}

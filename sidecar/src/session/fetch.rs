@@ -1,0 +1,213 @@
+//! Fetch and ShareFetch. Batches are rewritten one for one, and no partition is ever left out.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use topicveil_control::Topic;
+use topicveil_crds::{Action, Direction};
+
+use super::upstream::Upstream;
+use super::{Handling, Pending, Session, SessionError};
+use crate::inspect::{Inspection, Job, Verdict, batch_finding};
+use crate::memory::{Allowance, Lease};
+use crate::metrics::METRICS;
+use crate::wire::api::Head;
+use crate::wire::batch::{self, Batch, BatchError};
+use crate::wire::compression::Codec;
+use crate::wire::fetch::{Partition, Request, Response};
+use crate::wire::{Patch, code};
+
+/// Clients ask for 50 MiB by default, from each broker at once.
+const MAX_FETCH_BYTES: i32 = 4 << 20;
+/// Keeps a consumer that gets nothing but errors from spinning.
+const FAILURE_DELAY: Duration = Duration::from_millis(250);
+
+pub struct Consumer {
+    client_id: Vec<u8>,
+    share_group: Option<String>,
+}
+
+pub async fn forward(
+    upstream: &mut Upstream<'_>,
+    head: Head,
+    bytes: &[u8],
+) -> Result<(), SessionError> {
+    let request = Request::parse(head, bytes).map_err(SessionError::Request)?;
+    let mut patch = Patch::default();
+    request.limit(MAX_FETCH_BYTES, &mut patch);
+    let share_group = request.share_group.map(str::to_owned);
+    let consumer = Consumer {
+        client_id: request.client_id.into(),
+        share_group,
+    };
+    upstream.learn_names(request.topic_ids).await?;
+    let pending = Pending::Response(head, Handling::Fetch(consumer));
+    upstream.send(&patch.apply(bytes), Some(pending)).await
+}
+
+/// Returns the lease on what it has put in `patch`.
+pub async fn inspect(
+    session: &Session,
+    consumer: &Consumer,
+    head: Head,
+    bytes: &[u8],
+    patch: &mut Patch,
+) -> Result<Option<Lease>, SessionError> {
+    let response = Response::parse(head, bytes)?;
+    session.localize(head, &response.addresses, patch)?;
+    let mut reading = Reading {
+        session,
+        consumer,
+        head,
+        allowance: Allowance::new(bytes.len()),
+    };
+    let mut failed = 0;
+    for partitions in response
+        .partitions
+        .chunk_by(|one, next| one.topic == next.topic)
+    {
+        let name = session.cluster.topics.name(partitions[0].topic);
+        let mut named = name
+            .as_deref()
+            .map(|name| (name, session.cluster.rules(name)));
+        for partition in partitions {
+            let outcome = match &mut named {
+                None => Err((code::UNKNOWN_TOPIC_ID, "unknown_topic")),
+                Some((_, rules)) if !rules.inspects_fetch() => Ok(()),
+                Some((name, rules)) => reading.partition(name, rules, partition, patch).await,
+            };
+            if let Err((error, reason)) = outcome {
+                METRICS.refused("fetch", reason);
+                partition.fail(head, error, patch);
+                failed += 1;
+            }
+        }
+    }
+    let lease = reading.allowance.settle();
+    if failed > 0 && failed == response.partitions.len() {
+        tokio::time::sleep(FAILURE_DELAY).await;
+    }
+    Ok(lease)
+}
+
+/// An error code, and a metric's label.
+type Failure = (i16, &'static str);
+
+struct Reading<'a> {
+    session: &'a Session,
+    consumer: &'a Consumer,
+    head: Head,
+    allowance: Allowance,
+}
+
+impl Reading<'_> {
+    async fn partition(
+        &mut self,
+        name: &str,
+        rules: &mut Topic,
+        partition: &Partition<'_>,
+        patch: &mut Patch,
+    ) -> Result<(), Failure> {
+        let mut edits: Vec<(Range<usize>, Vec<u8>)> = Vec::new();
+        let (mut unread, mut position) = (partition.records.value, partition.start());
+        while let Some((bytes, rest)) = batch::split_first(unread) {
+            match self.batch(name, rules, partition.index, bytes).await {
+                Ok(None) => {}
+                Ok(Some(rewritten)) => edits.push((position..position + bytes.len(), rewritten)),
+                Err(_) if position > partition.start() && partition.may_be_cut() => break,
+                Err(failure) => return Err(failure),
+            }
+            (unread, position) = (rest, position + bytes.len());
+        }
+        // The part of a batch that ends a response has not been inspected.
+        if !unread.is_empty() && rules.enforces_fetch() {
+            edits.push((position..position + unread.len(), Vec::new()));
+        }
+        if !edits.is_empty() {
+            let mut length = partition.records.value.len();
+            for (range, bytes) in edits {
+                length = length + bytes.len() - range.len();
+                patch.replace(range, bytes);
+            }
+            partition.set_length(self.head, length, patch);
+        }
+        Ok(())
+    }
+
+    /// The batch's replacement, if it needs one.
+    async fn batch(
+        &mut self,
+        name: &str,
+        rules: &mut Topic,
+        partition: i32,
+        bytes: &[u8],
+    ) -> Result<Option<Vec<u8>>, Failure> {
+        let (server, cluster) = (&self.session.server, &self.session.cluster);
+        let batch = Batch::parse(bytes);
+        let Inspection { verdict, mut tally } = match batch {
+            Ok(batch) if batch.is_control() || batch.count() == 0 => return Ok(None),
+            Ok(batch) => {
+                let allowance = &mut self.allowance;
+                server
+                    .workshop
+                    .inspect(rules, batch, Job::Fetch, &server.memory, allowance)
+                    .await
+            }
+            Err(error) => Verdict::Unreadable(error).into(),
+        };
+        let outcome = match verdict {
+            Verdict::Rewritten(mut batches) => Ok(batches.pop()),
+            Verdict::Unavailable(cause) => {
+                server.complaints.log(
+                    "unavailable",
+                    &format!("cannot inspect records of {name}: {cause}"),
+                );
+                let retry = Err((code::KAFKA_STORAGE_ERROR, "unavailable"));
+                if rules.enforces_fetch() {
+                    retry
+                } else {
+                    Ok(None)
+                }
+            }
+            Verdict::Unreadable(error) => {
+                let withholds = rules.rules().enforces_fetch();
+                let action = if withholds {
+                    Action::Block
+                } else {
+                    Action::Report
+                };
+                tally.add_finding(0, batch_finding(action, format!("Unreadable: {error}")));
+                if withholds {
+                    withhold(batch, error)
+                } else {
+                    Ok(None)
+                }
+            }
+            Verdict::Unchanged | Verdict::Blocked(_) | Verdict::Outgrown(_) => Ok(None),
+        };
+        if !tally.is_empty() {
+            let Consumer {
+                client_id,
+                share_group,
+            } = self.consumer;
+            let mut origin = cluster.origin(Direction::Fetch, name, partition, client_id);
+            origin.group_id = share_group
+                .clone()
+                .or_else(|| cluster.groups.of(client_id, Instant::now()));
+            cluster
+                .inspector
+                .report(&origin, batch.ok().map(|batch| batch.base_offset()), &tally);
+        }
+        outcome
+    }
+}
+
+/// A batch that is stored like this would stall its partition for ever, so its offsets are skipped.
+/// One that was damaged on the way is an error, as it would be without the proxy.
+fn withhold(batch: Result<Batch, BatchError>, why: BatchError) -> Result<Option<Vec<u8>>, Failure> {
+    let intact = batch.ok().filter(|_| why != BatchError::Crc);
+    let emptied = intact.and_then(|batch| batch.rebuild(&[], 0, Codec::None).ok());
+    emptied
+        .map(Some)
+        .ok_or((code::CORRUPT_MESSAGE, "unreadable"))
+}

@@ -1,0 +1,146 @@
+//! SASL: the client's own login passes through, or the proxy logs in with its credentials.
+
+use std::time::Duration;
+
+use topicveil_control::{ControlError, Login};
+
+use super::scram::Scram;
+use super::upstream::Upstream;
+use super::{Handling, Pending, SessionError};
+use crate::wire::api::{self, Head};
+use crate::wire::code;
+use crate::wire::sasl::{self, Challenge, Handshake};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoginError {
+    #[error("the broker does not take {0} on this port; it offers [{1}]")]
+    Mechanism(&'static str, String),
+    #[error("the broker refused the login in the credentials: {0}")]
+    Refused(String),
+    #[error("SCRAM failed: {0}")]
+    Scram(&'static str),
+    #[error("cannot get an OAuth token: {0}")]
+    Token(ControlError),
+    #[error(
+        "the application logs in with SASL, and so does the proxy: set the application's \
+         security.protocol to PLAINTEXT, or take the login out of the credentials"
+    )]
+    Twice,
+    #[error(
+        "the application logs in with {0}, which is bound to the broker's host name and cannot \
+         pass a proxy: use PLAIN, SCRAM, OAUTHBEARER or a client certificate"
+    )]
+    HostBound(&'static str),
+}
+
+/// Logs in, or does so again. Returns how long the login lasts, unless that is for ever.
+pub async fn log_in(upstream: &mut Upstream<'_>) -> Result<Option<Duration>, SessionError> {
+    let access = &upstream.session.cluster.access;
+    let Some(login) = access.credentials()?.login else {
+        return Ok(None);
+    };
+    let accepted = match &login {
+        Login::Plain { username, password } => {
+            handshake(upstream, login.mechanism()).await?;
+            authenticate(upstream, &format!("\0{username}\0{}", password.expose())).await?
+        }
+        Login::Scram {
+            hash,
+            username,
+            password,
+        } => {
+            let scram = Scram::new(hash, username)?;
+            handshake(upstream, login.mechanism()).await?;
+            let challenge = authenticate(upstream, &scram.first_message()).await?;
+            let (proof, expected) = scram.answer(password.expose(), &challenge.token)?;
+            let accepted = authenticate(upstream, &proof).await?;
+            expected.verify(&accepted.token)?;
+            accepted
+        }
+        Login::OAuthBearer(oauth) => {
+            let token = access.token(oauth).await.map_err(LoginError::Token)?;
+            handshake(upstream, login.mechanism()).await?;
+            let message = format!("n,,\x01auth=Bearer {}\x01\x01", token.expose());
+            let accepted = authenticate(upstream, &message).await?;
+            // This mechanism refuses with a challenge that describes the error.
+            if !accepted.token.is_empty() {
+                let description = String::from_utf8_lossy(&accepted.token).into();
+                return Err(LoginError::Refused(description).into());
+            }
+            accepted
+        }
+    };
+    Ok(u64::try_from(accepted.lifetime_ms)
+        .ok()
+        .filter(|ms| *ms > 0)
+        .map(Duration::from_millis))
+}
+
+async fn handshake(
+    upstream: &mut Upstream<'_>,
+    mechanism: &'static str,
+) -> Result<(), SessionError> {
+    let head = Head::own(api::SASL_HANDSHAKE, 1);
+    let response = upstream
+        .exchange(head, &[&sasl::handshake_request(head, mechanism)])
+        .await?;
+    match Handshake::parse(head, &response.bytes)? {
+        Handshake {
+            error: code::NONE, ..
+        } => Ok(()),
+        Handshake { offered, .. } => {
+            Err(LoginError::Mechanism(mechanism, offered.join(", ")).into())
+        }
+    }
+}
+
+async fn authenticate(upstream: &mut Upstream<'_>, token: &str) -> Result<Challenge, SessionError> {
+    let head = Head::own(api::SASL_AUTHENTICATE, 1);
+    let request = sasl::authenticate_request(head, token.as_bytes());
+    let response = upstream.exchange(head, &[&request]).await?;
+    match Challenge::parse(head, &response.bytes)? {
+        challenge @ Challenge {
+            error: code::NONE, ..
+        } => Ok(challenge),
+        Challenge { message, .. } => Err(LoginError::Refused(message).into()),
+    }
+}
+
+/// Forwards a client's SaslHandshake. Returns how many of its next frames are bare tokens.
+pub async fn pass_handshake(
+    upstream: &mut Upstream<'_>,
+    head: Head,
+    request: &[u8],
+) -> Result<u8, SessionError> {
+    let mechanism = sasl::requested_mechanism(head, request).map_err(SessionError::Request)?;
+    let host_bound = ["GSSAPI", "AWS_MSK_IAM"]
+        .into_iter()
+        .find(|name| *name == mechanism);
+    let problem = upstream.holds_login.then_some(LoginError::Twice);
+    let problem = problem.or(host_bound.map(LoginError::HostBound));
+    let tokens = match (problem, head.version, mechanism) {
+        (None, 1.., _) => {
+            upstream
+                .send(&[request], Some(Pending::Response(head, Handling::Relay)))
+                .await?;
+            return Ok(0);
+        }
+        (None, _, "PLAIN" | "OAUTHBEARER") => 1,
+        (None, _, "SCRAM-SHA-256" | "SCRAM-SHA-512") => 2,
+        // With another mechanism there is no telling where tokens end and requests begin.
+        (problem, ..) => {
+            if let Some(problem) = problem {
+                upstream.session.server.failed(&problem.into());
+            }
+            upstream
+                .owe(Pending::Local(sasl::handshake_refusal(head)))
+                .await?;
+            return Ok(0);
+        }
+    };
+    // Frames may pass unread only if the broker, too, will take them for tokens.
+    let response = upstream.call(head, &[request]).await?.bytes;
+    let is_accepted = Handshake::parse(head, &response)?.error == code::NONE;
+    upstream.owe(Pending::Local(response)).await?;
+    Ok(if is_accepted { tokens } else { 0 })
+}

@@ -1,0 +1,162 @@
+//! One client connection and its broker connection.
+
+mod error;
+mod fetch;
+mod login;
+mod produce;
+mod receipts;
+mod requests;
+mod responses;
+mod route;
+mod scram;
+mod upstream;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+
+pub use error::SessionError;
+pub use route::{Route, Target};
+
+use crate::cluster::Cluster;
+use crate::net::{self, Frame, Link, Peer};
+use crate::server::Server;
+use crate::wire::addresses::Addresses;
+use crate::wire::api::{self, Head};
+use crate::wire::versions::Versions;
+use crate::wire::{Patch, lookups};
+use upstream::Upstream;
+
+/// Past this many unanswered requests, no more are read.
+const MAX_IN_FLIGHT: usize = 64;
+/// As long as a broker waits for a silent client.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(600);
+
+struct Session {
+    server: Arc<Server>,
+    cluster: Arc<Cluster>,
+    /// The name under which this client is told to find brokers.
+    host: String,
+    versions: Mutex<Option<Versions>>,
+    /// Whether a request with acks=0 was sent. librdkafka's mock broker answers those too.
+    may_hear_unasked: AtomicBool,
+}
+
+/// What the client, or the session itself, is owed next.
+enum Pending {
+    Response(Head, Handling),
+    /// A SASL token, which has no header.
+    Token,
+    Local(Vec<u8>),
+    /// A Produce request of which nothing was forwarded.
+    Refused(Head, receipts::Receipts),
+    /// Dropped once everything before it has been answered.
+    Mark(oneshot::Sender<()>),
+}
+
+enum Handling {
+    Relay,
+    Own(oneshot::Sender<Frame>),
+    Produce(receipts::Receipts),
+    Fetch(fetch::Consumer),
+}
+
+/// Serves a client until either side hangs up, or the server has drained.
+pub async fn serve(
+    server: &Arc<Server>,
+    stream: TcpStream,
+    route: Route,
+) -> Result<(), SessionError> {
+    // Health checks connect and say nothing, and are not worth a connection to a broker.
+    let mut first = [0];
+    tokio::select! {
+        biased;
+        peeked = timeout(SILENCE_TIMEOUT, stream.peek(&mut first)) => {
+            let Ok(Ok(1)) = peeked else { return Ok(()) };
+        }
+        () = server.draining() => return Ok(()),
+    }
+    net::tune(&stream).map_err(SessionError::client)?;
+    let host = server
+        .advertised_host(&stream)
+        .map_err(SessionError::client)?;
+    let credentials = route.cluster.access.credentials()?;
+    let client = if net::is_client_hello(first[0]) {
+        net::accept_client(stream, credentials.listener.as_ref()).await?
+    } else {
+        Link::plain(Peer::Client, stream)
+    };
+    let broker = route.dial(server, &credentials).await?;
+
+    let session = Session::new(server, &route, host);
+    let (queue, pending) = mpsc::channel(MAX_IN_FLIGHT);
+    let upstream = Upstream::new(
+        &session,
+        broker.outgoing,
+        queue,
+        credentials.login.is_some(),
+    );
+    tokio::select! {
+        ended = requests::forward(client.incoming, upstream) => ended,
+        ended = responses::relay(&session, broker.incoming, pending, Some(client.outgoing)) => ended,
+    }
+}
+
+/// Opens a port for each broker before any client has asked, so that clients from before a restart
+/// find theirs again.
+pub async fn discover(server: &Arc<Server>, route: &Route) -> Result<(), SessionError> {
+    let credentials = route.cluster.access.credentials()?;
+    let broker = route.dial(server, &credentials).await?;
+    let session = Session::new(server, route, String::new());
+    let (queue, pending) = mpsc::channel(1);
+    let mut upstream = Upstream::new(
+        &session,
+        broker.outgoing,
+        queue,
+        credentials.login.is_some(),
+    );
+    let head = Head::own(api::METADATA, 1);
+    let ask = async {
+        let response = upstream
+            .call(head, &[&lookups::metadata_request(head, &[])])
+            .await?;
+        let addresses = Addresses::parse(head, &response.bytes, |_, _| {})?;
+        session.localize(head, &addresses, &mut Patch::default())
+    };
+    tokio::select! {
+        asked = ask => asked,
+        ended = responses::relay(&session, broker.incoming, pending, None) => ended,
+    }
+}
+
+impl Session {
+    fn new(server: &Arc<Server>, route: &Route, host: String) -> Self {
+        Self {
+            server: server.clone(),
+            cluster: route.cluster.clone(),
+            host,
+            versions: Mutex::default(),
+            may_hear_unasked: AtomicBool::new(false),
+        }
+    }
+
+    /// Points a response's addresses at local ports, which are listening by the time it returns.
+    fn localize(
+        &self,
+        head: Head,
+        addresses: &Addresses,
+        patch: &mut Patch,
+    ) -> Result<(), SessionError> {
+        Ok(addresses.rewrite(head, patch, &self.host, |host, port| {
+            let broker = net::Address {
+                host: host.into(),
+                port,
+            };
+            self.server.ports.open(&self.server, &self.cluster, broker)
+        })?)
+    }
+}

@@ -1,0 +1,318 @@
+//! Produce requests. Each partition's batch is forwarded, rewritten record for record, or refused.
+
+use std::sync::atomic::Ordering;
+
+use topicveil_control::Topic;
+use topicveil_crds::{Action, Direction};
+
+use super::receipts::{Note, Parts, Receipts};
+use super::upstream::Upstream;
+use super::{Handling, Pending, SessionError};
+use crate::inspect::{Fit, Inspection, Job, Verdict, batch_finding};
+use crate::memory::Allowance;
+use crate::metrics::METRICS;
+use crate::wire::api::Head;
+use crate::wire::batch::{Batch, BatchError};
+use crate::wire::produce::{self, Edit, Partition, Request, Response};
+use crate::wire::{TopicRef, code};
+
+/// How many times longer a request is expected to become, at most, by encryption.
+const GROWTH: usize = 4;
+
+struct Refusal {
+    code: i16,
+    /// A metric's label.
+    reason: &'static str,
+    message: String,
+    records: Vec<(i32, String)>,
+}
+
+impl Refusal {
+    fn new(code: i16, reason: &'static str, message: impl std::fmt::Display) -> Self {
+        Self {
+            code,
+            reason,
+            message: format!("Topicveil: {message}"),
+            records: Vec::new(),
+        }
+    }
+
+    fn unreadable(error: BatchError) -> Self {
+        let code = match error {
+            BatchError::Crc => code::CORRUPT_MESSAGE,
+            BatchError::OldFormat => code::UNSUPPORTED_FOR_MESSAGE_FORMAT,
+            BatchError::TooLarge => code::MESSAGE_TOO_LARGE,
+            BatchError::Malformed(_) | BatchError::Compression => code::INVALID_RECORD,
+        };
+        Self::new(code, "unreadable", error)
+    }
+}
+
+struct Forwarding<'a, 's> {
+    upstream: &'a mut Upstream<'s>,
+    head: Head,
+    bytes: &'a [u8],
+    request: &'a Request<'a>,
+    allowance: Allowance,
+    receipts: Receipts,
+}
+
+pub async fn forward(
+    upstream: &mut Upstream<'_>,
+    head: Head,
+    bytes: &[u8],
+) -> Result<(), SessionError> {
+    let session = upstream.session;
+    let request = &Request::parse(head, bytes).map_err(SessionError::Request)?;
+    if request.acks == 0 {
+        session.may_hear_unasked.store(true, Ordering::Relaxed);
+    }
+    let ids = request.topics.iter().filter_map(|topic| match topic.topic {
+        TopicRef::Id(id) => Some(id),
+        TopicRef::Name(_) => None,
+    });
+    let ids = ids.collect();
+    upstream.learn_names(ids).await?;
+
+    let (allowance, receipts) = (Allowance::new(bytes.len() * GROWTH), Receipts::default());
+    let mut forwarding = Forwarding {
+        upstream,
+        head,
+        bytes,
+        request,
+        allowance,
+        receipts,
+    };
+    let mut edits = Vec::new();
+    for topic in &request.topics {
+        let name = session.cluster.topics.name(topic.topic);
+        let mut named = name
+            .as_deref()
+            .map(|name| (name, session.cluster.rules(name)));
+        if let Some((name, _)) = named
+            .as_ref()
+            .filter(|(_, rules)| !rules.enforces_produce())
+        {
+            forwarding.upstream.warn_if_decrypting(name);
+        }
+        for partition in &topic.partitions {
+            edits.push(
+                forwarding
+                    .partition(topic.topic, named.as_mut(), partition)
+                    .await?,
+            );
+        }
+    }
+
+    let Forwarding {
+        allowance,
+        mut receipts,
+        ..
+    } = forwarding;
+    let mut lease = allowance.settle();
+    receipts.take_lease(&mut lease);
+    let is_answered = request.acks != 0;
+    match request.edit(edits) {
+        Some(mut patch) => {
+            let pending = is_answered.then(|| Pending::Response(head, Handling::Produce(receipts)));
+            upstream.send(&patch.apply(bytes), pending).await
+        }
+        None if is_answered => upstream.owe(Pending::Refused(head, receipts)).await,
+        None => Ok(()),
+    }
+}
+
+impl Forwarding<'_, '_> {
+    async fn partition(
+        &mut self,
+        topic: TopicRef<'_>,
+        named: Option<&mut (&str, Topic)>,
+        partition: &Partition<'_>,
+    ) -> Result<Edit, SessionError> {
+        let fences = &self.upstream.session.cluster.fences;
+        let batch = Batch::parse(partition.records.value);
+        let sequence = batch.ok().and_then(|batch| batch.sequence());
+        if sequence.is_some_and(|sequence| !fences.admits(topic, partition.index, sequence)) {
+            let message = "an earlier batch of this producer was refused";
+            let refusal = Refusal::new(code::OUT_OF_ORDER_SEQUENCE_NUMBER, "out_of_order", message);
+            return Ok(self.refuse(topic, partition.index, refusal).await);
+        }
+        let decision = match named {
+            None => {
+                let message = "the broker gives no name for this topic ID";
+                Err(Refusal::new(
+                    code::UNKNOWN_TOPIC_ID,
+                    "unknown_topic",
+                    message,
+                ))
+            }
+            Some((_, rules)) if !rules.inspects_produce() => Ok(Edit::Keep),
+            Some((name, rules)) => self.inspect(topic, name, rules, partition, batch).await?,
+        };
+        Ok(match decision {
+            Ok(edit) => edit,
+            Err(refusal) => {
+                if let Some(sequence) = sequence {
+                    fences.raise(topic, partition.index, sequence);
+                }
+                self.refuse(topic, partition.index, refusal).await
+            }
+        })
+    }
+
+    async fn inspect(
+        &mut self,
+        topic: TopicRef<'_>,
+        name: &str,
+        rules: &mut Topic,
+        partition: &Partition<'_>,
+        batch: Result<Batch<'_>, BatchError>,
+    ) -> Result<Result<Edit, Refusal>, SessionError> {
+        let (server, cluster) = (
+            &self.upstream.session.server,
+            &self.upstream.session.cluster,
+        );
+        let enforces = rules.enforces_produce();
+        let fit = if enforces {
+            Fit(self.upstream.size_limit(name).await?)
+        } else {
+            Fit::default()
+        };
+        let Inspection { verdict, tally } = match batch {
+            Ok(batch) => {
+                let (job, memory) = (Job::Produce(fit), &server.memory);
+                server
+                    .workshop
+                    .inspect(rules, batch, job, memory, &mut self.allowance)
+                    .await
+            }
+            Err(error) => Verdict::Unreadable(error).into(),
+        };
+        if matches!(verdict, Verdict::Unchanged) && tally.is_empty() {
+            return Ok(Ok(Edit::Keep));
+        }
+        let origin = cluster.origin(
+            Direction::Produce,
+            name,
+            partition.index,
+            self.request.client_id,
+        );
+        let mut note = Note::new(cluster.clone(), origin, tally);
+        let decision = match verdict {
+            Verdict::Unchanged => Ok(Edit::Keep),
+            Verdict::Rewritten(mut batches) => {
+                let last = batches.pop().unwrap_or_default();
+                note.grew(partition.records.value.len(), last.len());
+                let sent = self.send_parts(topic, partition.index, batches).await?;
+                sent.map(|parts| {
+                    note.parts = parts;
+                    Edit::Replace(last)
+                })
+            }
+            Verdict::Blocked(mut records) => {
+                let first = records.first().map_or("", |(_, reason)| reason);
+                let refusal = Refusal::new(code::INVALID_RECORD, "blocked", first);
+                records.retain(|_| self.head.version >= 8);
+                Err(Refusal { records, ..refusal })
+            }
+            Verdict::Outgrown(size) => {
+                let message = note.outgrew(partition.records.value.len(), size);
+                Err(Refusal::new(code::MESSAGE_TOO_LARGE, "too_large", message))
+            }
+            Verdict::Unreadable(error) => {
+                let action = if enforces {
+                    Action::Block
+                } else {
+                    Action::Report
+                };
+                note.tally
+                    .add_finding(0, batch_finding(action, format!("Unreadable: {error}")));
+                if enforces {
+                    Err(Refusal::unreadable(error))
+                } else {
+                    Ok(Edit::Keep)
+                }
+            }
+            Verdict::Unavailable(cause) => {
+                server.complaints.log(
+                    "unavailable",
+                    &format!("cannot inspect records of {name}: {cause}"),
+                );
+                let refusal = Refusal::new(code::NOT_ENOUGH_REPLICAS, "unavailable", cause);
+                if enforces {
+                    Err(refusal)
+                } else {
+                    Ok(Edit::Keep)
+                }
+            }
+        };
+        if decision.is_ok() {
+            self.receipts.expect(topic, note);
+        }
+        Ok(decision)
+    }
+
+    /// Sends all but the last part of a split batch. Each waits for the one before it, so that a
+    /// failure leaves no gap.
+    async fn send_parts(
+        &mut self,
+        topic: TopicRef<'_>,
+        partition: i32,
+        batches: Vec<Vec<u8>>,
+    ) -> Result<Result<Parts, Refusal>, SessionError> {
+        let mut parts = Parts::default();
+        for batch in batches {
+            let count = Batch::parse(&batch).map_or(0, |batch| batch.count());
+            let mut patch = self.request.only(topic, partition, batch);
+            let request = patch.apply(self.bytes);
+            if self.request.acks == 0 {
+                self.upstream.send(&request, None).await?;
+                continue;
+            }
+            let response = self.upstream.call(self.head, &request).await?;
+            let response = Response::parse(self.head, &response.bytes)?;
+            let receipt = response
+                .topics
+                .first()
+                .and_then(|topic| topic.partitions.first());
+            let receipt = receipt.ok_or(SessionError::OutOfTurn)?;
+            if receipt.error != code::NONE {
+                let message = "the broker refused a part of the batch, which had to be split";
+                return Ok(Err(Refusal::new(receipt.error, "part_failed", message)));
+            }
+            parts.add(receipt.base_offset.value, count);
+        }
+        Ok(Ok(parts))
+    }
+
+    async fn refuse(&mut self, topic: TopicRef<'_>, partition: i32, refusal: Refusal) -> Edit {
+        let Refusal {
+            code,
+            reason,
+            message,
+            records,
+        } = refusal;
+        METRICS.refused("produce", reason);
+        let server = &self.upstream.session.server;
+        if self.request.acks == 0 {
+            let lost =
+                format!("a batch was dropped, and with acks=0 its producer cannot know: {message}");
+            server.complaints.log("dropped", &lost);
+            return Edit::Remove;
+        }
+        let entry = |records: &[(i32, String)]| {
+            let records = records
+                .iter()
+                .map(|(index, reason)| (*index, reason.as_str()));
+            produce::refusal(self.head, partition, code, &message, records)
+        };
+        let full = entry(&records);
+        drop(records);
+        if self.allowance.spend(&server.memory, full.len()).await {
+            self.receipts.refuse(topic, full, true);
+        } else {
+            self.receipts.refuse(topic, entry(&[]), false);
+        }
+        Edit::Remove
+    }
+}

@@ -1,0 +1,103 @@
+//! The half of a session that reads from the client.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::upstream::Upstream;
+use super::{Handling, Pending, SessionError, fetch, login, produce};
+use crate::net::{FrameError, Incoming, Peer};
+use crate::wire::api::{self, Head};
+use crate::wire::versions;
+
+/// While draining, a client that is silent for this long has said all that it had to.
+const QUIET: Duration = Duration::from_millis(200);
+/// While draining, a busy client is heard for this long.
+const LAST_CALL: Duration = Duration::from_secs(5);
+/// How long a broker has to answer and hang up once the requests have ended.
+const FAREWELL: Duration = Duration::from_secs(10);
+
+pub async fn forward(mut client: Incoming, mut upstream: Upstream<'_>) -> Result<(), SessionError> {
+    let heard = listen(&mut client, &mut upstream).await;
+    if let Ok(()) | Err(SessionError::Client(_) | SessionError::Request(_)) = heard {
+        // Earlier requests are owed their answers, and closing before the broker does could reset
+        // the connection under records sent with acks=0.
+        let farewell = async {
+            if upstream.finish().await.is_ok() && heard.is_ok() {
+                std::future::pending::<()>().await;
+            }
+        };
+        let _ = timeout(FAREWELL, farewell).await;
+    }
+    heard
+}
+
+async fn listen(client: &mut Incoming, upstream: &mut Upstream<'_>) -> Result<(), SessionError> {
+    let server = &upstream.session.server;
+    let mut last_call = None;
+    let mut bare_tokens = 0;
+    loop {
+        if server.is_draining()
+            && *last_call.get_or_insert_with(|| Instant::now() + LAST_CALL) < Instant::now()
+        {
+            return Ok(());
+        }
+        let has_more = tokio::select! {
+            biased;
+            has_more = client.has_more() => has_more.map_err(SessionError::Client)?,
+            () = async { server.draining().await; sleep(QUIET).await } => false,
+        };
+        if !has_more {
+            return Ok(());
+        }
+        let frame = client
+            .read(&server.memory)
+            .await
+            .map_err(SessionError::Client)?;
+        if bare_tokens > 0 {
+            bare_tokens -= 1;
+            upstream.send(&[&frame.bytes], Some(Pending::Token)).await?;
+            continue;
+        }
+        let handled = handle(upstream, &frame.bytes, &mut bare_tokens);
+        let handled = server
+            .memory
+            .unless_hoarding(Peer::Broker.patience(), handled)
+            .await;
+        handled.ok_or(SessionError::Broker(FrameError::Stalled))??;
+    }
+}
+
+async fn handle(
+    upstream: &mut Upstream<'_>,
+    request: &[u8],
+    bare_tokens: &mut u8,
+) -> Result<(), SessionError> {
+    let head = Head::parse(request).map_err(SessionError::Request)?;
+    if !head.is_supported() {
+        return match head.key {
+            api::API_VERSIONS => upstream.owe(Pending::Local(versions::refusal(head))).await,
+            _ => Err(SessionError::Unsupported(head.key, head.version)),
+        };
+    }
+    match head.key {
+        api::PRODUCE => produce::forward(upstream, head, request).await,
+        api::FETCH | api::SHARE_FETCH => fetch::forward(upstream, head, request).await,
+        api::SASL_HANDSHAKE => {
+            *bare_tokens = login::pass_handshake(upstream, head, request).await?;
+            Ok(())
+        }
+        _ => {
+            if let Some((client_id, group)) = head.membership(request) {
+                upstream
+                    .session
+                    .cluster
+                    .groups
+                    .learn(client_id, group, Instant::now().into_std());
+            }
+            upstream
+                .send(&[request], Some(Pending::Response(head, Handling::Relay)))
+                .await
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The half of a session that writes to the client.
+
+use std::sync::atomic::Ordering;
+
+use tokio::sync::mpsc;
+
+use super::{Handling, Pending, Session, SessionError, fetch};
+use crate::lock;
+use crate::net::{Frame, FrameError, Incoming, Outgoing, Peer};
+use crate::wire::addresses::Addresses;
+use crate::wire::api::{self, Head};
+use crate::wire::{Patch, produce, versions};
+
+struct Relay<'a> {
+    session: &'a Session,
+    broker: Incoming,
+    /// `None` once it has gone. What it sent before then must still reach the broker.
+    client: Option<Outgoing>,
+}
+
+pub async fn relay(
+    session: &Session,
+    broker: Incoming,
+    mut queue: mpsc::Receiver<Pending>,
+    client: Option<Outgoing>,
+) -> Result<(), SessionError> {
+    let mut relay = Relay {
+        session,
+        broker,
+        client,
+    };
+    loop {
+        let pending = tokio::select! {
+            biased;
+            pending = queue.recv() => pending,
+            has_more = relay.broker.has_more() => {
+                if !has_more.map_err(SessionError::Broker)? {
+                    return Ok(());
+                }
+                queue.try_recv().ok()
+            }
+        };
+        match pending {
+            Some(pending) => {
+                if !relay.answer(pending).await? {
+                    return Ok(());
+                }
+            }
+            None => {
+                relay.next_frame().await?;
+                relay.tolerate_unasked()?;
+            }
+        }
+    }
+}
+
+impl Relay<'_> {
+    /// False if the broker has hung up.
+    async fn answer(&mut self, pending: Pending) -> Result<bool, SessionError> {
+        let mut patch = Patch::default();
+        match pending {
+            Pending::Mark(mark) => drop(mark),
+            Pending::Local(response) => self.write(&[&response]).await?,
+            Pending::Refused(head, mut receipts) => {
+                let response = produce::Response::empty(head);
+                receipts.settle(self.session, head, &response, &mut patch)?;
+                self.write(&patch.apply(&response)).await?;
+            }
+            Pending::Token => {
+                let Some(token) = self.read(None).await? else {
+                    return Ok(false);
+                };
+                self.write(&[&token.bytes]).await?;
+            }
+            Pending::Response(head, handling) => {
+                let Some(frame) = self.read(Some(head)).await? else {
+                    return Ok(false);
+                };
+                let response = &frame.bytes;
+                match handling {
+                    Handling::Own(reply) => drop(reply.send(frame)),
+                    Handling::Relay => {
+                        self.adapt(head, response, &mut patch)?;
+                        self.write(&patch.apply(response)).await?;
+                    }
+                    Handling::Produce(mut receipts) => {
+                        receipts.settle(self.session, head, response, &mut patch)?;
+                        self.write(&patch.apply(response)).await?;
+                    }
+                    Handling::Fetch(consumer) => {
+                        let _lease =
+                            fetch::inspect(self.session, &consumer, head, response, &mut patch)
+                                .await?;
+                        self.write(&patch.apply(response)).await?;
+                    }
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn adapt(&self, head: Head, response: &[u8], patch: &mut Patch) -> Result<(), SessionError> {
+        match head.key {
+            api::API_VERSIONS => {
+                *lock(&self.session.versions) = versions::narrow(head, response, patch)?;
+                Ok(())
+            }
+            api::METADATA
+            | api::FIND_COORDINATOR
+            | api::DESCRIBE_CLUSTER
+            | api::SHARE_ACKNOWLEDGE => {
+                let topics = &self.session.cluster.topics;
+                let addresses =
+                    Addresses::parse(head, response, |id, name| topics.learn(id, name))?;
+                self.session.localize(head, &addresses, patch)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The response to `request`, or the next frame of any kind.
+    async fn read(&mut self, request: Option<Head>) -> Result<Option<Frame>, SessionError> {
+        while self.broker.has_more().await.map_err(SessionError::Broker)? {
+            let frame = self.next_frame().await?;
+            if request.is_none_or(|head| frame.bytes.starts_with(&head.correlation.to_be_bytes())) {
+                return Ok(Some(frame));
+            }
+            self.tolerate_unasked()?;
+        }
+        Ok(None)
+    }
+
+    async fn next_frame(&mut self) -> Result<Frame, SessionError> {
+        self.broker
+            .read(&self.session.server.memory)
+            .await
+            .map_err(SessionError::Broker)
+    }
+
+    fn tolerate_unasked(&self) -> Result<(), SessionError> {
+        let is_expected = self.session.may_hear_unasked.load(Ordering::Relaxed);
+        if is_expected {
+            Ok(())
+        } else {
+            Err(SessionError::OutOfTurn)
+        }
+    }
+
+    async fn write(&mut self, response: &[&[u8]]) -> Result<(), SessionError> {
+        let Some(client) = &mut self.client else {
+            return Ok(());
+        };
+        let memory = &self.session.server.memory;
+        match memory
+            .unless_hoarding(Peer::Client.patience(), client.write(response))
+            .await
+        {
+            Some(Ok(())) => {}
+            Some(Err(_)) => self.client = None,
+            None => return Err(SessionError::Client(FrameError::Stalled)),
+        }
+        Ok(())
+    }
+}

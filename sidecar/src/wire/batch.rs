@@ -1,0 +1,163 @@
+//! Record batches. A rewritten batch keeps every field of its header that need not change.
+
+use super::compression::{Codec, CompressionError};
+use super::{MAX_SIZE, WireError};
+
+pub const HEADER_SIZE: usize = 61;
+const LENGTH: usize = 8;
+/// What the length does not count: the base offset and itself.
+const PREFIX_SIZE: usize = 12;
+const MAGIC: usize = 16;
+const CRC: usize = 17;
+const ATTRIBUTES: usize = 21;
+const LAST_OFFSET_DELTA: usize = 23;
+const PRODUCER_ID: usize = 43;
+const PRODUCER_EPOCH: usize = 51;
+const BASE_SEQUENCE: usize = 53;
+const COUNT: usize = 57;
+
+const CODEC_BITS: u8 = 0x07;
+const CONTROL_BIT: u8 = 0x20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BatchError {
+    #[error("the batch is malformed: {0}")]
+    Malformed(#[from] WireError),
+    #[error("the batch fails its CRC check")]
+    Crc,
+    #[error("the batch has a message format older than Kafka 0.11: upgrade the client")]
+    OldFormat,
+    #[error("the batch does not decompress")]
+    Compression,
+    #[error("the batch holds more than {} MiB once decompressed or rewritten", MAX_SIZE >> 20)]
+    TooLarge,
+}
+
+impl From<CompressionError> for BatchError {
+    fn from(error: CompressionError) -> Self {
+        match error {
+            CompressionError::TooLarge => Self::TooLarge,
+            CompressionError::Corrupt => Self::Compression,
+        }
+    }
+}
+
+/// Splits off the first batch, of any format. `None` if only a part of it is there.
+pub fn split_first(records: &[u8]) -> Option<(&[u8], &[u8])> {
+    let length = u32::from_be_bytes(*records.get(LENGTH..)?.first_chunk()?);
+    records.split_at_checked(PREFIX_SIZE.checked_add(length as usize)?)
+}
+
+/// Where an idempotent producer's batch stands in its sequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sequence {
+    pub producer: i64,
+    pub epoch: i16,
+    pub first: i32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    header: &'a [u8; HEADER_SIZE],
+    body: &'a [u8],
+}
+
+impl<'a> Batch<'a> {
+    /// Reads the header of exactly one batch.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, BatchError> {
+        if matches!(bytes.get(MAGIC), Some(0 | 1)) {
+            return Err(BatchError::OldFormat);
+        }
+        let (header, body) = bytes.split_first_chunk().ok_or(WireError::Truncated)?;
+        match split_first(bytes) {
+            Some((_, [])) if header[MAGIC] == 2 => Ok(Self { header, body }),
+            Some((_, [_, ..])) => Err(WireError::Trailing.into()),
+            _ => Err(WireError::Length.into()),
+        }
+    }
+
+    fn field<const N: usize>(&self, position: usize) -> [u8; N] {
+        std::array::from_fn(|index| self.header[position + index])
+    }
+
+    pub fn size(&self) -> usize {
+        HEADER_SIZE + self.body.len()
+    }
+
+    pub fn base_offset(&self) -> i64 {
+        i64::from_be_bytes(self.field(0))
+    }
+
+    pub fn count(&self) -> i32 {
+        i32::from_be_bytes(self.field(COUNT))
+    }
+
+    pub fn is_control(&self) -> bool {
+        self.header[ATTRIBUTES + 1] & CONTROL_BIT != 0
+    }
+
+    pub fn sequence(&self) -> Option<Sequence> {
+        let producer = i64::from_be_bytes(self.field(PRODUCER_ID));
+        (producer >= 0).then(|| Sequence {
+            producer,
+            epoch: i16::from_be_bytes(self.field(PRODUCER_EPOCH)),
+            first: i32::from_be_bytes(self.field(BASE_SEQUENCE)),
+        })
+    }
+
+    pub fn codec(&self) -> Result<Codec, BatchError> {
+        let bits = self.header[ATTRIBUTES + 1] & CODEC_BITS;
+        Codec::identify(bits, self.body).ok_or(BatchError::Compression)
+    }
+
+    /// Checks the CRC and returns the records, decompressed into `buffer` if they have to be.
+    pub fn open<'b>(&self, buffer: &'b mut Vec<u8>, limit: usize) -> Result<&'b [u8], BatchError>
+    where
+        'a: 'b,
+    {
+        if checksum(self.header, self.body) != self.field(CRC) {
+            return Err(BatchError::Crc);
+        }
+        Ok(self.codec()?.decompress(self.body, buffer, limit)?)
+    }
+
+    /// The same span of offsets, holding `count` other records.
+    pub fn rebuild(&self, records: &[u8], count: i32, codec: Codec) -> Result<Vec<u8>, BatchError> {
+        seal(*self.header, records, count, codec)
+    }
+
+    /// A batch of its own for some of the records, which are numbered from 0.
+    pub fn part(&self, records: &[u8], count: i32, codec: Codec) -> Result<Vec<u8>, BatchError> {
+        let mut header = *self.header;
+        header[LAST_OFFSET_DELTA..][..4].copy_from_slice(&(count - 1).to_be_bytes());
+        seal(header, records, count, codec)
+    }
+}
+
+fn checksum(header: &[u8], body: &[u8]) -> [u8; 4] {
+    let mut digest = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
+    digest.update(&header[ATTRIBUTES..]);
+    digest.update(body);
+    (digest.finalize() as u32).to_be_bytes()
+}
+
+fn seal(
+    mut header: [u8; HEADER_SIZE],
+    records: &[u8],
+    count: i32,
+    codec: Codec,
+) -> Result<Vec<u8>, BatchError> {
+    // The log cleaner, too, leaves an empty batch uncompressed.
+    let codec = if count == 0 { Codec::None } else { codec };
+    header[ATTRIBUTES + 1] = header[ATTRIBUTES + 1] & !CODEC_BITS | codec.bits();
+    header[COUNT..].copy_from_slice(&count.to_be_bytes());
+    let mut batch = Vec::with_capacity(HEADER_SIZE + records.len());
+    batch.extend_from_slice(&header);
+    codec.compress(records, &mut batch)?;
+    batch.shrink_to_fit();
+    let length = (batch.len() - PREFIX_SIZE) as u32;
+    batch[LENGTH..][..4].copy_from_slice(&length.to_be_bytes());
+    let crc = checksum(&header, &batch[HEADER_SIZE..]);
+    batch[CRC..][..4].copy_from_slice(&crc);
+    Ok(batch)
+}

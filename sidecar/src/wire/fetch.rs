@@ -1,0 +1,194 @@
+//! Fetch and ShareFetch, the two ways to read records.
+
+use std::ops::Range;
+
+use super::addresses::Addresses;
+use super::api::{Head, SHARE_FETCH};
+use super::{Located, Patch, Reader, TopicId, TopicRef, WireError, push_bounded};
+
+const FIRST_WITH_TOPIC_IDS: i16 = 13;
+
+pub struct Request<'a> {
+    pub client_id: &'a [u8],
+    pub share_group: Option<&'a str>,
+    pub topic_ids: Vec<&'a TopicId>,
+    /// The least and the most bytes that the client asks for.
+    sizes: Vec<Located<i32>>,
+}
+
+impl<'a> Request<'a> {
+    pub fn parse(head: Head, request: &'a [u8]) -> Result<Self, WireError> {
+        let (client_id, mut reader) = head.open_request(request)?;
+        let mut request = Self {
+            client_id,
+            share_group: None,
+            topic_ids: Vec::new(),
+            sizes: Vec::new(),
+        };
+        if head.key == SHARE_FETCH {
+            request.share_fetch(head.version, &mut reader)?;
+        } else {
+            request.fetch(head.version, &mut reader)?;
+        }
+        Ok(request)
+    }
+
+    /// Asks for at most `bytes`. A broker still returns the first batch whole, however large.
+    pub fn limit(&self, bytes: i32, patch: &mut Patch) {
+        for size in self.sizes.iter().filter(|size| size.value > bytes) {
+            patch.replace(size.range.clone(), bytes.to_be_bytes().into());
+        }
+    }
+
+    fn fetch(&mut self, version: i16, reader: &mut Reader<'a>) -> Result<(), WireError> {
+        reader.skip_if(version <= 14, 4)?;
+        let _max_wait = reader.i32()?;
+        self.sizes.push(reader.locate(Reader::i32)?);
+        if version >= 3 {
+            self.sizes.push(reader.locate(Reader::i32)?);
+        }
+        if version >= FIRST_WITH_TOPIC_IDS {
+            let _isolation_and_session = reader.take(9)?;
+            for _ in 0..reader.count()? {
+                push_bounded(&mut self.topic_ids, reader.uuid()?)?;
+                reader.skip_structs(32)?;
+                reader.skip_tags()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn share_fetch(&mut self, version: i16, reader: &mut Reader<'a>) -> Result<(), WireError> {
+        self.share_group = Some(reader.string()?);
+        let (_member, _epoch, _max_wait) = (reader.raw_string()?, reader.i32()?, reader.i32()?);
+        self.sizes = vec![reader.locate(Reader::i32)?, reader.locate(Reader::i32)?];
+        reader.skip_if(version >= 1, 8)?;
+        reader.skip_if(version >= 2, 2)?;
+        for _ in 0..reader.count()? {
+            push_bounded(&mut self.topic_ids, reader.uuid()?)?;
+            for _ in 0..reader.count()? {
+                let _index = reader.i32()?;
+                reader.skip_if(version == 0, 4)?;
+                for _acknowledgement in 0..reader.count()? {
+                    let (_offsets, _types) = (reader.take(16)?, reader.bytes()?);
+                    reader.skip_tags()?;
+                }
+                reader.skip_tags()?;
+            }
+            reader.skip_tags()?;
+        }
+        Ok(())
+    }
+}
+
+/// A partition of a response that brings records.
+pub struct Partition<'a> {
+    pub topic: TopicRef<'a>,
+    pub index: i32,
+    pub records: Located<&'a [u8]>,
+    error: Range<usize>,
+    /// In ShareFetch, the offsets that the client now holds a lock on.
+    acquired: Option<Range<usize>>,
+}
+
+impl Partition<'_> {
+    /// Where in the response the first batch begins.
+    pub fn start(&self) -> usize {
+        self.records.range.end - self.records.value.len()
+    }
+
+    /// Whether the client would ask again for batches that are cut off. A share consumer instead
+    /// acknowledges every acquired offset that has no record.
+    pub fn may_be_cut(&self) -> bool {
+        self.acquired.is_none()
+    }
+
+    pub fn set_length(&self, head: Head, length: usize, patch: &mut Patch) {
+        patch.replace(
+            self.records.range.start..self.start(),
+            head.writer().count(length).finish(),
+        );
+    }
+
+    /// Gives an error in place of the records. The partition stays, as a fetch session requires.
+    pub fn fail(&self, head: Head, error: i16, patch: &mut Patch) {
+        patch.replace(self.error.clone(), error.to_be_bytes().into());
+        for emptied in [&self.records.range].into_iter().chain(&self.acquired) {
+            patch.replace(emptied.clone(), head.writer().count(0).finish());
+        }
+    }
+}
+
+pub struct Response<'a> {
+    pub partitions: Vec<Partition<'a>>,
+    pub addresses: Addresses<'a>,
+}
+
+impl<'a> Response<'a> {
+    pub fn parse(head: Head, response: &'a [u8]) -> Result<Self, WireError> {
+        let reader = &mut head.open_response(response)?;
+        let (is_share, version) = (head.key == SHARE_FETCH, head.version);
+        if is_share {
+            let (_throttle, _error, _message) =
+                (reader.i32()?, reader.i16()?, reader.raw_string()?);
+            reader.skip_if(version >= 1, 4)?;
+        } else {
+            reader.skip_if(version >= 1, 4)?;
+            reader.skip_if(version >= 7, 6)?;
+        }
+        let mut partitions = Vec::new();
+        for _ in 0..reader.count()? {
+            let topic = reader.topic(is_share || version >= FIRST_WITH_TOPIC_IDS)?;
+            for _ in 0..reader.count()? {
+                let (index, error) = (reader.i32()?, reader.locate(Reader::i16)?.range);
+                if is_share {
+                    skip_share_state(reader)?;
+                } else {
+                    skip_log_state(version, reader)?;
+                }
+                let records = reader.locate(Reader::bytes)?;
+                let acquired = is_share.then(|| reader.locate(|reader| reader.skip_structs(18)));
+                let acquired = acquired.transpose()?.map(|acquired| acquired.range);
+                reader.skip_tags()?;
+                if !records.value.is_empty() {
+                    let partition = Partition {
+                        topic,
+                        index,
+                        records,
+                        error,
+                        acquired,
+                    };
+                    push_bounded(&mut partitions, partition)?;
+                }
+            }
+            reader.skip_tags()?;
+        }
+        let mut addresses = Addresses::default();
+        if is_share {
+            addresses.nodes(reader, true, false)?;
+        } else {
+            addresses = Addresses::from_tags(reader)?;
+        }
+        Ok(Self {
+            partitions,
+            addresses,
+        })
+    }
+}
+
+fn skip_log_state(version: i16, reader: &mut Reader) -> Result<(), WireError> {
+    let _high_watermark = reader.i64()?;
+    if version >= 4 {
+        let _last_stable_offset = reader.i64()?;
+        reader.skip_if(version >= 5, 8)?;
+        reader.skip_structs(16)?; // Aborted transactions.
+    }
+    reader.skip_if(version >= 11, 4)
+}
+
+fn skip_share_state(reader: &mut Reader) -> Result<(), WireError> {
+    let _message = reader.raw_string()?;
+    let (_acknowledge_error, _acknowledge_message) = (reader.i16()?, reader.raw_string()?);
+    let _leader = reader.take(8)?;
+    reader.skip_tags()
+}

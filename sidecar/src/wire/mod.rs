@@ -1,0 +1,82 @@
+//! The parts of Kafka's protocol that the proxy reads, as pure functions of bytes.
+//!
+//! A message is never decoded into a tree. A walk notes where the few interesting fields lie, and a
+//! [`Patch`] replaces them, so all other bytes go on as they came. No count on the wire sizes an
+//! allocation.
+
+pub mod addresses;
+pub mod api;
+pub mod batch;
+pub mod compression;
+pub mod fetch;
+pub mod lookups;
+mod patch;
+pub mod produce;
+mod reader;
+pub mod record;
+pub mod sasl;
+pub mod versions;
+mod writer;
+
+pub use patch::Patch;
+pub use reader::{Located, Reader};
+pub use writer::Writer;
+
+/// The most bytes in a request, a response, or a batch once decompressed or rewritten.
+pub const MAX_SIZE: usize = 24 << 20;
+/// The most topics, partitions or brokers that one message may list.
+pub const MAX_ENTRIES: usize = 50_000;
+
+pub type TopicId = [u8; 16];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TopicRef<'a> {
+    Name(&'a str),
+    Id(&'a TopicId),
+}
+
+impl<'a> TopicRef<'a> {
+    pub fn as_bytes(self) -> &'a [u8] {
+        match self {
+            Self::Name(name) => name.as_bytes(),
+            Self::Id(id) => id,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WireError {
+    #[error("it ends in the middle of a field")]
+    Truncated,
+    #[error("a length or count does not fit in it")]
+    Length,
+    #[error("it lists more than {MAX_ENTRIES} entries")]
+    TooMany,
+    #[error("a name is not UTF-8")]
+    Text,
+    #[error("bytes follow its last field")]
+    Trailing,
+}
+
+fn push_bounded<T>(list: &mut Vec<T>, entry: T) -> Result<(), WireError> {
+    if list.len() == MAX_ENTRIES {
+        return Err(WireError::TooMany);
+    }
+    list.push(entry);
+    Ok(())
+}
+
+/// Kafka's error codes, as far as the proxy gives or reads them.
+pub mod code {
+    pub const NONE: i16 = 0;
+    pub const CORRUPT_MESSAGE: i16 = 2;
+    pub const MESSAGE_TOO_LARGE: i16 = 10;
+    pub const NOT_ENOUGH_REPLICAS: i16 = 19;
+    pub const UNSUPPORTED_SASL_MECHANISM: i16 = 33;
+    pub const UNSUPPORTED_VERSION: i16 = 35;
+    pub const UNSUPPORTED_FOR_MESSAGE_FORMAT: i16 = 43;
+    pub const OUT_OF_ORDER_SEQUENCE_NUMBER: i16 = 45;
+    pub const KAFKA_STORAGE_ERROR: i16 = 56;
+    pub const INVALID_RECORD: i16 = 87;
+    pub const UNKNOWN_TOPIC_ID: i16 = 100;
+}

@@ -1,0 +1,111 @@
+//! The records inside a batch, once decompressed.
+
+use super::writer::put_varint;
+use super::{MAX_ENTRIES, Reader, WireError};
+
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    /// The whole record as it arrived, with its length.
+    pub encoded: &'a [u8],
+    pub offset_delta: i32,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    /// As they are encoded, count included.
+    pub headers: &'a [u8],
+    /// The attributes and the timestamp.
+    prelude: &'a [u8],
+}
+
+fn nullable<'a>(reader: &mut Reader<'a>) -> Result<Option<&'a [u8]>, WireError> {
+    let length = reader.zigzag()?;
+    match reader.check_length(length.into())? {
+        Some(length) => Ok(Some(reader.take(length)?)),
+        None => Ok(None),
+    }
+}
+
+fn zigzag(value: i32) -> u32 {
+    ((value << 1) ^ (value >> 31)) as u32
+}
+
+fn varint_size(value: i32) -> usize {
+    (zigzag(value) | 1).ilog2() as usize / 7 + 1
+}
+
+fn nullable_size(bytes: Option<&[u8]>) -> usize {
+    bytes.map_or(1, |bytes| varint_size(bytes.len() as i32) + bytes.len())
+}
+
+fn put_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
+    put_varint(out, zigzag(bytes.map_or(-1, |bytes| bytes.len() as i32)));
+    out.extend_from_slice(bytes.unwrap_or_default());
+}
+
+impl<'a> Record<'a> {
+    /// Reads the first record and moves `records` past it.
+    pub fn next(records: &mut &'a [u8]) -> Result<Self, WireError> {
+        let mut outer = Reader::new(records, false);
+        let body = nullable(&mut outer)?.ok_or(WireError::Length)?;
+        let encoded = &records[..outer.position()];
+        *records = outer.rest();
+
+        let mut reader = Reader::new(body, false);
+        let (_attributes, _timestamp_delta) = (reader.take(1)?, reader.varlong()?);
+        Ok(Self {
+            encoded,
+            prelude: &body[..reader.position()],
+            offset_delta: reader.zigzag()?,
+            key: nullable(&mut reader)?,
+            value: nullable(&mut reader)?,
+            headers: reader.rest(),
+        })
+    }
+
+    /// Visits the headers in order, and checks that the record ends with them.
+    pub fn each_header(
+        &self,
+        mut visit: impl FnMut(&'a [u8], Option<&'a [u8]>),
+    ) -> Result<(), WireError> {
+        let mut reader = Reader::new(self.headers, false);
+        let count = reader.zigzag()?;
+        let count = reader
+            .check_length(count.into())?
+            .ok_or(WireError::Length)?;
+        if count > MAX_ENTRIES {
+            return Err(WireError::TooMany);
+        }
+        for _ in 0..count {
+            let name = nullable(&mut reader)?.ok_or(WireError::Length)?;
+            visit(name, nullable(&mut reader)?);
+        }
+        reader.finish()
+    }
+
+    /// Encodes the fields as they now are.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let size = self.prelude.len()
+            + varint_size(self.offset_delta)
+            + nullable_size(self.key)
+            + nullable_size(self.value)
+            + self.headers.len();
+        put_varint(out, zigzag(size as i32));
+        out.extend_from_slice(self.prelude);
+        put_varint(out, zigzag(self.offset_delta));
+        put_nullable(out, self.key);
+        put_nullable(out, self.value);
+        out.extend_from_slice(self.headers);
+    }
+}
+
+/// Fills `out` with a value for [`Record::headers`].
+pub fn encode_headers<'a>(
+    headers: impl ExactSizeIterator<Item = (&'a [u8], Option<&'a [u8]>)>,
+    out: &mut Vec<u8>,
+) {
+    out.clear();
+    put_varint(out, zigzag(headers.len() as i32));
+    for (name, value) in headers {
+        put_nullable(out, Some(name));
+        put_nullable(out, value);
+    }
+}
