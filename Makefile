@@ -1,5 +1,5 @@
 # docs/testing.md explains each target.
-IMAGE ?= topicveil:latest
+IMAGE ?= topicveil:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PROFILE ?= release
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SHELL_SCRIPTS = $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py')

@@ -17,7 +17,7 @@ pack_image() {
   install -d -m 1777 "$root/tmp"
   tar -C "$root" --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner -cf "$parts/layer.tar" .
   cat >"$parts/config.json" <<END
-{"architecture": "${IMAGE_ARCH:-$(dpkg --print-architecture)}", "os": "linux",
+{"architecture": "$(dpkg --print-architecture)", "os": "linux",
  "config": {"User": "$user", "Entrypoint": ["$entrypoint"], "Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin"]},
  "rootfs": {"type": "layers", "diff_ids": ["sha256:$(openssl sha256 -r "$parts/layer.tar" | cut -d' ' -f1)"]}}
 END
