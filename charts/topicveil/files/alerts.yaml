@@ -30,7 +30,7 @@ groups:
         annotations:
           summary: "Rules are blocking records in {{ $labels.namespace }}. See the violations topic."
       - alert: TopicveilLookupsFailing
-        expr: sum by (namespace, kind) (rate(topicveil_lookups_total{result!="ok"}[5m])) > 0
+        expr: sum by (namespace, kind) (rate(topicveil_lookups_total{result="failed"}[5m])) > 0
         for: 10m
         labels: {severity: critical}
         annotations:
