@@ -1,8 +1,12 @@
 //! The `topicveil` binary: arguments and wiring. Each command is a module with `Args` and `run`.
 
+mod capture;
 mod completions;
 mod definitions;
 mod inject;
+mod options;
+mod proxy;
+mod sidecar;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -26,6 +30,9 @@ Exit status: 0 success, 1 findings or blocked records, 2 error.";
 #[command(name = "topicveil", version, after_help = EXAMPLES)]
 enum Command {
     Inject(inject::Args),
+    Proxy(proxy::Args),
+    Sidecar(sidecar::Args),
+    Capture(capture::Args),
     Completions(completions::Args),
     #[command(hide = true)]
     Definitions(definitions::Args),
@@ -35,6 +42,9 @@ impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Inject(args) => inject::run(args),
+            Self::Proxy(args) => proxy::run(args).await,
+            Self::Sidecar(args) => sidecar::run(args).await,
+            Self::Capture(args) => capture::run(args).await,
             Self::Completions(args) => completions::run(args),
             Self::Definitions(args) => definitions::run(args),
         }

@@ -1,0 +1,68 @@
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tokio::sync::watch;
+use topicveil_control::{Inspector, OperatorClient, telemetry};
+use topicveil_crds::pod::{self, Capture};
+use topicveil_sidecar::pod::{Sidecar, SidecarOptions};
+
+/// Run as a pod's sidecar. The webhook adds this container and sets its environment
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(long, hide = true, env = pod::CONNECTIONS_VARIABLE, value_delimiter = ',')]
+    connections: Vec<String>,
+
+    #[arg(long, hide = true, env = pod::CAPTURE_VARIABLE, default_value = "redirect", value_parser = capture())]
+    capture: Capture,
+
+    #[arg(long, hide = true, env = pod::HOSTS_FILE_VARIABLE)]
+    hosts_file: Option<PathBuf>,
+}
+
+fn capture() -> impl TypedValueParser<Value = Capture> {
+    PossibleValuesParser::new(["redirect", "loopback"]).map(|name| {
+        if name == "loopback" {
+            Capture::Loopback
+        } else {
+            Capture::Redirect
+        }
+    })
+}
+
+pub async fn run(
+    Args {
+        connections,
+        capture,
+        hosts_file,
+    }: Args,
+) -> anyhow::Result<ExitCode> {
+    let _telemetry = telemetry::init("sidecar");
+    let mut stop = std::pin::pin!(telemetry::shutdown_signal());
+    let operator = OperatorClient::from_env()?;
+    anyhow::ensure!(!connections.is_empty(), "set {}", pod::CONNECTIONS_VARIABLE);
+    let (ready, readiness) = watch::channel(false);
+    let on_both = (Ipv6Addr::UNSPECIFIED, pod::ADMIN_PORT).into();
+    if telemetry::serve_admin(on_both, readiness.clone())
+        .await
+        .is_err()
+    {
+        telemetry::serve_admin((Ipv4Addr::UNSPECIFIED, pod::ADMIN_PORT).into(), readiness).await?;
+    }
+    let inspector = tokio::select! {
+        inspector = Inspector::start(operator) => inspector,
+        () = &mut stop => return Ok(ExitCode::SUCCESS),
+    };
+    let options = SidecarOptions {
+        connections,
+        capture,
+        hosts_file,
+    };
+    let sidecar = Sidecar::start(inspector, options, ready.clone())
+        .with_context(|| format!("cannot listen on port {}", pod::REDIRECT_PORT))?;
+    stop.await;
+    sidecar.drain().await;
+    Ok(ExitCode::SUCCESS)
+}
