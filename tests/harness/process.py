@@ -28,9 +28,9 @@ def unique(prefix: str) -> str:
 
 
 def free_port() -> int:
-    """A port below the ephemeral range, so that it stays free while its server restarts."""
+    """Below the ephemeral range and the proxy's, so it stays free while its server restarts."""
     while True:
-        port = random.SystemRandom().randrange(12000, 32000)
+        port = random.SystemRandom().randrange(10000, 15000)
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
             if port not in _ports_given:
