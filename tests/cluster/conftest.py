@@ -3,6 +3,7 @@
 import pytest
 
 from harness import Cluster, Release, unique
+from harness.control import ApiServer, Operator
 
 
 @pytest.fixture(scope="package")
@@ -37,3 +38,28 @@ def new_namespace(cluster):
 @pytest.fixture
 def namespace(new_namespace):
     return new_namespace()
+
+
+@pytest.fixture
+def operator(cluster, release):
+    return Operator(cluster)
+
+
+@pytest.fixture
+def api(cluster):
+    return ApiServer()
+
+
+@pytest.fixture
+def apply_for_cluster(cluster):
+    """Applies a cluster-scoped manifest, returns its name, and deletes it after the test."""
+    made = set()
+
+    def apply(manifest):
+        cluster.apply(manifest)
+        made.add(f"{manifest['kind']}/{manifest['metadata']['name']}")
+        return manifest["metadata"]["name"]
+
+    yield apply
+    if made:
+        cluster.kubectl("delete", "--ignore-not-found", *made)
