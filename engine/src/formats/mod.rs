@@ -19,7 +19,7 @@ pub(crate) fn parse<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
 }
 
 /// Numbers reach rules as decimal text.
-fn print(value: impl Display, buffer: &mut Vec<u8>) -> &[u8] {
+pub(crate) fn print(value: impl Display, buffer: &mut Vec<u8>) -> &[u8] {
     // Writing to a Vec cannot fail.
     let _ = write!(buffer, "{value}");
     buffer

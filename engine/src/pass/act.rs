@@ -2,25 +2,10 @@
 
 use topicveil_crds::Action;
 
-use super::{Mode, Pass, Place, Step, Stop, Target, Value, Walked, Whole};
-use crate::crypto::{Content, Envelope, Form};
-use crate::formats::Edits;
-use crate::formats::json::{self, Opening};
-use crate::rules::{CompiledRule, MaskedSpan, Masking, Segment};
-
-/// How much one record may grow. Each replacement also counts for the memory that tracks it.
-const MAX_GROWTH: usize = 32 << 20;
-const COST_OF_EDIT: usize = 32;
-const TOO_LARGE: &str =
-    "Protecting its values would add over 32 MiB to the record: use `in: payload`";
-
-/// How much of a value an earlier mask has already removed.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Masked {
-    No,
-    Partly,
-    Wholly,
-}
+use super::protected::Masked;
+use super::{Mode, Pass, Place, Stop, Target, Value, Walked};
+use crate::crypto::Content;
+use crate::rules::{CompiledRule, MaskedSpan, Masking};
 
 /// What the matching rules want done.
 #[derive(Default)]
@@ -63,61 +48,13 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn selected(&self, place: &Place<'_, 'a>) -> impl Iterator<Item = &'a CompiledRule> + use<'a> {
+    pub(super) fn selected(&self, place: &Place<'_, 'a>) -> impl Iterator<Item = &'a CompiledRule> + use<'a> {
         let rules = self.plan.rules();
         place
             .state
             .selected
             .iter()
             .map(move |&rule| rules[rule].as_ref())
-    }
-
-    fn holds_ciphertext(&mut self, place: &Place<'_, 'a>, value: &Value) -> Walked<bool> {
-        let Some(envelope) = Envelope::parse(value.stored).filter(|_| value.kind.is_text()) else {
-            return Ok(value.too_narrow.is_some() && self.rides_in_header(place, value)?);
-        };
-        let rules = self.plan.rules();
-        let mut interested = place.state.selected.iter().chain(&place.state.pointing);
-        Ok(self.is_sealed(&envelope, interested.any(|&rule| rules[rule].must_read()))?)
-    }
-
-    fn masked(&self, place: &Place<'_, 'a>, value: &Value) -> Masked {
-        let by_rule = self
-            .selected(place)
-            .filter(|rule| rule.enforces())
-            .map(|rule| {
-                let left_zero = rule.in_header && value.too_narrow.is_some() && !self.mode.acts();
-                match self.is_own_mask(rule, value) {
-                    true if rule.mask.keeps(value).is_some() => Masked::Partly,
-                    true => Masked::Wholly,
-                    false if left_zero && value.equals(value.zero) => Masked::Wholly,
-                    false => Masked::No,
-                }
-            });
-        by_rule.max().unwrap_or(Masked::No)
-    }
-
-    fn is_own_mask(&self, rule: &CompiledRule, value: &Value) -> bool {
-        rule.action == Action::Mask
-            && !(rule.masks_spans() && value.kind.is_text())
-            && (rule.mask.wrote(value) || (!self.mode.acts() && rule.mask.wrote_as_long(value)))
-    }
-
-    /// Whether a rule has nothing to say about a value because it is protected already.
-    fn is_moot(&self, rule: &CompiledRule, value: &Value, masked: Masked, sealed: bool) -> bool {
-        if sealed {
-            // A reader's own masks and blocks hold for ciphertext too, so its view is the same
-            // with and without a grant.
-            return !rule.is_always() || !matches!(rule.action, Action::Mask | Action::Block);
-        }
-        // One rule's mask never excuses a value from another's block or encryption.
-        let only_reports = !self.mode.acts() || !rule.enforces();
-        self.is_own_mask(rule, value)
-            || match masked {
-                Masked::No => false,
-                Masked::Partly => only_reports && rule.is_always(),
-                Masked::Wholly => only_reports,
-            }
     }
 
     fn decide(
@@ -128,6 +65,7 @@ impl<'a> Pass<'a> {
         is_sealed: bool,
     ) -> Decision<'a> {
         let mut decision = Decision::default();
+        self.work.masked_spans.clear();
         for (rule, &index) in self.selected(place).zip(&place.state.selected) {
             if self.is_moot(rule, value, masked, is_sealed) || !self.matches(rule, place, value) {
                 continue;
@@ -236,102 +174,4 @@ impl<'a> Pass<'a> {
         self.work.masked_spans.clear();
     }
 
-    fn limit_growth(
-        &mut self,
-        rule: &CompiledRule,
-        place: &Place,
-        edits: &mut Edits,
-        before: crate::formats::EditMark,
-    ) {
-        self.work.growth += COST_OF_EDIT + edits.growth_since(before).max(0).unsigned_abs();
-        if self.work.growth > MAX_GROWTH {
-            edits.rewind(before);
-            self.report(rule, place, b"", Action::Block, [TOO_LARGE, ""]);
-        }
-    }
-
-    /// Whether the record is past saving, so that no more memory should be spent on it.
-    pub(super) fn has_outgrown(&self) -> bool {
-        self.work.growth > MAX_GROWTH
-    }
-
-    /// Walks the JSON that a string holds. If that changes it, writes the new text to `out`.
-    pub(super) fn embedded(
-        &mut self,
-        holder: &Place<'_, 'a>,
-        text: &[u8],
-        out: &mut Vec<u8>,
-    ) -> Walked<bool> {
-        let place = holder.child(Step::Embedded, self.plan.automaton.embedded(holder.state)?);
-        let (before, mut edits) = (self.checkpoint(), self.work.take_edits());
-        self.work.masked_spans.clear();
-        json::walk(self, None, &place, text, 0, &mut edits).inspect_err(|_| self.rewind(before))?;
-        let changed = !edits.is_empty();
-        if changed {
-            edits.render(text, out);
-        }
-        self.work.keep_edits(edits);
-        Ok(changed)
-    }
-
-    fn bad_json_under_pointer(&mut self, place: &Place<'_, 'a>, value: &Value, reason: &str) {
-        let looks_like_json = json::opening(value.stored) == Opening::Object;
-        for &rule in &place.state.pointing {
-            let rule = &self.plan.rules()[rule];
-            let names_field = rule.path.segments.contains(&Segment::FieldJson);
-            if names_field || looks_like_json || rule.set.names_topics {
-                self.unreadable_field(rule, place, reason);
-            }
-        }
-    }
-
-    /// Applies the rules that take a container as one value.
-    pub fn whole(&mut self, place: &Place<'_, 'a>, whole: Whole, edits: &mut Edits) -> Walked {
-        let Whole {
-            container,
-            input,
-            span,
-            empty,
-            is_empty,
-            before: (mark, checkpoint),
-        } = whole;
-        let takers = self
-            .selected(place)
-            .filter(|rule| rule.takes_whole(container));
-        let masks = |rule: &CompiledRule| rule.action == Action::Mask && rule.enforces();
-        let is_masked = is_empty && self.selected(place).any(masks);
-        let mut encrypt = None;
-        self.work.spans.clear();
-        for rule in takers {
-            let acts = self.mode.acts() && rule.enforces();
-            if (is_empty && rule.action == Action::Mask) || (is_masked && !acts) {
-                continue;
-            }
-            self.report_match(rule, place, b"");
-            if acts && rule.action == Action::Mask {
-                edits.rewind(mark);
-                self.work.headers.truncate(checkpoint.header_edits);
-                edits.replace_with(span.clone(), empty);
-            } else if acts && rule.action == Action::Encrypt {
-                encrypt = encrypt.or(Some(rule));
-            }
-        }
-        let Some(rule) = encrypt else { return Ok(()) };
-        let (mut plaintext, mut envelope) = (self.work.take_buffer(), self.work.take_buffer());
-        edits.render_since(mark, input, span.clone(), &mut plaintext);
-        edits.rewind(mark);
-        if self.seal(
-            rule,
-            place,
-            (&plaintext, Content::Json),
-            Form::Text,
-            &mut envelope,
-        )? {
-            edits.replace(span, |out| json::encode(&envelope, Content::Raw, out));
-        }
-        self.work.keep_buffer(plaintext);
-        self.work.keep_buffer(envelope);
-        self.limit_growth(rule, place, edits, mark);
-        Ok(())
-    }
 }

@@ -68,7 +68,7 @@ impl<'a> Pass<'a> {
                     Some(plaintext) if target.write(plaintext, envelope.content) => {
                         self.work.decrypted += 1;
                         self.work.uncovered_more |=
-                            self.work.headers.carries_any() || mentions_envelope(plaintext);
+                            mentions_envelope(plaintext) || (place.depth == 0 && self.restores());
                         None
                     }
                     Some(_) => Some("its value does not fit the field's type"),

@@ -1,5 +1,7 @@
 //! Works out what a key or a value is, and sends it to the walker for that format.
 
+use std::sync::Arc;
+
 use topicveil_crds::Part;
 
 use super::{Kind, Mode, Pass, Place, Target, Value, Walked};
@@ -17,6 +19,21 @@ const NO_FIELDS: &str = "it has no fields: it is neither JSON nor framed with a 
 impl<'a> Pass<'a> {
     pub(super) fn start(&self, binding: &Binding) -> Walked<&'a State> {
         Ok(self.plan.automaton.state(binding.start?)?)
+    }
+
+    /// A long or a binary UUID can start like a schema ID or like JSON. Rules that take every value
+    /// whatever it is can then take the whole key instead.
+    pub(super) fn record_key(&mut self, bytes: &[u8], edits: &mut Edits) -> Result<(), Need> {
+        let before = self.checkpoint();
+        self.work.was_unreadable = false;
+        self.document(bytes, edits)?;
+        let takes_any = |rule: &Arc<CompiledRule>| rule.is_always() && !rule.path.needs_fields();
+        if self.work.was_unreadable && self.plan.rules().iter().all(takes_any) {
+            edits.clear();
+            self.rewind(before);
+            return self.one_value(bytes, edits);
+        }
+        Ok(())
     }
 
     pub(super) fn document(&mut self, bytes: &[u8], edits: &mut Edits) -> Result<(), Need> {

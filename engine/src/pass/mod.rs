@@ -1,6 +1,10 @@
 //! One trip over one part of a record. Walkers find the values; a pass decides what becomes of them.
 
 mod act;
+mod container;
+mod embedded;
+mod growth;
+mod protected;
 mod carried;
 mod decrypt;
 mod document;
@@ -22,7 +26,8 @@ use crate::crypto::{FieldHash, field_hash, hashed_part};
 use crate::detect::Span;
 use crate::findings::Findings;
 use crate::formats::Edits;
-use crate::plan::{Plan, State, TooComplex};
+use crate::plan::{Plan, State, Symbol, TooComplex};
+use crate::schema::LabelId;
 use crate::record::Headers;
 use crate::rules::{Container, MaskedSpan};
 use crate::{Leaf, Need, Resources};
@@ -30,6 +35,7 @@ use crate::{Leaf, Need, Resources};
 /// Larger scratch buffers are freed after use, so that one big record does not pin memory.
 const MAX_KEPT_BUFFER: usize = 1 << 20;
 const MAX_CACHED_NAMES: usize = 512;
+const TOO_COMPLEX: &str = "the rules' wildcards combine into too many paths: use fewer `*` and `**`";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -72,7 +78,7 @@ impl From<Need> for Stop {
 
 impl From<TooComplex> for Stop {
     fn from(_: TooComplex) -> Self {
-        Self::Malformed("the rules' wildcards combine into too many paths: use fewer `*` and `**`")
+        Self::Malformed(TOO_COMPLEX)
     }
 }
 
@@ -87,6 +93,10 @@ pub(crate) struct Work {
     pub uncovered_more: bool,
     /// Why a survey could not read some part.
     pub unsurveyed: Option<String>,
+    /// A stack of counters for walkers.
+    pub counts: Vec<usize>,
+    /// Some rule has been told that the current part is unreadable.
+    was_unreadable: bool,
     /// Bytes that this stage has added to the record.
     growth: usize,
     headers: HeaderEdits,
@@ -185,6 +195,15 @@ impl<'a> Pass<'a> {
     #[inline]
     pub fn restores(&self) -> bool {
         self.mode == Mode::Decrypt && self.part == Part::Value && self.work.headers.carries_any()
+    }
+
+    /// The state once a schema's record names or tags are noted.
+    #[inline]
+    pub fn marked(&self, mut state: &'a State, marks: &[LabelId], symbols: &[Symbol]) -> Walked<&'a State> {
+        for &mark in marks {
+            state = self.plan.automaton.mark(state, symbols[mark])?;
+        }
+        Ok(state)
     }
 
     /// The state for a container's contents. If it is not `state` itself, some rule takes the

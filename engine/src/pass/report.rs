@@ -43,7 +43,7 @@ impl Pass<'_> {
             rule,
             place,
             b"",
-            (unreadable_action(rule), message),
+            (unreadable_action(rule, reason), message),
         );
     }
 
@@ -80,15 +80,14 @@ impl Pass<'_> {
         let acts = self.mode.acts();
         for rule in rules {
             let rule = &self.plan.rules()[rule];
+            self.work.was_unreadable = true;
             self.work.findings.add(&Draft {
                 rule: &rule.set.name,
                 part: self.part,
                 record: None,
                 field: "",
                 message: [UNREADABLE, reason],
-                action: if acts {
-                    unreadable_action(rule)
-                } else {
+                action: if acts { unreadable_action(rule, reason) } else {
                     Action::Report
                 },
                 dry_run: acts && rule.set.dry_run,
@@ -150,8 +149,10 @@ impl Pass<'_> {
     }
 }
 
-fn unreadable_action(rule: &CompiledRule) -> Action {
-    if rule.set.blocks_unreadable {
+fn unreadable_action(rule: &CompiledRule, reason: &str) -> Action {
+    // Otherwise one namespace's wildcards could switch off the cluster's rules.
+    let is_rules_fault = reason == super::TOO_COMPLEX && rule.enforces();
+    if rule.set.blocks_unreadable || is_rules_fault {
         Action::Block
     } else {
         Action::Report

@@ -67,7 +67,7 @@ impl Stage<'_> {
             is_covered: false,
         };
         if let Some(key) = key.filter(|key| pass.reads(key)) {
-            pass.document(key, &mut edits)?;
+            pass.record_key(key, &mut edits)?;
             edits.finish(key, &mut out.key);
         }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Checkpoint;
 use crate::crypto::{Content, Form};
-use crate::formats::{EditMark, Edits};
+use crate::formats::{EditMark, Edits, print};
 use crate::rules::Container;
 
 /// Decides which replacement of a mask applies.
@@ -77,6 +77,12 @@ impl<'a> Value<'a> {
             too_narrow: Some(type_name),
             ..Self::text(Kind::Other, text)
         }
+    }
+
+    /// From a big-endian two's complement number.
+    pub fn decimal(stored: &'a [u8], scale: usize, zero: &'a [u8], text: &'a mut Vec<u8>) -> Self {
+        let text = decimal_text(stored, scale, text).unwrap_or(stored);
+        Self { text, ..Self::other("a decimal", stored, zero) }
     }
 
     /// Bytes of no declared type: a header, a key, a whole payload.
@@ -159,4 +165,25 @@ pub(crate) struct Whole<'a> {
     pub is_empty: bool,
     /// As things stood before the contents.
     pub before: (EditMark, Checkpoint),
+}
+
+/// Databases keep card and account numbers as decimals, so rules must see the digits.
+fn decimal_text<'a>(bytes: &[u8], scale: usize, text: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    let sign = if *bytes.first()? >= 0x80 { 0xff } else { 0 };
+    let (padding, digits) = bytes.split_at(bytes.len().saturating_sub(16));
+    if scale > 64 || padding.iter().any(|&byte| byte != sign) {
+        return None;
+    }
+    let mut wide = [sign; 16];
+    wide[16 - digits.len()..].copy_from_slice(digits);
+    let (unscaled, width) = (i128::from_be_bytes(wide), scale + 1);
+    let minus = if unscaled < 0 { "-" } else { "" };
+    print(
+        format_args!("{minus}{:0width$}", unscaled.unsigned_abs()),
+        text,
+    );
+    if scale > 0 {
+        text.insert(text.len() - scale, b'.');
+    }
+    Some(text)
 }

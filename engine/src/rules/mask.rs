@@ -106,6 +106,8 @@ impl<'a> Masking<'a> {
             return write_starred(text, tail(text, count).max(after_spans), out);
         }
         spans.sort_unstable_by_key(|span| (span.start, span.rule));
+        // Binary data may hold lengths and offsets, so there a span keeps its size.
+        let is_binary = value.kind == Kind::Bytes && Value::opaque(text).kind == Kind::Bytes;
         let (mut copied, mut spans) = (0, spans.iter().peekable());
         while let Some(span) = spans.next() {
             let mask = mask_of(span.rule);
@@ -121,6 +123,7 @@ impl<'a> Masking<'a> {
             out.extend_from_slice(&text[copied..span.start]);
             let found = &text[span.start..end];
             match (keep_last, &mask.string) {
+                _ if is_binary => out.resize(out.len() + found.len(), b'*'),
                 (Some(count), _) => write_starred(found, tail(found, count), out),
                 (None, Some(string)) => out.extend_from_slice(string.as_bytes()),
                 (None, None) => {

@@ -87,11 +87,7 @@ impl Scalar {
             Self::Logical(name, zero) => Value::other(name, sized(cursor)?, zero),
             Self::Decimal(_, scale) => {
                 let (stored, zero) = (self.bytes(cursor)?, &ZEROS[..self.size().unwrap_or(1)]);
-                let text = decimal_text(stored, *scale, text).unwrap_or(stored);
-                Value {
-                    text,
-                    ..Value::other("a decimal", stored, zero)
-                }
+                Value::decimal(stored, *scale, zero, text)
             }
         })
     }
@@ -142,23 +138,3 @@ fn symbol<'a>(symbols: &'a [String], cursor: &mut Cursor) -> Walked<&'a String> 
         .ok_or(Stop::Malformed("an enum in it has no such symbol"))
 }
 
-/// Databases keep card and account numbers as decimals, so rules must see the digits.
-fn decimal_text<'a>(bytes: &[u8], scale: usize, text: &'a mut Vec<u8>) -> Option<&'a [u8]> {
-    let sign = if *bytes.first()? >= 0x80 { 0xff } else { 0 };
-    let (padding, digits) = bytes.split_at(bytes.len().saturating_sub(16));
-    if scale > 64 || padding.iter().any(|&byte| byte != sign) {
-        return None;
-    }
-    let mut wide = [sign; 16];
-    wide[16 - digits.len()..].copy_from_slice(digits);
-    let (unscaled, width) = (i128::from_be_bytes(wide), scale + 1);
-    let minus = if unscaled < 0 { "-" } else { "" };
-    print(
-        format_args!("{minus}{:0width$}", unscaled.unsigned_abs()),
-        text,
-    );
-    if scale > 0 {
-        text.insert(text.len() - scale, b'.');
-    }
-    Some(text)
-}

@@ -6,9 +6,8 @@ use crate::formats::Edits;
 use crate::formats::cursor::{Cursor, push_zigzag};
 use crate::formats::framing::Frame;
 use crate::pass::{Kind, Pass, Place, Step, Stop, Target, Value, Walked, Whole};
-use crate::plan::{State, Symbol};
+use crate::plan::Symbol;
 use crate::rules::Container;
-use crate::schema::LabelId;
 
 pub(crate) fn walk<'plan>(
     pass: &mut Pass<'plan>,
@@ -105,19 +104,11 @@ impl<'a, 'plan> Walker<'a, 'plan> {
         Ok(())
     }
 
-    #[inline]
-    fn marked(&self, mut state: &'plan State, marks: &[LabelId]) -> Walked<&'plan State> {
-        for &mark in marks {
-            state = self.pass.plan.automaton.mark(state, self.symbols[mark])?;
-        }
-        Ok(state)
-    }
-
     fn record(&mut self, record: &Record, place: &Place<'_, 'plan>) -> Walked {
         Place::check_depth(place.depth)?;
         let place = place.child(
             Step::Record(&record.name),
-            self.marked(place.state, &record.marks)?,
+            self.pass.marked(place.state, &record.marks, self.symbols)?,
         );
         for field in &record.fields {
             let state = self
@@ -125,7 +116,7 @@ impl<'a, 'plan> Walker<'a, 'plan> {
                 .plan
                 .automaton
                 .step(place.state, self.symbols[field.label])?;
-            let state = self.marked(state, &field.tags)?;
+            let state = self.pass.marked(state, &field.tags, self.symbols)?;
             if self.pass.enters(state) {
                 self.value(
                     field.type_index,

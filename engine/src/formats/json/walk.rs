@@ -66,13 +66,7 @@ impl<'a, 'plan> Walker<'a, 'plan> {
             Some(title) => place.child(Step::Record(title), place.state),
             None => *place,
         };
-        for &mark in &shape.marks {
-            marked.state = self
-                .pass
-                .plan
-                .automaton
-                .mark(marked.state, self.symbols[mark])?;
-        }
+        marked.state = self.pass.marked(place.state, &shape.marks, self.symbols)?;
         Ok(marked)
     }
 

@@ -1,0 +1,78 @@
+//! Tags and wire types, which need no schema.
+
+use std::ops::Range;
+
+use crate::formats::cursor::Cursor;
+use crate::pass::{Place, Stop, Walked};
+
+pub(super) const BAD_GROUP: Stop = Stop::Malformed("a group in it is not closed properly");
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wire {
+    Varint = 0,
+    Fixed64 = 1,
+    Delimited = 2,
+    StartGroup = 3,
+    EndGroup = 4,
+    Fixed32 = 5,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Tag {
+    pub number: u64,
+    pub wire: Wire,
+}
+
+impl<'a> Cursor<'a> {
+    #[inline]
+    pub(super) fn tag(&mut self) -> Walked<Tag> {
+        const BAD_TAG: Stop = Stop::Malformed("a field in it has an invalid tag");
+        let tag = self.varint()?;
+        let wire = match tag & 7 {
+            0 => Wire::Varint,
+            1 => Wire::Fixed64,
+            2 => Wire::Delimited,
+            3 => Wire::StartGroup,
+            4 => Wire::EndGroup,
+            5 => Wire::Fixed32,
+            _ => return Err(BAD_TAG),
+        };
+        // Java drops a tag's high bits, so it would read a field where we saw an unknown one.
+        if tag < 8 || tag > u32::MAX.into() { Err(BAD_TAG) } else { Ok(Tag { number: tag >> 3, wire }) }
+    }
+
+    #[inline]
+    pub(super) fn delimited(&mut self) -> Walked<&'a [u8]> {
+        let length = usize::try_from(self.varint()?).unwrap_or(usize::MAX);
+        self.take(length)
+    }
+
+    /// Where the contents of a length-delimited field are.
+    pub(super) fn delimited_span(&mut self) -> Walked<Range<usize>> {
+        let length = self.delimited()?.len();
+        Ok(self.at - length..self.at)
+    }
+
+    #[inline]
+    pub(super) fn skip_field(&mut self, tag: Tag, depth: usize) -> Walked {
+        match tag.wire {
+            Wire::Varint => self.varint().map(drop),
+            Wire::Fixed64 => self.take(8).map(drop),
+            Wire::Fixed32 => self.take(4).map(drop),
+            Wire::Delimited => self.delimited().map(drop),
+            Wire::StartGroup => self.skip_group(tag.number, depth),
+            Wire::EndGroup => Err(BAD_GROUP),
+        }
+    }
+
+    fn skip_group(&mut self, number: u64, depth: usize) -> Walked {
+        Place::check_depth(depth)?;
+        loop {
+            let tag = self.tag()?;
+            if tag.wire == Wire::EndGroup && tag.number == number {
+                return Ok(());
+            }
+            self.skip_field(tag, depth + 1)?;
+        }
+    }
+}
