@@ -1,0 +1,82 @@
+use crate::Shell;
+
+const RECORDS: &str = r#"{"order_id":4155550132,"city":"Austin","user":{"lastName":"Okafor","phone":4155550133},"cc":["a@example.com","b@example.com"],"note":"left at the door"}
+{"order_id":4155550134,"city":"Dallas","user":{"lastName":"Zzyzx","phone":4155550135},"cc":[],"note":"paid by 4012888888881881, CPF 529.982.247-25"}
+
+{"owners":{"c@example.com":{"ssn":"536-22-1847"}},"e mail":"d@example.com","note":"none"}
+{"note":"nothing"}
+"#;
+const VALUES: [&str; 8] = ["Okafor", "Zzyzx", "4155550133", "4155550135", "example.com", "4012888888881881", "247-25", "536-22"];
+
+fn rows(table: &str) -> Vec<String> {
+    table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
+fn shell() -> Shell {
+    let shell = Shell::new();
+    shell.write("in", RECORDS);
+    shell
+}
+
+#[test]
+fn the_table_gives_fields_kinds_and_shares_and_never_a_value() {
+    let expected = [
+        "FILE FIELD KIND SHARE RECORDS",
+        "in * email 25% 1/4",
+        "in cc email 25% 1/4",
+        "in note credit-card 25% 1/4",
+        "in note br-cpf 25% 1/4",
+        "in owners.*.ssn us-ssn 25% 1/4",
+        "in user.lastName person 50% 2/4",
+        "in user.phone phone 50% 2/4",
+    ];
+    let run = shell().run("scan in").ends(1, "");
+    assert_eq!((rows(&run.stdout), run.stderr.as_str()), (expected.map(String::from).into(), ""));
+}
+
+#[test]
+fn the_suggested_rule_encrypts_what_was_found_and_loses_nothing() {
+    let shell = shell();
+    let suggested = shell.run("scan in --suggest").ends(1, "user.phone").stdout;
+    assert!(VALUES.iter().all(|value| !suggested.contains(value)), "{suggested}");
+    shell.write("rules.yaml", suggested).run("validate -f rules.yaml").ends(0, "");
+
+    let protected = shell.run("protect -f rules.yaml --keyring keys in").ends(1, "0 left out").stdout;
+    // An object's key is beyond any rule.
+    let values = protected.replace("\"c@example.com\":", "");
+    assert!(VALUES.iter().all(|value| !values.contains(value)), "{protected}");
+    assert!(["Austin", "4155550132", "left at the door"].iter().all(|kept| protected.contains(kept)), "{protected}");
+
+    shell.write("out", protected).run("scan out").ends(0, "no PII was found in 4");
+    assert_eq!(shell.run("cat --keyring keys out").stdout, RECORDS.replace("\n\n", "\n"));
+    assert_eq!(shell.run("scan -f rules.yaml --suggest in").ends(0, "yes").stdout, "");
+}
+
+#[test]
+fn a_rule_counts_as_protection_only_for_what_it_would_really_change() {
+    let shell = shell();
+    shell.write("rules.yaml", "rules:
+  - {field: note, type: detect, detectors: [credit-card], action: mask}
+  - {field: user.lastName, type: pattern-match, regex: 'O.*', action: encrypt}
+  - {field: user.phone, action: report}
+");
+    let table = rows(&shell.run("scan -f rules.yaml in").ends(1, "").stdout);
+    let protected: Vec<_> = table.iter().filter(|row| row.ends_with(" yes")).collect();
+    assert_eq!(protected, ["in note credit-card 25% 1/4 yes"]);
+}
+
+#[test]
+fn a_file_with_a_damaged_line_is_not_called_clean() {
+    let shell = Shell::new();
+    shell.write("in", "{\"a\":1}\n{\"to\":\"a@example.com\n");
+    let run = shell.run("scan in").ends(1, "in:2: ");
+    assert!(run.stderr.contains("1 unreadable of 2") && !run.stderr.contains("example.com"));
+}
+
+#[test]
+fn scan_says_what_it_lacks() {
+    let shell = Shell::new();
+    shell.run("scan").ends(2, "name a FILE");
+    shell.run("scan --topic orders").ends(2, "--bootstrap");
+    shell.run("scan absent").ends(2, "cannot read absent");
+}

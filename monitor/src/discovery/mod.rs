@@ -1,0 +1,19 @@
+//! Finds PII that nobody declared.
+//!
+//! A [`Sampler`] reads the newest records of a topic, and an [`Inventory`] counts what the detectors
+//! find in each field. It keeps names and counts, never a value. [`table`] and [`suggest`] present
+//! inventories to a person, and `watch` reports them to the operator.
+
+mod inventory;
+mod sample;
+mod suggest;
+mod table;
+#[cfg(test)]
+mod tests;
+mod watch;
+
+pub use inventory::Inventory;
+pub use sample::{Sample, SampleError, Sampler};
+pub use suggest::suggest;
+pub use table::table;
+pub(crate) use watch::watch;

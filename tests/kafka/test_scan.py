@@ -1,0 +1,151 @@
+"""`topicveil scan` against Apache Kafka."""
+
+import json
+import os
+import pty
+import subprocess
+
+import yaml
+from confluent_kafka import Producer
+from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+
+from harness import binary, free_port, unique
+
+CARD = "4012888888881881"
+EMAIL = "ann@example.com"
+PHONE = 4155550132
+ORDER = {
+    "type": "record",
+    "name": "Order",
+    "namespace": "shop",
+    "fields": [
+        {"name": "order_id", "type": "long"},
+        {"name": "phone", "type": "long"},
+        {"name": "note", "type": ["null", "string"]},
+        {"name": "contacts", "type": {"type": "map", "values": "string"}},
+    ],
+}
+
+
+def scan(kafka, *arguments):
+    command = [binary(), "scan", "--bootstrap", kafka.bootstrap, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    printed = done.stdout + done.stderr
+    assert not [value for value in (CARD, EMAIL, str(PHONE)) if value in printed]
+    return done
+
+
+def rows(table):
+    return [" ".join(line.split()) for line in table.splitlines()[1:]]
+
+
+def orders(registry, topic):
+    encode = AvroSerializer(registry.client(), json.dumps(ORDER))
+    records = [
+        {"order_id": 4155550100 + n, "phone": PHONE, "note": note, "contacts": {"home": EMAIL}}
+        for n, note in enumerate([f"charged {CARD} twice", "left at the door", None, None])
+    ]
+    return records, [encode(r, SerializationContext(topic, MessageField.VALUE)) for r in records]
+
+
+def test_a_suggested_rule_protects_every_field_found_in_avro_and_headers(
+    kafka, registry, start_proxy
+):
+    topic = kafka.create_topic(partitions=3)
+    records, values = orders(registry, topic)
+    headers = {"reply-to": EMAIL}
+    kafka.produce(topic, values, headers=headers)
+
+    found = scan(kafka, "--topic", topic, "--registry", registry.url, "--suggest")
+    assert found.returncode == 1
+    assert rows(found.stderr) == [
+        f"{topic} contacts.* email 100% 4/4",
+        f"{topic} note credit-card 25% 1/4",
+        f"{topic} phone phone 100% 4/4",
+        f"{topic} (header) reply-to email 100% 4/4",
+    ]
+
+    proxy = start_proxy(found.stdout, kafka.bootstrap, registry=registry.url)
+    kafka.delete_topics(topic)
+    kafka.create_topic(topic)
+    sent = kafka.produce(topic, values, via=proxy.bootstrap, headers=headers)
+    assert [report.error() for report in sent] == [None] * 4
+    again = scan(kafka, "--topic", topic, "--registry", registry.url)
+    assert (again.returncode, again.stderr) == (0, "no PII was found in 4 readable records\n")
+
+    decode = AvroDeserializer(registry.client())
+    context = SerializationContext(topic, MessageField.VALUE)
+    stored = repr([(decode(r.value(), context), r.headers()) for r in kafka.consume(topic)])
+    assert "left at the door" in stored
+    assert not [value for value in (CARD, EMAIL, str(PHONE)) if value in stored]
+    granted = kafka.consume(topic, via=proxy.bootstrap)
+    assert [decode(record.value(), context) for record in granted] == records
+
+
+def test_plain_text_is_encrypted_and_keys_are_reported_with_a_warning(kafka, start_proxy):
+    topic = kafka.create_topic()
+    values = [f"charged {CARD} twice", json.dumps({"to": EMAIL}), "all quiet"]
+    kafka.produce(topic, values, key=EMAIL)
+
+    found = scan(kafka, "--topic", topic, "--suggest")
+    assert "only reports PII in record keys" in found.stderr
+    rules = yaml.safe_load(found.stdout)["spec"]["rules"]
+    assert [rule["action"] for rule in rules if rule.get("in") == "key"] == ["report"]
+
+    proxy = start_proxy(found.stdout, kafka.bootstrap)
+    kafka.produce(topic, values, via=proxy.bootstrap, key=EMAIL)
+    text, fields, quiet = (record.value().decode() for record in kafka.consume(topic)[3:])
+    assert text.startswith("tv1:") and json.loads(fields)["to"].startswith("tv1:")
+    assert quiet == "all quiet"
+
+
+def test_the_newest_records_of_every_matching_topic_are_sampled_and_nothing_is_committed(kafka):
+    prefix = unique("shop")
+    busy, _, aborted = (kafka.create_topic(f"{prefix}.{n}", 2) for n in ("a", "empty", "txn"))
+    kafka.produce(busy, [json.dumps({"old": CARD})] * 50, partition=0)
+    kafka.produce(busy, [json.dumps({"new": EMAIL})] * 18, partition=0)
+    kafka.produce(busy, [json.dumps({"new": "none"}), None], partition=1)
+    producer = Producer({"bootstrap.servers": kafka.bootstrap, "transactional.id": prefix})
+    producer.init_transactions(120)
+    producer.begin_transaction()
+    producer.produce(aborted, json.dumps({"card": CARD}))
+    producer.flush(120)
+    producer.abort_transaction(120)
+
+    found = scan(kafka, "--topic", f"{prefix}.*", "--sample", "20")
+    assert rows(found.stdout) == [
+        f"{busy} new email 90% 18/20",
+        f"{aborted} card credit-card 100% 1/1",
+    ]
+    groups = kafka.admin.list_consumer_groups().result().valid
+    assert "topicveil-scan" not in [group.group_id for group in groups]
+
+
+def test_a_terminal_gets_a_progress_bar(kafka):
+    topic = kafka.create_topic()
+    kafka.produce(topic, ["{}"] * 30)
+    terminal, stderr = pty.openpty()
+    command = [binary(), "scan", "--bootstrap", kafka.bootstrap, "--topic", topic]
+    subprocess.run(command, stderr=stderr, env={"TERM": "xterm"}, timeout=120, check=True)
+    drawn = os.read(terminal, 1 << 16).decode()
+    os.close(stderr)
+    os.close(terminal)
+    assert "/30 records" in drawn
+
+
+def test_records_that_cannot_be_read_are_never_called_clean(kafka, registry):
+    topic = kafka.create_topic()
+    kafka.produce(topic, orders(registry, topic)[1])
+
+    without = scan(kafka, "--topic", topic)
+    assert without.returncode != 0 and "--registry" in without.stderr
+    down = scan(kafka, "--topic", topic, "--registry", f"http://127.0.0.1:{free_port()}")
+    assert down.returncode == 2 and topic in down.stderr
+
+
+def test_a_topic_that_does_not_exist_is_an_error_and_is_not_created(kafka):
+    topic = unique("absent")
+    found = scan(kafka, "--topic", topic)
+    assert found.returncode == 2 and "no topic matches" in found.stderr
+    assert not kafka.leaders(topic)
