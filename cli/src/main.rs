@@ -1,12 +1,22 @@
 //! The `topicveil` binary: arguments and wiring. Each command is a module with `Args` and `run`.
 
 mod capture;
+mod cat;
 mod completions;
 mod definitions;
+mod demo;
+mod detect;
+mod file_pass;
 mod inject;
+mod monitor;
+mod operator;
 mod options;
+mod protect;
 mod proxy;
+mod scan;
 mod sidecar;
+mod status;
+mod validate;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -29,6 +39,15 @@ Exit status: 0 success, 1 findings or blocked records, 2 error.";
 #[derive(Parser)]
 #[command(name = "topicveil", version, after_help = EXAMPLES)]
 enum Command {
+    Demo(demo::Args),
+    Validate(validate::Args),
+    Protect(protect::Args),
+    Cat(cat::Args),
+    Scan(scan::Args),
+    Detect(detect::Args),
+    Status(status::Args),
+    Operator(operator::Args),
+    Monitor(monitor::Args),
     Inject(inject::Args),
     Proxy(proxy::Args),
     Sidecar(sidecar::Args),
@@ -41,6 +60,15 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Demo(args) => demo::run(args).await,
+            Self::Validate(args) => validate::run(args),
+            Self::Protect(args) => protect::run(args).await,
+            Self::Cat(args) => cat::run(args).await,
+            Self::Scan(args) => scan::run(args).await,
+            Self::Detect(args) => detect::run(args),
+            Self::Status(args) => status::run(args).await,
+            Self::Operator(args) => operator::run(args).await,
+            Self::Monitor(args) => monitor::run(args).await,
             Self::Inject(args) => inject::run(args),
             Self::Proxy(args) => proxy::run(args).await,
             Self::Sidecar(args) => sidecar::run(args).await,
@@ -49,6 +77,11 @@ impl Command {
             Self::Definitions(args) => definitions::run(args),
         }
     }
+}
+
+/// For a command that ran to its end.
+fn exit_code(has_findings: bool) -> ExitCode {
+    ExitCode::from(u8::from(has_findings))
 }
 
 fn main() -> ExitCode {

@@ -1,1 +1,25 @@
-//! The consumer that inspects what reached Kafka.
+//! The consumer that inspects what reached Kafka, whoever wrote it.
+//!
+//! A monitor is a series of sessions, each one consumer with one set of credentials. In a session,
+//! one thread reads and inspects records while another follows the list of topics and the lag.
+//!
+//! A violation may be reported twice and is never missed, because of two rules:
+//! - an offset is committed only once the events before it are acknowledged (`ledger`);
+//! - a record that cannot be inspected yet stops its partition, and is read again (`holds`).
+
+mod client;
+mod context;
+mod error;
+mod holds;
+mod inspect;
+mod lag;
+mod ledger;
+mod metrics;
+mod session;
+mod sink;
+mod start;
+mod supervisor;
+mod topics;
+
+pub use error::MonitorError;
+pub use supervisor::{Options, run};

@@ -1,0 +1,192 @@
+//! The steps. Each checks what it shows, and fails the demo if that does not hold.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use topicveil_control::Violation;
+use topicveil_crds::{Action, Direction};
+
+use super::clients::PATIENCE;
+use super::customer::Customer;
+use super::narrator::Narrator;
+use super::refusal;
+use super::world::{CARD_FIELD, COPY, MONITOR_EVENTS, PROXY_EVENTS, SOURCE, World};
+
+pub async fn tell(world: &mut World, narrator: &mut Narrator) -> Result<()> {
+    report(world, narrator).await?;
+    encrypt(world, narrator).await?;
+    block(world, narrator).await?;
+    bypass(world, narrator).await
+}
+
+/// One record, as each party got it.
+struct Journey {
+    stored: Customer,
+    copied: Customer,
+    consumed: Customer,
+}
+
+/// Follows the record that was last written to the first topic.
+async fn follow(world: &World) -> Result<Journey> {
+    let stored = world.outside_reader.next_customer().await?;
+    let copied = world.copier.0.next_customer().await?;
+    world.copier.1.send(COPY, &copied).await?;
+    Ok(Journey {
+        stored,
+        copied,
+        consumed: world.consumer.next_customer().await?,
+    })
+}
+
+fn is_about(event: &Violation, topic: &str, field: &str) -> bool {
+    event.topic == topic && event.violation.field == field
+}
+
+async fn report(world: &mut World, narrator: &mut Narrator) -> Result<()> {
+    narrator.step("Rules that only report: traffic is untouched, and each match is an event")?;
+    let rules = world.rules();
+    let fields: Vec<&str> = rules
+        .iter()
+        .filter_map(|rule| rule.field.as_deref())
+        .collect();
+    for (rule, field) in rules.iter().zip(&fields) {
+        let test = rule.regex.as_deref().unwrap_or(rule.match_type.name());
+        narrator.row("rule", format_args!("{field}: {test}"))?;
+    }
+    let customer = Customer::new(1, "Michael", "Jordan", "4111111111111111");
+    world.producer.send(SOURCE, &customer).await?;
+    narrator.row("producer writes", &customer)?;
+    let Journey {
+        stored, consumed, ..
+    } = follow(world).await?;
+    ensure!(
+        stored == customer && consumed == customer,
+        "a rule that only reports changed a record"
+    );
+    narrator.row("broker stores", stored)?;
+
+    narrator.say(format_args!("\n   The proxies report to {PROXY_EVENTS}:"))?;
+    for topic in [SOURCE, COPY] {
+        for field in &fields {
+            let is_write = |event: &Violation| event.direction == Direction::Produce;
+            let event = world
+                .proxy_events
+                .find(|it| is_about(it, topic, field) && is_write(it))
+                .await?;
+            narrator.event(
+                event
+                    .client_id
+                    .as_deref()
+                    .context("an event names no client")?,
+                &event,
+            )?;
+        }
+    }
+    Ok(())
+}
+
+async fn encrypt(world: &mut World, narrator: &mut Narrator) -> Result<()> {
+    narrator.step("The card rule is changed to `encrypt`, and nothing is restarted")?;
+    let customer = Customer::new(2, "Terry", "Smith", "4012888888881881");
+    let edited = Instant::now();
+    world.set_card_action(Action::Encrypt).await?;
+    world.producer.send(SOURCE, &customer).await?;
+    let elapsed = edited.elapsed().as_millis();
+    narrator.row(
+        "producer writes",
+        format_args!("{customer}  ({elapsed} ms after the edit)"),
+    )?;
+
+    let Journey {
+        stored,
+        copied,
+        consumed,
+    } = follow(world).await?;
+    let is_sealed = stored.card().starts_with("tv1:") && !stored.card().contains(customer.card());
+    ensure!(is_sealed, "the broker stores the card in clear");
+    narrator.row("broker stores", &stored)?;
+    ensure!(
+        copied == stored,
+        "the copier has no grant, and did not get the stored ciphertext"
+    );
+    narrator.row("copier reads", format_args!("{copied}  (no grant)"))?;
+    ensure!(
+        consumed == customer,
+        "the granted consumer did not get the original"
+    );
+    narrator.row(
+        "consumer reads",
+        format_args!("{consumed}  (granted by an AccessPolicy)"),
+    )?;
+    Ok(())
+}
+
+async fn block(world: &mut World, narrator: &mut Narrator) -> Result<()> {
+    narrator.step("Changed to `block`, it fails the send")?;
+    world.set_card_action(Action::Block).await?;
+    let customer = Customer::new(3, "Ada", "Lovelace", "4242424242424242");
+    narrator.row("producer writes", &customer)?;
+    let error = world
+        .producer
+        .send(SOURCE, &customer)
+        .await
+        .err()
+        .context("the send succeeded")?;
+    let code = error
+        .downcast_ref()
+        .and_then(KafkaError::rdkafka_error_code);
+    let code = code
+        .filter(|&code| code == RDKafkaErrorCode::InvalidRecord)
+        .ok_or(error)?;
+    narrator.row("producer gets", format_args!("{code:?}"))?;
+
+    let asking = refusal::reason(&world.producer_bootstrap, SOURCE, customer.encode()?);
+    let reason = tokio::time::timeout(PATIENCE, asking).await??;
+    let event = world
+        .proxy_events
+        .find(|event| event.action == Action::Block)
+        .await?;
+    let is_helpful = reason.contains(&event.rule) && reason.contains(CARD_FIELD);
+    ensure!(
+        is_helpful,
+        "the refusal does not name the rule and the field"
+    );
+    ensure!(
+        !reason.contains(customer.card()),
+        "the refusal repeats the card"
+    );
+    narrator.row("with the reason", reason)?;
+    Ok(())
+}
+
+async fn bypass(world: &mut World, narrator: &mut Narrator) -> Result<()> {
+    narrator.step("A writer with no proxy gets through, and the monitor catches it")?;
+    let customer = Customer::new(4, "Grace", "Hopper", "4000056655665556");
+    let delivery = world.outside_writer.send(SOURCE, &customer).await?;
+    let (partition, offset) = (delivery.partition, delivery.offset);
+    narrator.row(
+        "outsider writes",
+        format_args!("{customer}  to {SOURCE}[{partition}]@{offset}"),
+    )?;
+    let stored = world.outside_reader.next_customer().await?;
+    ensure!(stored == customer, "the blocked record reached the broker");
+
+    narrator.say(format_args!(
+        "\n   The monitor reports to {MONITOR_EVENTS}:"
+    ))?;
+    let is_bypass =
+        |event: &Violation| (event.partition, event.offset) == (partition, Some(offset));
+    let events = &mut world.monitor_events;
+    for topic in [SOURCE, COPY] {
+        let event = events
+            .find(|it| is_about(it, topic, CARD_FIELD) && !is_bypass(it))
+            .await?;
+        narrator.event("from step 1", &event)?;
+    }
+    let event = events
+        .find(|it| is_about(it, SOURCE, CARD_FIELD) && is_bypass(it))
+        .await?;
+    narrator.event("the outsider's", &event)?;
+    Ok(())
+}

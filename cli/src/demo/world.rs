@@ -1,0 +1,226 @@
+//! The broker, the proxies, the monitor and the applications.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use async_trait::async_trait;
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::DefaultProducerContext;
+use tempfile::TempDir;
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinHandle;
+use topicveil_control::{
+    Control, ControlError, Direct, DirectOptions, GenerationAnswer, Inspector, Policy, Report,
+    Violation, Workload,
+};
+use topicveil_crds::{Action, DEFAULT_CONNECTION, Manifests, Resource, Rule, TopicMonitorSpec};
+use topicveil_engine::{GenerationId, SchemaFormat, SchemaId, SchemaSource, WriterMaterial};
+use topicveil_monitor::MonitorError;
+use topicveil_sidecar::{Proxy, ProxyOptions};
+
+use super::clients::{Events, PARTITIONS, Reader, Writer};
+use super::customer::{SCHEMA, SCHEMA_ID};
+
+pub const SOURCE: &str = "demo.customer";
+pub const COPY: &str = "demo.transform.customer";
+pub const PROXY_EVENTS: &str = "demo.data.violation";
+pub const MONITOR_EVENTS: &str = "demo.data.violation.monitor";
+pub const CARD_FIELD: &str = "creditCardNumber";
+
+const MANIFESTS: &str = concat!(
+    include_str!("../../../examples/customers/rules.yaml"),
+    "\n---\n",
+    include_str!("../../../examples/customers/access.yaml"),
+);
+
+/// Fields are dropped in order, so the broker outlasts its clients.
+pub struct World {
+    pub producer: Writer,
+    pub producer_bootstrap: String,
+    pub copier: (Reader, Writer),
+    pub consumer: Reader,
+    /// These go straight to the broker.
+    pub outside_reader: Reader,
+    pub outside_writer: Writer,
+    pub proxy_events: Events,
+    pub monitor_events: Events,
+    services: Services,
+}
+
+struct Services {
+    manifests: Manifests,
+    controls: Vec<(Arc<Direct>, Arc<Inspector>)>,
+    proxies: Vec<Proxy>,
+    monitor: Option<(oneshot::Sender<()>, JoinHandle<Result<(), MonitorError>>)>,
+    keys: TempDir,
+    broker: MockCluster<'static, DefaultProducerContext>,
+}
+
+impl World {
+    pub async fn start() -> anyhow::Result<Self> {
+        let mut services = Services::start()?;
+        services.start_monitor().await?;
+        let broker = services.broker.bootstrap_servers();
+        let producer_bootstrap = services.start_proxy("producer").await?;
+        let copier = services.start_proxy("copier").await?;
+        let consumer = services.start_proxy("consumer").await?;
+        Ok(Self {
+            producer: Writer::new("producer", &producer_bootstrap)?,
+            producer_bootstrap,
+            copier: (
+                Reader::new("copier", &copier, SOURCE)?,
+                Writer::new("copier", &copier)?,
+            ),
+            consumer: Reader::new("consumer", &consumer, COPY)?,
+            outside_reader: Reader::new("outsider", &broker, SOURCE)?,
+            outside_writer: Writer::new("outsider", &broker)?,
+            proxy_events: Events::new(&broker, PROXY_EVENTS)?,
+            monitor_events: Events::new(&broker, MONITOR_EVENTS)?,
+            services,
+        })
+    }
+
+    pub fn rules(&self) -> Vec<Rule> {
+        let documents = self.services.manifests.documents.iter();
+        documents
+            .filter_map(|it| it.resource.rule_set())
+            .flat_map(|spec| spec.rules)
+            .collect()
+    }
+
+    /// Edits the card rule, and returns once every proxy and the monitor hold the edit.
+    pub async fn set_card_action(&mut self, action: Action) -> anyhow::Result<()> {
+        let Services {
+            manifests,
+            controls,
+            ..
+        } = &mut self.services;
+        for document in &mut manifests.documents {
+            if let Resource::PiiRule(spec) = &mut document.resource {
+                let is_card = |rule: &&mut Rule| rule.field.as_deref() == Some(CARD_FIELD);
+                spec.rules
+                    .iter_mut()
+                    .find(is_card)
+                    .context("no card rule")?
+                    .action = action;
+            }
+        }
+        for (direct, inspector) in controls {
+            let mut policies = inspector.policies();
+            direct.reload(manifests)?;
+            policies.changed().await?;
+        }
+        Ok(())
+    }
+
+    /// Stops the monitor while its broker is still there.
+    pub async fn stop(&mut self) -> anyhow::Result<()> {
+        if let Some((stop, monitor)) = self.services.monitor.take() {
+            drop(stop);
+            monitor.await??;
+        }
+        Ok(())
+    }
+}
+
+impl Services {
+    fn start() -> anyhow::Result<Self> {
+        let broker = MockCluster::new(1)?;
+        for topic in [SOURCE, COPY, PROXY_EVENTS, MONITOR_EVENTS] {
+            broker.create_topic(topic, PARTITIONS, 1)?;
+        }
+        Ok(Self {
+            manifests: Manifests::parse("examples/customers", MANIFESTS)?,
+            controls: Vec::new(),
+            proxies: Vec::new(),
+            monitor: None,
+            keys: TempDir::new().context("cannot make a temporary folder for the keyring")?,
+            broker,
+        })
+    }
+
+    async fn inspector(&mut self, service_account: &str) -> anyhow::Result<Arc<Inspector>> {
+        let workload = Workload {
+            namespace: "demo".into(),
+            service_account: service_account.into(),
+            pod: None,
+        };
+        let direct = Direct::start(DirectOptions {
+            manifests: self.manifests.clone(),
+            bootstrap: vec![self.broker.bootstrap_servers()],
+            violations_topic: Some(PROXY_EVENTS.into()),
+            keyring: Some(self.keys.path().join("keyring.json")),
+            workload: Some(workload),
+            ..DirectOptions::default()
+        })
+        .await?;
+        let inspector = Inspector::start(Arc::new(WithSchema(direct.clone()))).await;
+        self.controls.push((direct, inspector.clone()));
+        Ok(inspector)
+    }
+
+    /// Gives the address that the application takes for its broker's.
+    async fn start_proxy(&mut self, service_account: &str) -> anyhow::Result<String> {
+        let options = ProxyOptions::new((Ipv4Addr::LOCALHOST, 0).into());
+        let proxy = Proxy::start(self.inspector(service_account).await?, options).await?;
+        let address = proxy.address().to_string();
+        self.proxies.push(proxy);
+        Ok(address)
+    }
+
+    async fn start_monitor(&mut self) -> anyhow::Result<()> {
+        let options = topicveil_monitor::Options {
+            spec: TopicMonitorSpec {
+                topics: vec![SOURCE.into(), COPY.into()],
+                violations_topic: Some(MONITOR_EVENTS.into()),
+                ..TopicMonitorSpec::default()
+            },
+            connection: DEFAULT_CONNECTION.into(),
+            group: "monitor".into(),
+            credentials: None,
+        };
+        let (inspector, ready) = (self.inspector("monitor").await?, watch::Sender::new(false));
+        let (stop, stopped) = oneshot::channel();
+        let monitor =
+            topicveil_monitor::run(inspector, options, ready, async { drop(stopped.await) });
+        self.monitor = Some((stop, tokio::spawn(monitor)));
+        Ok(())
+    }
+}
+
+/// Stands in for a schema registry, and leaves the rest to [`Direct`].
+struct WithSchema(Arc<Direct>);
+
+#[async_trait]
+impl Control for WithSchema {
+    async fn schema(&self, _: &str, id: &SchemaId) -> Result<Option<SchemaSource>, ControlError> {
+        let (format, text) = (SchemaFormat::Avro, SCHEMA.into());
+        let source = SchemaSource {
+            format,
+            text,
+            references: Vec::new(),
+        };
+        Ok((*id == SchemaId::Id(SCHEMA_ID.into())).then_some(source))
+    }
+
+    fn policies(&self) -> watch::Receiver<Option<Arc<Policy>>> {
+        self.0.policies()
+    }
+
+    async fn writer_key(&self, name: &str) -> Result<WriterMaterial, ControlError> {
+        self.0.writer_key(name).await
+    }
+
+    async fn generation(&self, id: &GenerationId) -> Result<GenerationAnswer, ControlError> {
+        self.0.generation(id).await
+    }
+
+    async fn publish(&self, connection: &str, events: &[Violation]) -> Result<(), ControlError> {
+        self.0.publish(connection, events).await
+    }
+
+    async fn report(&self, report: &Report) -> Result<(), ControlError> {
+        self.0.report(report).await
+    }
+}

@@ -1,0 +1,163 @@
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tokio::sync::watch;
+use topicveil_control::{Control, Direct, Inspector, OperatorClient, telemetry};
+use topicveil_crds::{DEFAULT_CONNECTION, Manifests, Resource, StartFrom, TopicMonitorSpec, pod};
+use topicveil_monitor::Options;
+
+use crate::options::{KafkaOptions, KeyringOptions, ManifestOptions};
+
+/// Read topics as a consumer group, and report the plaintext that reached them
+///
+/// Without Kubernetes, the flags or a TopicMonitor among the manifests say what to read. Edits to
+/// the rules take effect with no restart.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  topicveil monitor -f rules.yaml --bootstrap kafka:9092 --topic 'demo.*'
+  topicveil monitor -f rules.yaml -f connection.yaml -f monitor.yaml --admin 127.0.0.1:15093")]
+pub struct Args {
+    #[command(flatten)]
+    manifests: ManifestOptions,
+
+    /// A topic to read, with `*` and `?` as wildcards. May be repeated
+    #[arg(long = "topic", value_name = "TOPIC", value_delimiter = ',')]
+    topics: Vec<String>,
+
+    /// The topic for events. Without one they go to stderr
+    #[arg(long, value_name = "TOPIC")]
+    violations_topic: Option<String>,
+
+    /// The consumer group, which replicas share [default: topicveil-monitor, then the
+    /// TopicMonitor's name]
+    #[arg(long, env = pod::MONITOR_GROUP_VARIABLE)]
+    group: Option<String>,
+
+    /// Where to begin in a partition that the group has never read [default: earliest]
+    #[arg(long, value_name = "END", value_parser = start_from())]
+    start_from: Option<StartFrom>,
+
+    /// Serve /metrics, /ready and /live here
+    #[arg(long, value_name = "IP:PORT")]
+    admin: Option<SocketAddr>,
+
+    #[command(flatten)]
+    keyring: KeyringOptions,
+
+    #[command(flatten)]
+    kafka: KafkaOptions,
+}
+
+fn start_from() -> impl TypedValueParser<Value = StartFrom> {
+    PossibleValuesParser::new(["earliest", "latest"]).map(|end| {
+        if end == "latest" {
+            StartFrom::Latest
+        } else {
+            StartFrom::Earliest
+        }
+    })
+}
+
+pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    let _telemetry = telemetry::init("monitor");
+    let (control, options) = match std::env::var(pod::MONITOR_SPEC_VARIABLE) {
+        Ok(spec) if args.manifests.files.is_empty() => {
+            args.admin
+                .get_or_insert((Ipv4Addr::UNSPECIFIED, pod::ADMIN_PORT).into());
+            in_a_pod(&args, &spec)?
+        }
+        _ => from_files(&args).await?,
+    };
+    options.spec.check()?;
+
+    let (ready, readiness) = watch::channel(false);
+    if let Some(address) = args.admin {
+        telemetry::serve_admin(address, readiness).await?;
+    }
+    let mut stop = std::pin::pin!(telemetry::shutdown_signal());
+    let inspector = tokio::select! {
+        inspector = Inspector::start(control) => inspector,
+        () = &mut stop => return Ok(ExitCode::SUCCESS),
+    };
+    topicveil_monitor::run(inspector.clone(), options, ready, stop).await?;
+    inspector.flush().await;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn in_a_pod(args: &Args, spec: &str) -> anyhow::Result<(Arc<dyn Control>, Options)> {
+    let spec: TopicMonitorSpec = serde_json::from_str(spec).context(pod::MONITOR_SPEC_VARIABLE)?;
+    let connection = spec.connection_name().to_owned();
+    let group = args
+        .group
+        .clone()
+        .with_context(|| format!("set {}", pod::MONITOR_GROUP_VARIABLE))?;
+    let folder = Path::new(pod::CREDENTIALS_FOLDER).join(&connection);
+    let credentials = spec.credentials_secret.is_some().then_some(folder);
+    Ok((
+        OperatorClient::from_env()?,
+        Options {
+            spec,
+            connection,
+            group,
+            credentials,
+        },
+    ))
+}
+
+async fn from_files(args: &Args) -> anyhow::Result<(Arc<dyn Control>, Options)> {
+    let manifests = args.manifests.load_rules()?;
+    let (default_group, mut spec) = declared_monitor(&manifests)?;
+    if !args.topics.is_empty() {
+        spec.topics = args.topics.clone();
+    }
+    ensure!(
+        !spec.topics.is_empty(),
+        "say what to read, with --topic or a TopicMonitor in -f"
+    );
+    spec.violations_topic = args.violations_topic.clone().or(spec.violations_topic);
+    spec.start_from = args.start_from.unwrap_or(spec.start_from);
+
+    let mut direct = args.kafka.direct(manifests)?;
+    direct.keyring = args.keyring.keyring.clone();
+    let direct = Direct::start(direct).await?;
+    let policy = direct.policies().borrow().clone();
+    let has_brokers = policy
+        .iter()
+        .flat_map(|it| &it.connections)
+        .any(|it| !it.bootstrap.is_empty());
+    ensure!(
+        has_brokers,
+        "name the brokers, with --bootstrap or a KafkaConnection in -f"
+    );
+    args.manifests.follow(direct.clone());
+    let options = Options {
+        spec,
+        connection: DEFAULT_CONNECTION.into(),
+        group: args.group.clone().unwrap_or(default_group),
+        credentials: args.kafka.credentials.clone(),
+    };
+    Ok((direct, options))
+}
+
+/// The TopicMonitor among the manifests, or an empty one, after the name of its group.
+fn declared_monitor(manifests: &Manifests) -> anyhow::Result<(String, TopicMonitorSpec)> {
+    let mut monitors = manifests
+        .documents
+        .iter()
+        .filter_map(|document| match &document.resource {
+            Resource::TopicMonitor(spec) => Some((&document.name, spec)),
+            _ => None,
+        });
+    match (monitors.next(), monitors.next()) {
+        (None, _) => Ok(("topicveil-monitor".into(), TopicMonitorSpec::default())),
+        (Some((name, spec)), None) => Ok((format!("topicveil-monitor.{name}"), spec.clone())),
+        (Some((first, _)), Some((second, _))) => {
+            bail!("-f holds the TopicMonitors {first} and {second}: give each a process of its own")
+        }
+    }
+}

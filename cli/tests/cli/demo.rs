@@ -1,0 +1,33 @@
+use crate::Shell;
+
+#[test]
+fn the_demo_tells_the_whole_story_and_leaves_nothing_behind() {
+    let shell = Shell::new();
+    let run = crate::Run::from(
+        shell
+            .command("demo")
+            .env("TMPDIR", shell.path())
+            .output()
+            .unwrap(),
+    );
+    assert_eq!((run.code, run.stderr.as_str()), (0, ""), "{}", run.stdout);
+
+    let mut lines = run.stdout.lines();
+    for (label, shown) in [
+        ("producer", "creditCardNumber: Value matches pattern"),
+        ("copier", "lastName: Value was recognized as a proper name"),
+        ("broker stores", "Terry Smith, card tv1:"),
+        ("copier reads", "Terry Smith, card tv1:"),
+        ("consumer reads", "Terry Smith, card 4012888888881881"),
+        ("with the reason", "customer[0]"),
+        ("the outsider's", "demo.customer["),
+    ] {
+        let is_it = |line: &str| line.trim_start().starts_with(label) && line.contains(shown);
+        assert!(
+            lines.any(is_it),
+            "no {label:?} with {shown:?} in\n{}",
+            run.stdout
+        );
+    }
+    assert_eq!(shell.path().read_dir().unwrap().count(), 0);
+}

@@ -1,0 +1,93 @@
+//! The seam between rdkafka and the engine.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use rdkafka::error::KafkaResult;
+use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use topicveil_control::{Connection, Credentials, kafka_config};
+use topicveil_engine::{Header, Record};
+
+/// For any one question to a broker.
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A topic, and a partition's number.
+pub(crate) type Partition = (String, i32);
+pub(crate) type Offsets = BTreeMap<Partition, i64>;
+
+/// A consumer that sees all that is on disk and commits nothing by itself. Add a `group.id`.
+pub(crate) fn consumer_config(connection: &Connection, credentials: &Credentials) -> ClientConfig {
+    let mut config = kafka_config(connection, credentials);
+    config
+        // Aborted records are on disk too.
+        .set("isolation.level", "read_uncommitted")
+        .set("enable.auto.commit", "false")
+        .set("enable.auto.offset.store", "false")
+        .set("auto.offset.reset", "earliest")
+        .set("queued.max.messages.kbytes", "16384")
+        .set("fetch.max.bytes", "16777216")
+        .set("fetch.queue.backoff.ms", "20");
+    config
+}
+
+/// Lends a message to `use_record` in the engine's form.
+pub(crate) fn with_record<T>(
+    message: &BorrowedMessage,
+    use_record: impl FnOnce(&Record) -> T,
+) -> T {
+    let headers: Vec<Header> = message
+        .headers()
+        .iter()
+        .flat_map(|headers| (0..headers.count()).map(move |index| (headers, index)))
+        // rdkafka panics on a name that is not UTF-8, and one such record must not stop a monitor.
+        .filter_map(|(headers, index)| catch_unwind(AssertUnwindSafe(|| headers.get(index))).ok())
+        .map(|header| Header {
+            name: header.key.as_bytes(),
+            value: header.value,
+        })
+        .collect();
+    use_record(&Record {
+        key: message.key(),
+        value: message.payload(),
+        headers: &headers,
+    })
+}
+
+/// The entries that hold a real offset.
+pub(crate) fn offsets_in(list: &TopicPartitionList) -> Offsets {
+    let entries = list
+        .elements()
+        .into_iter()
+        .filter_map(|entry| match entry.offset() {
+            Offset::Offset(offset) => Some(((entry.topic().to_owned(), entry.partition()), offset)),
+            _ => None,
+        });
+    entries.collect()
+}
+
+pub(crate) fn partitions_in(list: &TopicPartitionList) -> Vec<Partition> {
+    list.elements()
+        .iter()
+        .map(|entry| (entry.topic().to_owned(), entry.partition()))
+        .collect()
+}
+
+pub(crate) fn list_of<'a>(
+    entries: impl IntoIterator<Item = (&'a Partition, Offset)>,
+) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for ((topic, partition), offset) in entries {
+        list.add_partition(topic, *partition).set_offset(offset)?;
+    }
+    Ok(list)
+}
+
+pub(crate) fn list_of_offsets(offsets: &Offsets) -> KafkaResult<TopicPartitionList> {
+    list_of(
+        offsets
+            .iter()
+            .map(|(partition, &offset)| (partition, Offset::Offset(offset))),
+    )
+}

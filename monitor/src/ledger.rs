@@ -1,0 +1,161 @@
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::error::KafkaResult;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+use topicveil_control::EventFolder;
+
+use crate::client::{Offsets, list_of_offsets, offsets_in};
+use crate::context::GroupConsumer;
+use crate::holds::{Holds, Task};
+use crate::sink::Sink;
+
+/// How long events may go unacknowledged before reading stops.
+const BACKLOG_LIMIT: Duration = Duration::from_secs(10);
+/// How long a rebalance or an exit waits for each acknowledgement.
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Ties offsets to events. A *cut* takes the events so far together with the consumer's position;
+/// that position is committed once those events are acknowledged. One cut is in flight at a time.
+pub(crate) struct Ledger {
+    pub events: EventFolder,
+    pub holds: Holds,
+    sink: Arc<Sink>,
+    runtime: Handle,
+    in_flight: Option<Cut>,
+    committed: Offsets,
+    is_closed: bool,
+}
+
+struct Cut {
+    offsets: Offsets,
+    made: Instant,
+    acknowledged: oneshot::Receiver<()>,
+    _publishing: Task,
+}
+
+impl Ledger {
+    pub fn new(sink: Sink, runtime: Handle) -> Self {
+        Self {
+            events: EventFolder::default(),
+            holds: Holds::default(),
+            sink: Arc::new(sink),
+            runtime,
+            in_flight: None,
+            committed: Offsets::new(),
+            is_closed: false,
+        }
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        self.in_flight
+            .as_ref()
+            .is_some_and(|cut| cut.made.elapsed() > BACKLOG_LIMIT)
+    }
+
+    /// Commits the cut in flight, if it has been acknowledged.
+    pub fn advance(&mut self, consumer: &GroupConsumer) -> KafkaResult<()> {
+        match self
+            .in_flight
+            .take_if(|cut| cut.acknowledged.try_recv().is_ok())
+        {
+            Some(cut) => self.commit(consumer, cut.offsets, CommitMode::Async),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes a cut, unless one is in flight. Every record polled must have been inspected or held.
+    pub fn cut(&mut self, consumer: &GroupConsumer) -> KafkaResult<()> {
+        if self.in_flight.is_some() {
+            return Ok(());
+        }
+        // The position, unlike the last record's offset, is past transaction markers.
+        let mut offsets = offsets_in(&consumer.position()?);
+        offsets.extend(self.holds.offsets());
+        let events: Vec<_> = self
+            .events
+            .drain_all()
+            .into_iter()
+            .map(|(_, event)| event)
+            .collect();
+        let (acknowledge, acknowledged) = oneshot::channel();
+        let sink = self.sink.clone();
+        let _publishing = Task(self.runtime.spawn(async move {
+            sink.deliver(&events).await;
+            let _ = acknowledge.send(());
+        }));
+        self.in_flight = Some(Cut {
+            offsets,
+            made: Instant::now(),
+            acknowledged,
+            _publishing,
+        });
+        Ok(())
+    }
+
+    /// Before the partitions go: commits what it can, so that their next owner repeats little.
+    pub fn hand_over(&mut self, consumer: &GroupConsumer) {
+        if self.is_closed {
+            return;
+        }
+        if let Err(error) = self.settle(consumer) {
+            tracing::warn!(%error, "offsets were not committed: some events may be repeated");
+        }
+        if let Some(cut) = &mut self.in_flight {
+            cut.offsets.clear();
+        }
+        self.forget_commits();
+        if let Err(error) = self.holds.release_all(consumer) {
+            tracing::warn!(%error, "cannot resume partitions");
+        }
+    }
+
+    /// A consumer that is being dropped discards records, so its position stops meaning anything.
+    pub fn close(&mut self) {
+        self.is_closed = true;
+    }
+
+    pub fn forget_commits(&mut self) {
+        self.committed.clear();
+    }
+
+    fn settle(&mut self, consumer: &GroupConsumer) -> KafkaResult<()> {
+        let Some(mut offsets) = self.wait() else {
+            return Ok(());
+        };
+        self.cut(consumer)?;
+        offsets.extend(self.wait().unwrap_or_default());
+        if consumer.assignment_lost() {
+            return Ok(());
+        }
+        // Earlier commits were asynchronous, and may yet fail.
+        self.forget_commits();
+        self.commit(consumer, offsets, CommitMode::Sync)
+    }
+
+    /// The offsets of the cut in flight once it is acknowledged, or None if that takes too long.
+    fn wait(&mut self) -> Option<Offsets> {
+        let Some(cut) = &mut self.in_flight else {
+            return Some(Offsets::new());
+        };
+        let bounded = async { tokio::time::timeout(HANDOVER_TIMEOUT, &mut cut.acknowledged).await };
+        self.runtime.block_on(bounded).ok()?.ok()?;
+        self.in_flight.take().map(|cut| cut.offsets)
+    }
+
+    fn commit(
+        &mut self,
+        consumer: &GroupConsumer,
+        mut offsets: Offsets,
+        mode: CommitMode,
+    ) -> KafkaResult<()> {
+        offsets.retain(|partition, offset| self.committed.get(partition) != Some(offset));
+        if !offsets.is_empty() {
+            consumer.commit(&list_of_offsets(&offsets)?, mode)?;
+            self.committed.extend(offsets);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use rdkafka::Message;
+use rdkafka::consumer::Consumer;
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::message::BorrowedMessage;
+use topicveil_control::{Connection, Credentials, KafkaContext, KafkaPublisher};
+
+use crate::MonitorError;
+use crate::client::consumer_config;
+use crate::context::{GroupConsumer, GroupContext};
+use crate::holds::Until;
+use crate::inspect::Inspection;
+use crate::ledger::Ledger;
+use crate::sink::Sink;
+use crate::supervisor::Supervisor;
+use crate::topics::Subscriber;
+
+const POLL_TIMEOUT: Duration = Duration::from_millis(100);
+/// Events are folded by the second, so a cut cannot usefully come sooner.
+const CUT_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How to reach Kafka. librdkafka takes it once, so a change means a new session.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Access {
+    pub connection: Arc<Connection>,
+    pub credentials: Credentials,
+}
+
+/// One consumer's time in the group.
+pub(crate) struct Session<'a> {
+    supervisor: &'a Supervisor,
+    access: Access,
+    consumer: GroupConsumer,
+}
+
+impl<'a> Session<'a> {
+    pub fn open(supervisor: &'a Supervisor, access: Access) -> Result<Self, MonitorError> {
+        let Access {
+            connection,
+            credentials,
+        } = &access;
+        let sink = match supervisor.options.spec.violations_topic.clone() {
+            Some(name) => {
+                let publisher = KafkaPublisher::new(connection, credentials);
+                Sink::Topic {
+                    publisher: publisher.map_err(MonitorError::Publisher)?,
+                    name,
+                }
+            }
+            None => Sink::Log,
+        };
+        let ledger = Ledger::new(sink, supervisor.runtime.clone());
+        let kafka = KafkaContext::new(credentials);
+        let consumer = consumer_config(connection, credentials)
+            .set("group.id", &supervisor.options.group)
+            .set("client.id", "topicveil-monitor")
+            // Eager, as the ledger assumes: a rebalance takes every partition away first.
+            .set("partition.assignment.strategy", "roundrobin")
+            .set("session.timeout.ms", "10000")
+            .set("heartbeat.interval.ms", "1000")
+            .create_with_context(GroupContext::new(kafka, ledger, supervisor.start.clone()))
+            .map_err(MonitorError::client)?;
+        Ok(Self {
+            supervisor,
+            access,
+            consumer,
+        })
+    }
+
+    /// Reads until the monitor is stopped, its access changes or the consumer fails.
+    pub fn run(self) -> Result<(), MonitorError> {
+        let is_connected = AtomicBool::new(false);
+        let subscriber = Subscriber {
+            consumer: &self.consumer,
+            inspector: &self.supervisor.inspector,
+            options: &self.supervisor.options,
+            is_connected: &is_connected,
+        };
+        std::thread::scope(|scope| {
+            let (_alive, session) = std::sync::mpsc::channel();
+            scope.spawn(|| subscriber.follow(session));
+            self.read(&is_connected).map_err(MonitorError::Consumer)?;
+            self.consumer.context().ledger().hand_over(&self.consumer);
+            Ok(())
+        })
+    }
+
+    fn read(&self, is_connected: &AtomicBool) -> KafkaResult<()> {
+        let Supervisor {
+            inspector,
+            options,
+            runtime,
+            ready,
+            ..
+        } = self.supervisor;
+        let mut inspection = Inspection::new(inspector, options, runtime);
+        let mut policies = inspector.policies();
+        let mut next_cut = Instant::now();
+        while !self.supervisor.is_stopping() {
+            let polled = self.consumer.poll(POLL_TIMEOUT);
+            if policies.has_changed().unwrap_or(false) {
+                policies.mark_unchanged();
+                inspection.refresh();
+            }
+            let mut ledger = self.consumer.context().ledger();
+            match polled {
+                Some(Ok(message)) => self.take(&message, &mut inspection, &mut ledger)?,
+                Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))) => return Err(fatal),
+                // The context has logged it, and librdkafka tries again.
+                Some(Err(_)) | None => {}
+            }
+            ledger.advance(&self.consumer)?;
+            if Instant::now() < next_cut {
+                continue;
+            }
+            next_cut = Instant::now() + CUT_INTERVAL;
+            let is_published = !ledger.is_backed_up();
+            ledger.cut(&self.consumer)?;
+            ledger.holds.release(&self.consumer, is_published)?;
+            inspection.refresh();
+            let is_flowing = is_published && ledger.holds.is_empty();
+            ready.send_replace(is_flowing && is_connected.load(Ordering::Relaxed));
+            if self.supervisor.has_other_access(&self.access) {
+                tracing::info!("the connection or the credentials have changed; reconnecting");
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn take(
+        &self,
+        message: &BorrowedMessage,
+        inspection: &mut Inspection,
+        ledger: &mut Ledger,
+    ) -> KafkaResult<()> {
+        let until = if ledger.is_backed_up() {
+            Until::Published
+        } else {
+            match inspection.inspect(message, &mut ledger.events) {
+                Ok(()) => return Ok(()),
+                Err(fetching) => Until::Fetched(fetching),
+            }
+        };
+        let partition = (message.topic().to_owned(), message.partition());
+        ledger
+            .holds
+            .hold(&self.consumer, partition, message.offset(), until)
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        self.supervisor.ready.send_replace(false);
+        self.consumer.context().ledger().close();
+    }
+}
