@@ -4,7 +4,7 @@ PROFILE ?= release
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SHELL_SCRIPTS = $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py')
 
-.PHONY: install build manifests demo test chaos lint image down
+.PHONY: install build manifests demo test chaos lint image down bench-scale
 
 install:
 	lab/install
@@ -27,6 +27,10 @@ test: build
 
 chaos: build
 	CHAOS=full lab/run pytest -s tests/chaos
+
+bench-scale: install
+	cargo build --workspace --locked --profile $(PROFILE) --bins --examples
+	TOPICVEIL_BIN=$(TARGET)/$(PROFILE:dev=debug)/topicveil lab/run python -m scale
 
 lint: install
 	cargo fmt --all --check

@@ -1,8 +1,26 @@
 //! Controllers, admission and the control API.
+//!
+//! Watches fill a store, and from the store each replica builds the same model of what is in force.
+//! Every replica answers admission, and serves sidecars from its model. The one that holds the
+//! Lease also runs the controllers. Replicas never talk to each other: what they must share, such
+//! as keys and who holds which rule, goes through the API server.
 
 pub mod admission;
-pub mod certificates;
-pub mod monitors;
+mod api;
+mod certificates;
+mod controllers;
+mod key_secret;
+mod kubernetes;
+mod leader;
+mod metrics;
+mod model;
+mod monitors;
+mod roster;
+mod run;
+mod server;
 mod settings;
+pub mod status;
+mod store;
 
+pub use run::{Options, StartError, run};
 pub use settings::Settings;

@@ -1,0 +1,76 @@
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use topicveil_control::telemetry;
+use topicveil_operator::{Options, Settings};
+
+/// Runs the webhooks, the controllers and the control API. The Helm chart starts this.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Name of the Service, the Lease and the webhook configurations.
+    #[arg(long, default_value = "topicveil")]
+    name: String,
+
+    /// Image for sidecars and monitors.
+    #[arg(long)]
+    image: String,
+
+    /// Their imagePullPolicy.
+    #[arg(long, value_name = "POLICY", value_parser = ["Always", "IfNotPresent", "Never"])]
+    image_pull_policy: Option<String>,
+
+    /// An imagePullSecret for them, in their own namespace. May be repeated.
+    #[arg(long = "image-pull-secret", value_name = "SECRET")]
+    image_pull_secrets: Vec<String>,
+
+    /// The chart's values for injection and enforcement.
+    #[arg(
+        long,
+        value_name = "JSON",
+        env = "TOPICVEIL_INJECTION",
+        default_value = "{}",
+        hide_env_values = true
+    )]
+    injection: String,
+
+    /// Address of the HTTPS server.
+    #[arg(long, value_name = "ADDRESS", default_value = "[::]:8443")]
+    listen: SocketAddr,
+
+    /// The operator's own namespace.
+    #[arg(long, env = "POD_NAMESPACE")]
+    namespace: String,
+
+    /// Name of this replica's pod.
+    #[arg(long, env = "POD_NAME")]
+    pod_name: String,
+
+    /// UID of this replica's pod.
+    #[arg(long, env = "POD_UID")]
+    pod_uid: Option<String>,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let _telemetry = telemetry::init("operator");
+    let injection = serde_json::from_str(&args.injection).context("--injection is not valid")?;
+    let environment = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let settings = Settings {
+        namespace: args.namespace,
+        name: args.name,
+        pod_name: args.pod_name,
+        image: args.image,
+        image_pull_policy: args.image_pull_policy,
+        image_pull_secrets: args.image_pull_secrets,
+        telemetry: Settings::shared_telemetry(environment),
+    };
+    topicveil_operator::run(Options {
+        settings,
+        injection,
+        pod_uid: args.pod_uid,
+        listen: args.listen,
+    })
+    .await?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,51 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use topicveil_operator::status::{Query, gather};
+
+/// Shows what is enforced where in a cluster, and every warning.
+///
+/// Exits with 1 if a pod that should have a sidecar has none.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show one namespace's workloads and rules. Default: all.
+    #[arg(short, long)]
+    namespace: Option<String>,
+
+    /// Show every namespace, which is the default.
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+
+    /// Print tables for people, or JSON for programs.
+    #[arg(short, long, value_enum, default_value = "table")]
+    output: Output,
+
+    /// The kubeconfig file. Default: as for kubectl.
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context. Default: its current one.
+    #[arg(long)]
+    context: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Table,
+    Json,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let query = Query {
+        kubeconfig: args.kubeconfig,
+        context: args.context,
+        namespace: args.namespace,
+    };
+    let overview = gather(&query).await?;
+    match args.output {
+        Output::Table => write!(io::stdout(), "{overview}")?,
+        Output::Json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&overview)?)?,
+    }
+    Ok(u8::from(overview.has_unprotected_pods()).into())
+}

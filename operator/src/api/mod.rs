@@ -1,0 +1,225 @@
+//! The control API: what sidecars and monitors ask of the operator.
+//!
+//! Every answer follows from the caller's token and the model. Nothing that a caller says about
+//! itself decides what it is given.
+
+mod authentication;
+mod backends;
+mod keys;
+mod stream;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::watch;
+use topicveil_control::{MAX_EVENTS_PER_REQUEST, Violation, Workload, telemetry};
+use topicveil_crds::pod::MONITOR_LABEL;
+use tracing::Instrument;
+use warp::http::{Method, StatusCode};
+use warp::reply::{Reply, Response};
+
+use self::authentication::Authenticator;
+use self::backends::Backends;
+use crate::kubernetes::{Collection, Fields, Kind};
+use crate::model::{Labels, Models, Served};
+use crate::roster::Members;
+use crate::server::{Failure, Phase, Request};
+use crate::store::Store;
+
+const MAX_EVENTS_BYTES: usize = 4 << 20;
+const MAX_REPORT_BYTES: usize = 1 << 20;
+/// This many events count as one request against a pod's rate limit.
+const EVENTS_PER_CHARGE: usize = 10;
+
+pub struct ControlApi {
+    client: kube::Client,
+    namespace: String,
+    store: Store,
+    models: Models,
+    members: Arc<Members>,
+    phase: watch::Receiver<Phase>,
+    authenticator: Authenticator,
+    backends: Backends,
+}
+
+enum Route<'a> {
+    Policy,
+    Schema { connection: &'a str, id: &'a str },
+    WriterKey(&'a str),
+    Generation(&'a str),
+    Events(&'a str),
+    Report,
+}
+
+impl<'a> Route<'a> {
+    /// The route and its name in metrics.
+    fn find(method: &Method, path: &'a str) -> Option<(&'static str, Self)> {
+        let segments: Vec<&str> = path.strip_prefix("/v1/")?.split('/').collect();
+        Some(match (method.as_str(), &segments[..]) {
+            ("GET", ["policy"]) => ("policy", Self::Policy),
+            ("GET", ["connections", connection, "schemas", id]) => {
+                ("schema", Self::Schema { connection, id })
+            }
+            ("POST", ["keys", key, "writer"]) => ("writer_key", Self::WriterKey(key)),
+            ("GET", ["generations", id]) => ("generation", Self::Generation(id)),
+            ("POST", ["connections", connection, "events"]) => ("events", Self::Events(connection)),
+            ("POST", ["report"]) => ("report", Self::Report),
+            _ => return None,
+        })
+    }
+}
+
+impl ControlApi {
+    pub fn new(
+        client: &kube::Client,
+        namespace: &str,
+        store: Store,
+        models: Models,
+        members: Arc<Members>,
+        phase: watch::Receiver<Phase>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            client: client.clone(),
+            namespace: namespace.to_owned(),
+            store,
+            models,
+            members,
+            phase,
+            authenticator: Authenticator::new(client),
+            backends: Backends::default(),
+        })
+    }
+
+    /// The route's name, and the answer.
+    pub async fn answer(
+        self: &Arc<Self>,
+        request: Request,
+    ) -> (&'static str, Result<Response, Failure>) {
+        let path = request.path.as_str().to_owned();
+        let Some((name, route)) = Route::find(&request.method, &path) else {
+            return (
+                "unknown",
+                Err(Failure(StatusCode::NOT_FOUND, "no such route".into())),
+            );
+        };
+        let span = match route {
+            // Every pod reports twice a minute, which would drown the traces that matter.
+            Route::Report => tracing::Span::none(),
+            _ => tracing::info_span!("control_api", otel.kind = "server", route = name),
+        };
+        telemetry::adopt_context(&span, &request.headers);
+        (name, self.dispatch(route, request).instrument(span).await)
+    }
+
+    async fn dispatch(
+        self: &Arc<Self>,
+        route: Route<'_>,
+        mut request: Request,
+    ) -> Result<Response, Failure> {
+        let caller = self.authenticator.authenticate(&request.headers).await?;
+        let workload = &caller.workload;
+        self.charge(workload, 1)?;
+        Ok(match route {
+            Route::Policy => self.stream_policy(caller, &request.query).await?,
+            Route::Schema { connection, id } => {
+                let id = id
+                    .parse()
+                    .map_err(|_| Failure::invalid("write a schema ID like id-7"))?;
+                let registry = self.backends.registry(&self.served().model, connection)?;
+                let schema = match registry {
+                    Some(registry) => registry.schema(&id).await.map_err(Failure::unavailable)?,
+                    None => None,
+                };
+                warp::reply::json(&schema).into_response()
+            }
+            Route::WriterKey(key) => {
+                warp::reply::json(&self.writer_key(workload, key).await?).into_response()
+            }
+            Route::Generation(id) => {
+                warp::reply::json(&self.generation(workload, id).await?).into_response()
+            }
+            Route::Events(connection) => {
+                self.events(workload, connection, request.body(MAX_EVENTS_BYTES).await?)
+                    .await?;
+                StatusCode::NO_CONTENT.into_response()
+            }
+            Route::Report => {
+                self.report(workload, &request.body(MAX_REPORT_BYTES).await?)
+                    .await?;
+                StatusCode::NO_CONTENT.into_response()
+            }
+        })
+    }
+
+    async fn events(
+        &self,
+        workload: &Workload,
+        connection: &str,
+        body: Vec<u8>,
+    ) -> Result<(), Failure> {
+        let mut events: Vec<Violation> = serde_json::from_slice(&body).map_err(malformed)?;
+        drop(body);
+        if events.len() > MAX_EVENTS_PER_REQUEST {
+            let reason = format!("send at most {MAX_EVENTS_PER_REQUEST} events at a time");
+            return Err(Failure(StatusCode::PAYLOAD_TOO_LARGE, reason));
+        }
+        self.charge(workload, (events.len() / EVENTS_PER_CHARGE) as u32)?;
+        for event in &mut events {
+            event.workload = Some(workload.clone());
+        }
+        self.backends
+            .publish(&self.served().model, connection, &events)
+            .await
+    }
+
+    async fn report(&self, workload: &Workload, body: &[u8]) -> Result<(), Failure> {
+        let needs_monitor = self.members.report(workload, body).map_err(malformed)?;
+        if let Some(name) = workload.pod.as_ref().filter(|_| needs_monitor) {
+            let pods = Collection::new(&self.client, Kind::Pod, Some(&workload.namespace));
+            let pod = pods.get(name).await.map_err(Failure::unavailable)?;
+            if let Some(monitor) = pod.as_ref().and_then(|pod| pod.label(MONITOR_LABEL)) {
+                self.members.set_monitor(workload, monitor);
+            }
+        }
+        Ok(())
+    }
+
+    fn charge(&self, workload: &Workload, cost: u32) -> Result<(), Failure> {
+        if self.members.admit(workload, cost, Instant::now()) {
+            return Ok(());
+        }
+        Err(Failure(
+            StatusCode::TOO_MANY_REQUESTS,
+            "this pod is over its rate limit: slow down".into(),
+        ))
+    }
+
+    fn served(&self) -> Arc<Served> {
+        self.models.borrow().clone()
+    }
+
+    /// Never guesses: without a namespace's labels, its cluster rules cannot be chosen.
+    async fn namespace_labels(&self, name: &str) -> Result<Labels, Failure> {
+        if let Some(labels) = self.store.borrow().namespace_labels(name) {
+            return Ok(labels);
+        }
+        let namespaces = Collection::new(&self.client, Kind::Namespace, None);
+        match Box::pin(namespaces.get(name))
+            .await
+            .map_err(Failure::unavailable)?
+        {
+            Some(namespace) => Ok(namespace.metadata.labels.unwrap_or_default()),
+            None => Err(Failure::forbidden(format!(
+                "the namespace {name} has been deleted"
+            ))),
+        }
+    }
+}
+
+/// serde's own message may quote the body.
+fn malformed(error: serde_json::Error) -> Failure {
+    let (line, column) = (error.line(), error.column());
+    Failure::invalid(format!(
+        "the body is not the JSON that this route takes, at {line}:{column}"
+    ))
+}

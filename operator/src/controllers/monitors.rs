@@ -1,0 +1,324 @@
+use std::collections::BTreeSet;
+use std::sync::{Arc, PoisonError};
+use std::time::Instant;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde_json::{Value, json};
+use topicveil_crds::pod::MONITOR_LABEL;
+use topicveil_crds::{
+    API_VERSION, Action, Direction, Discovery, MonitorStatus, PiiRuleSpec, TopicMonitorSpec,
+    topics_match,
+};
+
+use super::{Conditions, Controllers, RETRY, ReconcileError, Surroundings};
+use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
+use crate::model::Problem;
+use crate::monitors::{deployment, deployment_name};
+
+/// The name becomes a label's value.
+const MAX_NAME: usize = 63;
+const MAX_UNPROTECTED_FIELDS: usize = 500;
+/// Set by `kubectl rollout restart`, and not drift.
+const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+
+/// The last attempt to write a monitor's Deployment.
+///
+/// The API server fills in defaults, so a Deployment cannot be compared with the spec it came
+/// from. But any edit raises its generation, and writing an unchanged spec changes nothing.
+pub(super) struct Deployed {
+    spec: Value,
+    /// The Deployment's UID and generation.
+    outcome: Result<(String, i64), Problem>,
+    at: Instant,
+}
+
+impl Controllers {
+    pub(super) async fn reconcile_monitor(
+        &self,
+        monitor: &Object,
+        around: &Surroundings,
+    ) -> Result<MonitorStatus, ReconcileError> {
+        let (namespace, name) = (monitor.namespace().unwrap_or_default(), monitor.name());
+        let existing = self
+            .store
+            .borrow()
+            .get(Kind::Deployment, namespace, &deployment_name(name));
+        let count = |field: &str| {
+            let count = existing
+                .as_ref()
+                .and_then(|it| it.data["status"][field].as_i64());
+            count.unwrap_or_default() as i32
+        };
+        let mut status = MonitorStatus {
+            replicas: count("replicas"),
+            ready_replicas: count("readyReplicas"),
+            selector: format!("{MONITOR_LABEL}={name}"),
+            ..Default::default()
+        };
+        let (mut reason, mut readiness) = ("Reading", Ok(()));
+        match valid_spec(monitor) {
+            Err(problem) => readiness = Err(problem),
+            Ok(spec) => {
+                let generation = self.deploy(monitor, &spec, existing.as_ref()).await?;
+                readiness = readiness.and(connection_exists(&spec, around)).and(
+                    generation.and_then(|it| rolled_out(existing.as_deref(), it, spec.replicas)),
+                );
+                if spec.replicas == 0 {
+                    reason = "ScaledToZero";
+                }
+                if spec.discover {
+                    status.unprotected_fields = self.unprotected_fields(monitor, &spec, around);
+                }
+            }
+        }
+        status.conditions = vec![Conditions::of(monitor, around.now).ready(reason, readiness)];
+        Ok(status)
+    }
+
+    /// Makes the Deployment what it should be, and returns its generation.
+    async fn deploy(
+        &self,
+        monitor: &Object,
+        spec: &TopicMonitorSpec,
+        existing: Option<&Arc<Object>>,
+    ) -> Result<Result<i64, Problem>, KubernetesError> {
+        let namespace = monitor.namespace().unwrap_or_default();
+        let spec = deployment(
+            namespace,
+            monitor.name(),
+            spec,
+            &self.settings,
+            &self.authority.borrow(),
+        );
+        let deployed = || self.deployed.lock().unwrap_or_else(PoisonError::into_inner);
+        let owned =
+            existing.filter(|it| it.metadata.owner_references == Some(vec![owner(monitor)]));
+        if let Some(last) = deployed()
+            .get(monitor.uid())
+            .filter(|last| last.spec == spec)
+        {
+            match (&last.outcome, owned) {
+                (Ok((uid, generation)), Some(it))
+                    if it.uid() == uid && it.generation() <= *generation =>
+                {
+                    return Ok(Ok(*generation));
+                }
+                (Err(problem), _) if last.at.elapsed() < RETRY => return Ok(Err(problem.clone())),
+                _ => {}
+            }
+        }
+        let outcome = match self.write_deployment(monitor, spec.clone()).await {
+            Ok(Some(written)) => Ok((written.uid().to_owned(), written.generation())),
+            Ok(None) => {
+                let name = deployment_name(monitor.name());
+                Err(Problem::new(
+                    "NameTaken",
+                    format!("the Deployment {name} is someone else's: rename one of the two"),
+                ))
+            }
+            Err(error) if error.is_conflict() => return Err(error),
+            Err(error) => Err(Problem::new("DeploymentRefused", error)),
+        };
+        let monitors = self.store.borrow().all(Kind::TopicMonitor);
+        let live: BTreeSet<&str> = monitors.iter().map(|it| it.uid()).collect();
+        let mut deployed = deployed();
+        deployed.retain(|uid, _| live.contains(uid.as_str()));
+        deployed.insert(
+            monitor.uid().to_owned(),
+            Deployed {
+                spec,
+                outcome: outcome.clone(),
+                at: Instant::now(),
+            },
+        );
+        Ok(outcome.map(|(_, generation)| generation))
+    }
+
+    /// `None` if the name belongs to a Deployment that is not ours.
+    async fn write_deployment(
+        &self,
+        monitor: &Object,
+        mut spec: Value,
+    ) -> Result<Option<Object>, KubernetesError> {
+        let deployments = Collection::new(&self.client, Kind::Deployment, monitor.namespace());
+        let name = deployment_name(monitor.name());
+        let live = deployments.get(&name).await?;
+        let is_new = live.is_none();
+        let mut object = live.unwrap_or_else(|| Kind::Deployment.object(&name, json!({})));
+        // A selector cannot be edited, so it still tells after labels and owners have drifted.
+        if !is_new && object.data["spec"]["selector"] != spec["selector"] {
+            return Ok(None);
+        }
+        if let Some(time) =
+            object.data["spec"]["template"]["metadata"]["annotations"].get(RESTARTED_AT)
+        {
+            spec["template"]["metadata"]["annotations"] = json!({RESTARTED_AT: time});
+        }
+        object.data["spec"] = spec;
+        object.metadata.owner_references = Some(vec![owner(monitor)]);
+        object
+            .metadata
+            .labels
+            .get_or_insert_default()
+            .insert(MONITOR_LABEL.into(), monitor.name().into());
+        let written = if is_new {
+            deployments.create(&object).await
+        } else {
+            deployments.replace(&object).await
+        };
+        written.map(Some)
+    }
+
+    /// What the monitor's pods report now, and what earlier pods found: a restart must not make a
+    /// topic look clean. An earlier finding goes once a rule might protect it.
+    fn unprotected_fields(
+        &self,
+        monitor: &Object,
+        spec: &TopicMonitorSpec,
+        around: &Surroundings,
+    ) -> Vec<Discovery> {
+        let namespace = monitor.namespace().unwrap_or_default();
+        let labels = self
+            .store
+            .borrow()
+            .namespace_labels(namespace)
+            .unwrap_or_default();
+        let rule_sets = around.served.model.covering(namespace, &labels);
+        let earlier = monitor
+            .status::<MonitorStatus>()
+            .unprotected_fields
+            .into_iter()
+            .filter(|found| {
+                topics_match(&spec.topics, &found.topic)
+                    && !rule_sets
+                        .iter()
+                        .any(|(_, version)| might_protect(&version.spec, found))
+            });
+        let groups = around.rosters.iter().flat_map(|roster| &roster.groups);
+        let reported = groups
+            .filter(|group| {
+                group.namespace == namespace && group.monitor.as_deref() == Some(monitor.name())
+            })
+            .flat_map(|group| group.discoveries.iter().cloned());
+        let all: BTreeSet<Discovery> = earlier.chain(reported).collect();
+        all.into_iter().take(MAX_UNPROTECTED_FIELDS).collect()
+    }
+}
+
+fn valid_spec(monitor: &Object) -> Result<TopicMonitorSpec, Problem> {
+    if monitor.name().len() > MAX_NAME {
+        return Err(Problem::invalid(format!(
+            "give it a name of at most {MAX_NAME} characters"
+        )));
+    }
+    let spec: TopicMonitorSpec = monitor.spec().map_err(Problem::invalid)?;
+    spec.check().map_err(Problem::invalid)?;
+    Ok(spec)
+}
+
+fn owner(monitor: &Object) -> OwnerReference {
+    OwnerReference {
+        api_version: API_VERSION.into(),
+        kind: "TopicMonitor".into(),
+        name: monitor.name().into(),
+        uid: monitor.uid().into(),
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    }
+}
+
+fn connection_exists(spec: &TopicMonitorSpec, around: &Surroundings) -> Result<(), Problem> {
+    let name = spec.connection_name();
+    if around.served.model.connections.contains_key(name) {
+        return Ok(());
+    }
+    Err(Problem::new(
+        "ConnectionNotFound",
+        format!("the KafkaConnection {name} does not exist or is not ready"),
+    ))
+}
+
+fn rolled_out(deployment: Option<&Object>, generation: i64, wanted: i32) -> Result<(), Problem> {
+    let status = deployment.map_or(&Value::Null, |it| &it.data["status"]);
+    let count = |field: &str| status[field].as_i64().unwrap_or_default();
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    if let Some(failure) =
+        conditions.find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")
+    {
+        return Err(Problem::new(
+            "PodsRefused",
+            failure["message"].as_str().unwrap_or_default(),
+        ));
+    }
+    // Pods of an older template are ready too, and do not count.
+    let ready = match count("observedGeneration") >= generation {
+        true => (count("readyReplicas") - (count("replicas") - count("updatedReplicas"))).max(0),
+        false => 0,
+    };
+    if ready >= wanted.into() {
+        return Ok(());
+    }
+    let message =
+        format!("{ready} of {wanted} pods are reading: if this lasts, see their events and logs");
+    Err(Problem::new("PodsNotReady", message))
+}
+
+/// Only the monitor knows for sure, and it reports the field again if this was too hopeful.
+fn might_protect(spec: &PiiRuleSpec, found: &Discovery) -> bool {
+    let mut enforcing = spec
+        .rules
+        .iter()
+        .filter(|rule| rule.action != Action::Report && rule.direction == Direction::Produce);
+    let names = |field: &str| {
+        found
+            .field
+            .split('.')
+            .any(|name| field.rsplit('.').next() == Some(name))
+    };
+    !spec.dry_run
+        && topics_match(&spec.topics, &found.topic)
+        && enforcing.any(|rule| {
+            rule.field
+                .as_deref()
+                .is_none_or(|field| field.ends_with('*') || names(field))
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kubernetes::example;
+
+    #[test]
+    fn a_monitor_is_ready_only_when_pods_of_its_latest_spec_are() {
+        let ready = |observed: i64, replicas: i32, updated: i32, ready: i32| {
+            let status = json!({
+                "observedGeneration": observed, "replicas": replicas,
+                "updatedReplicas": updated, "readyReplicas": ready,
+            });
+            rolled_out(Some(&example("shop/m", 2, json!({"status": status}))), 2, 1).is_ok()
+        };
+        assert!(ready(2, 1, 1, 1));
+        assert!(!ready(1, 1, 1, 1));
+        assert!(!ready(2, 2, 1, 1));
+    }
+
+    #[test]
+    fn a_finding_is_kept_until_an_enforcing_rule_could_cover_it() {
+        let found = serde_json::from_value(
+            json!({"topic": "orders", "field": "user.email", "kind": "email"}),
+        )
+        .unwrap();
+        let covers = |spec: Value| might_protect(&serde_json::from_value(spec).unwrap(), &found);
+        assert!(covers(
+            json!({"rules": [{"field": "**.email", "action": "mask"}]})
+        ));
+        assert!(!covers(
+            json!({"rules": [{"field": "user.ssn", "action": "mask"}]})
+        ));
+        assert!(!covers(json!({"rules": [{"field": "user.email"}]})));
+        assert!(!covers(
+            json!({"topics": ["hr"], "rules": [{"field": "user.email", "action": "mask"}]})
+        ));
+    }
+}

@@ -1,0 +1,211 @@
+use topicveil_crds::{Action, Direction, Part, PiiRuleSpec, Rule, RuleStatus};
+
+use super::{Conditions, Surroundings};
+use crate::kubernetes::{Fields, Object};
+use crate::model::{Keys, Problem, RuleSet, Version};
+use crate::roster::Holding;
+
+/// The status of a PiiRule or ClusterPiiRule, or `None` while the model has yet to catch up.
+pub(super) fn status(object: &Object, around: &Surroundings) -> Option<RuleStatus> {
+    let model = &around.served.model;
+    let set = model.rule_set(object.namespace(), object.name())?;
+    let previous: RuleStatus = object.status();
+    // The model may lag the object, and must not overwrite a newer last valid version.
+    let stale = set.problem.is_some() && previous.last_valid_generation > set.generation_in_force();
+    if set.uid != object.uid() || set.generation != object.generation() || stale {
+        return None;
+    }
+    let mut status = RuleStatus::default();
+    let mut readiness = Ok(());
+    if let Some(version) = &set.in_force {
+        count(&mut status, object, set, version, around);
+        status.unseen_rules = unseen_rules(set, version, &previous, around);
+        readiness = check_keys(&version.spec, &model.keys, &mut status.warnings);
+        status.last_valid_spec = Some(version.stored.clone());
+        status.last_valid_generation = set.generation_in_force();
+    }
+    let behind = status.sidecars - status.current_sidecars;
+    let mut propagation = match behind {
+        0 => Ok(()),
+        _ => Err(Problem::new(
+            "Pending",
+            format!("{behind} of {} do not hold it yet", status.sidecars),
+        )),
+    };
+    if let Some(problem) = &set.problem {
+        let in_force = match set.generation_in_force() {
+            Some(generation) => {
+                format!("generation {generation}, the last valid one, stays in force")
+            }
+            None => "none of its rules is in force".to_owned(),
+        };
+        readiness = Err(Problem::invalid(format!("{problem}; {in_force}")));
+        propagation = Err(Problem::invalid(in_force));
+    }
+    let conditions = Conditions::of(object, around.now);
+    status.conditions = vec![
+        conditions.ready("InForce", readiness),
+        conditions.condition("Propagated", "HeldByAll", propagation),
+    ];
+    Some(status)
+}
+
+/// Pods are counted by namespace, not by what their replica serves them, so those on a replica
+/// that has not seen the rule yet count as behind.
+fn count(
+    status: &mut RuleStatus,
+    object: &Object,
+    set: &RuleSet,
+    version: &Version,
+    around: &Surroundings,
+) {
+    let covered: usize = match object.namespace() {
+        Some(namespace) => around.connected.get(namespace).map_or(0, |(pods, _)| *pods),
+        None => around
+            .connected
+            .values()
+            .filter(|(_, labels)| version.selects(labels))
+            .map(|it| it.0)
+            .sum(),
+    };
+    let holders: usize = holdings(set, around).map(|holding| holding.holders).sum();
+    status.sidecars = covered.try_into().unwrap_or(i32::MAX);
+    status.current_sidecars = holders.min(covered).try_into().unwrap_or(i32::MAX);
+}
+
+fn holdings<'a>(set: &'a RuleSet, around: &'a Surroundings) -> impl Iterator<Item = &'a Holding> {
+    let all = around
+        .rosters
+        .iter()
+        .filter_map(|roster| roster.rule_sets.get(&set.uid));
+    all.filter(|holding| Some(holding.generation) == set.generation_in_force())
+}
+
+/// A rule that has been seen stays so, after the pod that saw it has gone, until the next edit.
+fn unseen_rules(
+    set: &RuleSet,
+    version: &Version,
+    previous: &RuleStatus,
+    around: &Surroundings,
+) -> Vec<String> {
+    let same_version = previous.last_valid_spec.as_ref() == Some(&version.stored);
+    let rules = version.spec.rules.iter().enumerate();
+    rules
+        .filter(|(index, _)| !holdings(set, around).any(|holding| holding.seen.contains(index)))
+        .filter_map(|(index, rule)| Some(format!("rules[{index}]: {}", path(rule)?)))
+        .filter(|entry| !same_version || previous.unseen_rules.contains(entry))
+        .collect()
+}
+
+fn path(rule: &Rule) -> Option<String> {
+    let parts = [&rule.record, &rule.field, &rule.pointer, &rule.tag];
+    let parts: Vec<&str> = parts.into_iter().filter_map(Option::as_deref).collect();
+    (!parts.is_empty()).then(|| parts.join(" "))
+}
+
+/// Lists what is easy to miss. Fails if writers are being refused for want of a key.
+fn check_keys(spec: &PiiRuleSpec, keys: &Keys, warnings: &mut Vec<String>) -> Result<(), Problem> {
+    let mut readiness = Ok(());
+    for (index, rule) in spec.rules.iter().enumerate() {
+        let rewrites = matches!(rule.action, Action::Mask | Action::Encrypt);
+        if rewrites && rule.part == Part::Key && rule.direction == Direction::Produce {
+            warnings.push(format!(
+                "rules[{index}] changes record keys: compaction will not match them with the keys of \
+                 earlier records, and masks can merge different keys into one"
+            ));
+        }
+        let key = rule.key_name();
+        let (reason, message) = match keys.current(key) {
+            _ if rule.action != Action::Encrypt => continue,
+            None if keys.exists(key) => ("KeyNotReady", "is not ready: see its status"),
+            None => ("KeyNotFound", "does not exist: create it"),
+            Some(generation) if rule.part == Part::Key && !generation.is_deterministic() => (
+                "KeyNotDeterministic",
+                "is not deterministic, as a record key needs: name one that is",
+            ),
+            Some(_) => continue,
+        };
+        let message = format!(
+            "rules[{index}] is refusing the records it matches, since the EncryptionKey {key} {message}"
+        );
+        if spec.dry_run {
+            warnings.push(message.replacen("is refusing", "would refuse", 1));
+        } else {
+            warnings.push(message.clone());
+            readiness = readiness.and(Err(Problem::new(reason, message)));
+        }
+    }
+    readiness
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use jiff::Timestamp;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::kubernetes::example;
+    use crate::model::{Labels, Model, Served, Sources};
+    use crate::roster::Roster;
+
+    fn rule(rules: Value) -> Object {
+        example("shop/a", 2, json!({"spec": {"rules": rules}}))
+    }
+
+    /// Three pods, on replicas that each report a generation, its holders and the rules seen.
+    fn status_with(object: &Object, replicas: &[(i64, usize, &[usize])]) -> RuleStatus {
+        let sources = Sources {
+            rules: vec![Arc::new(object.clone())],
+            ..Default::default()
+        };
+        let roster = |&(generation, holders, seen): &(i64, usize, &[usize])| {
+            let holding = Holding {
+                generation,
+                holders,
+                seen: seen.iter().copied().collect(),
+            };
+            Roster {
+                rule_sets: [(object.uid().to_owned(), holding)].into(),
+                ..Default::default()
+            }
+        };
+        let around = Surroundings {
+            served: Arc::new(Served::new(Model::build(&sources, &Model::default()))),
+            rosters: replicas.iter().map(roster).collect(),
+            connected: [("shop".to_owned(), (3, Labels::new()))].into(),
+            now: Timestamp::now(),
+        };
+        status(object, &around).unwrap()
+    }
+
+    #[test]
+    fn a_rule_is_propagated_only_when_the_pods_of_every_replica_hold_it() {
+        let object = rule(json!([{"field": "a"}]));
+        let lagging = status_with(&object, &[(2, 2, &[]), (1, 1, &[])]);
+        assert_eq!((lagging.current_sidecars, lagging.sidecars), (2, 3));
+        assert_eq!(lagging.conditions[1].status, "False");
+        assert_eq!(
+            status_with(&object, &[(2, 2, &[]), (2, 1, &[])]).conditions[1].status,
+            "True"
+        );
+    }
+
+    #[test]
+    fn a_rule_stays_seen_after_the_pod_that_saw_it_has_gone() {
+        let mut object = rule(json!([{"field": "ssn"}, {"field": "snn"}]));
+        object.data["status"] = json!(status_with(&object, &[(2, 3, &[0])]));
+        let later = status_with(&object, &[(2, 3, &[])]);
+        assert_eq!(later.unseen_rules, ["rules[1]: snn"]);
+        assert_eq!(json!(later), object.data["status"]);
+    }
+
+    #[test]
+    fn encrypting_record_keys_with_a_missing_key_gives_both_warnings() {
+        let rules = json!([{"in": "key", "action": "encrypt", "encrypt": {"key": "ids"}}]);
+        let status = status_with(&rule(rules), &[]);
+        assert_eq!(status.conditions[0].reason, "KeyNotFound");
+        assert!(status.warnings[0].contains("compaction") && status.warnings[1].contains("ids"));
+    }
+}

@@ -1,0 +1,161 @@
+//! What is in force, worked out from the watched objects. Every replica builds the same model, and
+//! answers sidecars from it alone.
+
+mod connections;
+mod keys;
+mod policy;
+mod rule_sets;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use topicveil_crds::AccessPolicySpec;
+
+pub use connections::{ConnectionState, RegistryAccess, resolve_connection};
+pub use keys::Keys;
+pub use policy::{Labels, Served};
+pub use rule_sets::{RuleSet, Version};
+
+use crate::kubernetes::{Fields, Kind, Object};
+use crate::store::Store;
+
+/// Why a resource is not ready, as its condition says it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(reason: &'static str, message: impl ToString) -> Self {
+        Self {
+            reason,
+            message: message.to_string(),
+        }
+    }
+
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::new("Invalid", message)
+    }
+}
+
+#[derive(Default, PartialEq)]
+pub struct Model {
+    /// By namespace; ClusterPiiRules are under the empty name. Each list is ordered by name.
+    pub rule_sets: BTreeMap<String, Vec<Arc<RuleSet>>>,
+    pub connections: BTreeMap<String, ConnectionState>,
+    /// Valid AccessPolicies. An invalid one grants nothing.
+    pub access: Vec<AccessPolicySpec>,
+    pub keys: Keys,
+    namespace_changes: u64,
+}
+
+/// The objects that a model is built from.
+#[derive(Default)]
+pub struct Sources {
+    pub rules: Vec<Arc<Object>>,
+    pub connections: Vec<Arc<Object>>,
+    pub access: Vec<Arc<Object>>,
+    pub keys: Vec<Arc<Object>>,
+    pub secrets: Vec<Arc<Object>>,
+    pub namespace_changes: u64,
+}
+
+impl Model {
+    /// `previous` saves validating unchanged rules again, and remembers last valid versions.
+    pub fn build(sources: &Sources, previous: &Model) -> Self {
+        let known: HashMap<&str, &Arc<RuleSet>> = previous
+            .rule_sets
+            .values()
+            .flatten()
+            .map(|set| (set.uid.as_str(), set))
+            .collect();
+        let mut rule_sets = BTreeMap::<String, Vec<_>>::new();
+        for object in &sources.rules {
+            let set = RuleSet::read(object, known.get(object.uid()).copied());
+            rule_sets
+                .entry(object.namespace().unwrap_or_default().to_owned())
+                .or_default()
+                .push(set);
+        }
+        let connections = sources.connections.iter().filter_map(|object| {
+            let last = || previous.connections.get(object.name()).cloned();
+            let state = resolve_connection(object, &sources.secrets)
+                .ok()
+                .or_else(last)?;
+            Some((object.name().to_owned(), state))
+        });
+        Self {
+            rule_sets,
+            connections: connections.collect(),
+            access: sources
+                .access
+                .iter()
+                .filter_map(|it| access_policy(it).ok())
+                .collect(),
+            keys: Keys::read(&sources.keys, &sources.secrets),
+            namespace_changes: sources.namespace_changes,
+        }
+    }
+
+    pub fn rule_set(&self, namespace: Option<&str>, name: &str) -> Option<&Arc<RuleSet>> {
+        let sets = self.rule_sets.get(namespace.unwrap_or_default())?;
+        sets.get(
+            sets.binary_search_by(|set| set.name.as_str().cmp(name))
+                .ok()?,
+        )
+    }
+}
+
+pub fn access_policy(object: &Object) -> Result<AccessPolicySpec, Problem> {
+    let spec: AccessPolicySpec = object.spec().map_err(Problem::invalid)?;
+    spec.check().map_err(Problem::invalid)?;
+    Ok(spec)
+}
+
+pub type Models = watch::Receiver<Arc<Served>>;
+
+/// Builds the first model, then follows the store. Receivers wake only when what is in force
+/// changes, and not for a status write.
+pub async fn start(mut store: Store) -> Models {
+    let first = rebuild(&mut store, Arc::default()).await;
+    let (sender, models) = watch::channel(first);
+    tokio::spawn(async move {
+        while store.changed().await.is_ok() {
+            let previous = sender.borrow().clone();
+            let next = rebuild(&mut store, previous.clone()).await;
+            if next.model != previous.model {
+                sender.send_replace(next);
+            }
+        }
+    });
+    models
+}
+
+async fn rebuild(store: &mut Store, previous: Arc<Served>) -> Arc<Served> {
+    let sources = {
+        let objects = store.borrow_and_update();
+        Sources {
+            rules: [
+                objects.all(Kind::ClusterPiiRule),
+                objects.all(Kind::PiiRule),
+            ]
+            .concat(),
+            connections: objects.all(Kind::KafkaConnection),
+            access: objects.all(Kind::AccessPolicy),
+            keys: objects.all(Kind::EncryptionKey),
+            secrets: objects.all(Kind::Secret),
+            namespace_changes: objects.namespace_changes,
+        }
+    };
+    // Validation compiles regexes, which must not hold up admission or the streams.
+    let build = move || Arc::new(Served::new(Model::build(&sources, &previous.model)));
+    tokio::task::spawn_blocking(build)
+        .await
+        .unwrap_or_else(|error| {
+            // Serving a model that can no longer change would hide every later rule.
+            tracing::error!(%error, "cannot build the policy");
+            std::process::exit(2)
+        })
+}

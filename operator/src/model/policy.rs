@@ -1,0 +1,197 @@
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Mutex, PoisonError};
+
+use bytes::Bytes;
+use topicveil_control::{Policy, PolicyGrant};
+
+use super::{Model, RuleSet, Version};
+
+pub type Labels = BTreeMap<String, String>;
+
+/// Past this many distinct policies, further ones are serialised for each stream.
+const MAX_SHARED_POLICIES: usize = 10_000;
+
+impl Model {
+    /// The rule sets in force for a namespace: the cluster's first.
+    pub fn covering<'a>(
+        &'a self,
+        namespace: &str,
+        labels: &Labels,
+    ) -> Vec<(&'a RuleSet, &'a Version)> {
+        let sets = ["", namespace]
+            .into_iter()
+            .filter_map(|scope| self.rule_sets.get(scope));
+        let in_force = sets
+            .flatten()
+            .filter_map(|set| Some((&**set, set.in_force.as_deref()?)));
+        in_force
+            .filter(|(_, version)| version.selects(labels))
+            .collect()
+    }
+
+    pub fn grants(&self, namespace: &str, service_account: &str) -> Vec<PolicyGrant> {
+        let all = self
+            .access
+            .iter()
+            .flat_map(|policy| policy.grants.iter().map(move |it| (policy, it)));
+        all.filter(|(_, grant)| grant.covers(namespace, service_account))
+            .map(|(policy, grant)| PolicyGrant {
+                topics: policy.topics.clone(),
+                keys: grant.keys.clone(),
+                any_field: grant.any_field,
+            })
+            .collect()
+    }
+
+    pub fn is_granted(&self, namespace: &str, service_account: &str, key: &str) -> bool {
+        let grants = self.grants(namespace, service_account);
+        grants.iter().any(|grant| grant.names_key(key))
+    }
+}
+
+/// A model, and the policies that have been serialised from it.
+#[derive(Default)]
+pub struct Served {
+    pub model: Model,
+    lines: Mutex<HashMap<Recipe, Bytes>>,
+}
+
+/// All that makes one policy differ from another of the same model.
+#[derive(PartialEq, Eq, Hash)]
+struct Recipe {
+    /// Addresses, which identify versions for as long as the model lives.
+    versions: Vec<usize>,
+    grants: Vec<PolicyGrant>,
+    connections: Vec<String>,
+}
+
+impl Served {
+    pub fn new(model: Model) -> Self {
+        Self {
+            model,
+            lines: Mutex::default(),
+        }
+    }
+
+    /// A workload's policy as a line of JSON. Workloads with equal policies share the bytes.
+    pub fn policy_line(
+        &self,
+        namespace: &str,
+        labels: &Labels,
+        service_account: &str,
+        connections: &[String],
+    ) -> serde_json::Result<Bytes> {
+        let model = &self.model;
+        let versions: Vec<&Version> = model
+            .covering(namespace, labels)
+            .iter()
+            .map(|it| it.1)
+            .collect();
+        let grants = model.grants(namespace, service_account);
+        let connections = connections
+            .iter()
+            .filter_map(|name| model.connections.get(name));
+        let recipe = Recipe {
+            versions: versions
+                .iter()
+                .map(|&version| std::ptr::from_ref(version).addr())
+                .collect(),
+            grants: grants.clone(),
+            connections: connections
+                .clone()
+                .map(|state| state.served.name.clone())
+                .collect(),
+        };
+        let mut lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(line) = lines.get(&recipe) {
+            return Ok(line.clone());
+        }
+        let keys = versions.iter().flat_map(|version| version.keys());
+        let policy = Policy {
+            rule_sets: versions
+                .iter()
+                .map(|version| version.served.clone())
+                .collect(),
+            grants,
+            connections: connections.map(|state| state.served.clone()).collect(),
+            keys: keys
+                .filter_map(|key| Some((key.to_owned(), model.keys.current(key)?.id())))
+                .collect(),
+        };
+        let mut line = serde_json::to_vec(&policy)?;
+        line.push(b'\n');
+        let line = Bytes::from(line.into_boxed_slice());
+        if lines.len() < MAX_SHARED_POLICIES {
+            lines.insert(recipe, line.clone());
+        }
+        Ok(line)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::kubernetes::example;
+    use crate::model::Sources;
+
+    fn served() -> Served {
+        let rules = json!([{"field": "ssn", "action": "mask"}]);
+        let selector = json!({"matchLabels": {"tier": "pci"}});
+        let grants = json!([{"serviceAccounts": ["shop/billing"], "keys": ["default"]}]);
+        let object = |name, spec| Arc::new(example(name, 1, json!({"spec": spec})));
+        let sources = Sources {
+            rules: vec![
+                object("everywhere", json!({"rules": rules})),
+                object(
+                    "pci",
+                    json!({"rules": rules, "namespaceSelector": selector}),
+                ),
+                object("shop/own", json!({"rules": rules})),
+            ],
+            access: vec![object("billing", json!({"grants": grants}))],
+            ..Default::default()
+        };
+        Served::new(Model::build(&sources, &Model::default()))
+    }
+
+    fn policy(namespace: &str, tier: &str, account: &str) -> (Vec<String>, usize) {
+        let labels = [("tier".to_owned(), tier.to_owned())].into();
+        let line = served()
+            .policy_line(namespace, &labels, account, &[])
+            .unwrap();
+        let policy: Policy = serde_json::from_slice(&line).unwrap();
+        (
+            policy.rule_sets.into_iter().map(|set| set.name).collect(),
+            policy.grants.len(),
+        )
+    }
+
+    #[test]
+    fn a_workload_gets_only_the_rules_and_grants_that_cover_it() {
+        assert_eq!(
+            policy("shop", "web", "billing"),
+            (vec!["everywhere".into(), "shop/own".into()], 1)
+        );
+        assert_eq!(
+            policy("bank", "pci", "billing"),
+            (vec!["everywhere".into(), "pci".into()], 0)
+        );
+    }
+
+    #[test]
+    fn equal_policies_share_their_bytes_and_unequal_ones_do_not() {
+        let served = served();
+        let line = |namespace, account| {
+            served
+                .policy_line(namespace, &Labels::new(), account, &[])
+                .unwrap()
+        };
+        assert_eq!(line("a", "x").as_ptr(), line("b", "y").as_ptr());
+        assert_ne!(line("shop", "x"), line("a", "x"));
+        assert_ne!(line("shop", "x"), line("shop", "billing"));
+    }
+}

@@ -1,0 +1,342 @@
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use tokio::sync::Notify;
+use topicveil_control::{Report, Workload};
+
+use super::{Group, Holding, Roster};
+use crate::metrics;
+use crate::model::{Labels, Model};
+
+/// Each pod may make this many requests at once, and `REQUESTS_PER_SECOND` from then on.
+const REQUEST_BURST: f64 = 1000.0;
+const REQUESTS_PER_SECOND: f64 = 100.0;
+/// A pod needs one. The rest is room for streams that have died unnoticed.
+const MAX_STREAMS: u32 = 16;
+/// How long a pod with no stream is remembered: long enough to refill its allowance.
+const LINGER: Duration = Duration::from_secs(10);
+const MAX_WARNINGS: usize = 16;
+const MAX_DISCOVERIES: usize = 500;
+const MAX_TEXT: usize = 500;
+
+/// The pods that talk to this replica.
+#[derive(Default)]
+pub struct Members {
+    state: Mutex<State>,
+    pub(super) changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    members: HashMap<Workload, Member>,
+    /// By the digest of their text, so that a workload's pods share one copy.
+    reports: HashMap<Vec<u8>, Weak<Report>>,
+}
+
+struct Member {
+    streams: u32,
+    report: Option<Arc<Report>>,
+    monitor: Option<String>,
+    allowance: f64,
+    active: Instant,
+}
+
+/// Counts a pod as connected until it is dropped.
+pub struct Presence {
+    members: Arc<Members>,
+    workload: Workload,
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        metrics::STREAMS.dec();
+        self.members
+            .state()
+            .member(&self.workload, Instant::now())
+            .streams -= 1;
+        self.members.changed.notify_one();
+    }
+}
+
+impl State {
+    fn member(&mut self, workload: &Workload, now: Instant) -> &mut Member {
+        let new = Member {
+            streams: 0,
+            report: None,
+            monitor: None,
+            allowance: REQUEST_BURST,
+            active: now,
+        };
+        let member = self.members.entry(workload.clone()).or_insert(new);
+        let earned = now.duration_since(member.active).as_secs_f64() * REQUESTS_PER_SECOND;
+        (member.allowance, member.active) = (REQUEST_BURST.min(member.allowance + earned), now);
+        member
+    }
+}
+
+impl Members {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes `cost` requests from a pod's allowance, if it has that many.
+    pub fn admit(&self, workload: &Workload, cost: u32, now: Instant) -> bool {
+        let mut state = self.state();
+        let member = state.member(workload, now);
+        let admitted = member.allowance >= f64::from(cost);
+        if admitted {
+            member.allowance -= f64::from(cost);
+        }
+        admitted
+    }
+
+    /// `None` if the pod has too many streams.
+    pub fn join(self: &Arc<Self>, workload: &Workload) -> Option<Presence> {
+        let mut state = self.state();
+        let member = state.member(workload, Instant::now());
+        if member.streams >= MAX_STREAMS {
+            return None;
+        }
+        member.streams += 1;
+        metrics::STREAMS.inc();
+        self.changed.notify_one();
+        Some(Presence {
+            members: self.clone(),
+            workload: workload.clone(),
+        })
+    }
+
+    /// Records a pod's report. Returns whether it has discoveries whose monitor is not known yet.
+    pub fn report(&self, workload: &Workload, text: &[u8]) -> serde_json::Result<bool> {
+        let digest = digest(&SHA256, text).as_ref().to_vec();
+        let shared = self.state().reports.get(&digest).and_then(Weak::upgrade);
+        let report = match shared {
+            Some(report) => report,
+            None => Arc::new(bounded(serde_json::from_slice(text)?)),
+        };
+        let mut state = self.state();
+        state.reports.insert(digest, Arc::downgrade(&report));
+        let member = state.member(workload, Instant::now());
+        let needs_monitor = member.monitor.is_none() && !report.discoveries.is_empty();
+        if !member
+            .report
+            .as_ref()
+            .is_some_and(|last| Arc::ptr_eq(last, &report))
+        {
+            member.report = Some(report);
+            self.changed.notify_one();
+        }
+        Ok(needs_monitor)
+    }
+
+    pub fn set_monitor(&self, workload: &Workload, monitor: &str) {
+        self.state().member(workload, Instant::now()).monitor = Some(monitor.to_owned());
+        self.changed.notify_one();
+    }
+
+    /// Sums up the members, and forgets those that have left. A report counts only for rule sets
+    /// that cover its sender, so no namespace can change the figures of another's.
+    pub(super) fn roster(&self, model: &Model, labels: &dyn Fn(&str) -> Labels) -> Roster {
+        let mut roster = Roster::default();
+        for (mut group, report) in self.groups() {
+            if let Some(report) = report {
+                let held: HashMap<_, _> = report
+                    .rule_sets
+                    .iter()
+                    .map(|it| ((it.name.as_str(), it.generation), it))
+                    .collect();
+                group.current = true;
+                for (set, version) in model.covering(&group.namespace, &labels(&group.namespace)) {
+                    let generation = version.served.generation;
+                    let Some(held) = held.get(&(version.served.name.as_str(), generation)) else {
+                        group.current = false;
+                        continue;
+                    };
+                    let new = || Holding {
+                        generation,
+                        ..Default::default()
+                    };
+                    let holding = roster.rule_sets.entry(set.uid.clone()).or_insert_with(new);
+                    holding.holders += group.pods.len();
+                    let rules = version.spec.rules.len();
+                    holding
+                        .seen
+                        .extend(held.seen_rules.iter().filter(|&&index| index < rules));
+                }
+                group.version = Some(report.version.clone());
+                group.warnings = report.warnings.clone();
+                if group.monitor.is_some() {
+                    group.discoveries = report.discoveries.clone();
+                }
+            }
+            if !group.pods.is_empty() {
+                roster.groups.push(group);
+            }
+        }
+        roster
+            .groups
+            .sort_by(|a, b| (&a.namespace, &a.pods).cmp(&(&b.namespace, &b.pods)));
+        roster
+    }
+
+    /// A pod that has just left makes a group with no pods: a short Job's last report still says
+    /// which rules it saw.
+    fn groups(&self) -> Vec<(Group, Option<Arc<Report>>)> {
+        let mut state = self.state();
+        state
+            .members
+            .retain(|_, member| member.streams > 0 || member.active.elapsed() < LINGER);
+        state.reports.retain(|_, report| report.strong_count() > 0);
+        let mut groups = BTreeMap::new();
+        for (workload, member) in &state.members {
+            let key = (
+                &workload.namespace,
+                &member.monitor,
+                member.report.as_ref().map(Arc::as_ptr),
+            );
+            let (group, _) = groups.entry(key).or_insert_with(|| {
+                let (namespace, monitor) = (workload.namespace.clone(), member.monitor.clone());
+                (
+                    Group {
+                        namespace,
+                        monitor,
+                        ..Default::default()
+                    },
+                    member.report.clone(),
+                )
+            });
+            if member.streams > 0 {
+                group.pods.push(workload.pod.clone().unwrap_or_default());
+            }
+        }
+        groups.values_mut().for_each(|(group, _)| group.pods.sort());
+        groups.into_values().collect()
+    }
+}
+
+/// A report's text ends up in a ConfigMap and on an administrator's terminal.
+fn bounded(mut report: Report) -> Report {
+    report.warnings.truncate(MAX_WARNINGS);
+    report.discoveries.truncate(MAX_DISCOVERIES);
+    let warnings = report
+        .warnings
+        .iter_mut()
+        .flat_map(|it| [&mut it.reason, &mut it.message]);
+    let discoveries = report.discoveries.iter_mut().flat_map(|it| {
+        [&mut it.topic, &mut it.field]
+            .into_iter()
+            .chain(&mut it.record)
+    });
+    for text in warnings.chain(discoveries).chain([&mut report.version]) {
+        *text = text
+            .chars()
+            .take(MAX_TEXT)
+            .map(|c| if c.is_control() { ' ' } else { c })
+            .collect();
+    }
+    report
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use topicveil_control::{HeldRuleSet, Warning};
+
+    use super::*;
+    use crate::kubernetes::example;
+    use crate::model::Sources;
+
+    fn pod(namespace: &str, name: &str) -> Workload {
+        Workload {
+            namespace: namespace.into(),
+            service_account: "app".into(),
+            pod: Some(name.into()),
+        }
+    }
+
+    fn holding(generation: i64, seen_rules: Vec<usize>) -> Vec<u8> {
+        let held = HeldRuleSet {
+            name: "shop/a".into(),
+            cluster: false,
+            generation,
+            seen_rules,
+        };
+        serde_json::to_vec(&Report {
+            rule_sets: vec![held],
+            ..Default::default()
+        })
+        .unwrap()
+    }
+
+    #[test]
+    fn only_connected_pods_that_a_rule_covers_count_as_holding_it() {
+        let rule = example(
+            "shop/a",
+            2,
+            json!({"spec": {"rules": [{"field": "a"}, {"field": "b"}]}}),
+        );
+        let sources = Sources {
+            rules: vec![Arc::new(rule)],
+            ..Default::default()
+        };
+        let model = Model::build(&sources, &Model::default());
+        let members = Arc::new(Members::default());
+        let mut connected = Vec::new();
+        for (workload, report) in [
+            (pod("shop", "behind"), holding(1, vec![1])),
+            (pod("shop", "current"), holding(2, vec![])),
+            (pod("other", "liar"), holding(2, vec![1])),
+            (pod("shop", "gone"), holding(2, vec![0, 7])),
+        ] {
+            connected.push(members.join(&workload).unwrap());
+            members.report(&workload, &report).unwrap();
+        }
+        connected.pop();
+
+        let roster = members.roster(&model, &|_| Labels::new());
+
+        let holding = &roster.rule_sets["uid-of-shop/a"];
+        assert_eq!(
+            (holding.generation, holding.holders, &holding.seen),
+            (2, 1, &[0].into())
+        );
+        let groups: Vec<_> = roster
+            .groups
+            .iter()
+            .map(|it| (it.pods[0].as_str(), it.current))
+            .collect();
+        assert_eq!(
+            groups,
+            [("liar", true), ("behind", false), ("current", true)]
+        );
+    }
+
+    #[test]
+    fn a_pod_that_spends_its_allowance_waits_and_others_do_not() {
+        let (members, start) = (Members::default(), Instant::now());
+        assert!(members.admit(&pod("shop", "a"), 1000, start));
+        assert!(!members.admit(&pod("shop", "a"), 1, start));
+        assert!(members.admit(&pod("shop", "b"), 1, start));
+        assert!(members.admit(&pod("shop", "a"), 100, start + Duration::from_secs(1)));
+    }
+
+    #[test]
+    fn a_warning_cannot_drive_a_terminal() {
+        let warning = Warning {
+            reason: "A\x1b[2J".into(),
+            message: "x".repeat(9999),
+        };
+        let report = bounded(Report {
+            warnings: vec![warning; 99],
+            ..Default::default()
+        });
+        let first = &report.warnings[0];
+        assert_eq!(
+            (report.warnings.len(), first.message.len()),
+            (MAX_WARNINGS, MAX_TEXT)
+        );
+        assert_eq!(first.reason, "A [2J");
+    }
+}

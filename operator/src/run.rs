@@ -1,0 +1,151 @@
+//! Start-up and shutdown.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use topicveil_control::telemetry;
+use topicveil_crds::pod::ADMIN_PORT;
+
+use crate::admission::{self, Admission};
+use crate::api::ControlApi;
+use crate::certificates::{CertificateError, Certificates};
+use crate::controllers::Controllers;
+use crate::leader::Election;
+use crate::roster::{Members, RosterWriter};
+use crate::server::{self, Phase, Server};
+use crate::{Settings, metrics, model, store};
+
+/// Time for every node to stop sending this pod new connections.
+const LEAVING: Duration = Duration::from_secs(5);
+/// Time for GOAWAY to arrive, so that a sidecar whose stream ends does not ask here again.
+const CLOSING: Duration = Duration::from_millis(250);
+const DRAIN: Duration = Duration::from_secs(15);
+
+pub struct Options {
+    pub settings: Settings,
+    pub injection: admission::Options,
+    /// Of the pod that this replica runs in.
+    pub pod_uid: Option<String>,
+    pub listen: SocketAddr,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot reach Kubernetes: {0}")]
+    Client(kube::Error),
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, std::io::Error),
+    #[error("{0}")]
+    Certificate(CertificateError),
+}
+
+/// Runs one replica until it is told to stop.
+pub async fn run(options: Options) -> Result<(), StartError> {
+    let settings = Arc::new(options.settings);
+    let mut stop = tokio::spawn(telemetry::shutdown_signal());
+    let (ready, readiness) = watch::channel(false);
+    metrics::initialise();
+    let admin = usable((Ipv6Addr::UNSPECIFIED, ADMIN_PORT).into());
+    telemetry::serve_admin(admin, readiness)
+        .await
+        .map_err(|error| StartError::Listen(admin, error))?;
+    let client = kube::Client::try_default()
+        .await
+        .map_err(StartError::Client)?;
+
+    let prepare = async {
+        let certificates = Certificates::start(client.clone(), &settings).await;
+        let certificates = certificates.map_err(StartError::Certificate)?;
+        let store = store::start(&client, &settings.namespace).await;
+        Ok((certificates, model::start(store.clone()).await, store))
+    };
+    let (certificates, models, store) = tokio::select! {
+        prepared = prepare => prepared?,
+        _ = &mut stop => return Ok(()),
+    };
+
+    let (phase, phases) = watch::channel(Phase::Serving);
+    let members = Arc::new(Members::default());
+    let authority = certificates.authority();
+    let server = Server {
+        admission: Admission::new(
+            client.clone(),
+            settings.clone(),
+            options.injection,
+            authority.clone(),
+        ),
+        control: ControlApi::new(
+            &client,
+            &settings.namespace,
+            store.clone(),
+            models.clone(),
+            members.clone(),
+            phases.clone(),
+        ),
+        phase: phases,
+    };
+    let tls = server::tls(certificates.resolver())
+        .map_err(|error| StartError::Certificate(error.into()))?;
+    let address = usable(options.listen);
+    let listener = TcpListener::bind(address)
+        .await
+        .map_err(|error| StartError::Listen(address, error))?;
+    let server = tokio::spawn(server.serve(listener, tls));
+    ready.send_replace(true);
+    tracing::info!(%address, "serving");
+
+    let (leading, leadership) = watch::channel(false);
+    let controllers = Controllers::new(
+        client.clone(),
+        settings.clone(),
+        store.clone(),
+        models.clone(),
+        authority,
+    );
+    tokio::spawn(controllers.run(leadership));
+    let mut election = Election::new(&client, &settings);
+    let roster = RosterWriter::new(&client, &settings, options.pod_uid);
+
+    let serve_then_leave = async {
+        tokio::select! {
+            () = election.campaign(&leading) => {}
+            _ = stop => {}
+        }
+        tracing::info!("shutting down");
+        ready.send_replace(false);
+        drop(leading);
+        phase.send_replace(Phase::Leaving);
+        let resign = tokio::time::timeout(LEAVING, election.resign());
+        if let (Ok(Err(error)), ()) = tokio::join!(resign, tokio::time::sleep(LEAVING)) {
+            tracing::info!(%error, "the Lease is left to run out");
+        }
+        phase.send_replace(Phase::Closing);
+        tokio::time::sleep(CLOSING).await;
+        phase.send_replace(Phase::Closed);
+    };
+    tokio::select! {
+        () = serve_then_leave => {}
+        () = roster.follow(&members, models, store) => {}
+    }
+    let (withdrawn, drained) = tokio::join!(roster.withdraw(), tokio::time::timeout(DRAIN, server));
+    if let Err(error) = withdrawn {
+        tracing::info!(%error, "the roster is left to run out");
+    }
+    if drained.is_err() {
+        tracing::warn!("some connections did not finish in time");
+    }
+    Ok(())
+}
+
+/// `[::]` means every address, also on a node whose kernel has no IPv6.
+fn usable(address: SocketAddr) -> SocketAddr {
+    if address.ip() == Ipv6Addr::UNSPECIFIED
+        && std::net::TcpListener::bind((address.ip(), 0)).is_err()
+    {
+        return (Ipv4Addr::UNSPECIFIED, address.port()).into();
+    }
+    address
+}

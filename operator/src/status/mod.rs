@@ -1,0 +1,98 @@
+//! `topicveil status`: what is enforced where, and every warning.
+//!
+//! It asks only the API server, with the user's own rights, so it works while the operator is
+//! down, and says that it is.
+
+mod gather;
+mod table;
+mod workloads;
+
+use serde::Serialize;
+use topicveil_control::Warning;
+
+pub use gather::{Query, StatusError, gather};
+
+const MISSING_SIDECAR: &str = "MissingSidecar";
+
+/// Its JSON is the output of `-o json`; `Display` gives the tables.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Overview {
+    pub operator: Operator,
+    pub workloads: Vec<Workload>,
+    pub resources: Vec<Resource>,
+}
+
+impl Overview {
+    /// Whether some pod that should have a sidecar has none.
+    pub fn has_unprotected_pods(&self) -> bool {
+        let mut warnings = self
+            .workloads
+            .iter()
+            .flat_map(|workload| &workload.warnings);
+        warnings.any(|warning| warning.reason == MISSING_SIDECAR)
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Operator {
+    pub namespace: String,
+    pub replicas: Vec<Replica>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Replica {
+    pub name: String,
+    pub version: String,
+    /// Sidecars and monitors that are connected to it.
+    pub sidecars: usize,
+}
+
+/// The pods of one controller, or a pod that has none.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Workload {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+    pub pods: usize,
+    /// Pods that hold the current version of every rule that covers them.
+    pub current: usize,
+    /// More than one during a rollout.
+    pub captures: Vec<String>,
+    pub versions: Vec<String>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Resource {
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+    /// Whether the operator has found its latest version ready.
+    pub ready: bool,
+    /// For rules.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread: Option<Spread>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spread {
+    pub dry_run: bool,
+    pub sidecars: i32,
+    pub current_sidecars: i32,
+}
+
+fn warning(reason: &str, message: impl Into<String>) -> Warning {
+    Warning {
+        reason: reason.into(),
+        message: message.into(),
+    }
+}

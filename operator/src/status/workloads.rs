@@ -1,0 +1,175 @@
+use std::collections::{BTreeMap, HashMap};
+
+use k8s_openapi::api::core::v1::Pod;
+use serde_json::json;
+use topicveil_crds::pod::{
+    CAPTURE_VARIABLE, CONNECTIONS_VARIABLE, MONITOR_LABEL, SIDECAR_CONTAINER,
+};
+
+use super::{MISSING_SIDECAR, Workload, warning};
+use crate::admission;
+use crate::kubernetes::{Fields, Object};
+use crate::model::Labels;
+use crate::roster::{Group, Roster};
+
+/// Sorts pods into workloads, one pod at a time.
+pub struct Census<'a> {
+    options: &'a admission::Options,
+    operator_namespace: &'a str,
+    namespaces: &'a BTreeMap<String, Labels>,
+    connections: Vec<&'a str>,
+    /// By namespace and pod.
+    connected: HashMap<(&'a str, &'a str), &'a Group>,
+    workloads: BTreeMap<(String, String, String), Workload>,
+}
+
+impl<'a> Census<'a> {
+    pub fn new(
+        options: &'a admission::Options,
+        operator_namespace: &'a str,
+        namespaces: &'a BTreeMap<String, Labels>,
+        connections: Vec<&'a str>,
+        rosters: &'a [Roster],
+    ) -> Self {
+        let groups = rosters.iter().flat_map(|roster| &roster.groups);
+        let connected = groups
+            .flat_map(|group| {
+                group
+                    .pods
+                    .iter()
+                    .map(move |pod| ((group.namespace.as_str(), pod.as_str()), group))
+            })
+            .collect();
+        Self {
+            options,
+            operator_namespace,
+            namespaces,
+            connections,
+            connected,
+            workloads: BTreeMap::new(),
+        }
+    }
+
+    pub fn add(&mut self, object: &Object) {
+        let phase = object.data["status"]["phase"].as_str();
+        if matches!(phase, Some("Succeeded" | "Failed")) {
+            return;
+        }
+        let namespace = object.namespace().unwrap_or_default();
+        let pod: Pod = serde_json::from_value(
+            json!({"metadata": object.metadata, "spec": object.data["spec"]}),
+        )
+        .unwrap_or_else(|_| Pod {
+            metadata: object.metadata.clone(),
+            ..Default::default()
+        });
+        let labels = self.namespaces.get(namespace).cloned().unwrap_or_default();
+        let capture = sidecar_variable(&pod, CAPTURE_VARIABLE);
+        let is_missing = capture.is_none()
+            && admission::wants_sidecar(self.options, self.operator_namespace, &pod, &labels);
+        if capture.is_none() && !is_missing && object.label(MONITOR_LABEL).is_none() {
+            return;
+        }
+
+        let (kind, name) = owner(object);
+        let workload = self
+            .workloads
+            .entry((namespace.into(), name.into(), kind.into()))
+            .or_insert_with(|| Workload {
+                namespace: namespace.into(),
+                kind: kind.into(),
+                name: name.into(),
+                ..Default::default()
+            });
+        workload.pods += 1;
+        workload.captures.extend(capture.map(str::to_owned));
+        workload
+            .warnings
+            .extend(admission::bypassable(&pod).map(|reason| warning("Bypassable", reason)));
+        if let Some(covered) = sidecar_variable(&pod, CONNECTIONS_VARIABLE)
+            && self
+                .options
+                .enforce
+                .covers(self.operator_namespace, namespace, &labels)
+        {
+            let open = self
+                .connections
+                .iter()
+                .filter(|&&name| covered.split(',').all(|it| it != name));
+            workload.warnings.extend(open.map(|name| {
+                let message = format!(
+                    "its sidecar does not cover the KafkaConnection {name}: restart its pods"
+                );
+                warning("ConnectionNotCovered", message)
+            }));
+        }
+        match self.connected.get(&(namespace, object.name())) {
+            _ if is_missing => {
+                let message = "its traffic is not inspected: restart its pods, which were made without a sidecar";
+                workload.warnings.push(warning(MISSING_SIDECAR, message));
+            }
+            Some(group) => {
+                workload.current += usize::from(group.current);
+                workload.versions.extend(group.version.clone());
+                workload.warnings.extend(group.warnings.iter().cloned());
+            }
+            None if object.metadata.deletion_timestamp.is_some() => {}
+            None if phase == Some("Running") => {
+                let message =
+                    "it cannot reach the operator, and keeps the rules it has: see the pod's log";
+                workload.warnings.push(warning("NotConnected", message));
+            }
+            None => workload.warnings.push(warning(
+                "NotStarted",
+                "a pod has yet to start: see its events",
+            )),
+        }
+    }
+
+    pub fn workloads(self) -> Vec<Workload> {
+        let mut workloads: Vec<Workload> = self.workloads.into_values().collect();
+        for workload in &mut workloads {
+            for list in [&mut workload.captures, &mut workload.versions] {
+                list.sort();
+                list.dedup();
+            }
+            workload.warnings.sort();
+            workload.warnings.dedup();
+        }
+        workloads
+    }
+}
+
+/// Read from the sidecar's container, since a pod's annotations can be edited after it starts.
+fn sidecar_variable<'a>(pod: &'a Pod, name: &str) -> Option<&'a str> {
+    let sidecar = pod
+        .spec
+        .as_ref()?
+        .init_containers
+        .as_ref()?
+        .iter()
+        .find(|it| it.name == SIDECAR_CONTAINER)?;
+    sidecar
+        .env
+        .as_ref()?
+        .iter()
+        .find(|it| it.name == name)?
+        .value
+        .as_deref()
+}
+
+/// The kind and name of what a user would restart.
+fn owner(pod: &Object) -> (&str, &str) {
+    let mut owners = pod.metadata.owner_references.iter().flatten();
+    let Some(owner) = owners.find(|owner| owner.controller == Some(true)) else {
+        return ("Pod", pod.name());
+    };
+    let deployment = pod
+        .label("pod-template-hash")
+        .and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
+    match (pod.label(MONITOR_LABEL), deployment) {
+        (Some(monitor), Some(_)) => ("TopicMonitor", monitor),
+        (None, Some(name)) => ("Deployment", name),
+        (_, None) => (&owner.kind, &owner.name),
+    }
+}
