@@ -9,6 +9,7 @@
 
 mod client;
 mod context;
+pub mod discovery;
 mod error;
 mod holds;
 mod inspect;

@@ -1,8 +1,10 @@
 //! The commands that need no server, run as users run them.
 
 mod demo;
+mod detect;
 mod files;
 mod frame;
+mod scan;
 mod validate;
 
 use std::path::Path;
