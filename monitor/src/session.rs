@@ -11,6 +11,7 @@ use topicveil_control::{Connection, Credentials, KafkaContext, KafkaPublisher};
 use crate::MonitorError;
 use crate::client::consumer_config;
 use crate::context::{GroupConsumer, GroupContext};
+use crate::discovery;
 use crate::holds::Until;
 use crate::inspect::Inspection;
 use crate::ledger::Ledger;
@@ -82,6 +83,10 @@ impl<'a> Session<'a> {
         std::thread::scope(|scope| {
             let (_alive, session) = std::sync::mpsc::channel();
             scope.spawn(|| subscriber.follow(session));
+            let (_discovering, session) = std::sync::mpsc::channel();
+            if self.supervisor.options.spec.discover {
+                scope.spawn(|| discovery::watch(self.supervisor, &self.access, session));
+            }
             self.read(&is_connected).map_err(MonitorError::Consumer)?;
             self.consumer.context().ledger().hand_over(&self.consumer);
             Ok(())

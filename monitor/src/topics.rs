@@ -117,7 +117,7 @@ impl Subscriber<'_> {
     }
 }
 
-fn wants(spec: &TopicMonitorSpec, topic: &str) -> bool {
+pub(crate) fn wants(spec: &TopicMonitorSpec, topic: &str) -> bool {
     topics_match(&spec.topics, topic)
         && spec.violations_topic.as_deref() != Some(topic)
         && !BROKERS_OWN.contains(&topic)

@@ -1,8 +1,9 @@
 """A `topicveil proxy` process."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from .process import Command, Process, free_port
 from .settings import binary
@@ -44,6 +45,16 @@ class Proxy(Process):
     def start(self) -> None:
         super().start()
         self.wait_for_port(self.port)
+
+    def events(self) -> list[Any]:
+        """The violations in its log, where they go when it has no topic for them."""
+        lines = self.log().splitlines(keepends=True)
+        return [json.loads(line) for line in lines if '"violation":' in line and line[-1] == "\n"]
+
+    def peak_memory(self) -> int:
+        """In bytes."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) << 10
 
     def write_rules(self, rules: str) -> None:
         draft = self.rules.with_suffix(".draft")

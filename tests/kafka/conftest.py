@@ -1,10 +1,12 @@
 """Servers on loopback. They are shared, so every test makes topics of its own."""
 
 import contextlib
+import functools
 import shutil
 
 import pytest
 
+from clients import Aiokafka, Librdkafka, Runner
 from harness import Kafka, Pki, Proxy, Registry, unique
 from harness.secured import SecuredKafka, TokenEndpoint
 from harness.settings import KEEP, KEPT_KAFKA
@@ -68,3 +70,19 @@ def start_proxy(tmp_path):
             return running.enter_context(proxy)
 
         yield start
+
+
+@pytest.fixture(scope="package")
+def clients(tmp_path_factory):
+    runners = []
+
+    @functools.cache
+    def client(name):
+        if in_process := {"librdkafka": Librdkafka, "aiokafka": Aiokafka}.get(name):
+            return in_process()
+        runners.append(Runner(name, tmp_path_factory.mktemp(name)))
+        return runners[-1]
+
+    yield client
+    for runner in runners:
+        runner.close()

@@ -1,13 +1,11 @@
 """Five clients through `topicveil proxy`, with encryption on, against three brokers."""
 
-import functools
 import json
 import random
 
 import pytest
 from confluent_kafka import Producer
 
-from clients import Aiokafka, Librdkafka, Runner
 from harness import Proxy, eventually, unique
 
 FIELDS = ("card", "email", "ssn")
@@ -52,22 +50,6 @@ def through(proxy):
 @pytest.fixture
 def in_group(through):
     return through | {"group.id": unique("group")}
-
-
-@pytest.fixture(scope="module")
-def clients(tmp_path_factory):
-    runners = []
-
-    @functools.cache
-    def client(name):
-        if in_process := {"librdkafka": Librdkafka, "aiokafka": Aiokafka}.get(name):
-            return in_process()
-        runners.append(Runner(name, tmp_path_factory.mktemp(name)))
-        return runners[-1]
-
-    yield client
-    for runner in runners:
-        runner.close()
 
 
 @pytest.mark.parametrize("name", CLIENTS)

@@ -1,0 +1,113 @@
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::world::{Message, World, damaged, random_text};
+
+fn random_value(random: &mut Rng, depth: usize) -> Value {
+    match random.usize(..if depth == 0 { 5 } else { 8 }) {
+        0 => Value::Null,
+        1 => random.bool().into(),
+        2 => (random.i64(..) >> random.u32(..64)).into(),
+        3 => (f64::from(random.i16(..)) / 8.0).into(),
+        4 => random_text(random).into(),
+        5 => (0..random.usize(..4)).map(|_| random_value(random, depth - 1)).collect(),
+        _ => random_object(random, depth - 1),
+    }
+}
+
+fn random_object(random: &mut Rng, depth: usize) -> Value {
+    let member = |_| {
+        let name = if random.bool() { "ssn".into() } else { random_text(random) };
+        (name, random_value(random, depth))
+    };
+    Value::Object((0..4).map(member).collect())
+}
+
+fn each_ssn(value: &mut Value, change: &mut dyn FnMut(&mut Value)) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| each_ssn(item, change)),
+        Value::Object(members) => members.iter_mut().for_each(|(name, member)| match name.as_str() {
+            "ssn" if !member.is_null() => change(member),
+            _ => each_ssn(member, change),
+        }),
+        _ => {}
+    }
+}
+
+fn samples() -> impl Iterator<Item = (Value, Message)> {
+    let mut random = Rng::with_seed(1);
+    (0..500).map(move |_| {
+        let value = random_object(&mut random, 3);
+        let text = if random.bool() { format!("{value:#}") } else { value.to_string() };
+        (value, Message::of(text))
+    })
+}
+
+#[test]
+fn masking_agrees_with_masking_a_tree() {
+    let world = World::new(json!([{"field": "**.ssn", "action": "mask"}]));
+    for (mut expected, message) in samples() {
+        each_ssn(&mut expected, &mut |value| {
+            *value = match value {
+                Value::Bool(_) => false.into(),
+                Value::Number(number) if number.is_f64() => 0.0.into(),
+                Value::Number(_) => 0.into(),
+                Value::Array(_) => json!([]),
+                Value::Object(_) => json!({}),
+                _ => "".into(),
+            }
+        });
+        assert_eq!(world.written(&message).json(), expected);
+    }
+}
+
+#[test]
+fn any_value_becomes_an_envelope_and_gets_its_type_back() {
+    let world = World::new(json!([{"field": "**.ssn", "action": "encrypt"}]));
+    for (mut original, message) in samples() {
+        let written = world.written(&message);
+        assert_eq!(world.read(&written), message);
+        assert_eq!(world.written(&written), written, "encrypted twice");
+
+        let mut stored = written.json();
+        each_ssn(&mut stored, &mut |value| assert!(value.take().as_str().unwrap().starts_with("tv1:")));
+        each_ssn(&mut original, &mut |value| drop(value.take()));
+        assert_eq!(stored, original);
+    }
+}
+
+#[test]
+fn damaged_json_is_blocked_or_protected_and_never_passed_in_clear() {
+    let world = World::new(json!([{"field": "**.ssn", "action": "encrypt"}]));
+    let mut random = Rng::with_seed(2);
+    for (_, message) in samples().flat_map(|sample| vec![sample; 8]) {
+        let broken = Message::of(damaged(&mut random, message.bytes()));
+        let result = world.produce(&broken).0;
+        if serde_json::from_slice::<Value>(broken.bytes()).is_ok() {
+            each_ssn(&mut result.unwrap().json(), &mut |value| assert!(value.as_str().unwrap().starts_with("tv1:")));
+        }
+    }
+}
+
+#[test]
+fn no_spelling_hides_a_value() {
+    let rule = json!({"field": "card", "type": "pattern-match", "regex": "4[0-9]{15}", "action": "block"});
+    let world = World::new(json!([rule]));
+    assert!(world.produce(&Message::of(r#"{"card":"none"}"#)).0.is_ok());
+    for spelling in [
+        r#"{"c\u0061rd":"4111111111111111"}"#,
+        r#"{"card":"\u0034111111111111111"}"#,
+        r#"{"card":"none","card":"4111111111111111"}"#,
+        r#"{"card":"4111111111111111","card":"none"}"#,
+        r#"{"card":4111111111111111}"#,
+        r#"{"card":4.111111111111111e15}"#,
+        r#"[{"card":["4111111111111111"]}]"#,
+        "\u{feff} \r\n{\"card\":\"4111111111111111\"}",
+    ] {
+        let reason = world.produce(&Message::of(spelling)).0.unwrap_err();
+        assert!(reason.contains("blocks field card"), "{spelling}: {reason}");
+    }
+    for broken in [r#"{card:"4111111111111111"}"#, r#"{} {"card":"4111111111111111"}"#] {
+        assert!(world.produce(&Message::of(broken)).0.unwrap_err().contains("unreadable"));
+    }
+}
