@@ -45,7 +45,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         notices
             .warn("nothing is decrypted: -f holds an AccessPolicy, and it grants only workloads");
     }
-    let notify = &mut |notice: &_| notices.print(notice);
+    let notify = &mut |notice: &topicveil_files::Notice| notices.print(notice);
     let summary = topicveil_files::reveal(&mut input, io::stdout(), &mut topic, notify).await;
     notices.conclude(summary)
 }

@@ -42,8 +42,11 @@ struct Request<'a> {
 
 pub fn detector() -> impl TypedValueParser<Value = Detector> {
     let known = || Detector::ALL.iter().copied();
-    PossibleValuesParser::new(known().map(Detector::name))
-        .try_map(move |name| known().find(|detector| detector.name() == name).ok_or("no such detector"))
+    PossibleValuesParser::new(known().map(Detector::name)).try_map(move |name| {
+        known()
+            .find(|detector| detector.name() == name)
+            .ok_or("no such detector")
+    })
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -51,7 +54,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.licences {
         output.write_all(NOTICE.as_bytes())?;
     } else {
-        answer(&mut Input::open(&args.file)?, Detectors::new(&args.detectors), &mut output)?;
+        answer(
+            &mut Input::open(&args.file)?,
+            Detectors::new(&args.detectors),
+            &mut output,
+        )?;
     }
     output.flush()?;
     Ok(ExitCode::SUCCESS)
@@ -66,11 +73,26 @@ fn answer(input: &mut Input, detectors: Detectors, output: &mut impl Write) -> a
             let (line, byte) = (line.number, error.column());
             anyhow!(r#"{file}:{line}: at byte {byte}: write each line as a JSON object in UTF-8 whose "text" is a string"#)
         })?;
-        detectors.find(request.text.as_bytes(), request.field.as_deref(), &mut spans);
+        detectors.find(
+            request.text.as_bytes(),
+            request.field.as_deref(),
+            &mut spans,
+        );
         output.write_all(br#"{"spans":["#)?;
-        for (index, Span { start, end, detector }) in spans.iter().enumerate() {
+        for (
+            index,
+            Span {
+                start,
+                end,
+                detector,
+            },
+        ) in spans.iter().enumerate()
+        {
             let comma = if index == 0 { "" } else { "," };
-            write!(output, r#"{comma}{{"start":{start},"end":{end},"type":"{detector}"}}"#)?;
+            write!(
+                output,
+                r#"{comma}{{"start":{start},"end":{end},"type":"{detector}"}}"#
+            )?;
         }
         output.write_all(b"]}\n")?;
         if !lines.has_buffered_line() {

@@ -44,7 +44,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
          check --topic against the rules' `topics`, and their `direction`"
     );
     let mut notices = Notices::new();
-    let notify = &mut |notice: &_| notices.print(notice);
+    let notify = &mut |notice: &topicveil_files::Notice| notices.print(notice);
     let summary = topicveil_files::protect(&mut input, io::stdout(), &mut topic, notify).await;
     if summary.as_ref().is_ok_and(|summary| summary.records > 0) {
         for rule in inspector.unseen_rules() {

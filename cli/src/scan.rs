@@ -61,10 +61,16 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         "name a FILE, or topics with --bootstrap and --topic ('*' is every topic)"
     );
     let manifests = args.manifests.load()?;
-    let with_rules = manifests.documents.iter().any(|document| document.resource.rule_set().is_some());
+    let with_rules = manifests
+        .documents
+        .iter()
+        .any(|document| document.resource.rule_set().is_some());
     let inspector = Inspector::start(Direct::start(args.kafka.direct(manifests)?).await?).await;
     let (heading, inventories) = if args.inputs.is_empty() {
-        ("TOPIC", tokio::task::block_in_place(|| args.scan_topics(&inspector))?)
+        (
+            "TOPIC",
+            tokio::task::block_in_place(|| args.scan_topics(&inspector))?,
+        )
     } else {
         ("FILE", args.scan_files(&inspector).await?)
     };
@@ -72,62 +78,108 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let table = discovery::table(heading, &inventories, with_rules);
     if args.suggest {
         write!(io::stderr(), "{table}")?;
-        write!(io::stdout(), "{}", discovery::suggest(&inventories, |inventory| args.topic_of(inventory)))?;
+        write!(
+            io::stdout(),
+            "{}",
+            discovery::suggest(&inventories, |inventory| args.topic_of(inventory))
+        )?;
     } else {
         write!(io::stdout(), "{table}")?;
     }
     if table.is_empty() {
-        let records: u64 = inventories.iter().map(|inventory| inventory.records - inventory.unreadable).sum();
-        writeln!(io::stderr(), "no PII was found in {records} readable records")?;
+        let records: u64 = inventories
+            .iter()
+            .map(|inventory| inventory.records - inventory.unreadable)
+            .sum();
+        writeln!(
+            io::stderr(),
+            "no PII was found in {records} readable records"
+        )?;
     }
     for inventory in &inventories {
         args.warn_about(inventory)?;
     }
-    let is_unsafe = |inventory: &Inventory| inventory.has_unprotected() || inventory.blind_spot().is_some();
+    let is_unsafe =
+        |inventory: &Inventory| inventory.has_unprotected() || inventory.blind_spot().is_some();
     Ok(crate::exit_code(inventories.iter().any(is_unsafe)))
 }
 
 impl Args {
     fn inventory(&self, source: &str) -> Inventory {
-        let chosen = if self.detectors.is_empty() { Detector::ALL } else { &self.detectors };
+        let chosen = if self.detectors.is_empty() {
+            Detector::ALL
+        } else {
+            &self.detectors
+        };
         Inventory::new(source, Detectors::new(chosen))
     }
 
     fn topic_of(&self, inventory: &Inventory) -> Option<String> {
-        if self.inputs.is_empty() { Some(inventory.source.clone()) } else { self.topics.first().cloned() }
+        if self.inputs.is_empty() {
+            Some(inventory.source.clone())
+        } else {
+            self.topics.first().cloned()
+        }
     }
 
     fn warn_about(&self, inventory: &Inventory) -> io::Result<()> {
-        let Inventory { source, records, unreadable, .. } = inventory;
+        let Inventory {
+            source,
+            records,
+            unreadable,
+            ..
+        } = inventory;
         if let Some(reason) = inventory.blind_spot() {
-            writeln!(io::stderr(), "warning: {source}: {reason} ({unreadable} unreadable of {records})")?;
+            writeln!(
+                io::stderr(),
+                "warning: {source}: {reason} ({unreadable} unreadable of {records})"
+            )?;
         }
         if self.suggest && inventory.has_unprotected_keys() {
-            let advice = "the rule only reports PII in record keys; its comment says how to encrypt them";
+            let advice =
+                "the rule only reports PII in record keys; its comment says how to encrypt them";
             writeln!(io::stderr(), "warning: {source}: {advice}")?;
         }
         Ok(())
     }
 
     fn scan_topics(&self, inspector: &Arc<Inspector>) -> anyhow::Result<Vec<Inventory>> {
-        let connection = inspector.connection(DEFAULT_CONNECTION).filter(|it| !it.bootstrap.is_empty());
-        let connection = connection.context("name the brokers with --bootstrap, or a FILE to scan")?;
-        let credentials = self.kafka.credentials.as_deref().map(Credentials::from_folder).transpose()?;
+        let connection = inspector
+            .connection(DEFAULT_CONNECTION)
+            .filter(|it| !it.bootstrap.is_empty());
+        let connection =
+            connection.context("name the brokers with --bootstrap, or a FILE to scan")?;
+        let credentials = self
+            .kafka
+            .credentials
+            .as_deref()
+            .map(Credentials::from_folder)
+            .transpose()?;
         let runtime = tokio::runtime::Handle::current();
         let sampler = Sampler::connect(&connection, &credentials.unwrap_or_default(), runtime)?;
 
         let mut topics = sampler.topics()?;
         // As in a shell with dot files, a glob passes over Kafka's own `__consumer_offsets`.
-        let names = |glob: &str, topic: &str| glob_matches(glob.trim(), topic) && (glob.starts_with('_') || !topic.starts_with("__"));
+        let names = |glob: &str, topic: &str| {
+            glob_matches(glob.trim(), topic) && (glob.starts_with('_') || !topic.starts_with("__"))
+        };
         for glob in &self.topics {
             let exists = topics.keys().any(|topic| names(glob, topic));
-            ensure!(exists, "no topic matches --topic {glob:?}, or this login may not describe it");
+            ensure!(
+                exists,
+                "no topic matches --topic {glob:?}, or this login may not describe it"
+            );
         }
         topics.retain(|topic, _| self.topics.iter().any(|glob| names(glob, topic)));
-        let samples = topics.iter().map(|(topic, partitions)| sampler.choose(topic, partitions, self.sample));
+        let samples = topics
+            .iter()
+            .map(|(topic, partitions)| sampler.choose(topic, partitions, self.sample));
         let samples = samples.collect::<Result<Vec<_>, _>>()?;
 
-        let bar = progress_bar(samples.iter().map(discovery::Sample::offsets).sum(), "{pos}/{len} records")?;
+        let bar = progress_bar(
+            samples.iter().map(discovery::Sample::offsets).sum(),
+            "{pos}/{len} records",
+        )?;
         let advance = &mut |offsets| {
             bar.inc(offsets);
             ControlFlow::Continue(())
@@ -136,7 +188,12 @@ impl Args {
         for sample in &samples {
             bar.set_message(sample.topic.clone());
             let mut inventory = self.inventory(&sample.topic);
-            sampler.read(sample, &mut inspector.topic(DEFAULT_CONNECTION, &sample.topic), &mut inventory, advance)?;
+            sampler.read(
+                sample,
+                &mut inspector.topic(DEFAULT_CONNECTION, &sample.topic),
+                &mut inventory,
+                advance,
+            )?;
             inventories.push(inventory);
         }
         Ok(inventories)
@@ -157,9 +214,13 @@ impl Args {
                 inventory.records = line;
                 inventory.add(leaf);
             };
-            let notify = &mut |notice: &Notice| unreadable.extend(unreadable.is_empty().then(|| notice.to_string()));
+            let notify = &mut |notice: &Notice| {
+                unreadable.extend(unreadable.is_empty().then(|| notice.to_string()))
+            };
             let summary = topicveil_files::survey(&mut input, &mut rules, visit, notify).await?;
-            unreadable.iter().for_each(|reason| inventory.add_unreadable(reason));
+            unreadable
+                .iter()
+                .for_each(|reason| inventory.add_unreadable(reason));
             (inventory.records, inventory.unreadable) = (summary.records, summary.malformed);
             inventories.push(inventory);
         }
@@ -173,12 +234,15 @@ fn open_with_progress(path: &Path) -> anyhow::Result<Input> {
     }
     let name = path.display().to_string();
     let file = std::fs::File::open(path).with_context(|| format!("cannot read {name}"))?;
-    let bar = progress_bar(file.metadata()?.len(), "{bytes}/{total_bytes}")?.with_message(name.clone());
+    let bar =
+        progress_bar(file.metadata()?.len(), "{bytes}/{total_bytes}")?.with_message(name.clone());
     Ok(Input::new(&name, bar.wrap_read(file)))
 }
 
 /// Drawn on stderr if that is a terminal, and cleared when dropped.
 fn progress_bar(length: u64, counts: &str) -> anyhow::Result<ProgressBar> {
     let style = ProgressStyle::with_template(&format!("{{bar:30}} {counts} {{wide_msg}}"))?;
-    Ok(ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear))
+    Ok(ProgressBar::new(length)
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear))
 }

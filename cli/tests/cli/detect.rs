@@ -17,7 +17,12 @@ fn national_detectors_run_only_when_named() {
     let shell = Shell::new();
     shell.write("in", r#"{"text":"529.982.247-25"}"#);
     assert_eq!(shell.run("detect in").stdout, "{\"spans\":[]}\n");
-    assert!(shell.run("detect --detectors email,br-cpf in").stdout.contains("br-cpf"));
+    assert!(
+        shell
+            .run("detect --detectors email,br-cpf in")
+            .stdout
+            .contains("br-cpf")
+    );
     shell.run("detect --detectors cpf in").ends(2, "br-cpf");
 }
 
@@ -31,5 +36,11 @@ fn a_bad_line_is_named_and_not_quoted() {
 
 #[test]
 fn the_binary_carries_the_notices_of_its_data() {
-    assert!(Shell::new().run("detect --licences").ends(0, "").stdout.contains("Kevin Atkinson"));
+    assert!(
+        Shell::new()
+            .run("detect --licences")
+            .ends(0, "")
+            .stdout
+            .contains("Kevin Atkinson")
+    );
 }

@@ -6,10 +6,22 @@ const RECORDS: &str = r#"{"order_id":4155550132,"city":"Austin","user":{"lastNam
 {"owners":{"c@example.com":{"ssn":"536-22-1847"}},"e mail":"d@example.com","note":"none"}
 {"note":"nothing"}
 "#;
-const VALUES: [&str; 8] = ["Okafor", "Zzyzx", "4155550133", "4155550135", "example.com", "4012888888881881", "247-25", "536-22"];
+const VALUES: [&str; 8] = [
+    "Okafor",
+    "Zzyzx",
+    "4155550133",
+    "4155550135",
+    "example.com",
+    "4012888888881881",
+    "247-25",
+    "536-22",
+];
 
 fn rows(table: &str) -> Vec<String> {
-    table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    table
+        .lines()
+        .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect()
 }
 
 fn shell() -> Shell {
@@ -31,35 +43,70 @@ fn the_table_gives_fields_kinds_and_shares_and_never_a_value() {
         "in user.phone phone 50% 2/4",
     ];
     let run = shell().run("scan in").ends(1, "");
-    assert_eq!((rows(&run.stdout), run.stderr.as_str()), (expected.map(String::from).into(), ""));
+    assert_eq!(
+        (rows(&run.stdout), run.stderr.as_str()),
+        (expected.map(String::from).into(), "")
+    );
 }
 
 #[test]
 fn the_suggested_rule_encrypts_what_was_found_and_loses_nothing() {
     let shell = shell();
     let suggested = shell.run("scan in --suggest").ends(1, "user.phone").stdout;
-    assert!(VALUES.iter().all(|value| !suggested.contains(value)), "{suggested}");
-    shell.write("rules.yaml", suggested).run("validate -f rules.yaml").ends(0, "");
+    assert!(
+        VALUES.iter().all(|value| !suggested.contains(value)),
+        "{suggested}"
+    );
+    shell
+        .write("rules.yaml", suggested)
+        .run("validate -f rules.yaml")
+        .ends(0, "");
 
-    let protected = shell.run("protect -f rules.yaml --keyring keys in").ends(1, "0 left out").stdout;
+    let protected = shell
+        .run("protect -f rules.yaml --keyring keys in")
+        .ends(1, "0 left out")
+        .stdout;
     // An object's key is beyond any rule.
     let values = protected.replace("\"c@example.com\":", "");
-    assert!(VALUES.iter().all(|value| !values.contains(value)), "{protected}");
-    assert!(["Austin", "4155550132", "left at the door"].iter().all(|kept| protected.contains(kept)), "{protected}");
+    assert!(
+        VALUES.iter().all(|value| !values.contains(value)),
+        "{protected}"
+    );
+    assert!(
+        ["Austin", "4155550132", "left at the door"]
+            .iter()
+            .all(|kept| protected.contains(kept)),
+        "{protected}"
+    );
 
-    shell.write("out", protected).run("scan out").ends(0, "no PII was found in 4");
-    assert_eq!(shell.run("cat --keyring keys out").stdout, RECORDS.replace("\n\n", "\n"));
-    assert_eq!(shell.run("scan -f rules.yaml --suggest in").ends(0, "yes").stdout, "");
+    shell
+        .write("out", protected)
+        .run("scan out")
+        .ends(0, "no PII was found in 4");
+    assert_eq!(
+        shell.run("cat --keyring keys out").stdout,
+        RECORDS.replace("\n\n", "\n")
+    );
+    assert_eq!(
+        shell
+            .run("scan -f rules.yaml --suggest in")
+            .ends(0, "yes")
+            .stdout,
+        ""
+    );
 }
 
 #[test]
 fn a_rule_counts_as_protection_only_for_what_it_would_really_change() {
     let shell = shell();
-    shell.write("rules.yaml", "rules:
+    shell.write(
+        "rules.yaml",
+        "rules:
   - {field: note, type: detect, detectors: [credit-card], action: mask}
   - {field: user.lastName, type: pattern-match, regex: 'O.*', action: encrypt}
   - {field: user.phone, action: report}
-");
+",
+    );
     let table = rows(&shell.run("scan -f rules.yaml in").ends(1, "").stdout);
     let protected: Vec<_> = table.iter().filter(|row| row.ends_with(" yes")).collect();
     assert_eq!(protected, ["in note credit-card 25% 1/4 yes"]);

@@ -48,7 +48,10 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    pub(super) fn selected(&self, place: &Place<'_, 'a>) -> impl Iterator<Item = &'a CompiledRule> + use<'a> {
+    pub(super) fn selected(
+        &self,
+        place: &Place<'_, 'a>,
+    ) -> impl Iterator<Item = &'a CompiledRule> + use<'a> {
         let rules = self.plan.rules();
         place
             .state
@@ -173,5 +176,4 @@ impl<'a> Pass<'a> {
         );
         self.work.masked_spans.clear();
     }
-
 }

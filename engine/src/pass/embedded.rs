@@ -23,7 +23,12 @@ impl<'a> Pass<'a> {
         Ok(changed)
     }
 
-    pub(super) fn bad_json_under_pointer(&mut self, place: &Place<'_, 'a>, value: &Value, reason: &str) {
+    pub(super) fn bad_json_under_pointer(
+        &mut self,
+        place: &Place<'_, 'a>,
+        value: &Value,
+        reason: &str,
+    ) {
         let looks_like_json = json::opening(value.stored) == Opening::Object;
         for &rule in &place.state.pointing {
             let rule = &self.plan.rules()[rule];
@@ -33,5 +38,4 @@ impl<'a> Pass<'a> {
             }
         }
     }
-
 }

@@ -31,5 +31,4 @@ impl Pass<'_> {
     pub(super) fn has_outgrown(&self) -> bool {
         self.work.growth > MAX_GROWTH
     }
-
 }

@@ -1,15 +1,15 @@
 //! One trip over one part of a record. Walkers find the values; a pass decides what becomes of them.
 
 mod act;
-mod container;
-mod embedded;
-mod growth;
-mod protected;
 mod carried;
+mod container;
 mod decrypt;
 mod document;
+mod embedded;
 mod encrypt;
+mod growth;
 mod place;
+mod protected;
 mod report;
 mod stage;
 mod value;
@@ -27,15 +27,16 @@ use crate::detect::Span;
 use crate::findings::Findings;
 use crate::formats::Edits;
 use crate::plan::{Plan, State, Symbol, TooComplex};
-use crate::schema::LabelId;
 use crate::record::Headers;
 use crate::rules::{Container, MaskedSpan};
+use crate::schema::LabelId;
 use crate::{Leaf, Need, Resources};
 
 /// Larger scratch buffers are freed after use, so that one big record does not pin memory.
 const MAX_KEPT_BUFFER: usize = 1 << 20;
 const MAX_CACHED_NAMES: usize = 512;
-const TOO_COMPLEX: &str = "the rules' wildcards combine into too many paths: use fewer `*` and `**`";
+const TOO_COMPLEX: &str =
+    "the rules' wildcards combine into too many paths: use fewer `*` and `**`";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -199,7 +200,12 @@ impl<'a> Pass<'a> {
 
     /// The state once a schema's record names or tags are noted.
     #[inline]
-    pub fn marked(&self, mut state: &'a State, marks: &[LabelId], symbols: &[Symbol]) -> Walked<&'a State> {
+    pub fn marked(
+        &self,
+        mut state: &'a State,
+        marks: &[LabelId],
+        symbols: &[Symbol],
+    ) -> Walked<&'a State> {
         for &mark in marks {
             state = self.plan.automaton.mark(state, symbols[mark])?;
         }

@@ -15,7 +15,11 @@ pub(super) enum Masked {
 }
 
 impl<'a> Pass<'a> {
-    pub(super) fn holds_ciphertext(&mut self, place: &Place<'_, 'a>, value: &Value) -> Walked<bool> {
+    pub(super) fn holds_ciphertext(
+        &mut self,
+        place: &Place<'_, 'a>,
+        value: &Value,
+    ) -> Walked<bool> {
         let Some(envelope) = Envelope::parse(value.stored).filter(|_| value.kind.is_text()) else {
             return Ok(value.too_narrow.is_some() && self.rides_in_header(place, value)?);
         };
@@ -47,7 +51,13 @@ impl<'a> Pass<'a> {
     }
 
     /// Whether a rule has nothing to say about a value because it is protected already.
-    pub(super) fn is_moot(&self, rule: &CompiledRule, value: &Value, masked: Masked, sealed: bool) -> bool {
+    pub(super) fn is_moot(
+        &self,
+        rule: &CompiledRule,
+        value: &Value,
+        masked: Masked,
+        sealed: bool,
+    ) -> bool {
         if sealed {
             // A reader's own masks and blocks hold for ciphertext too, so its view is the same
             // with and without a grant.
@@ -62,5 +72,4 @@ impl<'a> Pass<'a> {
                 Masked::Wholly => only_reports,
             }
     }
-
 }

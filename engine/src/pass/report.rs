@@ -87,7 +87,9 @@ impl Pass<'_> {
                 record: None,
                 field: "",
                 message: [UNREADABLE, reason],
-                action: if acts { unreadable_action(rule, reason) } else {
+                action: if acts {
+                    unreadable_action(rule, reason)
+                } else {
                     Action::Report
                 },
                 dry_run: acts && rule.set.dry_run,

@@ -82,7 +82,10 @@ impl<'a> Value<'a> {
     /// From a big-endian two's complement number.
     pub fn decimal(stored: &'a [u8], scale: usize, zero: &'a [u8], text: &'a mut Vec<u8>) -> Self {
         let text = decimal_text(stored, scale, text).unwrap_or(stored);
-        Self { text, ..Self::other("a decimal", stored, zero) }
+        Self {
+            text,
+            ..Self::other("a decimal", stored, zero)
+        }
     }
 
     /// Bytes of no declared type: a header, a key, a whole payload.

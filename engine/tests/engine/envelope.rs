@@ -13,16 +13,28 @@ fn of(value: Value) -> Message {
 #[test]
 fn only_a_deterministic_key_gives_equal_values_equal_envelopes() {
     for (key, is_equal) in [("default", false), ("joins", true)] {
-        let written = encrypting(key).written(&of(json!({"a": "same", "b": "same"}))).json();
+        let written = encrypting(key)
+            .written(&of(json!({"a": "same", "b": "same"})))
+            .json();
         assert_eq!(written["a"] == written["b"], is_equal);
     }
 }
 
 #[test]
 fn only_a_deterministic_key_may_encrypt_a_record_key_even_a_tombstones() {
-    let tombstone = Message { key: Some("ann".into()), ..Message::default() };
-    let world = |key| World::new(json!([{"in": "key", "action": "encrypt", "encrypt": {"key": key}}]));
-    assert!(world("default").produce(&tombstone).0.unwrap_err().contains("deterministic"));
+    let tombstone = Message {
+        key: Some("ann".into()),
+        ..Message::default()
+    };
+    let world =
+        |key| World::new(json!([{"in": "key", "action": "encrypt", "encrypt": {"key": key}}]));
+    assert!(
+        world("default")
+            .produce(&tombstone)
+            .0
+            .unwrap_err()
+            .contains("deterministic")
+    );
 
     let world = world("joins");
     let written = world.written(&tombstone);
@@ -59,7 +71,10 @@ fn an_envelope_of_an_unknown_generation_is_plaintext_like_any_other() {
 #[test]
 fn no_character_of_an_envelope_can_be_changed() {
     let world = encrypting("default");
-    let envelope = world.written(&of(json!({"card": "4111"}))).json()["card"].as_str().unwrap().to_owned();
+    let envelope = world.written(&of(json!({"card": "4111"}))).json()["card"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     for at in 0..envelope.len() {
         let mut altered = envelope.clone();
         altered.replace_range(at..=at, if &envelope[at..=at] == "A" { "B" } else { "A" });

@@ -10,14 +10,20 @@ fn random_value(random: &mut Rng, depth: usize) -> Value {
         2 => (random.i64(..) >> random.u32(..64)).into(),
         3 => (f64::from(random.i16(..)) / 8.0).into(),
         4 => random_text(random).into(),
-        5 => (0..random.usize(..4)).map(|_| random_value(random, depth - 1)).collect(),
+        5 => (0..random.usize(..4))
+            .map(|_| random_value(random, depth - 1))
+            .collect(),
         _ => random_object(random, depth - 1),
     }
 }
 
 fn random_object(random: &mut Rng, depth: usize) -> Value {
     let member = |_| {
-        let name = if random.bool() { "ssn".into() } else { random_text(random) };
+        let name = if random.bool() {
+            "ssn".into()
+        } else {
+            random_text(random)
+        };
         (name, random_value(random, depth))
     };
     Value::Object((0..4).map(member).collect())
@@ -26,10 +32,14 @@ fn random_object(random: &mut Rng, depth: usize) -> Value {
 fn each_ssn(value: &mut Value, change: &mut dyn FnMut(&mut Value)) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| each_ssn(item, change)),
-        Value::Object(members) => members.iter_mut().for_each(|(name, member)| match name.as_str() {
-            "ssn" if !member.is_null() => change(member),
-            _ => each_ssn(member, change),
-        }),
+        Value::Object(members) => {
+            members
+                .iter_mut()
+                .for_each(|(name, member)| match name.as_str() {
+                    "ssn" if !member.is_null() => change(member),
+                    _ => each_ssn(member, change),
+                })
+        }
         _ => {}
     }
 }
@@ -38,7 +48,11 @@ fn samples() -> impl Iterator<Item = (Value, Message)> {
     let mut random = Rng::with_seed(1);
     (0..500).map(move |_| {
         let value = random_object(&mut random, 3);
-        let text = if random.bool() { format!("{value:#}") } else { value.to_string() };
+        let text = if random.bool() {
+            format!("{value:#}")
+        } else {
+            value.to_string()
+        };
         (value, Message::of(text))
     })
 }
@@ -70,7 +84,9 @@ fn any_value_becomes_an_envelope_and_gets_its_type_back() {
         assert_eq!(world.written(&written), written, "encrypted twice");
 
         let mut stored = written.json();
-        each_ssn(&mut stored, &mut |value| assert!(value.take().as_str().unwrap().starts_with("tv1:")));
+        each_ssn(&mut stored, &mut |value| {
+            assert!(value.take().as_str().unwrap().starts_with("tv1:"))
+        });
         each_ssn(&mut original, &mut |value| drop(value.take()));
         assert_eq!(stored, original);
     }
@@ -84,14 +100,17 @@ fn damaged_json_is_blocked_or_protected_and_never_passed_in_clear() {
         let broken = Message::of(damaged(&mut random, message.bytes()));
         let result = world.produce(&broken).0;
         if serde_json::from_slice::<Value>(broken.bytes()).is_ok() {
-            each_ssn(&mut result.unwrap().json(), &mut |value| assert!(value.as_str().unwrap().starts_with("tv1:")));
+            each_ssn(&mut result.unwrap().json(), &mut |value| {
+                assert!(value.as_str().unwrap().starts_with("tv1:"))
+            });
         }
     }
 }
 
 #[test]
 fn no_spelling_hides_a_value() {
-    let rule = json!({"field": "card", "type": "pattern-match", "regex": "4[0-9]{15}", "action": "block"});
+    let rule =
+        json!({"field": "card", "type": "pattern-match", "regex": "4[0-9]{15}", "action": "block"});
     let world = World::new(json!([rule]));
     assert!(world.produce(&Message::of(r#"{"card":"none"}"#)).0.is_ok());
     for spelling in [
@@ -107,7 +126,16 @@ fn no_spelling_hides_a_value() {
         let reason = world.produce(&Message::of(spelling)).0.unwrap_err();
         assert!(reason.contains("blocks field card"), "{spelling}: {reason}");
     }
-    for broken in [r#"{card:"4111111111111111"}"#, r#"{} {"card":"4111111111111111"}"#] {
-        assert!(world.produce(&Message::of(broken)).0.unwrap_err().contains("unreadable"));
+    for broken in [
+        r#"{card:"4111111111111111"}"#,
+        r#"{} {"card":"4111111111111111"}"#,
+    ] {
+        assert!(
+            world
+                .produce(&Message::of(broken))
+                .0
+                .unwrap_err()
+                .contains("unreadable")
+        );
     }
 }

@@ -15,10 +15,19 @@ fn assert_masks(rules: Value, schema: Option<&Value>, before: Message, after: Me
         if let Some(schema) = schema {
             world = world.with_schema(SchemaFormat::Avro, schema);
         }
-        let both = Message { key: before.value.clone(), ..before.clone() };
+        let both = Message {
+            key: before.value.clone(),
+            ..before.clone()
+        };
         let expected = match part {
-            "key" => Message { key: after.value.clone(), ..both.clone() },
-            _ => Message { value: after.value.clone(), ..both.clone() },
+            "key" => Message {
+                key: after.value.clone(),
+                ..both.clone()
+            },
+            _ => Message {
+                value: after.value.clone(),
+                ..both.clone()
+            },
         };
         assert_eq!(world.written(&both), expected, "{part}");
     }
@@ -29,10 +38,12 @@ fn assert_masks_json(rules: Value, before: &str, after: &str) {
 }
 
 fn assert_masks_avro(rules: Value, schema: Value, before: Value, after: Value) {
-    let parsed = apache_avro::Schema::parse(&schema).unwrap();
+    let parsed = apache_avro::Schema::parse(schema.clone()).unwrap();
     let writer = GenericDatumWriter::builder(&parsed).build().unwrap();
     let encode = |json: Value| {
-        let value = apache_avro::types::Value::try_from(json).unwrap().resolve(&parsed);
+        let value = apache_avro::types::Value::try_from(json)
+            .unwrap()
+            .resolve(&parsed);
         framed(&writer.write_value_to_vec(value.unwrap()).unwrap())
     };
     assert_masks(rules, Some(&schema), encode(before), encode(after));
@@ -40,7 +51,11 @@ fn assert_masks_avro(rules: Value, schema: Value, before: Value, after: Value) {
 
 #[test]
 fn a_pointer_masks_a_member_an_element_or_a_nested_member() {
-    assert_masks_json(json!([{"pointer": "/ssn"}]), r#"{"name":"jon","ssn":"111-22-1212"}"#, r#"{"name":"jon","ssn":""}"#);
+    assert_masks_json(
+        json!([{"pointer": "/ssn"}]),
+        r#"{"name":"jon","ssn":"111-22-1212"}"#,
+        r#"{"name":"jon","ssn":""}"#,
+    );
     assert_masks_json(
         json!([
             {"pointer": "/ssn/0", "mask": {"string": "xxx"}},
@@ -75,7 +90,12 @@ fn a_number_gets_the_replacement_of_its_type() {
     let after = json!({"int": 1, "long": 2, "double": 3.5});
     assert_masks_json(rules.clone(), &before.to_string(), &after.to_string());
     let fields = ["int", "long", "double"].map(|name| json!({"name": name, "type": name}));
-    assert_masks_avro(rules, json!({"type": "record", "name": "N", "fields": fields}), before, after);
+    assert_masks_avro(
+        rules,
+        json!({"type": "record", "name": "N", "fields": fields}),
+        before,
+        after,
+    );
 }
 
 #[test]
@@ -99,5 +119,9 @@ fn keep_last_never_keeps_a_whole_value() {
 #[test]
 fn detect_replaces_only_what_it_found_even_in_plain_text() {
     let rules = json!([{"type": "detect", "detectors": ["email", "credit-card"]}]);
-    assert_masks_json(rules, "ann@example.com paid with 4111 1111 1111 1111.", "[email] paid with [credit-card].");
+    assert_masks_json(
+        rules,
+        "ann@example.com paid with 4111 1111 1111 1111.",
+        "[email] paid with [credit-card].",
+    );
 }

@@ -27,11 +27,17 @@ pub struct Message {
 impl Message {
     pub fn of(value: impl AsRef<[u8]>) -> Self {
         let value = Some(value.as_ref().to_vec());
-        Self { value, ..Self::default() }
+        Self {
+            value,
+            ..Self::default()
+        }
     }
 
     pub fn with_header(mut self, name: &str, value: &[u8]) -> Self {
-        self.headers.push(OwnedHeader { name: name.into(), value: Some(value.into()) });
+        self.headers.push(OwnedHeader {
+            name: name.into(),
+            value: Some(value.into()),
+        });
         self
     }
 
@@ -52,7 +58,11 @@ impl Message {
 pub type Passed = (Result<Message, String>, Vec<Finding>);
 
 pub fn rule_set(name: &str, spec: Value) -> RuleSet {
-    RuleSet { name: name.into(), cluster: !name.contains('/'), spec: serde_json::from_value(spec).unwrap() }
+    RuleSet {
+        name: name.into(),
+        cluster: !name.contains('/'),
+        spec: serde_json::from_value(spec).unwrap(),
+    }
 }
 
 /// Confluent's prefix for schema 1, then the body.
@@ -85,15 +95,24 @@ impl World {
     pub fn add_key(&mut self, name: &'static str, generation: &Generation) {
         let writer = WriterKey::new(&generation.derive_writer().unwrap()).unwrap();
         self.writers.insert(name, writer);
-        self.readers.insert(generation.id(), ReaderKey::new(generation).unwrap());
+        self.readers
+            .insert(generation.id(), ReaderKey::new(generation).unwrap());
     }
 
     pub fn forget_key(&mut self, name: &str) {
-        self.readers.remove(&self.writers.remove(name).unwrap().generation());
+        self.readers
+            .remove(&self.writers.remove(name).unwrap().generation());
     }
 
     pub fn with_schema(self, format: SchemaFormat, text: impl ToString) -> Self {
-        self.with_source(SchemaId::Id(1), SchemaSource { format, text: text.to_string(), references: vec![] })
+        self.with_source(
+            SchemaId::Id(1),
+            SchemaSource {
+                format,
+                text: text.to_string(),
+                references: vec![],
+            },
+        )
     }
 
     pub fn with_source(mut self, id: SchemaId, source: SchemaSource) -> Self {
@@ -102,7 +121,9 @@ impl World {
     }
 
     pub fn try_produce(&self, message: &Message) -> Result<Passed, Need> {
-        pass(message, |record, outcome| self.rules.produce(record, self, outcome))
+        pass(message, |record, outcome| {
+            self.rules.produce(record, self, outcome)
+        })
     }
 
     pub fn produce(&self, message: &Message) -> Passed {
@@ -110,11 +131,18 @@ impl World {
     }
 
     pub fn fetch(&self, message: &Message) -> Passed {
-        pass(message, |record, outcome| self.rules.fetch(record, self, outcome)).unwrap()
+        pass(message, |record, outcome| {
+            self.rules.fetch(record, self, outcome)
+        })
+        .unwrap()
     }
 
     pub fn observe(&self, message: &Message) -> Vec<Finding> {
-        pass(message, |record, outcome| self.rules.observe(record, self, outcome)).unwrap().1
+        pass(message, |record, outcome| {
+            self.rules.observe(record, self, outcome)
+        })
+        .unwrap()
+        .1
     }
 
     pub fn written(&self, message: &Message) -> Message {
@@ -126,9 +154,16 @@ impl World {
     }
 }
 
-fn pass(message: &Message, step: impl Fn(&Record, &mut Outcome) -> Result<(), Need>) -> Result<Passed, Need> {
+fn pass(
+    message: &Message,
+    step: impl Fn(&Record, &mut Outcome) -> Result<(), Need>,
+) -> Result<Passed, Need> {
     let headers: Vec<_> = message.headers.iter().map(OwnedHeader::as_header).collect();
-    let record = Record { key: message.key.as_deref(), value: message.value.as_deref(), headers: &headers };
+    let record = Record {
+        key: message.key.as_deref(),
+        value: message.value.as_deref(),
+        headers: &headers,
+    };
     let mut outcome = Outcome::default();
     step(&record, &mut outcome)?;
     let after = Message {
@@ -137,7 +172,10 @@ fn pass(message: &Message, step: impl Fn(&Record, &mut Outcome) -> Result<(), Ne
         headers: outcome.headers().unwrap_or(&message.headers).to_vec(),
     };
     let findings = outcome.findings().iter().map(|it| Finding::clone(it));
-    Ok((outcome.block_reason().map_or(Ok(after), Err), findings.collect()))
+    Ok((
+        outcome.block_reason().map_or(Ok(after), Err),
+        findings.collect(),
+    ))
 }
 
 /// The bytes with a few of them changed, dropped or added.
@@ -157,9 +195,17 @@ pub fn damaged(random: &mut fastrand::Rng, bytes: &[u8]) -> Vec<u8> {
 }
 
 pub fn random_text(random: &mut fastrand::Rng) -> String {
-    let letters = ['a', 'Z', '7', ' ', '"', '\\', '\n', '/', 'é', '😀', '\u{d55c}'];
-    let length = if random.u8(..10) == 0 { 200 } else { random.usize(1..12) };
-    (0..length).map(|_| letters[random.usize(..letters.len())]).collect()
+    let letters = [
+        'a', 'Z', '7', ' ', '"', '\\', '\n', '/', 'é', '😀', '\u{d55c}',
+    ];
+    let length = if random.u8(..10) == 0 {
+        200
+    } else {
+        random.usize(1..12)
+    };
+    (0..length)
+        .map(|_| letters[random.usize(..letters.len())])
+        .collect()
 }
 
 impl Resources for World {
@@ -172,12 +218,17 @@ impl Resources for World {
     }
 
     fn writer_key(&self, name: &str) -> Lookup<&WriterKey> {
-        self.writers.get(name).map_or(Lookup::Missing, Lookup::Found)
+        self.writers
+            .get(name)
+            .map_or(Lookup::Missing, Lookup::Found)
     }
 
     fn generation(&self, id: &GenerationId) -> Lookup<Access<'_>> {
         match self.readers.get(id) {
-            Some(key) if self.is_granted => Lookup::Found(Access::Granted { key, any_field: self.any_field }),
+            Some(key) if self.is_granted => Lookup::Found(Access::Granted {
+                key,
+                any_field: self.any_field,
+            }),
             Some(_) => Lookup::Found(Access::Known),
             None => Lookup::Unknown,
         }

@@ -66,11 +66,14 @@ impl Records {
 
 impl Field {
     pub fn kinds(&self) -> impl Iterator<Item = (Detector, &Kind)> {
-        self.kinds.iter().map(|(&detector, kind)| (detector, kind)).filter(|(detector, kind)| {
-            *detector != Detector::Person
-                || kind.full_name_in_prose
-                || kind.found.count * RECORDS_FOR_EACH_NAME > self.present.count
-        })
+        self.kinds
+            .iter()
+            .map(|(&detector, kind)| (detector, kind))
+            .filter(|(detector, kind)| {
+                *detector != Detector::Person
+                    || kind.full_name_in_prose
+                    || kind.found.count * RECORDS_FOR_EACH_NAME > self.present.count
+            })
     }
 
     /// Whether holding PII is this field's job, so that even values the detectors miss are PII.
@@ -101,18 +104,26 @@ impl Inventory {
         }
         self.detectors.find(leaf.text, leaf.name, &mut self.spans);
         self.place.part = leaf.part;
-        leaf.record.unwrap_or_default().clone_into(&mut self.place.record);
+        leaf.record
+            .unwrap_or_default()
+            .clone_into(&mut self.place.record);
         leaf.field.clone_into(&mut self.place.field);
         if !self.fields.contains_key(&self.place) {
             // Half of the room is kept for fields that turn out to hold PII.
-            let room = if self.spans.is_empty() { MAX_FIELDS / 2 } else { MAX_FIELDS };
+            let room = if self.spans.is_empty() {
+                MAX_FIELDS / 2
+            } else {
+                MAX_FIELDS
+            };
             if self.fields.len() >= room {
                 self.overflowed |= !self.spans.is_empty();
                 return;
             }
             self.fields.insert(self.place.clone(), Field::default());
         }
-        let Some(field) = self.fields.get_mut(&self.place) else { return };
+        let Some(field) = self.fields.get_mut(&self.place) else {
+            return;
+        };
         field.present.add(self.records);
         field.needs_header |= !leaf.holds_envelope;
         for span in &self.spans {
@@ -120,11 +131,15 @@ impl Inventory {
             if is_whole {
                 field.wholly_pii.add(self.records);
             }
-            let is_masked = leaf.masked.iter().any(|mask| mask.start <= span.start && span.end <= mask.end);
+            let is_masked = leaf
+                .masked
+                .iter()
+                .any(|mask| mask.start <= span.start && span.end <= mask.end);
             let kind = field.kinds.entry(span.detector).or_default();
             kind.found.add(self.records);
             kind.is_unprotected |= !leaf.protected && !is_masked;
-            kind.full_name_in_prose |= leaf.text[span.start..span.end].contains(&b' ') && length > 2 * (span.end - span.start);
+            kind.full_name_in_prose |= leaf.text[span.start..span.end].contains(&b' ')
+                && length > 2 * (span.end - span.start);
         }
     }
 
@@ -135,30 +150,49 @@ impl Inventory {
     }
 
     pub fn has_unprotected(&self) -> bool {
-        self.fields.values().flat_map(Field::kinds).any(|(_, kind)| kind.is_unprotected)
+        self.fields
+            .values()
+            .flat_map(Field::kinds)
+            .any(|(_, kind)| kind.is_unprotected)
     }
 
     /// Why there may be more PII than was found.
     pub fn blind_spot(&self) -> Option<String> {
-        let unread = self.first_unreadable.as_ref().map(|reason| format!("some records could not be read: {reason}"));
+        let unread = self
+            .first_unreadable
+            .as_ref()
+            .map(|reason| format!("some records could not be read: {reason}"));
         unread.or_else(|| {
             let cure = "if its JSON keys are data, a rule with `*` in their place covers them all";
-            self.overflowed.then(|| format!("it has more than {MAX_FIELDS} fields, and not all are listed: {cure}"))
+            self.overflowed.then(|| {
+                format!("it has more than {MAX_FIELDS} fields, and not all are listed: {cure}")
+            })
         })
     }
 
     pub fn has_unprotected_keys(&self) -> bool {
-        let in_keys = self.fields.iter().filter(|(place, _)| place.part == Part::Key);
-        in_keys.flat_map(|(_, field)| field.kinds()).any(|(_, kind)| kind.is_unprotected)
+        let in_keys = self
+            .fields
+            .iter()
+            .filter(|(place, _)| place.part == Part::Key);
+        in_keys
+            .flat_map(|(_, field)| field.kinds())
+            .any(|(_, kind)| kind.is_unprotected)
     }
 
     pub(super) fn has_plain_text_values(&self) -> bool {
-        self.fields.keys().any(|place| place.part == Part::Value && place.field.is_empty())
+        self.fields
+            .keys()
+            .any(|place| place.part == Part::Value && place.field.is_empty())
     }
 
     /// The fields that hold PII, in order.
     pub(super) fn findings(&self) -> Vec<(&Place, &Field)> {
-        let mut found: Vec<_> = self.fields.iter().filter(|(_, field)| field.kinds().next().is_some()).collect();
+        let mut found: Vec<_> = self
+            .fields
+            .iter()
+            .filter(|(_, field)| field.kinds().next().is_some())
+            .collect();
         found.sort_unstable_by_key(|(place, _)| *place);
         found
     }

@@ -12,7 +12,9 @@ use tokio::runtime::Handle;
 use topicveil_control::{Connection, ControlError, Credentials, KafkaContext, Topic};
 
 use super::Inventory;
-use crate::client::{Offsets, Partition, consumer_config, list_of, list_of_offsets, offsets_in, with_record};
+use crate::client::{
+    Offsets, Partition, consumer_config, list_of, list_of_offsets, offsets_in, with_record,
+};
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(100);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,13 +26,20 @@ pub enum SampleError {
     #[error("cannot make a Kafka client: check the TLS settings and the credentials")]
     Client,
 
-    #[error("no answer from Kafka at {bootstrap} ({cause}): check the address, TLS and the credentials")]
-    Unreachable { bootstrap: String, cause: KafkaError },
+    #[error(
+        "no answer from Kafka at {bootstrap} ({cause}): check the address, TLS and the credentials"
+    )]
+    Unreachable {
+        bootstrap: String,
+        cause: KafkaError,
+    },
 
     #[error("cannot read {topic}: {cause}")]
     Read { topic: String, cause: KafkaError },
 
-    #[error("cannot read {0}: no record came for {STALL_TIMEOUT:?}; check that its partitions have leaders")]
+    #[error(
+        "cannot read {0}: no record came for {STALL_TIMEOUT:?}; check that its partitions have leaders"
+    )]
     Stalled(String),
 
     #[error("cannot inspect {topic}: {cause}")]
@@ -53,14 +62,21 @@ pub struct Sample {
 impl Sample {
     /// Compaction and transactions leave fewer records than offsets.
     pub fn offsets(&self) -> u64 {
-        self.ranges.values().map(|range| range.start.abs_diff(range.end)).sum()
+        self.ranges
+            .values()
+            .map(|range| range.start.abs_diff(range.end))
+            .sum()
     }
 
     /// Leaves out what an earlier sample has read.
     pub(super) fn skip(&mut self, earlier: &Self) {
         for (partition, range) in &mut self.ranges {
             // An end that went backwards is a topic made anew.
-            if let Some(read) = earlier.ranges.get(partition).filter(|read| read.end <= range.end) {
+            if let Some(read) = earlier
+                .ranges
+                .get(partition)
+                .filter(|read| read.end <= range.end)
+            {
                 range.start = range.start.max(read.end);
             }
         }
@@ -68,7 +84,11 @@ impl Sample {
 }
 
 impl Sampler {
-    pub fn connect(connection: &Connection, credentials: &Credentials, runtime: Handle) -> Result<Self, SampleError> {
+    pub fn connect(
+        connection: &Connection,
+        credentials: &Credentials,
+        runtime: Handle,
+    ) -> Result<Self, SampleError> {
         let consumer = consumer_config(connection, credentials)
             // librdkafka reads nothing without one, even though the group is never joined.
             .set("group.id", "topicveil-scan")
@@ -77,7 +97,11 @@ impl Sampler {
             .set("fetch.wait.max.ms", "50")
             .create_with_context(KafkaContext::new(credentials))
             .map_err(|_| SampleError::Client)?;
-        Ok(Self { consumer, bootstrap: connection.bootstrap.join(","), runtime })
+        Ok(Self {
+            consumer,
+            bootstrap: connection.bootstrap.join(","),
+            runtime,
+        })
     }
 
     /// Every topic that this login may describe, with its partitions.
@@ -85,27 +109,58 @@ impl Sampler {
         // An OAuth token is fetched, and renewed, only inside a poll.
         let _ = self.consumer.poll(POLL_TIMEOUT);
         let metadata = self.consumer.fetch_metadata(None, ANSWER_TIMEOUT);
-        let metadata = metadata.map_err(|cause| SampleError::Unreachable { bootstrap: self.bootstrap.clone(), cause })?;
+        let metadata = metadata.map_err(|cause| SampleError::Unreachable {
+            bootstrap: self.bootstrap.clone(),
+            cause,
+        })?;
         let topics = metadata.topics().iter().map(|topic| {
-            (topic.name().into(), topic.partitions().iter().map(|partition| partition.id()).collect())
+            (
+                topic.name().into(),
+                topic
+                    .partitions()
+                    .iter()
+                    .map(|partition| partition.id())
+                    .collect(),
+            )
         });
         Ok(topics.collect())
     }
 
     /// Chooses the newest `limit` records, evenly from the partitions.
-    pub fn choose(&self, topic: &str, partitions: &[i32], limit: u64) -> Result<Sample, SampleError> {
+    pub fn choose(
+        &self,
+        topic: &str,
+        partitions: &[i32],
+        limit: u64,
+    ) -> Result<Sample, SampleError> {
         let partitions: Vec<Partition> = partitions.iter().map(|&id| (topic.into(), id)).collect();
-        let failed = |cause| SampleError::Read { topic: topic.into(), cause };
-        let starts = self.boundary(&partitions, Offset::Beginning).map_err(failed)?;
+        let failed = |cause| SampleError::Read {
+            topic: topic.into(),
+            cause,
+        };
+        let starts = self
+            .boundary(&partitions, Offset::Beginning)
+            .map_err(failed)?;
         let ends = self.boundary(&partitions, Offset::End).map_err(failed)?;
-        let stored = ends.iter().map(|(partition, &end)| (partition.1, starts.get(partition).map_or(0, |&start| start.min(end))..end));
-        Ok(Sample { topic: topic.into(), ranges: newest(stored.collect(), limit) })
+        let stored = ends.iter().map(|(partition, &end)| {
+            (
+                partition.1,
+                starts.get(partition).map_or(0, |&start| start.min(end))..end,
+            )
+        });
+        Ok(Sample {
+            topic: topic.into(),
+            ranges: newest(stored.collect(), limit),
+        })
     }
 
     fn boundary(&self, partitions: &[Partition], which: Offset) -> KafkaResult<Offsets> {
         let question = list_of(partitions.iter().map(|partition| (partition, which)))?;
         let answer = self.consumer.offsets_for_times(question, ANSWER_TIMEOUT)?;
-        answer.elements().iter().try_for_each(|entry| entry.error())?;
+        answer
+            .elements()
+            .iter()
+            .try_for_each(|entry| entry.error())?;
         Ok(offsets_in(&answer))
     }
 
@@ -118,14 +173,21 @@ impl Sampler {
         inventory: &mut Inventory,
         progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
     ) -> Result<(), SampleError> {
-        let failed = |cause| SampleError::Read { topic: sample.topic.clone(), cause };
+        let failed = |cause| SampleError::Read {
+            topic: sample.topic.clone(),
+            cause,
+        };
         let mut unread = sample.ranges.clone();
         unread.retain(|_, range| !range.is_empty());
         if unread.is_empty() {
             return Ok(());
         }
-        let starts = unread.iter().map(|(&id, range)| ((sample.topic.clone(), id), range.start));
-        self.consumer.assign(&list_of_offsets(&starts.collect()).map_err(failed)?).map_err(failed)?;
+        let starts = unread
+            .iter()
+            .map(|(&id, range)| ((sample.topic.clone(), id), range.start));
+        self.consumer
+            .assign(&list_of_offsets(&starts.collect()).map_err(failed)?)
+            .map_err(failed)?;
         let outcome = self.drain(&sample.topic, unread, rules, inventory, progress);
         outcome.and(self.consumer.unassign().map_err(failed))
     }
@@ -142,15 +204,26 @@ impl Sampler {
         while !unread.is_empty() {
             let (partition, next) = match self.consumer.poll(POLL_TIMEOUT) {
                 Some(Ok(message)) if message.topic() == topic => {
-                    if unread.get(&message.partition()).is_some_and(|range| range.contains(&message.offset())) {
+                    if unread
+                        .get(&message.partition())
+                        .is_some_and(|range| range.contains(&message.offset()))
+                    {
                         let surveyed = self.survey(&message, rules, inventory);
-                        surveyed.map_err(|cause| SampleError::Schema { topic: topic.into(), cause })?;
+                        surveyed.map_err(|cause| SampleError::Schema {
+                            topic: topic.into(),
+                            cause,
+                        })?;
                     }
                     (message.partition(), message.offset() + 1)
                 }
                 // The last offsets may be markers of transactions, which are never delivered.
                 Some(Err(KafkaError::PartitionEOF(partition))) => (partition, i64::MAX),
-                Some(Err(cause)) if is_final(&cause) => return Err(SampleError::Read { topic: topic.into(), cause }),
+                Some(Err(cause)) if is_final(&cause) => {
+                    return Err(SampleError::Read {
+                        topic: topic.into(),
+                        cause,
+                    });
+                }
                 _ => (-1, 0),
             };
             let mut done = 0;
@@ -172,7 +245,12 @@ impl Sampler {
         Ok(())
     }
 
-    fn survey(&self, message: &BorrowedMessage, rules: &mut Topic, inventory: &mut Inventory) -> Result<(), ControlError> {
+    fn survey(
+        &self,
+        message: &BorrowedMessage,
+        rules: &mut Topic,
+        inventory: &mut Inventory,
+    ) -> Result<(), ControlError> {
         inventory.records += 1;
         with_record(message, |record| {
             let unreadable = loop {
@@ -198,13 +276,22 @@ fn is_final(error: &KafkaError) -> bool {
 }
 
 /// Shares `limit` among the partitions. What a short one cannot use goes to the longer ones.
-pub(super) fn newest(mut stored: Vec<(i32, Range<i64>)>, mut limit: u64) -> BTreeMap<i32, Range<i64>> {
+pub(super) fn newest(
+    mut stored: Vec<(i32, Range<i64>)>,
+    mut limit: u64,
+) -> BTreeMap<i32, Range<i64>> {
     stored.sort_by_key(|(_, range)| range.end - range.start);
     let partitions_left = (1..=stored.len() as u64).rev();
-    let chosen = stored.into_iter().zip(partitions_left).map(|((partition, range), left)| {
-        let share = (limit / left).min(range.start.abs_diff(range.end));
-        limit -= share;
-        (partition, range.end.saturating_sub_unsigned(share)..range.end)
-    });
+    let chosen = stored
+        .into_iter()
+        .zip(partitions_left)
+        .map(|((partition, range), left)| {
+            let share = (limit / left).min(range.start.abs_diff(range.end));
+            limit -= share;
+            (
+                partition,
+                range.end.saturating_sub_unsigned(share)..range.end,
+            )
+        });
     chosen.collect()
 }

@@ -26,39 +26,68 @@ const ABOUT_UNREADABLE: &str = "  \
 
 /// A PiiRule in YAML for each inventory that has unprotected PII. `topic_of` says which topic
 /// the rule is to cover, if only one.
-pub fn suggest(inventories: &[Inventory], topic_of: impl Fn(&Inventory) -> Option<String>) -> String {
+pub fn suggest(
+    inventories: &[Inventory],
+    topic_of: impl Fn(&Inventory) -> Option<String>,
+) -> String {
     let mut names = HashSet::new();
-    let documents = inventories.iter().filter(|inventory| inventory.has_unprotected()).map(|inventory| {
-        let topic = topic_of(inventory);
-        let stem = resource_name(topic.as_deref());
-        let numbered = (2..).map(|number| format!("{stem}-{number}"));
-        let name = std::iter::once(stem.clone()).chain(numbered).find(|name| names.insert(name.clone()));
-        document(inventory, &name.unwrap_or_default(), topic.as_deref())
-    });
+    let documents = inventories
+        .iter()
+        .filter(|inventory| inventory.has_unprotected())
+        .map(|inventory| {
+            let topic = topic_of(inventory);
+            let stem = resource_name(topic.as_deref());
+            let numbered = (2..).map(|number| format!("{stem}-{number}"));
+            let name = std::iter::once(stem.clone())
+                .chain(numbered)
+                .find(|name| names.insert(name.clone()));
+            document(inventory, &name.unwrap_or_default(), topic.as_deref())
+        });
     documents.collect::<Vec<_>>().join("---\n")
 }
 
 fn resource_name(topic: Option<&str>) -> String {
-    let topic: String = topic.unwrap_or_default().chars().take(LONGEST_TOPIC_IN_NAME).collect();
-    let words = topic.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    std::iter::once("discovered").chain(words).collect::<Vec<_>>().join("-").to_ascii_lowercase()
+    let topic: String = topic
+        .unwrap_or_default()
+        .chars()
+        .take(LONGEST_TOPIC_IN_NAME)
+        .collect();
+    let words = topic
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
+    std::iter::once("discovered")
+        .chain(words)
+        .collect::<Vec<_>>()
+        .join("-")
+        .to_ascii_lowercase()
 }
 
 fn document(inventory: &Inventory, name: &str, topic: Option<&str>) -> String {
-    let mut yaml = format!("apiVersion: {API_VERSION}\nkind: PiiRule\nmetadata:\n  name: {name}\nspec:\n");
+    let mut yaml =
+        format!("apiVersion: {API_VERSION}\nkind: PiiRule\nmetadata:\n  name: {name}\nspec:\n");
     if let Some(topic) = topic {
         yaml += &format!("  topics: [{}]\n", quoted(topic));
     }
     let mut findings = inventory.findings();
     findings.retain(|(_, field)| field.kinds().any(|(_, kind)| kind.is_unprotected));
-    let needs_fields = findings.iter().any(|(place, _)| place.part == Part::Value && !place.field.is_empty());
+    let needs_fields = findings
+        .iter()
+        .any(|(place, _)| place.part == Part::Value && !place.field.is_empty());
     if inventory.unreadable > 0 || (needs_fields && inventory.has_plain_text_values()) {
         yaml += ABOUT_UNREADABLE;
     }
     yaml += "  rules:\n";
     for (place, field) in findings {
-        let shares = field.kinds().map(|(detector, kind)| format!("{detector} in {}", percent(kind.found.count, inventory.records)));
-        yaml += &format!("    # {} of records\n", shares.collect::<Vec<_>>().join(", "));
+        let shares = field.kinds().map(|(detector, kind)| {
+            format!(
+                "{detector} in {}",
+                percent(kind.found.count, inventory.records)
+            )
+        });
+        yaml += &format!(
+            "    # {} of records\n",
+            shares.collect::<Vec<_>>().join(", ")
+        );
         match place.part {
             Part::Key => yaml += &format!("    {ABOUT_KEYS}\n"),
             _ if field.needs_header => yaml += &format!("    {ABOUT_HEADERS}\n"),
@@ -84,9 +113,15 @@ fn rule(place: &Place, field: &Field) -> Vec<String> {
     if !(names_one_field && field.is_dedicated()) {
         lines.push("type: detect".into());
         let found = field.kinds().map(|(detector, _)| detector);
-        let more: Vec<_> = found.filter(|detector| !Detector::DEFAULT.contains(detector)).collect();
+        let more: Vec<_> = found
+            .filter(|detector| !Detector::DEFAULT.contains(detector))
+            .collect();
         if !more.is_empty() {
-            let names: Vec<_> = Detector::DEFAULT.iter().chain(&more).map(|detector| detector.name()).collect();
+            let names: Vec<_> = Detector::DEFAULT
+                .iter()
+                .chain(&more)
+                .map(|detector| detector.name())
+                .collect();
             lines.push(format!("detectors: [{}]", names.join(", ")));
         }
     }
@@ -94,7 +129,11 @@ fn rule(place: &Place, field: &Field) -> Vec<String> {
         lines.push("action: report".into());
     } else {
         lines.push("action: encrypt".into());
-        lines.extend(field.needs_header.then(|| "encrypt: {inHeader: true}".into()));
+        lines.extend(
+            field
+                .needs_header
+                .then(|| "encrypt: {inHeader: true}".into()),
+        );
     }
     lines
 }

@@ -24,12 +24,23 @@ pub fn table(source: &str, inventories: &[Inventory], with_rules: bool) -> Strin
     if rows.is_empty() {
         return String::new();
     }
-    rows.insert(0, [source, "FIELD", "KIND", "SHARE", "RECORDS", "PROTECTED"].map(String::from));
+    rows.insert(
+        0,
+        [source, "FIELD", "KIND", "SHARE", "RECORDS", "PROTECTED"].map(String::from),
+    );
     let columns = if with_rules { 6 } else { 5 };
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
     let widths: Vec<usize> = (0..columns).map(width).collect();
     let lines = rows.iter().map(|row| {
-        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}   "));
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, &width)| format!("{cell:width$}   "));
         cells.collect::<String>().trim_end().to_owned() + "\n"
     });
     lines.collect()
@@ -37,7 +48,11 @@ pub fn table(source: &str, inventories: &[Inventory], with_rules: bool) -> Strin
 
 fn field_name(place: &Place) -> String {
     // A name comes from a record, and must not reach the terminal as a control sequence.
-    let field: String = place.field.chars().map(|c| if c.is_control() { '?' } else { c }).collect();
+    let field: String = place
+        .field
+        .chars()
+        .map(|c| if c.is_control() { '?' } else { c })
+        .collect();
     match (place.part, field.as_str()) {
         (Part::Key, "") => "(key)".into(),
         (_, "") => "(value)".into(),

@@ -39,15 +39,31 @@ struct Watched {
 /// Returns when the sender of `session` is dropped.
 pub(crate) fn watch(supervisor: &Supervisor, access: &Access, session: Receiver<()>) {
     let inspector = &supervisor.inspector;
-    let warn = |message| inspector.set_warning(Warning { reason: INCOMPLETE.into(), message });
-    let sampler = match Sampler::connect(&access.connection, &access.credentials, supervisor.runtime.clone()) {
+    let warn = |message| {
+        inspector.set_warning(Warning {
+            reason: INCOMPLETE.into(),
+            message,
+        })
+    };
+    let sampler = match Sampler::connect(
+        &access.connection,
+        &access.credentials,
+        supervisor.runtime.clone(),
+    ) {
         Ok(sampler) => sampler,
         Err(error) => return warn(error.to_string()),
     };
-    let mut watch = Watch { supervisor, session, rules: Vec::new(), topics: BTreeMap::new() };
+    let mut watch = Watch {
+        supervisor,
+        session,
+        rules: Vec::new(),
+        topics: BTreeMap::new(),
+    };
     loop {
         let began = Instant::now();
-        let problems = watch.round(&sampler).unwrap_or_else(|error| vec![error.to_string()]);
+        let problems = watch
+            .round(&sampler)
+            .unwrap_or_else(|error| vec![error.to_string()]);
         if is_over(&watch.session) {
             return;
         }
@@ -67,31 +83,54 @@ pub(crate) fn watch(supervisor: &Supervisor, access: &Access, session: Receiver<
 impl Watch<'_> {
     /// Reads what is new in every topic, and returns what stood in the way.
     fn round(&mut self, sampler: &Sampler) -> Result<Vec<String>, SampleError> {
-        let Supervisor { inspector, options, .. } = self.supervisor;
+        let Supervisor {
+            inspector, options, ..
+        } = self.supervisor;
         let mut listed = sampler.topics()?;
         listed.retain(|name, _| wants(&options.spec, name));
         let rules = rule_texts(&inspector.policies().borrow());
-        self.topics.retain(|name, _| rules == self.rules && listed.contains_key(name));
+        self.topics
+            .retain(|name, _| rules == self.rules && listed.contains_key(name));
         self.rules = rules;
 
         let mut problems = Vec::new();
         for (name, partitions) in listed.iter().take_while(|_| !is_over(&self.session)) {
-            let Watched { inventory, last_sample } = self.topics.entry(name.clone()).or_insert_with(|| Watched {
+            let Watched {
+                inventory,
+                last_sample,
+            } = self.topics.entry(name.clone()).or_insert_with(|| Watched {
                 inventory: Inventory::new(name, Detectors::new(Detector::ALL)),
                 last_sample: None,
             });
-            let read = sampler.choose(name, partitions, SAMPLE).and_then(|mut sample| {
-                if let Some(earlier) = last_sample {
-                    sample.skip(earlier);
-                }
-                let go_on = &mut |_| if is_over(&self.session) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-                sampler.read(&sample, &mut inspector.topic(&options.connection, name), inventory, go_on)?;
-                *last_sample = Some(sample);
-                Ok(())
-            });
+            let read = sampler
+                .choose(name, partitions, SAMPLE)
+                .and_then(|mut sample| {
+                    if let Some(earlier) = last_sample {
+                        sample.skip(earlier);
+                    }
+                    let go_on = &mut |_| {
+                        if is_over(&self.session) {
+                            ControlFlow::Break(())
+                        } else {
+                            ControlFlow::Continue(())
+                        }
+                    };
+                    sampler.read(
+                        &sample,
+                        &mut inspector.topic(&options.connection, name),
+                        inventory,
+                        go_on,
+                    )?;
+                    *last_sample = Some(sample);
+                    Ok(())
+                });
             problems.extend(read.err().map(|error| error.to_string()));
             // No counts: they would make a new warning of every round.
-            problems.extend(inventory.blind_spot().map(|reason| format!("{name}: {reason}")));
+            problems.extend(
+                inventory
+                    .blind_spot()
+                    .map(|reason| format!("{name}: {reason}")),
+            );
         }
         Ok(problems)
     }
@@ -100,13 +139,15 @@ impl Watch<'_> {
         let mut found = Vec::new();
         for (topic, watched) in &self.topics {
             for (place, field) in watched.inventory.findings() {
-                found.extend(field.kinds().filter(|(_, kind)| kind.is_unprotected).map(|(kind, _)| Discovery {
-                    topic: topic.clone(),
-                    part: place.part,
-                    record: Some(place.record.clone()).filter(|record| !record.is_empty()),
-                    field: place.field.clone(),
-                    kind,
-                }));
+                found.extend(field.kinds().filter(|(_, kind)| kind.is_unprotected).map(
+                    |(kind, _)| Discovery {
+                        topic: topic.clone(),
+                        part: place.part,
+                        record: Some(place.record.clone()).filter(|record| !record.is_empty()),
+                        field: place.field.clone(),
+                        kind,
+                    },
+                ));
             }
         }
         found
@@ -118,5 +159,9 @@ fn is_over(session: &Receiver<()>) -> bool {
 }
 
 fn rule_texts(policy: &Policy) -> Vec<String> {
-    policy.rule_sets.iter().map(|set| set.spec.get().to_owned()).collect()
+    policy
+        .rule_sets
+        .iter()
+        .map(|set| set.spec.get().to_owned())
+        .collect()
 }

@@ -137,4 +137,3 @@ fn symbol<'a>(symbols: &'a [String], cursor: &mut Cursor) -> Walked<&'a String> 
         .get(cursor.zigzag_size()?)
         .ok_or(Stop::Malformed("an enum in it has no such symbol"))
 }
-

@@ -22,7 +22,9 @@ impl Types {
                 }
             }
         };
-        chosen.map(|index| &self.messages[index]).ok_or(NO_SUCH_MESSAGE)
+        chosen
+            .map(|index| &self.messages[index])
+            .ok_or(NO_SUCH_MESSAGE)
     }
 
     /// Java counts the messages of the text. Python counts a descriptor's, map entries included.
@@ -37,7 +39,11 @@ impl Types {
             let is_declared = |message: &&usize| !self.messages[**message].is_map_entry;
             let in_text = nested.iter().filter(is_declared).nth(index);
             let in_descriptor = nested.get(index).filter(is_declared);
-            chosen = *if self.is_descriptor { in_descriptor.or(in_text) } else { in_text.or(in_descriptor) }?;
+            chosen = *if self.is_descriptor {
+                in_descriptor.or(in_text)
+            } else {
+                in_text.or(in_descriptor)
+            }?;
         }
         Some(chosen)
     }
@@ -45,7 +51,10 @@ impl Types {
     /// Apicurio's default: a length, then a message whose field 1 is the name.
     fn by_leading_name(&self, body: &mut Cursor) -> Option<usize> {
         let mut after = *body;
-        let mut reference = Cursor { bytes: after.delimited().ok()?.strip_prefix(&[0x0a])?, at: 0 };
+        let mut reference = Cursor {
+            bytes: after.delimited().ok()?.strip_prefix(&[0x0a])?,
+            at: 0,
+        };
         let name = reference.delimited().ok().filter(|_| reference.is_done())?;
         self.by_name(name).inspect(|_| *body = after)
     }

@@ -14,8 +14,13 @@ const BUILT_IN: &str = include_str!("built_in.txt");
 
 pub(super) fn compile(source: &SchemaSource) -> Result<FileDescriptor, String> {
     let mut compiler = Compiler::with_file_resolver(Files(source.clone()));
-    compiler.open_file(ROOT).map_err(|error| error.to_string())?;
-    compiler.descriptor_pool().get_file_by_name(ROOT).ok_or_else(|| "it has no file".into())
+    compiler
+        .open_file(ROOT)
+        .map_err(|error| error.to_string())?;
+    compiler
+        .descriptor_pool()
+        .get_file_by_name(ROOT)
+        .ok_or_else(|| "it has no file".into())
 }
 
 pub(super) fn as_descriptor(text: &str) -> Option<Vec<u8>> {
@@ -29,12 +34,19 @@ impl FileResolver for Files {
         if name == ROOT {
             return parse(name, &self.0.text);
         }
-        GoogleFileResolver::new().open_file(name).or_else(|not_found| {
-            match self.0.references.iter().find(|reference| reference.name == name) {
-                Some(reference) => parse(name, &reference.text),
-                None => File::from_source(name, &built_in(name).ok_or(not_found)?),
-            }
-        })
+        GoogleFileResolver::new()
+            .open_file(name)
+            .or_else(|not_found| {
+                match self
+                    .0
+                    .references
+                    .iter()
+                    .find(|reference| reference.name == name)
+                {
+                    Some(reference) => parse(name, &reference.text),
+                    None => File::from_source(name, &built_in(name).ok_or(not_found)?),
+                }
+            })
     }
 }
 
@@ -55,7 +67,9 @@ fn parse(name: &str, text: &str) -> Result<File, Error> {
 }
 
 fn built_in(name: &str) -> Option<String> {
-    let mut files = BUILT_IN.split("\n== ").filter_map(|file| file.split_once('\n'));
+    let mut files = BUILT_IN
+        .split("\n== ")
+        .filter_map(|file| file.split_once('\n'));
     let (_, body) = files.find(|(file, _)| *file == name)?;
     let package = name.rsplit_once('/')?.0.replace('/', ".");
     Some(format!("syntax = \"proto3\"; package {package};\n{body}"))
@@ -71,7 +85,11 @@ mod tests {
         let names = BUILT_IN.lines().filter_map(|line| line.strip_prefix("== "));
         let imports: String = names.map(|name| format!("import \"{name}\";")).collect();
         let text = format!("syntax = \"proto3\"; {imports}");
-        let source = SchemaSource { format: SchemaFormat::Protobuf, text, references: vec![] };
+        let source = SchemaSource {
+            format: SchemaFormat::Protobuf,
+            text,
+            references: vec![],
+        };
         assert_eq!(compile(&source).unwrap().dependencies().len(), 21);
     }
 }

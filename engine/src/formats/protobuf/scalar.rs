@@ -25,7 +25,10 @@ pub(super) enum Scalar {
     Bytes,
     /// The digits of a confluent.type.Decimal.
     Decimal,
-    Enum { names: HashMap<i32, String>, zero: String },
+    Enum {
+        names: HashMap<i32, String>,
+        zero: String,
+    },
 }
 
 impl Scalar {
@@ -55,15 +58,29 @@ impl Scalar {
                 let number = cursor.varint()? as i32;
                 let value = Value::number(Kind::Other, print(number, text));
                 let text = names.get(&number).map_or(value.text, String::as_bytes);
-                return Ok(Value { text, zero: zero.as_bytes(), too_narrow: Some("an enum"), ..value });
+                return Ok(Value {
+                    text,
+                    zero: zero.as_bytes(),
+                    too_narrow: Some("an enum"),
+                    ..value
+                });
             }
-            Self::Double => (Kind::Double, print(f64::from_le_bytes(cursor.array()?), text)),
-            Self::Float => (Kind::Float, print(f32::from_le_bytes(cursor.array()?), text)),
+            Self::Double => (
+                Kind::Double,
+                print(f64::from_le_bytes(cursor.array()?), text),
+            ),
+            Self::Float => (
+                Kind::Float,
+                print(f32::from_le_bytes(cursor.array()?), text),
+            ),
             Self::Int32 => (Kind::Int, print(cursor.varint()? as i32, text)),
             Self::Int64 => (Kind::Long, print(cursor.varint()?.cast_signed(), text)),
             Self::Uint32 => (Kind::Int, print(cursor.varint()? as u32, text)),
             Self::Uint64 => (Kind::Long, print(cursor.varint()?, text)),
-            Self::Sint32 => (Kind::Int, print(unzigzag(cursor.varint()? & 0xffff_ffff), text)),
+            Self::Sint32 => (
+                Kind::Int,
+                print(unzigzag(cursor.varint()? & 0xffff_ffff), text),
+            ),
             Self::Sint64 => (Kind::Long, print(cursor.zigzag()?, text)),
             Self::Fixed32 => (Kind::Int, print(u32::from_le_bytes(cursor.array()?), text)),
             Self::Fixed64 => (Kind::Long, print(u64::from_le_bytes(cursor.array()?), text)),

@@ -52,22 +52,39 @@ impl Message {
     pub fn position(&self, number: u64) -> Option<usize> {
         // Most messages number their fields from 1 with no gaps.
         let guess = (number as usize).wrapping_sub(1);
-        if self.fields.get(guess).is_some_and(|field| field.number == number) {
+        if self
+            .fields
+            .get(guess)
+            .is_some_and(|field| field.number == number)
+        {
             return Some(guess);
         }
-        self.fields.binary_search_by_key(&number, |field| field.number).ok()
+        self.fields
+            .binary_search_by_key(&number, |field| field.number)
+            .ok()
     }
 }
 
 pub(crate) fn compile(source: &SchemaSource, labels: &mut Labels) -> Result<Types, String> {
     let file = files::compile(source)?;
-    let mut table = Table { indexes: HashMap::default(), found: Vec::new(), labels };
-    let top = file.messages().map(|message| table.index(message)).collect();
+    let mut table = Table {
+        indexes: HashMap::default(),
+        found: Vec::new(),
+        labels,
+    };
+    let top = file
+        .messages()
+        .map(|message| table.index(message))
+        .collect();
     let mut messages = Vec::new();
     while let Some(message) = table.found.get(messages.len()).cloned() {
         messages.push(table.message(&message));
     }
-    Ok(Types { messages, top, is_descriptor: files::as_descriptor(&source.text).is_some() })
+    Ok(Types {
+        messages,
+        top,
+        is_descriptor: files::as_descriptor(&source.text).is_some(),
+    })
 }
 
 struct Table<'a> {
@@ -78,10 +95,13 @@ struct Table<'a> {
 
 impl Table<'_> {
     fn index(&mut self, message: MessageDescriptor) -> usize {
-        *self.indexes.entry(message.full_name().into()).or_insert_with(|| {
-            self.found.push(message);
-            self.found.len() - 1
-        })
+        *self
+            .indexes
+            .entry(message.full_name().into())
+            .or_insert_with(|| {
+                self.found.push(message);
+                self.found.len() - 1
+            })
     }
 
     fn message(&mut self, message: &MessageDescriptor) -> Message {
@@ -90,11 +110,20 @@ impl Table<'_> {
         for extension in message.extensions() {
             let holds = self.holds(extension.kind(), extension.is_group());
             let (number, options) = (extension.number(), extension.options());
-            fields.push(self.named(number, extension.name(), &options, holds, extension.is_list()));
+            fields.push(self.named(
+                number,
+                extension.name(),
+                &options,
+                holds,
+                extension.is_list(),
+            ));
         }
         fields.sort_by_key(|field| field.number);
         let mut repeated_fields = 0;
-        for place in fields.iter_mut().filter_map(|field| field.repeated.as_mut()) {
+        for place in fields
+            .iter_mut()
+            .filter_map(|field| field.repeated.as_mut())
+        {
             *place = repeated_fields;
             repeated_fields += 1;
         }
@@ -104,7 +133,10 @@ impl Table<'_> {
             name: name.into(),
             marks,
             fields,
-            nested: message.child_messages().map(|child| self.index(child)).collect(),
+            nested: message
+                .child_messages()
+                .map(|child| self.index(child))
+                .collect(),
             is_map_entry: message.is_map_entry(),
             is_wrapper: name.starts_with("google.protobuf.") && name.ends_with("Value"),
             repeated_fields,
@@ -122,7 +154,13 @@ impl Table<'_> {
         let is_optional = field.supports_presence() && !field.parent_message().is_map_entry();
         Field {
             omits_zero: !is_repeated && !is_optional,
-            ..self.named(field.number(), field.name(), &field.options(), holds, is_repeated)
+            ..self.named(
+                field.number(),
+                field.name(),
+                &field.options(),
+                holds,
+                is_repeated,
+            )
         }
     }
 
@@ -150,7 +188,10 @@ impl Table<'_> {
             Kind::Message(message) if is_group => return Holds::Group(self.index(message)),
             Kind::Message(message) => return Holds::Message(self.index(message)),
             Kind::Enum(inner) => Scalar::Enum {
-                names: inner.values().map(|value| (value.number(), value.name().into())).collect(),
+                names: inner
+                    .values()
+                    .map(|value| (value.number(), value.name().into()))
+                    .collect(),
                 zero: inner.default_value().number().to_string(),
             },
             Kind::Double => Scalar::Double,
@@ -173,9 +214,13 @@ impl Table<'_> {
 
     /// The tags of `(confluent.field_meta)` or `(confluent.message_meta)`.
     fn tags(&mut self, options: &DynamicMessage) -> Vec<LabelId> {
-        let meta = options.extensions().find(|(extension, _)| extension.number() == 1088);
+        let meta = options
+            .extensions()
+            .find(|(extension, _)| extension.number() == 1088);
         let tags = meta.and_then(|(_, meta)| meta.as_message()?.get_field_by_name("tags"));
         let names = tags.iter().filter_map(|tags| tags.as_list()).flatten();
-        names.filter_map(|tag| Some(self.labels.add(Label::Tag(tag.as_str()?.into())))).collect()
+        names
+            .filter_map(|tag| Some(self.labels.add(Label::Tag(tag.as_str()?.into()))))
+            .collect()
     }
 }

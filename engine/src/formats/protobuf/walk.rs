@@ -21,10 +21,20 @@ pub(crate) fn walk<'plan>(
     bytes: &[u8],
     edits: &mut Edits,
 ) -> Walked {
-    let mut cursor = Cursor { bytes, at: frame.body };
+    let mut cursor = Cursor {
+        bytes,
+        at: frame.body,
+    };
     let message = types.choose(frame.message, &mut cursor)?;
     pass.work.counts.clear();
-    Walker { pass, messages: &types.messages, symbols, cursor, edits }.message(message, root, None)
+    Walker {
+        pass,
+        messages: &types.messages,
+        symbols,
+        cursor,
+        edits,
+    }
+    .message(message, root, None)
 }
 
 struct Walker<'a, 'plan> {
@@ -38,15 +48,25 @@ struct Walker<'a, 'plan> {
 
 impl<'a, 'plan> Walker<'a, 'plan> {
     /// Reads to the end of the bytes or, for a group, to the end tag with that number.
-    fn message(&mut self, message: &Message, place: &Place<'_, 'plan>, group: Option<u64>) -> Walked {
+    fn message(
+        &mut self,
+        message: &Message,
+        place: &Place<'_, 'plan>,
+        group: Option<u64>,
+    ) -> Walked {
         Place::check_depth(place.depth)?;
-        let state = self.pass.marked(place.state, &message.marks, self.symbols)?;
+        let state = self
+            .pass
+            .marked(place.state, &message.marks, self.symbols)?;
         let place = place.child(Step::Record(&message.name), state);
         // The elements so far of each repeated field; then, if it matters, which fields were sent.
         let counts = self.pass.work.counts.len();
         let sent = counts + message.repeated_fields;
         let restores = self.pass.restores();
-        self.pass.work.counts.resize(sent + if restores { message.fields.len() } else { 0 }, 0);
+        self.pass
+            .work
+            .counts
+            .resize(sent + if restores { message.fields.len() } else { 0 }, 0);
         let end = loop {
             let start = self.cursor.at;
             if self.cursor.is_done() {
@@ -87,7 +107,11 @@ impl<'a, 'plan> Walker<'a, 'plan> {
 
     #[inline]
     fn field_state(&self, of_message: &'plan State, field: &Field) -> Walked<&'plan State> {
-        let state = self.pass.plan.automaton.step(of_message, self.symbols[field.label])?;
+        let state = self
+            .pass
+            .plan
+            .automaton
+            .step(of_message, self.symbols[field.label])?;
         self.pass.marked(state, &field.tags, self.symbols)
     }
 
@@ -101,7 +125,11 @@ impl<'a, 'plan> Walker<'a, 'plan> {
 
     #[inline]
     fn wants_scalar(&self, scalar: &Scalar, state: &State) -> bool {
-        if scalar.is_text() { self.pass.wants_text(state) } else { self.pass.wants_scalar(state) }
+        if scalar.is_text() {
+            self.pass.wants_text(state)
+        } else {
+            self.pass.wants_scalar(state)
+        }
     }
 
     /// One element, packed run or map entry, whose tag began at `start`.
@@ -117,7 +145,11 @@ impl<'a, 'plan> Walker<'a, 'plan> {
             Holds::Message(index) => Some(&self.messages[index]).filter(|entry| entry.is_map_entry),
             _ => None,
         };
-        let container = if entry.is_some() { Container::Map } else { Container::Array };
+        let container = if entry.is_some() {
+            Container::Map
+        } else {
+            Container::Array
+        };
         let inside = self.pass.inside(place.state, container)?;
         let before = (self.edits.mark(), self.pass.checkpoint());
         let element = |walker: &mut Self, tag| {
@@ -128,25 +160,47 @@ impl<'a, 'plan> Walker<'a, 'plan> {
         };
         match (&field.holds, entry) {
             (_, Some(entry)) => self.delimited(tag, |walker| walker.entry(entry, place, inside))?,
-            (Holds::Scalar(scalar), _) if scalar.wire() != tag.wire => self.delimited(tag, |walker| {
-                while !walker.cursor.is_done() {
-                    element(walker, Tag { wire: scalar.wire(), ..tag })?;
-                }
-                Ok(())
-            })?,
+            (Holds::Scalar(scalar), _) if scalar.wire() != tag.wire => {
+                self.delimited(tag, |walker| {
+                    while !walker.cursor.is_done() {
+                        element(
+                            walker,
+                            Tag {
+                                wire: scalar.wire(),
+                                ..tag
+                            },
+                        )?;
+                    }
+                    Ok(())
+                })?
+            }
             _ => element(self, tag)?,
         }
         if std::ptr::eq(inside, place.state) {
             return Ok(());
         }
         let (input, span) = (self.cursor.bytes, start..self.cursor.at);
-        let whole = Whole { container, input, span, empty: b"", is_empty: false, before };
+        let whole = Whole {
+            container,
+            input,
+            span,
+            empty: b"",
+            is_empty: false,
+            before,
+        };
         self.pass.whole(place, whole, self.edits)
     }
 
     /// The key may come after the value, or twice, so it is found first.
     fn entry(&mut self, entry: &Message, map: &Place<'_, 'plan>, inside: &'plan State) -> Walked {
-        let [Field { holds: Holds::Scalar(key_type), .. }, value] = entry.fields.as_slice() else {
+        let [
+            Field {
+                holds: Holds::Scalar(key_type),
+                ..
+            },
+            value,
+        ] = entry.fields.as_slice()
+        else {
             return Err(WRONG_WIRE);
         };
         let (mut scan, mut key) = (self.cursor, zero());
@@ -159,7 +213,10 @@ impl<'a, 'plan> Walker<'a, 'plan> {
         }
         let mut buffer = self.pass.work.take_buffer();
         let key = key_type.read(&mut key, &mut buffer)?.text;
-        let place = map.child(Step::MapKey(key), self.pass.plan.automaton.name(inside, key)?);
+        let place = map.child(
+            Step::MapKey(key),
+            self.pass.plan.automaton.name(inside, key)?,
+        );
         let mut has_value = false;
         while !self.cursor.is_done() {
             let tag = self.cursor.tag()?;
@@ -180,7 +237,9 @@ impl<'a, 'plan> Walker<'a, 'plan> {
     fn value(&mut self, holds: &Holds, tag: Tag, place: &Place<'_, 'plan>) -> Walked {
         let messages = self.messages;
         match *holds {
-            Holds::Scalar(ref scalar) if scalar.wire() == tag.wire => self.scalar(scalar, tag, place),
+            Holds::Scalar(ref scalar) if scalar.wire() == tag.wire => {
+                self.scalar(scalar, tag, place)
+            }
             Holds::Message(index) => {
                 self.delimited(tag, |walker| walker.message(&messages[index], place, None))
             }
@@ -199,21 +258,39 @@ impl<'a, 'plan> Walker<'a, 'plan> {
         let value = scalar.read(&mut cursor, &mut text)?;
         let span = std::mem::replace(&mut self.cursor.at, cursor.at)..cursor.at;
         let encode = &|stored: &[u8], _, out: &mut Vec<u8>| scalar.write(stored, out);
-        self.pass.leaf(place, &value, Target { edits: self.edits, span, encode })?;
+        self.pass.leaf(
+            place,
+            &value,
+            Target {
+                edits: self.edits,
+                span,
+                encode,
+            },
+        )?;
         self.pass.work.keep_buffer(text);
         Ok(())
     }
 
     /// An app that parses and writes a record again drops the zero that stands for a header's value.
     fn omitted(&mut self, field: &Field, place: &Place<'_, 'plan>, end: usize) -> Walked {
-        let (Holds::Scalar(scalar), true) = (&field.holds, field.omits_zero) else { return Ok(()) };
+        let (Holds::Scalar(scalar), true) = (&field.holds, field.omits_zero) else {
+            return Ok(());
+        };
         let mut text = self.pass.work.take_buffer();
         let value = scalar.read(&mut zero(), &mut text)?;
         let encode = &|stored: &[u8], _, out: &mut Vec<u8>| {
             push_varint(field.number << 3 | scalar.wire() as u64, out);
             scalar.write(stored, out)
         };
-        self.pass.leaf(place, &value, Target { edits: self.edits, span: end..end, encode })?;
+        self.pass.leaf(
+            place,
+            &value,
+            Target {
+                edits: self.edits,
+                span: end..end,
+                encode,
+            },
+        )?;
         self.pass.work.keep_buffer(text);
         Ok(())
     }
@@ -226,11 +303,15 @@ impl<'a, 'plan> Walker<'a, 'plan> {
         let length_at = self.cursor.at;
         let span = self.cursor.delimited_span()?;
         let (after, opened) = (self.cursor, self.edits.open_length());
-        self.cursor = Cursor { bytes: &after.bytes[..span.end], at: span.start };
+        self.cursor = Cursor {
+            bytes: &after.bytes[..span.end],
+            at: span.start,
+        };
         contents(self)?;
         self.cursor = after;
         let write = |length, out: &mut Vec<u8>| push_varint(length as u64, out);
-        self.edits.close_length(opened, length_at..span.start, span.len(), write);
+        self.edits
+            .close_length(opened, length_at..span.start, span.len(), write);
         Ok(())
     }
 }
@@ -250,5 +331,8 @@ fn field_place<'p, 'plan>(
 
 /// Reads as the zero value of any scalar type.
 fn zero() -> Cursor<'static> {
-    Cursor { bytes: &[0; 8], at: 0 }
+    Cursor {
+        bytes: &[0; 8],
+        at: 0,
+    }
 }

@@ -38,7 +38,14 @@ impl<'a> Cursor<'a> {
             _ => return Err(BAD_TAG),
         };
         // Java drops a tag's high bits, so it would read a field where we saw an unknown one.
-        if tag < 8 || tag > u32::MAX.into() { Err(BAD_TAG) } else { Ok(Tag { number: tag >> 3, wire }) }
+        if tag < 8 || tag > u32::MAX.into() {
+            Err(BAD_TAG)
+        } else {
+            Ok(Tag {
+                number: tag >> 3,
+                wire,
+            })
+        }
     }
 
     #[inline]
