@@ -50,7 +50,19 @@ spec:
                         pasted into some other field is not echoed back in clear.
                       type: boolean
                     keys:
-                      description: Names of EncryptionKeys.
+                      description: Names of EncryptionKeys. A grant that only admits or gives roles needs none.
+                      items:
+                        type: string
+                      type: array
+                    purposes:
+                      description: |-
+                        The grant holds only for pods whose `topicveil.dev/purpose` is one of these. Omitted: for
+                        any pod of the service accounts.
+                      items:
+                        type: string
+                      type: array
+                    roles:
+                      description: Names that a rule's `when` finds in `workload.roles`.
                       items:
                         type: string
                       type: array
@@ -60,7 +72,6 @@ spec:
                         type: string
                       type: array
                   required:
-                  - keys
                   - serviceAccounts
                   type: object
                 type: array
@@ -69,6 +80,16 @@ spec:
                 items:
                   type: string
                 type: array
+              ungranted:
+                description: |-
+                  What a sidecar gives a reader that has no grant: `ciphertext` (default), `mask` (an empty
+                  value in place of each envelope) or `deny` (TOPIC_AUTHORIZATION_FAILED). The strictest
+                  policy of a topic wins.
+                enum:
+                - ciphertext
+                - mask
+                - deny
+                type: string
             type: object
           status:
             description: What the operator has observed.
@@ -239,7 +260,46 @@ spec:
                 - null
                 nullable: true
                 type: string
+              processors:
+                description: >-
+                  Your own code, run on each record's value. Writers run in order, readers in
+                  reverse.
+                items:
+                  description: |-
+                    A WebAssembly module. Its `writer` export runs after the rules on produce, and its `reader`
+                    export before them on fetch.
+                  properties:
+                    configMap:
+                      description: "Where the operator finds it: in the PiiRule's namespace or, for a ClusterPiiRule, its own."
+                      nullable: true
+                      properties:
+                        key:
+                          description: A key of its `binaryData` or `data`.
+                          type: string
+                        name:
+                          description: The ConfigMap's name.
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
+                    file:
+                      description: Where the command line finds it, relative to the manifest.
+                      nullable: true
+                      type: string
+                    name:
+                      description: What events call it.
+                      type: string
+                    sha256:
+                      description: The module's SHA-256, in lower-case hexadecimal. No other bytes are run.
+                      type: string
+                  required:
+                  - name
+                  - sha256
+                  type: object
+                type: array
               rules:
+                default: []
                 description: |-
                   Every rule is matched against the original value. `block` wins over everything;
                   otherwise masks are applied first, then encryption.
@@ -328,6 +388,14 @@ spec:
                           format: int32
                           nullable: true
                           type: integer
+                        keepFirst:
+                          description: >-
+                            Likewise at the start, which coarsens a postcode. It may be combined with
+                            `keepLast`.
+                          format: uint32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
                         keepLast:
                           description: Keeps this many characters at the end of a string. A whole value is never kept.
                           format: uint32
@@ -376,6 +444,12 @@ spec:
                       - proper-name-match
                       - detect
                       type: string
+                    when:
+                      description: |-
+                        A CEL condition over `record`, `headers`, `topic`, `workload` and `purpose`. The rule applies
+                        if it is true, and also if it cannot be evaluated.
+                      nullable: true
+                      type: string
                   type: object
                 type: array
               topics:
@@ -383,8 +457,6 @@ spec:
                 items:
                   type: string
                 type: array
-            required:
-            - rules
             type: object
           status:
             description: How far the rules have spread, and whether they find their fields.
@@ -530,11 +602,79 @@ spec:
             default: {}
             description: How a key's generations are made and kept.
             properties:
+              awsKms:
+                description: Wrap each generation with a key of AWS KMS.
+                nullable: true
+                properties:
+                  credentialsSecret:
+                    description: |-
+                      A Secret in the operator's namespace with `accessKeyId` and `secretAccessKey`. Omitted:
+                      AWS's usual sources, such as the service account's IAM role.
+                    nullable: true
+                    type: string
+                  endpoint:
+                    description: Another URL than the region's, such as a VPC endpoint.
+                    nullable: true
+                    type: string
+                  keyId:
+                    description: The ID, ARN or alias of a symmetric key.
+                    type: string
+                  region:
+                    description: Such as `eu-west-1`.
+                    type: string
+                required:
+                - keyId
+                - region
+                type: object
+              destroyAfter:
+                description: |-
+                  Destroy a generation this long after it was replaced, such as `400d`. Nothing that it
+                  encrypted can be read again, in any copy or backup.
+                nullable: true
+                type: string
               deterministic:
                 description: |-
                   Equal values give equal ciphertext, so joins and compaction work. Its writers can decrypt,
                   so they need a grant. Only such a key may encrypt a record key. It cannot be changed later.
                 type: boolean
+              rotateEvery:
+                description: >-
+                  Make a new generation this often, such as `30d`. Earlier ones go on opening
+                  what they wrote.
+                nullable: true
+                type: string
+              vault:
+                description: Wrap each generation with a key of HashiCorp Vault's transit engine.
+                nullable: true
+                properties:
+                  address:
+                    description: Such as `https://vault.vault.svc:8200`.
+                    type: string
+                  authMount:
+                    description: "Where Kubernetes auth is mounted. Default: `kubernetes`."
+                    nullable: true
+                    type: string
+                  credentialsSecret:
+                    description: |-
+                      A Secret in the operator's namespace with a `token`, used instead of Kubernetes auth, or a
+                      `ca.crt` to trust, or both.
+                    nullable: true
+                    type: string
+                  mount:
+                    description: "Where the transit engine is mounted. Default: `transit`."
+                    nullable: true
+                    type: string
+                  role:
+                    description: "The role for Kubernetes auth. Default: `topicveil`."
+                    nullable: true
+                    type: string
+                  transitKey:
+                    description: The key's name in the transit engine.
+                    type: string
+                required:
+                - address
+                - transitKey
+                type: object
             type: object
           status:
             description: The key's generations. No key material is ever shown here.
@@ -542,7 +682,9 @@ spec:
             properties:
               conditions:
                 default: []
-                description: "`Ready` says whether the key's material is stored and can be read."
+                description: |-
+                  `Ready` says whether the key's material is stored and can be read. `Exported` is false
+                  while some generation is in no export.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -593,6 +735,11 @@ spec:
                 description: ID of the generation that writers use.
                 nullable: true
                 type: string
+              destroyed:
+                description: IDs of the generations that have been destroyed.
+                items:
+                  type: string
+                type: array
               generations:
                 default: []
                 description: |-
@@ -601,6 +748,10 @@ spec:
                 items:
                   type: string
                 type: array
+              lastExport:
+                description: When `topicveil keys export` last included this key.
+                nullable: true
+                type: string
             type: object
         title: EncryptionKey
         type: object
@@ -650,6 +801,10 @@ spec:
           spec:
             description: How to reach one Kafka cluster and its schema registry.
             properties:
+              auditTopic:
+                description: "The topic for audit events. Omitted: they go to the operator's log."
+                nullable: true
+                type: string
               bootstrap:
                 description: Brokers as `host:port`, written as the applications write them.
                 items:
@@ -852,7 +1007,46 @@ spec:
                 - null
                 nullable: true
                 type: string
+              processors:
+                description: >-
+                  Your own code, run on each record's value. Writers run in order, readers in
+                  reverse.
+                items:
+                  description: |-
+                    A WebAssembly module. Its `writer` export runs after the rules on produce, and its `reader`
+                    export before them on fetch.
+                  properties:
+                    configMap:
+                      description: "Where the operator finds it: in the PiiRule's namespace or, for a ClusterPiiRule, its own."
+                      nullable: true
+                      properties:
+                        key:
+                          description: A key of its `binaryData` or `data`.
+                          type: string
+                        name:
+                          description: The ConfigMap's name.
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
+                    file:
+                      description: Where the command line finds it, relative to the manifest.
+                      nullable: true
+                      type: string
+                    name:
+                      description: What events call it.
+                      type: string
+                    sha256:
+                      description: The module's SHA-256, in lower-case hexadecimal. No other bytes are run.
+                      type: string
+                  required:
+                  - name
+                  - sha256
+                  type: object
+                type: array
               rules:
+                default: []
                 description: |-
                   Every rule is matched against the original value. `block` wins over everything;
                   otherwise masks are applied first, then encryption.
@@ -941,6 +1135,14 @@ spec:
                           format: int32
                           nullable: true
                           type: integer
+                        keepFirst:
+                          description: >-
+                            Likewise at the start, which coarsens a postcode. It may be combined with
+                            `keepLast`.
+                          format: uint32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
                         keepLast:
                           description: Keeps this many characters at the end of a string. A whole value is never kept.
                           format: uint32
@@ -989,6 +1191,12 @@ spec:
                       - proper-name-match
                       - detect
                       type: string
+                    when:
+                      description: |-
+                        A CEL condition over `record`, `headers`, `topic`, `workload` and `purpose`. The rule applies
+                        if it is true, and also if it cannot be evaluated.
+                      nullable: true
+                      type: string
                   type: object
                 type: array
               topics:
@@ -996,8 +1204,6 @@ spec:
                 items:
                   type: string
                 type: array
-            required:
-            - rules
             type: object
           status:
             description: How far the rules have spread, and whether they find their fields.

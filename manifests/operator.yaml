@@ -52,6 +52,14 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  # Their labels, for `when`.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list, watch]
+  # Processors' modules.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
   # Whether a TopicMonitor's author may read the Secret it names.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
@@ -117,10 +125,10 @@ metadata:
     app.kubernetes.io/instance: "topicveil"
     app.kubernetes.io/version: "0.1.0"
 rules:
-  # Key material can be added, but never changed or deleted.
+  # Key material is never changed. It is deleted once it has been rewrapped or destroyed.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, create]
+    verbs: [get, list, watch, create, delete]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [topicveil-authority]
@@ -187,6 +195,7 @@ metadata:
     app.kubernetes.io/name: topicveil
     app.kubernetes.io/instance: "topicveil"
     app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/component: operator
 spec:
   replicas: 2
   strategy:
@@ -264,6 +273,13 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: vault-token, mountPath: /var/run/topicveil/vault, readOnly: true}
+      volumes:
+        - name: vault-token
+          projected:
+            sources:
+              - serviceAccountToken: {audience: vault, path: token, expirationSeconds: 3600}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

@@ -18,7 +18,7 @@ pub struct Args {
     manifests: Vec<PathBuf>,
 
     /// A label of the namespace, such as topicveil.dev/enforce=true. May be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = label)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = crate::options::label)]
     namespace_label: Vec<(String, String)>,
 
     /// The sidecar's image
@@ -27,11 +27,6 @@ pub struct Args {
 
     /// Pods and workloads, as YAML or JSON, or `-`. Its Namespaces and KafkaConnections count too
     file: PathBuf,
-}
-
-fn label(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("write it as name=value")?;
-    Ok((name.into(), value.into()))
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {

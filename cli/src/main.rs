@@ -8,11 +8,14 @@ mod demo;
 mod detect;
 mod file_pass;
 mod inject;
+mod keys;
 mod monitor;
 mod operator;
 mod options;
+mod progress;
 mod protect;
 mod proxy;
+mod report;
 mod scan;
 mod sidecar;
 mod status;
@@ -46,6 +49,8 @@ enum Command {
     Scan(scan::Args),
     Detect(detect::Args),
     Status(status::Args),
+    Report(report::Args),
+    Keys(keys::Args),
     Operator(operator::Args),
     Monitor(monitor::Args),
     Inject(inject::Args),
@@ -67,6 +72,8 @@ impl Command {
             Self::Scan(args) => scan::run(args).await,
             Self::Detect(args) => detect::run(args),
             Self::Status(args) => status::run(args).await,
+            Self::Report(args) => report::run(args).await,
+            Self::Keys(args) => keys::run(args).await,
             Self::Operator(args) => operator::run(args).await,
             Self::Monitor(args) => monitor::run(args).await,
             Self::Inject(args) => inject::run(args),

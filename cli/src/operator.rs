@@ -38,6 +38,9 @@ pub struct Args {
     #[arg(long, value_name = "ADDRESS", default_value = "[::]:8443")]
     listen: SocketAddr,
 
+    /// How often counts of records go to the audit.
+    #[arg(long, value_name = "PERIOD", env = "TOPICVEIL_AUDIT_INTERVAL", default_value = "60s", value_parser = topicveil_crds::parse_period)]
+    audit_interval: std::time::Duration,
     /// The operator's own namespace.
     #[arg(long, env = "POD_NAMESPACE")]
     namespace: String,
@@ -70,6 +73,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         injection,
         pod_uid: args.pod_uid,
         listen: args.listen,
+        audit_interval: args.audit_interval,
     })
     .await?;
     Ok(ExitCode::SUCCESS)

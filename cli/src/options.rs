@@ -6,8 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::ValueHint;
-use topicveil_control::{BrokerTls, Direct, DirectOptions, check_rules};
-use topicveil_crds::{ManifestError, Manifests, Resource, split_address};
+use topicveil_control::{
+    BrokerTls, Credentials, Direct, DirectOptions, Inspector, Workload, check_rules,
+};
+use topicveil_crds::{
+    DEFAULT_CONNECTION, ManifestError, Manifests, Resource, is_purpose, pod, split_address,
+};
+use topicveil_monitor::discovery::Sampler;
 
 const RELOAD_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -23,6 +28,80 @@ pub struct KeyringOptions {
     /// A local key file, made when something is first encrypted. Its holder can decrypt
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub keyring: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct ClusterOptions {
+    /// The kubeconfig file [default: as for kubectl]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, global = true)]
+    context: Option<String>,
+}
+
+impl From<ClusterOptions> for topicveil_operator::Cluster {
+    fn from(
+        ClusterOptions {
+            kubeconfig,
+            context,
+        }: ClusterOptions,
+    ) -> Self {
+        Self {
+            kubeconfig,
+            context,
+        }
+    }
+}
+
+// What a pod's token and annotations say in a cluster.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Access")]
+pub struct WorkloadOptions {
+    /// Whose grants apply, if -f holds an AccessPolicy. What it does is audited
+    #[arg(long, value_name = "NAMESPACE/ACCOUNT", value_parser = workload)]
+    pub workload: Option<Workload>,
+    /// Why it reads
+    #[arg(long, env = pod::PURPOSE_VARIABLE, value_parser = purpose)]
+    pub purpose: Option<String>,
+    /// A label of its service account, for `when`. May be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = label, requires = "workload")]
+    label: Vec<(String, String)>,
+    /// A label of its namespace, for `when`. May be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = label, requires = "workload")]
+    namespace_label: Vec<(String, String)>,
+}
+
+impl WorkloadOptions {
+    pub fn apply(&self, direct: &mut DirectOptions) {
+        direct.workload = self.workload.clone();
+        direct.purpose = self.purpose.clone();
+        direct.labels = self.label.iter().cloned().collect();
+        direct.namespace_labels = self.namespace_label.iter().cloned().collect();
+        direct.audits |= self.workload.is_some();
+    }
+}
+
+fn workload(text: &str) -> Result<Workload, &'static str> {
+    let (namespace, account) = text
+        .split_once('/')
+        .ok_or("write it as namespace/service-account")?;
+    Ok(Workload {
+        namespace: namespace.into(),
+        service_account: account.into(),
+        pod: None,
+    })
+}
+
+fn purpose(text: &str) -> Result<String, &'static str> {
+    is_purpose(text)
+        .then(|| text.into())
+        .ok_or("write it in lower case with no spaces, as a grant lists it")
+}
+
+pub fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as name=value")?;
+    Ok((name.into(), value.into()))
 }
 
 // Each of these overrides the KafkaConnection in the manifests.
@@ -62,6 +141,24 @@ fn broker(text: &str) -> Result<String, &'static str> {
 }
 
 impl KafkaOptions {
+    pub fn sampler(&self, inspector: &Inspector) -> anyhow::Result<Sampler> {
+        let connection = inspector
+            .connection(DEFAULT_CONNECTION)
+            .filter(|it| !it.bootstrap.is_empty());
+        let connection =
+            connection.context("name the brokers with --bootstrap, or a FILE to read")?;
+        let credentials = self
+            .credentials
+            .as_deref()
+            .map(Credentials::from_folder)
+            .transpose()?;
+        Ok(Sampler::connect(
+            &connection,
+            &credentials.unwrap_or_default(),
+            tokio::runtime::Handle::current(),
+        )?)
+    }
+
     pub fn direct(&self, manifests: Manifests) -> anyhow::Result<DirectOptions> {
         let read = |path: &PathBuf| {
             std::fs::read_to_string(path).with_context(|| format!("--tls-ca {}", path.display()))

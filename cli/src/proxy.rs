@@ -6,7 +6,7 @@ use tokio::sync::watch;
 use topicveil_control::{Direct, Inspector, telemetry};
 use topicveil_sidecar::{Proxy, ProxyOptions};
 
-use crate::options::{KafkaOptions, KeyringOptions, ManifestOptions};
+use crate::options::{KafkaOptions, KeyringOptions, ManifestOptions, WorkloadOptions};
 
 /// Apply the rules to Kafka traffic, without Kubernetes
 ///
@@ -37,6 +37,9 @@ pub struct Args {
     #[arg(long, value_name = "TOPIC")]
     violations_topic: Option<String>,
 
+    /// The topic for audit events. Without one they go to stderr
+    #[arg(long, value_name = "TOPIC")]
+    audit_topic: Option<String>,
     /// Serve /metrics, /ready and /live here
     #[arg(long, value_name = "IP:PORT")]
     admin: Option<SocketAddr>,
@@ -46,6 +49,8 @@ pub struct Args {
 
     #[command(flatten)]
     kafka: KafkaOptions,
+    #[command(flatten)]
+    workload: WorkloadOptions,
 }
 
 /// Prefers IPv4, which is what clients try for `localhost`.
@@ -80,6 +85,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut direct = args.kafka.direct(args.manifests.load_rules()?)?;
     direct.keyring = args.keyring.keyring;
     direct.violations_topic = args.violations_topic;
+    (direct.audit_topic, direct.audits) = (args.audit_topic, true);
+    args.workload.apply(&mut direct);
     let direct = Direct::start(direct).await?;
     direct.prepare_keys().await?;
     args.manifests.follow(direct.clone());

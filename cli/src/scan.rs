@@ -7,11 +7,11 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use clap::ValueHint;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use topicveil_control::{Credentials, Direct, Inspector, telemetry};
+use topicveil_control::{Direct, Inspector, telemetry};
 use topicveil_crds::{DEFAULT_CONNECTION, Detector, glob_matches};
 use topicveil_engine::detect::Detectors;
 use topicveil_files::{Input, Notice};
-use topicveil_monitor::discovery::{self, Inventory, Sampler};
+use topicveil_monitor::discovery::{self, Inventory};
 
 use crate::options::{KafkaOptions, ManifestOptions};
 
@@ -144,20 +144,7 @@ impl Args {
     }
 
     fn scan_topics(&self, inspector: &Arc<Inspector>) -> anyhow::Result<Vec<Inventory>> {
-        let connection = inspector
-            .connection(DEFAULT_CONNECTION)
-            .filter(|it| !it.bootstrap.is_empty());
-        let connection =
-            connection.context("name the brokers with --bootstrap, or a FILE to scan")?;
-        let credentials = self
-            .kafka
-            .credentials
-            .as_deref()
-            .map(Credentials::from_folder)
-            .transpose()?;
-        let runtime = tokio::runtime::Handle::current();
-        let sampler = Sampler::connect(&connection, &credentials.unwrap_or_default(), runtime)?;
-
+        let sampler = self.kafka.sampler(inspector)?;
         let mut topics = sampler.topics()?;
         // As in a shell with dot files, a glob passes over Kafka's own `__consumer_offsets`.
         let names = |glob: &str, topic: &str| {
@@ -176,10 +163,10 @@ impl Args {
             .map(|(topic, partitions)| sampler.choose(topic, partitions, self.sample));
         let samples = samples.collect::<Result<Vec<_>, _>>()?;
 
-        let bar = progress_bar(
+        let bar = crate::progress::bar(
             samples.iter().map(discovery::Sample::offsets).sum(),
             "{pos}/{len} records",
-        )?;
+        );
         let advance = &mut |offsets| {
             bar.inc(offsets);
             ControlFlow::Continue(())

@@ -1,8 +1,9 @@
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use topicveil_operator::status::{Query, gather};
+use topicveil_operator::status::gather;
+
+use crate::options::ClusterOptions;
 
 /// Shows what is enforced where in a cluster, and every warning.
 ///
@@ -21,13 +22,8 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value = "table")]
     output: Output,
 
-    /// The kubeconfig file. Default: as for kubectl.
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-
-    /// The kubeconfig's context. Default: its current one.
-    #[arg(long)]
-    context: Option<String>,
+    #[command(flatten)]
+    cluster: ClusterOptions,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -37,12 +33,7 @@ enum Output {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let query = Query {
-        kubeconfig: args.kubeconfig,
-        context: args.context,
-        namespace: args.namespace,
-    };
-    let overview = gather(&query).await?;
+    let overview = gather(&args.cluster.into(), args.namespace.as_deref()).await?;
     match args.output {
         Output::Table => write!(io::stdout(), "{overview}")?,
         Output::Json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&overview)?)?,

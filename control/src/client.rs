@@ -5,14 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::header::HeaderMap;
+use reqwest::header::{HeaderMap, HeaderName};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use topicveil_crds::{DEFAULT_CONNECTION, pod};
 use topicveil_engine::{GenerationId, SchemaId, SchemaSource, WriterMaterial};
 
-use crate::{Control, ControlError, GenerationAnswer, Policy, Report, Violation, http, telemetry};
+use crate::{
+    Control, ControlError, GenerationAnswer, Policy, Report, Usage, Violation, http, telemetry,
+};
+
+/// The purpose that the pod declares.
+pub const PURPOSE_HEADER: &str = "topicveil-purpose";
+/// The connection whose audit topic hears of the keys that the pod is given.
+pub const CONNECTION_HEADER: &str = "topicveil-connection";
 
 const PEER: &str = "the operator";
 const MAX_ANSWER_BYTES: usize = 32 << 20;
@@ -38,6 +45,10 @@ struct Api {
 impl OperatorClient {
     /// Takes its settings from the variables that the operator gives a pod.
     pub fn from_env() -> Result<Arc<Self>, ControlError> {
+        Self::for_purpose(std::env::var(pod::PURPOSE_VARIABLE).ok().as_deref())
+    }
+
+    pub fn for_purpose(purpose: Option<&str>) -> Result<Arc<Self>, ControlError> {
         let variable = |name| {
             std::env::var(name).map_err(|_| {
                 ControlError::Invalid(format!("{name} is not set: this command runs in pods that the operator made or injected"))
@@ -53,6 +64,7 @@ impl OperatorClient {
                 .split(',')
                 .map(|name| name.trim().to_owned())
                 .collect(),
+            purpose,
         )
     }
 
@@ -62,12 +74,21 @@ impl OperatorClient {
         ca_pem: &str,
         token_file: PathBuf,
         connections: Vec<String>,
+        purpose: Option<&str>,
     ) -> Result<Arc<Self>, ControlError> {
         let base = Url::parse(url).map_err(|error| {
             ControlError::Invalid(format!("the operator's URL is not valid: {error}"))
         })?;
+        let about = [
+            (PURPOSE_HEADER, purpose),
+            (CONNECTION_HEADER, connections.first().map(String::as_str)),
+        ];
+        let about = about.into_iter().filter_map(|(name, value)| {
+            Some((HeaderName::from_static(name), value?.parse().ok()?))
+        });
         // One HTTP/2 connection, so that reports reach the replica that holds our stream.
         let client = http::builder(Some(ca_pem))?
+            .default_headers(about.collect())
             .no_proxy()
             .https_only(true)
             .http2_prior_knowledge()
@@ -248,6 +269,23 @@ impl Control for OperatorClient {
     async fn publish(&self, connection: &str, events: &[Violation]) -> Result<(), ControlError> {
         self.api
             .tell(&["connections", connection, "events"], events)
+            .await
+    }
+
+    async fn module(&self, sha256: &str) -> Result<Vec<u8>, ControlError> {
+        let request = self
+            .api
+            .request(Method::GET, &["modules", sha256])
+            .timeout(REQUEST_TIMEOUT);
+        http::body(PEER, self.api.send(request).await?, MAX_ANSWER_BYTES).await
+    }
+
+    async fn audit(&self, connection: &str, usage: &[Usage], _: bool) -> Result<(), ControlError> {
+        if usage.is_empty() {
+            return Ok(());
+        }
+        self.api
+            .tell(&["connections", connection, "usage"], usage)
             .await
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use topicveil_engine::{Generation, GenerationId, SchemaId, SchemaSource, WriterMaterial};
 
-use crate::{Policy, Report, Violation};
+use crate::{Policy, Report, Usage, Violation};
 
 /// The outside world, as a data path sees it.
 #[async_trait]
@@ -29,6 +29,17 @@ pub trait Control: Send + Sync {
     async fn publish(&self, connection: &str, events: &[Violation]) -> Result<(), ControlError>;
 
     async fn report(&self, report: &Report) -> Result<(), ControlError>;
+
+    /// A processor's module, by its SHA-256.
+    async fn module(&self, sha256: &str) -> Result<Vec<u8>, ControlError>;
+
+    /// `is_last` means that the process is about to exit.
+    async fn audit(
+        &self,
+        connection: &str,
+        usage: &[Usage],
+        is_last: bool,
+    ) -> Result<(), ControlError>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,6 +65,9 @@ pub enum ControlError {
 pub enum GenerationAnswer {
     Unknown,
     Known {
+        key: String,
+    },
+    Destroyed {
         key: String,
     },
     Granted {

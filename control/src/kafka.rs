@@ -7,7 +7,7 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, ClientContext};
 
-use crate::{Connection, ControlError, Credentials, Login, OAuth, OAuthToken, Violation};
+use crate::{Connection, ControlError, Credentials, Event, Login, OAuth, OAuthToken};
 
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -130,10 +130,10 @@ impl KafkaPublisher {
     }
 
     /// Returns once every event is acknowledged. After an error some may have been written.
-    pub async fn publish(&self, topic: &str, events: &[Violation]) -> Result<(), ControlError> {
+    pub async fn publish(&self, topic: &str, events: &[impl Event]) -> Result<(), ControlError> {
         let deliveries = events.iter().map(|event| async move {
             let json = event.to_json();
-            let record = FutureRecord::to(topic).key(&event.topic).payload(&json);
+            let record = FutureRecord::to(topic).key(event.about()).payload(&json);
             self.producer.send(record, DELIVERY_TIMEOUT).await.map_err(|(error, _)| {
                 ControlError::Unavailable(format!("cannot publish events to {topic}: {error}; check that it exists and may be written"))
             })

@@ -5,6 +5,7 @@
 //! holds an [`Inspector`], which compiles the policy, keeps what it has fetched through outages,
 //! and hands out a [`Topic`] on which records are inspected without waiting.
 
+mod audit;
 mod client;
 mod credentials;
 mod direct;
@@ -13,24 +14,35 @@ mod http;
 mod inspector;
 mod interface;
 mod kafka;
+mod keys;
+mod module;
 mod policy;
 mod registry;
 mod report;
 pub mod telemetry;
 
-pub use client::OperatorClient;
+pub use audit::{
+    AUDIT_INTERVAL, AuditEvent, AuditKind, Auditor, Counts, MAX_USAGES_PER_REQUEST, Subject, Usage,
+};
+pub use client::{CONNECTION_HEADER, OperatorClient, PURPOSE_HEADER};
 pub use credentials::{
     Credentials, CredentialsError, Hidden, Identity, Login, OAuth, OAuthToken, ScramHash,
     SecretData, broker_tls,
 };
 pub use direct::{Direct, DirectOptions, check_rules};
 pub use events::{
-    EventFolder, MAX_EVENTS_PER_REQUEST, Origin, Tally, Violation, ViolationDetail, log_events,
+    Event, EventFolder, MAX_EVENTS_PER_REQUEST, Origin, Tally, Violation, ViolationDetail,
+    log_events,
 };
 pub use inspector::{Inspector, Topic};
 pub use interface::{Control, ControlError, GenerationAnswer};
 pub use kafka::{KafkaContext, KafkaPublisher, kafka_config};
-pub use policy::{BrokerTls, Connection, Policy, PolicyGrant, PolicyRuleSet};
+pub use keys::{KeyFile, Keyring, Keysmith, Material, StoredGeneration};
+pub use module::check_module;
+pub use policy::{
+    BrokerTls, Connection, Policy, PolicyGrant, PolicyRuleSet, Restriction, grants_of,
+    restrictions_of,
+};
 pub use registry::Registry;
 pub use report::{HeldRuleSet, Report, Warning, Workload};
 

@@ -5,8 +5,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
-use topicveil_crds::{Framing, KafkaConnectionSpec, PiiRuleSpec, glob_matches, topics_match};
-use topicveil_engine::GenerationId;
+use topicveil_crds::{
+    AccessPolicySpec, Framing, KafkaConnectionSpec, PiiRuleSpec, Ungranted, glob_matches,
+    topics_match,
+};
+use topicveil_engine::{Actor, GenerationId};
+
+use crate::Workload;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +22,14 @@ pub struct Policy {
     pub connections: Vec<Connection>,
     /// The current generation of each key that the rules name.
     pub keys: BTreeMap<String, GenerationId>,
+    #[serde(default)]
+    pub restrictions: Vec<Restriction>,
+    /// Given only if some rule has a condition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actor: Option<Actor>,
+    /// How many generations have been destroyed. When it changes, held keys are asked for again.
+    #[serde(default)]
+    pub destructions: usize,
 }
 
 impl Policy {
@@ -73,6 +86,57 @@ pub struct PolicyGrant {
     pub topics: Vec<String>,
     pub keys: Vec<String>,
     pub any_field: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<String>,
+    /// The workload's own, if this grant lists it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purpose: Option<String>,
+}
+
+/// What readers of some topics get when they have no grant, where that is not ciphertext.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Restriction {
+    pub topics: Vec<String>,
+    pub ungranted: Ungranted,
+}
+
+/// The grants that hold for a workload which declares `purpose`.
+pub fn grants_of(
+    policies: &[AccessPolicySpec],
+    workload: &Workload,
+    purpose: Option<&str>,
+) -> Vec<PolicyGrant> {
+    let all = policies
+        .iter()
+        .flat_map(|policy| policy.grants.iter().map(move |it| (policy, it)));
+    let held = all.filter_map(|(policy, grant)| {
+        let listed = grant
+            .purposes
+            .iter()
+            .find(|it| Some(it.as_str()) == purpose);
+        let holds = grant.covers(&workload.namespace, &workload.service_account)
+            && (grant.purposes.is_empty() || listed.is_some());
+        holds.then(|| PolicyGrant {
+            topics: policy.topics.clone(),
+            keys: grant.keys.clone(),
+            any_field: grant.any_field,
+            roles: grant.roles.clone(),
+            purpose: listed.cloned(),
+        })
+    });
+    held.collect()
+}
+
+pub fn restrictions_of(policies: &[AccessPolicySpec]) -> Vec<Restriction> {
+    let strict = policies
+        .iter()
+        .filter(|it| it.ungranted != Ungranted::Ciphertext);
+    strict
+        .map(|it| Restriction {
+            topics: it.topics.clone(),
+            ungranted: it.ungranted,
+        })
+        .collect()
 }
 
 impl PolicyGrant {

@@ -2,6 +2,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::choice::choice;
 use crate::glob::check_topic_globs;
 use crate::{SpecError, Status, glob_matches, is_default};
 
@@ -22,6 +23,17 @@ pub struct AccessPolicySpec {
     /// Workloads, and the keys with which their sidecars decrypt.
     #[serde(default)]
     pub grants: Vec<Grant>,
+    /// What a sidecar gives a reader that has no grant: `ciphertext` (default), `mask` (an empty
+    /// value in place of each envelope) or `deny` (TOPIC_AUTHORIZATION_FAILED). The strictest
+    /// policy of a topic wins.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ungranted: Ungranted,
+}
+
+choice!(Ungranted { Ciphertext => "ciphertext", Mask => "mask", Deny => "deny", });
+
+pub fn is_purpose(text: &str) -> bool {
+    text.len() <= 63 && is_name(text, "_")
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -30,8 +42,16 @@ pub struct Grant {
     /// Service accounts as `namespace/name`. The name may be a glob, as in `shop/*`.
     pub service_accounts: Vec<String>,
 
-    /// Names of EncryptionKeys.
+    /// Names of EncryptionKeys. A grant that only admits or gives roles needs none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<String>,
+    /// The grant holds only for pods whose `topicveil.dev/purpose` is one of these. Omitted: for
+    /// any pod of the service accounts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub purposes: Vec<String>,
+    /// Names that a rule's `when` finds in `workload.roles`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<String>,
 
     /// Also open values that were encrypted under another field name. Without it, ciphertext
     /// pasted into some other field is not echoed back in clear.
@@ -55,7 +75,19 @@ impl AccessPolicySpec {
             let refuse = |field: &str, problem: String| {
                 Err(SpecError::new(format!("grants[{index}].{field}"), problem))
             };
-            if grant.keys.is_empty() {
+            if let Some(purpose) = grant.purposes.iter().find(|it| !is_purpose(it)) {
+                return refuse(
+                    "purposes",
+                    format!(
+                        "write {purpose:?} in up to 63 lower-case letters, digits, `-`, `_` and `.`"
+                    ),
+                );
+            }
+            if grant.keys.is_empty()
+                && grant.roles.is_empty()
+                && grant.purposes.is_empty()
+                && self.ungranted != Ungranted::Deny
+            {
                 return refuse("keys", "list at least one key, such as `default`".into());
             }
             if let Some(key) = grant.keys.iter().find(|key| !is_name(key, "")) {
@@ -112,8 +144,8 @@ mod tests {
     fn a_service_account_without_its_namespace_is_refused() {
         for entry in ["billing", "*/billing", "system:serviceaccount:shop:billing"] {
             let spec = AccessPolicySpec {
-                topics: vec![],
                 grants: vec![grant(entry)],
+                ..Default::default()
             };
             assert_eq!(spec.check().unwrap_err().path, "grants[0].serviceAccounts");
         }

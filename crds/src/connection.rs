@@ -46,6 +46,9 @@ pub struct KafkaConnectionSpec {
     /// The topic for sidecars' violation events. Omitted: they go to the operator's log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub violations_topic: Option<String>,
+    /// The topic for audit events. Omitted: they go to the operator's log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audit_topic: Option<String>,
 }
 
 /// Whom to trust. With neither field, the public certificate authorities.
@@ -133,6 +136,9 @@ impl KafkaConnectionSpec {
         }
         if let Some(topic) = &self.violations_topic {
             check_topic_name("violationsTopic", topic)?;
+        }
+        if let Some(topic) = &self.audit_topic {
+            check_topic_name("auditTopic", topic)?;
         }
         self.tls.iter().try_for_each(|tls| tls.check("tls"))?;
         self.schema_registry

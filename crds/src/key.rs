@@ -1,9 +1,11 @@
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::is_default;
+use crate::{SpecError, is_default, parse_period, parse_retention};
 
 /// The key of rules that name no other. The operator creates it.
 pub const DEFAULT_KEY: &str = "default";
@@ -27,13 +29,143 @@ pub struct EncryptionKeySpec {
     /// so they need a grant. Only such a key may encrypt a record key. It cannot be changed later.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deterministic: bool,
+    /// Wrap each generation with a key of HashiCorp Vault's transit engine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vault: Option<Vault>,
+    /// Wrap each generation with a key of AWS KMS.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aws_kms: Option<AwsKms>,
+    /// Make a new generation this often, such as `30d`. Earlier ones go on opening what they wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rotate_every: Option<String>,
+    /// Destroy a generation this long after it was replaced, such as `400d`. Nothing that it
+    /// encrypted can be read again, in any copy or backup.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub destroy_after: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Vault {
+    /// Such as `https://vault.vault.svc:8200`.
+    pub address: String,
+    /// The key's name in the transit engine.
+    pub transit_key: String,
+    /// Where the transit engine is mounted. Default: `transit`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mount: Option<String>,
+    /// The role for Kubernetes auth. Default: `topicveil`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+    /// Where Kubernetes auth is mounted. Default: `kubernetes`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auth_mount: Option<String>,
+    /// A Secret in the operator's namespace with a `token`, used instead of Kubernetes auth, or a
+    /// `ca.crt` to trust, or both.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credentials_secret: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AwsKms {
+    /// The ID, ARN or alias of a symmetric key.
+    pub key_id: String,
+    /// Such as `eu-west-1`.
+    pub region: String,
+    /// Another URL than the region's, such as a VPC endpoint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+    /// A Secret in the operator's namespace with `accessKeyId` and `secretAccessKey`. Omitted:
+    /// AWS's usual sources, such as the service account's IAM role.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credentials_secret: Option<String>,
+}
+
+/// Whichever KMS a key names. Stored generations hold this too, so its shape is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum KmsSpec {
+    Vault(Vault),
+    AwsKms(AwsKms),
+}
+
+impl KmsSpec {
+    pub fn credentials_secret(&self) -> Option<&str> {
+        match self {
+            Self::Vault(vault) => vault.credentials_secret.as_deref(),
+            Self::AwsKms(aws) => aws.credentials_secret.as_deref(),
+        }
+    }
+}
+
+impl EncryptionKeySpec {
+    pub fn kms(&self) -> Option<KmsSpec> {
+        self.vault
+            .clone()
+            .map(KmsSpec::Vault)
+            .or(self.aws_kms.clone().map(KmsSpec::AwsKms))
+    }
+
+    pub fn rotation(&self) -> Option<Duration> {
+        parse_period(self.rotate_every.as_ref()?).ok()
+    }
+
+    pub fn retention(&self) -> Option<Duration> {
+        parse_retention(self.destroy_after.as_ref()?).ok()
+    }
+
+    pub fn check(&self) -> Result<(), SpecError> {
+        if self.vault.is_some() && self.aws_kms.is_some() {
+            return Err(SpecError::new(
+                "awsKms",
+                "give `vault` or `awsKms`, not both",
+            ));
+        }
+        let urls = [
+            ("vault.address", self.vault.as_ref().map(|it| &it.address)),
+            (
+                "awsKms.endpoint",
+                self.aws_kms.as_ref().and_then(|it| it.endpoint.as_ref()),
+            ),
+        ];
+        for (path, url) in urls {
+            if url.is_some_and(|url| !matches!(url.split_once("://"), Some(("http" | "https", _))))
+            {
+                return Err(SpecError::new(path, "start it with https:// or http://"));
+            }
+        }
+        for (path, period) in [
+            (
+                "rotateEvery",
+                self.rotate_every.as_deref().map(parse_period),
+            ),
+            (
+                "destroyAfter",
+                self.destroy_after.as_deref().map(parse_retention),
+            ),
+        ] {
+            match period {
+                Some(Err(problem)) => return Err(SpecError::new(path, problem)),
+                Some(_) if self.deterministic => {
+                    return Err(SpecError::new(
+                        path,
+                        "a deterministic key never rotates: remove this",
+                    ));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The key's generations. No key material is ever shown here.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct KeyStatus {
-    /// `Ready` says whether the key's material is stored and can be read.
+    /// `Ready` says whether the key's material is stored and can be read. `Exported` is false
+    /// while some generation is in no export.
     pub conditions: Vec<Condition>,
 
     /// ID of the generation that writers use.
@@ -43,4 +175,10 @@ pub struct KeyStatus {
     /// IDs of all generations, oldest first. One whose Secret is missing is an error, and is never
     /// made again.
     pub generations: Vec<String>,
+    /// IDs of the generations that have been destroyed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub destroyed: Vec<String>,
+    /// When `topicveil keys export` last included this key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_export: Option<String>,
 }

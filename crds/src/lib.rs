@@ -13,12 +13,14 @@ mod key;
 mod located;
 mod manifests;
 mod monitor;
+mod period;
 pub mod pod;
+mod processor;
 mod rule;
 mod rule_set;
 mod status;
 
-pub use access::{AccessPolicy, AccessPolicySpec, Grant};
+pub use access::{AccessPolicy, AccessPolicySpec, Grant, Ungranted, is_purpose};
 pub use connection::{
     ConnectionTls, DEFAULT_CONNECTION, Framing, KafkaConnection, KafkaConnectionSpec,
     SchemaRegistry, split_address,
@@ -26,9 +28,11 @@ pub use connection::{
 pub use definitions::definitions;
 pub use detector::Detector;
 pub use glob::{glob_matches, topics_match};
-pub use key::{DEFAULT_KEY, EncryptionKey, EncryptionKeySpec, KeyStatus};
+pub use key::{AwsKms, DEFAULT_KEY, EncryptionKey, EncryptionKeySpec, KeyStatus, KmsSpec, Vault};
 pub use manifests::{Document, ManifestError, Manifests, Resource};
 pub use monitor::{Discovery, MonitorStatus, StartFrom, TopicMonitor, TopicMonitorSpec};
+pub use period::{parse_period, parse_retention};
+pub use processor::{ConfigMapEntry, Processor};
 pub use rule::{Action, Direction, Encrypt, Mask, MatchType, Part, Rule};
 pub use rule_set::{
     ClusterPiiRule, ClusterPiiRuleSpec, OnUnreadable, PiiRule, PiiRuleSpec, RuleStatus,

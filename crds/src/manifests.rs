@@ -74,7 +74,7 @@ impl Resource {
             Self::ClusterPiiRule(spec) => spec.rule_set().check_topics(),
             Self::KafkaConnection(spec) => spec.check(),
             Self::TopicMonitor(spec) => spec.check(),
-            Self::EncryptionKey(_) => Ok(()),
+            Self::EncryptionKey(spec) => spec.check(),
             Self::AccessPolicy(spec) => spec.check(),
         }
     }
@@ -175,7 +175,7 @@ fn document(file: &str, root: &Located) -> Result<Option<Document>, ManifestErro
     let refuse =
         |path: &str, problem: String| ManifestError::new(file, Some(root.line_of(path)), problem);
     let Some(kind) = root.text("kind") else {
-        if root.get("rules").is_none() {
+        if root.get("rules").or(root.get("processors")).is_none() {
             return Err(refuse(
                 "",
                 "neither a resource with `kind:` nor a bare list of `rules:`".into(),

@@ -16,6 +16,8 @@ pub const CONNECTION_ANNOTATION: &str = "topicveil.dev/connection";
 pub const CREDENTIALS_ANNOTATION: &str = "topicveil.dev/credentials";
 /// A [`Capture`].
 pub const CAPTURE_ANNOTATION: &str = "topicveil.dev/capture";
+/// Why the workload reads. It counts only where a grant lists it.
+pub const PURPOSE_ANNOTATION: &str = "topicveil.dev/purpose";
 /// `"true"` on a namespace injects every pod in it, with no opt-out.
 pub const ENFORCE_LABEL: &str = "topicveil.dev/enforce";
 /// Set by the webhook on every injected pod, to the [`Capture`] in use.
@@ -51,6 +53,8 @@ pub const OPERATOR_CA_VARIABLE: &str = "TOPICVEIL_OPERATOR_CA";
 pub const CONNECTIONS_VARIABLE: &str = "TOPICVEIL_CONNECTIONS";
 /// A [`Capture`].
 pub const CAPTURE_VARIABLE: &str = "TOPICVEIL_CAPTURE";
+/// The value of [`PURPOSE_ANNOTATION`].
+pub const PURPOSE_VARIABLE: &str = "TOPICVEIL_PURPOSE";
 /// For `topicveil capture`: the sidecar's group, which with [`SIDECAR_UID`] marks its sockets.
 pub const SIDECAR_GROUP_VARIABLE: &str = "TOPICVEIL_SIDECAR_GROUP";
 /// Comma-separated ports to redirect. Absent if a connection did not exist at admission.

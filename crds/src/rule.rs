@@ -62,6 +62,10 @@ pub struct Rule {
     /// reads. `fetch` acts on what it reads, after decryption; `block` then withholds the record.
     #[serde(default, skip_serializing_if = "is_default")]
     pub direction: Direction,
+    /// A CEL condition over `record`, `headers`, `topic`, `workload` and `purpose`. The rule applies
+    /// if it is true, and also if it cannot be evaluated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<String>,
 }
 
 impl Rule {
@@ -96,6 +100,9 @@ pub struct Mask {
     /// Keeps this many characters at the end of a string. A whole value is never kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keep_last: Option<u32>,
+    /// Likewise at the start, which coarsens a postcode. It may be combined with `keepLast`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_first: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

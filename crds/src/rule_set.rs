@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::choice::choice;
 use crate::glob::check_topic_globs;
-use crate::{Action, Rule, SpecError, is_default};
+use crate::{Action, Processor, Rule, SpecError, is_default};
 
 /// Declares a spec with the fields that PiiRule and ClusterPiiRule share. `serde(flatten)` would
 /// do, but it cannot refuse unknown fields or say on which line they are.
@@ -38,7 +38,11 @@ macro_rules! rule_set_spec {
 
             /// Every rule is matched against the original value. `block` wins over everything;
             /// otherwise masks are applied first, then encryption.
+            #[serde(default)]
             pub rules: Vec<Rule>,
+            /// Your own code, run on each record's value. Writers run in order, readers in reverse.
+            #[serde(default, skip_serializing_if = "Vec::is_empty")]
+            pub processors: Vec<Processor>,
         }
     };
 }
@@ -87,6 +91,7 @@ impl ClusterPiiRuleSpec {
             dry_run: self.dry_run,
             on_unreadable: self.on_unreadable,
             rules: self.rules.clone(),
+            processors: self.processors.clone(),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! A policy's rule sets, and which of them cover a topic.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use topicveil_crds::{Action, PiiRuleSpec, topics_match};
 
@@ -44,7 +43,7 @@ impl Engine {
         ordered.sort_by_key(|set| (!set.cluster, &set.name));
         let compiled = ordered
             .iter()
-            .map(|set| CompiledSet::new(&set.name, &set.spec));
+            .map(|set| CompiledSet::new(&set.name, set.cluster, &set.spec));
         Ok(Engine {
             sets: compiled.collect::<Result<_, _>>()?,
             ..Engine::default()
@@ -84,13 +83,20 @@ impl Engine {
             .collect()
     }
 
+    /// The SHA-256 of each processor's module.
+    pub fn modules(&self) -> impl Iterator<Item = &str> {
+        self.sets
+            .iter()
+            .flat_map(|set| &set.processors)
+            .map(|it| it.sha256.as_str())
+    }
+
     fn combine(&self, covers: impl Fn(&CompiledSet) -> bool) -> TopicRules {
         let chosen: Vec<usize> = (0..self.sets.len())
             .filter(|&at| covers(&self.sets[at]))
             .collect();
         self.by_sets.get_or_make(&chosen, || {
-            let rules = chosen.iter().flat_map(|&at| &self.sets[at].rules);
-            TopicRules::new(&rules.map(Arc::clone).collect::<Vec<_>>())
+            TopicRules::new(&chosen.iter().map(|&at| &self.sets[at]).collect::<Vec<_>>())
         })
     }
 }

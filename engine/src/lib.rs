@@ -8,6 +8,7 @@
 //! When the engine lacks a schema or a key it returns a [`Need`]. The caller fetches that and runs
 //! the same record again.
 
+mod condition;
 mod crypto;
 pub mod detect;
 mod engine;
@@ -16,16 +17,19 @@ mod formats;
 mod outcome;
 mod pass;
 mod plan;
+mod processor;
 mod record;
 mod resources;
 mod rules;
 mod schema;
 mod topic;
 
+pub use condition::{Actor, Bound, Circumstances, Filter};
 pub use crypto::{Generation, GenerationId, KeyError, ReaderKey, WriterKey, WriterMaterial};
 pub use engine::{Engine, RuleSet};
 pub use findings::Finding;
 pub use outcome::{Outcome, Verdict};
+pub use processor::Module;
 pub use record::{Header, Leaf, OwnedHeader, Record};
 pub use resources::{Access, Lookup, Need, Resources};
 pub use rules::{RuleError, validate};

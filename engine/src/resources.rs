@@ -4,7 +4,7 @@ use std::fmt;
 
 use topicveil_crds::Framing;
 
-use crate::{GenerationId, ReaderKey, Schema, SchemaId, WriterKey};
+use crate::{Circumstances, GenerationId, Module, ReaderKey, Schema, SchemaId, WriterKey};
 
 pub enum Lookup<T> {
     Found(T),
@@ -25,11 +25,18 @@ pub trait Resources {
     fn generation(&self, id: &GenerationId) -> Lookup<Access<'_>>;
     /// Whether this reader holds some grant on this topic.
     fn decrypts(&self) -> bool;
+    /// Whether envelopes that this reader may not open are emptied.
+    fn masks_ungranted(&self) -> bool;
+    fn circumstances(&self) -> &Circumstances;
+    /// Any answer but `Found` is an outage.
+    fn module(&self, sha256: &str) -> Lookup<&Module>;
 }
 
 pub enum Access<'a> {
     /// The generation exists, and this workload may not read it.
     Known,
+    /// Nobody can read it any more.
+    Destroyed,
     Granted {
         key: &'a ReaderKey,
         any_field: bool,
@@ -42,6 +49,8 @@ pub enum Need {
     Schema(SchemaId),
     WriterKey(String),
     Generation(GenerationId),
+    /// A processor's module, by its SHA-256.
+    Module(String),
     /// Rules that the caller could not read. The engine never returns this.
     Rules(String),
 }
@@ -52,6 +61,7 @@ impl fmt::Display for Need {
             Self::Schema(id) => write!(formatter, "schema {id}"),
             Self::WriterKey(name) => write!(formatter, "encryption key {name}"),
             Self::Generation(id) => write!(formatter, "key generation {id}"),
+            Self::Module(sha256) => write!(formatter, "processor module {sha256}"),
             Self::Rules(text) => formatter.write_str(text),
         }
     }

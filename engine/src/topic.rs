@@ -2,13 +2,15 @@
 
 use std::sync::{Arc, LazyLock};
 
-use topicveil_crds::Direction;
+use topicveil_crds::{Action, Direction};
 
 use crate::crypto::mentions_envelope;
 use crate::pass::{Mode, Stage};
-use crate::plan::Plans;
-use crate::rules::CompiledRule;
-use crate::{Leaf, Need, Outcome, Record, Resources};
+use crate::plan::{Conditional, Plans};
+use crate::processor::Processor;
+use crate::record::View;
+use crate::rules::CompiledSet;
+use crate::{Leaf, Lookup, Need, Outcome, Record, Resources};
 
 /// Envelopes grow by a third with each layer, so no record that we wrote has this many.
 const MAX_ENVELOPE_LAYERS: usize = 64;
@@ -20,35 +22,64 @@ static EVERY_PART: LazyLock<Plans> = LazyLock::new(|| Plans::new(&[], Direction:
 pub struct TopicRules(Arc<Directions>);
 
 struct Directions {
-    produce: Plans,
-    fetch: Plans,
+    produce: Conditional,
+    fetch: Conditional,
+    /// In the order of their writers: the cluster's last, so that nothing undoes them.
+    processors: Vec<Processor>,
+    /// A ClusterPiiRule limits what readers get.
+    cluster_filters: bool,
 }
 
 impl TopicRules {
-    pub(crate) fn new(rules: &[Arc<CompiledRule>]) -> Self {
+    pub(crate) fn new(sets: &[&CompiledSet]) -> Self {
+        let rules: Vec<_> = sets.iter().flat_map(|set| set.rules.clone()).collect();
+        let mut of_cluster = sets
+            .iter()
+            .filter(|set| set.cluster)
+            .flat_map(|set| &set.rules);
         Self(Arc::new(Directions {
-            produce: Plans::new(rules, Direction::Produce),
-            fetch: Plans::new(rules, Direction::Fetch),
+            produce: Conditional::new(&rules, Direction::Produce),
+            fetch: Conditional::new(&rules, Direction::Fetch),
+            processors: sets
+                .iter()
+                .rev()
+                .flat_map(|set| set.processors.clone())
+                .collect(),
+            cluster_filters: of_cluster
+                .any(|rule| rule.direction == Direction::Fetch && rule.enforces()),
         }))
+    }
+
+    pub fn has_processors(&self) -> bool {
+        !self.0.processors.is_empty()
+    }
+
+    /// The paths below `record` that the conditions of fetch rules read.
+    pub fn paths_in_fetch_conditions(&self) -> impl Iterator<Item = &Vec<String>> {
+        self.0
+            .fetch
+            .conditions
+            .iter()
+            .flat_map(|condition| &condition.paths)
     }
 
     /// No rule of either direction covers the topic.
     pub fn is_empty(&self) -> bool {
-        self.0.produce.is_empty && self.0.fetch.is_empty
+        !self.inspects_produce() && self.0.fetch.all.is_empty
     }
 
     pub fn inspects_produce(&self) -> bool {
-        !self.0.produce.is_empty
+        !self.0.produce.all.is_empty || self.has_processors()
     }
 
     /// Whether `produce` may change or refuse a record.
     pub fn enforces_produce(&self) -> bool {
-        self.0.produce.enforces
+        self.0.produce.all.enforces || self.has_processors()
     }
 
     /// Whether `direction: fetch` rules may change or withhold a record.
     pub fn enforces_fetch(&self) -> bool {
-        self.0.fetch.enforces
+        self.0.fetch.all.enforces
     }
 
     pub fn produce(
@@ -58,7 +89,11 @@ impl TopicRules {
         outcome: &mut Outcome,
     ) -> Result<(), Need> {
         outcome.reset();
-        run(Mode::Produce, &self.0.produce, record, resources, outcome)
+        apply(Mode::Produce, &self.0.produce, record, resources, outcome)?;
+        self.0
+            .processors
+            .iter()
+            .try_for_each(|it| it.write(record, resources, outcome))
     }
 
     /// Reports stored plaintext, decrypts what the reader may read, then applies fetch rules.
@@ -69,8 +104,25 @@ impl TopicRules {
         outcome: &mut Outcome,
     ) -> Result<(), Need> {
         outcome.reset();
-        run(Mode::Notice, &self.0.produce, record, resources, outcome)?;
-        if resources.decrypts() && may_hold_envelope(record) {
+        // Fetch rules could not be trusted to find their fields in what a reader failed on.
+        let on_failure = if self.enforces_fetch() {
+            Action::Block
+        } else {
+            Action::Report
+        };
+        for processor in self.0.processors.iter().rev() {
+            processor.read(
+                self.0.cluster_filters,
+                on_failure,
+                record,
+                resources,
+                outcome,
+            )?;
+        }
+        apply(Mode::Notice, &self.0.produce, record, resources, outcome)?;
+        if (resources.decrypts() || resources.masks_ungranted())
+            && may_hold_envelope(outcome.done.over(record))
+        {
             for _ in 0..MAX_ENVELOPE_LAYERS {
                 outcome.work.uncovered_more = false;
                 run(Mode::Decrypt, &EVERY_PART, record, resources, outcome)?;
@@ -79,7 +131,7 @@ impl TopicRules {
                 }
             }
         }
-        run(Mode::Fetch, &self.0.fetch, record, resources, outcome)
+        apply(Mode::Fetch, &self.0.fetch, record, resources, outcome)
     }
 
     /// Reports stored plaintext that produce rules match. Envelopes and masks are no violation.
@@ -91,7 +143,10 @@ impl TopicRules {
         outcome: &mut Outcome,
     ) -> Result<(), Need> {
         outcome.reset();
-        run(Mode::Observe, &self.0.produce, record, resources, outcome)
+        for processor in self.0.processors.iter().rev() {
+            processor.read(false, Action::Report, record, resources, outcome)?;
+        }
+        apply(Mode::Observe, &self.0.produce, record, resources, outcome)
     }
 
     /// Visits every non-null value of the key, value and headers, except envelopes. Nothing is
@@ -103,7 +158,7 @@ impl TopicRules {
         visit: &mut dyn FnMut(&Leaf),
     ) -> Result<Option<String>, Need> {
         let Outcome { work, next, .. } = &mut Outcome::default();
-        let plans = &self.0.produce;
+        let plans = &self.0.produce.all;
         let stage = Stage {
             mode: Mode::Survey,
             plans,
@@ -114,6 +169,31 @@ impl TopicRules {
         stage.run(work, next, visit)?;
         Ok(work.unsurveyed.take())
     }
+}
+
+/// Runs the rules whose conditions hold or cannot be evaluated.
+fn apply(
+    mode: Mode,
+    rules: &Conditional,
+    record: &Record,
+    resources: &dyn Resources,
+    outcome: &mut Outcome,
+) -> Result<(), Need> {
+    if rules.conditions.is_empty() {
+        return run(mode, &rules.all, record, resources, outcome);
+    }
+    let Outcome { work, done, next } = outcome;
+    let is_actor = matches!(mode, Mode::Produce | Mode::Fetch);
+    let plans = rules.choose(|condition| {
+        match condition.evaluate(done.over(record), resources, is_actor, (work, next)) {
+            // The rules themselves know whether they must wait for what is unavailable.
+            Err(Need::Schema(id)) if matches!(resources.schema(&id), Lookup::Unavailable) => {
+                Ok(true)
+            }
+            evaluated => Ok(evaluated?.unwrap_or(true)),
+        }
+    })?;
+    run(mode, &plans, record, resources, outcome)
 }
 
 fn run(
@@ -137,7 +217,7 @@ fn run(
     Ok(())
 }
 
-fn may_hold_envelope(record: &Record) -> bool {
+fn may_hold_envelope(record: View) -> bool {
     let headers = record.headers.iter().map(|header| header.value);
     [record.value, record.key]
         .into_iter()

@@ -5,3 +5,4 @@ spec:
   bootstrap: [kafka.kafka.svc:9092]
   schemaRegistry: {url: "http://registry.kafka.svc:8081"}
   violationsTopic: demo.data.violation
+  auditTopic: demo.audit

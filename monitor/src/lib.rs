@@ -8,6 +8,7 @@
 //! - a record that cannot be inspected yet stops its partition, and is read again (`holds`).
 
 mod client;
+mod columns;
 mod context;
 pub mod discovery;
 mod error;
@@ -15,6 +16,7 @@ mod holds;
 mod inspect;
 mod lag;
 mod ledger;
+pub mod lineage;
 mod metrics;
 mod session;
 mod sink;
@@ -22,5 +24,6 @@ mod start;
 mod supervisor;
 mod topics;
 
+pub use columns::columns;
 pub use error::MonitorError;
 pub use supervisor::{Options, run};

@@ -25,7 +25,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let (sender, mut arrivals) = mpsc::unbounded_channel();
     let mut count = 0;
     for token in std::fs::read_dir(tokens)? {
-        let client = OperatorClient::new(url, &authority, token?.path(), vec!["default".into()])?;
+        let client =
+            OperatorClient::new(url, &authority, token?.path(), vec!["default".into()], None)?;
         tokio::spawn(simulate(client, rule.clone(), sender.clone()));
         count += 1;
     }

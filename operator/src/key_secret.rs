@@ -1,87 +1,59 @@
 //! The Secret that holds one generation of a key. This is a stored format.
 //!
-//! Each generation has an immutable Secret to itself, with no owner, so that neither deleting the
-//! EncryptionKey nor uninstalling the chart removes it. Its name means nothing to a reader: a
-//! backup can be restored beside the keys of a new cluster.
+//! Each copy of a generation has an immutable Secret to itself, with no owner, so that neither
+//! deleting the EncryptionKey nor uninstalling the chart removes it. Its name means nothing to a
+//! reader: a backup can be restored beside the keys of a new cluster.
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use topicveil_engine::{Generation, GenerationId};
+use aws_lc_rs::digest::{SHA256, digest};
+use serde_json::json;
+use topicveil_control::StoredGeneration;
 
 use crate::kubernetes::{Fields, Kind, Object};
 
 /// Marks these Secrets. Its value is the generation's ID.
 pub const GENERATION_LABEL: &str = "topicveil.dev/generation";
+/// On an EncryptionKey: the ID of a generation that is to be replaced.
+pub const ROTATE_ANNOTATION: &str = "topicveil.dev/rotate";
+/// On an EncryptionKey: when it was last exported.
+pub const EXPORTED_ANNOTATION: &str = "topicveil.dev/exported";
 const SECRET_TYPE: &str = "topicveil.dev/generation";
 const ENTRY: &str = "generation.json";
-const VERSION: u32 = 1;
 /// Leaves room in a Secret's name for the prefix and suffix.
-const MAX_NAME_PART: usize = 200;
+const MAX_NAME_PART: usize = 190;
 
-/// The part that every version has, so that any operator knows whose generation it is.
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    version: u32,
-    key: String,
-    id: GenerationId,
-    created: Timestamp,
-    /// One entry, named after the way the material is wrapped. `plain` is not wrapped.
-    material: Value,
+/// Parse errors are dropped on purpose: they may quote key material.
+pub fn read(secret: &Object) -> Option<StoredGeneration> {
+    secret.label(GENERATION_LABEL)?;
+    serde_json::from_str(secret.secret_data().text(ENTRY)?).ok()
 }
 
-#[derive(Clone, Debug)]
-pub struct StoredGeneration {
-    pub key: String,
-    pub id: GenerationId,
-    pub created: Timestamp,
-    /// `None` if a later version of Topicveil stored it in a way that this one cannot read.
-    pub material: Option<Generation>,
-}
-
-/// A generation never changes, so its material need not be compared.
-impl PartialEq for StoredGeneration {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.key, self.id, self.material.is_some())
-            == (&other.key, other.id, other.material.is_some())
-    }
-}
-
-impl StoredGeneration {
-    /// Parse errors are dropped on purpose: they may quote key material.
-    pub fn read(secret: &Object) -> Option<Self> {
-        secret.label(GENERATION_LABEL)?;
-        let stored: Stored = serde_json::from_str(secret.secret_data().text(ENTRY)?).ok()?;
-        let material = Generation::deserialize(&stored.material["plain"])
-            .ok()
-            .filter(|generation| stored.version == VERSION && generation.id() == stored.id);
-        Some(Self {
-            key: stored.key,
-            id: stored.id,
-            created: stored.created,
-            material,
-        })
-    }
-}
-
-/// The Secret for the `number`th generation made for an EncryptionKey. Replicas that race to make
-/// it choose the same name, so exactly one succeeds.
-pub fn secret(key: &Object, number: usize, generation: &Generation, now: Timestamp) -> Object {
-    let stored = Stored {
-        version: VERSION,
-        key: key.name().to_owned(),
-        id: generation.id(),
-        created: now,
-        material: json!({"plain": generation}),
-    };
-    let name: String = key.name().chars().take(MAX_NAME_PART).collect();
+/// For the `number`th generation of an EncryptionKey. Replicas that race to make it choose the
+/// same name, so exactly one succeeds.
+pub fn for_new(key: &Object, number: usize, stored: &StoredGeneration) -> Object {
     let uid: String = key.uid().chars().take(8).collect();
+    secret(&format!("{uid}-{number}"), stored)
+}
+
+/// For a generation that is imported, rewrapped or destroyed.
+pub fn for_copy(stored: &StoredGeneration) -> Object {
+    let form = digest(
+        &SHA256,
+        json!([stored.kms(), stored.is_destroyed()])
+            .to_string()
+            .as_bytes(),
+    );
+    let form: String = form.as_ref()[..4]
+        .iter()
+        .map(|it| format!("{it:02x}"))
+        .collect();
+    secret(&format!("{}-{form}", stored.id), stored)
+}
+
+fn secret(suffix: &str, stored: &StoredGeneration) -> Object {
+    let name: String = stored.key.chars().take(MAX_NAME_PART).collect();
     let content = base64_simd::STANDARD.encode_to_string(json!(stored).to_string());
     let mut secret = Kind::Secret.object(
-        &format!(
-            "topicveil-key-{}-{uid}-{number}",
-            name.trim_end_matches('.')
-        ),
+        &format!("topicveil-key-{}-{suffix}", name.trim_end_matches('.')),
         json!({"type": SECRET_TYPE, "immutable": true, "data": {ENTRY: content}}),
     );
     secret.metadata.labels = Some([(GENERATION_LABEL.to_owned(), stored.id.to_string())].into());
@@ -90,8 +62,9 @@ pub fn secret(key: &Object, number: usize, generation: &Generation, now: Timesta
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
-    use crate::kubernetes::example;
 
     fn fixture() -> Object {
         serde_json::from_str(include_str!("../tests/fixtures/key-secret-v1.json")).unwrap()
@@ -99,12 +72,13 @@ mod tests {
 
     #[test]
     fn a_secret_of_the_first_format_is_read_and_written_unchanged() {
-        let stored = StoredGeneration::read(&fixture()).unwrap();
-        assert_eq!(stored.key, "cards");
-        let key = example("cards", 1, json!({}));
-        let again = secret(&key, 1, &stored.material.unwrap(), stored.created);
-        assert_eq!(again.data, fixture().data);
-        assert_eq!(again.metadata.labels, fixture().metadata.labels);
+        let stored = read(&fixture()).unwrap();
+        assert_eq!(
+            (stored.key.as_str(), stored.is_deterministic()),
+            ("cards", Some(false))
+        );
+        assert_eq!(for_copy(&stored).data, fixture().data);
+        assert_eq!(for_copy(&stored).metadata.labels, fixture().metadata.labels);
     }
 
     #[test]
@@ -112,13 +86,13 @@ mod tests {
         let mut later = fixture();
         let mut content: Value =
             serde_json::from_str(later.secret_data().text(ENTRY).unwrap()).unwrap();
-        content["material"] = json!({"vault": {"ciphertext": "vault:v1:AAAA"}});
+        content["material"] = json!({"wrapped": {"kms": {"another": {}}, "ciphertext": "AAAA"}});
         later.data["data"][ENTRY] =
             json!(base64_simd::STANDARD.encode_to_string(content.to_string()));
-        let stored = StoredGeneration::read(&later).unwrap();
+        let stored = read(&later).unwrap();
         assert_eq!(
-            (stored.key.as_str(), stored.material.is_none()),
-            ("cards", true)
+            (stored.key.as_str(), stored.is_deterministic()),
+            ("cards", None)
         );
     }
 }

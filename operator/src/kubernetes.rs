@@ -7,7 +7,7 @@ use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::authentication::v1::TokenReview;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret, ServiceAccount};
 use kube::api::{Api, ApiResource, DynamicObject, ListParams, Patch, PatchParams, PostParams};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -36,6 +36,7 @@ pub enum Kind {
     Namespace,
     Pod,
     Secret,
+    ServiceAccount,
     TokenReview,
 }
 
@@ -66,6 +67,7 @@ impl Kind {
             Self::Namespace => ApiResource::erase::<Namespace>(&()),
             Self::Pod => ApiResource::erase::<Pod>(&()),
             Self::Secret => ApiResource::erase::<Secret>(&()),
+            Self::ServiceAccount => ApiResource::erase::<ServiceAccount>(&()),
             Self::TokenReview => ApiResource::erase::<TokenReview>(&()),
         }
     }
@@ -159,6 +161,27 @@ impl Collection {
         .await
     }
 
+    pub async fn delete(&self, name: &str) -> Result<(), KubernetesError> {
+        self.call("delete", self.api.delete(name, &Default::default()))
+            .await
+            .map(drop)
+    }
+
+    pub async fn annotate(
+        &self,
+        name: &str,
+        annotation: &str,
+        value: &str,
+    ) -> Result<(), KubernetesError> {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {annotation: value}}}));
+        self.call(
+            "annotate",
+            self.api.patch(name, &PatchParams::default(), &patch),
+        )
+        .await
+        .map(drop)
+    }
+
     /// Creates the object, or sets the fields that it gives.
     pub async fn apply(&self, object: &Object) -> Result<Object, KubernetesError> {
         let parameters = PatchParams::apply("topicveil").force();
@@ -216,6 +239,7 @@ pub trait Fields {
     fn uid(&self) -> &str;
     fn generation(&self) -> i64;
     fn label(&self, name: &str) -> Option<&str>;
+    fn annotation(&self, name: &str) -> Option<&str>;
     fn spec<T: DeserializeOwned>(&self) -> Result<T, String>;
     /// The default, if there is none or it cannot be read.
     fn status<T: DeserializeOwned + Default>(&self) -> T;
@@ -238,6 +262,14 @@ impl Fields for Object {
 
     fn generation(&self) -> i64 {
         self.metadata.generation.unwrap_or_default()
+    }
+
+    fn annotation(&self, name: &str) -> Option<&str> {
+        self.metadata
+            .annotations
+            .as_ref()?
+            .get(name)
+            .map(String::as_str)
     }
 
     fn label(&self, name: &str) -> Option<&str> {

@@ -16,6 +16,7 @@ use crate::controllers::Controllers;
 use crate::leader::Election;
 use crate::roster::{Members, RosterWriter};
 use crate::server::{self, Phase, Server};
+use crate::services::Services;
 use crate::{Settings, metrics, model, store};
 
 /// Time for every node to stop sending this pod new connections.
@@ -30,6 +31,7 @@ pub struct Options {
     /// Of the pod that this replica runs in.
     pub pod_uid: Option<String>,
     pub listen: SocketAddr,
+    pub audit_interval: Duration,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -70,6 +72,13 @@ pub async fn run(options: Options) -> Result<(), StartError> {
     let (phase, phases) = watch::channel(Phase::Serving);
     let members = Arc::new(Members::default());
     let authority = certificates.authority();
+    let services = Services::start(
+        &client,
+        &settings,
+        store.clone(),
+        models.clone(),
+        options.audit_interval,
+    );
     let server = Server {
         admission: Admission::new(
             client.clone(),
@@ -84,6 +93,7 @@ pub async fn run(options: Options) -> Result<(), StartError> {
             models.clone(),
             members.clone(),
             phases.clone(),
+            services.clone(),
         ),
         phase: phases,
     };
@@ -104,6 +114,7 @@ pub async fn run(options: Options) -> Result<(), StartError> {
         store.clone(),
         models.clone(),
         authority,
+        services.clone(),
     );
     tokio::spawn(controllers.run(leadership));
     let mut election = Election::new(&client, &settings);
@@ -131,6 +142,7 @@ pub async fn run(options: Options) -> Result<(), StartError> {
         () = roster.follow(&members, models, store) => {}
     }
     let (withdrawn, drained) = tokio::join!(roster.withdraw(), tokio::time::timeout(DRAIN, server));
+    services.publish_audit(true).await;
     if let Err(error) = withdrawn {
         tracing::info!(%error, "the roster is left to run out");
     }

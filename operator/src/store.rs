@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use kube::runtime::watcher::{Config, Event, watcher};
 use tokio::sync::watch;
+use topicveil_crds::GROUP;
 use topicveil_crds::pod::MONITOR_LABEL;
 
 use crate::kubernetes::{Collection, Fields, Kind, Object};
@@ -23,7 +24,7 @@ type Key = (String, String);
 #[derive(Default)]
 pub struct Objects {
     kinds: BTreeMap<Kind, BTreeMap<Key, Arc<Object>>>,
-    /// Counts changes to namespaces, whose labels decide which cluster rules cover them.
+    /// Counts changes to namespaces and service accounts, whose labels decide what rules do.
     pub namespace_changes: u64,
 }
 
@@ -57,7 +58,7 @@ impl Objects {
     }
 
     fn edit(&mut self, kind: Kind) -> &mut BTreeMap<Key, Arc<Object>> {
-        self.namespace_changes += u64::from(kind == Kind::Namespace);
+        self.namespace_changes += u64::from(matches!(kind, Kind::Namespace | Kind::ServiceAccount));
         self.kinds.entry(kind).or_default()
     }
 }
@@ -69,6 +70,7 @@ pub async fn start(client: &kube::Client, namespace: &str) -> Store {
     let mut watches: Vec<_> = Kind::OURS.map(|kind| (kind, None, all())).into();
     watches.extend([
         (Kind::Namespace, None, all()),
+        (Kind::ServiceAccount, None, all()),
         (Kind::Deployment, None, all().labels(MONITOR_LABEL)),
         (Kind::ConfigMap, Some(namespace), all().labels(ROSTER_LABEL)),
         (
@@ -122,6 +124,8 @@ fn key(object: &Object) -> Key {
 
 fn entry(mut object: Object) -> (Key, Arc<Object>) {
     object.metadata.managed_fields = None;
-    object.metadata.annotations = None;
+    if let Some(annotations) = &mut object.metadata.annotations {
+        annotations.retain(|name, _| name.starts_with(GROUP));
+    }
     (key(&object), Arc::new(object))
 }

@@ -27,10 +27,16 @@ def varint(number: int) -> bytes:
     return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
 
 
-def batch(values: Sequence[bytes], producer: int = -1, epoch: int = -1, sequence: int = -1) -> bytes:
+def batch(
+    values: Sequence[bytes],
+    producer: int = -1,
+    epoch: int = -1,
+    sequence: int = -1,
+    headers: Sequence[tuple[str, bytes | None]] = (),
+) -> bytes:
     builder = DefaultRecordBatchBuilder(2, 0, False, producer, epoch, sequence, 1 << 30)
     for offset, value in enumerate(values):
-        builder.append(offset, None, None, value, [])
+        builder.append(offset, None, None, value, list(headers))
     return bytes(builder.build())
 
 
@@ -131,7 +137,9 @@ class Connection:
     def new_producer(self) -> int:
         # A broker that has just started has no block of IDs yet.
         while True:
-            _, error, producer = self.ask(INIT_PRODUCER_ID, 0, struct.pack(">hi", -1, 0)).take("ihq")
+            _, error, producer = self.ask(INIT_PRODUCER_ID, 0, struct.pack(">hi", -1, 0)).take(
+                "ihq"
+            )
             if error != 14:
                 assert error == 0
                 return int(producer)

@@ -48,7 +48,8 @@ def test_the_operator_has_only_the_rights_it_needs(cluster, release):
     assert may("get", "secrets", *home) == "yes\n"
     for question in (
         ["get", "secrets", "-n", "default"],
-        ["delete", "secrets", *home],
+        ["delete", "secrets", "-n", "default"],
+        ["list", "configmaps", "-n", "default"],
         ["update", "secrets/a-key", *home],
         ["create", "pods", *home],
         ["patch", "piirules", *home],

@@ -47,6 +47,9 @@ def test_events_reach_a_tls_and_scram_broker_with_a_login_that_rotates(
     pki, name = NodePki(tmp_path / "pki"), unique("secure")
     users = {"alice": unique("first"), "bob": unique("second")}
     tls = {"ssl.keystore.type": "PEM", "ssl.keystore.location": pki.issue("broker").both}
+    scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+    tls["listener.name.secure.scram-sha-512.sasl.jaas.config"] = scram
+    tls["sasl.enabled.mechanisms"] = "SCRAM-SHA-512"
     client = operator.client(api.token(namespace))
     restarts = [pod["status"]["containerStatuses"][0]["containerID"] for pod in operator.pods()]
 

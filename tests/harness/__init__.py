@@ -1,6 +1,7 @@
 """Real servers for the tests and the demo: Kafka, a schema registry, the proxy and Kubernetes."""
 
 from .cluster import Cluster
+from .command import topicveil
 from .kafka import Kafka
 from .pki import Pki
 from .pods import ClientPod, client_pod_spec
@@ -24,5 +25,6 @@ __all__ = [
     "client_pod_spec",
     "eventually",
     "free_port",
+    "topicveil",
     "unique",
 ]

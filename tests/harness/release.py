@@ -10,6 +10,7 @@ from .settings import ROOT, STATE, binary
 
 NAMESPACE = "topicveil-system"
 VIOLATIONS = "demo.data.violation"
+AUDIT = "demo.audit"
 CONNECTION = ROOT / "examples/customers/connection.yaml"
 REPOSITORY = "lab.local/topicveil"
 
@@ -19,6 +20,7 @@ class Release:
 
     namespace = NAMESPACE
     violations_topic = VIOLATIONS
+    audit_topic = AUDIT
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -33,6 +35,7 @@ class Release:
         self.load_image()
         self.upgrade()
         self._cluster.kafka.create_topic(VIOLATIONS)
+        self._cluster.kafka.create_topic(AUDIT)
 
         def applied() -> bool:
             # The webhook's Service can lag a moment behind its ready pods.
@@ -50,13 +53,14 @@ class Release:
             archive.unlink()
 
     def upgrade(self, values: Mapping[str, object] | None = None) -> None:
-        """`helm upgrade --install --wait` with the chart's defaults and these values."""
+        """`helm upgrade --install --wait` with these values, and a quicker audit."""
         image = f"image.repository={REPOSITORY},image.tag={self.tag},image.pullPolicy=Never"
         try:
             self._cluster.run(
                 *("helm", "upgrade", "--install", "topicveil", ROOT / "charts/topicveil"),
                 *("--namespace", NAMESPACE, "--create-namespace", "--wait", "--timeout=5m"),
                 *("--set-string", image, "--values", "-"),
+                *("--set-json", 'operator.env=[{"name":"TOPICVEIL_AUDIT_INTERVAL","value":"5s"}]'),
                 stdin=json.dumps(values or {}),
             )
         except CommandError as error:

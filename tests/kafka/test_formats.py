@@ -87,7 +87,9 @@ def customer_message(tmp_path_factory):
     for name, text in PROTO_FILES.items():
         (folder / f"{name}.proto").write_text(text)
     includes = [f"-I{folder}", f"-I{importlib.resources.files('grpc_tools') / '_proto'}"]
-    assert protoc.main(["", *includes, f"--python_out={folder}", "card.proto", "customer.proto"]) == 0
+    assert (
+        protoc.main(["", *includes, f"--python_out={folder}", "card.proto", "customer.proto"]) == 0
+    )
     generated = folder / "customer_pb2.py"
     ours, theirs = "from confluent import", "from confluent_kafka.schema_registry.confluent import"
     generated.write_text(generated.read_text().replace(ours, theirs))

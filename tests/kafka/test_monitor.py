@@ -9,6 +9,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.schema_registry import Schema
 
+from clients.raw import Connection, batch, with_body
 from harness import Registry, eventually, unique
 from harness.monitor import Monitor
 
@@ -256,9 +257,12 @@ def test_large_records_and_odd_headers_do_not_stop_it(group, kafka):
     topic = kafka.create_topic(f"{group.name}.large", config=limit)
     large = json.dumps({"padding": "x" * (20 << 20), "card": CARD})
     sent = kafka.produce(topic, [large], config={"message.max.bytes": 30 << 20})
-    sent += kafka.produce(topic, [BAD], headers=[(b"\xff", b"1"), ("empty", None)])
+    odd = batch([b"{}"], headers=[("~", b"1"), ("empty", None)])
+    with Connection(kafka.bootstrap) as raw:
+        assert raw.produce(topic, with_body(odd, 0, odd[61:].replace(b"~", b"\xff"))).error == 0
+    sent += kafka.produce(topic, [BAD])
     group.start()
 
-    group.expect(sent)
-    eventually(lambda: len(group.events()) == 3, "an event for the header")
+    eventually(lambda: len(group.events()) == 3, "an event for each record")
+    assert {it.offset() for it in sent} < {event["offset"] for event in group.events()}
     assert sum("not UTF-8" in event["violation"]["message"] for event in group.events()) == 1

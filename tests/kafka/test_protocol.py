@@ -57,7 +57,9 @@ def topic_id(address, topic):
 def produce_by_id(connection, id_, records):
     """Version 13. Returns the error code and the whole answer."""
     body = b"\0\0" + struct.pack(">hi", -1, 30_000) + b"\2" + id_ + b"\2" + bytes(4)
-    answer = connection.ask(PRODUCE, 13, body + varint(len(records) + 1) + records + bytes(3)).read()
+    answer = connection.ask(
+        PRODUCE, 13, body + varint(len(records) + 1) + records + bytes(3)
+    ).read()
     return struct.unpack_from(">h", answer, 23)[0], answer
 
 
@@ -98,7 +100,9 @@ def offered(address):
 def test_only_versions_that_the_proxy_reads_are_offered_or_taken(kafka, proxy, raw):
     real, narrowed = offered(kafka.bootstrap), offered(proxy.bootstrap)
     assert narrowed[PRODUCE] == [0, 13]
-    assert all(real[key][0] == low and high <= real[key][1] for key, (low, high) in narrowed.items())
+    assert all(
+        real[key][0] == low and high <= real[key][1] for key, (low, high) in narrowed.items()
+    )
 
     assert raw.ask(API_VERSIONS, 99, b"").take("hih") == (35, 1, API_VERSIONS)
     assert b"metadata.version" in raw.ask(API_VERSIONS, 3, b"\0\2a\0021\0").read()
@@ -158,23 +162,28 @@ def test_a_blocked_batch_with_four_in_flight_behind_it_costs_only_itself(
     assert offsets == {value: offset for offset, value in enumerate(expected)}
 
 
-def test_a_block_aborts_its_transaction_and_the_next_one_commits(kafka, proxy, topic):
-    settings = {"transactional.id": unique("writer"), "log_level": 0}
-    producer = Producer({"bootstrap.servers": proxy.bootstrap, **settings})
-    producer.init_transactions(60)
-    producer.begin_transaction()
-    producer.produce(topic, b"first")
-    producer.flush(60)
-    producer.produce(topic, SSN)
-    with pytest.raises(KafkaException) as failure:
-        producer.commit_transaction(60)
-    assert failure.value.args[0].txn_requires_abort()
-    producer.abort_transaction(60)
+def test_a_block_aborts_a_transaction_just_as_the_brokers_own_refusal_does(kafka, proxy):
+    def outcomes(bootstrap, refused):
+        topic = kafka.create_topic(config={"cleanup.policy": "compact"})
+        settings = {"transactional.id": unique("writer"), "log_level": 0}
+        producer, seen = Producer({"bootstrap.servers": bootstrap, **settings}), []
+        producer.init_transactions(60)
+        for records in ([(CARD, "k"), refused], [(CARD, "k")], [(CARD, "k")]):
+            producer.begin_transaction()
+            for value, key in records:
+                producer.produce(topic, value, key)
+                producer.flush(60)
+            try:
+                seen.append(producer.commit_transaction(60))
+            except KafkaException as failure:
+                assert failure.args[0].txn_requires_abort()
+                seen.append(failure.args[0].code())
+                producer.abort_transaction(60)
+        return seen
 
-    producer.begin_transaction()
-    producer.produce(topic, CARD)
-    producer.commit_transaction(60)
-    assert values(kafka.consume(topic, 1, via=proxy.bootstrap)) == [CARD]
+    blocked = outcomes(proxy.bootstrap, (SSN, "k"))
+    assert (blocked[0], blocked[-1]) == (INVALID_RECORD, None)
+    assert blocked == outcomes(kafka.bootstrap, (CARD, None))
 
 
 def test_a_local_answer_waits_behind_a_slow_one(raw, topic):

@@ -31,7 +31,9 @@ def secret(tmp_path):
 def proxy_to(secured_kafka, start_proxy, pki, secret):
     def start(listener, credentials=None, authority=pki.ca):
         arguments = ["--credentials", secret(credentials)] if credentials else []
-        return start_proxy(RULES, secured_kafka.address(listener), "--tls-ca", authority, *arguments)
+        return start_proxy(
+            RULES, secured_kafka.address(listener), "--tls-ca", authority, *arguments
+        )
 
     return start
 

@@ -6,6 +6,7 @@
 apiVersion: apps/v1
 kind: Deployment
 {{ include "topicveil.metadata" . }}
+    app.kubernetes.io/component: operator
 spec:
   replicas: {{ $operator.replicas }}
   strategy:
@@ -101,6 +102,13 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: vault-token, mountPath: /var/run/topicveil/vault, readOnly: true}
+      volumes:
+        - name: vault-token
+          projected:
+            sources:
+              - serviceAccountToken: {audience: vault, path: token, expirationSeconds: 3600}
 ---
 apiVersion: v1
 kind: Service

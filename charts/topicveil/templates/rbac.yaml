@@ -45,6 +45,14 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  # Their labels, for `when`.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list, watch]
+  # Processors' modules.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
   # Whether a TopicMonitor's author may read the Secret it names.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
@@ -69,10 +77,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "topicveil.metadata" . }}
 rules:
-  # Key material can be added, but never changed or deleted.
+  # Key material is never changed. It is deleted once it has been rewrapped or destroyed.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, create]
+    verbs: [get, list, watch, create, delete]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [topicveil-authority]

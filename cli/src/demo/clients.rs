@@ -36,8 +36,17 @@ impl Writer {
     }
 
     pub async fn send(&self, topic: &str, customer: &Customer) -> anyhow::Result<Delivery> {
-        let (key, value) = (customer.id.to_be_bytes(), customer.encode()?);
-        let record = FutureRecord::to(topic).key(&key).payload(&value);
+        self.send_bytes(topic, &customer.id.to_be_bytes(), &customer.encode()?)
+            .await
+    }
+
+    pub async fn send_bytes(
+        &self,
+        topic: &str,
+        key: &[u8],
+        value: &[u8],
+    ) -> anyhow::Result<Delivery> {
+        let record = FutureRecord::to(topic).key(key).payload(value);
         Ok(self
             .0
             .send(record, PATIENCE)

@@ -10,8 +10,6 @@ mod world;
 
 use std::process::ExitCode;
 
-use topicveil_control::telemetry;
-
 use narrator::Narrator;
 use world::World;
 
@@ -20,7 +18,6 @@ use world::World;
 pub struct Args {}
 
 pub async fn run(_: Args) -> anyhow::Result<ExitCode> {
-    telemetry::init_plain(tracing::Level::ERROR);
     let narrator = &mut Narrator::new();
     narrator.say(
         "Three ordinary Kafka clients, each behind a Topicveil proxy, and a monitor.\n\

@@ -7,17 +7,20 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use topicveil_control::Violation;
 use topicveil_crds::{Action, Direction};
 
+use topicveil_monitor::discovery;
+
 use super::clients::PATIENCE;
 use super::customer::Customer;
 use super::narrator::Narrator;
 use super::refusal;
-use super::world::{CARD_FIELD, COPY, MONITOR_EVENTS, PROXY_EVENTS, SOURCE, World};
+use super::world::{CARD_FIELD, COPY, MONITOR_EVENTS, PROXY_EVENTS, SOURCE, TICKETS, World};
 
 pub async fn tell(world: &mut World, narrator: &mut Narrator) -> Result<()> {
     report(world, narrator).await?;
     encrypt(world, narrator).await?;
     block(world, narrator).await?;
-    bypass(world, narrator).await
+    bypass(world, narrator).await?;
+    discover(world, narrator).await
 }
 
 /// One record, as each party got it.
@@ -188,5 +191,27 @@ async fn bypass(world: &mut World, narrator: &mut Narrator) -> Result<()> {
         .find(|it| is_about(it, SOURCE, CARD_FIELD) && is_bypass(it))
         .await?;
     narrator.event("the outsider's", &event)?;
+    Ok(())
+}
+
+async fn discover(world: &mut World, narrator: &mut Narrator) -> Result<()> {
+    narrator.step("A scan finds PII that nobody declared, and writes the rule")?;
+    for ticket in [
+        r#"{"order_id": 4155550132, "from": "ann@example.com", "note": "late again"}"#,
+        r#"{"order_id": 4155550133, "from": "bob@example.com", "note": "charge 4242 4242 4242 4242"}"#,
+    ] {
+        world
+            .outside_writer
+            .send_bytes(TICKETS, b"ticket", ticket.as_bytes())
+            .await?;
+        narrator.row("outsider writes", ticket)?;
+    }
+    let found = [world.scan(TICKETS).await?];
+    let rule = discovery::suggest(&found, |_| Some(TICKETS.into()));
+    let is_right = rule.contains("from") && rule.contains("note") && !rule.contains("order_id");
+    ensure!(is_right, "the scan did not find just the two fields");
+    for line in format!("\n{}\n{rule}", discovery::table("TOPIC", &found, false)).lines() {
+        narrator.say(format!("   {line}").trim_end())?;
+    }
     Ok(())
 }

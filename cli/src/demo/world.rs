@@ -1,22 +1,23 @@
 //! The broker, the proxies, the monitor and the applications.
 
 use std::net::Ipv4Addr;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use anyhow::Context;
-use async_trait::async_trait;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
 use tempfile::TempDir;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
-use topicveil_control::{
-    Control, ControlError, Direct, DirectOptions, GenerationAnswer, Inspector, Policy, Report,
-    Violation, Workload,
+use topicveil_control::{Direct, DirectOptions, Inspector, Workload};
+use topicveil_crds::{
+    Action, DEFAULT_CONNECTION, Detector, Manifests, Resource, Rule, TopicMonitorSpec,
 };
-use topicveil_crds::{Action, DEFAULT_CONNECTION, Manifests, Resource, Rule, TopicMonitorSpec};
-use topicveil_engine::{GenerationId, SchemaFormat, SchemaId, SchemaSource, WriterMaterial};
+use topicveil_engine::detect::Detectors;
+use topicveil_engine::{SchemaFormat, SchemaId, SchemaSource};
 use topicveil_monitor::MonitorError;
+use topicveil_monitor::discovery::{Inventory, Sampler};
 use topicveil_sidecar::{Proxy, ProxyOptions};
 
 use super::clients::{Events, PARTITIONS, Reader, Writer};
@@ -24,6 +25,7 @@ use super::customer::{SCHEMA, SCHEMA_ID};
 
 pub const SOURCE: &str = "demo.customer";
 pub const COPY: &str = "demo.transform.customer";
+pub const TICKETS: &str = "support.tickets";
 pub const PROXY_EVENTS: &str = "demo.data.violation";
 pub const MONITOR_EVENTS: &str = "demo.data.violation.monitor";
 pub const CARD_FIELD: &str = "creditCardNumber";
@@ -114,6 +116,30 @@ impl World {
         Ok(())
     }
 
+    /// Samples a topic, as `topicveil scan` does.
+    pub async fn scan(&mut self, topic: &str) -> anyhow::Result<Inventory> {
+        let inspector = self.services.inspector("scanner").await?;
+        let connection = inspector
+            .connection(DEFAULT_CONNECTION)
+            .context("no connection")?;
+        tokio::task::block_in_place(|| {
+            let sampler = Sampler::connect(
+                &connection,
+                &Default::default(),
+                tokio::runtime::Handle::current(),
+            )?;
+            let sample = sampler.choose(topic, &Vec::from_iter(0..PARTITIONS), 1000)?;
+            let mut inventory = Inventory::new(topic, Detectors::new(Detector::ALL));
+            sampler.read(
+                &sample,
+                &mut inspector.topic(DEFAULT_CONNECTION, topic),
+                &mut inventory,
+                &mut |_| ControlFlow::Continue(()),
+            )?;
+            Ok(inventory)
+        })
+    }
+
     /// Stops the monitor while its broker is still there.
     pub async fn stop(&mut self) -> anyhow::Result<()> {
         if let Some((stop, monitor)) = self.services.monitor.take() {
@@ -127,7 +153,7 @@ impl World {
 impl Services {
     fn start() -> anyhow::Result<Self> {
         let broker = MockCluster::new(1)?;
-        for topic in [SOURCE, COPY, PROXY_EVENTS, MONITOR_EVENTS] {
+        for topic in [SOURCE, COPY, TICKETS, PROXY_EVENTS, MONITOR_EVENTS] {
             broker.create_topic(topic, PARTITIONS, 1)?;
         }
         Ok(Self {
@@ -146,16 +172,22 @@ impl Services {
             service_account: service_account.into(),
             pod: None,
         };
+        let schema = SchemaSource {
+            format: SchemaFormat::Avro,
+            text: SCHEMA.into(),
+            references: Vec::new(),
+        };
         let direct = Direct::start(DirectOptions {
             manifests: self.manifests.clone(),
             bootstrap: vec![self.broker.bootstrap_servers()],
             violations_topic: Some(PROXY_EVENTS.into()),
             keyring: Some(self.keys.path().join("keyring.json")),
             workload: Some(workload),
+            schemas: [(SchemaId::Id(SCHEMA_ID.into()), schema)].into(),
             ..DirectOptions::default()
         })
         .await?;
-        let inspector = Inspector::start(Arc::new(WithSchema(direct.clone()))).await;
+        let inspector = Inspector::start(direct.clone()).await;
         self.controls.push((direct, inspector.clone()));
         Ok(inspector)
     }
@@ -186,41 +218,5 @@ impl Services {
             topicveil_monitor::run(inspector, options, ready, async { drop(stopped.await) });
         self.monitor = Some((stop, tokio::spawn(monitor)));
         Ok(())
-    }
-}
-
-/// Stands in for a schema registry, and leaves the rest to [`Direct`].
-struct WithSchema(Arc<Direct>);
-
-#[async_trait]
-impl Control for WithSchema {
-    async fn schema(&self, _: &str, id: &SchemaId) -> Result<Option<SchemaSource>, ControlError> {
-        let (format, text) = (SchemaFormat::Avro, SCHEMA.into());
-        let source = SchemaSource {
-            format,
-            text,
-            references: Vec::new(),
-        };
-        Ok((*id == SchemaId::Id(SCHEMA_ID.into())).then_some(source))
-    }
-
-    fn policies(&self) -> watch::Receiver<Option<Arc<Policy>>> {
-        self.0.policies()
-    }
-
-    async fn writer_key(&self, name: &str) -> Result<WriterMaterial, ControlError> {
-        self.0.writer_key(name).await
-    }
-
-    async fn generation(&self, id: &GenerationId) -> Result<GenerationAnswer, ControlError> {
-        self.0.generation(id).await
-    }
-
-    async fn publish(&self, connection: &str, events: &[Violation]) -> Result<(), ControlError> {
-        self.0.publish(connection, events).await
-    }
-
-    async fn report(&self, report: &Report) -> Result<(), ControlError> {
-        self.0.report(report).await
     }
 }

@@ -21,6 +21,7 @@ fn the_demo_tells_the_whole_story_and_leaves_nothing_behind() {
         ("consumer reads", "Terry Smith, card 4012888888881881"),
         ("with the reason", "customer[0]"),
         ("the outsider's", "demo.customer["),
+        ("support.tickets", "credit-card"),
     ] {
         let is_it = |line: &str| line.trim_start().starts_with(label) && line.contains(shown);
         assert!(

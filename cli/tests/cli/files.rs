@@ -239,7 +239,7 @@ fn a_record_from_a_pipe_comes_out_before_the_pipe_ends() {
         .stdin
         .as_mut()
         .unwrap()
-        .write_all(format!("{JON}\n{{").as_bytes())
+        .write_all(format!("{JON}\n{{\"").as_bytes())
         .unwrap();
     let mut line = String::new();
     stdout.read_line(&mut line).unwrap();

@@ -1,30 +1,36 @@
 //! [`Control`] without Kubernetes: manifests, a registry, a keyring and Kafka.
 
-mod keyring;
+mod keys;
 mod settings;
 
+use std::io::Read;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use keyring::Keyring;
 pub use settings::{DirectOptions, check_rules};
 use tokio::sync::watch;
-use topicveil_crds::{Action, DEFAULT_CONNECTION, KafkaConnectionSpec, Manifests, Resource};
-use topicveil_engine::{Generation, GenerationId, SchemaId, SchemaSource, WriterMaterial};
+use topicveil_crds::{DEFAULT_CONNECTION, KafkaConnectionSpec, Manifests};
+use topicveil_engine::{GenerationId, SchemaId, SchemaSource, WriterMaterial};
 
 use crate::{
-    Connection, Control, ControlError, Credentials, GenerationAnswer, KafkaPublisher, Policy,
-    Registry, Report, SecretData, Violation, lock, log_events,
+    AUDIT_INTERVAL, Auditor, Connection, Control, ControlError, Credentials, Event,
+    GenerationAnswer, KafkaPublisher, Keyring, Keysmith, Policy, Registry, Report, SecretData,
+    Subject, Usage, Violation, lock, log_events,
 };
 
-const LEASE_SECONDS: u64 = 3600;
+const TICK: Duration = Duration::from_secs(1);
+/// More than any module may be.
+const MAX_READ: u64 = 2 << 20;
 
 pub struct Direct {
     options: DirectOptions,
     spec: KafkaConnectionSpec,
     connection: Connection,
     keyring: Option<Keyring>,
+    keysmith: Keysmith,
+    auditor: Auditor,
     manifests: Mutex<Manifests>,
     policies: watch::Sender<Option<Arc<Policy>>>,
     registry: Rotating<Registry>,
@@ -64,7 +70,9 @@ impl Direct {
         let connection = Connection::from_spec(DEFAULT_CONNECTION, &spec, None);
         let policy = options.policy(&options.manifests, &connection)?;
         let direct = Self {
-            keyring: options.keyring.clone().map(|path| Keyring { path }),
+            keyring: options.keyring.clone().map(Keyring::new),
+            keysmith: Keysmith::from_env(),
+            auditor: Auditor::new(AUDIT_INTERVAL),
             manifests: Mutex::new(options.manifests.clone()),
             policies: watch::Sender::new(Some(Arc::new(policy))),
             registry: Rotating(Mutex::default()),
@@ -73,52 +81,63 @@ impl Direct {
             spec,
             connection,
         };
-        direct.keyring.iter().try_for_each(Keyring::check)?;
+        direct
+            .keyring
+            .iter()
+            .try_for_each(|keyring| keyring.read().map(drop))?;
         direct.registry()?;
-        Ok(Arc::new(direct))
+        let direct = Arc::new(direct);
+        tokio::spawn(keep_up(Arc::downgrade(&direct)));
+        Ok(direct)
     }
 
     /// Replaces the rules and grants. After an error the earlier ones stay in force.
     pub fn reload(&self, manifests: &Manifests) -> Result<(), ControlError> {
-        let policy = self.options.policy(manifests, &self.connection)?;
+        let mut policy = self.options.policy(manifests, &self.connection)?;
         *lock(&self.manifests) = manifests.clone();
-        self.policies.send_replace(Some(Arc::new(policy)));
+        self.policies.send_modify(|current| {
+            if let Some(earlier) = current {
+                (policy.keys, policy.destructions) = (earlier.keys.clone(), earlier.destructions);
+            }
+            *current = Some(Arc::new(policy));
+        });
         Ok(())
     }
 
-    /// Makes or reads the keys that rules encrypt with, so that a writer fails at its start and not
-    /// at its first match.
-    pub async fn prepare_keys(&self) -> Result<(), ControlError> {
-        let manifests = lock(&self.manifests).clone();
-        let rule_sets = manifests
-            .documents
-            .iter()
-            .filter_map(|document| document.resource.rule_set());
-        rule_sets
-            .filter(|spec| !spec.dry_run)
-            .flat_map(|spec| spec.rules)
-            .filter(|rule| rule.action == Action::Encrypt)
-            .try_for_each(|rule| self.current_generation(rule.key_name()).map(drop))
+    fn subject(&self) -> Subject {
+        let DirectOptions {
+            workload, purpose, ..
+        } = &self.options;
+        Subject {
+            connection: DEFAULT_CONNECTION.into(),
+            workload: workload.clone(),
+            purpose: purpose.clone(),
+        }
     }
 
-    fn current_generation(&self, name: &str) -> Result<Generation, ControlError> {
-        let keyring = self.keyring.as_ref().ok_or_else(|| {
-            ControlError::Invalid(format!("a rule encrypts with the key {name:?}: pass --keyring FILE, which is made on first use"))
-        })?;
-        let declared = lock(&self.manifests)
-            .documents
-            .iter()
-            .find_map(|document| match &document.resource {
-                Resource::EncryptionKey(spec) if document.name == name => Some(spec.deterministic),
-                _ => None,
-            });
-        let generation = keyring.current(name, declared.unwrap_or(false))?;
-        if declared.is_some_and(|deterministic| deterministic != generation.is_deterministic()) {
-            return Err(ControlError::Invalid(format!(
-                "the keyring's key {name:?} was made with another `deterministic`, which cannot change: use a new key name"
-            )));
+    async fn send(&self, topic: Option<&str>, events: &[impl Event]) -> Result<(), ControlError> {
+        let Some(topic) = topic else {
+            log_events(events);
+            return Ok(());
+        };
+        let build = |secret: &SecretData| {
+            KafkaPublisher::new(&self.connection, &Credentials::parse(secret)?)
+        };
+        self.publisher
+            .get(self.options.credentials.as_deref(), build)?
+            .publish(topic, events)
+            .await
+    }
+
+    async fn publish_audit(&self, is_last: bool) {
+        if self.options.audits {
+            let topic = self.spec.audit_topic.as_deref();
+            self.auditor
+                .publish(is_last, |_, events| async move {
+                    self.send(topic, &events).await
+                })
+                .await;
         }
-        Ok(generation)
     }
 
     fn registry(&self) -> Result<Option<Arc<Registry>>, ControlError> {
@@ -132,6 +151,15 @@ impl Direct {
     }
 }
 
+async fn keep_up(direct: Weak<Direct>) -> Option<()> {
+    loop {
+        tokio::time::sleep(TICK).await;
+        let direct = direct.upgrade()?;
+        direct.note_keys();
+        direct.publish_audit(false).await;
+    }
+}
+
 #[async_trait]
 impl Control for Direct {
     fn policies(&self) -> watch::Receiver<Option<Arc<Policy>>> {
@@ -139,6 +167,9 @@ impl Control for Direct {
     }
 
     async fn schema(&self, _: &str, id: &SchemaId) -> Result<Option<SchemaSource>, ControlError> {
+        if let Some(source) = self.options.schemas.get(id) {
+            return Ok(Some(source.clone()));
+        }
         match self.registry()? {
             Some(registry) => registry.schema(id).await,
             None => Ok(None),
@@ -146,27 +177,12 @@ impl Control for Direct {
     }
 
     async fn writer_key(&self, name: &str) -> Result<WriterMaterial, ControlError> {
-        let material = self.current_generation(name)?.derive_writer();
+        let material = self.current_generation(name).await?.derive_writer();
         material.map_err(|error| ControlError::Unavailable(error.to_string()))
     }
 
     async fn generation(&self, id: &GenerationId) -> Result<GenerationAnswer, ControlError> {
-        let found = self
-            .keyring
-            .as_ref()
-            .map(|keyring| keyring.find(id))
-            .transpose()?
-            .flatten();
-        // The holder of a keyring has every key in it; grants decide where they are used.
-        Ok(
-            found.map_or(GenerationAnswer::Unknown, |(key, generation)| {
-                GenerationAnswer::Granted {
-                    key,
-                    generation,
-                    lease_seconds: LEASE_SECONDS,
-                }
-            }),
-        )
+        self.answer_for(id).await
     }
 
     async fn publish(&self, _: &str, events: &[Violation]) -> Result<(), ControlError> {
@@ -175,17 +191,34 @@ impl Control for Direct {
             ..event.clone()
         };
         let events: Vec<_> = events.iter().map(stamp).collect();
-        let Some(topic) = &self.spec.violations_topic else {
-            log_events(&events);
-            return Ok(());
-        };
-        let build = |secret: &SecretData| {
-            KafkaPublisher::new(&self.connection, &Credentials::parse(secret)?)
-        };
-        self.publisher
-            .get(self.options.credentials.as_deref(), build)?
-            .publish(topic, &events)
+        self.send(self.spec.violations_topic.as_deref(), &events)
             .await
+    }
+
+    async fn module(&self, sha256: &str) -> Result<Vec<u8>, ControlError> {
+        let path = lock(&self.manifests).documents.iter().find_map(|document| {
+            let mut processors = document.resource.rule_set()?.processors.into_iter();
+            let file = processors.find_map(|it| it.file.filter(|_| it.sha256 == sha256))?;
+            Some(Path::new(&document.file).parent()?.join(file))
+        });
+        let path = path.ok_or_else(|| {
+            ControlError::Invalid("outside Kubernetes, give the processor a `file`".into())
+        })?;
+        let mut bytes = Vec::new();
+        let read =
+            std::fs::File::open(&path).and_then(|file| file.take(MAX_READ).read_to_end(&mut bytes));
+        read.map_err(|error| {
+            ControlError::Unavailable(format!("cannot read {}: {error}", path.display()))
+        })?;
+        Ok(bytes)
+    }
+
+    async fn audit(&self, _: &str, usage: &[Usage], is_last: bool) -> Result<(), ControlError> {
+        usage
+            .iter()
+            .for_each(|usage| self.auditor.usage(&self.subject(), usage));
+        self.publish_audit(is_last).await;
+        Ok(())
     }
 
     /// Warnings are logged as they arise, and there is no status to write.

@@ -1,12 +1,19 @@
 //! From manifests and flags to the policy and the connection of a process without Kubernetes.
 
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use topicveil_crds::{
-    ConnectionTls, DEFAULT_CONNECTION, KafkaConnectionSpec, ManifestError, Manifests, Resource,
+    AccessPolicySpec, ConnectionTls, DEFAULT_CONNECTION, KafkaConnectionSpec, ManifestError,
+    Manifests, Resource,
 };
 
-use crate::{BrokerTls, Connection, ControlError, Policy, PolicyGrant, PolicyRuleSet, Workload};
+use topicveil_engine::{Actor, SchemaId, SchemaSource};
+
+use crate::{
+    BrokerTls, Connection, ControlError, Policy, PolicyGrant, PolicyRuleSet, Workload, grants_of,
+    restrictions_of,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct DirectOptions {
@@ -25,6 +32,16 @@ pub struct DirectOptions {
     pub workload: Option<Workload>,
     /// Open envelopes under any field name.
     pub any_field: bool,
+    pub purpose: Option<String>,
+    /// What conditions see as the labels of the workload, and of its namespace.
+    pub labels: BTreeMap<String, String>,
+    pub namespace_labels: BTreeMap<String, String>,
+    /// Whether to record what the workload is given and uses.
+    pub audits: bool,
+    /// Overrides the KafkaConnection's.
+    pub audit_topic: Option<String>,
+    /// Known without a registry.
+    pub schemas: HashMap<SchemaId, SchemaSource>,
 }
 
 /// Every rule that the engine would refuse, each with its file and line.
@@ -77,6 +94,7 @@ impl DirectOptions {
             });
         }
         spec.violations_topic = self.violations_topic.clone().or(spec.violations_topic);
+        spec.audit_topic = self.audit_topic.clone().or(spec.audit_topic);
         Ok(spec)
     }
 
@@ -98,50 +116,43 @@ impl DirectOptions {
                 &document.resource.rule_set()?,
             ))
         });
+        let access: Vec<_> = manifests
+            .documents
+            .iter()
+            .filter_map(|document| match &document.resource {
+                Resource::AccessPolicy(spec) => Some(spec.clone()),
+                _ => None,
+            })
+            .collect();
         Ok(Policy {
             rule_sets: rule_sets.collect(),
-            grants: self.grants(manifests),
+            grants: self.grants(&access),
+            restrictions: restrictions_of(&access),
+            actor: self.workload.clone().map(|it| Actor {
+                namespace: it.namespace,
+                service_account: it.service_account,
+                labels: self.labels.clone(),
+                namespace_labels: self.namespace_labels.clone(),
+            }),
             connections: vec![connection.clone()],
             ..Default::default()
         })
     }
 
     /// The keyring's holder may decrypt, unless an AccessPolicy is given.
-    fn grants(&self, manifests: &Manifests) -> Vec<PolicyGrant> {
-        let mut policies = manifests
-            .documents
-            .iter()
-            .filter_map(|document| match &document.resource {
-                Resource::AccessPolicy(spec) => Some(spec),
-                _ => None,
-            })
-            .peekable();
-        if self.keyring.is_none() {
-            return Vec::new();
-        }
-        if policies.peek().is_none() {
-            return vec![PolicyGrant {
-                topics: Vec::new(),
+    fn grants(&self, access: &[AccessPolicySpec]) -> Vec<PolicyGrant> {
+        let mut grants = match (&self.workload, access) {
+            (_, []) if self.keyring.is_some() => vec![PolicyGrant {
                 keys: vec!["*".into()],
-                any_field: self.any_field,
-            }];
-        }
-        let Some(Workload {
-            namespace,
-            service_account,
-            ..
-        }) = &self.workload
-        else {
-            return Vec::new();
+                ..PolicyGrant::default()
+            }],
+            (Some(workload), _) => grants_of(access, workload, self.purpose.as_deref()),
+            (None, _) => Vec::new(),
         };
-        policies
-            .flat_map(|policy| policy.grants.iter().map(move |grant| (policy, grant)))
-            .filter(|(_, grant)| grant.covers(namespace, service_account))
-            .map(|(policy, grant)| PolicyGrant {
-                topics: policy.topics.clone(),
-                keys: grant.keys.clone(),
-                any_field: grant.any_field || self.any_field,
-            })
-            .collect()
+        for grant in &mut grants {
+            grant.any_field |= self.any_field;
+            grant.keys.retain(|_| self.keyring.is_some());
+        }
+        grants
     }
 }

@@ -63,15 +63,24 @@ pub struct ViolationDetail {
     pub part: Part,
 }
 
-impl Violation {
-    pub(crate) fn to_json(&self) -> Vec<u8> {
+pub trait Event: Serialize + Sync {
+    /// The topic or key that it concerns, which is its Kafka key.
+    fn about(&self) -> &str;
+
+    fn to_json(&self) -> Vec<u8> {
         // Plain strings and numbers always serialize.
         serde_json::to_vec(self).unwrap_or_default()
     }
 }
 
+impl Event for Violation {
+    fn about(&self) -> &str {
+        &self.topic
+    }
+}
+
 /// Where there is no topic for them, events go to standard error, one JSON object a line.
-pub fn log_events(events: &[Violation]) {
+pub fn log_events(events: &[impl Event]) {
     let lines: Vec<u8> = events
         .iter()
         .flat_map(|event| [event.to_json(), vec![b'\n']])

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use topicveil_engine::{GenerationId, Lookup, Need, ReaderKey, Schema, SchemaId, WriterKey};
+use topicveil_engine::{
+    Engine, GenerationId, Lookup, Module, Need, ReaderKey, Schema, SchemaId, WriterKey,
+};
 
 use crate::{ControlError, Policy};
 
@@ -24,6 +26,7 @@ pub(super) struct Cache {
     pub schemas: HashMap<SchemaHome, Shelf<SchemaId, Arc<Schema>>>,
     pub writers: Shelf<String, Arc<WriterKey>>,
     pub generations: Shelf<GenerationId, KnownGeneration>,
+    pub modules: Shelf<String, Arc<Module>>,
 }
 
 /// Where a schema ID has its meaning: one connection, while it names one registry.
@@ -37,6 +40,7 @@ pub(super) struct SchemaHome {
 pub(super) struct KnownGeneration {
     pub key: String,
     pub lease: Option<Lease>,
+    pub is_destroyed: bool,
 }
 
 #[derive(Clone)]
@@ -52,6 +56,7 @@ pub(super) type Answer<T> = Result<Option<T>, ControlError>;
 pub(super) enum Fetched {
     Schema(SchemaHome, SchemaId, Answer<Arc<Schema>>),
     Writer(String, Answer<Arc<WriterKey>>),
+    Module(String, Answer<Arc<Module>>),
     Generation(GenerationId, Answer<KnownGeneration>),
 }
 
@@ -125,7 +130,7 @@ impl<K: Clone + Eq + Hash, T: Clone> Shelf<K, T> {
         }
     }
 
-    fn keep(&mut self, wanted: impl Fn(&K, &T) -> bool) {
+    pub fn keep(&mut self, wanted: impl Fn(&K, &T) -> bool) {
         if !self.things().all(|(key, thing)| wanted(key, thing)) {
             Arc::make_mut(&mut self.found).retain(|key, (thing, _)| wanted(key, thing));
         }
@@ -172,6 +177,7 @@ impl Cache {
                 .or_default()
                 .store(id, answer, now),
             Fetched::Writer(name, answer) => self.writers.store(name, answer, now),
+            Fetched::Module(sha256, answer) => self.modules.store(sha256, answer, now),
             Fetched::Generation(id, answer) => self.generations.store(id, answer, now),
         }
     }
@@ -188,6 +194,7 @@ impl Cache {
             .values_mut()
             .for_each(|shelf| shelf.forget_old_absences(now));
         self.writers.forget_old_absences(now);
+        self.modules.forget_old_absences(now);
         self.generations.forget_old_absences(now);
         self.generations.keep(|_, known| {
             known
@@ -198,7 +205,13 @@ impl Cache {
     }
 
     /// Writing on with a key that the operator has withdrawn could make data that nobody can open.
-    pub fn drop_withdrawn_writers(&mut self, before: &Policy, after: &Policy) {
+    pub fn drop_withdrawn_keys(&mut self, before: &Policy, after: &Policy) {
+        if before.destructions != after.destructions {
+            self.writers
+                .keep(|name, writer| after.keys.get(name) == Some(&writer.generation()));
+            self.generations
+                .keep(|id, _| after.keys.values().any(|current| current == id));
+        }
         self.writers
             .keep(|name, _| after.keys.contains_key(name) || !before.keys.contains_key(name));
     }
@@ -207,7 +220,7 @@ impl Cache {
     pub fn wanted(
         &self,
         policy: &Policy,
-        writes_with: &[String],
+        engine: &Engine,
         now: Instant,
     ) -> Vec<(SchemaHome, Need)> {
         let mut keys: Vec<Need> = self
@@ -236,13 +249,19 @@ impl Cache {
                 keys.push(Need::Generation(*id));
             }
         }
+        let lacking = engine
+            .modules()
+            .filter(|it| !matches!(self.modules.get(*it), Lookup::Found(_)));
+        keys.extend(lacking.map(|sha256| Need::Module(sha256.into())));
+        let writes_with = engine.encryption_keys();
         // Fetched ahead of need, these let the workload carry on if the operator then goes away.
         for (name, id) in &policy.keys {
             if writes_with.contains(name) && matches!(self.writers.get(name), Lookup::Missing) {
                 keys.push(Need::WriterKey(name.clone()));
             }
-            let lacks_reader =
-                |known: &KnownGeneration| known.lease.is_none() && policy.grants_key(name);
+            let lacks_reader = |known: &KnownGeneration| {
+                known.lease.is_none() && !known.is_destroyed && policy.grants_key(name)
+            };
             match self.generations.get(id) {
                 Lookup::Found(known) if !lacks_reader(known) => {}
                 Lookup::Found(_) | Lookup::Missing => keys.push(Need::Generation(*id)),

@@ -6,10 +6,10 @@ use std::time::Duration;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::time::Instant;
-use topicveil_engine::{GenerationId, KeyError, Need, ReaderKey, Schema, WriterKey};
+use topicveil_engine::{GenerationId, KeyError, Module, Need, ReaderKey, Schema, WriterKey};
 
 use super::cache::{Answer, Fetched, KnownGeneration, Lease, SchemaHome};
-use crate::{Control, ControlError, GenerationAnswer, Policy, telemetry};
+use crate::{Control, ControlError, GenerationAnswer, Policy, check_module, telemetry};
 
 /// Well inside the 30 seconds after which Kafka clients give up on a request.
 const TIMEOUT: Duration = Duration::from_secs(8);
@@ -45,6 +45,14 @@ pub(super) async fn fetch(
             *id,
             timed("generation", generation(control, policy, id)).await,
         ),
+        Need::Module(sha256) => {
+            let module = async {
+                let bytes = control.module(sha256).await?;
+                check_module(&bytes, sha256)?;
+                Ok(Some(Arc::new(Module::compile(&bytes))))
+            };
+            Fetched::Module(sha256.clone(), timed("module", module).await)
+        }
         Need::Rules(reason) => return Err(ControlError::Unavailable(reason.clone())),
     })
 }
@@ -57,6 +65,11 @@ async fn generation(
     let asked = Instant::now();
     Ok(match control.generation(id).await? {
         GenerationAnswer::Unknown => None,
+        GenerationAnswer::Destroyed { key } => Some(KnownGeneration {
+            key,
+            lease: None,
+            is_destroyed: true,
+        }),
         GenerationAnswer::Granted {
             key,
             generation,
@@ -73,12 +86,24 @@ async fn generation(
             Some(KnownGeneration {
                 key,
                 lease: Some(lease),
+                is_destroyed: false,
             })
         }
         GenerationAnswer::Known { key } | GenerationAnswer::Granted { key, .. } => {
-            Some(KnownGeneration { key, lease: None })
+            Some(KnownGeneration {
+                key,
+                lease: None,
+                is_destroyed: false,
+            })
         }
     })
+}
+
+/// An alert on a counter needs to see it at zero first.
+pub(super) fn initialise_metrics() {
+    for kind in ["schema", "writer_key", "generation", "module"] {
+        drop(LOOKUPS.get_or_create(&[("kind", kind), ("result", "failed")]));
+    }
 }
 
 async fn timed<T>(kind: &'static str, asking: impl Future<Output = Answer<T>>) -> Answer<T> {

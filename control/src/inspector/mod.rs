@@ -2,6 +2,7 @@
 
 mod cache;
 mod fetch;
+mod meter;
 mod outbox;
 mod rules;
 mod topic;
@@ -31,6 +32,7 @@ pub struct Inspector {
     policies: watch::Sender<Arc<Policy>>,
     cache: ArcSwap<Cache>,
     outbox: Outbox,
+    meter: meter::Meter,
     warnings: Mutex<BTreeMap<String, String>>,
     discoveries: Mutex<Vec<Discovery>>,
     /// Told of each policy received, even an unchanged one: it may come from another replica.
@@ -55,10 +57,12 @@ impl Inspector {
             policies: watch::Sender::new(policy),
             cache: ArcSwap::default(),
             outbox: Outbox::new(),
+            meter: Default::default(),
             warnings: Mutex::default(),
             discoveries: Mutex::default(),
             policy_received: Arc::default(),
         });
+        fetch::initialise_metrics();
         upkeep::spawn(&inspector, received);
         inspector
     }
@@ -121,7 +125,14 @@ impl Inspector {
 
     /// Publishes the events that are still waiting. Call it before exit.
     pub async fn flush(&self) {
-        match tokio::time::timeout(FLUSH_TIMEOUT, self.outbox.send(&*self.control, true)).await {
+        let sending = async {
+            let (events, usage) = tokio::join!(
+                self.outbox.send(&*self.control, true),
+                self.meter.send(&*self.control, true)
+            );
+            events.and(usage)
+        };
+        match tokio::time::timeout(FLUSH_TIMEOUT, sending).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => tracing::warn!(%error, "the last events were not published"),
             Err(_) => tracing::warn!("the last events were not published in time"),
@@ -131,10 +142,13 @@ impl Inspector {
     fn apply(&self, policy: Arc<Policy>) {
         let earlier = self.rules.load_full();
         if earlier.policy != policy {
-            let rules = Rules::compile(policy.clone(), Some(&earlier));
-            self.rules.store(Arc::new(rules));
+            let rules = Arc::new(Rules::compile(policy.clone(), Some(&earlier)));
+            self.rules.store(rules.clone());
             self.change_cache(|cache| {
-                cache.drop_withdrawn_writers(&earlier.policy, &policy);
+                cache.drop_withdrawn_keys(&earlier.policy, &policy);
+                cache
+                    .modules
+                    .keep(|sha256, _| rules.engine.modules().any(|it| it == sha256));
                 cache.expire(&policy, Instant::now());
             });
             tracing::info!(
@@ -158,7 +172,7 @@ impl Inspector {
         let (reason, failure) = match fetched {
             Fetched::Schema(home, _, Ok(None)) if home.registry.is_none() => {
                 let message = format!(
-                    "records on connection {} name a schema, and it has no schema registry: set one, or their fields are not read",
+                    "records on connection {} name a schema, and it has no schema registry: set one (--registry on the command line), or their fields are not read",
                     home.connection
                 );
                 return self.set_warning(Warning {
@@ -170,6 +184,7 @@ impl Inspector {
                 self.clear_warning("NoSchemaRegistry");
                 ("SchemaUnavailable", answer.as_ref().err())
             }
+            Fetched::Module(_, answer) => ("ProcessorUnavailable", answer.as_ref().err()),
             Fetched::Writer(_, answer) => ("WriterKeyUnavailable", answer.as_ref().err()),
             Fetched::Generation(_, answer) => ("ReaderKeyUnavailable", answer.as_ref().err()),
         };

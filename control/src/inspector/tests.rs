@@ -46,7 +46,7 @@ impl Operator {
         let grant = PolicyGrant {
             topics: vec!["people".into()],
             keys: vec!["default".into()],
-            any_field: false,
+            ..Default::default()
         };
         self.policies.send_replace(Some(Arc::new(Policy {
             rule_sets: vec![PolicyRuleSet {
@@ -61,6 +61,7 @@ impl Operator {
                 ..Default::default()
             }],
             keys: [("default".into(), self.generation.id())].into(),
+            ..Default::default()
         })));
     }
 
@@ -78,6 +79,14 @@ impl Operator {
 
 #[async_trait]
 impl Control for Operator {
+    async fn module(&self, _: &str) -> Result<Vec<u8>, ControlError> {
+        self.answer().map(|()| Vec::new())
+    }
+
+    async fn audit(&self, _: &str, _: &[crate::Usage], _: bool) -> Result<(), ControlError> {
+        self.answer()
+    }
+
     fn policies(&self) -> watch::Receiver<Option<Arc<Policy>>> {
         self.policies.subscribe()
     }

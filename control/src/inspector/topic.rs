@@ -1,15 +1,15 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use topicveil_crds::Framing;
+use topicveil_crds::{Framing, Ungranted, topics_match};
 use topicveil_engine::{
-    Access, GenerationId, Leaf, Lookup, Need, Outcome, Record, Resources, Schema, SchemaId,
-    TopicRules, WriterKey,
+    Access, Circumstances, GenerationId, Leaf, Lookup, Module, Need, Outcome, Record, Resources,
+    Schema, SchemaId, TopicRules, WriterKey,
 };
 
 use super::Inspector;
 use super::cache::{Cache, SchemaHome, Shelf};
 use super::rules::Rules;
-use crate::{ControlError, PolicyGrant};
+use crate::{AuditKind, ControlError, Counts, Policy, PolicyGrant};
 
 /// One topic's rules, grants, schemas and keys at one moment. Take one for each request.
 ///
@@ -19,7 +19,14 @@ use crate::{ControlError, PolicyGrant};
 pub struct Topic {
     inspector: Arc<Inspector>,
     rules: TopicRules,
+    name: Option<String>,
+    policy: Arc<Policy>,
     grants: Vec<PolicyGrant>,
+    is_denied: bool,
+    masks_ungranted: bool,
+    circumstances: OnceLock<Circumstances>,
+    /// Takes the place of every schema ID.
+    own_schema: Option<Arc<Schema>>,
     /// Why traffic must wait: rules that cover it could not be read.
     produce_hold: Option<String>,
     fetch_hold: Option<String>,
@@ -48,12 +55,27 @@ impl Topic {
         let unread = || rules.unread.iter().filter(|unread| unread.covers(topic));
         let covers = |grant: &&PolicyGrant| topic.is_none_or(|topic| grant.covers_topic(topic));
         let cache = inspector.cache.load_full();
+        let grants: Vec<_> = rules.policy.grants.iter().filter(covers).cloned().collect();
+        let restricts = |how: Ungranted| {
+            let mut restrictions = rules
+                .policy
+                .restrictions
+                .iter()
+                .filter(|it| it.ungranted == how);
+            restrictions.any(|it| topic.is_none_or(|topic| topics_match(&it.topics, topic)))
+        };
         Self {
             rules: topic.map_or_else(
                 || rules.engine.without_topic(),
                 |topic| rules.engine.topic(topic),
             ),
-            grants: rules.policy.grants.iter().filter(covers).cloned().collect(),
+            name: topic.map(Into::into),
+            policy: rules.policy.clone(),
+            is_denied: grants.is_empty() && restricts(Ungranted::Deny),
+            masks_ungranted: restricts(Ungranted::Mask),
+            grants,
+            circumstances: OnceLock::new(),
+            own_schema: None,
             produce_hold: unread()
                 .find(|it| it.holds_produce)
                 .map(|it| it.reason.clone()),
@@ -66,6 +88,33 @@ impl Topic {
             cache,
             inspector,
         }
+    }
+
+    /// For records of a file that carries its schema. Frame them with any ID.
+    pub fn with_schema(self, schema: Schema) -> Self {
+        Self {
+            own_schema: Some(Arc::new(schema)),
+            framing: Framing::Confluent,
+            ..self
+        }
+    }
+
+    /// Whether this workload may not read the topic at all.
+    pub fn is_denied(&self) -> bool {
+        self.is_denied
+    }
+
+    /// Adds to the audit. A denied reader's attempt is counted with nothing in it.
+    pub fn count(&self, counts: Counts) {
+        let access = match self.is_denied {
+            _ if counts.written > 0 => None,
+            true => Some(AuditKind::TopicRefused),
+            false => (!self.grants.is_empty()).then_some(AuditKind::TopicGranted),
+        };
+        let name = self.name.as_deref().unwrap_or("*");
+        self.inspector
+            .meter
+            .add(&self.home.connection, name, counts, access);
     }
 
     pub fn rules(&self) -> &TopicRules {
@@ -88,7 +137,15 @@ impl Topic {
 
     /// Likewise for fetched records. Decrypting counts.
     pub fn enforces_fetch(&self) -> bool {
-        self.rules.enforces_fetch() || self.decrypts() || self.fetch_hold.is_some()
+        self.filters_fetch()
+            || self.decrypts()
+            || self.masks_ungranted
+            || self.rules.has_processors()
+    }
+
+    /// Whether a record that cannot be inspected must be kept from the reader.
+    pub fn filters_fetch(&self) -> bool {
+        self.rules.enforces_fetch() || self.fetch_hold.is_some()
     }
 
     pub fn produce(&self, record: &Record, outcome: &mut Outcome) -> Result<(), Need> {
@@ -150,6 +207,7 @@ impl Topic {
             Need::Schema(id) => matches!(self.schema(id), Lookup::Missing),
             Need::WriterKey(name) => matches!(self.writer_key(name), Lookup::Missing),
             Need::Generation(id) => matches!(self.generation(id), Lookup::Missing),
+            Need::Module(sha256) => matches!(self.module(sha256), Lookup::Missing),
             Need::Rules(_) => true,
         }
     }
@@ -159,6 +217,7 @@ impl Topic {
             Need::Schema(id) => self.schemas.failure(id),
             Need::WriterKey(name) => self.cache.writers.failure(name),
             Need::Generation(id) => self.cache.generations.failure(id),
+            Need::Module(sha256) => self.cache.modules.failure(sha256),
             Need::Rules(_) => None,
         }
     }
@@ -179,6 +238,9 @@ impl Resources for Topic {
     }
 
     fn schema(&self, id: &SchemaId) -> Lookup<&Schema> {
+        if let Some(schema) = &self.own_schema {
+            return Lookup::Found(schema);
+        }
         and_then(self.schemas.get(id), |schema| Lookup::Found(&**schema))
     }
 
@@ -196,6 +258,7 @@ impl Resources for Topic {
                 .filter(|grant| grant.names_key(&known.key));
             match (grants.map(|grant| grant.any_field).max(), &known.lease) {
                 (None, _) => Lookup::Found(Access::Known),
+                _ if known.is_destroyed => Lookup::Found(Access::Destroyed),
                 (Some(any_field), Some(lease)) => Lookup::Found(Access::Granted {
                     key: &lease.reader,
                     any_field,
@@ -206,7 +269,38 @@ impl Resources for Topic {
     }
 
     fn decrypts(&self) -> bool {
-        !self.grants.is_empty()
+        self.grants.iter().any(|grant| !grant.keys.is_empty())
+    }
+
+    fn masks_ungranted(&self) -> bool {
+        self.masks_ungranted
+    }
+
+    fn circumstances(&self) -> &Circumstances {
+        self.circumstances.get_or_init(|| {
+            let roles: Vec<&str> = self
+                .grants
+                .iter()
+                .flat_map(|it| &it.roles)
+                .map(String::as_str)
+                .collect();
+            let purpose = self
+                .grants
+                .iter()
+                .find_map(|grant| grant.purpose.as_deref());
+            Circumstances::new(
+                self.name.as_deref(),
+                self.policy.actor.as_ref(),
+                &roles,
+                purpose.unwrap_or(""),
+            )
+        })
+    }
+
+    fn module(&self, sha256: &str) -> Lookup<&Module> {
+        and_then(self.cache.modules.get(sha256), |module| {
+            Lookup::Found(&**module)
+        })
     }
 }
 
@@ -239,5 +333,17 @@ impl Resources for Patient<'_> {
 
     fn decrypts(&self) -> bool {
         self.0.decrypts()
+    }
+
+    fn masks_ungranted(&self) -> bool {
+        self.0.masks_ungranted
+    }
+
+    fn circumstances(&self) -> &Circumstances {
+        self.0.circumstances()
+    }
+
+    fn module(&self, sha256: &str) -> Lookup<&Module> {
+        self.0.module(sha256)
     }
 }

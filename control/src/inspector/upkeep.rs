@@ -14,6 +14,7 @@ use crate::{Policy, Warning};
 const TICK: Duration = Duration::from_secs(1);
 const PUBLISH_INTERVAL: Duration = Duration::from_millis(250);
 const REPORT_INTERVAL: Duration = Duration::from_secs(30);
+const USAGE_INTERVAL: Duration = Duration::from_secs(10);
 const PARALLEL_FETCHES: usize = 8;
 
 pub(super) fn spawn(inspector: &Arc<Inspector>, received: watch::Receiver<Option<Arc<Policy>>>) {
@@ -23,6 +24,7 @@ pub(super) fn spawn(inspector: &Arc<Inspector>, received: watch::Receiver<Option
     tokio::spawn(refresh(weak()));
     tokio::spawn(publish(weak()));
     tokio::spawn(report(weak()));
+    tokio::spawn(audit(weak()));
 }
 
 async fn follow_policy(
@@ -56,11 +58,10 @@ async fn refresh(weak: Weak<Inspector>) -> Option<()> {
     loop {
         let inspector = weak.upgrade()?;
         let rules = inspector.rules.load_full();
-        let wanted = inspector.cache.load().wanted(
-            &rules.policy,
-            &rules.engine.encryption_keys(),
-            Instant::now(),
-        );
+        let wanted = inspector
+            .cache
+            .load()
+            .wanted(&rules.policy, &rules.engine, Instant::now());
         let fetch = |(home, need)| {
             let inspector = inspector.clone();
             // A failure is stored, warned of, and tried again.
@@ -117,5 +118,14 @@ async fn report(inspector: Weak<Inspector>) -> Option<()> {
         if timeout(TICK, policy_received.notified()).await.is_ok() {
             delivered = None;
         }
+    }
+}
+
+async fn audit(inspector: Weak<Inspector>) -> Option<()> {
+    loop {
+        sleep(USAGE_INTERVAL).await;
+        let inspector = inspector.upgrade()?;
+        // The counts are kept, and the outage is already being warned of.
+        let _ = inspector.meter.send(&*inspector.control, false).await;
     }
 }

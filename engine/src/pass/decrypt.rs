@@ -1,7 +1,7 @@
 //! Opens envelopes wherever they are, whether or not a rule still names the place.
 
 use super::{Pass, Place, Stop, Target, Value, Walked};
-use crate::crypto::{Envelope, mentions_envelope};
+use crate::crypto::{Content, Envelope, mentions_envelope};
 use crate::formats::json::{self, Opening};
 use crate::{Access, Lookup, Need};
 
@@ -18,7 +18,7 @@ impl<'a> Pass<'a> {
         if value.too_narrow.is_some()
             && let Some((header, envelope)) = self.carrier(place, value)
         {
-            if self.open(place, &envelope, &mut target)? {
+            if self.open(place, &envelope, (value.zero, value.content), &mut target)? {
                 self.work.headers.remove_carriers(header);
             }
             return Ok(());
@@ -27,7 +27,9 @@ impl<'a> Pass<'a> {
             return Ok(());
         }
         if let Some(envelope) = Envelope::parse(value.stored) {
-            return self.open(place, &envelope, &mut target).map(drop);
+            return self
+                .open(place, &envelope, (b"", Content::Raw), &mut target)
+                .map(drop);
         }
         let may_be_json = matches!(
             json::opening(value.stored),
@@ -45,13 +47,22 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    /// Puts the plaintext in place, if this reader may have it.
-    fn open(&mut self, place: &Place, envelope: &Envelope, target: &mut Target) -> Walked<bool> {
+    /// Puts the plaintext in place if this reader may have it, or `zero` if it is to see a mask.
+    fn open(
+        &mut self,
+        place: &Place,
+        envelope: &Envelope,
+        zero: (&[u8], Content),
+        target: &mut Target,
+    ) -> Walked<bool> {
         let problem = match self.resources.generation(&envelope.generation) {
             Lookup::Missing | Lookup::Unavailable => {
                 return Err(Need::Generation(envelope.generation).into());
             }
-            Lookup::Found(Access::Known) => return Ok(false),
+            Lookup::Found(Access::Known) => {
+                return Ok(self.resources.masks_ungranted() && target.write(zero.0, zero.1));
+            }
+            Lookup::Found(Access::Destroyed) => "its key generation has been destroyed",
             Lookup::Unknown => "its key generation is unknown",
             Lookup::Found(Access::Granted {
                 any_field: false, ..

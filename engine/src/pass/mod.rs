@@ -2,6 +2,7 @@
 
 mod act;
 mod carried;
+mod collect;
 mod container;
 mod decrypt;
 mod document;
@@ -18,6 +19,7 @@ use foldhash::HashMap;
 use topicveil_crds::Part;
 
 use carried::HeaderEdits;
+use collect::Collected;
 pub(crate) use place::{Place, Step};
 pub(crate) use stage::Stage;
 pub(crate) use value::{Kind, Target, Value, Whole};
@@ -50,6 +52,8 @@ pub(crate) enum Mode {
     Notice,
     Decrypt,
     Survey,
+    /// Decode the values that a condition names.
+    Collect,
 }
 
 impl Mode {
@@ -94,6 +98,8 @@ pub(crate) struct Work {
     pub uncovered_more: bool,
     /// Why a survey could not read some part.
     pub unsurveyed: Option<String>,
+    /// What a condition names of the record.
+    pub collected: Collected,
     /// A stack of counters for walkers.
     pub counts: Vec<usize>,
     /// Some rule has been told that the current part is unreadable.
@@ -229,6 +235,7 @@ impl<'a> Pass<'a> {
                 self.survey(place, value);
                 Ok(())
             }
+            Mode::Collect => self.collect(place, value),
             _ => self.act(place, value, None, target),
         }
     }
@@ -252,7 +259,7 @@ impl<'a> Pass<'a> {
         match self.mode {
             Mode::Produce | Mode::Fetch => enforces,
             Mode::Notice => false,
-            Mode::Observe | Mode::Decrypt | Mode::Survey => true,
+            Mode::Observe | Mode::Decrypt | Mode::Survey | Mode::Collect => true,
         }
     }
 }

@@ -2,6 +2,9 @@
 
 use std::io::Write;
 
+use serde_json::Value as Json;
+
+use super::collect::MAX_COLLECTED;
 use super::{Stop, Walked};
 use crate::detect::is_proper_name;
 use crate::plan::State;
@@ -92,6 +95,38 @@ impl<'a, 'plan> Place<'a, 'plan> {
         self.ancestry()
             .filter(|place| matches!(place.step, Step::Embedded))
             .count()
+    }
+
+    /// The node for this place in a tree of the record, made if need be. None if the tree already
+    /// has something of another shape there.
+    pub fn node<'t>(&self, root: &'t mut Json) -> Option<&'t mut Json> {
+        let parent = match self.parent {
+            Some(parent) => parent.node(root)?,
+            None => root,
+        };
+        match self.step {
+            Step::Field(name) | Step::MapKey(name) | Step::FreeKey(name) => {
+                if parent.is_null() {
+                    *parent = Json::Object(Default::default());
+                }
+                Some(
+                    parent
+                        .as_object_mut()?
+                        .entry(String::from_utf8_lossy(name))
+                        .or_insert(Json::Null),
+                )
+            }
+            Step::Index(index) if index < MAX_COLLECTED => {
+                if parent.is_null() {
+                    *parent = Json::Array(Vec::new());
+                }
+                let items = parent.as_array_mut()?;
+                items.resize(items.len().max(index + 1), Json::Null);
+                items.get_mut(index)
+            }
+            Step::Index(_) => None,
+            _ => Some(parent),
+        }
     }
 
     /// Writes a dotted path that shows no data, relative to the rule's record if it names one.

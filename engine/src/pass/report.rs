@@ -75,6 +75,9 @@ impl Pass<'_> {
         match self.mode {
             Mode::Decrypt => return self.report_unopened(None, reason),
             Mode::Survey => return self.work.unsurveyed = Some(reason.into()),
+            Mode::Collect => {
+                return self.work.collected.is_doubtful |= rules.into_iter().next().is_some();
+            }
             _ => {}
         }
         let acts = self.mode.acts();

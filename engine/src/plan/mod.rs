@@ -3,6 +3,7 @@
 mod alphabet;
 mod automaton;
 mod cache;
+mod conditional;
 
 use std::sync::{Arc, OnceLock};
 
@@ -11,6 +12,7 @@ use topicveil_crds::{Direction, Part};
 pub(crate) use alphabet::Symbol;
 pub(crate) use automaton::{Automaton, State, StateId, TooComplex};
 pub(crate) use cache::Cache;
+pub(crate) use conditional::Conditional;
 
 use crate::Schema;
 use crate::rules::CompiledRule;

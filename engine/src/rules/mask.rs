@@ -1,5 +1,7 @@
 //! What a masked value becomes, also when several masks meet.
 
+use std::ops::Range;
+
 use topicveil_crds::{Detector, Mask};
 
 use crate::pass::{Kind, Value};
@@ -11,7 +13,38 @@ pub(crate) struct CompiledMask {
     int: String,
     long: String,
     double: String,
-    keep_last: Option<usize>,
+    kept: Option<Kept>,
+}
+
+/// How many characters stay at each end.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Kept {
+    first: usize,
+    last: usize,
+}
+
+impl Kept {
+    fn and(self, other: Self) -> Self {
+        Self {
+            first: self.first.min(other.first),
+            last: self.last.min(other.last),
+        }
+    }
+
+    /// The bytes between the ends, or all of them if that would hide nothing.
+    fn hidden(self, text: &[u8]) -> Range<usize> {
+        let (start, end) = match str::from_utf8(text) {
+            Ok(text) => {
+                let bounds = || text.char_indices().map(|(at, _)| at).chain([text.len()]);
+                (bounds().nth(self.first), bounds().nth_back(self.last))
+            }
+            Err(_) => (Some(self.first), text.len().checked_sub(self.last)),
+        };
+        start
+            .zip(end)
+            .filter(|(start, end)| start < end)
+            .map_or(0..text.len(), |(start, end)| start..end)
+    }
 }
 
 impl CompiledMask {
@@ -22,14 +55,17 @@ impl CompiledMask {
             int: mask.int.unwrap_or(0).to_string(),
             long: mask.long.unwrap_or(0).to_string(),
             double: format!("{:?}", mask.double.unwrap_or(0.0)),
-            keep_last: mask.keep_last.map(|count| count as usize),
+            kept: mask.keep_first.or(mask.keep_last).map(|_| Kept {
+                first: mask.keep_first.unwrap_or(0) as usize,
+                last: mask.keep_last.unwrap_or(0) as usize,
+            }),
             string: mask.string,
         }
     }
 
     /// How many characters of this value stay, if the mask is of that sort.
-    pub fn keeps(&self, value: &Value) -> Option<usize> {
-        self.keep_last.filter(|_| value.kind.is_text())
+    pub fn keeps(&self, value: &Value) -> Option<Kept> {
+        self.kept.filter(|_| value.kind.is_text())
     }
 
     fn constant<'a>(&'a self, value: &Value<'a>) -> &'a [u8] {
@@ -45,7 +81,7 @@ impl CompiledMask {
     /// Whether masking the value again would change nothing.
     pub fn wrote(&self, value: &Value) -> bool {
         match self.keeps(value) {
-            Some(count) => value.stored[..tail(value.stored, count)]
+            Some(kept) => value.stored[kept.hidden(value.stored)]
                 .iter()
                 .all(|&byte| byte == b'*'),
             None => value.equals(self.constant(value)),
@@ -71,7 +107,7 @@ pub(crate) struct MaskedSpan {
 #[derive(Default)]
 pub(crate) struct Masking<'a> {
     constant: Option<&'a CompiledMask>,
-    keep_last: Option<usize>,
+    kept: Option<Kept>,
     pub has_spans: bool,
 }
 
@@ -80,13 +116,13 @@ impl<'a> Masking<'a> {
     pub fn add(&mut self, mask: &'a CompiledMask, masks_spans: bool, value: &Value) {
         match mask.keeps(value) {
             _ if masks_spans && value.kind.is_text() => self.has_spans = true,
-            Some(count) => self.keep_last = Some(self.keep_last.map_or(count, |n| n.min(count))),
+            Some(kept) => self.kept = Some(self.kept.unwrap_or(kept).and(kept)),
             None => self.constant = self.constant.or(Some(mask)),
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.constant.is_none() && self.keep_last.is_none() && !self.has_spans
+        self.constant.is_none() && self.kept.is_none() && !self.has_spans
     }
 
     /// Writes the masked form of `text`, which is the value after any edits inside it.
@@ -101,9 +137,11 @@ impl<'a> Masking<'a> {
         if let Some(mask) = self.constant {
             return out.extend_from_slice(mask.constant(value));
         }
-        if let Some(count) = self.keep_last {
-            let after_spans = spans.iter().map(|span| span.end).max().unwrap_or(0);
-            return write_starred(text, tail(text, count).max(after_spans), out);
+        if let Some(kept) = self.kept {
+            let cover = |hidden: Range<usize>, span: &MaskedSpan| {
+                hidden.start.min(span.start)..hidden.end.max(span.end)
+            };
+            return write_starred(text, spans.iter().fold(kept.hidden(text), cover), out);
         }
         spans.sort_unstable_by_key(|span| (span.start, span.rule));
         // Binary data may hold lengths and offsets, so there a span keeps its size.
@@ -111,20 +149,18 @@ impl<'a> Masking<'a> {
         let (mut copied, mut spans) = (0, spans.iter().peekable());
         while let Some(span) = spans.next() {
             let mask = mask_of(span.rule);
-            let (mut end, mut keep_last) = (span.end, mask.keep_last);
+            let (mut end, mut kept) = (span.end, mask.kept);
             while let Some(other) = spans.next_if(|other| other.start < end) {
                 let is_same = (other.start, other.end) == (span.start, span.end);
-                // None sorts first, so any mask that keeps nothing wins.
-                keep_last = keep_last
-                    .min(mask_of(other.rule).keep_last)
-                    .filter(|_| is_same);
+                let both = kept.zip(mask_of(other.rule).kept).filter(|_| is_same);
+                kept = both.map(|(one, other)| one.and(other));
                 end = end.max(other.end);
             }
             out.extend_from_slice(&text[copied..span.start]);
             let found = &text[span.start..end];
-            match (keep_last, &mask.string) {
+            match (kept, &mask.string) {
                 _ if is_binary => out.resize(out.len() + found.len(), b'*'),
-                (Some(count), _) => write_starred(found, tail(found, count), out),
+                (Some(kept), _) => write_starred(found, kept.hidden(found), out),
                 (None, Some(string)) => out.extend_from_slice(string.as_bytes()),
                 (None, None) => {
                     out.push(b'[');
@@ -138,18 +174,9 @@ impl<'a> Masking<'a> {
     }
 }
 
-/// Where the last `count` characters start, or the end if that would keep them all.
-fn tail(text: &[u8], count: usize) -> usize {
-    let start = match (str::from_utf8(text), count.checked_sub(1)) {
-        (_, None) => None,
-        (Ok(text), Some(skip)) => text.char_indices().nth_back(skip).map(|(at, _)| at),
-        (Err(_), Some(_)) => text.len().checked_sub(count),
-    };
-    start.filter(|&start| start > 0).unwrap_or(text.len())
-}
-
-fn write_starred(text: &[u8], tail: usize, out: &mut Vec<u8>) {
-    let hidden = str::from_utf8(&text[..tail]).map_or(tail, |hidden| hidden.chars().count());
-    out.resize(out.len() + hidden, b'*');
-    out.extend_from_slice(&text[tail..]);
+fn write_starred(text: &[u8], hidden: Range<usize>, out: &mut Vec<u8>) {
+    let stars = str::from_utf8(&text[hidden.clone()]).map_or(hidden.len(), |it| it.chars().count());
+    out.extend_from_slice(&text[..hidden.start]);
+    out.resize(out.len() + stars, b'*');
+    out.extend_from_slice(&text[hidden.end..]);
 }

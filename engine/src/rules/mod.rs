@@ -10,6 +10,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use topicveil_crds::{Action, Direction, OnUnreadable, Part, PiiRuleSpec, Rule};
 
+use crate::condition::Condition;
+use crate::processor::Processor;
+
 pub(crate) use mask::{CompiledMask, MaskedSpan, Masking};
 pub(crate) use matcher::Matcher;
 pub(crate) use path::{Path, Segment, push_escaped};
@@ -24,7 +27,7 @@ pub struct RuleError {
 }
 
 impl RuleError {
-    fn new(path: impl Into<String>, problem: impl Into<String>) -> Self {
+    pub(crate) fn new(path: impl Into<String>, problem: impl Into<String>) -> Self {
         Self {
             path: path.into(),
             problem: problem.into(),
@@ -34,12 +37,14 @@ impl RuleError {
 
 /// Succeeds exactly when [`Engine::new`](crate::Engine::new) would accept the spec.
 pub fn validate(spec: &PiiRuleSpec) -> Result<(), RuleError> {
-    CompiledSet::new("", spec).map(drop)
+    CompiledSet::new("", false, spec).map(drop)
 }
 
 pub(crate) struct CompiledSet {
     pub topics: Vec<String>,
     pub rules: Vec<Arc<CompiledRule>>,
+    pub processors: Vec<Processor>,
+    pub cluster: bool,
 }
 
 /// What the rules of one set have in common.
@@ -52,7 +57,7 @@ pub(crate) struct SetOptions {
 }
 
 impl CompiledSet {
-    pub fn new(name: &str, spec: &PiiRuleSpec) -> Result<Self, RuleError> {
+    pub fn new(name: &str, cluster: bool, spec: &PiiRuleSpec) -> Result<Self, RuleError> {
         validate::check_set(spec)?;
         let set = Arc::new(SetOptions {
             name: name.into(),
@@ -69,6 +74,14 @@ impl CompiledSet {
         });
         Ok(Self {
             topics: spec.topics.clone(),
+            // A processor can only be run or not, and a dry run changes nothing.
+            processors: spec
+                .processors
+                .iter()
+                .filter(|_| !spec.dry_run)
+                .map(|it| Processor::new(name, cluster, it))
+                .collect(),
+            cluster,
             rules: rules.collect::<Result<_, _>>()?,
         })
     }
@@ -87,6 +100,7 @@ pub(crate) struct CompiledRule {
     pub mask: CompiledMask,
     pub key: String,
     pub in_header: bool,
+    pub when: Option<Arc<Condition>>,
     seen: AtomicBool,
 }
 
@@ -119,8 +133,29 @@ impl CompiledRule {
                 .encrypt
                 .as_ref()
                 .is_some_and(|encrypt| encrypt.in_header),
+            when: rule
+                .when
+                .as_deref()
+                .map(Condition::new)
+                .transpose()?
+                .map(Arc::new),
             seen: AtomicBool::new(false),
         })
+    }
+
+    /// A rule that selects this path, and does nothing.
+    pub fn selecting(field: String) -> Result<Arc<Self>, RuleError> {
+        let set = SetOptions {
+            name: String::new(),
+            dry_run: false,
+            blocks_unreadable: false,
+            names_topics: true,
+        };
+        let rule = Rule {
+            field: Some(field),
+            ..Rule::default()
+        };
+        Self::new(&Arc::new(set), 0, &rule).map(Arc::new)
     }
 
     /// Whether a match changes or refuses the record.

@@ -5,16 +5,46 @@ use topicveil_crds::{Action, Mask, MatchType, Part, PiiRuleSpec, Rule};
 use super::RuleError;
 
 const MAX_RULES: usize = 2000;
+const MAX_PROCESSORS: usize = 8;
 const MAX_TEXT_BYTES: usize = 4096;
 
 pub(super) fn check_set(spec: &PiiRuleSpec) -> Result<(), RuleError> {
     spec.check_topics()
         .map_err(|error| RuleError::new(error.path, error.problem))?;
     refuse(
-        spec.rules.is_empty(),
+        spec.rules.is_empty() && spec.processors.is_empty(),
         "rules",
         "there is no rule: add one, or delete the resource",
     )?;
+    refuse(
+        spec.processors.len() > MAX_PROCESSORS,
+        "processors",
+        &format!("there are more than {MAX_PROCESSORS}: join some into one module"),
+    )?;
+    for (index, processor) in spec.processors.iter().enumerate() {
+        let path = |field| format!("processors[{index}].{field}");
+        let digest = &processor.sha256;
+        let is_digest = digest.len() == 64
+            && digest
+                .bytes()
+                .all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));
+        refuse(
+            !is_resource_name(&processor.name),
+            &path("name"),
+            "use lower-case letters, digits, `-` and `.`",
+        )?;
+        refuse(
+            !is_digest,
+            &path("sha256"),
+            "give the 64 characters that `sha256sum` prints for the module",
+        )?;
+        let is_lost = processor.config_map.is_none() && processor.file.is_none();
+        refuse(
+            is_lost,
+            &path("configMap"),
+            "say where the module is, with `configMap` or `file`",
+        )?;
+    }
     let too_many = format!("there are more than {MAX_RULES} rules: split them between resources");
     refuse(spec.rules.len() > MAX_RULES, "rules", &too_many)
 }
@@ -118,9 +148,9 @@ fn check_selectors(rule: &Rule) -> Result<(), RuleError> {
 
 fn check_mask(mask: &Mask) -> Result<(), RuleError> {
     refuse(
-        mask.keep_last.is_some() && mask.string.is_some(),
-        "mask.keepLast",
-        "`keepLast` and `string` each say what a string becomes: keep one",
+        mask.keep_last.or(mask.keep_first).is_some() && mask.string.is_some(),
+        "mask.string",
+        "`keepFirst` and `keepLast` also say what a string becomes: remove them, or this",
     )?;
     let too_long = mask
         .string

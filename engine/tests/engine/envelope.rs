@@ -59,7 +59,10 @@ fn a_reader_with_no_grant_gets_ciphertext_and_no_finding() {
     let mut world = encrypting("default");
     let written = world.written(&of(json!({"card": "4111"})));
     world.is_granted = false;
-    assert_eq!(world.fetch(&written), (Ok(written), vec![]));
+    assert_eq!(world.fetch(&written), (Ok(written.clone()), vec![]));
+
+    world.masks_ungranted = true;
+    assert_eq!(world.read(&written).json(), json!({"card": ""}));
 }
 
 #[test]

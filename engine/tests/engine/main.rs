@@ -2,8 +2,10 @@
 
 mod actions;
 mod avro;
+mod conditions;
 mod envelope;
 mod json;
 mod masks;
+mod processors;
 mod protobuf;
 mod world;

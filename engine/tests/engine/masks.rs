@@ -117,6 +117,25 @@ fn keep_last_never_keeps_a_whole_value() {
 }
 
 #[test]
+fn both_ends_can_be_kept_but_two_masks_keep_only_what_both_do() {
+    let (before, both) = (
+        r#"{"a":"4111111111"}"#,
+        json!({"keepFirst": 2, "keepLast": 3}),
+    );
+    assert_masks_json(json!([{"mask": both}]), before, r#"{"a":"41*****111"}"#);
+    assert_masks_json(
+        json!([{"mask": both}, {"mask": {"keepFirst": 6}}]),
+        before,
+        r#"{"a":"41********"}"#,
+    );
+    assert_masks_json(
+        json!([{"mask": both}]),
+        r#"{"a":"41111"}"#,
+        r#"{"a":"*****"}"#,
+    );
+}
+
+#[test]
 fn detect_replaces_only_what_it_found_even_in_plain_text() {
     let rules = json!([{"type": "detect", "detectors": ["email", "credit-card"]}]);
     assert_masks_json(

@@ -95,8 +95,8 @@ fn masking_agrees_with_prost_reflect() {
     for (seed, message) in samples() {
         let masked = DynamicMessage::decode(kind.clone(), &world.written(&message).bytes()[6..]);
         assert_eq!(
-            masked.unwrap(),
-            node(&kind, &mut Rng::with_seed(seed), 3, |_| "x".into())
+            masked.unwrap().encode_to_vec(),
+            node(&kind, &mut Rng::with_seed(seed), 3, |_| "x".into()).encode_to_vec()
         );
     }
 }

@@ -11,6 +11,9 @@ pub struct World {
     pub framing: Framing,
     pub is_granted: bool,
     pub any_field: bool,
+    pub masks_ungranted: bool,
+    pub circumstances: Circumstances,
+    pub modules: HashMap<String, Module>,
     schemas: HashMap<SchemaId, Schema>,
     writers: HashMap<&'static str, WriterKey>,
     readers: HashMap<GenerationId, ReaderKey>,
@@ -82,6 +85,9 @@ impl World {
             framing: Framing::Confluent,
             is_granted: true,
             any_field: false,
+            masks_ungranted: false,
+            circumstances: Circumstances::default(),
+            modules: HashMap::new(),
             schemas: HashMap::new(),
             writers: HashMap::new(),
             readers: HashMap::new(),
@@ -232,6 +238,20 @@ impl Resources for World {
             Some(_) => Lookup::Found(Access::Known),
             None => Lookup::Unknown,
         }
+    }
+
+    fn masks_ungranted(&self) -> bool {
+        self.masks_ungranted
+    }
+
+    fn circumstances(&self) -> &Circumstances {
+        &self.circumstances
+    }
+
+    fn module(&self, sha256: &str) -> Lookup<&Module> {
+        self.modules
+            .get(sha256)
+            .map_or(Lookup::Missing, Lookup::Found)
     }
 
     fn decrypts(&self) -> bool {

@@ -15,5 +15,6 @@ mod watch;
 pub use inventory::Inventory;
 pub use sample::{Sample, SampleError, Sampler};
 pub use suggest::suggest;
+pub(crate) use table::field_name;
 pub use table::table;
 pub(crate) use watch::watch;

@@ -173,6 +173,36 @@ impl Sampler {
         inventory: &mut Inventory,
         progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
     ) -> Result<(), SampleError> {
+        self.visit(
+            sample,
+            &mut |message| self.survey(message, rules, inventory),
+            progress,
+        )
+    }
+
+    /// Shows `take` the value of each record.
+    pub fn values(
+        &self,
+        sample: &Sample,
+        take: &mut dyn FnMut(&[u8]),
+        progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
+    ) -> Result<(), SampleError> {
+        self.visit(
+            sample,
+            &mut |message| {
+                take(message.payload().unwrap_or_default());
+                Ok(())
+            },
+            progress,
+        )
+    }
+
+    fn visit(
+        &self,
+        sample: &Sample,
+        take: &mut dyn FnMut(&BorrowedMessage) -> Result<(), ControlError>,
+        progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
+    ) -> Result<(), SampleError> {
         let failed = |cause| SampleError::Read {
             topic: sample.topic.clone(),
             cause,
@@ -188,7 +218,7 @@ impl Sampler {
         self.consumer
             .assign(&list_of_offsets(&starts.collect()).map_err(failed)?)
             .map_err(failed)?;
-        let outcome = self.drain(&sample.topic, unread, rules, inventory, progress);
+        let outcome = self.drain(&sample.topic, unread, take, progress);
         outcome.and(self.consumer.unassign().map_err(failed))
     }
 
@@ -196,8 +226,7 @@ impl Sampler {
         &self,
         topic: &str,
         mut unread: BTreeMap<i32, Range<i64>>,
-        rules: &mut Topic,
-        inventory: &mut Inventory,
+        take: &mut dyn FnMut(&BorrowedMessage) -> Result<(), ControlError>,
         progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
     ) -> Result<(), SampleError> {
         let mut last_advance = Instant::now();
@@ -208,8 +237,7 @@ impl Sampler {
                         .get(&message.partition())
                         .is_some_and(|range| range.contains(&message.offset()))
                     {
-                        let surveyed = self.survey(&message, rules, inventory);
-                        surveyed.map_err(|cause| SampleError::Schema {
+                        take(&message).map_err(|cause| SampleError::Schema {
                             topic: topic.into(),
                             cause,
                         })?;

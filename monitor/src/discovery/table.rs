@@ -1,7 +1,7 @@
 use topicveil_crds::Part;
 
 use super::Inventory;
-use super::inventory::Place;
+use crate::columns;
 
 /// One row for each kind of PII in each field. `source` heads the first column. `with_rules` adds a
 /// column that says whether the rules protect the field. Empty if nothing was found.
@@ -12,7 +12,7 @@ pub fn table(source: &str, inventories: &[Inventory], with_rules: bool) -> Strin
             rows.extend(field.kinds().map(|(detector, kind)| {
                 [
                     inventory.source.clone(),
-                    field_name(place),
+                    field_name(place.part, &place.field),
                     detector.to_string(),
                     percent(kind.found.count, inventory.records),
                     format!("{}/{}", kind.found.count, inventory.records),
@@ -24,41 +24,20 @@ pub fn table(source: &str, inventories: &[Inventory], with_rules: bool) -> Strin
     if rows.is_empty() {
         return String::new();
     }
-    rows.insert(
-        0,
-        [source, "FIELD", "KIND", "SHARE", "RECORDS", "PROTECTED"].map(String::from),
-    );
-    let columns = if with_rules { 6 } else { 5 };
-    let width = |column: usize| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    };
-    let widths: Vec<usize> = (0..columns).map(width).collect();
-    let lines = rows.iter().map(|row| {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, &width)| format!("{cell:width$}   "));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    });
-    lines.collect()
+    let headings = [source, "FIELD", "KIND", "SHARE", "RECORDS", "PROTECTED"];
+    columns(
+        &headings[..if with_rules { 6 } else { 5 }],
+        rows.into_iter().map(Vec::from),
+    )
 }
 
-fn field_name(place: &Place) -> String {
-    // A name comes from a record, and must not reach the terminal as a control sequence.
-    let field: String = place
-        .field
-        .chars()
-        .map(|c| if c.is_control() { '?' } else { c })
-        .collect();
-    match (place.part, field.as_str()) {
+pub(crate) fn field_name(part: Part, field: &str) -> String {
+    match (part, field) {
         (Part::Key, "") => "(key)".into(),
         (_, "") => "(value)".into(),
         (Part::Key, _) => format!("(key) {field}"),
         (Part::Headers, _) => format!("(header) {field}"),
-        _ => field,
+        _ => field.into(),
     }
 }
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use topicveil_crds::DEFAULT_CONNECTION;
 use topicveil_crds::pod::{
     CAPTURE_ANNOTATION, CONNECTION_ANNOTATION, CREDENTIALS_ANNOTATION, Capture, INJECT_ANNOTATION,
+    PURPOSE_ANNOTATION,
 };
+use topicveil_crds::{DEFAULT_CONNECTION, is_purpose};
 
 use super::refusal::{Reason, Refusal};
 
@@ -32,6 +33,7 @@ pub struct Wishes {
     /// The Secret of each connection that has one.
     pub credentials: BTreeMap<String, String>,
     pub capture: Option<Capture>,
+    pub purpose: Option<String>,
     /// Section, resource and quantity.
     pub resources: Vec<(&'static str, &'static str, String)>,
 }
@@ -42,6 +44,7 @@ pub fn known_names() -> impl Iterator<Item = &'static str> {
         CONNECTION_ANNOTATION,
         CREDENTIALS_ANNOTATION,
         CAPTURE_ANNOTATION,
+        PURPOSE_ANNOTATION,
     ]
     .into_iter()
     .chain(RESOURCES.map(|(name, ..)| name))
@@ -124,7 +127,15 @@ impl Wishes {
                 resources.push((section, resource, text.to_owned()));
             }
         }
+        let purpose = annotation(PURPOSE_ANNOTATION)?.filter(|it| !it.is_empty());
+        if purpose.is_some_and(|it| !is_purpose(it)) {
+            return Err(invalid(
+                PURPOSE_ANNOTATION,
+                "give one purpose, in lower case and with no spaces, as a grant lists it",
+            ));
+        }
         Ok(Self {
+            purpose: purpose.map(Into::into),
             inject: inject.transpose()?,
             credentials: secrets(credentials, &connections)?,
             connections,

@@ -43,6 +43,7 @@ impl Template {
 
         let group = unused_group(pod, random);
         let shared = self.container(pod, plan);
+        self.connect_commands(&mut patch, &shared, plan);
         let mut sidecar = sidecar(&shared, group);
         patch.append("/spec/volumes", token_volume());
         add_credentials(&mut patch, &mut sidecar, plan);
@@ -74,11 +75,34 @@ impl Template {
         patch
     }
 
+    /// Lets containers of our own image, such as a Job's `topicveil cat`, ask the operator. Under
+    /// Enforce they get no token, since an image can be swapped later.
+    fn connect_commands(&self, patch: &mut Patch, shared: &Value, plan: &Plan) {
+        let pod = patch.document.clone();
+        for (pointer, _) in app_containers(&pod).filter(|(_, it)| it["image"] == *self.image) {
+            for list in ["env", "volumeMounts"]
+                .into_iter()
+                .filter(|&it| it == "env" || !plan.enforced)
+            {
+                let (place, ours) = (format!("{pointer}/{list}"), items(&shared[list]));
+                patch.remove_items(&place, |item| ours.iter().any(|it| name(it) == name(item)));
+                ours.iter()
+                    .for_each(|item| patch.append(&place, item.clone()));
+            }
+        }
+    }
+
     /// What the sidecar and the capture step share.
     fn container(&self, pod: &Value, plan: &Plan) -> Value {
         let mut variables = self.variables.clone();
         variables.push((pod::CONNECTIONS_VARIABLE.into(), plan.connections.join(",")));
         variables.push((pod::CAPTURE_VARIABLE.into(), plan.capture.to_string()));
+        variables.extend(
+            plan.wishes
+                .purpose
+                .clone()
+                .map(|it| (pod::PURPOSE_VARIABLE.into(), it)),
+        );
         if let (Capture::Redirect, Some(specs)) = (plan.capture, &plan.specs) {
             let ports: BTreeSet<_> = specs
                 .iter()

@@ -30,6 +30,15 @@ pub fn validate(old: &Value, new: &Value) -> Result<Resource, Refusal> {
     resource.check().map_err(invalid)?;
     if let Some(rules) = resource.rule_set() {
         topicveil_engine::validate(&rules).map_err(invalid)?;
+        if let Some(index) = rules
+            .processors
+            .iter()
+            .position(|it| it.config_map.is_none())
+        {
+            return Err(invalid(format!(
+                "processors[{index}].configMap: sidecars cannot read a `file`: put the module in a ConfigMap"
+            )));
+        }
     }
     if let Resource::EncryptionKey(key) = &resource
         && spec::<EncryptionKeySpec>(old).is_ok_and(|old| old.deterministic != key.deterministic)

@@ -4,7 +4,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use topicveil_control::{Connection, Credentials, KafkaPublisher, Registry, Violation};
+use topicveil_control::{
+    AuditEvent, Connection, ControlError, Credentials, Event, KafkaPublisher, Registry, Violation,
+};
 
 use crate::metrics;
 use crate::model::{ConnectionState, Model, Problem, RegistryAccess};
@@ -31,7 +33,7 @@ impl<S: PartialEq, C> Clients<S, C> {
         model: &Model,
         connection: &str,
         settings: S,
-        make: impl FnOnce(&S) -> Result<C, topicveil_control::ControlError>,
+        make: impl FnOnce(&S) -> Result<C, ControlError>,
     ) -> Result<Arc<C>, Failure> {
         let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         clients.retain(|name, _| model.connections.contains_key(name));
@@ -106,12 +108,28 @@ impl Backends {
         outcome
     }
 
+    pub async fn audit(
+        &self,
+        model: &Model,
+        name: &str,
+        events: &[AuditEvent],
+    ) -> Result<(), ControlError> {
+        let state = model.connections.get(name);
+        let Some((state, topic)) = state.and_then(|it| Some((it, it.audit_topic.as_ref()?))) else {
+            topicveil_control::log_events(events);
+            return Ok(());
+        };
+        self.produce(model, state, topic, events)
+            .await
+            .map_err(|failure| ControlError::Unavailable(failure.1))
+    }
+
     async fn produce(
         &self,
         model: &Model,
         state: &ConnectionState,
         topic: &str,
-        events: &[Violation],
+        events: &[impl Event],
     ) -> Result<(), Failure> {
         let name = &state.served.name;
         let credentials = state

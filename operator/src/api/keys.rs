@@ -1,9 +1,10 @@
-use topicveil_control::{GenerationAnswer, Workload};
-use topicveil_engine::{GenerationId, WriterMaterial};
+use topicveil_control::{AuditKind, GenerationAnswer, StoredGeneration, Subject, Workload};
+use topicveil_engine::{Generation, GenerationId, WriterMaterial};
 
 use super::ControlApi;
-use crate::key_secret::{GENERATION_LABEL, StoredGeneration};
+use crate::key_secret::{self, GENERATION_LABEL};
 use crate::kubernetes::{Collection, Kind};
+use crate::model::Model;
 use crate::server::Failure;
 
 /// How long a reader may use a generation before it asks again.
@@ -14,6 +15,7 @@ impl ControlApi {
     pub(super) async fn writer_key(
         &self,
         workload: &Workload,
+        subject: &Subject,
         key: &str,
     ) -> Result<WriterMaterial, Failure> {
         let Workload {
@@ -33,23 +35,31 @@ impl ControlApi {
                 "no rule for {namespace} encrypts with the key {key}"
             )));
         }
-        let generation = model.keys.current(key).ok_or_else(|| {
+        let stored = model.keys.current(key).ok_or_else(|| {
             Failure::unavailable(format!(
                 "the EncryptionKey {key} does not exist or is not ready"
             ))
         })?;
-        if generation.is_deterministic() && !model.is_granted(namespace, service_account, key) {
-            return Err(Failure::forbidden(format!(
+        let generation = match stored.is_deterministic() {
+            Some(false) => Some(self.open(model, stored).await?),
+            _ => {
+                self.open_if_granted(model, workload, subject, key, Ok(stored))
+                    .await?
+            }
+        };
+        let generation = generation.ok_or_else(|| {
+            Failure::forbidden(format!(
                 "writers of the deterministic key {key} can decrypt: \
-                 grant it to {namespace}/{service_account} in an AccessPolicy"
-            )));
-        }
+             grant it to {namespace}/{service_account} in an AccessPolicy"
+            ))
+        })?;
         generation.derive_writer().map_err(Failure::unavailable)
     }
 
     pub(super) async fn generation(
         &self,
         workload: &Workload,
+        subject: &Subject,
         id: &str,
     ) -> Result<GenerationAnswer, Failure> {
         let id: GenerationId = id
@@ -60,26 +70,69 @@ impl ControlApi {
             Some(stored) => Some(stored.clone()),
             None => self.stored_just_now(id).await?,
         };
-        let (key, material) = match (stored, model.keys.recorded.get(&id)) {
-            (Some(stored), _) => (stored.key, stored.material),
-            (None, Some(key)) => (key.clone(), None),
-            (None, None) => return Ok(GenerationAnswer::Unknown),
+        let Some(key) = stored
+            .as_ref()
+            .map(|it| &it.key)
+            .or(model.keys.recorded.get(&id))
+            .cloned()
+        else {
+            return Ok(GenerationAnswer::Unknown);
         };
-        if !model.is_granted(&workload.namespace, &workload.service_account, &key) {
-            return Ok(GenerationAnswer::Known { key });
+        if stored.as_ref().is_some_and(StoredGeneration::is_destroyed) {
+            return Ok(GenerationAnswer::Destroyed { key });
         }
         // The reader waits, since handing it ciphertext would let it commit past the record.
-        let generation = material.ok_or_else(|| {
+        let stored = stored.as_ref().ok_or_else(|| {
             Failure::unavailable(format!(
-                "generation {id} of the key {key} is missing: restore its Secret"
+                "generation {id} of the key {key} is missing: import it from an export"
             ))
-        })?;
-        tracing::debug!(%id, key, workload.namespace, workload.service_account, "key given to a reader");
-        Ok(GenerationAnswer::Granted {
-            key,
-            generation,
-            lease_seconds: LEASE_SECONDS,
-        })
+        });
+        Ok(
+            match self
+                .open_if_granted(model, workload, subject, &key, stored)
+                .await?
+            {
+                Some(generation) => GenerationAnswer::Granted {
+                    key,
+                    generation,
+                    lease_seconds: LEASE_SECONDS,
+                },
+                None => GenerationAnswer::Known { key },
+            },
+        )
+    }
+
+    async fn open_if_granted(
+        &self,
+        model: &Model,
+        workload: &Workload,
+        subject: &Subject,
+        key: &str,
+        stored: Result<&StoredGeneration, Failure>,
+    ) -> Result<Option<Generation>, Failure> {
+        if !model
+            .grants(workload, subject.purpose.as_deref())
+            .iter()
+            .any(|grant| grant.names_key(key))
+        {
+            self.services
+                .auditor
+                .access(subject, AuditKind::KeyRefused, key);
+            return Ok(None);
+        }
+        let generation = self.open(model, stored?).await?;
+        self.services
+            .auditor
+            .access(subject, AuditKind::KeyGranted, key);
+        Ok(Some(generation))
+    }
+
+    async fn open(&self, model: &Model, stored: &StoredGeneration) -> Result<Generation, Failure> {
+        let opened = self
+            .services
+            .keysmith
+            .open(stored, model.keys.kms(&stored.key));
+        opened.await.map_err(Failure::unavailable)
     }
 
     /// Another replica may have made the generation a moment ago. To call it unknown would have
@@ -93,7 +146,8 @@ impl ControlApi {
             .map_err(Failure::unavailable)?;
         Ok(found
             .iter()
-            .filter_map(StoredGeneration::read)
-            .find(|stored| stored.id == id))
+            .filter_map(key_secret::read)
+            .filter(|stored| stored.id == id)
+            .max_by_key(|stored| stored.rank(None)))
     }
 }

@@ -1,7 +1,7 @@
 //! The control API: what sidecars and monitors ask of the operator.
 //!
 //! Every answer follows from the caller's token and the model. Nothing that a caller says about
-//! itself decides what it is given.
+//! itself decides what it is given, but for its purpose, which can only choose among its grants.
 
 mod authentication;
 mod backends;
@@ -12,21 +12,27 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tokio::sync::watch;
-use topicveil_control::{MAX_EVENTS_PER_REQUEST, Violation, Workload, telemetry};
+use topicveil_control::{
+    CONNECTION_HEADER, MAX_EVENTS_PER_REQUEST, MAX_USAGES_PER_REQUEST, PURPOSE_HEADER, Subject,
+    Usage, Violation, Workload, telemetry,
+};
 use topicveil_crds::pod::MONITOR_LABEL;
+use topicveil_crds::{DEFAULT_CONNECTION, is_purpose};
 use tracing::Instrument;
 use warp::http::{Method, StatusCode};
 use warp::reply::{Reply, Response};
 
 use self::authentication::Authenticator;
-use self::backends::Backends;
+pub use self::backends::Backends;
 use crate::kubernetes::{Collection, Fields, Kind};
 use crate::model::{Labels, Models, Served};
 use crate::roster::Members;
 use crate::server::{Failure, Phase, Request};
+use crate::services::Services;
 use crate::store::Store;
 
 const MAX_EVENTS_BYTES: usize = 4 << 20;
+const MAX_TOPIC_BYTES: usize = 249;
 const MAX_REPORT_BYTES: usize = 1 << 20;
 /// This many events count as one request against a pod's rate limit.
 const EVENTS_PER_CHARGE: usize = 10;
@@ -39,7 +45,7 @@ pub struct ControlApi {
     members: Arc<Members>,
     phase: watch::Receiver<Phase>,
     authenticator: Authenticator,
-    backends: Backends,
+    services: Arc<Services>,
 }
 
 enum Route<'a> {
@@ -48,6 +54,8 @@ enum Route<'a> {
     WriterKey(&'a str),
     Generation(&'a str),
     Events(&'a str),
+    Usage(&'a str),
+    Module(&'a str),
     Report,
 }
 
@@ -63,6 +71,8 @@ impl<'a> Route<'a> {
             ("POST", ["keys", key, "writer"]) => ("writer_key", Self::WriterKey(key)),
             ("GET", ["generations", id]) => ("generation", Self::Generation(id)),
             ("POST", ["connections", connection, "events"]) => ("events", Self::Events(connection)),
+            ("POST", ["connections", connection, "usage"]) => ("usage", Self::Usage(connection)),
+            ("GET", ["modules", sha256]) => ("module", Self::Module(sha256)),
             ("POST", ["report"]) => ("report", Self::Report),
             _ => return None,
         })
@@ -77,6 +87,7 @@ impl ControlApi {
         models: Models,
         members: Arc<Members>,
         phase: watch::Receiver<Phase>,
+        services: Arc<Services>,
     ) -> Arc<Self> {
         Arc::new(Self {
             client: client.clone(),
@@ -86,7 +97,7 @@ impl ControlApi {
             members,
             phase,
             authenticator: Authenticator::new(client),
-            backends: Backends::default(),
+            services,
         })
     }
 
@@ -104,7 +115,7 @@ impl ControlApi {
         };
         let span = match route {
             // Every pod reports twice a minute, which would drown the traces that matter.
-            Route::Report => tracing::Span::none(),
+            Route::Report | Route::Usage(_) => tracing::Span::none(),
             _ => tracing::info_span!("control_api", otel.kind = "server", route = name),
         };
         telemetry::adopt_context(&span, &request.headers);
@@ -119,13 +130,48 @@ impl ControlApi {
         let caller = self.authenticator.authenticate(&request.headers).await?;
         let workload = &caller.workload;
         self.charge(workload, 1)?;
+        let header = |name| {
+            request
+                .headers
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+        };
+        let connection = if let Route::Usage(connection) = route {
+            Some(connection)
+        } else {
+            header(CONNECTION_HEADER)
+        };
+        let connection =
+            connection.filter(|name| self.served().model.connections.contains_key(*name));
+        let subject = Subject {
+            connection: connection.unwrap_or(DEFAULT_CONNECTION).into(),
+            workload: Some(workload.clone()),
+            purpose: header(PURPOSE_HEADER)
+                .filter(|it| is_purpose(it))
+                .map(Into::into),
+        };
         Ok(match route {
-            Route::Policy => self.stream_policy(caller, &request.query).await?,
+            Route::Usage(_) => {
+                self.usage(&subject, &request.body(MAX_REPORT_BYTES).await?)?;
+                StatusCode::NO_CONTENT.into_response()
+            }
+            Route::Module(sha256) => self
+                .module(workload, sha256)
+                .await?
+                .to_vec()
+                .into_response(),
+            Route::Policy => {
+                self.stream_policy(caller, subject.purpose, &request.query)
+                    .await?
+            }
             Route::Schema { connection, id } => {
                 let id = id
                     .parse()
                     .map_err(|_| Failure::invalid("write a schema ID like id-7"))?;
-                let registry = self.backends.registry(&self.served().model, connection)?;
+                let registry = self
+                    .services
+                    .backends
+                    .registry(&self.served().model, connection)?;
                 let schema = match registry {
                     Some(registry) => registry.schema(&id).await.map_err(Failure::unavailable)?,
                     None => None,
@@ -133,10 +179,10 @@ impl ControlApi {
                 warp::reply::json(&schema).into_response()
             }
             Route::WriterKey(key) => {
-                warp::reply::json(&self.writer_key(workload, key).await?).into_response()
+                warp::reply::json(&self.writer_key(workload, &subject, key).await?).into_response()
             }
             Route::Generation(id) => {
-                warp::reply::json(&self.generation(workload, id).await?).into_response()
+                warp::reply::json(&self.generation(workload, &subject, id).await?).into_response()
             }
             Route::Events(connection) => {
                 self.events(workload, connection, request.body(MAX_EVENTS_BYTES).await?)
@@ -167,9 +213,48 @@ impl ControlApi {
         for event in &mut events {
             event.workload = Some(workload.clone());
         }
-        self.backends
+        self.services
+            .backends
             .publish(&self.served().model, connection, &events)
             .await
+    }
+
+    fn usage(&self, subject: &Subject, body: &[u8]) -> Result<(), Failure> {
+        let usage: Vec<Usage> = serde_json::from_slice(body).map_err(malformed)?;
+        if usage.len() > MAX_USAGES_PER_REQUEST {
+            return Err(Failure::invalid(format!(
+                "count at most {MAX_USAGES_PER_REQUEST} topics at a time"
+            )));
+        }
+        for mut usage in usage {
+            usage
+                .topic
+                .truncate(usage.topic.floor_char_boundary(MAX_TOPIC_BYTES));
+            self.services.auditor.usage(subject, &usage);
+        }
+        Ok(())
+    }
+
+    /// Only a module that the caller's own rules name.
+    async fn module(&self, workload: &Workload, sha256: &str) -> Result<bytes::Bytes, Failure> {
+        let labels = self.namespace_labels(&workload.namespace).await?;
+        let served = self.served();
+        let mut outcome = Err(Failure::forbidden(
+            "no rule of this namespace has such a processor",
+        ));
+        for (_, version) in served.model.covering(&workload.namespace, &labels) {
+            let namespace = (!version.served.cluster).then_some(workload.namespace.as_str());
+            for processor in &version.spec.processors {
+                if processor.sha256 == sha256 && outcome.is_err() {
+                    outcome = self
+                        .services
+                        .module(namespace, processor)
+                        .await
+                        .map_err(Failure::unavailable);
+                }
+            }
+        }
+        outcome
     }
 
     async fn report(&self, workload: &Workload, body: &[u8]) -> Result<(), Failure> {

@@ -11,6 +11,7 @@ use warp::reply::{Reply, Response};
 
 use super::ControlApi;
 use super::authentication::Caller;
+use crate::kubernetes::Kind;
 use crate::model::Models;
 use crate::server::{Failure, Phase, reached};
 
@@ -22,6 +23,7 @@ struct Subscription {
     api: Arc<ControlApi>,
     models: Models,
     workload: Workload,
+    purpose: Option<String>,
     connections: Vec<String>,
 }
 
@@ -30,6 +32,7 @@ impl ControlApi {
     pub(super) async fn stream_policy(
         self: &Arc<Self>,
         caller: Caller,
+        purpose: Option<String>,
         query: &[(String, String)],
     ) -> Result<Response, Failure> {
         let lists = query.iter().filter(|(name, _)| name == "connections");
@@ -55,6 +58,7 @@ impl ControlApi {
             api,
             models,
             workload: caller.workload,
+            purpose,
             connections,
         };
         let first = subscription.policy().await?;
@@ -98,8 +102,20 @@ impl Subscription {
             ..
         } = &self.workload;
         let labels = self.api.namespace_labels(namespace).await?;
+        let account = self
+            .api
+            .store
+            .borrow()
+            .get(Kind::ServiceAccount, namespace, service_account);
+        let account_labels = account.map(|it| it.metadata.labels.clone().unwrap_or_default());
         served
-            .policy_line(namespace, &labels, service_account, &self.connections)
+            .policy_line(
+                &self.workload,
+                self.purpose.as_deref(),
+                &labels,
+                account_labels,
+                &self.connections,
+            )
             .map_err(Failure::unavailable)
     }
 

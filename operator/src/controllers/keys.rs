@@ -1,11 +1,14 @@
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::json;
+use topicveil_control::{AuditEvent, AuditKind, ControlError, Material, StoredGeneration};
 use topicveil_crds::{DEFAULT_KEY, EncryptionKeySpec, KeyStatus};
 use topicveil_engine::Generation;
 
+use super::key_life::{Life, Step};
 use super::{Conditions, Controllers, ReconcileError, Surroundings};
-use crate::key_secret::{self, GENERATION_LABEL, StoredGeneration};
+use crate::key_secret::{self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNOTATION};
 use crate::kubernetes::{Collection, Fields, Kind, Object};
 use crate::model::Problem;
 
@@ -25,199 +28,229 @@ impl Controllers {
         }
     }
 
-    /// `None` if the object has changed, and must be looked at again.
+    /// Takes at most one step. `None` if the key must be looked at again.
     pub(super) async fn reconcile_key(
         &self,
         key: &Object,
         around: &Surroundings,
     ) -> Result<Option<KeyStatus>, ReconcileError> {
         let conditions = Conditions::of(key, around.now);
-        let cached: Vec<_> = around.served.model.keys.stored.values().cloned().collect();
-        let from_cache = status(key, cached, &conditions);
-        if from_cache
-            .as_ref()
-            .is_some_and(|status| json!(status) == key.data["status"])
+        let spec = match key
+            .spec::<EncryptionKeySpec>()
+            .and_then(|spec| spec.check().map(|()| spec).map_err(|it| it.to_string()))
         {
-            return Ok(from_cache);
+            Ok(spec) => spec,
+            Err(problem) => {
+                let conditions = vec![conditions.ready("Stored", Err(Problem::invalid(problem)))];
+                return Ok(Some(KeyStatus {
+                    conditions,
+                    ..key.status()
+                }));
+            }
+        };
+        let replace = key.annotation(ROTATE_ANNOTATION);
+        let cached = self.store.borrow().all(Kind::Secret);
+        let cached = copies(key, cached.iter().map(|it| &**it));
+        let mut life = Life::new(&spec, &cached, key.status());
+        if life.next_step(replace, around.now).is_none() {
+            let status = self.describe(key, &spec, life, Ok(()), &conditions).await;
+            if json!(status) == key.data["status"] {
+                return Ok(Some(status));
+            }
         }
 
         // Something is about to change. The cache may lag, so decide on what is really stored.
-        let secrets = Collection::new(&self.client, Kind::Secret, Some(&self.settings.namespace));
-        let listed = secrets.list(Some(GENERATION_LABEL)).await?;
-        let stored = listed.iter().filter_map(StoredGeneration::read).collect();
-        if let Some(status) = status(key, stored, &conditions) {
-            return Ok(Some(status));
-        }
+        let listed = self.secrets().list(Some(GENERATION_LABEL)).await?;
         let live = Collection::new(&self.client, Kind::EncryptionKey, None)
             .get(key.name())
             .await?;
         if live.is_none_or(|live| live.metadata.resource_version != key.metadata.resource_version) {
             return Ok(None);
         }
-        let deterministic = key
-            .spec()
-            .is_ok_and(|spec: EncryptionKeySpec| spec.deterministic);
-        let generation = Generation::random(deterministic)?;
-        let created = secrets
-            .create(&key_secret::secret(key, 1, &generation, around.now))
-            .await?;
-        tracing::info!(key = key.name(), id = %generation.id(), secret = created.name(), "generation stored");
-        Ok(status(
-            key,
-            StoredGeneration::read(&created).into_iter().collect(),
-            &conditions,
+        let stored = copies(key, listed.iter());
+        let mut life = Life::new(&spec, &stored, key.status());
+        let mut progress = Ok(());
+        // The status comes first, so that a new generation is in use before the next step.
+        let KeyStatus {
+            generations,
+            destroyed,
+            ..
+        } = key.status();
+        let is_recorded =
+            (&generations, &destroyed) == (&life.status.generations, &life.status.destroyed);
+        if let Some(step) = life.next_step(replace, around.now).filter(|_| is_recorded) {
+            match self
+                .take(
+                    step,
+                    key,
+                    &spec,
+                    generations.len() + destroyed.len() + 1,
+                    around,
+                )
+                .await
+            {
+                Ok(()) => return Ok(None),
+                Err(ReconcileError::Kms(error)) => progress = Err(kms_unavailable(error)),
+                Err(other) => return Err(other),
+            }
+        }
+        Ok(Some(
+            self.describe(key, &spec, life, progress, &conditions).await,
         ))
     }
-}
 
-/// The key's status, given every stored generation. `None` means that the key has never had a
-/// generation, which is the only case in which one is made.
-fn status(
-    key: &Object,
-    mut stored: Vec<StoredGeneration>,
-    conditions: &Conditions,
-) -> Option<KeyStatus> {
-    stored.retain(|generation| generation.key == key.name());
-    stored.sort_by_key(|generation| (generation.created, generation.id.to_string()));
-    let mut status: KeyStatus = key.status();
-    for id in stored.iter().map(|generation| generation.id.to_string()) {
-        if !status.generations.contains(&id) {
-            status.generations.push(id);
-        }
+    fn secrets(&self) -> Collection {
+        Collection::new(&self.client, Kind::Secret, Some(&self.settings.namespace))
     }
-    let readiness = match key.spec::<EncryptionKeySpec>() {
-        Ok(_) if status.generations.is_empty() => return None,
-        Ok(spec) => {
-            choose_current(&spec, &stored, &mut status).and(check_material(&stored, &status))
+
+    async fn take(
+        &self,
+        step: Step<'_>,
+        key: &Object,
+        spec: &EncryptionKeySpec,
+        number: usize,
+        around: &Surroundings,
+    ) -> Result<(), ReconcileError> {
+        let (keysmith, kms) = (&self.services.keysmith, spec.kms());
+        match step {
+            Step::Generate => {
+                let generation = Generation::random(spec.deterministic)?;
+                // Generations are ordered by time, and the last leader's clock may have been ahead.
+                let previous = around
+                    .served
+                    .model
+                    .keys
+                    .current(key.name())
+                    .map(|it| it.created + jiff::SignedDuration::from_micros(1));
+                let created = previous.map_or(around.now, |it| it.max(around.now));
+                let stored = keysmith
+                    .seal(key.name(), &generation, created, kms.as_ref())
+                    .await?;
+                self.secrets()
+                    .create(&key_secret::for_new(key, number, &stored))
+                    .await?;
+            }
+            Step::Rewrap(old) => {
+                let generation = keysmith.open(old, kms.as_ref()).await?;
+                let stored = keysmith
+                    .seal(key.name(), &generation, old.created, kms.as_ref())
+                    .await?;
+                self.secrets()
+                    .create(&key_secret::for_copy(&stored))
+                    .await?;
+                self.services.audit_key(AuditEvent::of_key(
+                    AuditKind::KeyRewrapped,
+                    key.name(),
+                    Some(old.id),
+                ));
+            }
+            Step::Destroy(old) => {
+                self.secrets()
+                    .create(&key_secret::for_copy(
+                        &old.tombstone("destroyAfter", around.now),
+                    ))
+                    .await?;
+            }
+            Step::Prune { secret, kept } => {
+                if !kept.is_destroyed() {
+                    keysmith.prove(kept).await?;
+                }
+                self.secrets().delete(secret).await?;
+            }
         }
-        Err(problem) => Err(Problem::invalid(problem)),
-    };
-    status.conditions = vec![conditions.ready("Stored", readiness)];
-    Some(status)
-}
-
-/// Keeps the current generation, or adopts one from Secrets that have outlived an earlier resource.
-fn choose_current(
-    spec: &EncryptionKeySpec,
-    stored: &[StoredGeneration],
-    status: &mut KeyStatus,
-) -> Result<(), Problem> {
-    let chosen = match &status.current_generation {
-        Some(current) => stored
-            .iter()
-            .find(|generation| generation.id.to_string() == *current),
-        // Equal values must go on giving the ciphertext that they first gave.
-        None if spec.deterministic => stored.first(),
-        None => stored.last(),
-    };
-    let Some(generation) = chosen.and_then(|chosen| chosen.material.as_ref()) else {
-        return Ok(());
-    };
-    if generation.is_deterministic() != spec.deterministic {
-        let stored = generation.is_deterministic();
-        let message = format!(
-            "its stored material has `deterministic: {stored}`: say the same, or use another name"
-        );
-        return Err(Problem::new("DeterministicChanged", message));
+        Ok(())
     }
-    status.current_generation = Some(generation.id().to_string());
-    Ok(())
-}
 
-fn check_material(stored: &[StoredGeneration], status: &KeyStatus) -> Result<(), Problem> {
-    status.generations.iter().try_for_each(|id| {
-        match stored.iter().find(|generation| generation.id.to_string() == *id) {
-            Some(StoredGeneration { material: Some(_), .. }) => Ok(()),
-            Some(_) => Err(Problem::new(
-                "MaterialUnreadable",
-                format!("generation {id} was stored by a later version of Topicveil: upgrade the operator"),
-            )),
+    async fn describe(
+        &self,
+        key: &Object,
+        spec: &EncryptionKeySpec,
+        life: Life<'_>,
+        progress: Result<(), Problem>,
+        conditions: &Conditions,
+    ) -> KeyStatus {
+        let opens = match life.current() {
+            Some(current) => self
+                .services
+                .keysmith
+                .open(current, spec.kms().as_ref())
+                .await
+                .map(drop)
+                .map_err(kms_unavailable),
             None => Err(Problem::new(
-                "MaterialMissing",
-                format!("the Secret of generation {id} is gone, and is never made again: restore it from a backup"),
+                "Pending",
+                "its first generation is being made",
             )),
+        };
+        let exported: Option<Timestamp> = key
+            .annotation(EXPORTED_ANNOTATION)
+            .and_then(|it| it.parse().ok());
+        let backup = match life
+            .stored
+            .iter()
+            .all(|it| it.is_destroyed() || exported >= Some(it.created))
+        {
+            true => Ok(()),
+            false => Err(Problem::new(
+                "NotExported",
+                "losing the cluster would lose what this key encrypted: run `topicveil keys export`",
+            )),
+        };
+        let conditions = vec![
+            conditions.ready("Stored", life.check_material().and(progress).and(opens)),
+            conditions.condition("Exported", "Exported", backup),
+        ];
+        KeyStatus {
+            conditions,
+            last_export: exported.map(|it| it.to_string()),
+            ..life.status
         }
-    })
+    }
+
+    /// Records what a status, now written, says for the first time.
+    pub(super) fn audit_key_changes(&self, key: &Object, after: &KeyStatus) {
+        let before: KeyStatus = key.status();
+        let event = |kind, id: &String| AuditEvent::of_key(kind, key.name(), id.parse().ok());
+        for id in after
+            .generations
+            .iter()
+            .filter(|id| !before.generations.contains(id))
+        {
+            self.services.audit_key(event(AuditKind::KeyCreated, id));
+        }
+        let secrets = self.store.borrow().all(Kind::Secret);
+        for id in after
+            .destroyed
+            .iter()
+            .filter(|id| !before.destroyed.contains(id))
+        {
+            let by = copies(key, secrets.iter().map(|it| &**it))
+                .into_iter()
+                .find_map(|(_, it)| match it.material {
+                    Material::Destroyed { by, .. } if it.id.to_string() == *id => Some(by),
+                    _ => None,
+                });
+            self.services.audit_key(AuditEvent {
+                by,
+                ..event(AuditKind::KeyDestroyed, id)
+            });
+        }
+        if after.last_export != before.last_export {
+            self.services
+                .audit_key(AuditEvent::of_key(AuditKind::KeyExported, key.name(), None));
+        }
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use jiff::Timestamp;
+fn copies<'a>(
+    key: &Object,
+    secrets: impl Iterator<Item = &'a Object>,
+) -> Vec<(String, StoredGeneration)> {
+    let all =
+        secrets.filter_map(|secret| Some((secret.name().to_owned(), key_secret::read(secret)?)));
+    all.filter(|(_, stored)| stored.key == key.name()).collect()
+}
 
-    use super::*;
-    use crate::kubernetes::example;
-
-    fn stored(key: &str, deterministic: bool, second: i64) -> StoredGeneration {
-        let generation = Generation::random(deterministic).unwrap();
-        let created = Timestamp::from_second(second).unwrap();
-        StoredGeneration {
-            key: key.into(),
-            id: generation.id(),
-            created,
-            material: Some(generation),
-        }
-    }
-
-    fn next(
-        deterministic: bool,
-        previous: Option<&KeyStatus>,
-        stored: &[StoredGeneration],
-    ) -> Option<KeyStatus> {
-        let key = example(
-            "cards",
-            1,
-            json!({"spec": {"deterministic": deterministic}, "status": previous}),
-        );
-        status(
-            &key,
-            stored.to_vec(),
-            &Conditions::of(&key, Timestamp::now()),
-        )
-    }
-
-    #[test]
-    fn a_generation_is_made_only_for_a_key_that_never_had_one() {
-        assert_eq!(next(false, None, &[stored("other", false, 1)]), None);
-        let healthy = next(false, None, &[stored("cards", false, 1)]).unwrap();
-        let lost = next(false, Some(&healthy), &[]).unwrap();
-        assert_eq!(lost.conditions[0].reason, "MaterialMissing");
-        assert_eq!(lost.current_generation, healthy.current_generation);
-    }
-
-    #[test]
-    fn a_new_resource_adopts_the_secrets_of_its_name() {
-        for (deterministic, current) in [(false, 0), (true, 1)] {
-            let both = [
-                stored("cards", deterministic, 2),
-                stored("cards", deterministic, 1),
-            ];
-            let status = next(deterministic, None, &both).unwrap();
-            assert_eq!(
-                status.generations,
-                [both[1].id.to_string(), both[0].id.to_string()]
-            );
-            assert_eq!(
-                status.current_generation,
-                Some(both[current].id.to_string())
-            );
-        }
-    }
-
-    #[test]
-    fn a_restored_backup_joins_the_key_without_displacing_its_generation() {
-        let (own, restored) = (stored("cards", true, 2), stored("cards", true, 1));
-        let before = next(true, None, std::slice::from_ref(&own)).unwrap();
-        let after = next(true, Some(&before), &[own, restored]).unwrap();
-        assert_eq!(
-            (after.generations.len(), after.current_generation),
-            (2, before.current_generation)
-        );
-    }
-
-    #[test]
-    fn material_of_the_other_kind_is_not_adopted() {
-        let status = next(false, None, &[stored("cards", true, 1)]).unwrap();
-        assert_eq!(status.conditions[0].reason, "DeterministicChanged");
-        assert_eq!(status.current_generation, None);
-    }
+fn kms_unavailable(error: ControlError) -> Problem {
+    Problem::new("KmsUnavailable", error)
 }

@@ -6,6 +6,7 @@
 //! objects from memory, and writes those that differ. An idle cluster sees no writes.
 
 mod conditions;
+mod key_life;
 mod keys;
 mod monitors;
 mod rules;
@@ -16,15 +17,17 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use topicveil_crds::Status;
+use topicveil_crds::{KeyStatus, Status};
 
 use self::conditions::Conditions;
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
 use crate::model::{self, Labels, Models, Problem, Served};
 use crate::roster::Roster;
+use crate::services::Services;
 use crate::store::Store;
 use crate::{Settings, metrics};
 
@@ -40,6 +43,7 @@ pub struct Controllers {
     store: Store,
     models: Models,
     authority: watch::Receiver<String>,
+    services: Arc<Services>,
     deployed: Mutex<HashMap<String, monitors::Deployed>>,
 }
 
@@ -59,6 +63,8 @@ enum ReconcileError {
     Kubernetes(#[from] KubernetesError),
     #[error(transparent)]
     Key(#[from] topicveil_engine::KeyError),
+    #[error(transparent)]
+    Kms(#[from] topicveil_control::ControlError),
 }
 
 impl Controllers {
@@ -68,6 +74,7 @@ impl Controllers {
         store: Store,
         models: Models,
         authority: watch::Receiver<String>,
+        services: Arc<Services>,
     ) -> Arc<Self> {
         Arc::new(Self {
             client,
@@ -75,6 +82,7 @@ impl Controllers {
             store,
             models,
             authority,
+            services,
             deployed: Mutex::default(),
         })
     }
@@ -206,14 +214,44 @@ impl Controllers {
             Kind::AccessPolicy => {
                 Some(only_ready(object, access_readiness(object, around), around))
             }
-            _ => rules::status(object, around).map(|it| json!(it)),
+            _ => rules::status(
+                object,
+                around,
+                Box::pin(self.module_readiness(object, around)).await,
+            )
+            .map(|it| json!(it)),
         };
         let Some(status) = status.filter(|status| *status != object.data["status"]) else {
             return Ok(false);
         };
         let collection = Collection::new(&self.client, kind, object.namespace());
+        let of_key = (kind == Kind::EncryptionKey).then(|| KeyStatus::deserialize(&status));
         Box::pin(collection.set_status(object, status)).await?;
+        if let Some(Ok(status)) = of_key {
+            self.audit_key_changes(object, &status);
+        }
         Ok(true)
+    }
+
+    async fn module_readiness(
+        &self,
+        object: &Object,
+        around: &Surroundings,
+    ) -> Result<(), Problem> {
+        let set = around
+            .served
+            .model
+            .rule_set(object.namespace(), object.name());
+        let Some(version) = set.and_then(|set| set.in_force.as_ref()) else {
+            return Ok(());
+        };
+        for processor in &version.spec.processors {
+            if let Err(cause) = self.services.module(object.namespace(), processor).await {
+                let message = format!("records wait for the processor {}: {cause}", processor.name);
+                return Err(Problem::new("ModuleUnavailable", message));
+            }
+        }
+        Ok(())
     }
 
     fn connection_readiness(&self, object: &Object, around: &Surroundings) -> Result<(), Problem> {

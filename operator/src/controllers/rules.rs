@@ -6,7 +6,11 @@ use crate::model::{Keys, Problem, RuleSet, Version};
 use crate::roster::Holding;
 
 /// The status of a PiiRule or ClusterPiiRule, or `None` while the model has yet to catch up.
-pub(super) fn status(object: &Object, around: &Surroundings) -> Option<RuleStatus> {
+pub(super) fn status(
+    object: &Object,
+    around: &Surroundings,
+    modules: Result<(), Problem>,
+) -> Option<RuleStatus> {
     let model = &around.served.model;
     let set = model.rule_set(object.namespace(), object.name())?;
     let previous: RuleStatus = object.status();
@@ -20,7 +24,7 @@ pub(super) fn status(object: &Object, around: &Surroundings) -> Option<RuleStatu
     if let Some(version) = &set.in_force {
         count(&mut status, object, set, version, around);
         status.unseen_rules = unseen_rules(set, version, &previous, around);
-        readiness = check_keys(&version.spec, &model.keys, &mut status.warnings);
+        readiness = check_keys(&version.spec, &model.keys, &mut status.warnings).and(modules);
         status.last_valid_spec = Some(version.stored.clone());
         status.last_valid_generation = set.generation_in_force();
     }
@@ -119,10 +123,14 @@ fn check_keys(spec: &PiiRuleSpec, keys: &Keys, warnings: &mut Vec<String>) -> Re
             _ if rule.action != Action::Encrypt => continue,
             None if keys.exists(key) => ("KeyNotReady", "is not ready: see its status"),
             None => ("KeyNotFound", "does not exist: create it"),
-            Some(generation) if rule.part == Part::Key && !generation.is_deterministic() => (
-                "KeyNotDeterministic",
-                "is not deterministic, as a record key needs: name one that is",
-            ),
+            Some(generation)
+                if rule.part == Part::Key && generation.is_deterministic() != Some(true) =>
+            {
+                (
+                    "KeyNotDeterministic",
+                    "is not deterministic, as a record key needs: name one that is",
+                )
+            }
             Some(_) => continue,
         };
         let message = format!(
@@ -177,7 +185,7 @@ mod tests {
             connected: [("shop".to_owned(), (3, Labels::new()))].into(),
             now: Timestamp::now(),
         };
-        status(object, &around).unwrap()
+        status(object, &around, Ok(())).unwrap()
     }
 
     #[test]

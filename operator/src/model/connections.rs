@@ -11,6 +11,7 @@ use crate::kubernetes::{Fields, Object};
 pub struct ConnectionState {
     pub served: Connection,
     pub violations_topic: Option<String>,
+    pub audit_topic: Option<String>,
     /// For publishing events. Sidecars work without it.
     pub credentials: Result<Credentials, Problem>,
     pub registry: Option<Result<RegistryAccess, Problem>>,
@@ -46,6 +47,7 @@ pub fn resolve_connection(
     Ok(ConnectionState {
         served: Connection::from_spec(object.name(), &spec, ca),
         violations_topic: spec.violations_topic,
+        audit_topic: spec.audit_topic,
         credentials,
         registry,
     })

@@ -1,50 +1,62 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use topicveil_crds::KeyStatus;
-use topicveil_engine::{Generation, GenerationId};
+use topicveil_control::StoredGeneration;
+use topicveil_crds::{EncryptionKeySpec, KeyStatus, KmsSpec};
+use topicveil_engine::GenerationId;
 
-use crate::key_secret::StoredGeneration;
+use crate::key_secret;
 use crate::kubernetes::{Fields, Object};
 
 /// The EncryptionKeys and the generations in Secrets, which outlive them.
 #[derive(Default, PartialEq)]
 pub struct Keys {
+    /// Of each generation, the copy that counts.
     pub stored: HashMap<GenerationId, StoredGeneration>,
     /// Generations that some key's status lists, stored or not, with that key's name.
     pub recorded: HashMap<GenerationId, String>,
-    /// Every EncryptionKey, with the generation that its status tells writers to use.
-    current: BTreeMap<String, Option<GenerationId>>,
+    pub destructions: usize,
+    /// Every EncryptionKey: the generation that its status tells writers to use, and its KMS.
+    resources: BTreeMap<String, (Option<GenerationId>, Option<KmsSpec>)>,
 }
 
 impl Keys {
     pub(super) fn read(keys: &[Arc<Object>], secrets: &[Arc<Object>]) -> Self {
-        let stored = secrets
-            .iter()
-            .filter_map(|secret| StoredGeneration::read(secret));
-        let mut read = Self {
-            stored: stored.map(|it| (it.id, it)).collect(),
-            ..Default::default()
-        };
+        let mut read = Self::default();
         for key in keys {
             let status: KeyStatus = key.status();
             let ids = status.generations.iter().filter_map(|id| id.parse().ok());
             read.recorded
                 .extend(ids.map(|id| (id, key.name().to_owned())));
             let current = status.current_generation.and_then(|id| id.parse().ok());
-            read.current.insert(key.name().to_owned(), current);
+            let kms = key
+                .spec()
+                .ok()
+                .and_then(|spec: EncryptionKeySpec| spec.kms());
+            read.resources.insert(key.name().to_owned(), (current, kms));
         }
+        let mut copies: Vec<_> = secrets
+            .iter()
+            .filter_map(|it| key_secret::read(it))
+            .collect();
+        copies.sort_by_key(|copy| copy.rank(read.kms(&copy.key)));
+        read.stored = copies.into_iter().map(|copy| (copy.id, copy)).collect();
+        read.destructions = read.stored.values().filter(|it| it.is_destroyed()).count();
         read
     }
 
     pub fn exists(&self, key: &str) -> bool {
-        self.current.contains_key(key)
+        self.resources.contains_key(key)
+    }
+
+    pub fn kms(&self, key: &str) -> Option<&KmsSpec> {
+        self.resources.get(key)?.1.as_ref()
     }
 
     /// A generation is used only once it is both in a Secret and in the key's status, so that a
     /// crash between the two writes loses nothing and a later loss is noticed.
-    pub fn current(&self, key: &str) -> Option<&Generation> {
-        let stored = self.stored.get(self.current.get(key)?.as_ref()?)?;
-        stored.material.as_ref().filter(|_| stored.key == key)
+    pub fn current(&self, key: &str) -> Option<&StoredGeneration> {
+        let stored = self.stored.get(self.resources.get(key)?.0.as_ref()?)?;
+        (stored.key == key && stored.is_deterministic().is_some()).then_some(stored)
     }
 }

@@ -2,7 +2,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
-use topicveil_control::{Policy, PolicyGrant};
+use topicveil_control::{Policy, PolicyGrant, Workload, grants_of, restrictions_of};
+use topicveil_engine::Actor;
 
 use super::{Model, RuleSet, Version};
 
@@ -29,23 +30,8 @@ impl Model {
             .collect()
     }
 
-    pub fn grants(&self, namespace: &str, service_account: &str) -> Vec<PolicyGrant> {
-        let all = self
-            .access
-            .iter()
-            .flat_map(|policy| policy.grants.iter().map(move |it| (policy, it)));
-        all.filter(|(_, grant)| grant.covers(namespace, service_account))
-            .map(|(policy, grant)| PolicyGrant {
-                topics: policy.topics.clone(),
-                keys: grant.keys.clone(),
-                any_field: grant.any_field,
-            })
-            .collect()
-    }
-
-    pub fn is_granted(&self, namespace: &str, service_account: &str, key: &str) -> bool {
-        let grants = self.grants(namespace, service_account);
-        grants.iter().any(|grant| grant.names_key(key))
+    pub fn grants(&self, workload: &Workload, purpose: Option<&str>) -> Vec<PolicyGrant> {
+        grants_of(&self.access, workload, purpose)
     }
 }
 
@@ -62,6 +48,7 @@ struct Recipe {
     /// Addresses, which identify versions for as long as the model lives.
     versions: Vec<usize>,
     grants: Vec<PolicyGrant>,
+    actor: Option<Actor>,
     connections: Vec<String>,
 }
 
@@ -76,18 +63,29 @@ impl Served {
     /// A workload's policy as a line of JSON. Workloads with equal policies share the bytes.
     pub fn policy_line(
         &self,
-        namespace: &str,
+        workload: &Workload,
+        purpose: Option<&str>,
         labels: &Labels,
-        service_account: &str,
+        account_labels: Option<Labels>,
         connections: &[String],
     ) -> serde_json::Result<Bytes> {
         let model = &self.model;
         let versions: Vec<&Version> = model
-            .covering(namespace, labels)
+            .covering(&workload.namespace, labels)
             .iter()
             .map(|it| it.1)
             .collect();
-        let grants = model.grants(namespace, service_account);
+        let grants = model.grants(workload, purpose);
+        let has_conditions = versions
+            .iter()
+            .flat_map(|it| &it.spec.rules)
+            .any(|rule| rule.when.is_some());
+        let actor = account_labels.filter(|_| has_conditions).map(|own| Actor {
+            namespace: workload.namespace.clone(),
+            service_account: workload.service_account.clone(),
+            labels: own,
+            namespace_labels: labels.clone(),
+        });
         let connections = connections
             .iter()
             .filter_map(|name| model.connections.get(name));
@@ -97,6 +95,7 @@ impl Served {
                 .map(|&version| std::ptr::from_ref(version).addr())
                 .collect(),
             grants: grants.clone(),
+            actor: actor.clone(),
             connections: connections
                 .clone()
                 .map(|state| state.served.name.clone())
@@ -115,8 +114,11 @@ impl Served {
             grants,
             connections: connections.map(|state| state.served.clone()).collect(),
             keys: keys
-                .filter_map(|key| Some((key.to_owned(), model.keys.current(key)?.id())))
+                .filter_map(|key| Some((key.to_owned(), model.keys.current(key)?.id)))
                 .collect(),
+            restrictions: restrictions_of(&model.access),
+            actor,
+            destructions: model.keys.destructions,
         };
         let mut line = serde_json::to_vec(&policy)?;
         line.push(b'\n');
@@ -158,10 +160,18 @@ mod tests {
         Served::new(Model::build(&sources, &Model::default()))
     }
 
+    fn workload(namespace: &str, account: &str) -> Workload {
+        Workload {
+            namespace: namespace.into(),
+            service_account: account.into(),
+            pod: None,
+        }
+    }
+
     fn policy(namespace: &str, tier: &str, account: &str) -> (Vec<String>, usize) {
         let labels = [("tier".to_owned(), tier.to_owned())].into();
         let line = served()
-            .policy_line(namespace, &labels, account, &[])
+            .policy_line(&workload(namespace, account), None, &labels, None, &[])
             .unwrap();
         let policy: Policy = serde_json::from_slice(&line).unwrap();
         (
@@ -187,7 +197,13 @@ mod tests {
         let served = served();
         let line = |namespace, account| {
             served
-                .policy_line(namespace, &Labels::new(), account, &[])
+                .policy_line(
+                    &workload(namespace, account),
+                    None,
+                    &Labels::new(),
+                    None,
+                    &[],
+                )
                 .unwrap()
         };
         assert_eq!(line("a", "x").as_ptr(), line("b", "y").as_ptr());

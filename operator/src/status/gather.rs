@@ -1,55 +1,21 @@
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use jiff::Timestamp;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::json;
 use topicveil_crds::{MonitorStatus, RuleStatus, Status};
 
 use super::workloads::Census;
 use super::{Operator, Overview, Replica, Resource, Spread, warning};
 use crate::admission;
-use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
+use crate::installation::{Cluster, ClusterError, find_deployment};
+use crate::kubernetes::{Collection, Fields, Kind, Object};
 use crate::roster::{ROSTER_LABEL, Roster};
 
-const OPERATOR_LABELS: &str =
-    "app.kubernetes.io/name=topicveil,app.kubernetes.io/component=operator";
-const WEBHOOK_LABELS: &str = "app.kubernetes.io/name=topicveil";
 const INJECTION_VARIABLE: &str = "TOPICVEIL_INJECTION";
 
-#[derive(Default)]
-pub struct Query {
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-    /// `None` means all.
-    pub namespace: Option<String>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum StatusError {
-    #[error("no cluster to ask: {0}; set KUBECONFIG or give --kubeconfig")]
-    Config(String),
-    #[error("{0}")]
-    Kubernetes(String),
-    #[error(
-        "Topicveil is not installed in this cluster: no Deployment has the labels {OPERATOR_LABELS}"
-    )]
-    NotInstalled,
-    #[error("there is no namespace {0}")]
-    NoNamespace(String),
-}
-
-impl From<KubernetesError> for StatusError {
-    fn from(error: KubernetesError) -> Self {
-        Self::Kubernetes(error.to_string())
-    }
-}
-
-pub async fn gather(query: &Query) -> Result<Overview, StatusError> {
-    let client = &connect(query)
-        .await
-        .map_err(|error| StatusError::Config(error.to_string()))?;
-    let only = query.namespace.as_deref();
+/// `only` is a namespace.
+pub async fn gather(cluster: &Cluster, only: Option<&str>) -> Result<Overview, ClusterError> {
+    let client = &cluster.connect().await?;
     let (mut operator, options) = find_operator(client).await?;
 
     let config_maps = Collection::new(client, Kind::ConfigMap, Some(&operator.namespace));
@@ -78,7 +44,7 @@ pub async fn gather(query: &Query) -> Result<Overview, StatusError> {
         .map(|it| (it.name().to_owned(), it.metadata.labels.unwrap_or_default()))
         .collect();
     if let Some(name) = only.filter(|name| !labels.contains_key(*name)) {
-        return Err(StatusError::NoNamespace(name.to_owned()));
+        return Err(ClusterError::NoNamespace(name.to_owned()));
     }
     let mut resources = Vec::new();
     for kind in Kind::OURS {
@@ -112,43 +78,15 @@ pub async fn gather(query: &Query) -> Result<Overview, StatusError> {
     })
 }
 
-async fn connect(query: &Query) -> Result<kube::Client, Box<dyn std::error::Error + Send + Sync>> {
-    let options = KubeConfigOptions {
-        context: query.context.clone(),
-        ..Default::default()
-    };
-    let config = match &query.kubeconfig {
-        Some(path) => {
-            kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
-        }
-        None if query.context.is_some() => kube::Config::from_kubeconfig(&options).await?,
-        None => kube::Config::infer().await?,
-    };
-    Ok(config.try_into()?)
-}
-
-/// Anyone can label a Deployment, so the webhooks say which is the operator's while they exist.
 async fn find_operator(
     client: &kube::Client,
-) -> Result<(Operator, admission::Options), StatusError> {
-    let webhooks = Collection::new(client, Kind::MutatingWebhookConfiguration, None);
-    let webhooks = webhooks.list(Some(WEBHOOK_LABELS)).await?;
-    let home = webhooks
-        .iter()
-        .find_map(|it| it.data["webhooks"][0]["clientConfig"]["service"]["namespace"].as_str());
-    let deployments = Collection::new(client, Kind::Deployment, home)
-        .list(Some(OPERATOR_LABELS))
-        .await?;
-    let deployment = deployments
-        .iter()
-        .min_by_key(|it| &it.metadata.creation_timestamp);
-    let deployment = deployment.ok_or(StatusError::NotInstalled)?;
-
+) -> Result<(Operator, admission::Options), ClusterError> {
+    let (deployment, has_webhook) = find_deployment(client).await?;
     let mut operator = Operator {
         namespace: deployment.namespace().unwrap_or_default().into(),
         ..Default::default()
     };
-    if home.is_none() {
+    if !has_webhook {
         let message = "new pods start with no sidecar: `helm upgrade` restores the webhook";
         operator.warnings.push(warning("WebhookMissing", message));
     }
@@ -181,6 +119,10 @@ fn resource(kind: Kind, object: &Object) -> Resource {
         Some(_) => Vec::new(),
     };
     let ready = warnings.is_empty();
+    let unexported = conditions
+        .iter()
+        .filter(|it| it.type_ == "Exported" && it.status == "False");
+    warnings.extend(unexported.map(|it| warning(&it.reason, &it.message)));
     let spread = matches!(kind, Kind::PiiRule | Kind::ClusterPiiRule).then(|| {
         let status: RuleStatus = object.status();
         for message in status.warnings {

@@ -10,7 +10,7 @@ mod workloads;
 use serde::Serialize;
 use topicveil_control::Warning;
 
-pub use gather::{Query, StatusError, gather};
+pub use gather::gather;
 
 const MISSING_SIDECAR: &str = "MissingSidecar";
 

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use topicveil_control::{Tally, Topic};
+use topicveil_control::{Counts, Tally, Topic};
 use topicveil_engine::{Header, Need, Outcome, Verdict as Decision};
 
 use super::{Inspection, Job, Verdict};
@@ -37,6 +37,7 @@ struct Pass {
     changed: i32,
     blocked: i32,
     decrypted: usize,
+    decrypted_records: u64,
 }
 
 impl Bench {
@@ -77,6 +78,15 @@ impl Bench {
         metrics.blocked.inc_by(pass.blocked as u64);
         metrics.seconds.observe(started.elapsed().as_secs_f64());
         METRICS.decrypted.inc_by(pass.decrypted as u64);
+        if let Job::Fetch = job {
+            let (read, withheld) = ((batch.count() - pass.blocked) as u64, pass.blocked as u64);
+            rules.count(Counts {
+                read,
+                withheld,
+                decrypted: pass.decrypted_records,
+                written: 0,
+            });
+        }
         Ok(Walked::Done(Inspection {
             verdict,
             tally: pass.tally,
@@ -124,8 +134,11 @@ impl Bench {
                 pass.tally
                     .add(stored.offset_delta.into(), &record, outcome.findings());
             }
-            pass.decrypted += outcome.decrypted();
             let decision = outcome.verdict();
+            if outcome.decrypted() > 0 && decision != Decision::Blocked {
+                pass.decrypted += outcome.decrypted();
+                pass.decrypted_records += 1;
+            }
             if matches!(decision, Decision::Unchanged) {
                 continue;
             }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use topicveil_control::Topic;
+use topicveil_control::{Counts, Topic};
 use topicveil_crds::{Action, Direction};
 
 use super::upstream::Upstream;
@@ -73,7 +73,18 @@ pub async fn inspect(
         for partition in partitions {
             let outcome = match &mut named {
                 None => Err((code::UNKNOWN_TOPIC_ID, "unknown_topic")),
-                Some((_, rules)) if !rules.inspects_fetch() => Ok(()),
+                Some((_, rules)) if rules.is_denied() => {
+                    rules.count(Counts::default());
+                    Err((code::TOPIC_AUTHORIZATION_FAILED, "denied"))
+                }
+                Some((_, rules)) if !rules.inspects_fetch() => {
+                    let read = batch::count_records(partition.records.value);
+                    rules.count(Counts {
+                        read,
+                        ..Counts::default()
+                    });
+                    Ok(())
+                }
                 Some((name, rules)) => reading.partition(name, rules, partition, patch).await,
             };
             if let Err((error, reason)) = outcome {
@@ -170,7 +181,7 @@ impl Reading<'_> {
                 }
             }
             Verdict::Unreadable(error) => {
-                let withholds = rules.rules().enforces_fetch();
+                let withholds = rules.filters_fetch();
                 let action = if withholds {
                     Action::Block
                 } else {

@@ -15,6 +15,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
@@ -100,9 +101,15 @@ pub async fn serve(
         queue,
         credentials.login.is_some(),
     );
-    tokio::select! {
-        ended = requests::forward(client.incoming, upstream) => ended,
+    let mut forward = std::pin::pin!(requests::forward(client.incoming, upstream));
+    let relayed = tokio::select! {
+        ended = &mut forward => return ended,
         ended = responses::relay(&session, broker.incoming, pending, Some(client.outgoing)) => ended,
+    };
+    // A broker hangs up as it refuses a login, and its reason is still to be read.
+    match forward.now_or_never() {
+        Some(Err(refusal @ SessionError::Login(_))) => Err(refusal),
+        _ => relayed,
     }
 }
 

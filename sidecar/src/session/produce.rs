@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use topicveil_control::Topic;
+use topicveil_control::{Counts, Topic};
 use topicveil_crds::{Action, Direction};
 
 use super::receipts::{Note, Parts, Receipts};
@@ -126,7 +126,7 @@ impl Forwarding<'_, '_> {
     async fn partition(
         &mut self,
         topic: TopicRef<'_>,
-        named: Option<&mut (&str, Topic)>,
+        mut named: Option<&mut (&str, Topic)>,
         partition: &Partition<'_>,
     ) -> Result<Edit, SessionError> {
         let fences = &self.upstream.session.cluster.fences;
@@ -137,7 +137,7 @@ impl Forwarding<'_, '_> {
             let refusal = Refusal::new(code::OUT_OF_ORDER_SEQUENCE_NUMBER, "out_of_order", message);
             return Ok(self.refuse(topic, partition.index, refusal).await);
         }
-        let decision = match named {
+        let decision = match &mut named {
             None => {
                 let message = "the broker gives no name for this topic ID";
                 Err(Refusal::new(
@@ -150,7 +150,17 @@ impl Forwarding<'_, '_> {
             Some((name, rules)) => self.inspect(topic, name, rules, partition, batch).await?,
         };
         Ok(match decision {
-            Ok(edit) => edit,
+            Ok(edit) => {
+                if let (Some((_, rules)), Ok(written @ 1..)) =
+                    (named, u64::try_from(batch.map_or(0, |it| it.count())))
+                {
+                    rules.count(Counts {
+                        written,
+                        ..Counts::default()
+                    });
+                }
+                edit
+            }
             Err(refusal) => {
                 if let Some(sequence) = sequence {
                     fences.raise(topic, partition.index, sequence);

@@ -161,3 +161,14 @@ fn seal(
     batch[CRC..][..4].copy_from_slice(&crc);
     Ok(batch)
 }
+
+/// The records in these batches, by their headers alone.
+pub fn count_records(mut batches: &[u8]) -> u64 {
+    let mut count = 0;
+    while let Some((first, rest)) = split_first(batches) {
+        let batch = Batch::parse(first).ok().filter(|batch| !batch.is_control());
+        count += batch.map_or(0, |batch| batch.count().max(0) as u64);
+        batches = rest;
+    }
+    count
+}

@@ -1,0 +1,121 @@
+//! Who was given or refused what, and how much they used it.
+
+mod auditor;
+
+use std::ops::AddAssign;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use topicveil_engine::GenerationId;
+
+pub use auditor::{AUDIT_INTERVAL, Auditor, Subject};
+
+use crate::Workload;
+use crate::events::Event;
+
+/// The most topics in one call of the control API.
+pub const MAX_USAGES_PER_REQUEST: usize = 2000;
+
+/// In records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    pub read: u64,
+    pub decrypted: u64,
+    pub written: u64,
+    pub withheld: u64,
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.read = self.read.saturating_add(other.read);
+        self.decrypted = self.decrypted.saturating_add(other.decrypted);
+        self.written = self.written.saturating_add(other.written);
+        self.withheld = self.withheld.saturating_add(other.withheld);
+    }
+}
+
+/// What one process did with one topic since it last said.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub topic: String,
+    pub counts: Counts,
+    /// `TopicGranted` or `TopicRefused`, if an AccessPolicy had a say in a read.
+    pub access: Option<AuditKind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AuditKind {
+    Usage,
+    TopicGranted,
+    TopicRefused,
+    KeyGranted,
+    KeyRefused,
+    KeyCreated,
+    KeyRewrapped,
+    KeyExported,
+    KeyDestroyed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AuditEvent {
+    pub audit: AuditKind,
+    pub timestamp: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<Workload>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub purpose: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generation: Option<GenerationId>,
+    /// Who asked for a destruction.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// When the counting began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+    /// How many replicas were counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records: Option<Counts>,
+}
+
+impl AuditEvent {
+    fn new(audit: AuditKind) -> Self {
+        Self {
+            audit,
+            timestamp: Timestamp::now(),
+            workload: None,
+            purpose: None,
+            topic: None,
+            key: None,
+            generation: None,
+            by: None,
+            since: None,
+            pods: None,
+            records: None,
+        }
+    }
+
+    pub fn of_key(audit: AuditKind, key: &str, generation: Option<GenerationId>) -> Self {
+        Self {
+            key: Some(key.into()),
+            generation,
+            ..Self::new(audit)
+        }
+    }
+}
+
+impl Event for AuditEvent {
+    fn about(&self) -> &str {
+        self.topic
+            .as_deref()
+            .or(self.key.as_deref())
+            .unwrap_or_default()
+    }
+}

@@ -1,0 +1,99 @@
+//! One generation as Secrets, keyrings and exports hold it. This is a stored format.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use topicveil_crds::KmsSpec;
+use topicveil_engine::{Generation, GenerationId};
+
+pub(super) const VERSION: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredGeneration {
+    version: u32,
+    pub key: String,
+    pub id: GenerationId,
+    pub created: Timestamp,
+    pub material: Material,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Material {
+    Plain(Generation),
+    Wrapped {
+        kms: KmsSpec,
+        ciphertext: String,
+        deterministic: bool,
+    },
+    /// Kept for ever, so that a restored backup cannot bring the generation back.
+    Destroyed {
+        at: Timestamp,
+        by: String,
+    },
+    /// Written by a later release, and passed on as it is.
+    #[serde(untagged)]
+    Later(serde_json::Value),
+}
+
+impl StoredGeneration {
+    pub fn new(key: &str, id: GenerationId, created: Timestamp, material: Material) -> Self {
+        Self {
+            version: VERSION,
+            key: key.into(),
+            id,
+            created,
+            material,
+        }
+    }
+
+    /// None if its material is gone, or is in a form that this release cannot read.
+    pub fn is_deterministic(&self) -> Option<bool> {
+        match &self.material {
+            _ if self.version != VERSION => None,
+            Material::Plain(generation) if generation.id() == self.id => {
+                Some(generation.is_deterministic())
+            }
+            Material::Wrapped { deterministic, .. } => Some(*deterministic),
+            _ => None,
+        }
+    }
+
+    pub fn is_destroyed(&self) -> bool {
+        matches!(self.material, Material::Destroyed { .. })
+    }
+
+    pub fn kms(&self) -> Option<&KmsSpec> {
+        match &self.material {
+            Material::Wrapped { kms, .. } => Some(kms),
+            _ => None,
+        }
+    }
+
+    pub fn tombstone(&self, by: &str, at: Timestamp) -> Self {
+        Self::new(
+            &self.key,
+            self.id,
+            self.created,
+            Material::Destroyed { at, by: by.into() },
+        )
+    }
+
+    /// Of several copies of one generation, the one that ranks highest counts.
+    pub fn rank(&self, wanted: Option<&KmsSpec>) -> impl Ord + use<> {
+        (
+            self.is_destroyed(),
+            self.is_deterministic().is_some(),
+            self.kms().is_some(),
+            self.kms() == wanted,
+        )
+    }
+}
+
+/// A generation never changes, so its material need not be compared.
+impl PartialEq for StoredGeneration {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.key, self.id, self.kms()) == (&other.key, other.id, other.kms())
+            && (self.is_destroyed(), self.is_deterministic())
+                == (other.is_destroyed(), other.is_deterministic())
+    }
+}

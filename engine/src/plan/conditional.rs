@@ -1,0 +1,66 @@
+//! The plans of one direction, for each way that its rules' conditions can come out.
+
+use std::sync::Arc;
+
+use topicveil_crds::Direction;
+
+use super::{Cache, Plans};
+use crate::Need;
+use crate::condition::Condition;
+use crate::rules::CompiledRule;
+
+const MAX_CACHED_COMBINATIONS: usize = 256;
+
+pub(crate) struct Conditional {
+    /// As if every condition held.
+    pub all: Plans,
+    direction: Direction,
+    /// Each rule, with the place of its condition in `conditions`.
+    rules: Vec<(Arc<CompiledRule>, Option<usize>)>,
+    pub conditions: Vec<Arc<Condition>>,
+    by_results: Cache<Vec<bool>, Arc<Plans>>,
+}
+
+impl Conditional {
+    pub fn new(rules: &[Arc<CompiledRule>], direction: Direction) -> Self {
+        let mut conditions: Vec<Arc<Condition>> = Vec::new();
+        let mut place = |condition: &Arc<Condition>| {
+            conditions
+                .iter()
+                .position(|it| it.text == condition.text)
+                .unwrap_or_else(|| {
+                    conditions.push(condition.clone());
+                    conditions.len() - 1
+                })
+        };
+        let own = rules.iter().filter(|rule| rule.direction == direction);
+        Self {
+            all: Plans::new(rules, direction),
+            direction,
+            rules: own
+                .map(|rule| (rule.clone(), rule.when.as_ref().map(&mut place)))
+                .collect(),
+            conditions,
+            by_results: Cache::new(MAX_CACHED_COMBINATIONS),
+        }
+    }
+
+    pub fn choose(
+        &self,
+        holds: impl FnMut(&Arc<Condition>) -> Result<bool, Need>,
+    ) -> Result<Arc<Plans>, Need> {
+        let results: Vec<bool> = self
+            .conditions
+            .iter()
+            .map(holds)
+            .collect::<Result<_, _>>()?;
+        Ok(self.by_results.get_or_make(&results, || {
+            let applying = self
+                .rules
+                .iter()
+                .filter(|(_, when)| when.is_none_or(|at| results[at]));
+            let rules: Vec<_> = applying.map(|(rule, _)| rule.clone()).collect();
+            Arc::new(Plans::new(&rules, self.direction))
+        }))
+    }
+}

@@ -1,0 +1,137 @@
+use serde_json::json;
+use topicveil_engine::{Actor, Circumstances, SchemaFormat, validate};
+
+use crate::world::{Message, World, damaged, framed, rule_set};
+
+const RECORD: &str = r#"{"age":41,"ratio":0.5,"ok":true,"a b":{"tags":["x","y"]},"country":"DE"}"#;
+
+fn blocking(when: &str) -> World {
+    let mut world = World::new(json!([{"in": "payload", "action": "block", "when": when}]));
+    let labels = [("team".into(), "ads".into())].into();
+    let actor = Actor {
+        namespace: "shop".into(),
+        labels,
+        ..Actor::default()
+    };
+    world.circumstances = Circumstances::new(Some("people"), Some(&actor), &["clerk"], "billing");
+    world
+}
+
+fn applies(when: &str, message: &Message) -> bool {
+    blocking(when).produce(message).0.is_err()
+}
+
+#[test]
+fn a_condition_sees_typed_fields_headers_and_who_is_acting() {
+    let message = Message::of(RECORD).with_header("zone", b"eu");
+    for fact in [
+        "record.age > 40 && record.ratio < 1.0 && record.ok",
+        r#"record["a b"].tags.exists(tag, tag == "y") && size(record["a b"].tags) == 2"#,
+        r#"record.country.startsWith("D") && record.country.matches("^[A-Z]+$")"#,
+        r#"!has(record.absent) && "age" in record"#,
+        r#"headers.zone == "eu" && topic == "people" && purpose == "billing""#,
+        r#"workload.namespace == "shop" && workload.labels.team == "ads" && "clerk" in workload.roles"#,
+    ] {
+        assert!(applies(fact, &message), "{fact}");
+        assert!(!applies(&format!("!({fact})"), &message), "{fact}");
+    }
+}
+
+#[test]
+fn a_condition_reads_avro_and_protobuf_too() {
+    let avro = json!({"type": "record", "name": "R", "fields": [{"name": "age", "type": ["null", "int"]}]});
+    for (format, schema, body) in [
+        (SchemaFormat::Avro, avro.to_string(), &b"\x02\x52"[..]),
+        (
+            SchemaFormat::Protobuf,
+            "message R { optional int32 age = 1; }".into(),
+            b"\0\x08\x29",
+        ),
+    ] {
+        assert!(
+            blocking("record.age != 41")
+                .with_schema(format, schema)
+                .produce(&framed(body))
+                .0
+                .is_ok()
+        );
+    }
+}
+
+#[test]
+fn the_rule_applies_if_its_condition_cannot_be_evaluated() {
+    let sealed = World::new(json!([{"field": "country", "action": "encrypt"}]))
+        .written(&Message::of(RECORD));
+    let when = r#"record.country == "FR""#;
+    assert!(!applies(when, &Message::of(RECORD)));
+    for doubtful in [
+        "{}",
+        "{broken",
+        "text",
+        r#"{"country":"DE","country":"FR"}"#,
+        sealed.text(),
+    ] {
+        assert!(applies(when, &Message::of(doubtful)), "{doubtful}");
+    }
+    assert!(applies("record.age", &Message::of(RECORD)));
+}
+
+#[test]
+fn an_observer_does_not_take_itself_for_the_writer() {
+    let world = blocking(r#"workload.namespace != "shop""#);
+    assert!(world.produce(&Message::of(RECORD)).1.is_empty());
+    assert_eq!(world.observe(&Message::of(RECORD)).len(), 1);
+}
+
+fn complaint(when: &str) -> Option<String> {
+    validate(&rule_set("r", json!({"rules": [{"when": when}]})).spec)
+        .err()
+        .map(|it| it.to_string())
+}
+
+#[test]
+fn a_condition_that_cannot_work_or_could_run_for_long_is_refused() {
+    for (when, cause) in [
+        ("country == 'DE'", "write record.country"),
+        ("workload.role == 'x'", "no role"),
+        ("record.a.lower() == 'x'", "no function lower"),
+        ("record.a ==", "not valid CEL"),
+        (
+            "record.a.all(x, record.a.all(y, x == y))",
+            "not one inside another",
+        ),
+        ("size(record.a.map(x, x + x)) > 0", "no `map`"),
+        (&"(".repeat(1000), "not valid CEL"),
+        (&"1 + ".repeat(1000), "longer than"),
+    ] {
+        let complaint = complaint(when).unwrap();
+        assert!(
+            complaint.starts_with("rules[0].when") && complaint.contains(cause),
+            "{complaint}"
+        );
+    }
+}
+
+#[test]
+fn any_text_is_refused_or_can_be_run() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let long = [
+        "1+".repeat(500) + "1",
+        "record".to_owned() + &".a".repeat(500),
+        "!".repeat(1000) + "true",
+    ];
+    let seed =
+        br#"record["a b"].tags.exists(t, t == "y") ? -record.age / 2 % 3 < 1u : {1: [b"x"]}[1][0]"#;
+    let texts = (0..300).map(|_| String::from_utf8_lossy(&damaged(&mut random, seed)).into_owned());
+    let accepted: Vec<_> = texts
+        .chain(long)
+        .filter(|when| complaint(when).is_none())
+        .collect();
+    assert!(
+        accepted
+            .iter()
+            .filter(|when| applies(when, &Message::of(RECORD)))
+            .count()
+            > 5
+    );
+}

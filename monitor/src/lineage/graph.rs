@@ -1,0 +1,147 @@
+//! Draws the flow from left to right, as SVG.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::html::escape;
+use super::{Lineage, Reader};
+
+/// More cannot be told apart. The tables have them all.
+const MAX_EDGES: usize = 300;
+const WIDTH: usize = 220;
+const HEIGHT: usize = 48;
+const GAP: (usize, usize) = (90, 22);
+const MAX_LABEL: usize = 27;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Node<'a> {
+    Topic(&'a str),
+    Workload(&'a Reader),
+}
+
+/// From, to, and its style.
+type Edge<'a> = (Node<'a>, Node<'a>, &'static str);
+
+impl Lineage {
+    fn edges(&self) -> Vec<Edge<'_>> {
+        let mut edges = Vec::new();
+        for ((reader, topic), used) in &self.uses {
+            let (workload, topic, records) =
+                (Node::Workload(reader), Node::Topic(topic), used.records);
+            edges.extend((records.written > 0).then_some((workload, topic, "writes")));
+            let reads = [
+                (records.decrypted > 0, "decrypts"),
+                (records.read > 0, "reads"),
+                (used.refused || records.withheld > 0, "refused"),
+            ];
+            edges.extend(
+                reads
+                    .iter()
+                    .find(|it| it.0)
+                    .map(|it| (topic, workload, it.1)),
+            );
+        }
+        edges
+    }
+
+    pub(super) fn graph(&self) -> String {
+        let mut edges = self.edges();
+        let note = match edges.len() {
+            0 => return "<p>No audit events, so no flow can be drawn.</p>".into(),
+            ..=MAX_EDGES => String::new(),
+            all => format!("<p>The first {MAX_EDGES} of {all} flows.</p>"),
+        };
+        edges.truncate(MAX_EDGES);
+        let places = lay_out(&edges);
+        let mut svg = String::new();
+        for (from, to, style) in &edges {
+            let ((x1, y1), (x2, y2)) = (places[from], places[to]);
+            let (x1, y1, y2) = (x1 + WIDTH, y1 + HEIGHT / 2, y2 + HEIGHT / 2);
+            // An edge that goes back swings below the boxes.
+            let dip = if x2 < x1 { HEIGHT } else { 0 };
+            let (out, back) = (x1 + GAP.0 / 2, x2 as isize - GAP.0 as isize / 2);
+            svg += &format!(
+                r#"<path class="{style}" d="M{x1} {y1}C{out} {} {back} {} {x2} {y2}"/>"#,
+                y1 + dip,
+                y2 + dip
+            );
+        }
+        svg.extend(places.iter().map(|(node, place)| self.draw(*node, *place)));
+        let width = places.values().map(|it| it.0).max().unwrap_or(0) + WIDTH + GAP.0 / 2;
+        let height = places.values().map(|it| it.1).max().unwrap_or(0) + HEIGHT + GAP.1;
+        format!(
+            r#"{note}<svg width="{width}" height="{height}" role="img" aria-label="Flow between topics and workloads"><marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="9" markerHeight="9" markerUnits="userSpaceOnUse" orient="auto"><polygon points="0 0 8 4 0 8"/></marker>{svg}</svg>"#
+        )
+    }
+
+    fn draw(&self, node: Node, (x, y): (usize, usize)) -> String {
+        let (style, name, detail) = match node {
+            Node::Workload(reader) => (
+                "workload",
+                reader.workload.as_str(),
+                reader
+                    .purpose
+                    .as_ref()
+                    .map_or("no purpose declared".into(), |it| format!("purpose: {it}")),
+            ),
+            Node::Topic(topic) => {
+                let all = self.fields_of(topic).count();
+                match self
+                    .fields_of(topic)
+                    .filter(|(_, it)| it.plaintext_sightings > 0)
+                    .count()
+                {
+                    _ if all == 0 => ("topic", topic, "no PII reported".into()),
+                    0 => (
+                        "topic protected",
+                        topic,
+                        format!("PII: {all}, none in clear"),
+                    ),
+                    clear => (
+                        "topic plaintext",
+                        topic,
+                        format!("PII: {all}, {clear} in clear"),
+                    ),
+                }
+            }
+        };
+        let fit = |text: &str| match text.char_indices().nth(MAX_LABEL) {
+            Some((end, _)) => escape(&text[..end]) + "…",
+            None => escape(text),
+        };
+        format!(
+            r#"<g class="{style}" transform="translate({x} {y})"><title>{}</title><rect width="{WIDTH}" height="{HEIGHT}"/><text x="12" y="20">{}</text><text class="detail" x="12" y="38">{}</text></g>"#,
+            escape(name),
+            fit(name),
+            fit(&detail)
+        )
+    }
+}
+
+/// A node's column is its distance from a source. A cycle with no source starts anywhere.
+fn lay_out<'a>(edges: &[Edge<'a>]) -> BTreeMap<Node<'a>, (usize, usize)> {
+    let (mut places, mut heights) = (BTreeMap::new(), BTreeMap::<usize, usize>::new());
+    let starts = || edges.iter().map(|edge| edge.0);
+    let sources = starts().filter(|node| edges.iter().all(|edge| edge.1 != *node));
+    let mut queue: VecDeque<_> = sources.map(|node| (node, 0)).collect();
+    while let Some((node, column)) = queue.pop_front().or_else(|| {
+        starts()
+            .find(|it| !places.contains_key(it))
+            .map(|it| (it, 0))
+    }) {
+        places.entry(node).or_insert_with(|| {
+            queue.extend(
+                edges
+                    .iter()
+                    .filter(|edge| edge.0 == node)
+                    .map(|edge| (edge.1, column + 1)),
+            );
+            let row = heights.entry(column).or_default();
+            *row += 1;
+            (
+                GAP.1 + column * (WIDTH + GAP.0),
+                2 + (*row - 1) * (HEIGHT + GAP.1),
+            )
+        });
+    }
+    places
+}

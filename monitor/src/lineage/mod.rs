@@ -1,0 +1,199 @@
+//! Answers an auditor from the events: where PII is, who touches it, and how it flows.
+
+mod graph;
+mod html;
+mod open_lineage;
+mod sections;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use topicveil_control::{AuditEvent, AuditKind, Counts, Violation, Workload};
+use topicveil_crds::{Action, Direction};
+
+use crate::discovery::field_name;
+
+/// For each kind of fact. Names in events are chosen by clients.
+const MAX_FACTS: usize = 100_000;
+const MAX_CLIENT_IDS: usize = 5;
+/// How the engine's findings begin, and what to call the PII if they do not go on to say.
+const KINDS: [(&str, Option<&str>); 4] = [
+    ("Value contains PII of type ", None),
+    ("Value was recognized as a proper name", Some("proper-name")),
+    ("Value matches pattern", Some("pattern")),
+    ("Value is in a field declared as PII", Some("declared")),
+];
+
+#[derive(Default)]
+pub struct Lineage {
+    pub events: u64,
+    /// Records that are no event, and events that there was no room for.
+    pub skipped: u64,
+    period: Option<(Timestamp, Timestamp)>,
+    fields: BTreeMap<FieldName, Field>,
+    uses: BTreeMap<(Reader, String), Use>,
+    keys: BTreeMap<(Reader, String), BTreeSet<&'static str>>,
+    client_ids: BTreeMap<String, BTreeSet<String>>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+struct FieldName {
+    topic: String,
+    field: String,
+    kind: String,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Field {
+    actions: BTreeSet<String>,
+    protected_writes: u64,
+    plaintext_sightings: u64,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+struct Reader {
+    workload: String,
+    purpose: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+struct Use {
+    #[serde(flatten)]
+    records: Counts,
+    refused: bool,
+}
+
+impl Field {
+    fn state(&self) -> &'static str {
+        match (self.protected_writes, self.plaintext_sightings) {
+            (0, 0) => "unknown",
+            (_, 0) => "protected",
+            (0, _) => "plaintext",
+            _ => "mixed",
+        }
+    }
+}
+
+fn name_of(workload: Option<&Workload>) -> String {
+    workload.map_or("(unnamed)".into(), |it| {
+        format!("{}/{}", it.namespace, it.service_account)
+    })
+}
+
+fn slot<K: Ord, V: Default>(map: &mut BTreeMap<K, V>, key: K) -> Option<&mut V> {
+    (map.len() < MAX_FACTS || map.contains_key(&key)).then(|| map.entry(key).or_default())
+}
+
+impl Lineage {
+    /// Takes a violation or an audit event, unless it is older than `since`.
+    pub fn add(&mut self, json: &[u8], since: Option<Timestamp>) {
+        let is_recent = |time| since <= Some(time);
+        let added = match serde_json::from_slice::<Violation>(json)
+            .map_err(|_| serde_json::from_slice::<AuditEvent>(json))
+        {
+            Ok(event) if is_recent(event.timestamp) => {
+                self.violation(&event).map(|()| event.timestamp)
+            }
+            Err(Ok(event)) if is_recent(event.timestamp) => {
+                self.audit(&event).map(|()| event.timestamp)
+            }
+            Err(Err(_)) => None,
+            _ => return,
+        };
+        let Some(time) = added else {
+            return self.skipped += 1;
+        };
+        self.events += 1;
+        self.period = Some(self.period.map_or((time, time), |(first, last)| {
+            (first.min(time), last.max(time))
+        }));
+    }
+
+    fn violation(&mut self, event: &Violation) -> Option<()> {
+        let ids = slot(&mut self.client_ids, name_of(event.workload.as_ref()))?;
+        ids.extend(
+            event
+                .client_id
+                .clone()
+                .filter(|_| ids.len() < MAX_CLIENT_IDS),
+        );
+        let detail = &event.violation;
+        let kind = KINDS.iter().find_map(|(start, kind)| {
+            detail
+                .message
+                .strip_prefix(start)
+                .map(|rest| kind.unwrap_or(rest))
+        });
+        let Some(kind) = kind else { return Some(()) };
+        let name = FieldName {
+            topic: event.topic.clone(),
+            field: field_name(detail.part, &detail.field),
+            kind: kind.into(),
+        };
+        let field = slot(&mut self.fields, name)?;
+        if event.action == Action::Report || event.dry_run {
+            field.plaintext_sightings = field.plaintext_sightings.saturating_add(event.count);
+        } else if event.direction == Direction::Produce {
+            field.protected_writes = field.protected_writes.saturating_add(event.count);
+            field.actions.insert(event.action.to_string());
+        } else {
+            field.actions.insert(format!("{} on fetch", event.action));
+        }
+        Some(())
+    }
+
+    fn audit(&mut self, event: &AuditEvent) -> Option<()> {
+        let reader = Reader {
+            workload: name_of(event.workload.as_ref()),
+            purpose: event.purpose.clone(),
+        };
+        if let Some(topic) = &event.topic {
+            let used = slot(&mut self.uses, (reader, topic.clone()))?;
+            used.records += event.records.unwrap_or_default();
+            used.refused |= event.audit == AuditKind::TopicRefused;
+        } else if let (AuditKind::KeyGranted | AuditKind::KeyRefused, Some(key)) =
+            (event.audit, &event.key)
+        {
+            let answer = if event.audit == AuditKind::KeyGranted {
+                "granted"
+            } else {
+                "refused"
+            };
+            slot(&mut self.keys, (reader, key.clone()))?.insert(answer);
+        }
+        Some(())
+    }
+
+    pub fn has_plaintext(&self) -> bool {
+        self.fields
+            .values()
+            .any(|field| field.plaintext_sightings > 0)
+    }
+
+    fn fields_of<'a>(&'a self, topic: &'a str) -> impl Iterator<Item = (&'a FieldName, &'a Field)> {
+        let first = FieldName {
+            topic: topic.into(),
+            field: String::new(),
+            kind: String::new(),
+        };
+        self.fields
+            .range(first..)
+            .take_while(move |(name, _)| name.topic == topic)
+    }
+
+    /// The topics that each workload reads, and those that it writes.
+    fn flows(&self) -> BTreeMap<&Reader, (Vec<&str>, Vec<&str>)> {
+        let mut flows = BTreeMap::<_, (Vec<&str>, Vec<&str>)>::new();
+        for ((reader, topic), Use { records, .. }) in &self.uses {
+            if records.read > 0 {
+                flows.entry(reader).or_default().0.push(topic);
+            }
+            if records.written > 0 {
+                flows.entry(reader).or_default().1.push(topic);
+            }
+        }
+        flows
+    }
+}

@@ -1,0 +1,160 @@
+//! `topicveil keys` on a cluster. It acts with the user's own rights, and the operator does the rest.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use serde_json::json;
+use topicveil_control::{KeyFile, StoredGeneration};
+use topicveil_crds::KeyStatus;
+use topicveil_engine::GenerationId;
+
+use crate::installation::{Cluster, ClusterError, find_deployment};
+use crate::key_secret::{self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNOTATION};
+use crate::kubernetes::{Collection, Fields, Kind};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct ClusterKeys {
+    client: kube::Client,
+    secrets: Collection,
+    keys: Collection,
+}
+
+impl ClusterKeys {
+    pub async fn connect(cluster: &Cluster) -> Result<Self, ClusterError> {
+        let client = cluster.connect().await?;
+        // Keys must not be imported into the namespace of a Deployment that only looks like ours.
+        let (deployment, true) = find_deployment(&client).await? else {
+            return Err(ClusterError::Kubernetes(
+                "the webhook is missing: `helm upgrade` restores it".into(),
+            ));
+        };
+        Ok(Self {
+            secrets: Collection::new(&client, Kind::Secret, deployment.namespace()),
+            keys: Collection::new(&client, Kind::EncryptionKey, None),
+            client,
+        })
+    }
+
+    /// Everything, with each deterministic key's current generation first.
+    pub async fn read(&self) -> Result<KeyFile, ClusterError> {
+        let keys = self.keys.list(None).await?;
+        let secrets = self.secrets.list(Some(GENERATION_LABEL)).await?;
+        let current: Vec<_> = keys
+            .iter()
+            .filter_map(|it| it.status::<KeyStatus>().current_generation)
+            .collect();
+        let mut copies: Vec<_> = secrets.iter().filter_map(key_secret::read).collect();
+        copies.sort_by_key(|it| {
+            (
+                it.is_deterministic() != Some(true) || !current.contains(&it.id.to_string()),
+                it.created,
+            )
+        });
+        let mut file = KeyFile::default();
+        for copy in copies {
+            file.merge(copy);
+        }
+        file.keys = keys
+            .iter()
+            .map(|it| (it.name().to_owned(), it.data["spec"].clone()))
+            .collect();
+        Ok(file)
+    }
+
+    pub async fn store(&self, stored: &StoredGeneration) -> Result<(), ClusterError> {
+        self.secrets.create(&key_secret::for_copy(stored)).await?;
+        Ok(())
+    }
+
+    /// Creates the EncryptionKey unless it exists.
+    pub async fn declare(&self, name: &str, spec: &serde_json::Value) -> Result<(), ClusterError> {
+        match self
+            .keys
+            .create(&Kind::EncryptionKey.object(name, json!({"spec": spec})))
+            .await
+        {
+            Err(error) if !error.is_conflict() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn note_export(&self, name: &str, at: Timestamp) -> Result<(), ClusterError> {
+        Ok(self
+            .keys
+            .annotate(name, EXPORTED_ANNOTATION, &at.to_string())
+            .await?)
+    }
+
+    /// Returns the new generation's ID once writers are being told of it.
+    pub async fn rotate(&self, name: &str) -> Result<String, ClusterError> {
+        let old = self
+            .wait(name, |status| status.current_generation.clone())
+            .await?;
+        self.keys.annotate(name, ROTATE_ANNOTATION, &old).await?;
+        self.wait(name, |status| {
+            status.current_generation.clone().filter(|it| *it != old)
+        })
+        .await
+    }
+
+    /// Returns once the operator has recorded it, and the material is deleted.
+    pub async fn destroy(&self, stored: &StoredGeneration) -> Result<(), ClusterError> {
+        self.wait(&stored.key, |_| Some(())).await?;
+        let review = kube::Api::all(self.client.clone())
+            .create(&Default::default(), &SelfSubjectReview::default())
+            .await;
+        let user = review.ok().and_then(|it| it.status?.user_info?.username);
+        self.store(&stored.tombstone(user.as_deref().unwrap_or("unknown"), Timestamp::now()))
+            .await?;
+        let id = stored.id.to_string();
+        self.wait(&stored.key, |status| {
+            status.destroyed.contains(&id).then_some(())
+        })
+        .await?;
+        self.delete_material(stored.id).await
+    }
+
+    async fn delete_material(&self, id: GenerationId) -> Result<(), ClusterError> {
+        for secret in self
+            .secrets
+            .list(Some(&format!("{GENERATION_LABEL}={id}")))
+            .await?
+        {
+            if key_secret::read(&secret).is_some_and(|it| !it.is_destroyed())
+                && let Err(error) = self.secrets.delete(secret.name()).await
+                && !error.is_not_found()
+            {
+                return Err(error.into());
+            }
+        }
+        Ok(())
+    }
+
+    async fn wait<T>(
+        &self,
+        name: &str,
+        done: impl Fn(&KeyStatus) -> Option<T>,
+    ) -> Result<T, ClusterError> {
+        let started = tokio::time::Instant::now();
+        loop {
+            let key = self.keys.get(name).await?;
+            let status: KeyStatus = key
+                .ok_or_else(|| {
+                    ClusterError::Kubernetes(format!("there is no EncryptionKey {name}: create it"))
+                })?
+                .status();
+            if let Some(result) = done(&status) {
+                return Ok(result);
+            }
+            if started.elapsed() > PATIENCE {
+                let state = status.conditions.first().map_or("", |it| &it.message);
+                return Err(ClusterError::Kubernetes(format!(
+                    "the operator has not acted on {name} yet, and will when it can. {state}"
+                )));
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+}
