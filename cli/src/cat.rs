@@ -1,51 +1,130 @@
 use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use anyhow::Context;
-use topicveil_control::{Direct, DirectOptions, telemetry};
+use anyhow::{Result, bail};
+use topicveil_control::{Counts, DirectOptions, telemetry};
+use topicveil_files::{Converter, Destination, Format, Summary, Target, Task};
 
-use crate::file_pass::{FileOptions, Notices};
-use crate::options::{KeyringOptions, ManifestOptions};
+use crate::file_pass::{Files, FormatOptions, filter, rules};
+use crate::options::{KeyringOptions, ManifestOptions, WorkloadOptions};
 
-/// Decrypt JSON Lines and apply fetch rules: records on stdout, findings on stderr
+/// Decrypt files and apply fetch rules: records on stdout, findings on stderr
 #[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
+#[command(after_help = r#"Examples:
   topicveil cat --keyring keys.json encrypted.jsonl
-  topicveil cat -f analysts.yaml --keyring keys.json --topic demo.customer export.jsonl")]
+  topicveil cat --keyring keys.json --columns id,email --where 'record.id > 100' -o csv lake/
+  topicveil cat -f policy.yaml --keyring keys.json --topic hr.employees \
+      --workload hr/payroll --purpose salary export.parquet"#)]
 pub struct Args {
+    /// Files, folders, or `-` for standard input
+    #[arg(value_name = "FILE", required = true)]
+    inputs: Vec<PathBuf>,
+    /// Treat the records as this topic's. Without it, every rule applies whatever its `topics`
+    #[arg(long)]
+    topic: Option<String>,
+    /// Write this format [default: the input's own, and jsonl for Avro and Parquet]
+    #[arg(short, long, value_enum)]
+    output: Option<Output>,
+    /// Write only these top-level fields, separated by commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    columns: Vec<String>,
+    /// Write only records for which this CEL condition holds. It sees what the reader sees
+    #[arg(long = "where", value_name = "CONDITION")]
+    condition: Option<String>,
+    /// Write each file below this folder, under its own name and in its own format
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["output", "columns"])]
+    to: Option<PathBuf>,
     #[command(flatten)]
     manifests: ManifestOptions,
-
     #[command(flatten)]
     keyring: KeyringOptions,
-
     #[command(flatten)]
-    file: FileOptions,
+    format: FormatOptions,
+    #[command(flatten)]
+    workload: WorkloadOptions,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Jsonl,
+    Csv,
+    /// An Arrow IPC stream
+    Arrow,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
     telemetry::init_plain(tracing::Level::WARN);
-    let (manifests, keyring) = (args.manifests.load()?, args.keyring.keyring);
-    if let Some(path) = &keyring {
-        // A mistyped path would otherwise pass for a keyring with no keys yet.
-        path.metadata()
-            .with_context(|| format!("--keyring {}", path.display()))?;
-    }
-    let has_keyring = keyring.is_some();
-    let direct = DirectOptions {
-        manifests,
-        keyring,
-        any_field: true,
+    let filter = filter(args.condition.as_deref())?.map(Arc::new);
+    let mut direct = DirectOptions {
+        manifests: args.manifests.load()?,
+        keyring: args.keyring.existing()?,
+        any_field: args.workload.workload.is_none(),
         ..Default::default()
     };
-    let (mut input, inspector, mut topic) = args.file.open(Direct::start(direct).await?).await?;
-    let mut notices = Notices::new();
-    if has_keyring && inspector.policies().borrow().grants.is_empty() {
-        notices
-            .warn("nothing is decrypted: -f holds an AccessPolicy, and it grants only workloads");
+    args.workload.apply(&mut direct);
+    let is_anonymous_holder = direct.keyring.is_some() && direct.workload.is_none();
+    let (inspector, topic) = rules(direct, args.topic.as_deref(), false).await?;
+    if topic.is_denied() {
+        topic.count(Counts::default());
+        inspector.flush().await;
+        bail!(
+            "an AccessPolicy denies these records to this reader: check --workload and --purpose against its grants"
+        );
     }
-    let notify = &mut |notice: &topicveil_files::Notice| notices.print(notice);
-    let summary = topicveil_files::reveal(&mut input, io::stdout(), &mut topic, notify).await;
-    notices.conclude(summary)
+    let files = args.format.find(&args.inputs)?;
+    if is_anonymous_holder && inspector.policies().borrow().grants.is_empty() {
+        files.warn(
+            "nothing is decrypted: -f holds an AccessPolicy, so name a --workload that it grants",
+        );
+    }
+    let task = Task::Reveal(topic, filter);
+    let summary = tokio::task::block_in_place(|| match &args.to {
+        Some(folder) => files.rewrite(&task, Some(folder)),
+        None => args.print(&files, &task),
+    });
+    inspector.flush().await;
+    if let Ok(Summary {
+        undecided: count @ 1..,
+        ..
+    }) = summary
+    {
+        files.warn(format!("--where could not be evaluated on {count} records, which are left out: a field is null, absent, encrypted or of another type"));
+    }
+    files.conclude(summary)
+}
+
+impl Args {
+    fn print(&self, files: &Files, task: &Task) -> Result<Summary> {
+        let (mut total, mut converter, out) = (Summary::default(), None, &mut io::stdout());
+        for file in &files.found {
+            let pass = files.open(file)?;
+            let is_alone = files.found.len() == 1 && self.columns.is_empty();
+            let target = match (self.output, pass.format) {
+                (Some(Output::Arrow), _) => Some(Target::Arrow),
+                (None, Format::Csv | Format::Json | Format::Text) if is_alone => None,
+                (None, Format::Text) if self.columns.is_empty() && converter.is_none() => None,
+                (Some(Output::Csv), _) | (None, Format::Csv) => Some(Target::Csv),
+                _ => Some(Target::JsonLines),
+            };
+            let destination = match target {
+                Some(target) => Destination::Converted(
+                    converter.get_or_insert_with(|| Converter::new(target, self.columns.clone())),
+                    out,
+                ),
+                None => Destination::Same(out),
+            };
+            total += pass.run(task, destination)?;
+        }
+        for column in converter
+            .map(|it| it.close(out))
+            .transpose()?
+            .into_iter()
+            .flatten()
+        {
+            files.warn(format!("no record has the column {column}"));
+        }
+        Ok(total)
+    }
 }

@@ -15,6 +15,7 @@ mod options;
 mod progress;
 mod protect;
 mod proxy;
+mod purge;
 mod report;
 mod scan;
 mod sidecar;
@@ -46,6 +47,7 @@ enum Command {
     Validate(validate::Args),
     Protect(protect::Args),
     Cat(cat::Args),
+    Purge(purge::Args),
     Scan(scan::Args),
     Detect(detect::Args),
     Status(status::Args),
@@ -69,6 +71,7 @@ impl Command {
             Self::Validate(args) => validate::run(args),
             Self::Protect(args) => protect::run(args).await,
             Self::Cat(args) => cat::run(args).await,
+            Self::Purge(args) => purge::run(args).await,
             Self::Scan(args) => scan::run(args).await,
             Self::Detect(args) => detect::run(args),
             Self::Status(args) => status::run(args).await,

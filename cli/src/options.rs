@@ -30,6 +30,17 @@ pub struct KeyringOptions {
     pub keyring: Option<PathBuf>,
 }
 
+impl KeyringOptions {
+    /// For a reader, to whom a mistyped path would pass for a keyring with no keys yet.
+    pub fn existing(&self) -> anyhow::Result<Option<PathBuf>> {
+        if let Some(path) = &self.keyring {
+            path.metadata()
+                .with_context(|| format!("--keyring {}", path.display()))?;
+        }
+        Ok(self.keyring.clone())
+    }
+}
+
 #[derive(clap::Args)]
 pub struct ClusterOptions {
     /// The kubeconfig file [default: as for kubectl]

@@ -1,55 +1,69 @@
-use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use topicveil_control::{Direct, DirectOptions, telemetry};
+use topicveil_control::{DirectOptions, telemetry};
+use topicveil_files::Task;
 
-use crate::file_pass::{FileOptions, Notices};
-use crate::options::{KeyringOptions, ManifestOptions};
+use crate::file_pass::{FormatOptions, asks_operator, rules};
+use crate::options::{KeyringOptions, ManifestOptions, WorkloadOptions};
 
-/// Apply produce rules to JSON Lines: protected records on stdout, findings on stderr
+/// Apply produce rules to files: protected records on stdout, findings on stderr
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  topicveil protect -f rules.yaml customers.jsonl > masked.jsonl
-  export-customers | topicveil protect -f rules.yaml --keyring keys.json - > encrypted.jsonl
+  topicveil protect -f rules.yaml customers.csv > masked.csv
+  topicveil protect -f rules.yaml --keyring keys.json --to protected/ exports/
+  export-customers | topicveil protect -f rules.yaml - > masked.jsonl
 
 Exit status: 0 nothing matched; 1 something was found, changed or left out; 2 error, and the
 output is incomplete.")]
 pub struct Args {
+    /// Files, folders, or `-` for standard input
+    #[arg(value_name = "FILE", required = true)]
+    inputs: Vec<PathBuf>,
+    /// Treat the records as this topic's. Without it, every rule applies whatever its `topics`
+    #[arg(long)]
+    topic: Option<String>,
+    /// Write each file below this folder, under its own name
+    #[arg(long, value_name = "FOLDER")]
+    to: Option<PathBuf>,
     #[command(flatten)]
     manifests: ManifestOptions,
-
     #[command(flatten)]
     keyring: KeyringOptions,
-
     #[command(flatten)]
-    file: FileOptions,
+    format: FormatOptions,
+    #[command(flatten)]
+    workload: WorkloadOptions,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     telemetry::init_plain(tracing::Level::WARN);
-    let manifests = args.manifests.load_rules()?;
-    let direct = DirectOptions {
-        manifests,
+    let mut direct = DirectOptions {
         keyring: args.keyring.keyring,
         ..Default::default()
     };
-    let direct = Direct::start(direct).await?;
-    direct.prepare_keys().await?;
-    let (mut input, inspector, mut topic) = args.file.open(direct).await?;
+    args.workload.apply(&mut direct);
+    if !args.manifests.files.is_empty() || !asks_operator(&direct) {
+        direct.manifests = args.manifests.load_rules()?;
+    }
+    let (inspector, topic) = rules(direct, args.topic.as_deref(), true).await?;
     ensure!(
         topic.inspects_produce(),
-        "no rule applies, so nothing would be protected: \
-         check --topic against the rules' `topics`, and their `direction`"
+        "no rule applies, so nothing would be protected: check --topic against the rules' `topics`, and their `direction`"
     );
-    let mut notices = Notices::new();
-    let notify = &mut |notice: &topicveil_files::Notice| notices.print(notice);
-    let summary = topicveil_files::protect(&mut input, io::stdout(), &mut topic, notify).await;
+
+    let (files, task) = (
+        args.format.find(&args.inputs)?,
+        Task::Protect(topic.clone()),
+    );
+    let summary = tokio::task::block_in_place(|| files.rewrite(&task, args.to.as_deref()));
+    inspector.flush().await;
     if summary.as_ref().is_ok_and(|summary| summary.records > 0) {
-        for rule in inspector.unseen_rules() {
-            notices.warn(&format!("no record has the path of rule {rule}"));
+        for rule in topic.rules().unseen(topicveil_crds::Direction::Produce) {
+            files.warn(format!("no record has the path of rule {rule}"));
         }
     }
-    notices.conclude(summary)
+    files.conclude(summary)
 }

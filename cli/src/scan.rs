@@ -1,18 +1,17 @@
 use std::io::{self, Write};
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use clap::ValueHint;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use topicveil_control::{Direct, Inspector, telemetry};
 use topicveil_crds::{DEFAULT_CONNECTION, Detector, glob_matches};
 use topicveil_engine::detect::Detectors;
-use topicveil_files::{Input, Notice};
 use topicveil_monitor::discovery::{self, Inventory};
 
+use crate::file_pass::{Files, FormatOptions};
 use crate::options::{KafkaOptions, ManifestOptions};
 
 /// Show which fields of topics or files hold PII, and never a value
@@ -27,7 +26,7 @@ With -f, a column says which fields those rules protect, and --suggest leaves th
 
 Exit status: 0 no unprotected PII; 1 some was found, or some records could not be read; 2 error.")]
 pub struct Args {
-    /// JSON Lines, or `-` for standard input
+    /// Files, folders, or `-` for standard input
     #[arg(value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with_all = ["bootstrap", "sample"])]
     inputs: Vec<PathBuf>,
 
@@ -52,6 +51,8 @@ pub struct Args {
 
     #[command(flatten)]
     kafka: KafkaOptions,
+    #[command(flatten)]
+    format: FormatOptions,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -66,14 +67,21 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         .iter()
         .any(|document| document.resource.rule_set().is_some());
     let inspector = Inspector::start(Direct::start(args.kafka.direct(manifests)?).await?).await;
+    let files = args.format.find(&args.inputs)?;
     let (heading, inventories) = if args.inputs.is_empty() {
         (
             "TOPIC",
             tokio::task::block_in_place(|| args.scan_topics(&inspector))?,
         )
     } else {
-        ("FILE", args.scan_files(&inspector).await?)
+        (
+            "FILE",
+            tokio::task::block_in_place(|| args.scan_files(&inspector, &files))?,
+        )
     };
+
+    let is_incomplete = files.is_incomplete;
+    drop(files);
 
     let table = discovery::table(heading, &inventories, with_rules);
     if args.suggest {
@@ -101,7 +109,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let is_unsafe =
         |inventory: &Inventory| inventory.has_unprotected() || inventory.blind_spot().is_some();
-    Ok(crate::exit_code(inventories.iter().any(is_unsafe)))
+    Ok(crate::exit_code(
+        is_incomplete || inventories.iter().any(is_unsafe),
+    ))
 }
 
 impl Args {
@@ -186,50 +196,29 @@ impl Args {
         Ok(inventories)
     }
 
-    async fn scan_files(&self, inspector: &Arc<Inspector>) -> anyhow::Result<Vec<Inventory>> {
-        let mut rules = match &self.topics[..] {
+    fn scan_files(
+        &self,
+        inspector: &Arc<Inspector>,
+        files: &Files,
+    ) -> anyhow::Result<Vec<Inventory>> {
+        let rules = match &self.topics[..] {
             [] => inspector.without_topic(),
             [topic] => inspector.topic(DEFAULT_CONNECTION, topic),
             _ => anyhow::bail!("with files, give --topic at most once"),
         };
-        let mut inventories = Vec::new();
-        for path in &self.inputs {
-            let mut input = open_with_progress(path)?;
-            let mut inventory = self.inventory(input.name());
-            let mut unreadable = Vec::new();
-            let visit = &mut |line, leaf: &topicveil_engine::Leaf| {
-                inventory.records = line;
+        let scan = |file| {
+            let pass = files.open(file)?;
+            let mut inventory = self.inventory(pass.input.name());
+            let summary = pass.survey(&rules, &mut |record, leaf| {
+                inventory.records = record;
                 inventory.add(leaf);
-            };
-            let notify = &mut |notice: &Notice| {
-                unreadable.extend(unreadable.is_empty().then(|| notice.to_string()))
-            };
-            let summary = topicveil_files::survey(&mut input, &mut rules, visit, notify).await?;
-            unreadable
-                .iter()
-                .for_each(|reason| inventory.add_unreadable(reason));
+            })?;
+            if summary.malformed > 0 {
+                inventory.add_unreadable("see above");
+            }
             (inventory.records, inventory.unreadable) = (summary.records, summary.malformed);
-            inventories.push(inventory);
-        }
-        Ok(inventories)
+            Ok(inventory)
+        };
+        files.found.iter().map(scan).collect()
     }
-}
-
-fn open_with_progress(path: &Path) -> anyhow::Result<Input> {
-    if path == Path::new("-") {
-        return Ok(Input::open(path)?);
-    }
-    let name = path.display().to_string();
-    let file = std::fs::File::open(path).with_context(|| format!("cannot read {name}"))?;
-    let bar =
-        progress_bar(file.metadata()?.len(), "{bytes}/{total_bytes}")?.with_message(name.clone());
-    Ok(Input::new(&name, bar.wrap_read(file)))
-}
-
-/// Drawn on stderr if that is a terminal, and cleared when dropped.
-fn progress_bar(length: u64, counts: &str) -> anyhow::Result<ProgressBar> {
-    let style = ProgressStyle::with_template(&format!("{{bar:30}} {counts} {{wide_msg}}"))?;
-    Ok(ProgressBar::new(length)
-        .with_style(style)
-        .with_finish(ProgressFinish::AndClear))
 }

@@ -28,6 +28,7 @@ pub use condition::{Actor, Bound, Circumstances, Filter};
 pub use crypto::{Generation, GenerationId, KeyError, ReaderKey, WriterKey, WriterMaterial};
 pub use engine::{Engine, RuleSet};
 pub use findings::Finding;
+pub use formats::avro::Layout;
 pub use outcome::{Outcome, Verdict};
 pub use processor::Module;
 pub use record::{Header, Leaf, OwnedHeader, Record};

@@ -87,13 +87,32 @@ pub(crate) enum Types {
 impl Schema {
     /// A schema that will not parse makes its records unreadable, with the reason.
     pub fn compile(source: &SchemaSource) -> Schema {
+        Self::build(|labels| match source.format {
+            SchemaFormat::Avro => avro::compile(source, labels).map(Types::Avro),
+            SchemaFormat::Protobuf => protobuf::compile(source, labels).map(Types::Protobuf),
+            SchemaFormat::Json => json::compile(source, labels).map(Types::Json),
+        })
+    }
+
+    pub fn of_layout(layout: &avro::Layout) -> Schema {
+        Self::build(|labels| avro::of_layout(layout, labels).map(Types::Avro))
+    }
+
+    /// The length of the Avro datum that `bytes` starts with, or why there is none.
+    pub fn measure(&self, bytes: &[u8]) -> Result<usize, &str> {
+        match &self.types {
+            Types::Avro(types) => types
+                .measure(bytes)
+                .or(Err("it does not follow its schema")),
+            Types::Invalid(reason) => Err(reason),
+            _ => Err("its schema is not Avro"),
+        }
+    }
+
+    fn build(compile: impl FnOnce(&mut Labels) -> Result<Types, String>) -> Schema {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let mut labels = Labels::default();
-        let types = match source.format {
-            SchemaFormat::Avro => avro::compile(source, &mut labels).map(Types::Avro),
-            SchemaFormat::Protobuf => protobuf::compile(source, &mut labels).map(Types::Protobuf),
-            SchemaFormat::Json => json::compile(source, &mut labels).map(Types::Json),
-        };
+        let types = compile(&mut labels);
         let types = types.unwrap_or_else(|reason| {
             let reason: String = reason.chars().take(300).collect();
             Types::Invalid(format!("its schema does not parse: {reason}"))

@@ -1,5 +1,6 @@
 //! The rules of one topic, and the stages that a record goes through.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use topicveil_crds::{Action, Direction};
@@ -54,13 +55,43 @@ impl TopicRules {
         !self.0.processors.is_empty()
     }
 
-    /// The paths below `record` that the conditions of fetch rules read.
-    pub fn paths_in_fetch_conditions(&self) -> impl Iterator<Item = &Vec<String>> {
-        self.0
-            .fetch
-            .conditions
-            .iter()
-            .flat_map(|condition| &condition.paths)
+    /// The rules whose path no record has had so far, which is how a typo shows.
+    pub fn unseen(&self, direction: Direction) -> impl Iterator<Item = &str> {
+        let rules = if direction == Direction::Produce {
+            &self.0.produce
+        } else {
+            &self.0.fetch
+        };
+        rules
+            .rules()
+            .filter(|rule| !rule.was_seen() && rule.when.is_none())
+            .map(|rule| rule.name.as_str())
+    }
+
+    /// Every field name that some rule or condition spells.
+    pub fn names(&self) -> BTreeSet<&str> {
+        let rules = self.0.produce.rules().chain(self.0.fetch.rules());
+        let names = rules.flat_map(|rule| {
+            rule.path.names().chain(
+                rule.when
+                    .iter()
+                    .flat_map(|it| it.paths.iter().flatten().map(String::as_str)),
+            )
+        });
+        names.collect()
+    }
+
+    /// Whether fetch rules or processors could change a top-level field, or decide anything by it.
+    pub fn fetch_reads(&self, field: &str) -> bool {
+        let names_it = |path: &Vec<String>| path.first().is_none_or(|first| first == field);
+        self.has_processors()
+            || self.0.fetch.rules().any(|rule| {
+                let in_condition = rule
+                    .when
+                    .as_ref()
+                    .is_some_and(|it| it.paths.iter().any(names_it));
+                in_condition || rule.path.may_start_with(field)
+            })
     }
 
     /// No rule of either direction covers the topic.

@@ -1,42 +1,49 @@
 use std::io;
 
-use topicveil_control::ControlError;
-
-use crate::Malformed;
-use crate::json_lines::MAX_LINE_BYTES;
-
-/// Why a pass stopped before the end of its input.
+/// Why a pass stopped before the end of its input. No text here quotes a record.
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
     #[error("cannot read {file}: {cause}")]
     Read { file: String, cause: io::Error },
-
     #[error("cannot write the output: {0}")]
     Write(io::Error),
-
-    #[error(
-        "{file}:{line}: the line is longer than {} MiB: put each record on a line of its own",
-        MAX_LINE_BYTES >> 20
-    )]
-    LineTooLong { file: String, line: u64 },
-
-    #[error("{file}:{line}: this is not JSON Lines: {cause}")]
-    OtherFormat {
+    #[error("{file}{}: {cause}", .line.map(|line| format!(":{line}")).unwrap_or_default())]
+    Content {
         file: String,
-        line: u64,
-        cause: Malformed,
+        line: Option<u64>,
+        cause: String,
     },
+}
 
-    #[error(
-        "{file}:{line}: the rules turn this record into something other than JSON: \
-         in a file, protect fields and not `in: payload`"
-    )]
-    Unwritable { file: String, line: u64 },
+/// A [`FileError`] that is not yet told which file it is about.
+#[derive(Debug)]
+pub(crate) enum Problem {
+    Read(io::Error),
+    Write(io::Error),
+    Content(Option<u64>, String),
+}
 
-    #[error("{file}:{line}: {cause}")]
-    Control {
-        file: String,
-        line: u64,
-        cause: ControlError,
-    },
+impl Problem {
+    pub fn at(line: u64, cause: impl ToString) -> Self {
+        Self::Content(Some(line), cause.to_string())
+    }
+
+    pub fn new(cause: impl ToString) -> Self {
+        Self::Content(None, cause.to_string())
+    }
+
+    pub fn in_file(self, file: &str) -> FileError {
+        let file = file.into();
+        match self {
+            Self::Read(cause) => FileError::Read { file, cause },
+            Self::Write(cause) => FileError::Write(cause),
+            Self::Content(line, cause) => FileError::Content { file, line, cause },
+        }
+    }
+}
+
+impl From<io::Error> for Problem {
+    fn from(error: io::Error) -> Self {
+        Self::Read(error)
+    }
 }

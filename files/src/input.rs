@@ -1,15 +1,21 @@
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use crate::FileError;
+use crate::error::Problem;
 
-const BUFFER_BYTES: usize = 256 << 10;
+/// Also about the size of a chunk.
+pub(crate) const BUFFER_BYTES: usize = 256 << 10;
+pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
+pub(crate) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// A stream of bytes, and what to call it in messages.
 pub struct Input {
     pub(crate) name: String,
     pub(crate) reader: BufReader<Box<dyn Read + Send>>,
+    /// The same bytes, for a format that must seek.
+    pub(crate) file: Option<File>,
 }
 
 impl Input {
@@ -18,21 +24,77 @@ impl Input {
         if path == Path::new("-") {
             return Ok(Self::new("stdin", io::stdin()));
         }
-        let file = path.display().to_string();
-        match File::open(path) {
-            Ok(opened) => Ok(Self::new(&file, opened)),
-            Err(cause) => Err(FileError::Read { file, cause }),
-        }
+        let name = path.display().to_string();
+        let open = || {
+            let file = File::open(path)?;
+            let seekable = file
+                .metadata()?
+                .is_file()
+                .then(|| file.try_clone())
+                .transpose()?;
+            Ok(Self {
+                file: seekable,
+                ..Self::new(&name, file)
+            })
+        };
+        open().map_err(|cause| Problem::Read(cause).in_file(&name))
     }
 
-    pub fn new(name: &str, reader: impl Read + Send + 'static) -> Self {
+    pub(crate) fn new(name: &str, reader: impl Read + Send + 'static) -> Self {
         Self {
             name: name.into(),
             reader: BufReader::with_capacity(BUFFER_BYTES, Box::new(reader)),
+            file: None,
         }
     }
 
     pub fn name(&self) -> &str {
         &self.name
     }
+
+    /// Appends the whole lines that are at hand, or waits for one. False at the end.
+    pub(crate) fn read_lines(&mut self, number: u64, out: &mut Vec<u8>) -> Result<bool, Problem> {
+        let buffered = self.reader.fill_buf()?;
+        if let Some(end) = memchr::memrchr(b'\n', buffered) {
+            out.extend_from_slice(&buffered[..=end]);
+            self.reader.consume(end + 1);
+            return Ok(true);
+        }
+        self.read_line(number, out)
+    }
+
+    pub(crate) fn read_line(&mut self, number: u64, out: &mut Vec<u8>) -> Result<bool, Problem> {
+        match (&mut self.reader)
+            .take(MAX_RECORD_BYTES as u64 + 1)
+            .read_until(b'\n', out)?
+        {
+            length if length > MAX_RECORD_BYTES => Err(Problem::at(
+                number,
+                format!(
+                    "the line is longer than {} MiB: put each record on a line of its own",
+                    MAX_RECORD_BYTES >> 20
+                ),
+            )),
+            length => Ok(length > 0),
+        }
+    }
+
+    /// Takes a byte-order mark off the start, and returns it.
+    pub(crate) fn take_mark(&mut self) -> io::Result<&'static [u8]> {
+        let mark = if self.reader.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
+            BYTE_ORDER_MARK
+        } else {
+            &[]
+        };
+        self.reader.consume(mark.len());
+        Ok(mark)
+    }
+}
+
+/// In UTF-16 or a compressed file, rules would find nothing and say nothing.
+pub(crate) fn as_text(bytes: &[u8], line: u64) -> Result<&str, Problem> {
+    let text = str::from_utf8(bytes)
+        .ok()
+        .filter(|_| memchr::memchr(0, bytes).is_none());
+    text.ok_or_else(|| Problem::at(line, crate::Malformed::Encoding))
 }

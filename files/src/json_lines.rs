@@ -1,18 +1,13 @@
-use std::io::{BufRead, Read};
-
 use serde::de::IgnoredAny;
 
+use crate::input::BYTE_ORDER_MARK;
 use crate::{FileError, Input};
-
-pub(crate) const MAX_LINE_BYTES: usize = 64 << 20;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Reads one record a line, passing over byte-order marks and blank lines.
 pub struct JsonLines<'a> {
     input: &'a mut Input,
     buffer: Vec<u8>,
     number: u64,
-    has_begun: bool,
 }
 
 /// A line that is not blank, without its line end or the spaces around it.
@@ -20,7 +15,6 @@ pub struct Line<'a> {
     /// Counted from 1, as an editor does.
     pub number: u64,
     pub text: &'a [u8],
-    is_first: bool,
 }
 
 /// Why a line is no record. It never quotes the line.
@@ -30,12 +24,18 @@ pub enum Malformed {
     Encoding,
     #[error("lines end in a carriage return alone: save the file with LF or CRLF")]
     LineEnds,
-    #[error("a record is spread over several lines: put each on one, as `jq -c` does")]
+    #[error(
+        "a record is spread over several lines: put each on one, as `jq -c` does, or pass --format json"
+    )]
     Indented,
-    #[error("the line does not open with `{{` or `[`: write one JSON object a line, with no title")]
+    #[error(
+        "the line does not open with `{{` or `[`: write one JSON object a line, with no title, or pass --format"
+    )]
     NoFields,
     #[error("the line is not valid JSON: {0}")]
     Syntax(String),
+    #[error("the row has more cells than the header: quote the cells that hold the delimiter")]
+    ExtraCells,
     #[error("{0}")]
     Unreadable(String),
 }
@@ -46,7 +46,6 @@ impl<'a> JsonLines<'a> {
             input,
             buffer: Vec::new(),
             number: 0,
-            has_begun: false,
         }
     }
 
@@ -54,32 +53,17 @@ impl<'a> JsonLines<'a> {
         loop {
             self.buffer.clear();
             self.number += 1;
-            let mut limited = (&mut self.input.reader).take(MAX_LINE_BYTES as u64 + 1);
-            let file = || self.input.name.clone();
-            match limited.read_until(b'\n', &mut self.buffer) {
-                Ok(0) => return Ok(None),
-                Ok(length) if length > MAX_LINE_BYTES => {
-                    return Err(FileError::LineTooLong {
-                        file: file(),
-                        line: self.number,
-                    });
-                }
-                Ok(_) if content(&self.buffer).is_empty() => {}
-                Ok(_) => break,
-                Err(cause) => {
-                    return Err(FileError::Read {
-                        file: file(),
-                        cause,
-                    });
-                }
+            let has_line = self.input.read_line(self.number, &mut self.buffer);
+            if !has_line.map_err(|problem| problem.in_file(&self.input.name))? {
+                return Ok(None);
+            }
+            if !content(&self.buffer).is_empty() {
+                return Ok(Some(Line {
+                    number: self.number,
+                    text: content(&self.buffer),
+                }));
             }
         }
-        let is_first = !std::mem::replace(&mut self.has_begun, true);
-        Ok(Some(Line {
-            number: self.number,
-            text: content(&self.buffer),
-            is_first,
-        }))
     }
 
     /// Whether the next line is at hand. If not, reading it may wait on a pipe.
@@ -95,34 +79,12 @@ fn content_start(line: &[u8]) -> &[u8] {
         .trim_ascii_start()
 }
 
-fn content(line: &[u8]) -> &[u8] {
+pub(crate) fn content(line: &[u8]) -> &[u8] {
     content_start(line).trim_ascii_end()
 }
 
-impl Line<'_> {
-    /// The record's value, which is None for `null`: a tombstone, as exports write it.
-    pub(crate) fn value(&self) -> Result<Option<&[u8]>, Malformed> {
-        if self.text == b"null" {
-            return Ok(None);
-        }
-        check(self.text).map(|()| Some(self.text))
-    }
-
-    /// Whether `cause` shows that the file has another format, not just one damaged record. Going
-    /// on would be unsafe: pieces of an indented record can pass for records that no rule covers.
-    pub(crate) fn condemns_file(&self, cause: &Malformed) -> bool {
-        matches!(cause, Malformed::Indented | Malformed::LineEnds)
-            || (self.is_first && (!self.text.starts_with(b"{") || self.text.contains(&0)))
-    }
-}
-
-/// Whether a rewritten record can be written as a line and read back.
-pub(crate) fn fits_a_line(value: &[u8]) -> bool {
-    matches!(value.first(), Some(b'{' | b'[')) && !value.contains(&b'\n')
-}
-
 /// Bare strings and numbers are refused too, since every rule with a path would pass them over.
-fn check(line: &[u8]) -> Result<(), Malformed> {
+pub(crate) fn check(line: &[u8]) -> Result<(), Malformed> {
     let text = std::str::from_utf8(line).map_err(|_| Malformed::Encoding)?;
     if !text.starts_with(['{', '[']) {
         return Err(Malformed::NoFields);
@@ -139,7 +101,7 @@ fn check(line: &[u8]) -> Result<(), Malformed> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::{Cursor, repeat};
+    use std::io::{Cursor, Read, repeat};
 
     use super::*;
 

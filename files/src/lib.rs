@@ -1,17 +1,29 @@
 //! The engine over files at rest.
 //!
-//! An [`Input`] is a named stream of bytes. A format, today [`JsonLines`], cuts it into records and
-//! writes them back. A pass ([`protect`], [`reveal`] or [`survey`]) hands each record to the engine
-//! and tells its caller of every finding as a [`Notice`]. One record is in memory at a time.
+//! A format cuts an [`Input`] into chunks. Each chunk is worked on by one of several threads: it
+//! turns itself into records that the engine can read, a [`Task`] decides the fate of each, and the
+//! chunk writes itself back in its own format or in another. Only a few chunks are in memory at once.
 
+mod chunk;
+mod convert;
 mod error;
+mod folder;
+mod formats;
 mod input;
 mod json_lines;
 mod notice;
 mod pass;
+mod pipeline;
+mod replace;
+mod task;
 
+pub use convert::{Converter, Target};
 pub use error::FileError;
+pub use folder::{Found, find_files};
+pub use formats::{Dialect, Format};
 pub use input::Input;
 pub use json_lines::{JsonLines, Line, Malformed};
-pub use notice::{Notice, Subject, Summary};
-pub use pass::{protect, reveal, survey};
+pub use notice::Summary;
+pub use pass::{Destination, Pass, Watcher};
+pub use replace::{Draft, draft_path};
+pub use task::{Selection, Subjects, Task};

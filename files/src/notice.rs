@@ -1,24 +1,16 @@
+//! What the user hears of a pass.
+
 use std::fmt;
+use std::ops::AddAssign;
+use std::sync::Arc;
 
 use topicveil_crds::Action;
 use topicveil_engine::Finding;
 
 use crate::Malformed;
 
-/// Something that the user must hear about one record. It displays as `file:line: ...`.
-pub struct Notice<'a> {
-    pub file: &'a str,
-    pub line: u64,
-    pub subject: Subject<'a>,
-}
-
-pub enum Subject<'a> {
-    Finding(&'a Finding),
-    Malformed {
-        cause: &'a Malformed,
-        left_out: bool,
-    },
-}
+/// For each file, of findings and of malformed records. The summary counts the rest.
+pub(crate) const MAX_NOTICES: usize = 100;
 
 /// What a pass did, counted in records.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,12 +20,26 @@ pub struct Summary {
     pub with_findings: u64,
     pub malformed: u64,
     pub changed: u64,
+    /// Blocked, withheld or purged.
     pub left_out: u64,
+    /// The user's condition could not be evaluated on them.
+    pub undecided: u64,
 }
 
 impl Summary {
     pub fn is_clean(&self) -> bool {
-        self.with_findings == 0 && self.malformed == 0 && self.left_out == 0
+        self.with_findings + self.malformed + self.left_out + self.undecided == 0
+    }
+}
+
+impl AddAssign for Summary {
+    fn add_assign(&mut self, other: Self) {
+        self.records += other.records;
+        self.with_findings += other.with_findings;
+        self.malformed += other.malformed;
+        self.changed += other.changed;
+        self.left_out += other.left_out;
+        self.undecided += other.undecided;
     }
 }
 
@@ -45,39 +51,72 @@ impl fmt::Display for Summary {
             malformed,
             changed,
             left_out,
+            ..
         } = self;
         write!(
             f,
-            "records: {records} read, {with_findings} with findings, {malformed} malformed, \
-             {changed} changed, {left_out} left out"
+            "records: {records} read, {with_findings} with findings, {malformed} malformed, {changed} changed, {left_out} left out"
         )
     }
 }
 
-impl fmt::Display for Notice<'_> {
+pub(crate) enum Notice {
+    Finding(Arc<Finding>),
+    Malformed { cause: Malformed, left_out: bool },
+}
+
+/// What one chunk has to say.
+#[derive(Default)]
+pub(crate) struct Log {
+    pub summary: Summary,
+    /// Each with its record's number.
+    pub notices: Vec<(u64, Notice)>,
+}
+
+impl Log {
+    pub fn findings(&mut self, number: u64, findings: &[Arc<Finding>]) {
+        self.summary.with_findings += u64::from(!findings.is_empty());
+        if self.summary.with_findings <= MAX_NOTICES as u64 + 1 {
+            self.notices.extend(
+                findings
+                    .iter()
+                    .map(|it| (number, Notice::Finding(it.clone()))),
+            );
+        }
+    }
+
+    pub fn malformed(&mut self, number: u64, cause: &Malformed, left_out: bool) {
+        self.summary.malformed += 1;
+        self.summary.left_out += u64::from(left_out);
+        self.notices.push((
+            number,
+            Notice::Malformed {
+                cause: cause.clone(),
+                left_out,
+            },
+        ));
+    }
+}
+
+impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}: ", self.file, self.line)?;
-        match self.subject {
-            Subject::Malformed {
+        let finding = match self {
+            Self::Malformed {
                 cause,
                 left_out: true,
-            } => write!(f, "left out: {cause}"),
-            Subject::Malformed {
-                cause,
-                left_out: false,
-            } => write!(f, "not inspected: {cause}"),
-            Subject::Finding(finding) => {
-                f.write_str(verb(finding))?;
-                if !finding.field.is_empty() {
-                    write!(f, " {}", finding.field)?;
-                }
-                write!(f, ": {}", finding.message)?;
-                if !finding.rule.is_empty() {
-                    write!(f, " (rule {})", finding.rule)?;
-                }
-                Ok(())
-            }
+            } => return write!(f, "left out: {cause}"),
+            Self::Malformed { cause, .. } => return write!(f, "not inspected: {cause}"),
+            Self::Finding(finding) => finding,
+        };
+        f.write_str(verb(finding))?;
+        if !finding.field.is_empty() {
+            write!(f, " {}", finding.field.replace(char::is_control, "?"))?;
         }
+        write!(f, ": {}", finding.message)?;
+        if !finding.rule.is_empty() {
+            write!(f, " (rule {})", finding.rule)?;
+        }
+        Ok(())
     }
 }
 

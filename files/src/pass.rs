@@ -1,221 +1,184 @@
-use std::io::{BufWriter, Write};
+//! One trip over one file. It blocks, and must be made where a Tokio runtime is at hand.
 
+use std::io::Write;
+
+use tokio::runtime::Handle;
 use topicveil_control::Topic;
-use topicveil_engine::{Leaf, Need, Outcome, Record, Verdict};
+use topicveil_engine::{Leaf, Record};
 
-use crate::{FileError, Input, JsonLines, Line, Malformed, Notice, Subject, Summary, json_lines};
+use crate::chunk::{Chunk, Results, Sink, Source, State};
+use crate::error::Problem;
+use crate::formats::Wanted;
+use crate::notice::{Log, MAX_NOTICES, Notice};
+use crate::pipeline::in_parallel;
+use crate::task::{Worker, patiently};
+use crate::{Converter, Dialect, FileError, Format, Input, Malformed, Summary, Task};
 
-type Notify<'a> = &'a mut dyn FnMut(&Notice);
-type Step = fn(&Topic, &Record, &mut Outcome) -> Result<(), Need>;
-
-/// Applies produce rules, and writes every record that is not blocked.
-pub async fn protect(
-    input: &mut Input,
-    output: impl Write,
-    topic: &mut Topic,
-    notify: Notify<'_>,
-) -> Result<Summary, FileError> {
-    let enforces = topic.enforces_produce();
-    Pass::new(input, topic, notify)
-        .rewrite(input, output, Topic::produce, enforces)
-        .await
+pub trait Watcher {
+    /// A line for the user, which names the file.
+    fn tell(&self, line: &str);
+    fn advance(&self, bytes: u64);
 }
 
-/// Decrypts, applies fetch rules, and writes every record that is not withheld.
-pub async fn reveal(
-    input: &mut Input,
-    output: impl Write,
-    topic: &mut Topic,
-    notify: Notify<'_>,
-) -> Result<Summary, FileError> {
-    let enforces = topic.rules().enforces_fetch();
-    Pass::new(input, topic, notify)
-        .rewrite(input, output, Topic::fetch, enforces)
-        .await
+pub struct Pass<'a> {
+    pub input: Input,
+    pub format: Format,
+    pub dialect: Dialect,
+    pub watcher: &'a dyn Watcher,
 }
 
-/// Shows `visit` every value in the input, with the number of its line.
-pub async fn survey(
-    input: &mut Input,
-    topic: &mut Topic,
-    visit: &mut dyn FnMut(u64, &Leaf),
-    notify: Notify<'_>,
-) -> Result<Summary, FileError> {
-    let mut pass = Pass::new(input, topic, notify);
-    let mut lines = JsonLines::new(input);
-    while let Some(line) = lines.next_line()? {
-        match pass.admit(&line)? {
-            Ok(record) => {
-                let mut visit = |leaf: &Leaf| visit(line.number, leaf);
-                let surveying = pass.run(&line, |topic| topic.survey(&record, &mut visit));
-                if let Some(reason) = surveying.await? {
-                    pass.summary.malformed += 1;
-                    let cause = Malformed::Unreadable(reason);
-                    pass.tell(
-                        &line,
-                        Subject::Malformed {
-                            cause: &cause,
-                            left_out: false,
-                        },
-                    );
-                }
-            }
-            Err(cause) => pass.tell(
-                &line,
-                Subject::Malformed {
-                    cause: &cause,
-                    left_out: false,
-                },
-            ),
-        }
-    }
-    Ok(pass.summary)
+pub enum Destination<'a> {
+    /// In the input's own format.
+    Same(&'a mut dyn Write),
+    Converted(&'a mut Converter, &'a mut dyn Write),
 }
 
-struct Pass<'a> {
+/// Passes on a file's first notices.
+struct Telling<'a> {
     file: String,
-    topic: &'a mut Topic,
-    notify: Notify<'a>,
+    watcher: &'a dyn Watcher,
+    /// Findings, and malformed records.
+    told: [usize; 2],
     summary: Summary,
 }
 
-impl<'a> Pass<'a> {
-    fn new(input: &Input, topic: &'a mut Topic, notify: Notify<'a>) -> Self {
-        Self {
-            file: input.name().into(),
-            topic,
-            notify,
-            summary: Summary::default(),
+impl Telling<'_> {
+    fn add(&mut self, log: Log, size: u64) {
+        for (number, notice) in log.notices {
+            let told = &mut self.told[usize::from(matches!(notice, Notice::Malformed { .. }))];
+            *told += 1;
+            match *told {
+                ..=MAX_NOTICES => self
+                    .watcher
+                    .tell(&format!("{}:{number}: {notice}", self.file)),
+                count if count == MAX_NOTICES + 1 => self
+                    .watcher
+                    .tell(&format!("{}: more like these are only counted", self.file)),
+                _ => {}
+            }
         }
+        self.summary += log.summary;
+        self.watcher.advance(size);
+    }
+}
+
+impl<'a> Pass<'a> {
+    fn open(self, names: &[&str], wanted: &Wanted) -> Result<(Source, Telling<'a>), Problem> {
+        let file = self.input.name.clone();
+        let source = self.format.open(self.input, self.dialect, names, wanted)?;
+        source
+            .warnings
+            .iter()
+            .for_each(|it| self.watcher.tell(&format!("warning: {file}: {it}")));
+        Ok((
+            source,
+            Telling {
+                file,
+                watcher: self.watcher,
+                told: [0; 2],
+                summary: Summary::default(),
+            },
+        ))
     }
 
-    async fn rewrite(
-        mut self,
-        input: &mut Input,
-        output: impl Write,
-        step: Step,
-        enforces: bool,
+    pub fn run(self, task: &Task, destination: Destination) -> Result<Summary, FileError> {
+        let file = self.input.name.clone();
+        self.rewrite(task, destination)
+            .map_err(|problem| problem.in_file(&file))
+    }
+
+    fn rewrite(self, task: &Task, destination: Destination) -> Result<Summary, Problem> {
+        let (converter, out) = match destination {
+            Destination::Same(out) => (None, out),
+            Destination::Converted(converter, out) => (Some(converter), out),
+        };
+        let wanted = match task {
+            Task::Reveal(topic, filter) => Wanted {
+                columns: converter.as_ref().map_or(&[], |it| &it.columns),
+                filter: filter.as_deref(),
+                rules: Some(topic.rules()),
+            },
+            _ => Wanted::default(),
+        };
+        let (
+            Source {
+                chunks,
+                schema,
+                mut sink,
+                ..
+            },
+            mut telling,
+        ) = self.open(&task.names(), &wanted)?;
+        let (task, converts) = (
+            task.clone().with_schema(schema.as_ref()),
+            converter.is_some(),
+        );
+        let sink = converter.map_or(&mut *sink, |it| it as &mut dyn Sink);
+        let new_worker = || {
+            let mut worker = Worker::new(task.clone(), Handle::current());
+            move |mut chunk: Box<dyn Chunk>| {
+                let (size, records, mut log) = (chunk.size(), chunk.records()?, Log::default());
+                let results = Results(&records, &worker.decide(&records, &mut log)?);
+                Ok((
+                    if converts {
+                        chunk.export(results)
+                    } else {
+                        chunk.render(results)
+                    }?,
+                    log,
+                    size,
+                ))
+            }
+        };
+        for done in in_parallel(chunks, new_worker) {
+            let (piece, log, size) = done?;
+            telling.add(log, size);
+            sink.write(piece, out)?;
+        }
+        sink.finish(out).map(|()| telling.summary)
+    }
+
+    /// Shows `visit` every value, with its record's place from 1. Chunks are decoded in parallel.
+    pub fn survey(
+        self,
+        topic: &Topic,
+        visit: &mut dyn FnMut(u64, &Leaf),
     ) -> Result<Summary, FileError> {
-        let mut lines = JsonLines::new(input);
-        let mut output = BufWriter::with_capacity(64 << 10, output);
-        let mut outcome = Outcome::default();
-        while let Some(line) = lines.next_line()? {
-            let kept = match self.admit(&line)? {
-                Ok(record) => {
-                    self.run(&line, |topic| step(topic, &record, &mut outcome))
-                        .await?;
-                    self.conclude(&line, &outcome)?
-                }
-                Err(cause) => {
-                    // Kafka's path decides by `onUnreadable`, so ask what it would do with broken JSON.
-                    let broken = Record {
-                        value: Some(b"{"),
+        let file = self.input.name.clone();
+        let survey = || {
+            let names: Vec<_> = topic.rules().names().into_iter().collect();
+            let (Source { chunks, schema, .. }, mut telling) =
+                self.open(&names, &Wanted::default())?;
+            let mut topic = schema.into_iter().fold(topic.clone(), Topic::with_schema);
+            let runtime = Handle::current();
+            for done in in_parallel(chunks, || {
+                |mut chunk: Box<dyn Chunk>| Ok((chunk.size(), chunk.records()?))
+            }) {
+                let ((size, records), mut log) = (done?, Log::default());
+                for slot in records
+                    .slots
+                    .iter()
+                    .filter(|slot| !matches!(slot.state, State::Empty))
+                {
+                    log.summary.records += 1;
+                    let place = telling.summary.records + log.summary.records;
+                    let record = Record {
+                        value: Some(&records.bytes[slot.range.clone()]),
                         ..Record::default()
                     };
-                    self.run(&line, |topic| step(topic, &broken, &mut outcome))
-                        .await?;
-                    let is_only_reported =
-                        outcome.verdict() == Verdict::Unchanged && !outcome.findings().is_empty();
-                    let left_out = enforces && !is_only_reported;
-                    self.tell(
-                        &line,
-                        Subject::Malformed {
-                            cause: &cause,
-                            left_out,
-                        },
-                    );
-                    (!left_out).then_some(line.text)
+                    let unreadable = match &slot.state {
+                        State::Malformed(cause) => Some(cause.clone()),
+                        _ => patiently(&mut topic, &runtime, slot.number, |it| {
+                            it.survey(&record, &mut |leaf| visit(place, leaf))
+                        })?
+                        .map(Malformed::Unreadable),
+                    };
+                    unreadable.inspect(|cause| log.malformed(slot.number, cause, false));
                 }
-            };
-            match kept {
-                Some(text) => {
-                    let written = output
-                        .write_all(text)
-                        .and_then(|()| output.write_all(b"\n"));
-                    written.map_err(FileError::Write)?;
-                }
-                None => self.summary.left_out += 1,
+                telling.add(log, size);
             }
-            if !lines.has_buffered_line() {
-                output.flush().map_err(FileError::Write)?;
-            }
-        }
-        output.flush().map_err(FileError::Write)?;
-        Ok(self.summary)
-    }
-
-    /// The line's record, or why it has none. The outer error ends the pass.
-    fn admit<'l>(&mut self, line: &'l Line) -> Result<Result<Record<'l>, Malformed>, FileError> {
-        self.summary.records += 1;
-        match line.value() {
-            Ok(value) => Ok(Ok(Record {
-                value,
-                ..Record::default()
-            })),
-            Err(cause) if line.condemns_file(&cause) => Err(FileError::OtherFormat {
-                file: self.file.clone(),
-                line: line.number,
-                cause,
-            }),
-            Err(cause) => {
-                self.summary.malformed += 1;
-                Ok(Err(cause))
-            }
-        }
-    }
-
-    /// Repeats `attempt` until the engine has the keys it needs.
-    async fn run<T>(
-        &mut self,
-        line: &Line<'_>,
-        mut attempt: impl FnMut(&Topic) -> Result<T, Need>,
-    ) -> Result<T, FileError> {
-        loop {
-            let need = match attempt(self.topic) {
-                Ok(done) => return Ok(done),
-                Err(need) => need,
-            };
-            self.topic
-                .resolve(need)
-                .await
-                .map_err(|cause| FileError::Control {
-                    file: self.file.clone(),
-                    line: line.number,
-                    cause,
-                })?;
-        }
-    }
-
-    /// Reports the findings, and gives the text to write, if any.
-    fn conclude<'l>(
-        &mut self,
-        line: &Line<'l>,
-        outcome: &'l Outcome,
-    ) -> Result<Option<&'l [u8]>, FileError> {
-        self.summary.with_findings += u64::from(!outcome.findings().is_empty());
-        for finding in outcome.findings() {
-            self.tell(line, Subject::Finding(finding));
-        }
-        match (outcome.verdict(), outcome.value()) {
-            (Verdict::Blocked, _) => Ok(None),
-            (Verdict::Unchanged, _) => Ok(Some(line.text)),
-            // A line has no room for headers, so an envelope in one would be lost.
-            (_, Some(value)) if outcome.headers().is_none() && json_lines::fits_a_line(value) => {
-                self.summary.changed += 1;
-                Ok(Some(value))
-            }
-            _ => Err(FileError::Unwritable {
-                file: self.file.clone(),
-                line: line.number,
-            }),
-        }
-    }
-
-    fn tell(&mut self, line: &Line, subject: Subject) {
-        (self.notify)(&Notice {
-            file: &self.file,
-            line: line.number,
-            subject,
-        });
+            Ok(telling.summary)
+        };
+        survey().map_err(|problem: Problem| problem.in_file(&file))
     }
 }

@@ -23,6 +23,8 @@ mod session;
 mod wire;
 
 pub use proxy::{Proxy, ProxyError, ProxyOptions};
+#[cfg(fuzzing)]
+pub use wire::fuzzing;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from harness import binary
+from harness import ROOT, binary, topicveil
 from harness.admission import init_names, pod, resource, workload
 from harness.process import run
 
@@ -97,3 +97,10 @@ def test_bad_input_is_an_error_that_names_its_cause(text, cause):
     done = inject(text)
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in done.stderr and "hunter2" not in done.stderr
+
+
+@pytest.mark.parametrize("name", ["strimzi.yaml", "confluent-cloud.yaml"])
+def test_the_examples_for_hosted_kafka_are_valid_and_injected(name):
+    example = ROOT / "examples" / name
+    topicveil("validate", "-f", example)
+    assert b"topicveil-capture" in topicveil("inject", example).stdout

@@ -57,3 +57,21 @@ def test_a_running_proxy_follows_a_rotation_and_a_destruction(kafka, start_proxy
     kafka.produce(topic, ["new"], proxy.bootstrap)
     assert kafka.consume(topic, via=proxy.bootstrap)[1].value() == b"new"
     eventually(lambda: "has been destroyed" in str(proxy.events()))
+
+
+def test_envelopes_pass_between_kafka_and_files(kafka, start_proxy):
+    proxy, record = (
+        start_proxy("rules: [{field: ssn, action: encrypt}]", kafka.bootstrap),
+        b'{"ssn":"111-22-1212"}',
+    )
+    topic, keys = kafka.create_topic(), ["--keyring", proxy.keyring]
+    kafka.produce(topic, [record], proxy.bootstrap)
+    sunk = "ssn\n" + kafka.events(topic)[0]["ssn"]
+    assert (
+        topicveil("cat", *keys, "--format=csv", "-", stdin=sunk.encode()).stdout
+        == b"ssn\n111-22-1212"
+    )
+
+    protected = topicveil("protect", "-f", proxy.rules, *keys, "-", stdin=record, exits=1).stdout
+    kafka.produce(topic, [protected.strip()])
+    assert b"tv1:" in protected and kafka.consume(topic, via=proxy.bootstrap)[1].value() == record

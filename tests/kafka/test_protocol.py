@@ -150,7 +150,7 @@ def test_a_blocked_batch_with_four_in_flight_behind_it_costs_only_itself(
         settings |= {"bootstrap.servers": proxy.bootstrap, "batch.size": "0"}
         outcomes = clients(name).run("Outcomes", topic, settings, sent)
         offsets = {sent[n]: int(it) for n, it in enumerate(outcomes) if it.isdigit()}
-        assert all("blocks field ssn" in outcomes[n] for n in blocked)
+        assert all("blocks field ssn" in outcomes[n] for n in blocked), outcomes
     else:
         settings |= {"batch.num.messages": "1", "log_level": "0"}
         reports = kafka.produce(topic, sent, proxy.bootstrap, settings)

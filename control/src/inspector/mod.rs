@@ -113,11 +113,6 @@ impl Inspector {
         lock(&self.warnings).remove(reason);
     }
 
-    /// Rules whose path no record has had so far, which is how a typo shows.
-    pub fn unseen_rules(&self) -> Vec<String> {
-        self.rules.load().unseen()
-    }
-
     /// Replaces the list of fields that hold PII and that no rule protects.
     pub fn report_discoveries(&self, found: Vec<Discovery>) {
         *lock(&self.discoveries) = found;

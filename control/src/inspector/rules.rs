@@ -113,20 +113,6 @@ impl Rules {
         held
     }
 
-    pub fn unseen(&self) -> Vec<String> {
-        let unseen_in = |held: HeldRuleSet| {
-            let source = self.policy.rule_sets.iter().find(|it| it.name == held.name);
-            let length = source
-                .and_then(|it| read(it).ok())
-                .map_or(0, |spec| spec.rules.len());
-            let indexes = (0..length).filter(|index| !held.seen_rules.contains(index));
-            indexes
-                .map(|index| format!("{}[{index}]", held.name))
-                .collect::<Vec<_>>()
-        };
-        self.held().into_iter().flat_map(unseen_in).collect()
-    }
-
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
         self.unread.iter().map(|unread| Warning {
             reason: "RulesNotUnderstood".into(),

@@ -91,9 +91,9 @@ impl Topic {
     }
 
     /// For records of a file that carries its schema. Frame them with any ID.
-    pub fn with_schema(self, schema: Schema) -> Self {
+    pub fn with_schema(self, schema: Arc<Schema>) -> Self {
         Self {
-            own_schema: Some(Arc::new(schema)),
+            own_schema: Some(schema),
             framing: Framing::Confluent,
             ..self
         }

@@ -85,6 +85,33 @@ impl Condition {
         })
     }
 
+    /// The values that it names, unless a consumer might see others.
+    fn collect(
+        &self,
+        record: View,
+        resources: &dyn Resources,
+        (work, out): (&mut Work, &mut Rewritten),
+    ) -> Result<Option<Json>, Need> {
+        work.collected = Default::default();
+        Stage {
+            mode: Mode::Collect,
+            plans: &self.probes,
+            resources,
+            record,
+        }
+        .run(work, out, &mut |_| {})?;
+        let collected = std::mem::take(&mut work.collected);
+        let is_sure =
+            !collected.is_doubtful && record.value.is_some_and(|it| Envelope::parse(it).is_none());
+        Ok(is_sure.then(|| {
+            if collected.tree.is_null() {
+                serde_json::json!({})
+            } else {
+                collected.tree
+            }
+        }))
+    }
+
     /// None if it cannot be evaluated. `is_actor` is false for someone who looks at what another wrote.
     pub fn evaluate(
         &self,
@@ -94,25 +121,10 @@ impl Condition {
         (work, out): (&mut Work, &mut Rewritten),
     ) -> Result<Option<bool>, Need> {
         let mut context = Context::with_env(ENVIRONMENT.clone());
-        if !self.probes.is_empty {
-            work.collected = Default::default();
-            let stage = Stage {
-                mode: Mode::Collect,
-                plans: &self.probes,
-                resources,
-                record,
-            };
-            stage.run(work, out, &mut |_| {})?;
-            let collected = std::mem::take(&mut work.collected);
-            if !collected.is_doubtful
-                && record.value.is_some_and(|it| Envelope::parse(it).is_none())
-            {
-                let tree = Some(collected.tree).filter(|tree| !tree.is_null());
-                context.add_variable_from_value(
-                    "record",
-                    to_cel(tree.unwrap_or_else(|| serde_json::json!({}))),
-                );
-            }
+        if !self.probes.is_empty
+            && let Some(tree) = self.collect(record, resources, (work, out))?
+        {
+            context.add_variable_from_value("record", to_cel(tree));
         }
         if self.reads_headers {
             let values = record
@@ -162,6 +174,20 @@ impl Filter {
             record.into(),
             resources,
             true,
+            (&mut scratch.work, &mut scratch.next),
+        )
+    }
+
+    /// The values that it names, as a tree of the record. None if they cannot be told.
+    pub fn values(
+        &self,
+        record: &Record,
+        resources: &dyn Resources,
+        scratch: &mut Outcome,
+    ) -> Result<Option<Json>, Need> {
+        self.0.collect(
+            record.into(),
+            resources,
             (&mut scratch.work, &mut scratch.next),
         )
     }

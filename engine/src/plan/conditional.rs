@@ -45,6 +45,10 @@ impl Conditional {
         }
     }
 
+    pub fn rules(&self) -> impl Iterator<Item = &Arc<CompiledRule>> {
+        self.rules.iter().map(|(rule, _)| rule)
+    }
+
     pub fn choose(
         &self,
         holds: impl FnMut(&Arc<Condition>) -> Result<bool, Need>,

@@ -101,9 +101,23 @@ impl Path {
 
     /// Whether the rule itself contains this name, which then is no secret.
     pub fn spells(&self, name: &[u8]) -> bool {
-        self.segments.iter().any(|segment| {
-            matches!(segment, Segment::Name(own) | Segment::Token(own) if own.as_bytes() == name)
+        self.names().any(|own| own.as_bytes() == name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.segments.iter().filter_map(|segment| match segment {
+            Segment::Name(name) | Segment::Token(name) => Some(name.as_str()),
+            _ => None,
         })
+    }
+
+    pub fn may_start_with(&self, field: &str) -> bool {
+        match &self.segments[..] {
+            [Segment::Name(name), ..] | [Segment::RootJson, Segment::Token(name), ..] => {
+                name == field
+            }
+            _ => true,
+        }
     }
 }
 

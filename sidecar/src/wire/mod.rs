@@ -9,12 +9,16 @@ pub mod api;
 pub mod batch;
 pub mod compression;
 pub mod fetch;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 pub mod lookups;
 mod patch;
 pub mod produce;
 mod reader;
 pub mod record;
 pub mod sasl;
+#[cfg(test)]
+mod tests;
 pub mod versions;
 mod writer;
 

@@ -7,6 +7,7 @@ import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.StreamsConfig;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.Materialized;
+import org.apache.kafka.streams.kstream.Produced;
 import org.apache.kafka.streams.state.Stores;
 
 /** Kafka Streams: looks up each value of TOPIC among the keys of TOPIC-table, into TOPIC-out. */
@@ -24,7 +25,7 @@ final class Join implements Scenario {
     topology.stream(request.topic(), text)
         .join(table, (key, value) -> value, (value, found) -> found)
         .peek((key, value) -> unjoined.countDown())
-        .to(request.topic() + "-out");
+        .to(request.topic() + "-out", Produced.with(Serdes.String(), Serdes.String()));
 
     try (var streams = new KafkaStreams(topology.build(), new StreamsConfig(request.config()))) {
       streams.start();

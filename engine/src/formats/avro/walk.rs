@@ -2,6 +2,7 @@
 
 use super::scalar::{Scalar, sized};
 use super::schema::{Record, Type, Types};
+use super::skip::{WRONG_SIZE, resolve, skip};
 use crate::formats::Edits;
 use crate::formats::cursor::{Cursor, push_zigzag};
 use crate::formats::framing::Frame;
@@ -57,20 +58,8 @@ struct Walker<'a, 'plan> {
 }
 
 impl<'a, 'plan> Walker<'a, 'plan> {
-    /// The type of the next value, past any union's index. Avro has no unions of unions.
-    #[inline]
-    fn resolve(&mut self, type_index: usize) -> Walked<&'a Type> {
-        let Type::Union(variants) = &self.types[type_index] else {
-            return Ok(&self.types[type_index]);
-        };
-        match variants.get(self.cursor.zigzag_size()?) {
-            Some(&variant) => Ok(&self.types[variant]),
-            None => Err(Stop::Malformed("a union in it has no such branch")),
-        }
-    }
-
     fn value(&mut self, type_index: usize, place: &Place<'_, 'plan>) -> Walked {
-        match self.resolve(type_index)? {
+        match resolve(self.types, type_index, &mut self.cursor)? {
             Type::Scalar(scalar) => self.scalar(scalar, place),
             Type::Record(record) => self.record(record, place),
             Type::Array(items) => self.collection(Container::Array, *items, place),
@@ -123,7 +112,12 @@ impl<'a, 'plan> Walker<'a, 'plan> {
                     &place.child(Step::Field(field.name.as_bytes()), state),
                 )?;
             } else {
-                self.skip(field.type_index, place.depth + 1)?;
+                skip(
+                    self.types,
+                    field.type_index,
+                    &mut self.cursor,
+                    place.depth + 1,
+                )?;
             }
         }
         Ok(())
@@ -186,40 +180,11 @@ impl<'a, 'plan> Walker<'a, 'plan> {
             }
             if let Some((size, opened)) = size.zip(opened) {
                 if size != self.cursor.at - start {
-                    return Err(Stop::Malformed(
-                        "a block in it is not of the size it declares",
-                    ));
+                    return Err(WRONG_SIZE);
                 }
                 let write = |size, out: &mut Vec<u8>| push_zigzag(size as i64, out);
                 self.edits.close_length(opened, size_at..start, size, write);
             }
-        }
-    }
-
-    #[inline]
-    fn skip(&mut self, type_index: usize, depth: usize) -> Walked {
-        match self.resolve(type_index)? {
-            Type::Scalar(scalar) => scalar.skip(&mut self.cursor),
-            Type::Null | Type::Union(_) => Ok(()),
-            container => self.skip_container(container, depth),
-        }
-    }
-
-    fn skip_container(&mut self, container: &Type, depth: usize) -> Walked {
-        Place::check_depth(depth)?;
-        match container {
-            Type::Record(record) => {
-                for field in &record.fields {
-                    self.skip(field.type_index, depth + 1)?;
-                }
-                Ok(())
-            }
-            Type::Array(items) => self.blocks(|walker| walker.skip(*items, depth + 1)),
-            Type::Map(values) => self.blocks(|walker| {
-                sized(&mut walker.cursor)?;
-                walker.skip(*values, depth + 1)
-            }),
-            _ => Ok(()),
         }
     }
 }

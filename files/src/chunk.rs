@@ -1,0 +1,197 @@
+//! What every format gives the pipeline.
+
+use std::io::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use topicveil_engine::Schema;
+
+use crate::Malformed;
+use crate::error::Problem;
+
+/// Starts a record that the file's own schema describes.
+pub(crate) const FRAME: &[u8] = &[0, 0, 0, 0, 1];
+
+/// A file that is open for reading.
+pub(crate) struct Source {
+    pub chunks: Box<dyn Iterator<Item = Result<Box<dyn Chunk>, Problem>> + Send>,
+    pub schema: Option<Arc<Schema>>,
+    /// Writes a file of the same kind.
+    pub sink: Box<dyn Sink>,
+    pub warnings: Vec<String>,
+}
+
+impl Source {
+    pub fn new<C: Chunk + 'static>(
+        mut next: impl FnMut() -> Result<Option<C>, Problem> + Send + 'static,
+        sink: impl Sink + 'static,
+    ) -> Self {
+        let chunks =
+            std::iter::from_fn(move || next().map(|it| it.map(|it| Box::new(it) as _)).transpose());
+        Self {
+            chunks: Box::new(chunks),
+            schema: None,
+            sink: Box::new(sink),
+            warnings: Vec::new(),
+        }
+    }
+}
+
+/// Some consecutive records.
+pub(crate) trait Chunk: Send {
+    /// About how many bytes of the file it stands for.
+    fn size(&self) -> u64;
+    fn records(&mut self) -> Result<Records, Problem>;
+    /// In the file's own format.
+    fn render(&self, results: Results) -> Result<Piece, Problem>;
+    /// As JSON Lines or Arrow, for another format to be made of.
+    fn export(&self, results: Results) -> Result<Piece, Problem>;
+}
+
+pub(crate) enum Piece {
+    Bytes(Vec<u8>),
+    Arrow(RecordBatch),
+}
+
+pub(crate) trait Sink {
+    fn write(&mut self, piece: Piece, out: &mut dyn Write) -> Result<(), Problem>;
+    fn finish(&mut self, out: &mut dyn Write) -> Result<(), Problem>;
+}
+
+/// A file that is its pieces one after another, with these around them.
+#[derive(Default)]
+pub(crate) struct Plain {
+    pub head: Vec<u8>,
+    pub separator: &'static [u8],
+    pub tail: &'static [u8],
+    pub has_begun: bool,
+}
+
+impl Sink for Plain {
+    fn write(&mut self, piece: Piece, out: &mut dyn Write) -> Result<(), Problem> {
+        let Piece::Bytes(bytes) = piece else {
+            return Err(Problem::new("its records cannot be written as they were"));
+        };
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let before = if std::mem::replace(&mut self.has_begun, true) {
+            self.separator
+        } else {
+            &self.head
+        };
+        write_all(out, &[before, &bytes])
+    }
+
+    fn finish(&mut self, out: &mut dyn Write) -> Result<(), Problem> {
+        write_all(
+            out,
+            &[if self.has_begun { &[] } else { &self.head }, self.tail],
+        )
+    }
+}
+
+pub(crate) fn write_all(out: &mut dyn Write, parts: &[&[u8]]) -> Result<(), Problem> {
+    parts
+        .iter()
+        .try_for_each(|part| out.write_all(part))
+        .and_then(|()| out.flush())
+        .map_err(Problem::Write)
+}
+
+/// A chunk's records, as the engine reads them.
+#[derive(Default)]
+pub(crate) struct Records {
+    pub bytes: Vec<u8>,
+    pub slots: Vec<Slot>,
+}
+
+pub(crate) struct Slot {
+    /// Its line or, in a binary file, its place from 1.
+    pub number: u64,
+    pub range: Range<usize>,
+    pub state: State,
+}
+
+pub(crate) enum State {
+    Value,
+    /// A tombstone, or a blank line: it is kept, and no rule sees it.
+    Empty,
+    Malformed(Malformed),
+}
+
+impl Records {
+    /// Adds a record whose Avro encoding `write` appends.
+    pub fn push_framed(&mut self, number: u64, state: State, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(FRAME);
+        write(&mut self.bytes);
+        self.slots.push(Slot {
+            number,
+            range: start..self.bytes.len(),
+            state,
+        });
+    }
+}
+
+pub(crate) enum Fate {
+    Kept,
+    Changed(Vec<u8>),
+    Dropped,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Results<'a>(pub &'a Records, pub &'a [Fate]);
+
+/// A record that is to be written.
+pub(crate) struct Kept<'a> {
+    pub index: usize,
+    pub slot: &'a Slot,
+    pub bytes: &'a [u8],
+    pub is_changed: bool,
+}
+
+impl<'a> Results<'a> {
+    pub fn kept(self) -> impl Iterator<Item = Kept<'a>> {
+        self.0
+            .slots
+            .iter()
+            .zip(self.1)
+            .enumerate()
+            .filter_map(|(index, (slot, fate))| match fate {
+                Fate::Kept => Some(Kept {
+                    index,
+                    slot,
+                    bytes: &self.0.bytes[slot.range.clone()],
+                    is_changed: false,
+                }),
+                Fate::Changed(bytes) => Some(Kept {
+                    index,
+                    slot,
+                    bytes,
+                    is_changed: true,
+                }),
+                Fate::Dropped => None,
+            })
+    }
+}
+
+impl<'a> Kept<'a> {
+    pub fn datum(&self) -> Result<&'a [u8], Problem> {
+        self.bytes
+            .strip_prefix(FRAME)
+            .ok_or_else(|| self.unwritable())
+    }
+
+    pub fn unwritable(&self) -> Problem {
+        unwritable(self.slot.number)
+    }
+}
+
+pub(crate) fn unwritable(number: u64) -> Problem {
+    Problem::at(
+        number,
+        "the rules turn this record into something that the file cannot hold: in a file, protect fields, with no `in: payload` or `inHeader`",
+    )
+}

@@ -1,0 +1,259 @@
+//! Writes the records of any number of files as one stream of JSON Lines, CSV or Arrow.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_ipc::writer::StreamWriter;
+use arrow_json::writer::LineDelimited;
+use arrow_schema::{DataType, Schema, SchemaRef};
+use serde_json::value::RawValue;
+
+use crate::FileError;
+use crate::chunk::{Piece, Sink, write_all};
+use crate::error::Problem;
+use crate::formats::push_cell;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    JsonLines,
+    Csv,
+    Arrow,
+}
+
+pub struct Converter {
+    target: Target,
+    /// Empty for all.
+    pub(crate) columns: Vec<String>,
+    /// Those of `columns` that no record has had.
+    unmet: Vec<String>,
+    header: Option<Vec<String>>,
+    arrow: Option<(SchemaRef, StreamWriter<Vec<u8>>)>,
+}
+
+type Object<'a> = HashMap<String, &'a RawValue>;
+
+fn objects(lines: &[u8]) -> impl Iterator<Item = Result<Object<'_>, Problem>> {
+    let lines = lines
+        .split(|&byte| byte == b'\n')
+        .filter(|line| !line.is_empty() && *line != b"null");
+    lines.map(|line| {
+        serde_json::from_slice(line)
+            .map_err(|_| Problem::new("a record is not a JSON object, so it has no columns"))
+    })
+}
+
+/// Arrow's own text would quote the value.
+fn uneven<E>(_: E) -> Problem {
+    Problem::new(
+        "a record does not have the columns or types of the first ones: choose some with --columns, or write JSON Lines",
+    )
+}
+
+fn unwritten(error: arrow_schema::ArrowError) -> Problem {
+    Problem::Write(io::Error::other(error))
+}
+
+impl Converter {
+    pub fn new(target: Target, columns: Vec<String>) -> Self {
+        Self {
+            target,
+            unmet: columns.clone(),
+            columns,
+            header: None,
+            arrow: None,
+        }
+    }
+
+    /// Ends the stream, and returns the columns that were asked for and never met.
+    pub fn close(mut self, out: &mut dyn Write) -> Result<Vec<String>, FileError> {
+        if self.target == Target::Arrow {
+            let mut close = || {
+                let writer = &mut self.stream(Arc::new(Schema::empty()))?.1;
+                writer.finish().map_err(unwritten)?;
+                write_all(out, &[writer.get_ref()])
+            };
+            close().map_err(|problem| problem.in_file("the output"))?;
+        }
+        Ok(self.unmet)
+    }
+
+    fn stream(
+        &mut self,
+        schema: SchemaRef,
+    ) -> Result<&mut (SchemaRef, StreamWriter<Vec<u8>>), Problem> {
+        let stream = match self.arrow.take() {
+            Some(stream) => stream,
+            None => (
+                schema.clone(),
+                StreamWriter::try_new(Vec::new(), &schema).map_err(unwritten)?,
+            ),
+        };
+        Ok(self.arrow.insert(stream))
+    }
+
+    fn project(&mut self, piece: Piece) -> Result<Piece, Problem> {
+        match piece {
+            _ if self.columns.is_empty() => Ok(piece),
+            Piece::Arrow(rows) => {
+                let found: Vec<_> = self
+                    .columns
+                    .iter()
+                    .filter_map(|name| rows.schema().index_of(name).ok())
+                    .collect();
+                self.unmet
+                    .retain(|name| rows.column_by_name(name).is_none());
+                rows.project(&found).map(Piece::Arrow).map_err(uneven)
+            }
+            Piece::Bytes(lines) => {
+                let mut out = String::new();
+                for object in objects(&lines) {
+                    let object = object?;
+                    let find = |name: &String| {
+                        object.get(name).or_else(|| {
+                            object
+                                .iter()
+                                .filter(|it| it.0.eq_ignore_ascii_case(name))
+                                .min_by_key(|it| it.0)
+                                .map(|it| it.1)
+                        })
+                    };
+                    self.unmet.retain(|name| find(name).is_none());
+                    let members = self.columns.iter().map(|name| {
+                        format!(
+                            "{}:{}",
+                            serde_json::json!(name),
+                            find(name).map_or("null", |it| it.get())
+                        )
+                    });
+                    out += &format!("{{{}}}\n", members.collect::<Vec<_>>().join(","));
+                }
+                Ok(Piece::Bytes(out.into()))
+            }
+        }
+    }
+
+    fn csv(&mut self, lines: &[u8]) -> Result<Vec<u8>, Problem> {
+        let mut out = Vec::new();
+        let header = match self.header.take() {
+            Some(header) => header,
+            None => {
+                let records =
+                    serde_json::Deserializer::from_slice(lines).into_iter::<serde_json::Value>();
+                let all: serde_json::Map<_, _> = records
+                    .flatten()
+                    .filter_map(|it| it.as_object().cloned())
+                    .flatten()
+                    .collect();
+                push_row(all.keys().map(|name| as_text(name.clone())), &mut out);
+                all.into_iter().map(|it| it.0).collect()
+            }
+        };
+        let header = self.header.insert(header);
+        for object in objects(lines) {
+            let mut object = object?;
+            let cell = |name| match object.remove(name).map_or("null", RawValue::get) {
+                "null" => String::new(),
+                json => serde_json::from_str(json).map_or_else(|_| json.into(), as_text),
+            };
+            push_row(header.iter().map(cell), &mut out);
+            object.is_empty().then_some(()).ok_or_else(|| uneven(()))?;
+        }
+        Ok(out)
+    }
+
+    fn arrow(&mut self, piece: Piece) -> Result<Vec<u8>, Problem> {
+        let own = match &piece {
+            Piece::Arrow(rows) => rows.schema(),
+            Piece::Bytes(lines) => Arc::new(
+                arrow_json::reader::infer_json_schema(&lines[..], None)
+                    .map_err(uneven)?
+                    .0,
+            ),
+        };
+        let (schema, writer) = self.stream(own.clone())?;
+        let batches = match piece {
+            Piece::Arrow(rows) if own.fields() == schema.fields() => vec![rows],
+            Piece::Bytes(lines)
+                if fits(
+                    &DataType::Struct(own.fields().clone()),
+                    &DataType::Struct(schema.fields().clone()),
+                ) =>
+            {
+                let reader = arrow_json::ReaderBuilder::new(schema.clone())
+                    .with_coerce_primitive(true)
+                    .build(&lines[..]);
+                reader
+                    .and_then(Iterator::collect::<Result<Vec<RecordBatch>, _>>)
+                    .map_err(uneven)?
+            }
+            _ => return Err(uneven(())),
+        };
+        batches
+            .iter()
+            .try_for_each(|rows| writer.write(rows))
+            .map_err(unwritten)?;
+        Ok(std::mem::take(writer.get_mut()))
+    }
+}
+
+/// Whether values of one type can be stored as another with nothing lost.
+fn fits(own: &DataType, chosen: &DataType) -> bool {
+    use DataType::{Boolean, Float64, Int64, List, Null, Struct, Utf8};
+    match (own, chosen) {
+        (Null, _) | (Int64, Float64) | (Boolean | Int64 | Float64, Utf8) => true,
+        (List(own), List(chosen)) => fits(own.data_type(), chosen.data_type()),
+        (Struct(own), Struct(chosen)) => own.iter().all(|field| {
+            chosen
+                .find(field.name())
+                .is_some_and(|it| fits(field.data_type(), it.1.data_type()))
+        }),
+        _ => own == chosen,
+    }
+}
+
+/// A spreadsheet would run it as a formula, unless it is only a number or a phone number.
+fn as_text(text: String) -> String {
+    let is_formula = text.starts_with(['=', '@', '\t', '\r'])
+        || (text.starts_with(['+', '-']) && text.contains(char::is_alphabetic));
+    if is_formula { format!("'{text}") } else { text }
+}
+
+fn push_row(cells: impl ExactSizeIterator<Item = String>, out: &mut Vec<u8>) {
+    let is_alone = cells.len() == 1;
+    for (index, cell) in cells.enumerate() {
+        out.extend((index > 0).then_some(b','));
+        push_cell(cell.as_bytes(), b',', is_alone && cell.is_empty(), out);
+    }
+    out.push(b'\n');
+}
+
+fn json_lines(piece: Piece) -> Result<Vec<u8>, Problem> {
+    let rows = match piece {
+        Piece::Bytes(lines) => return Ok(lines),
+        Piece::Arrow(rows) => rows,
+    };
+    let mut writer = arrow_json::WriterBuilder::new()
+        .with_explicit_nulls(true)
+        .build::<_, LineDelimited>(Vec::new());
+    writer.write(&rows).map_err(|_| Problem::new("a column's type cannot be written as text: leave it out with --columns, or write Arrow"))?;
+    Ok(writer.into_inner())
+}
+
+impl Sink for Converter {
+    fn write(&mut self, piece: Piece, out: &mut dyn Write) -> Result<(), Problem> {
+        let bytes = match (self.project(piece)?, self.target) {
+            (Piece::Bytes(lines), _) if lines.is_empty() => lines,
+            (piece, Target::Arrow) => self.arrow(piece)?,
+            (Piece::Arrow(rows), _) if rows.num_rows() == 0 => Vec::new(),
+            (piece, Target::JsonLines) => json_lines(piece)?,
+            (piece, Target::Csv) => self.csv(&json_lines(piece)?)?,
+        };
+        write_all(out, &[&bytes])
+    }
+
+    fn finish(&mut self, _: &mut dyn Write) -> Result<(), Problem> {
+        Ok(())
+    }
+}

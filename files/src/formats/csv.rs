@@ -1,0 +1,286 @@
+//! CSV. Only the cells that change are written anew.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use topicveil_engine::{Layout, Schema};
+
+use super::csv_dialect::{Dialect, Row, Rows, split};
+use super::datum::{push_bytes, push_long, read_bytes, read_long};
+use crate::chunk::{Chunk, Kept, Piece, Plain, Records, Results, Source, State};
+use crate::error::Problem;
+use crate::input::{BUFFER_BYTES, MAX_RECORD_BYTES, as_text};
+use crate::{Input, Malformed};
+
+struct Table {
+    delimiter: u8,
+    /// As the header has them.
+    columns: Vec<String>,
+}
+
+struct Part {
+    table: Arc<Table>,
+    bytes: Vec<u8>,
+    rows: Rows,
+}
+
+struct Reading {
+    input: Input,
+    unread: Vec<u8>,
+    line: u64,
+    is_end: bool,
+}
+
+impl Reading {
+    /// Doubles what is held, so that a long row is split only a few times.
+    fn fill(&mut self) -> Result<(), Problem> {
+        if self.unread.len() > MAX_RECORD_BYTES {
+            return Err(Problem::at(
+                self.line,
+                format!(
+                    "a row is larger than {} MiB: look for a quote that is not closed",
+                    MAX_RECORD_BYTES >> 20
+                ),
+            ));
+        }
+        let wanted = BUFFER_BYTES.max(self.unread.len());
+        self.is_end = (&mut self.input.reader)
+            .take(wanted as u64)
+            .read_to_end(&mut self.unread)?
+            < wanted;
+        Ok(())
+    }
+
+    fn next(&mut self, table: &Arc<Table>) -> Result<Option<Part>, Problem> {
+        loop {
+            let rows = split(&self.unread, table.delimiter, self.line, self.is_end);
+            let end = if self.is_end {
+                self.unread.len()
+            } else {
+                rows.rows.last().map_or(0, |row| row.range.end)
+            };
+            if end > 0 {
+                self.line = rows.last_line;
+                let bytes = self.unread.drain(..end).collect();
+                return Ok(Some(Part {
+                    table: table.clone(),
+                    bytes,
+                    rows,
+                }));
+            }
+            if self.is_end {
+                return Ok(None);
+            }
+            self.fill()?;
+        }
+    }
+}
+
+pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result<Source, Problem> {
+    let mut head = input.take_mark()?.to_vec();
+    let mut reading = Reading {
+        input,
+        unread: Vec::new(),
+        line: 1,
+        is_end: false,
+    };
+    reading.fill()?;
+    if reading.unread.contains(&0) {
+        return Err(Problem::at(1, Malformed::Encoding));
+    }
+    let delimiter = dialect.delimiter_of(&reading.unread, reading.is_end)?;
+    let start = split(&reading.unread, delimiter, 1, reading.is_end);
+    let (mut columns, mut warnings) = (Vec::new(), Vec::new());
+    match dialect.header_of(&start)? {
+        Some(index) => {
+            let header = &start.rows[index];
+            check_quotes(&start.rows[..=index])?;
+            for cell in &header.cells {
+                columns.push(as_text(&start.texts[cell.text.clone()], header.line)?.to_owned());
+            }
+            if start.rows[..index].iter().any(|row| row.filled() > 0) {
+                warnings.push(format!(
+                    "line {} is taken for the header, and what is above it is not inspected",
+                    header.line
+                ));
+            }
+            reading.line = split(&reading.unread[..header.range.end], delimiter, 1, true).last_line;
+            head.extend(reading.unread.drain(..header.range.end));
+        }
+        None if reading.is_end => head.append(&mut reading.unread),
+        None => return Err(Problem::new("there is no header in its first 256 KiB")),
+    }
+    let fields = columns
+        .iter()
+        .map(|column| field(column, names))
+        .collect::<Result<_, _>>()?;
+    let table = Arc::new(Table { delimiter, columns });
+    let source = Source::new(
+        move || reading.next(&table),
+        Plain {
+            head,
+            ..Plain::default()
+        },
+    );
+    Ok(Source {
+        schema: Some(Arc::new(Schema::of_layout(&Layout::Record(fields)))),
+        warnings,
+        ..source
+    })
+}
+
+/// A column under the name that rules give it, whatever its case. `a.b` is `b` inside `a`.
+fn field(column: &str, names: &[&str]) -> Result<(String, Layout), Problem> {
+    let lower = column.to_lowercase();
+    let text = Layout::Optional(Box::new(Layout::String));
+    match (
+        &names
+            .iter()
+            .filter(|name| name.to_lowercase() == lower)
+            .collect::<Vec<_>>()[..],
+        column.split_once('.'),
+    ) {
+        ([name], _) => Ok(((**name).into(), text)),
+        ([one, other, ..], _) => Err(Problem::new(format!(
+            "{one:?} and {other:?} both name one of its columns: spell them alike"
+        ))),
+        ([], Some((outer, inner))) if !outer.is_empty() && column.matches('.').count() < 32 => {
+            Ok((
+                field(outer, names)?.0,
+                Layout::Record(vec![field(inner, names)?]),
+            ))
+        }
+        _ => Ok((column.into(), text)),
+    }
+}
+
+/// A stray quote can swallow the rows after it into one cell that no rule covers.
+fn check_quotes(rows: &[Row]) -> Result<(), Problem> {
+    match rows.iter().find(|row| row.is_misquoted) {
+        Some(row) => Err(Problem::at(
+            row.line,
+            "a quoted cell is not closed, or text follows its closing quote: write each quote inside a cell twice",
+        )),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn push_cell(text: &[u8], delimiter: u8, must_quote: bool, out: &mut Vec<u8>) {
+    if !must_quote
+        && text.trim_ascii() == text
+        && !text
+            .iter()
+            .any(|&byte| byte == delimiter || b"\"\r\n".contains(&byte))
+    {
+        return out.extend_from_slice(text);
+    }
+    out.push(b'"');
+    out.extend(
+        text.iter()
+            .flat_map(|&byte| std::iter::repeat_n(byte, 1 + usize::from(byte == b'"'))),
+    );
+    out.push(b'"');
+}
+
+impl Part {
+    fn cells<'a>(&self, record: &Kept<'a>) -> Result<Vec<Option<&'a [u8]>>, Problem> {
+        let mut datum = record.datum()?;
+        let cell = |_| {
+            Some(if read_long(&mut datum)? == 0 {
+                None
+            } else {
+                Some(read_bytes(&mut datum)?)
+            })
+        };
+        self.table
+            .columns
+            .iter()
+            .map(cell)
+            .collect::<Option<_>>()
+            .ok_or_else(|| record.unwritable())
+    }
+}
+
+impl Chunk for Part {
+    fn size(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    fn records(&mut self) -> Result<Records, Problem> {
+        check_quotes(&self.rows.rows)?;
+        let (mut records, width) = (Records::default(), self.table.columns.len());
+        for row in &self.rows.rows {
+            as_text(&self.bytes[row.range.clone()], row.line)?;
+            let state = match row.cells.iter().rposition(|cell| !cell.text.is_empty()) {
+                None => State::Empty,
+                Some(last) if last >= width => State::Malformed(Malformed::ExtraCells),
+                Some(_) => State::Value,
+            };
+            records.push_framed(row.line, state, |out| {
+                for cell in
+                    (0..width).map(|at| row.cells.get(at).filter(|cell| !cell.text.is_empty()))
+                {
+                    push_long(cell.is_some().into(), out);
+                    cell.inspect(|cell| push_bytes(&self.rows.texts[cell.text.clone()], out));
+                }
+            });
+        }
+        Ok(records)
+    }
+
+    fn render(&self, results: Results) -> Result<Piece, Problem> {
+        let mut out = Vec::with_capacity(self.bytes.len());
+        for record in results.kept() {
+            let row = &self.rows.rows[record.index];
+            let mut copied = row.range.start;
+            let cells = if record.is_changed {
+                self.cells(&record)?
+            } else {
+                Vec::new()
+            };
+            for (cell, text) in row.cells.iter().zip(cells) {
+                let Some(text) = text.filter(|text| **text != self.rows.texts[cell.text.clone()])
+                else {
+                    continue;
+                };
+                out.extend_from_slice(&self.bytes[copied..cell.range.start]);
+                // A row of one empty cell would be a blank line.
+                let must_quote = self.bytes[cell.range.start] == b'"'
+                    || (text.is_empty() && row.cells.len() == 1);
+                push_cell(text, self.table.delimiter, must_quote, &mut out);
+                copied = cell.range.end;
+            }
+            out.extend_from_slice(&self.bytes[copied..row.range.end]);
+        }
+        out.extend_from_slice(&self.bytes[self.rows.rows.last().map_or(0, |row| row.range.end)..]);
+        Ok(Piece::Bytes(out))
+    }
+
+    fn export(&self, results: Results) -> Result<Piece, Problem> {
+        let mut out = String::new();
+        for record in results.kept() {
+            match &record.slot.state {
+                State::Empty => continue,
+                State::Malformed(cause) => return Err(Problem::at(record.slot.number, cause)),
+                State::Value => {}
+            }
+            let mut object = serde_json::Map::new();
+            for (name, text) in self
+                .table
+                .columns
+                .iter()
+                .zip(self.cells(&record)?)
+                .filter(|(name, text)| !name.is_empty() || text.is_some())
+            {
+                if object
+                    .insert(name.clone(), text.map(String::from_utf8_lossy).into())
+                    .is_some()
+                {
+                    return Err(Problem::new("two of its columns have one name: rename one"));
+                }
+            }
+            out += &format!("{}\n", serde_json::Value::Object(object));
+        }
+        Ok(Piece::Bytes(out.into()))
+    }
+}

@@ -1,0 +1,53 @@
+//! Maps items on several threads, and yields the results in order.
+
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use crate::error::Problem;
+
+const MAX_THREADS: usize = 8;
+
+type Reply<T> = SyncSender<Result<T, Problem>>;
+
+/// The threads are not joined: one may be waiting on a pipe. They end once the iterator is dropped.
+pub(crate) fn in_parallel<I, T, W>(
+    items: impl Iterator<Item = Result<I, Problem>> + Send + 'static,
+    new_worker: impl Fn() -> W,
+) -> impl Iterator<Item = Result<T, Problem>>
+where
+    I: Send + 'static,
+    T: Send + 'static,
+    W: FnMut(I) -> Result<T, Problem> + Send + 'static,
+{
+    let threads = thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MAX_THREADS);
+    let (jobs, waiting) = sync_channel::<(Result<I, Problem>, Reply<T>)>(threads);
+    let (promises, results) = sync_channel::<Receiver<_>>(2 * threads);
+    let waiting = Arc::new(Mutex::new(waiting));
+    for _ in 0..threads {
+        let (waiting, mut work) = (waiting.clone(), new_worker());
+        thread::spawn(move || {
+            while let Some((item, reply)) = waiting.lock().ok().and_then(|it| it.recv().ok()) {
+                let _ = reply.send(item.and_then(&mut work));
+            }
+        });
+    }
+    let reader = thread::spawn(move || {
+        for item in items {
+            let ((reply, promise), is_last) = (sync_channel(1), item.is_err());
+            if promises.send(promise).is_err() || jobs.send((item, reply)).is_err() || is_last {
+                return;
+            }
+        }
+    });
+    // A thread that dies must not pass for the end of the file.
+    let crashed = || Problem::new("it is damaged in a way that its decoder did not foresee");
+    let ending = std::iter::once(reader)
+        .filter_map(move |reader| reader.join().err().map(|_| Err(crashed())));
+    results
+        .into_iter()
+        .map(move |promise| promise.recv().unwrap_or_else(|_| Err(crashed())))
+        .chain(ending)
+}

@@ -1,0 +1,227 @@
+//! The walkers against another implementation of the protocol, in every version that it knows.
+
+use bytes::Bytes;
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message, StrBytes};
+
+use super::addresses::Addresses;
+use super::api::{self, Head};
+use super::compression::Codec;
+use super::{Patch, batch, fetch, fuzzing, produce, versions};
+
+fn head(key: i16, version: i16) -> Head {
+    Head {
+        key,
+        version,
+        correlation: 0,
+    }
+}
+
+fn encode<R: Encodable + HeaderVersion>(response: &R, version: i16) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    ResponseHeader::default()
+        .encode(&mut bytes, R::header_version(version))
+        .unwrap();
+    response.encode(&mut bytes, version).unwrap();
+    bytes
+}
+
+fn addresses_in(head: Head, response: &[u8]) -> Addresses<'_> {
+    match head.key {
+        api::PRODUCE => produce::Response::parse(head, response).unwrap().addresses,
+        api::FETCH | api::SHARE_FETCH => fetch::Response::parse(head, response).unwrap().addresses,
+        _ => Addresses::parse(head, response, |_, _| {}).unwrap(),
+    }
+}
+
+/// `make` gives a response that names one broker.
+fn assert_rewritten<R: Encodable + HeaderVersion + Message>(
+    key: i16,
+    first: i16,
+    make: impl Fn(i16, StrBytes, i32) -> R,
+) {
+    let mut random = fastrand::Rng::with_seed(key as u64);
+    for version in first.max(R::VERSIONS.min)..=R::VERSIONS.max {
+        let (head, mut patch) = (head(key, version), Patch::default());
+        let real = encode(&make(version, "broker".into(), 9092), version);
+        // Long enough to lengthen every size around it.
+        let local = "h".repeat(200);
+        addresses_in(head, &real)
+            .rewrite(head, &mut patch, &local, |_, port| Ok::<_, ()>(port + 1))
+            .unwrap();
+        assert_eq!(
+            patch.apply(&real).concat(),
+            encode(&make(version, local.into(), 9093), version),
+            "{key} v{version}"
+        );
+
+        for _ in 0..200 {
+            fuzzing::frame(
+                &[
+                    &[key as u8, version as u8],
+                    &damaged(&mut random, &real)[..],
+                ]
+                .concat(),
+            );
+        }
+    }
+}
+
+fn damaged(random: &mut fastrand::Rng, bytes: &[u8]) -> Vec<u8> {
+    let mut bytes = bytes[..bytes.len() - random.usize(..2) * random.usize(..bytes.len())].to_vec();
+    let at = random.usize(..bytes.len());
+    bytes[at] = random.u8(..);
+    bytes
+}
+
+macro_rules! node {
+    ($kind:ty, $host:expr, $port:expr) => {
+        vec![<$kind>::default().with_host($host).with_port($port)]
+    };
+}
+
+#[test]
+fn every_address_in_every_response_is_rewritten() {
+    assert_rewritten(api::METADATA, 0, |_, host, port| {
+        MetadataResponse::default().with_brokers(node!(
+            metadata_response::MetadataResponseBroker,
+            host,
+            port
+        ))
+    });
+    assert_rewritten(
+        api::FIND_COORDINATOR,
+        0,
+        |version, host, port| match version {
+            ..4 => FindCoordinatorResponse::default()
+                .with_host(host)
+                .with_port(port),
+            _ => FindCoordinatorResponse::default().with_coordinators(node!(
+                find_coordinator_response::Coordinator,
+                host,
+                port
+            )),
+        },
+    );
+    assert_rewritten(api::DESCRIBE_CLUSTER, 0, |_, host, port| {
+        DescribeClusterResponse::default().with_brokers(node!(
+            describe_cluster_response::DescribeClusterBroker,
+            host,
+            port
+        ))
+    });
+    assert_rewritten(api::PRODUCE, 10, |_, host, port| {
+        ProduceResponse::default().with_node_endpoints(node!(
+            produce_response::NodeEndpoint,
+            host,
+            port
+        ))
+    });
+    assert_rewritten(api::FETCH, 16, |_, host, port| {
+        let partitions = vec![fetch_response::PartitionData::default()];
+        let topics =
+            vec![fetch_response::FetchableTopicResponse::default().with_partitions(partitions)];
+        FetchResponse::default()
+            .with_responses(topics)
+            .with_node_endpoints(node!(fetch_response::NodeEndpoint, host, port))
+    });
+    assert_rewritten(api::SHARE_FETCH, 0, |_, host, port| {
+        ShareFetchResponse::default().with_node_endpoints(node!(
+            share_fetch_response::NodeEndpoint,
+            host,
+            port
+        ))
+    });
+    assert_rewritten(api::SHARE_ACKNOWLEDGE, 0, |_, host, port| {
+        let partitions = vec![share_acknowledge_response::PartitionData::default()];
+        let topics = vec![
+            share_acknowledge_response::ShareAcknowledgeTopicResponse::default()
+                .with_partitions(partitions),
+        ];
+        ShareAcknowledgeResponse::default()
+            .with_responses(topics)
+            .with_node_endpoints(node!(share_acknowledge_response::NodeEndpoint, host, port))
+    });
+}
+
+#[test]
+fn a_newer_brokers_versions_are_narrowed_and_its_unknown_requests_hidden() {
+    let offering = |keys: &[(i16, i16)]| {
+        let key = |&(key, newest)| {
+            api_versions_response::ApiVersion::default()
+                .with_api_key(key)
+                .with_max_version(newest)
+        };
+        ApiVersionsResponse::default().with_api_keys(keys.iter().map(key).collect())
+    };
+    for version in 0..=4 {
+        let (real, mut patch) = (
+            encode(&offering(&[(0, 99), (500, 1), (8, 99)]), version),
+            Patch::default(),
+        );
+        versions::narrow(head(api::API_VERSIONS, version), &real, &mut patch).unwrap();
+        assert_eq!(
+            patch.apply(&real).concat(),
+            encode(&offering(&[(0, 13), (8, 99)]), version)
+        );
+    }
+}
+
+#[test]
+fn a_refusal_decodes_in_every_version() {
+    for version in ProduceResponse::VERSIONS.min..=ProduceResponse::VERSIONS.max {
+        let (head, mut patch) = (head(api::PRODUCE, version), Patch::default());
+        let (empty, entry) = (
+            produce::Response::empty(head),
+            produce::refusal(head, 3, 87, "why", [(1, "this")].into_iter()),
+        );
+        produce::Response::parse(head, &empty)
+            .unwrap()
+            .add([(vec![b't'; 16], vec![entry])].into(), &mut patch);
+        let mut bytes = Bytes::from(patch.apply(&empty).concat());
+        ResponseHeader::decode(&mut bytes, ProduceResponse::header_version(version)).unwrap();
+        let partition = &ProduceResponse::decode(&mut bytes, version)
+            .unwrap()
+            .responses[0]
+            .partition_responses[0];
+        assert_eq!(
+            (
+                partition.index,
+                partition.error_code,
+                partition.record_errors.len()
+            ),
+            (3, 87, usize::from(version >= 8))
+        );
+    }
+}
+
+#[test]
+fn a_batch_survives_every_codec_and_a_damaged_one_is_only_an_error() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut empty = [0; batch::HEADER_SIZE];
+    (empty[11], empty[16]) = (49, 2);
+    let records = b"\x18\0\0\0\x02k\x02v\x02\x02h\x02x".repeat(50);
+    for codec in [
+        Codec::None,
+        Codec::Gzip,
+        Codec::RawSnappy,
+        Codec::XerialSnappy,
+        Codec::Lz4,
+        Codec::Zstd,
+    ] {
+        let whole = batch::Batch::parse(&empty)
+            .unwrap()
+            .rebuild(&records, 50, codec)
+            .unwrap();
+        assert_eq!(
+            batch::Batch::parse(&whole)
+                .unwrap()
+                .open(&mut Vec::new(), 1000),
+            Ok(&records[..])
+        );
+        assert_eq!(fuzzing::batch(&whole), 50);
+        for _ in 0..500 {
+            assert!(fuzzing::batch(&damaged(&mut random, &whole)) <= 100);
+        }
+    }
+}
