@@ -1,10 +1,11 @@
 # docs/testing.md explains each target.
 IMAGE ?= topicveil:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PROFILE ?= release
+PARTS ?= engine files sidecar monitor soak
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SHELL_SCRIPTS = $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py')
 
-.PHONY: install build manifests demo test chaos lint image down bench-scale
+.PHONY: install build manifests demo test chaos lint image down bench bench-scale fuzz
 
 install:
 	lab/install
@@ -28,6 +29,17 @@ test: build
 chaos: build
 	CHAOS=full lab/run pytest -s tests/chaos
 
+bench:
+	lab/install kafka baselines
+	cargo build --workspace --locked --release --bins --examples
+	TOPICVEIL_BIN=$(TARGET)/release/topicveil lab/run python -m bench $(PARTS) --plot $(TARGET)/performance.svg
+
+# Needs cargo-fuzz. No crate of ours has unsafe code, so no sanitizer is used.
+fuzz:
+	for target in frame batch payload; do \
+	  cargo fuzz run --sanitizer none $$target -- -max_total_time=600 -timeout=10 -rss_limit_mb=512 || exit; \
+	done
+
 bench-scale: install
 	cargo build --workspace --locked --profile $(PROFILE) --bins --examples
 	TOPICVEIL_BIN=$(TARGET)/$(PROFILE:dev=debug)/topicveil lab/run python -m scale
@@ -35,9 +47,12 @@ bench-scale: install
 lint: install
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --manifest-path fuzz/Cargo.toml --locked -- -D warnings
 	lab/run ruff check
 	lab/run ruff format --check
 	lab/run mypy
+	lab/run mypy examples/decrypt.py
 	lab/run mypy --ignore-missing-imports engine/training
 	test -z "$$(gofmt -l tests/clients/go)" && go vet -C tests/clients/go
 	shellcheck -x $(SHELL_SCRIPTS)

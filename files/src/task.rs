@@ -15,6 +15,7 @@ use crate::error::Problem;
 use crate::notice::Log;
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each thread")]
 pub enum Task {
     /// Applies produce rules.
     Protect(Topic),

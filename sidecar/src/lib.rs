@@ -23,8 +23,6 @@ mod session;
 mod wire;
 
 pub use proxy::{Proxy, ProxyError, ProxyOptions};
-#[cfg(fuzzing)]
-pub use wire::fuzzing;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

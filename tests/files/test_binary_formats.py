@@ -110,7 +110,9 @@ def test_parquet_keeps_every_type_its_metadata_and_its_codec():
     assert all(secret.startswith("tv1:") for secret in secrets)
     topicveil("cat", *KEYS, "sealed", "--to", "opened")
     assert pq.read_table("opened/in.parquet").to_pylist() == original.to_pylist()
-    assert b'"time":"1969-01-02T03:04:05.000006Z"' in topicveil("cat", "in.parquet").stdout
+    as_json = topicveil("cat", "in.parquet", "--columns=time,named,blob").stdout
+    assert b'"time":"1969-01-02T03:04:05.000006Z"' in as_json
+    assert b"leave it out with --columns" in topicveil("cat", "in.parquet", exits=2).stderr
 
 
 def test_every_parquet_type_can_be_masked_and_a_number_cannot_be_encrypted():

@@ -104,7 +104,7 @@ def test_a_stated_workload_gets_its_view_and_is_audited():
         events = [json.loads(line) for line in done.stderr.splitlines() if line.startswith(b"{")]
         return done.stdout.decode(), {event["audit"]: event for event in events}
 
-    records, audit = read("--workload=hr/payroll", "--purpose=salary", exits=1)
+    records, audit = read("--workload=hr/payroll", "--purpose=salary", exits=0)
     assert "10000003" in records and "Example Road" not in records and "tv1:" not in records
     assert (audit["key-granted"]["key"], audit["usage"]["records"]["decrypted"]) == ("hr-bank", 3)
     records, audit = read("--workload=hr/payroll", "--purpose=marketing", exits=2)

@@ -98,11 +98,11 @@ def test_any_cells_survive_encryption_across_chunks(seed):
 
 @pytest.mark.parametrize("indent", [None, 2])
 def test_a_json_array_keeps_its_layout_and_loses_what_is_blocked(indent):
-    Path("rules.yaml").write_text("rules: [{field: ssn, action: mask}, {field: no, action: block}]")
+    Path("rules.yaml").write_text("rules: [{field: ssn, action: mask}, {field: x, action: block}]")
     records = [
-        {"no": 1} if n % 3 == 0 else {"ssn": str(n), "a": ['"]},\\', {}]} for n in range(9000)
+        {"x": 1} if n % 3 == 0 else {"ssn": str(n), "a": ['"]},\\', {}]} for n in range(9000)
     ]
-    expected = [record | {"ssn": ""} for record in records if "no" not in record]
+    expected = [record | {"ssn": ""} for record in records if "x" not in record]
 
     done = protect("in.json", json.dumps(records, indent=indent), rules="rules.yaml")
 

@@ -1,4 +1,4 @@
-"""Confluent's serializers write each format and framing, and read back what the proxy made of it."""
+"""Confluent's serializers write each format and framing, and read back what the proxy wrote."""
 
 import copy
 import importlib

@@ -5,7 +5,10 @@ import json
 from harness import eventually, topicveil, unique
 
 DETERMINISTIC = """
-{apiVersion: topicveil.dev/v1alpha1, kind: EncryptionKey, metadata: {name: joins}, spec: {deterministic: true}}
+apiVersion: topicveil.dev/v1alpha1
+kind: EncryptionKey
+metadata: {name: joins}
+spec: {deterministic: true}
 ---
 rules:
   - {in: key, action: encrypt, encrypt: {key: joins}}

@@ -50,11 +50,13 @@ pub struct World {
     services: Services,
 }
 
+type RunningMonitor = (oneshot::Sender<()>, JoinHandle<Result<(), MonitorError>>);
+
 struct Services {
     manifests: Manifests,
     controls: Vec<(Arc<Direct>, Arc<Inspector>)>,
     proxies: Vec<Proxy>,
-    monitor: Option<(oneshot::Sender<()>, JoinHandle<Result<(), MonitorError>>)>,
+    monitor: Option<RunningMonitor>,
     keys: TempDir,
     broker: MockCluster<'static, DefaultProducerContext>,
 }

@@ -120,13 +120,14 @@ impl Auditor {
         let (workload, state) = (subject.without_pod(), &mut *lock(&self.state));
         let recorded = &mut state.stories.entry(workload.clone()).or_default().recorded;
         let entry = subject.entry(kind, name, recorded);
-        if !recorded.contains_key(&entry) {
+        if let std::collections::hash_map::Entry::Vacant(vacant) = recorded.entry(entry) {
+            let entry = vacant.key();
             state
                 .ready
                 .entry(entry.connection.clone())
                 .or_default()
                 .push(entry.event(&workload));
-            recorded.insert(entry, Instant::now());
+            vacant.insert(Instant::now());
         }
     }
 

@@ -1,4 +1,5 @@
 //! The engine through its public interface, judged by other people's decoders.
+#![cfg(test)]
 
 mod actions;
 mod avro;

@@ -73,16 +73,13 @@ pub(super) fn split(bytes: &[u8], delimiter: u8, line: u64, is_end: bool) -> Row
     let (mut read, mut written, mut cell_start, mut text_start) = (0, 0, 0, 0);
     let (mut cells, mut is_misquoted, mut row_start) = (Vec::<Cell>::new(), false, 0);
     while read < bytes.len() || is_end {
-        // A space after the delimiter must not hide an opening quote.
-        let spaces = bytes[read..]
-            .iter()
-            .take_while(|&&byte| byte == b' ')
-            .count();
-        read += if read == cell_start && bytes.get(read + spaces) == Some(&b'"') {
-            spaces
-        } else {
-            0
-        };
+        // Spaces before a cell must not hide its opening quote. A row's first cell also follows
+        // what is left of the line end.
+        let is_padding = |byte: &&u8| **byte == b' ' || (cells.is_empty() && is_line_end(byte));
+        let spaces = bytes[read..].iter().take_while(is_padding).count();
+        if read == cell_start && bytes.get(read + spaces) == Some(&b'"') {
+            read += spaces;
+        }
         let (result, taken, given) = reader.read_field(&bytes[read..], &mut found.texts[written..]);
         (read, written) = (read + taken, written + given);
         let record_end = match result {

@@ -47,7 +47,7 @@ impl Lineage {
         let mut edges = self.edges();
         let note = match edges.len() {
             0 => return "<p>No audit events, so no flow can be drawn.</p>".into(),
-            ..=MAX_EDGES => String::new(),
+            1..=MAX_EDGES => String::new(),
             all => format!("<p>The first {MAX_EDGES} of {all} flows.</p>"),
         };
         edges.truncate(MAX_EDGES);

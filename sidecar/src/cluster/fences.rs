@@ -59,6 +59,10 @@ impl Fences {
         let Some((fence, _)) = refused.get(&key) else {
             return true;
         };
+        // After raising its epoch, Java may send a new batch ahead of those it has to send again.
+        if batch.epoch > fence.epoch && batch.first != 0 {
+            return false;
+        }
         if batch.epoch > fence.epoch || batch == *fence {
             refused.remove(&key);
             return true;
@@ -119,6 +123,11 @@ mod tests {
                 }
             ));
         }
+    }
+
+    #[test]
+    fn a_new_epoch_must_begin_with_its_first_sequence() {
+        assert!(!fenced_at(0).admits(TOPIC, 0, batch(1, 2)));
     }
 
     #[test]

@@ -1,0 +1,104 @@
+//! The engine, with all that it asks for at hand.
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+use topicveil_crds::Framing;
+use topicveil_engine::*;
+
+use crate::orders::{AVRO, PROTOBUF};
+
+pub struct Subject {
+    rules: TopicRules,
+    schemas: [Schema; 2],
+    key: WriterKey,
+    caesar: Module,
+    circumstances: Circumstances,
+}
+
+impl Subject {
+    pub fn new(spec: Value) -> Result<Self> {
+        let set = RuleSet {
+            name: "bench".into(),
+            cluster: true,
+            spec: serde_json::from_value(spec)?,
+        };
+        let schemas = [
+            (SchemaFormat::Avro, AVRO),
+            (SchemaFormat::Protobuf, PROTOBUF),
+        ];
+        Ok(Self {
+            rules: Engine::new(&[set])?.topic("orders"),
+            schemas: schemas.map(|(format, text)| {
+                Schema::compile(&SchemaSource {
+                    format,
+                    text: text.into(),
+                    references: Vec::new(),
+                })
+            }),
+            key: WriterKey::new(&Generation::random(false)?.derive_writer()?)?,
+            caesar: Module::compile(include_bytes!("../../examples/caesar/caesar.wat")),
+            circumstances: Circumstances::default(),
+        })
+    }
+
+    pub fn of_rules(rules: &[Value]) -> Result<Self> {
+        Self::new(json!({ "rules": rules }))
+    }
+
+    /// Fails unless the rules had an effect, so that no figure is of work left undone.
+    pub fn produce(
+        &self,
+        value: &[u8],
+        headers: &[Header],
+        outcome: &mut Outcome,
+    ) -> Result<usize> {
+        self.rules.produce(
+            &Record {
+                key: None,
+                value: Some(value),
+                headers,
+            },
+            self,
+            outcome,
+        )?;
+        match outcome.verdict() {
+            Verdict::Changed => Ok(outcome.value().map_or(0, <[u8]>::len)),
+            Verdict::Unchanged if outcome.findings().len() > 1 => Ok(outcome.findings().len()),
+            _ => bail!("the rules did not apply: {:?}", outcome.findings()),
+        }
+    }
+}
+
+impl Resources for Subject {
+    fn framing(&self) -> Framing {
+        Framing::Confluent
+    }
+
+    fn schema(&self, id: &SchemaId) -> Lookup<&Schema> {
+        Lookup::Found(&self.schemas[usize::from(*id == SchemaId::Id(2))])
+    }
+
+    fn writer_key(&self, _: &str) -> Lookup<&WriterKey> {
+        Lookup::Found(&self.key)
+    }
+
+    fn generation(&self, _: &GenerationId) -> Lookup<Access<'_>> {
+        Lookup::Unknown
+    }
+
+    fn decrypts(&self) -> bool {
+        false
+    }
+
+    fn masks_ungranted(&self) -> bool {
+        false
+    }
+
+    fn circumstances(&self) -> &Circumstances {
+        &self.circumstances
+    }
+
+    fn module(&self, _: &str) -> Lookup<&Module> {
+        Lookup::Found(&self.caesar)
+    }
+}
