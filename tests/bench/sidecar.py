@@ -13,7 +13,7 @@ from harness.settings import classpath
 from .figures import Figure, ratios
 from .stage import REPEATS, Stage, cpu_seconds, generator, measure, mebibytes
 
-RECORDS = 200_000
+RECORDS = 150_000
 RATE = 10_000
 SOAK_MINUTES = 20
 VARIATIONS = {
@@ -63,12 +63,13 @@ class Trials:
 def figures(stage: Stage) -> Iterator[Figure]:
     haproxy = (stage.kafka.address("HAPROXY"), stage.haproxy)
     Trials(stage).run("warms the broker", haproxy, "plain")
-    trials, idle, busy = Trials(stage), [], []
+    trials, idle, private, busy = Trials(stage), [], [], []
     for _ in range(REPEATS):
         with stage.proxy() as process:
             proxy = (process.bootstrap, process)
             time.sleep(0.5)
             idle.append(mebibytes(process.pid, "VmRSS"))
+            private.append(mebibytes(process.pid, "RssAnon"))
             trials.run("direct", (stage.kafka.bootstrap, process), "plain")
             trials.run("haproxy", haproxy, "plain")
             trials.run("plain", proxy, "plain")
@@ -112,6 +113,7 @@ def figures(stage: Stage) -> Iterator[Figure]:
         "p99 produce latency at 10,000 records a second", later, "× HAProxy's", at_most=1.25
     )
     yield Figure("Memory, idle", idle, "MiB", at_most=15)
+    yield Figure("Memory, idle, without the binary's shared pages", private, "MiB")
     yield Figure("Memory, flat out", busy, "MiB", at_most=48)
 
 

@@ -1,10 +1,10 @@
 //! Schemas and keys that have been fetched. Snapshots are immutable, so looking up takes no lock.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use tokio::time::Instant;
 use topicveil_engine::{
     Engine, GenerationId, Lookup, Module, Need, ReaderKey, Schema, SchemaId, WriterKey,

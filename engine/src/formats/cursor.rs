@@ -16,7 +16,7 @@ impl<'a> Cursor<'a> {
         self.at >= self.bytes.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, length: usize) -> Walked<&'a [u8]> {
         let Some(taken) = self
             .bytes
@@ -33,8 +33,19 @@ impl<'a> Cursor<'a> {
         self.take(N)?.try_into().map_err(|_| TRUNCATED)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self) -> Walked<u64> {
+        if let Some(&byte @ ..0x80) = self.bytes.get(self.at) {
+            self.at += 1;
+            return Ok(byte.into());
+        }
+        let value;
+        (value, self.at) = self.long_varint()?;
+        Ok(value)
+    }
+
+    /// Takes a copy, so that the caller's cursor can stay in registers.
+    fn long_varint(mut self) -> Walked<(u64, usize)> {
         let (mut value, mut shift) = (0, 0);
         while shift < 64 {
             let Some(&byte) = self.bytes.get(self.at) else {
@@ -43,20 +54,20 @@ impl<'a> Cursor<'a> {
             self.at += 1;
             value |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                return Ok(value);
+                return Ok((value, self.at));
             }
             shift += 7;
         }
         Err(Stop::Malformed("a number in it is over ten bytes long"))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn zigzag(&mut self) -> Walked<i64> {
         self.varint().map(unzigzag)
     }
 
     /// A zigzag number that counts or indexes something.
-    #[inline]
+    #[inline(always)]
     pub fn zigzag_size(&mut self) -> Walked<usize> {
         usize::try_from(self.zigzag()?).map_err(|_| Stop::Malformed("a length in it is negative"))
     }

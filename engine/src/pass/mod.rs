@@ -204,6 +204,12 @@ impl<'a> Pass<'a> {
         self.mode == Mode::Decrypt && self.part == Part::Value && self.work.headers.carries_any()
     }
 
+    /// Whether bytes that mention no envelope can be passed over.
+    #[inline]
+    pub fn seeks_only_envelopes(&self) -> bool {
+        self.mode == Mode::Decrypt && !self.restores()
+    }
+
     /// The state once a schema's record names or tags are noted.
     #[inline]
     pub fn marked(

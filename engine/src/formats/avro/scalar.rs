@@ -43,9 +43,10 @@ impl Scalar {
         matches!(self, Self::String | Self::Bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn skip(&self, cursor: &mut Cursor) -> Walked {
         match self {
+            Self::String => sized(cursor).map(drop),
             Self::Int | Self::Long => cursor.varint().map(drop),
             Self::Boolean => boolean(cursor).map(drop),
             Self::Float => cursor.take(4).map(drop),
@@ -55,7 +56,7 @@ impl Scalar {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes<'a>(&self, cursor: &mut Cursor<'a>) -> Walked<&'a [u8]> {
         match self.size() {
             Some(size) => cursor.take(size),
@@ -119,12 +120,13 @@ impl Scalar {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn sized<'a>(cursor: &mut Cursor<'a>) -> Walked<&'a [u8]> {
     let length = cursor.zigzag_size()?;
     cursor.take(length)
 }
 
+#[inline(always)]
 fn boolean(cursor: &mut Cursor) -> Walked<bool> {
     match cursor.array()? {
         [byte @ (0 | 1)] => Ok(byte == 1),
@@ -132,6 +134,7 @@ fn boolean(cursor: &mut Cursor) -> Walked<bool> {
     }
 }
 
+#[inline(always)]
 fn symbol<'a>(symbols: &'a [String], cursor: &mut Cursor) -> Walked<&'a String> {
     symbols
         .get(cursor.zigzag_size()?)

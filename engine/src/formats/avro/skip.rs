@@ -1,7 +1,7 @@
 //! Passes over values that no rule needs, checking them as it goes.
 
 use super::scalar::sized;
-use super::schema::{Type, Types};
+use super::schema::{Record, Type, Types};
 use crate::formats::cursor::Cursor;
 use crate::pass::{Place, Stop, Walked};
 
@@ -16,7 +16,7 @@ impl Types {
 }
 
 /// The type of the next value, past any union's index. Avro has no unions of unions.
-#[inline]
+#[inline(always)]
 pub(super) fn resolve<'t>(
     types: &'t [Type],
     index: usize,
@@ -36,27 +36,43 @@ pub(super) fn skip(types: &[Type], index: usize, cursor: &mut Cursor, depth: usi
     match resolve(types, index, cursor)? {
         Type::Scalar(scalar) => scalar.skip(cursor),
         Type::Null | Type::Union(_) => Ok(()),
-        container => skip_container(types, container, cursor, depth),
+        container => {
+            cursor.at = skip_container(types, container, *cursor, depth)?;
+            Ok(())
+        }
     }
 }
 
-fn skip_container(types: &[Type], container: &Type, cursor: &mut Cursor, depth: usize) -> Walked {
+#[inline(always)]
+fn skip_fields(types: &[Type], record: &Record, cursor: &mut Cursor, depth: usize) -> Walked {
+    Place::check_depth(depth)?;
+    for field in &record.fields {
+        skip(types, field.type_index, cursor, depth + 1)?;
+    }
+    Ok(())
+}
+
+/// Returns where it ends. With a cursor of its own, the loop stays in registers.
+fn skip_container(
+    types: &[Type],
+    container: &Type,
+    mut cursor: Cursor,
+    depth: usize,
+) -> Walked<usize> {
+    let cursor = &mut cursor;
     Place::check_depth(depth)?;
     let (items, has_keys) = match container {
         Type::Record(record) => {
-            return record
-                .fields
-                .iter()
-                .try_for_each(|field| skip(types, field.type_index, cursor, depth + 1));
+            return skip_fields(types, record, cursor, depth).map(|()| cursor.at);
         }
         Type::Array(items) => (*items, false),
         Type::Map(values) => (*values, true),
-        _ => return Ok(()),
+        _ => return Ok(cursor.at),
     };
     loop {
         let count = cursor.zigzag()?;
         let size = match count {
-            0 => return Ok(()),
+            0 => return Ok(cursor.at),
             ..0 => Some(cursor.zigzag_size()?),
             _ => None,
         };
@@ -65,7 +81,10 @@ fn skip_container(types: &[Type], container: &Type, cursor: &mut Cursor, depth: 
             if has_keys {
                 sized(cursor)?;
             }
-            skip(types, items, cursor, depth + 1)?;
+            match &types[items] {
+                Type::Record(record) => skip_fields(types, record, cursor, depth + 1)?,
+                _ => skip(types, items, cursor, depth + 1)?,
+            }
             if cursor.at == start {
                 // Items that take no bytes are all alike, however many are claimed.
                 break;

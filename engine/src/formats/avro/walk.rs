@@ -3,12 +3,16 @@
 use super::scalar::{Scalar, sized};
 use super::schema::{Record, Type, Types};
 use super::skip::{WRONG_SIZE, resolve, skip};
+use crate::crypto::mentions_envelope;
 use crate::formats::Edits;
 use crate::formats::cursor::{Cursor, push_zigzag};
 use crate::formats::framing::Frame;
 use crate::pass::{Kind, Pass, Place, Step, Stop, Target, Value, Walked, Whole};
 use crate::plan::Symbol;
 use crate::rules::Container;
+
+/// Skipping is far quicker than walking, but looking ahead at every depth would be quadratic.
+const LOOK_AHEAD_DEPTH: usize = 3;
 
 pub(crate) fn walk<'plan>(
     pass: &mut Pass<'plan>,
@@ -59,6 +63,20 @@ struct Walker<'a, 'plan> {
 
 impl<'a, 'plan> Walker<'a, 'plan> {
     fn value(&mut self, type_index: usize, place: &Place<'_, 'plan>) -> Walked {
+        if self.pass.seeks_only_envelopes()
+            && (1..=LOOK_AHEAD_DEPTH).contains(&place.depth)
+            && matches!(
+                self.types[type_index],
+                Type::Array(_) | Type::Map(_) | Type::Record(_)
+            )
+        {
+            let mut after = self.cursor;
+            skip(self.types, type_index, &mut after, place.depth)?;
+            if !mentions_envelope(&after.bytes[self.cursor.at..after.at]) {
+                self.cursor = after;
+                return Ok(());
+            }
+        }
         match resolve(self.types, type_index, &mut self.cursor)? {
             Type::Scalar(scalar) => self.scalar(scalar, place),
             Type::Record(record) => self.record(record, place),
