@@ -135,6 +135,8 @@ class Kafka:
             if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise
         eventually(lambda: min(self.leaders(name), default=-1) > 0, f"{name}'s leaders", 60, 0.1)
+        # A broker names itself as the leader a moment before it serves as one.
+        self.consume(name)
         return name
 
     def delete_topics(self, *names: str) -> None:

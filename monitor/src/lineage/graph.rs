@@ -1,6 +1,6 @@
 //! Draws the flow from left to right, as SVG.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use super::html::escape;
 use super::{Lineage, Reader};
@@ -117,31 +117,38 @@ impl Lineage {
     }
 }
 
-/// A node's column is its distance from a source. A cycle with no source starts anywhere.
+/// Each node stands to the right of all that feed it, but for the edge that closes a cycle.
 fn lay_out<'a>(edges: &[Edge<'a>]) -> BTreeMap<Node<'a>, (usize, usize)> {
-    let (mut places, mut heights) = (BTreeMap::new(), BTreeMap::<usize, usize>::new());
-    let starts = || edges.iter().map(|edge| edge.0);
-    let sources = starts().filter(|node| edges.iter().all(|edge| edge.1 != *node));
-    let mut queue: VecDeque<_> = sources.map(|node| (node, 0)).collect();
-    while let Some((node, column)) = queue.pop_front().or_else(|| {
-        starts()
-            .find(|it| !places.contains_key(it))
-            .map(|it| (it, 0))
-    }) {
-        places.entry(node).or_insert_with(|| {
-            queue.extend(
-                edges
-                    .iter()
-                    .filter(|edge| edge.0 == node)
-                    .map(|edge| (edge.1, column + 1)),
-            );
-            let row = heights.entry(column).or_default();
-            *row += 1;
-            (
-                GAP.1 + column * (WIDTH + GAP.0),
-                2 + (*row - 1) * (HEIGHT + GAP.1),
-            )
-        });
+    let mut columns = BTreeMap::new();
+    for node in edges.iter().flat_map(|edge| [edge.0, edge.1]) {
+        find_column(node, edges, &mut columns);
     }
-    places
+    let mut heights = BTreeMap::<usize, usize>::new();
+    let place = |(node, column): (_, Option<usize>)| {
+        let column = column.unwrap_or_default();
+        let row = heights.entry(column).or_default();
+        *row += 1;
+        let y = 2 + (*row - 1) * (HEIGHT + GAP.1);
+        (node, (GAP.1 + column * (WIDTH + GAP.0), y))
+    };
+    columns.into_iter().map(place).collect()
+}
+
+/// `None` for a node whose column is still being worked out.
+fn find_column<'a>(
+    node: Node<'a>,
+    edges: &[Edge<'a>],
+    columns: &mut BTreeMap<Node<'a>, Option<usize>>,
+) -> Option<usize> {
+    if let Some(&known) = columns.get(&node) {
+        return known;
+    }
+    columns.insert(node, None);
+    let feeding = edges.iter().filter(|edge| edge.1 == node);
+    let last = feeding
+        .filter_map(|edge| find_column(edge.0, edges, columns))
+        .max();
+    let column = Some(last.map_or(0, |last| last + 1));
+    columns.insert(node, column);
+    column
 }
