@@ -79,7 +79,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             "nothing is decrypted: -f holds an AccessPolicy, so name a --workload that it grants",
         );
     }
-    let task = Task::Reveal(topic, filter);
+    let task = Task::Reveal(topic.clone(), filter);
     let summary = tokio::task::block_in_place(|| match &args.to {
         Some(folder) => files.rewrite(&task, Some(folder)),
         None => args.print(&files, &task),
@@ -91,6 +91,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     }) = summary
     {
         files.warn(format!("--where could not be evaluated on {count} records, which are left out: a field is null, absent, encrypted or of another type"));
+    }
+    if args.columns.is_empty() && summary.as_ref().is_ok_and(|summary| summary.records > 0) {
+        for rule in topic.rules().unseen(topicveil_crds::Direction::Fetch) {
+            files.warn(format!("no record has the path of rule {rule}"));
+        }
     }
     files.conclude(summary)
 }

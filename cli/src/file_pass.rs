@@ -121,6 +121,20 @@ impl Files<'_> {
         })
     }
 
+    /// A rule's typo is warned of once for all files, so one that it misses would go unnoticed.
+    fn run(&self, pass: Pass, task: &Task, out: &mut dyn Write) -> Result<Summary> {
+        let name = pass.input.name().to_owned();
+        let summary = pass.run(task, Destination::Same(out))?;
+        if matches!(task, Task::Protect(_))
+            && self.found.len() > 1
+            && summary.records > 0
+            && summary.is_clean()
+        {
+            self.warn(format!("{name}: no rule matched anything in it"));
+        }
+        Ok(summary)
+    }
+
     /// Writes each file in its own format: below the folder `to`, or to stdout.
     pub fn rewrite(&self, task: &Task, to: Option<&Path>) -> Result<Summary> {
         let mut total = Summary::default();
@@ -144,7 +158,7 @@ impl Files<'_> {
                     can_join || self.found.len() == 1,
                     "these files cannot be joined into one: name a folder with --to"
                 );
-                total += pass.run(task, Destination::Same(&mut io::stdout()))?;
+                total += self.run(pass, task, &mut io::stdout())?;
                 continue;
             };
             let name = || target.display().to_string();
@@ -156,7 +170,7 @@ impl Files<'_> {
             let mut draft = std::fs::create_dir_all(target.with_file_name(""))
                 .and_then(|()| Draft::of(&target))
                 .with_context(name)?;
-            total += pass.run(task, Destination::Same(&mut draft.file))?;
+            total += self.run(pass, task, &mut draft.file)?;
             // What was decrypted is for its reader alone.
             let model = file
                 .path

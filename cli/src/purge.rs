@@ -8,7 +8,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::json;
 use topicveil_control::{Direct, DirectOptions, Inspector, Topic, telemetry};
 use topicveil_crds::{Direction, Manifests, parse_retention};
-use topicveil_files::{Destination, Draft, Found, Selection, Subjects, Summary, Task, draft_path};
+use topicveil_files::{
+    Destination, Draft, Format, Found, Selection, Subjects, Summary, Task, draft_path,
+};
 
 use crate::file_pass::{Files, FormatOptions, filter};
 use crate::options::KeyringOptions;
@@ -81,15 +83,30 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         eraser: eraser.clone(),
     };
 
-    let mut total = Summary::default();
+    let (mut total, mut is_unsearched) = (Summary::default(), false);
     for file in &files.found {
-        total += tokio::task::block_in_place(|| args.purge(&files, file, &task))?;
+        let summary = tokio::task::block_in_place(|| args.purge(&files, file, &task))?;
+        let lacks_field = selection
+            .subjects
+            .as_ref()
+            .is_some_and(|it| !it.take_has_met_field());
+        // With --where, the field is not looked for in records that it rules out.
+        if lacks_field && summary.records > 0 && args.condition.is_none() {
+            files.warn(format!(
+                "{}: no record has a readable --subject-field",
+                file.path.display()
+            ));
+            is_unsearched = true;
+        }
+        total += summary;
     }
     if total.undecided > 0 {
-        files.warn(format!("{} records could not be judged, and are kept: a field is null, absent or of another type, or is encrypted and needs --keyring", total.undecided));
+        files.warn(format!("{} records could not be judged, and are kept: a field is null, absent or of another type, is encrypted and needs --keyring, or names other subjects as well", total.undecided));
     }
     if let Some((unmet @ 1.., all)) = selection.subjects.as_ref().map(Subjects::unmet) {
-        files.warn(format!("{unmet} of {all} subjects are in no record"));
+        files.warn(format!(
+            "{unmet} of {all} subjects are in no record; letter case matters"
+        ));
     }
     for rule in eraser
         .iter()
@@ -99,7 +116,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         files.warn(format!("no chosen record has the path of {rule}"));
     }
     Ok(crate::exit_code(
-        total.undecided + total.malformed > 0 || files.is_incomplete,
+        total.undecided + total.malformed > 0 || files.is_incomplete || is_unsearched,
     ))
 }
 
@@ -112,7 +129,7 @@ impl Args {
             .with_context(|| format!("--subjects {}", path.display()))?;
         Subjects::new(field, &list)
             .map(Some)
-            .map_err(|problem| anyhow!("--subject-field: {problem}"))
+            .map_err(|problem| anyhow!("--subjects: {problem}"))
     }
 
     /// Fetch rules, since those mask ciphertext too.
@@ -146,13 +163,21 @@ impl Args {
         };
         let before = file.path.metadata().with_context(name)?;
         ensure!(before.is_file(), "{} is not a regular file", name());
+        let own_files = [&self.keyring.keyring, &self.subjects];
+        let real = file.path.canonicalize().with_context(name)?;
+        if own_files
+            .into_iter()
+            .flatten()
+            .any(|it| it.canonicalize().is_ok_and(|it| it == real))
+        {
+            return Ok(Summary::default());
+        }
         let age = before.modified()?.elapsed().unwrap_or_default();
         if self.older_than.is_some_and(|limit| age <= limit) {
             return Ok(Summary::default());
         }
         if self.condition.is_none() && self.subjects.is_none() && self.fields.is_empty() {
             if !self.dry_run {
-                let real = file.path.canonicalize().with_context(name)?;
                 std::fs::remove_file(&real).with_context(name)?;
                 let _ = std::fs::remove_file(draft_path(&real));
             }
@@ -167,7 +192,18 @@ impl Args {
         let out = draft
             .as_mut()
             .map_or(&mut nowhere as &mut dyn Write, |it| &mut it.file);
-        let summary = files.open(file)?.run(task, Destination::Same(out))?;
+        let pass = files.open(file)?;
+        if pass.format == Format::Text && !self.fields.is_empty() {
+            files.warn(format!(
+                "{}: plain text has no fields: pass --format if it is not",
+                name()
+            ));
+            return Ok(Summary {
+                malformed: 1,
+                ..Summary::default()
+            });
+        }
+        let summary = pass.run(task, Destination::Same(out))?;
         let Summary {
             records,
             changed,

@@ -15,6 +15,7 @@ mod notice;
 mod pass;
 mod pipeline;
 mod replace;
+mod subjects;
 mod task;
 
 pub use convert::{Converter, Target};
@@ -26,4 +27,5 @@ pub use json_lines::{JsonLines, Line, Malformed};
 pub use notice::Summary;
 pub use pass::{Destination, Pass, Watcher};
 pub use replace::{Draft, draft_path};
-pub use task::{Selection, Subjects, Task};
+pub use subjects::Subjects;
+pub use task::{Selection, Task};

@@ -1,15 +1,13 @@
 //! What is done to each record.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use serde_json::Value;
 use tokio::runtime::Handle;
 use topicveil_control::{Counts, Topic};
 use topicveil_engine::{Filter, Need, Outcome, Record, Schema, Verdict};
 
 use crate::Malformed;
+use crate::Subjects;
 use crate::chunk::{Fate, Records, State, unwritable};
 use crate::error::Problem;
 use crate::notice::Log;
@@ -37,56 +35,6 @@ pub struct Selection {
     pub subjects: Option<Subjects>,
 }
 
-pub struct Subjects {
-    field: Filter,
-    /// In lower case, with whether it has been met.
-    ids: HashMap<String, AtomicBool>,
-}
-
-impl Subjects {
-    /// `field` is a dotted path, and `list` has an ID on each line.
-    pub fn new(field: &str, list: &str) -> Result<Self, String> {
-        let path: String = field
-            .split('.')
-            .map(|name| format!("[{}]", Value::from(name)))
-            .collect();
-        let lines = list.trim_start_matches('\u{feff}').split(['\r', '\n']);
-        let ids = lines
-            .map(|line| line.trim().trim_matches('"').to_lowercase())
-            .filter(|id| !id.is_empty());
-        Ok(Self {
-            field: Filter::new(&format!("record{path}"))?,
-            ids: ids.map(|id| (id, AtomicBool::new(false))).collect(),
-        })
-    }
-
-    /// How many IDs were in no record, and how many there are.
-    pub fn unmet(&self) -> (usize, usize) {
-        (
-            self.ids
-                .values()
-                .filter(|met| !met.load(Ordering::Relaxed))
-                .count(),
-            self.ids.len(),
-        )
-    }
-
-    fn count_in(&self, values: &Value) -> usize {
-        let id = match values {
-            Value::Object(members) => return members.values().map(|it| self.count_in(it)).sum(),
-            Value::Array(items) => return items.iter().map(|it| self.count_in(it)).sum(),
-            Value::Null => return 0,
-            Value::String(text) => text.trim().to_lowercase(),
-            other => other.to_string(),
-        };
-        self.ids
-            .get(&id)
-            .inspect(|met| met.store(true, Ordering::Relaxed))
-            .is_some()
-            .into()
-    }
-}
-
 impl Selection {
     /// None if that cannot be told.
     fn holds(
@@ -110,7 +58,7 @@ impl Selection {
             match subjects
                 .field
                 .values(record, topic, scratch)?
-                .map(|values| subjects.count_in(&values) > 0)
+                .and_then(|values| subjects.own(&values))
             {
                 Some(true) => by_condition,
                 other => other,

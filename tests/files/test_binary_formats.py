@@ -145,3 +145,32 @@ def test_a_damaged_file_is_an_error_or_a_result_and_never_a_crash(name):
         Path(name).write_bytes(broken)
         done = subprocess.run([binary(), "protect", "-f", "mask.yaml", name], capture_output=True)
         assert done.returncode in (0, 1, 2), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("unit", "times"),
+    [
+        ("us", [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1, microsecond=7)]),
+        ("ns", [1_700_000_000_123_456_789, 0]),
+    ],
+)
+def test_sparks_int96_timestamps_keep_their_values(unit, times):
+    lists = pa.array([times, None], pa.list_(pa.timestamp(unit)))
+    table = pa.table({"ssn": ["1", "2"], "at": pa.array(times, pa.timestamp(unit)), "all": lists})
+    pq.write_table(table, "in.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    sealed = topicveil("protect", "-f", "encrypt.yaml", *KEYS, "in.parquet", exits=1).stdout
+    assert pq.read_table(io.BytesIO(sealed)).drop("ssn") == table.drop("ssn")
+
+
+def test_parquet_keeps_logical_types_and_encrypts_categories():
+    columns = {
+        "ssn": pa.array(["a", "b"] * 200, pa.dictionary(pa.int8(), pa.string())),
+        "day": pa.array([datetime.date(2020, 1, 1)] * 400, pa.date64()),
+        "key": pa.array([bytes(16)] * 400, pa.uuid()),
+        "extra": pa.array(["{}"] * 400, pa.json_()),
+    }
+    pq.write_table(pa.table(columns), "in.parquet")
+    topicveil("protect", "-f", "encrypt.yaml", *KEYS, "in.parquet", "--to", "out", exits=1)
+    before, after = (pq.read_metadata(name).schema for name in ("in.parquet", "out/in.parquet"))
+    assert [it.logical_type.type for it in after] == [it.logical_type.type for it in before]
+    assert len(set(pq.read_table("out/in.parquet")["ssn"].to_pylist())) == 400

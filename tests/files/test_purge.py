@@ -4,10 +4,14 @@ import json
 import os
 import subprocess
 import time
+import uuid
+from decimal import Decimal
 from pathlib import Path
 
 import fastavro
 import pandas
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from harness import binary, eventually, topicveil
@@ -47,7 +51,7 @@ def age(name, days):
 def test_records_and_fields_are_purged_and_nothing_is_decrypted(kind):
     topicveil("protect", "-f", "encrypt.yaml", *KEYS, save(f"in.{kind}"), "--to", "lake", exits=1)
     name = f"lake/in.{kind}"
-    Path("subjects.txt").write_text("\ufeffb-2 \r\n\r\nunknown\r\n")
+    Path("subjects.txt").write_text("\ufeffB-2 \r\n\r\nunknown\r\n")
     subjects = ["--subjects", "subjects.txt", "--subject-field", "ssn", "lake"]
     before = Path(name).read_bytes()
 
@@ -105,3 +109,63 @@ def test_a_full_disk_leaves_the_old_file():
         "$0" purge --field ssn disk; echo "exit $?"; cmp in.jsonl disk/in.jsonl && ls -A disk"""
     done = subprocess.run(["unshare", "--mount", "sh", "-c", script, binary()], capture_output=True)
     assert done.stdout == b"exit 2\nin.jsonl\n" and b"No space left" in done.stderr
+
+
+def purge_subjects(ids, *files, field="id", exits=0):
+    Path("ids.txt").write_text(ids)
+    return topicveil("purge", "--subjects=ids.txt", "--subject-field", field, *files, exits=exits)
+
+
+def test_a_comparison_with_another_type_deletes_nothing():
+    Path("a.csv").write_text("id,n\n200,a\n50,b\n")
+    topicveil("purge", "--where=record.id != 200", "a.csv", exits=1)
+    assert Path("a.csv").read_text() == "id,n\n200,a\n50,b\n"
+    topicveil("purge", "--where=int(record.id) != 200", "a.csv")
+    assert Path("a.csv").read_text() == "id,n\n200,a\n"
+
+
+def test_a_record_that_others_share_is_kept():
+    Path("a.json").write_text(shared := '{"users":[{"id":42},{"id":43}]}')
+    assert b"other subjects" in purge_subjects("42", "a.json", field="users.id", exits=1).stderr
+    assert Path("a.json").read_text() == shared
+
+
+def test_ids_match_in_their_usual_spellings_and_no_others():
+    Path("a.csv").write_text("id,n\n42.0,a\naB3x,b\nAb3X,c\n042,d\n")
+    purge_subjects("42\naB3x\n", "a.csv")
+    assert Path("a.csv").read_text() == "id,n\nAb3X,c\n042,d\n"
+    assert b"one ID on each line" in purge_subjects("42,Jon\n", "a.csv", exits=2).stderr
+
+    some = uuid.UUID("f81d4fae-7dec-11d0-a765-00a0c91e6bf6")
+    for kind, listed, values in [
+        (pa.uint64(), 2**63 + 5, [2**63 + 5, 1]),
+        (pa.decimal128(38, 10), 42, [Decimal(42), Decimal("42.5")]),
+        (pa.uuid(), str(some).upper(), [some.bytes, bytes(16)]),
+    ]:
+        pq.write_table(table := pa.table({"id": pa.array(values, kind)}), "a.parquet")
+        purge_subjects(str(listed), "a.parquet")
+        assert pq.read_table("a.parquet") == table.slice(1)
+
+
+def test_a_file_without_the_field_is_named_though_another_has_it():
+    Path("a.csv").write_text("id,n\n42,a\n")
+    Path("b.csv").write_text("user,n\n42,a\n")
+    Path("c.log").write_text('{"n":1}\n')
+    assert b"b.csv: no record has" in purge_subjects("42", "a.csv", "b.csv", exits=1).stderr
+    assert b"c.log: plain text" in topicveil("purge", "--field=n", "b.csv", "c.log", exits=1).stderr
+
+
+def test_the_keyring_outlives_its_folder():
+    Path("old").mkdir()
+    Path("old/a.jsonl").write_text('{"ssn":"1"}\n')
+    topicveil("protect", "-f", "encrypt.yaml", "--keyring=old/k.json", "old/a.jsonl", exits=1)
+    for path in Path("old").iterdir():
+        os.utime(path, (0, 0))
+    topicveil("purge", "--older-than=1d", "--keyring=old/k.json", "old")
+    assert Path("old/k.json").exists() and not Path("old/a.jsonl").exists()
+
+
+def test_an_index_that_pandas_keeps_as_a_range_is_not_lost():
+    PEOPLE.set_index(pandas.RangeIndex(41, 44, name="key")).to_parquet("a.parquet")
+    assert b"index=True" in purge_subjects("2", "a.parquet", exits=2).stderr
+    assert list(pandas.read_parquet("a.parquet").index) == [41, 42, 43]

@@ -144,3 +144,16 @@ def test_a_folder_is_mirrored_and_nothing_in_it_is_passed_over_in_silence():
     assert (
         b"own source" in topicveil("protect", "-f", "mask.yaml", "in", "--to", "in", exits=2).stderr
     )
+
+
+def test_a_csv_that_could_hide_a_column_says_so():
+    titled = protect("a.csv", "Report,HR,May 2026\n" + CLEAN, exits=2)
+    assert b"--header-line" in titled.stderr and not titled.stdout
+    shifted = protect("a.csv", "name,ssn,notes\nSmith, Jon,536-22-1001,\nAnn,1,\n")
+    assert b"536" not in shifted.stdout and b"a.csv:2: left out" in shifted.stderr
+    assert protect("a.csv", 'n,"ssn "\na,1,\nb,2,\n').stdout == b'n,"ssn "\na,x,\nb,x,\n'
+
+
+def test_a_file_that_no_rule_touched_is_named_among_others():
+    Path("app.log").write_text('{"ssn":"1"}\n')
+    assert b"app.log: no rule matched" in protect("a.jsonl", '{"ssn":"1"}\n', "app.log").stderr

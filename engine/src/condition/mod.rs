@@ -1,5 +1,6 @@
 //! `when`: CEL over the few values of a record that it names, and over who is acting.
 
+mod equality;
 mod syntax;
 
 use std::collections::{BTreeMap, HashMap};
@@ -67,7 +68,8 @@ pub(crate) struct Condition {
 impl Condition {
     pub fn new(text: &str) -> Result<Self, RuleError> {
         let refuse = |problem| RuleError::new("when", problem);
-        let (expression, reads) = syntax::parse(text).map_err(refuse)?;
+        let (mut expression, reads) = syntax::parse(text).map_err(refuse)?;
+        equality::make_strict(&mut expression.expr);
         let probes = reads.paths.iter().map(|names| {
             let mut field = String::new();
             for name in names {
@@ -121,6 +123,9 @@ impl Condition {
         (work, out): (&mut Work, &mut Rewritten),
     ) -> Result<Option<bool>, Need> {
         let mut context = Context::with_env(ENVIRONMENT.clone());
+        if equality::define(&mut context).is_none() {
+            return Ok(None);
+        }
         if !self.probes.is_empty
             && let Some(tree) = self.collect(record, resources, (work, out))?
         {

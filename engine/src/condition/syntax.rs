@@ -103,7 +103,7 @@ pub(super) fn bounds(expression: &Expr) -> Vec<Bound> {
                 .chain(bounds(&right.expr))
                 .collect();
         }
-        "_==_" => &[Equal],
+        "equals" => &[Equal],
         "_<_" => &[Less],
         "_<=_" => &[Less, Equal],
         "_>_" => &[Greater],

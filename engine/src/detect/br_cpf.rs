@@ -7,6 +7,7 @@ use super::number::{Number, is_one_repeated_digit, weighted_mod_11};
 pub fn end(number: &Number) -> Option<usize> {
     let (digits, end) = number
         .national_id(Detector::BrCpf, &[3, 3, 3, 2], b". -")
+        .filter(|_| !is_an_amount(number))
         .or_else(|| with_only_the_checks_set_apart(number))?;
     let checks =
         |at: usize| (11 - weighted_mod_11(&digits[..at])) % 11 % 10 == u32::from(digits[at]);
@@ -19,4 +20,10 @@ fn with_only_the_checks_set_apart<'a>(number: &'a Number) -> Option<(&'a [u8], u
         return None;
     }
     Some((number.digits(2), number.end(2)?))
+}
+
+/// Such as `529 982 247.25`.
+fn is_an_amount(number: &Number) -> bool {
+    matches!(number.groups(), [_, thousands, _, cents, ..] if cents.separator == b'.' && thousands.separator != b'.')
+        && !number.is_labelled(Detector::BrCpf)
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value as Json;
 
+use super::value::DECIMAL;
 use super::{Pass, Place, Value, Walked};
 use crate::crypto::{Content, Envelope};
 
@@ -25,17 +26,36 @@ impl<'a> Pass<'a> {
         if collected.is_doubtful {
             return Ok(());
         }
-        let typed =
-            (value.content == Content::Json).then(|| serde_json::from_slice(value.text).ok());
         match place.node(&mut collected.tree) {
-            Some(node @ Json::Null) => {
-                *node = typed
-                    .flatten()
-                    .unwrap_or_else(|| String::from_utf8_lossy(value.text).into())
-            }
+            Some(node @ Json::Null) => *node = as_json(value),
             // The field came twice, and consumers differ on which counts.
             _ => collected.is_doubtful = true,
         }
         Ok(())
     }
+}
+
+/// A decimal is a number if one can hold it. Bytes that are not text, such as a UUID's, are in hex.
+fn as_json(value: &Value) -> Json {
+    let Ok(text) = str::from_utf8(value.text) else {
+        return value
+            .text
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect::<String>()
+            .into();
+    };
+    let typed = match text.split_once('.') {
+        _ if value.content == Content::Json => serde_json::from_str(text).ok(),
+        _ if value.too_narrow != Some(DECIMAL) => None,
+        Some((_, fraction)) if fraction.bytes().any(|digit| digit != b'0') => {
+            serde_json::from_str(text.trim_end_matches('0'))
+                .ok()
+                .filter(|it: &Json| *it.to_string() == *text.trim_end_matches('0'))
+        }
+        split => serde_json::from_str(split.map_or(text, |it| it.0))
+            .ok()
+            .filter(|it: &Json| !it.is_f64()),
+    };
+    typed.unwrap_or_else(|| text.into())
 }

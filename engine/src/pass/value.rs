@@ -7,6 +7,8 @@ use crate::crypto::{Content, Form};
 use crate::formats::{EditMark, Edits, print};
 use crate::rules::Container;
 
+pub(super) const DECIMAL: &str = "a decimal";
+
 /// Decides which replacement of a mask applies.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -84,7 +86,7 @@ impl<'a> Value<'a> {
         let text = decimal_text(stored, scale, text).unwrap_or(stored);
         Self {
             text,
-            ..Self::other("a decimal", stored, zero)
+            ..Self::other(DECIMAL, stored, zero)
         }
     }
 

@@ -135,3 +135,26 @@ fn any_text_is_refused_or_can_be_run() {
             > 5
     );
 }
+
+#[test]
+fn values_of_different_types_are_neither_equal_nor_unequal() {
+    let message = Message::of(RECORD);
+    for comparison in [
+        r#"record.age == "41""#,
+        r#"record.ok != "true""#,
+        "record.country in [1]",
+    ] {
+        assert!(applies(comparison, &message), "{comparison}");
+        assert!(
+            applies(&format!("!({comparison})"), &message),
+            "{comparison}"
+        );
+    }
+    for false_one in [
+        "record.age != 41.0",
+        "record.age in [1, 2]",
+        r#""x" in workload.labels"#,
+    ] {
+        assert!(!applies(false_one, &message), "{false_one}");
+    }
+}

@@ -37,6 +37,7 @@ fn layout_of_present(kind: &DataType) -> Result<Layout, String> {
             scale: (*scale).max(0) as usize,
         },
         (Float16 | Interval(_), Some(size)) => Layout::Fixed(size),
+        (UInt64, _) => Layout::Decimal { size: 9, scale: 0 },
         (UInt32, _) | (_, Some(8)) => Layout::Long,
         (_, Some(..=4)) => Layout::Int,
         (Dictionary(_, values), _) => layout_of_present(values)?,
@@ -100,6 +101,8 @@ enum Flat {
     Unsigned,
     Raw,
     BigEndian,
+    /// Big-endian after a zero byte, so that the top bit is no sign.
+    Padded,
 }
 
 #[derive(Default)]
@@ -141,6 +144,7 @@ impl Column {
             (Layout::String | Layout::Bytes, _) => Shape::Bytes,
             (Layout::Fixed(size), _) => flat(*size, Flat::Raw),
             (Layout::Float | Layout::Double, _) => flat(width, Flat::Raw),
+            (Layout::Decimal { size, .. }, _) if *size > width => flat(width, Flat::Padded),
             (Layout::Decimal { .. }, _) => flat(width, Flat::BigEndian),
             (Layout::Array(_), _) => {
                 let list = source.as_list::<i64>();
@@ -187,6 +191,7 @@ impl Column {
             Shape::Flat(values, width, how) => match (&values[row * width..][..*width], how) {
                 (bytes, Flat::Raw) => out.extend_from_slice(bytes),
                 (bytes, Flat::BigEndian) => out.extend(bytes.iter().rev()),
+                (bytes, Flat::Padded) => out.extend([0].iter().chain(bytes.iter().rev())),
                 (bytes, _) => push_long(widen(bytes, *how), out),
             },
             Shape::List(offsets, items) => {
@@ -224,6 +229,9 @@ impl Column {
             Shape::Flat(_, width, Flat::Raw) => bytes.extend_from_slice(datum.split_off(..*width)?),
             Shape::Flat(_, width, Flat::BigEndian) => {
                 bytes.extend(datum.split_off(..*width)?.iter().rev())
+            }
+            Shape::Flat(_, width, Flat::Padded) => {
+                bytes.extend(datum.split_off(..=*width)?.strip_prefix(&[0])?.iter().rev())
             }
             Shape::Flat(_, width, how) => {
                 let value = read_long(datum)?;

@@ -16,6 +16,8 @@ struct Table {
     delimiter: u8,
     /// As the header has them.
     columns: Vec<String>,
+    /// More than there are columns if every row ends in a delimiter.
+    most_cells: usize,
 }
 
 struct Part {
@@ -90,11 +92,20 @@ pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result
     }
     let delimiter = dialect.delimiter_of(&reading.unread, reading.is_end)?;
     let start = split(&reading.unread, delimiter, 1, reading.is_end);
-    let (mut columns, mut warnings) = (Vec::new(), Vec::new());
-    match dialect.header_of(&start)? {
+    let (mut columns, mut warnings, mut most_cells) = (Vec::new(), Vec::new(), 0);
+    match dialect.header_of(&start, names)? {
         Some(index) => {
             let header = &start.rows[index];
             check_quotes(&start.rows[..=index])?;
+            let below = start.rows[index + 1..]
+                .iter()
+                .filter(|row| row.filled() > 0);
+            let fewest = below
+                .clone()
+                .map(|row| row.cells.len())
+                .min()
+                .filter(|_| below.count() > 1);
+            most_cells = header.cells.len().max(fewest.unwrap_or(0));
             for cell in &header.cells {
                 columns.push(as_text(&start.texts[cell.text.clone()], header.line)?.to_owned());
             }
@@ -114,7 +125,11 @@ pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result
         .iter()
         .map(|column| field(column, names))
         .collect::<Result<_, _>>()?;
-    let table = Arc::new(Table { delimiter, columns });
+    let table = Arc::new(Table {
+        delimiter,
+        columns,
+        most_cells,
+    });
     let source = Source::new(
         move || reading.next(&table),
         Plain {
@@ -131,7 +146,7 @@ pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result
 
 /// A column under the name that rules give it, whatever its case. `a.b` is `b` inside `a`.
 fn field(column: &str, names: &[&str]) -> Result<(String, Layout), Problem> {
-    let lower = column.to_lowercase();
+    let lower = column.trim().to_lowercase();
     let text = Layout::Optional(Box::new(Layout::String));
     match (
         &names
@@ -213,7 +228,13 @@ impl Chunk for Part {
             as_text(&self.bytes[row.range.clone()], row.line)?;
             let state = match row.cells.iter().rposition(|cell| !cell.text.is_empty()) {
                 None => State::Empty,
-                Some(last) if last >= width => State::Malformed(Malformed::ExtraCells),
+                // An unquoted delimiter moves cells to the next column, even if the last one is empty.
+                Some(last)
+                    if last >= width
+                        || (last + 1 == width && row.cells.len() > self.table.most_cells) =>
+                {
+                    State::Malformed(Malformed::ExtraCells)
+                }
                 Some(_) => State::Value,
             };
             records.push_framed(row.line, state, |out| {

@@ -172,6 +172,7 @@ impl Dialect {
     pub(super) fn header_of(
         self,
         Rows { rows, texts, .. }: &Rows,
+        names: &[&str],
     ) -> Result<Option<usize>, Problem> {
         if let Some(line) = self.header_line {
             let found = rows.iter().position(|row| row.line == line);
@@ -195,6 +196,31 @@ impl Dialect {
         let Some(header) = rows.iter().position(is_header) else {
             return Ok(None);
         };
+
+        let has_name = |row: &Row| {
+            let mut cells = row
+                .cells
+                .iter()
+                .map(|cell| texts[cell.text.clone()].trim_ascii());
+            cells.any(|text| {
+                names
+                    .iter()
+                    .any(|name| text.eq_ignore_ascii_case(name.as_bytes()))
+            })
+        };
+        let named = rows[header..]
+            .iter()
+            .take(MAX_TITLE_ROWS)
+            .find(|row| has_name(row));
+        if let Some(row) = named.filter(|row| row.line != rows[header].line) {
+            return Err(Problem::at(
+                row.line,
+                format!(
+                    "this or line {} could be the header: pass --header-line",
+                    rows[header].line
+                ),
+            ));
+        }
 
         // These rows are copied as they are, so they must not be records.
         let kinds: Vec<_> = Detector::ALL

@@ -8,6 +8,7 @@ mod datum;
 mod json;
 mod lines;
 mod parquet;
+mod parquet_types;
 mod pushdown;
 
 use std::io::BufRead;

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchReader, StructArray};
 use arrow_schema::DataType;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowWriter, ProjectionMask};
-use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::WriterProperties;
 use topicveil_engine::{Layout, Schema};
 
 use super::Wanted;
 use super::arrow_rows::{Column, layout};
+use super::parquet_types::Types;
 use crate::Input;
 use crate::chunk::{Chunk, Fate, Piece, Records, Results, Sink, Source, State, write_all};
 use crate::error::Problem;
@@ -41,7 +41,8 @@ pub(super) fn open(mut input: Input, wanted: &Wanted) -> Result<Source, Problem>
             .and_then(|mut copy| io::copy(&mut input.reader, &mut copy).map(|_| copy))?,
     };
     let length = file.metadata()?.len();
-    let index = ArrowReaderMetadata::load(&file, Default::default()).map_err(unreadable)?;
+    let types = Types::of(&file).map_err(unreadable)?;
+    let index = &types.index;
     let all_rows = index.metadata().file_metadata().num_rows().max(1) as u64;
     let plain_size = index.metadata().row_groups().iter().fold(0_u64, |sum, it| {
         sum.saturating_add(it.total_byte_size().max(0) as u64)
@@ -60,7 +61,7 @@ pub(super) fn open(mut input: Input, wanted: &Wanted) -> Result<Source, Problem>
     );
     let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, index.clone())
         .with_projection(ProjectionMask::roots(index.parquet_schema(), columns))
-        .with_row_groups(wanted.row_groups(&index))
+        .with_row_groups(wanted.row_groups(index))
         .with_batch_size(
             (BUFFER_BYTES / (plain_size / all_rows).max(1) as usize).clamp(1, MAX_BATCH_ROWS),
         )
@@ -72,12 +73,8 @@ pub(super) fn open(mut input: Input, wanted: &Wanted) -> Result<Source, Problem>
     else {
         return Err(unreadable("it has no columns"));
     };
-    let writer = ArrowWriter::try_new(
-        Vec::new(),
-        index.schema().clone(),
-        Some(like(index.metadata())),
-    )
-    .map_err(unreadable)?;
+    let writer = ArrowWriter::try_new(Vec::new(), index.schema().clone(), Some(like(&types)))
+        .map_err(unreadable)?;
     let mut number = 1;
     let next = move || {
         let Some(rows) = reader.next().transpose().map_err(unreadable)? else {
@@ -93,11 +90,20 @@ pub(super) fn open(mut input: Input, wanted: &Wanted) -> Result<Source, Problem>
     };
     Ok(Source {
         schema: Some(Arc::new(Schema::of_layout(&row))),
-        ..Source::new(next, Writer(writer))
+        ..Source::new(
+            next,
+            Writer(
+                writer,
+                types
+                    .has_range_index()
+                    .then(|| index.metadata().file_metadata().num_rows()),
+            ),
+        )
     })
 }
 
-fn like(original: &ParquetMetaData) -> WriterProperties {
+fn like(types: &Types) -> WriterProperties {
+    let original = types.index.metadata();
     let mut metadata = original.file_metadata().key_value_metadata().cloned();
     metadata
         .iter_mut()
@@ -108,6 +114,7 @@ fn like(original: &ParquetMetaData) -> WriterProperties {
         .map(|group| group.num_rows().max(1) as usize)
         .max();
     let builder = WriterProperties::builder()
+        .set_coerce_types(types.has_wide_dates)
         .set_key_value_metadata(metadata)
         .set_max_row_group_row_count(largest)
         .set_max_row_group_bytes(Some(MAX_ROW_GROUP_BYTES));
@@ -179,8 +186,8 @@ impl Chunk for Batch {
     }
 }
 
-/// Writes to memory, which is emptied after each piece.
-struct Writer(ArrowWriter<Vec<u8>>);
+/// Writes to memory, which is emptied after each piece. It may have to write a set number of rows.
+struct Writer(ArrowWriter<Vec<u8>>, Option<i64>);
 
 impl Writer {
     fn drain(
@@ -203,7 +210,14 @@ impl Sink for Writer {
     }
 
     fn finish(&mut self, out: &mut dyn Write) -> Result<(), Problem> {
-        let written = self.0.finish().map(drop);
-        self.drain(written, out)
+        let written = self.0.finish().map(|it| it.file_metadata().num_rows());
+        if let (Ok(written), Some(all)) = (&written, self.1)
+            && *written != all
+        {
+            return Err(Problem::new(
+                "pandas stored its index as a range, which would be lost with a row: save it with index=True",
+            ));
+        }
+        self.drain(written.map(drop), out)
     }
 }
