@@ -10,6 +10,7 @@ const MAX_EDGES: usize = 300;
 const WIDTH: usize = 220;
 const HEIGHT: usize = 48;
 const GAP: (usize, usize) = (90, 22);
+const LANE: usize = 12;
 const MAX_LABEL: usize = 27;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,22 +53,25 @@ impl Lineage {
         };
         edges.truncate(MAX_EDGES);
         let places = lay_out(&edges);
+        let mut height = places.values().map(|it| it.1).max().unwrap_or(0) + HEIGHT + GAP.1;
         let mut svg = String::new();
         for (from, to, style) in &edges {
             let ((x1, y1), (x2, y2)) = (places[from], places[to]);
             let (x1, y1, y2) = (x1 + WIDTH, y1 + HEIGHT / 2, y2 + HEIGHT / 2);
-            // An edge that goes back swings below the boxes.
-            let dip = if x2 < x1 { HEIGHT } else { 0 };
-            let (out, back) = (x1 + GAP.0 / 2, x2 as isize - GAP.0 as isize / 2);
-            svg += &format!(
-                r#"<path class="{style}" d="M{x1} {y1}C{out} {} {back} {} {x2} {y2}"/>"#,
-                y1 + dip,
-                y2 + dip
-            );
+            let (out, back) = (x1 + LANE, x2 - GAP.1);
+            let course = if x2 == x1 + GAP.0 {
+                let middle = x1 + GAP.0 / 2;
+                format!("C{middle} {y1} {middle} {y2} {x2} {y2}")
+            } else {
+                // Behind a box it would seem to start there, so it has a lane below them all.
+                height += LANE;
+                format!("H{out}V{}H{back}V{y2}H{x2}", height - GAP.1)
+            };
+            svg += &format!(r#"<path class="{style}" d="M{x1} {y1}{course}"/>"#);
         }
         svg.extend(places.iter().map(|(node, place)| self.draw(*node, *place)));
         let width = places.values().map(|it| it.0).max().unwrap_or(0) + WIDTH + GAP.0 / 2;
-        let height = places.values().map(|it| it.1).max().unwrap_or(0) + HEIGHT + GAP.1;
+
         format!(
             r#"{note}<svg width="{width}" height="{height}" role="img" aria-label="Flow between topics and workloads"><marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="9" markerHeight="9" markerUnits="userSpaceOnUse" orient="auto"><polygon points="0 0 8 4 0 8"/></marker>{svg}</svg>"#
         )
