@@ -28,7 +28,8 @@ pub(crate) fn consumer_config(connection: &Connection, credentials: &Credentials
         .set("auto.offset.reset", "earliest")
         .set("queued.max.messages.kbytes", "16384")
         .set("fetch.max.bytes", "16777216")
-        .set("fetch.queue.backoff.ms", "20");
+        // Shorter than it takes to inspect a full queue, which would otherwise run dry.
+        .set("fetch.queue.backoff.ms", "2");
     config
 }
 

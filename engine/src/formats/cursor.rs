@@ -69,6 +69,10 @@ impl<'a> Cursor<'a> {
     /// A zigzag number that counts or indexes something.
     #[inline(always)]
     pub fn zigzag_size(&mut self) -> Walked<usize> {
+        if let Some(&byte) = self.bytes.get(self.at).filter(|&byte| byte & 0x81 == 0) {
+            self.at += 1;
+            return Ok(usize::from(byte >> 1));
+        }
         usize::try_from(self.zigzag()?).map_err(|_| Stop::Malformed("a length in it is negative"))
     }
 }

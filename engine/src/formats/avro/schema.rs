@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::scalar::{Layout, MAX_FIXED_SIZE, Scalar};
+use super::skip::Stride;
 use crate::SchemaSource;
 use crate::schema::{Label, LabelId, Labels};
 
@@ -38,6 +39,7 @@ pub(super) struct Field {
     pub label: LabelId,
     pub tags: Vec<LabelId>,
     pub type_index: usize,
+    pub stride: Stride,
 }
 
 impl Types {
@@ -149,6 +151,7 @@ impl Table<'_> {
                     label,
                     tags,
                     type_index,
+                    stride: Stride::of(&self.all, type_index),
                 });
             }
         }

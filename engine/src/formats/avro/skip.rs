@@ -1,6 +1,6 @@
 //! Passes over values that no rule needs, checking them as it goes.
 
-use super::scalar::sized;
+use super::scalar::{Scalar, sized};
 use super::schema::{Record, Type, Types};
 use crate::formats::cursor::Cursor;
 use crate::pass::{Place, Stop, Walked};
@@ -12,6 +12,37 @@ impl Types {
     pub fn measure(&self, bytes: &[u8]) -> Walked<usize> {
         let mut cursor = Cursor { bytes, at: 0 };
         skip(&self.all, self.root, &mut cursor, 0).map(|()| cursor.at)
+    }
+}
+
+/// How to pass over a field. The commonest types need no look at the table.
+#[derive(Clone, Copy)]
+pub(super) enum Stride {
+    Sized,
+    Varint,
+    Fixed(usize),
+    ByType(usize),
+}
+
+impl Stride {
+    pub fn of(types: &[Type], index: usize) -> Self {
+        match types[index] {
+            Type::Scalar(Scalar::String | Scalar::Bytes | Scalar::Logical(..)) => Self::Sized,
+            Type::Scalar(Scalar::Int | Scalar::Long) => Self::Varint,
+            Type::Scalar(Scalar::Float) => Self::Fixed(4),
+            Type::Scalar(Scalar::Double) => Self::Fixed(8),
+            _ => Self::ByType(index),
+        }
+    }
+
+    #[inline(always)]
+    pub fn skip(self, types: &[Type], cursor: &mut Cursor, depth: usize) -> Walked {
+        match self {
+            Self::Sized => sized(cursor).map(drop),
+            Self::Varint => cursor.varint().map(drop),
+            Self::Fixed(size) => cursor.take(size).map(drop),
+            Self::ByType(index) => skip(types, index, cursor, depth),
+        }
     }
 }
 
@@ -47,7 +78,7 @@ pub(super) fn skip(types: &[Type], index: usize, cursor: &mut Cursor, depth: usi
 fn skip_fields(types: &[Type], record: &Record, cursor: &mut Cursor, depth: usize) -> Walked {
     Place::check_depth(depth)?;
     for field in &record.fields {
-        skip(types, field.type_index, cursor, depth + 1)?;
+        field.stride.skip(types, cursor, depth + 1)?;
     }
     Ok(())
 }

@@ -130,12 +130,9 @@ impl<'a, 'plan> Walker<'a, 'plan> {
                     &place.child(Step::Field(field.name.as_bytes()), state),
                 )?;
             } else {
-                skip(
-                    self.types,
-                    field.type_index,
-                    &mut self.cursor,
-                    place.depth + 1,
-                )?;
+                field
+                    .stride
+                    .skip(self.types, &mut self.cursor, place.depth + 1)?;
             }
         }
         Ok(())
