@@ -752,6 +752,13 @@ spec:
                 description: When `topicveil keys export` last included this key.
                 nullable: true
                 type: string
+              retired:
+                additionalProperties:
+                  type: string
+                description: |-
+                  By ID: when writers stopped using each of the others or, if it was imported, when it arrived.
+                  `destroyAfter` counts from then.
+                type: object
             type: object
         title: EncryptionKey
         type: object

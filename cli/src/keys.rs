@@ -180,6 +180,12 @@ impl Store {
                 }
                 for (name, spec) in &export.keys {
                     cluster.declare(name, spec).await?;
+                    if held.keys.get(name).is_some_and(|kept| kept != spec) {
+                        writeln!(
+                            io::stderr(),
+                            "warning: the EncryptionKey {name} keeps the spec it has here; the export's is {spec}"
+                        )?;
+                    }
                 }
             }
         }
@@ -242,6 +248,14 @@ impl Store {
             !is_in_use,
             "writers still use generation {id}: run `topicveil keys rotate {key}` first"
         );
+        if let Self::Cluster(cluster) = self {
+            for workload in cluster.disconnected_workloads().await? {
+                writeln!(
+                    io::stderr(),
+                    "warning: {workload} cannot reach the operator, and may go on writing with this generation: restart it first"
+                )?;
+            }
+        }
         ensure!(is_confirmed || confirm(stored)?, "nothing was destroyed");
         match self {
             Self::Cluster(cluster) => cluster.destroy(stored).await?,

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -175,6 +176,10 @@ pub struct KeyStatus {
     /// IDs of all generations, oldest first. One whose Secret is missing is an error, and is never
     /// made again.
     pub generations: Vec<String>,
+    /// By ID: when writers stopped using each of the others or, if it was imported, when it arrived.
+    /// `destroyAfter` counts from then.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub retired: BTreeMap<String, String>,
     /// IDs of the generations that have been destroyed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub destroyed: Vec<String>,

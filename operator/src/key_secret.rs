@@ -30,8 +30,22 @@ pub fn read(secret: &Object) -> Option<StoredGeneration> {
 /// For the `number`th generation of an EncryptionKey. Replicas that race to make it choose the
 /// same name, so exactly one succeeds.
 pub fn for_new(key: &Object, number: usize, stored: &StoredGeneration) -> Object {
-    let uid: String = key.uid().chars().take(8).collect();
-    secret(&format!("{uid}-{number}"), stored)
+    secret(&format!("{}-{number}", short_uid(key)), stored)
+}
+
+/// Whether [`for_new`] made it for this EncryptionKey.
+pub fn is_own(key: &Object, secret: &Object) -> bool {
+    let start = format!("{}{}-", prefix(key.name()), short_uid(key));
+    secret.name().starts_with(&start)
+}
+
+fn short_uid(key: &Object) -> String {
+    key.uid().chars().take(8).collect()
+}
+
+fn prefix(key: &str) -> String {
+    let name: String = key.chars().take(MAX_NAME_PART).collect();
+    format!("topicveil-key-{}-", name.trim_end_matches('.'))
 }
 
 /// For a generation that is imported, rewrapped or destroyed.
@@ -50,10 +64,9 @@ pub fn for_copy(stored: &StoredGeneration) -> Object {
 }
 
 fn secret(suffix: &str, stored: &StoredGeneration) -> Object {
-    let name: String = stored.key.chars().take(MAX_NAME_PART).collect();
     let content = base64_simd::STANDARD.encode_to_string(json!(stored).to_string());
     let mut secret = Kind::Secret.object(
-        &format!("topicveil-key-{}-{suffix}", name.trim_end_matches('.')),
+        &(prefix(&stored.key) + suffix),
         json!({"type": SECRET_TYPE, "immutable": true, "data": {ENTRY: content}}),
     );
     secret.metadata.labels = Some([(GENERATION_LABEL.to_owned(), stored.id.to_string())].into());

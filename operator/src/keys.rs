@@ -12,6 +12,7 @@ use topicveil_engine::GenerationId;
 use crate::installation::{Cluster, ClusterError, find_deployment};
 use crate::key_secret::{self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNOTATION};
 use crate::kubernetes::{Collection, Fields, Kind};
+use crate::status::{NOT_CONNECTED, gather_with};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -97,6 +98,15 @@ impl ClusterKeys {
             status.current_generation.clone().filter(|it| *it != old)
         })
         .await
+    }
+
+    /// Their sidecars keep the keys that they have, and hear of no rotation.
+    pub async fn disconnected_workloads(&self) -> Result<Vec<String>, ClusterError> {
+        let workloads = gather_with(&self.client, None).await?.workloads;
+        let cut_off = workloads.iter().filter(|it| it.has_warning(NOT_CONNECTED));
+        Ok(cut_off
+            .map(|it| format!("{} {}/{}", it.kind, it.namespace, it.name))
+            .collect())
     }
 
     /// Returns once the operator has recorded it, and the material is deleted.

@@ -2,11 +2,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::json;
-use topicveil_control::{AuditEvent, AuditKind, ControlError, Material, StoredGeneration};
+use topicveil_control::{AuditEvent, AuditKind, ControlError, Material};
 use topicveil_crds::{DEFAULT_KEY, EncryptionKeySpec, KeyStatus};
 use topicveil_engine::Generation;
 
-use super::key_life::{Life, Step};
+use super::key_life::{Held, Life, Step};
 use super::{Conditions, Controllers, ReconcileError, Surroundings};
 use crate::key_secret::{self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNOTATION};
 use crate::kubernetes::{Collection, Fields, Kind, Object};
@@ -51,8 +51,8 @@ impl Controllers {
         let replace = key.annotation(ROTATE_ANNOTATION);
         let cached = self.store.borrow().all(Kind::Secret);
         let cached = copies(key, cached.iter().map(|it| &**it));
-        let mut life = Life::new(&spec, &cached, key.status());
-        if life.next_step(replace, around.now).is_none() {
+        let mut life = Life::new(&spec, &cached, key.status(), around.now);
+        if life.next_step(replace).is_none() {
             let status = self.describe(key, &spec, life, Ok(()), &conditions).await;
             if json!(status) == key.data["status"] {
                 return Ok(Some(status));
@@ -68,7 +68,7 @@ impl Controllers {
             return Ok(None);
         }
         let stored = copies(key, listed.iter());
-        let mut life = Life::new(&spec, &stored, key.status());
+        let mut life = Life::new(&spec, &stored, key.status(), around.now);
         let mut progress = Ok(());
         // The status comes first, so that a new generation is in use before the next step.
         let KeyStatus {
@@ -78,7 +78,7 @@ impl Controllers {
         } = key.status();
         let is_recorded =
             (&generations, &destroyed) == (&life.status.generations, &life.status.destroyed);
-        if let Some(step) = life.next_step(replace, around.now).filter(|_| is_recorded) {
+        if let Some(step) = life.next_step(replace).filter(|_| is_recorded) {
             match self
                 .take(
                     step,
@@ -113,16 +113,8 @@ impl Controllers {
     ) -> Result<(), ReconcileError> {
         let (keysmith, kms) = (&self.services.keysmith, spec.kms());
         match step {
-            Step::Generate => {
+            Step::Generate { created } => {
                 let generation = Generation::random(spec.deterministic)?;
-                // Generations are ordered by time, and the last leader's clock may have been ahead.
-                let previous = around
-                    .served
-                    .model
-                    .keys
-                    .current(key.name())
-                    .map(|it| it.created + jiff::SignedDuration::from_micros(1));
-                let created = previous.map_or(around.now, |it| it.max(around.now));
                 let stored = keysmith
                     .seal(key.name(), &generation, created, kms.as_ref())
                     .await?;
@@ -185,11 +177,7 @@ impl Controllers {
         let exported: Option<Timestamp> = key
             .annotation(EXPORTED_ANNOTATION)
             .and_then(|it| it.parse().ok());
-        let backup = match life
-            .stored
-            .iter()
-            .all(|it| it.is_destroyed() || exported >= Some(it.created))
-        {
+        let backup = match life.is_in_export(exported) {
             true => Ok(()),
             false => Err(Problem::new(
                 "NotExported",
@@ -226,7 +214,7 @@ impl Controllers {
         {
             let by = copies(key, secrets.iter().map(|it| &**it))
                 .into_iter()
-                .find_map(|(_, it)| match it.material {
+                .find_map(|Held { stored: it, .. }| match it.material {
                     Material::Destroyed { by, .. } if it.id.to_string() == *id => Some(by),
                     _ => None,
                 });
@@ -242,13 +230,21 @@ impl Controllers {
     }
 }
 
-fn copies<'a>(
-    key: &Object,
-    secrets: impl Iterator<Item = &'a Object>,
-) -> Vec<(String, StoredGeneration)> {
-    let all =
-        secrets.filter_map(|secret| Some((secret.name().to_owned(), key_secret::read(secret)?)));
-    all.filter(|(_, stored)| stored.key == key.name()).collect()
+fn copies<'a>(key: &Object, secrets: impl Iterator<Item = &'a Object>) -> Vec<Held> {
+    let all = secrets.filter_map(|secret| {
+        Some(Held {
+            secret: secret.name().to_owned(),
+            stored: key_secret::read(secret)?,
+            is_own: key_secret::is_own(key, secret),
+            since: secret
+                .metadata
+                .creation_timestamp
+                .as_ref()
+                .map(|it| it.0)
+                .unwrap_or_default(),
+        })
+    });
+    all.filter(|it| it.stored.key == key.name()).collect()
 }
 
 fn kms_unavailable(error: ControlError) -> Problem {

@@ -1,0 +1,184 @@
+use topicveil_control::Material;
+use topicveil_crds::{KmsSpec, Vault};
+use topicveil_engine::Generation;
+
+use super::*;
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+fn copy(form: &str, stored: StoredGeneration, second: i64) -> Held {
+    Held {
+        secret: format!("{}-{form}", stored.id),
+        stored,
+        is_own: false,
+        since: at(second),
+    }
+}
+
+fn imported(deterministic: bool, second: i64) -> Held {
+    let generation = Generation::random(deterministic).unwrap();
+    let stored = StoredGeneration::new(
+        "k",
+        generation.id(),
+        at(second),
+        Material::Plain(generation),
+    );
+    copy("plain", stored, second)
+}
+
+fn made(deterministic: bool, second: i64) -> Held {
+    Held {
+        is_own: true,
+        ..imported(deterministic, second)
+    }
+}
+
+/// Takes one step, as the controller would. False if there was none.
+fn step(spec: &EncryptionKeySpec, secrets: &mut Vec<Held>, status: &KeyStatus, now: i64) -> bool {
+    let before = secrets.clone();
+    match Life::new(spec, &before, status.clone(), at(now)).next_step(None) {
+        None => return false,
+        Some(Step::Generate { created }) => {
+            let mut new = made(spec.deterministic, now);
+            new.stored.created = created;
+            secrets.push(new);
+        }
+        Some(Step::Destroy(it)) => secrets.push(copy("gone", it.tombstone("", at(now)), now)),
+        Some(Step::Prune { secret, .. }) => secrets.retain(|it| it.secret != secret),
+        Some(Step::Rewrap(it)) => {
+            let material = Material::Wrapped {
+                kms: spec.kms().unwrap(),
+                ciphertext: String::new(),
+                deterministic: false,
+            };
+            let stored = StoredGeneration::new("k", it.id, it.created, material);
+            secrets.push(copy("wrapped", stored, now));
+        }
+    }
+    true
+}
+
+/// Records the status before each step, until none is left.
+fn settle(spec: &EncryptionKeySpec, secrets: &mut Vec<Held>, status: &mut KeyStatus, now: i64) {
+    loop {
+        *status = Life::new(spec, secrets, status.clone(), at(now)).status;
+        if !step(spec, secrets, status, now) {
+            return;
+        }
+    }
+}
+
+#[test]
+fn a_crash_after_any_write_loses_no_generation_before_its_time() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..50 {
+        let mut spec = EncryptionKeySpec {
+            rotate_every: Some("10s".into()),
+            destroy_after: Some("25s".into()),
+            ..Default::default()
+        };
+        let (mut secrets, mut status, mut used) = (Vec::new(), KeyStatus::default(), Vec::new());
+        for now in 0..80 {
+            spec.vault = (now > 30).then(Vault::default);
+            while random.u8(..4) > 0 {
+                let next = Life::new(&spec, &secrets, status.clone(), at(now)).status;
+                if next == status {
+                    step(&spec, &mut secrets, &status, now);
+                }
+                status = next;
+            }
+            used.extend(status.current_generation.clone().map(|id| (id, now)));
+            let life = Life::new(&spec, &secrets, status.clone(), at(now));
+            let mut recent = used.iter().filter(|(_, when)| now - when < 25);
+            assert!(recent.all(|(id, _)| life.usable().any(|it| it.id.to_string() == *id)));
+        }
+        settle(&spec, &mut secrets, &mut status, 80);
+        let vault = KmsSpec::Vault(Vault::default());
+        assert!(
+            secrets
+                .iter()
+                .all(|it| it.stored.is_destroyed() || it.stored.kms() == Some(&vault))
+        );
+        assert!((7..=9).contains(&secrets.len()) && !status.destroyed.is_empty());
+    }
+}
+
+#[test]
+fn missing_material_is_an_error_and_is_not_made_again() {
+    let spec = EncryptionKeySpec::default();
+    let healthy = Life::new(&spec, &[made(false, 1)], KeyStatus::default(), at(1)).status;
+    let mut lost = Life::new(&spec, &[], healthy.clone(), at(2));
+    assert!(lost.next_step(None).is_none());
+    assert_eq!(
+        (lost.check_material().unwrap_err().reason, lost.status),
+        ("MaterialMissing", healthy)
+    );
+}
+
+#[test]
+fn a_new_resource_adopts_its_secrets_and_a_restored_backup_displaces_nothing() {
+    for (deterministic, current) in [(false, 1), (true, 0)] {
+        let spec = EncryptionKeySpec {
+            deterministic,
+            ..Default::default()
+        };
+        let mut secrets = vec![imported(deterministic, 2), imported(deterministic, 3)];
+        let mut status = KeyStatus::default();
+        settle(&spec, &mut secrets, &mut status, 4);
+        secrets.push(imported(deterministic, 1));
+        settle(&spec, &mut secrets, &mut status, 5);
+        assert_eq!(
+            (status.generations.len(), status.current_generation),
+            (3, Some(secrets[current].stored.id.to_string()))
+        );
+    }
+}
+
+#[test]
+fn an_import_never_becomes_current_and_cuts_no_retention_short() {
+    let spec = EncryptionKeySpec {
+        destroy_after: Some("100s".into()),
+        ..Default::default()
+    };
+    for created in [1, 500, 2000] {
+        let (mut secrets, mut status) = (vec![made(false, 10)], KeyStatus::default());
+        settle(&spec, &mut secrets, &mut status, 10);
+        secrets.push(imported(false, created));
+        let import = secrets[1].stored.id.to_string();
+
+        settle(&spec, &mut secrets, &mut status, 1000);
+        settle(&spec, &mut secrets, &mut status, 1099);
+        assert!(status.destroyed.is_empty());
+        let newest = secrets.iter().max_by_key(|it| it.stored.created).unwrap();
+        assert!(newest.is_own && status.current_generation == Some(newest.stored.id.to_string()));
+
+        settle(&spec, &mut secrets, &mut status, 1100);
+        assert!(status.destroyed.contains(&import) && status.generations.len() == 1);
+    }
+}
+
+#[test]
+fn a_change_of_kms_calls_for_a_new_export() {
+    let (mut spec, mut status) = (EncryptionKeySpec::default(), KeyStatus::default());
+    let mut secrets = vec![made(false, 1)];
+    assert!(Life::new(&spec, &secrets, status.clone(), at(2)).is_in_export(Some(at(2))));
+    spec.vault = Some(Vault::default());
+    settle(&spec, &mut secrets, &mut status, 3);
+    let life = Life::new(&spec, &secrets, status, at(4));
+    assert!(!life.is_in_export(Some(at(2))) && life.is_in_export(Some(at(4))));
+}
+
+#[test]
+fn material_of_the_other_kind_is_not_adopted() {
+    let (spec, secrets) = (EncryptionKeySpec::default(), [made(true, 1)]);
+    let life = Life::new(&spec, &secrets, KeyStatus::default(), at(2));
+    assert_eq!(
+        (
+            life.check_material().unwrap_err().reason,
+            life.status.current_generation
+        ),
+        ("DeterministicChanged", None)
+    );
+}
