@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::authentication::v1::TokenReview;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret, ServiceAccount};
@@ -30,6 +30,7 @@ pub enum Kind {
     EncryptionKey,
     TopicMonitor,
     ConfigMap,
+    DaemonSet,
     Deployment,
     Lease,
     MutatingWebhookConfiguration,
@@ -37,6 +38,7 @@ pub enum Kind {
     Pod,
     Secret,
     ServiceAccount,
+    StatefulSet,
     TokenReview,
 }
 
@@ -59,6 +61,7 @@ impl Kind {
             Self::EncryptionKey => ApiResource::erase::<EncryptionKey>(&()),
             Self::TopicMonitor => ApiResource::erase::<TopicMonitor>(&()),
             Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
+            Self::DaemonSet => ApiResource::erase::<DaemonSet>(&()),
             Self::Deployment => ApiResource::erase::<Deployment>(&()),
             Self::Lease => ApiResource::erase::<Lease>(&()),
             Self::MutatingWebhookConfiguration => {
@@ -68,6 +71,7 @@ impl Kind {
             Self::Pod => ApiResource::erase::<Pod>(&()),
             Self::Secret => ApiResource::erase::<Secret>(&()),
             Self::ServiceAccount => ApiResource::erase::<ServiceAccount>(&()),
+            Self::StatefulSet => ApiResource::erase::<StatefulSet>(&()),
             Self::TokenReview => ApiResource::erase::<TokenReview>(&()),
         }
     }

@@ -5,6 +5,8 @@ import os
 import time
 
 from harness import ClientPod, binary, client_pod_spec, eventually, unique
+from harness.admission import ENFORCE
+from harness.cluster import NODE_IP
 from harness.control import condition, resource
 from harness.pods import INJECT
 
@@ -155,3 +157,43 @@ def test_status_lists_workloads_and_pods_that_should_have_a_sidecar(
     ]
     assert f"warning: Pod {namespace}/early: MissingSidecar" in table
     assert f"warning: PiiRule {namespace}/r: UnseenRule: rules[1]: snn" in table
+
+
+def warnings_of(cluster, namespace):
+    done = cluster.run(binary(), "status", "-n", namespace, "-o", "json", check=False)
+    workloads = json.loads(done.stdout)["workloads"]
+    return {it["name"]: sorted(each["reason"] for each in it["warnings"]) for it in workloads}
+
+
+def test_status_lists_an_annotated_workload_whose_old_pods_stay(cluster, release, namespace):
+    labels = {"app": "ledger"}
+    spec = {
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": client_pod_spec()},
+        "updateStrategy": {"type": "OnDelete"},
+    }
+    kind = {"apiVersion": "apps/v1", "kind": "StatefulSet"}
+    cluster.apply({**kind, "metadata": {"name": "ledger"}, "spec": spec}, namespace=namespace)
+    eventually(lambda: cluster.get("pods", "-n", namespace)["items"])
+    assert warnings_of(cluster, namespace) == {}
+    cluster.kubectl("annotate", "statefulset/ledger", "-n", namespace, "topicveil.dev/inject=true")
+    assert warnings_of(cluster, namespace) == {"ledger": ["MissingSidecar"]}
+
+
+def test_status_warns_of_traffic_that_a_running_sidecar_does_not_cover(
+    cluster, release, new_namespace, apply_for_cluster
+):
+    namespace, name = new_namespace(ENFORCE), unique("second")
+    apply_for_cluster(resource("KafkaConnection", name, bootstrap=["a.kafka.svc:9192"]))
+    cluster.wait(namespace, "Ready", f"kafkaconnection/{name}")
+    client = ClientPod(cluster, namespace).create()
+    eventually(lambda: warnings_of(cluster, namespace) == {"client": []})
+
+    client.exec("kcat", "-L", "-m", "60", "-b", f"{NODE_IP}:9092")
+    apply_for_cluster(
+        resource("KafkaConnection", name, bootstrap=["a.kafka.svc:9192"], ports=[9292])
+    )
+    apply_for_cluster(resource("KafkaConnection", unique("third"), bootstrap=["b.kafka.svc:9392"]))
+
+    expected = ["ConnectionNotCovered", "PortsNotCaptured", "UnknownDestination"]
+    eventually(lambda: warnings_of(cluster, namespace) == {"client": expected})

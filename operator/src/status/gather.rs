@@ -15,7 +15,13 @@ const INJECTION_VARIABLE: &str = "TOPICVEIL_INJECTION";
 
 /// `only` is a namespace.
 pub async fn gather(cluster: &Cluster, only: Option<&str>) -> Result<Overview, ClusterError> {
-    let client = &cluster.connect().await?;
+    gather_with(&cluster.connect().await?, only).await
+}
+
+pub(crate) async fn gather_with(
+    client: &kube::Client,
+    only: Option<&str>,
+) -> Result<Overview, ClusterError> {
     let (mut operator, options) = find_operator(client).await?;
 
     let config_maps = Collection::new(client, Kind::ConfigMap, Some(&operator.namespace));
@@ -67,6 +73,11 @@ pub async fn gather(cluster: &Cluster, only: Option<&str>) -> Result<Overview, C
         connections,
         &rosters,
     );
+    for kind in [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet] {
+        Collection::new(client, kind, only)
+            .visit(None, &mut |it| census.add_template(kind, &it))
+            .await?;
+    }
     Collection::new(client, Kind::Pod, only)
         .visit(None, &mut |pod| census.add(&pod))
         .await?;

@@ -11,8 +11,10 @@ use serde::Serialize;
 use topicveil_control::Warning;
 
 pub use gather::gather;
+pub(crate) use gather::gather_with;
 
 const MISSING_SIDECAR: &str = "MissingSidecar";
+pub(crate) const NOT_CONNECTED: &str = "NotConnected";
 
 /// Its JSON is the output of `-o json`; `Display` gives the tables.
 #[derive(Debug, Default, Serialize)]
@@ -26,11 +28,9 @@ pub struct Overview {
 impl Overview {
     /// Whether some pod that should have a sidecar has none.
     pub fn has_unprotected_pods(&self) -> bool {
-        let mut warnings = self
-            .workloads
+        self.workloads
             .iter()
-            .flat_map(|workload| &workload.warnings);
-        warnings.any(|warning| warning.reason == MISSING_SIDECAR)
+            .any(|it| it.has_warning(MISSING_SIDECAR))
     }
 }
 
@@ -65,6 +65,12 @@ pub struct Workload {
     pub captures: Vec<String>,
     pub versions: Vec<String>,
     pub warnings: Vec<Warning>,
+}
+
+impl Workload {
+    pub(crate) fn has_warning(&self, reason: &str) -> bool {
+        self.warnings.iter().any(|it| it.reason == reason)
+    }
 }
 
 #[derive(Debug, Serialize)]

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
@@ -6,9 +6,9 @@ use topicveil_crds::pod::{
     CAPTURE_VARIABLE, CONNECTIONS_VARIABLE, MONITOR_LABEL, SIDECAR_CONTAINER,
 };
 
-use super::{MISSING_SIDECAR, Workload, warning};
+use super::{MISSING_SIDECAR, NOT_CONNECTED, Workload, warning};
 use crate::admission;
-use crate::kubernetes::{Fields, Object};
+use crate::kubernetes::{Fields, Kind, Object};
 use crate::model::Labels;
 use crate::roster::{Group, Roster};
 
@@ -20,8 +20,13 @@ pub struct Census<'a> {
     connections: Vec<&'a str>,
     /// By namespace and pod.
     connected: HashMap<(&'a str, &'a str), &'a Group>,
-    workloads: BTreeMap<(String, String, String), Workload>,
+    /// Their next pods get a sidecar, but a rollout may be paused or stuck.
+    injecting: BTreeSet<WorkloadId>,
+    workloads: BTreeMap<WorkloadId, Workload>,
 }
+
+/// Namespace, name and kind.
+type WorkloadId = (String, String, String);
 
 impl<'a> Census<'a> {
     pub fn new(
@@ -46,7 +51,27 @@ impl<'a> Census<'a> {
             namespaces,
             connections,
             connected,
+            injecting: BTreeSet::new(),
             workloads: BTreeMap::new(),
+        }
+    }
+
+    /// Call it before adding that workload's pods.
+    pub fn add_template(&mut self, kind: Kind, object: &Object) {
+        let namespace = object.namespace().unwrap_or_default();
+        let template = object.data["spec"]["template"].clone();
+        let mut pod: Pod = serde_json::from_value(template).unwrap_or_default();
+        pod.metadata.namespace = Some(namespace.into());
+        let labels = self.namespaces.get(namespace).cloned().unwrap_or_default();
+        if pod
+            .metadata
+            .labels
+            .as_ref()
+            .is_none_or(|it| !it.contains_key(MONITOR_LABEL))
+            && admission::wants_sidecar(self.options, self.operator_namespace, &pod, &labels)
+        {
+            self.injecting
+                .insert((namespace.into(), object.name().into(), format!("{kind:?}")));
         }
     }
 
@@ -65,22 +90,21 @@ impl<'a> Census<'a> {
         });
         let labels = self.namespaces.get(namespace).cloned().unwrap_or_default();
         let capture = sidecar_variable(&pod, CAPTURE_VARIABLE);
+        let (kind, name) = owner(object);
+        let id = (namespace.into(), name.into(), kind.into());
         let is_missing = capture.is_none()
-            && admission::wants_sidecar(self.options, self.operator_namespace, &pod, &labels);
+            && (self.injecting.contains(&id)
+                || admission::wants_sidecar(self.options, self.operator_namespace, &pod, &labels));
         if capture.is_none() && !is_missing && object.label(MONITOR_LABEL).is_none() {
             return;
         }
 
-        let (kind, name) = owner(object);
-        let workload = self
-            .workloads
-            .entry((namespace.into(), name.into(), kind.into()))
-            .or_insert_with(|| Workload {
-                namespace: namespace.into(),
-                kind: kind.into(),
-                name: name.into(),
-                ..Default::default()
-            });
+        let workload = self.workloads.entry(id).or_insert_with(|| Workload {
+            namespace: namespace.into(),
+            kind: kind.into(),
+            name: name.into(),
+            ..Default::default()
+        });
         workload.pods += 1;
         workload.captures.extend(capture.map(str::to_owned));
         workload
@@ -117,7 +141,7 @@ impl<'a> Census<'a> {
             None if phase == Some("Running") => {
                 let message =
                     "it cannot reach the operator, and keeps the rules it has: see the pod's log";
-                workload.warnings.push(warning("NotConnected", message));
+                workload.warnings.push(warning(NOT_CONNECTED, message));
             }
             None => workload.warnings.push(warning(
                 "NotStarted",
