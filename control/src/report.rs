@@ -1,5 +1,7 @@
 //! What a sidecar or monitor tells the operator about itself.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use topicveil_crds::Discovery;
 
@@ -12,6 +14,14 @@ pub struct Report {
     pub rule_sets: Vec<HeldRuleSet>,
     pub warnings: Vec<Warning>,
     pub discoveries: Vec<Discovery>,
+}
+
+impl Report {
+    /// How long to hold back the report of a new policy. Thousands at once would slow the operator
+    /// while that policy is still on its way to other pods.
+    pub fn delay() -> Duration {
+        Duration::from_millis(fastrand::u64(250..1000))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

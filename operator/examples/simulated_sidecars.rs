@@ -62,6 +62,7 @@ async fn simulate(
                 held = set.generation;
                 let _ = arrivals.send((held, Timestamp::now()));
             }
+            tokio::time::sleep(Report::delay()).await;
             let rule_sets = policy.rule_sets.iter().map(|set| HeldRuleSet {
                 name: set.name.clone(),
                 cluster: set.cluster,

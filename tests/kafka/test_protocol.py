@@ -11,6 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 
 from clients.raw import API_VERSIONS, FETCH, METADATA, PRODUCE, Connection, batch, string, varint
 from harness import Proxy, Registry, eventually, unique
+from harness.control import resource
 
 RULES = """
 rules:
@@ -203,6 +204,31 @@ def test_an_outage_of_the_registry_is_retriable_and_lets_nothing_through(
         raw.send_produce(topic, batch([CARD]))
         assert [raw.receipts()[0].error for _ in range(2)] == [19, 0]
     assert len(kafka.consume(topic)) == 1
+
+
+def test_an_unknown_schema_that_no_rule_may_block_is_a_warning(kafka, start_proxy, registry, topic):
+    proxy = start_proxy(RULES, kafka.bootstrap, registry=registry.url)
+    kafka.produce(topic, [b"\0\0\7\7\7\x084111"], via=proxy.bootstrap)
+    assert "UnknownSchema" in proxy.log()
+
+
+def test_a_reader_that_writes_where_nothing_is_protected_is_warned_of(kafka, start_proxy, topic):
+    proxy, changelog = start_proxy(RULES, kafka.bootstrap), kafka.create_topic()
+    kafka.produce(topic, [CARD], via=proxy.bootstrap)
+    assert values(kafka.consume(topic, via=proxy.bootstrap)) == [CARD]
+    kafka.produce(topic, [b"{}"], via=proxy.bootstrap)
+    assert "UnprotectedOutput" not in proxy.log()
+    kafka.produce(changelog, [b"4111111111111111"], via=proxy.bootstrap)
+    assert "UnprotectedOutput" in proxy.log() and changelog in proxy.log()
+
+
+def test_a_reader_with_no_grant_gets_empty_values_where_the_policy_masks(
+    kafka, proxy, start_proxy, topic
+):
+    kafka.produce(topic, [CARD], via=proxy.bootstrap)
+    policy = json.dumps(resource("AccessPolicy", "none", ungranted="mask"))
+    reader = start_proxy(policy, kafka.bootstrap, keyring=proxy.keyring)
+    assert values(kafka.consume(topic, via=reader.bootstrap)) == [b'{"card":""}']
 
 
 def test_a_block_under_acks_0_is_reported_and_the_connection_goes_on(kafka, proxy, raw, topic):

@@ -10,7 +10,7 @@ use topicveil_engine::{
     Engine, GenerationId, Lookup, Module, Need, ReaderKey, Schema, SchemaId, WriterKey,
 };
 
-use crate::{ControlError, Policy};
+use crate::{Connection, ControlError, Policy};
 
 /// For each shelf. Past it the oldest entries go, and are fetched again if they are still in use.
 const MAX_ENTRIES: usize = 4096;
@@ -185,10 +185,9 @@ impl Cache {
     /// Drops what has run out, and the keys that the policy no longer allows.
     pub fn expire(&mut self, policy: &Policy, now: Instant) {
         self.schemas.retain(|source, _| {
-            policy
-                .connections
-                .iter()
-                .any(|it| it.name == source.connection && it.registry == source.registry)
+            let moved =
+                |it: &Connection| it.name == source.connection && it.registry != source.registry;
+            !policy.connections.iter().any(moved)
         });
         self.schemas
             .values_mut()

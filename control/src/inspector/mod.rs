@@ -25,6 +25,8 @@ use topicveil_engine::Need;
 use crate::{Connection, Control, ControlError, Origin, Policy, Report, Tally, Warning, lock};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+const UNKNOWN_SCHEMA: &str = "UnknownSchema";
+const WARNING_LIFETIME: Duration = Duration::from_secs(300);
 
 pub struct Inspector {
     control: Arc<dyn Control>,
@@ -34,6 +36,7 @@ pub struct Inspector {
     outbox: Outbox,
     meter: meter::Meter,
     warnings: Mutex<BTreeMap<String, String>>,
+    unknown_schema_met: Mutex<Option<Instant>>,
     discoveries: Mutex<Vec<Discovery>>,
     /// Told of each policy received, even an unchanged one: it may come from another replica.
     policy_received: Arc<Notify>,
@@ -59,6 +62,7 @@ impl Inspector {
             outbox: Outbox::new(),
             meter: Default::default(),
             warnings: Mutex::default(),
+            unknown_schema_met: Mutex::default(),
             discoveries: Mutex::default(),
             policy_received: Arc::default(),
         });
@@ -175,7 +179,10 @@ impl Inspector {
                     message,
                 });
             }
-            Fetched::Schema(_, _, answer) => {
+            Fetched::Schema(home, _, answer) => {
+                if let Ok(None) = answer {
+                    self.warn_of_unknown_schema(home);
+                }
                 self.clear_warning("NoSchemaRegistry");
                 ("SchemaUnavailable", answer.as_ref().err())
             }
@@ -191,6 +198,25 @@ impl Inspector {
             }),
             Some(_) => {}
             None => self.clear_warning(reason),
+        }
+    }
+
+    /// The ID is left out: it may be the start of some other binary value.
+    fn warn_of_unknown_schema(&self, home: &SchemaHome) {
+        *lock(&self.unknown_schema_met) = Some(Instant::now());
+        self.set_warning(Warning {
+            reason: UNKNOWN_SCHEMA.into(),
+            message: format!(
+                "records on connection {} name a schema that its registry does not know, so their fields are not read: check the registry's URL, and give the rules `topics` to have such records blocked",
+                home.connection
+            ),
+        });
+    }
+
+    fn withdraw_old_warnings(&self) {
+        let mut met = lock(&self.unknown_schema_met);
+        if met.take_if(|at| at.elapsed() > WARNING_LIFETIME).is_some() {
+            self.clear_warning(UNKNOWN_SCHEMA);
         }
     }
 

@@ -7,10 +7,12 @@ use serde_json::Value;
 use topicveil_crds::{PiiRuleSpec, topics_match};
 use topicveil_engine::{Engine, RuleSet};
 
-use crate::{HeldRuleSet, Policy, PolicyRuleSet, Warning};
+use crate::{Connection, HeldRuleSet, Policy, PolicyRuleSet, Warning};
 
 pub(super) struct Rules {
     pub policy: Arc<Policy>,
+    /// Also those that have left the policy: their traffic goes on, and must be read as before.
+    pub connections: Vec<Connection>,
     pub engine: Arc<Engine>,
     pub unread: Vec<Unread>,
     /// The sets in force, with the rules that earlier engines saw.
@@ -28,6 +30,12 @@ pub(super) struct Unread {
 
 impl Rules {
     pub fn compile(policy: Arc<Policy>, earlier: Option<&Rules>) -> Self {
+        let is_gone = |old: &&Connection| policy.connections.iter().all(|it| it.name != old.name);
+        let gone = earlier
+            .iter()
+            .flat_map(|it| &it.connections)
+            .filter(is_gone);
+        let connections = policy.connections.iter().chain(gone).cloned().collect();
         if let Some(earlier) =
             earlier.filter(|earlier| earlier.policy.rule_sets == policy.rule_sets)
         {
@@ -38,6 +46,7 @@ impl Rules {
             );
             return Self {
                 policy,
+                connections,
                 engine,
                 unread,
                 held,
@@ -93,6 +102,7 @@ impl Rules {
         Self {
             engine: Arc::new(engine),
             policy,
+            connections,
             unread,
             held,
         }

@@ -325,3 +325,26 @@ async fn events_wait_out_an_outage() {
         25
     );
 }
+
+#[tokio::test]
+async fn a_deleted_connection_keeps_its_framing_and_its_schemas() {
+    const APICURIO: &[u8] = b"\0\0\0\0\0\0\0\0\x01\x06abc";
+    let mask = r#"{"rules":[{"field":"ssn","action":"mask"}]}"#;
+    let (operator, inspector) = Operator::serving(mask, false).await;
+    let connection = Connection {
+        name: "default".into(),
+        framing: topicveil_crds::Framing::Apicurio2,
+        registry: Some("http://registry".into()),
+        ..Default::default()
+    };
+    for connections in [vec![connection], vec![]] {
+        let policy = Policy::clone(&inspector.policies().borrow());
+        inspector.apply(Arc::new(Policy {
+            connections,
+            ..policy
+        }));
+        let masked = run(&inspector, "people", Topic::produce, APICURIO).await;
+        assert_eq!(masked.unwrap(), [&APICURIO[..9], &[0]].concat());
+        operator.set_down(true);
+    }
+}

@@ -43,11 +43,7 @@ impl Topic {
         connection: &str,
         topic: Option<&str>,
     ) -> Self {
-        let settings = rules
-            .policy
-            .connections
-            .iter()
-            .find(|it| it.name == connection);
+        let settings = rules.connections.iter().find(|it| it.name == connection);
         let home = SchemaHome {
             connection: connection.into(),
             registry: settings.and_then(|it| it.registry.clone()),
@@ -194,6 +190,14 @@ impl Topic {
                 "{need} is granted but not yet given"
             ))),
             _ => Ok(()),
+        }
+    }
+
+    /// Asks again for what once kept a fetch from being inspected.
+    pub async fn is_out_of_reach(&mut self, need: &Need) -> bool {
+        match need {
+            Need::Rules(_) => self.fetch_hold.is_some(),
+            _ => self.resolve(need.clone()).await.is_err() || self.failure(need).is_some(),
         }
     }
 

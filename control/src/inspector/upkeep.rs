@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Inspector;
-use crate::{Policy, Warning};
+use crate::{Policy, Report, Warning};
 
 const TICK: Duration = Duration::from_secs(1);
 const PUBLISH_INTERVAL: Duration = Duration::from_millis(250);
@@ -50,6 +50,7 @@ async fn expire(inspector: Weak<Inspector>) -> Option<()> {
         let inspector = inspector.upgrade()?;
         let rules = inspector.rules.load();
         inspector.change_cache(|cache| cache.expire(&rules.policy, Instant::now()));
+        inspector.withdraw_old_warnings();
     }
 }
 
@@ -117,6 +118,7 @@ async fn report(inspector: Weak<Inspector>) -> Option<()> {
         }
         if timeout(TICK, policy_received.notified()).await.is_ok() {
             delivered = None;
+            sleep(Report::delay()).await;
         }
     }
 }
