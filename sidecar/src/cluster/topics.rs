@@ -1,6 +1,8 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+
+use topicveil_engine::Need;
 
 use crate::lock;
 use crate::wire::{TopicId, TopicRef};
@@ -36,6 +38,10 @@ pub struct Topics {
     /// Never stale: a topic that is made again has a new ID.
     names: Mutex<HashMap<TopicId, Arc<str>>>,
     limits: Mutex<HashMap<String, (SizeLimit, Instant)>>,
+    /// What last kept a share group's records from being inspected.
+    lacks: Mutex<HashMap<String, Need>>,
+    /// Those of which the rules have changed some produced record.
+    protected: Mutex<HashSet<String>>,
 }
 
 impl Topics {
@@ -53,6 +59,31 @@ impl Topics {
                 names.clear();
             }
             names.insert(*id, name.into());
+        }
+    }
+
+    pub fn lack(&self, topic: &str) -> Option<Need> {
+        lock(&self.lacks).get(topic).cloned()
+    }
+
+    pub fn set_lack(&self, topic: &str, need: Option<Need>) {
+        match need {
+            Some(need) => lock(&self.lacks).insert(topic.into(), need),
+            None => lock(&self.lacks).remove(topic),
+        };
+    }
+
+    pub fn was_protected(&self, topic: &str) -> bool {
+        lock(&self.protected).contains(topic)
+    }
+
+    pub fn note_protected(&self, topic: &str) {
+        let mut protected = lock(&self.protected);
+        if topic.len() <= MAX_NAME_LENGTH && !protected.contains(topic) {
+            if protected.len() == MAX_TOPICS {
+                protected.clear();
+            }
+            protected.insert(topic.into());
         }
     }
 

@@ -6,7 +6,6 @@
 mod fit;
 mod walk;
 
-use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use tokio::runtime::{Handle, RuntimeFlavor};
@@ -45,8 +44,8 @@ pub enum Verdict {
     /// The size that a produced batch could not be brought under its limit from.
     Outgrown(usize),
     Unreadable(BatchError),
-    /// Why the rules cannot be applied just now.
-    Unavailable(String),
+    /// Why the rules cannot be applied just now, and what they lack.
+    Unavailable(String, Option<Need>),
 }
 
 pub struct Inspection {
@@ -131,8 +130,10 @@ impl Workshop {
                 Err(error) => return Verdict::Unreadable(error).into(),
                 Ok(Walked::Lacking(needs)) => {
                     drop(lane);
-                    if let Err(reason) = fetch_all(rules, needs, allowance.deadline).await {
-                        return Verdict::Unavailable(reason).into();
+                    for need in needs {
+                        if let Err(reason) = fetch(rules, &need, allowance.deadline).await {
+                            return Verdict::Unavailable(reason, Some(need)).into();
+                        }
                     }
                 }
                 Ok(Walked::Done(inspection)) => {
@@ -142,7 +143,8 @@ impl Workshop {
                             .spend(memory, batches.iter().map(Vec::len).sum())
                             .await
                     {
-                        return Verdict::Unavailable("the proxy is short of memory".into()).into();
+                        return Verdict::Unavailable("the proxy is short of memory".into(), None)
+                            .into();
                     }
                     drop(lane);
                     if batch.size() > YIELD_SIZE {
@@ -155,18 +157,15 @@ impl Workshop {
     }
 }
 
-async fn fetch_all(rules: &mut Topic, needs: HashSet<Need>, by: Instant) -> Result<(), String> {
-    for need in needs {
-        let late = format!("timed out waiting for {need}");
-        if Instant::now() >= by {
-            return Err(late);
-        }
-        timeout_at(by, rules.resolve(need))
-            .await
-            .or(Err(late))?
-            .map_err(|error| error.to_string())?;
+async fn fetch(rules: &mut Topic, need: &Need, by: Instant) -> Result<(), String> {
+    let late = format!("timed out waiting for {need}");
+    if Instant::now() >= by {
+        return Err(late);
     }
-    Ok(())
+    timeout_at(by, rules.resolve(need.clone()))
+        .await
+        .or(Err(late))?
+        .map_err(|error| error.to_string())
 }
 
 /// Hands this thread's other connections to another thread while `work` runs.

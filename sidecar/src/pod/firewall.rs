@@ -102,3 +102,37 @@ fn rules(ports: &BTreeSet<u16>, group: u32, has_ipv6: bool) -> String {
         }}\n"
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What nft lists after taking the rules this many times, in a network namespace of its own.
+    fn installed(has_ipv6: bool, times: usize) -> String {
+        let install = r#"echo "$0" | /usr/sbin/nft -f - && "#.repeat(times);
+        let output = Command::new("unshare")
+            .args(["--map-root-user", "--net", "sh", "-c"])
+            .arg(install + "/usr/sbin/nft list ruleset")
+            .arg(rules(&[9092, 9093].into(), 7, has_ipv6))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[test]
+    fn the_rules_cover_the_families_present_and_a_second_run_changes_nothing() {
+        for (has_ipv6, table) in [
+            (true, "table inet topicveil"),
+            (false, "table ip topicveil"),
+        ] {
+            let once = installed(has_ipv6, 1);
+            assert!(
+                once.starts_with(table) && once.contains("{ 9092, 9093 } redirect"),
+                "{once}"
+            );
+            assert_eq!(once.contains("ip6"), has_ipv6);
+            assert_eq!(installed(has_ipv6, 2), once);
+        }
+    }
+}

@@ -21,6 +21,7 @@ use crate::session::{self, Route, SessionError, Target};
 
 const PROBE_ANSWER: &[u8; 9] = b"topicveil";
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+const LOOKUP_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Redirect {
     _listeners: (Listener, Option<Listener>),
@@ -148,24 +149,29 @@ async fn identify(
         .is_some_and(|connection| connection.tls.is_some());
     let has_login = first.access.credentials()?.login.is_some();
 
-    if candidates.len() > 1 || has_tls || has_login {
-        for cluster in candidates {
-            let known = [cluster.bootstrap(), server.ports.brokers(cluster)].concat();
-            let resolved = join_all(known.iter().map(net::resolve)).await;
-            for (address, found) in known.into_iter().zip(resolved) {
-                if found
-                    .iter()
-                    .flatten()
-                    .any(|found| found.ip() == destination.ip())
-                {
-                    return Ok(route(cluster, address.host));
-                }
-            }
-        }
+    // Where the answer only decides on a warning, slow DNS must not hold the application up.
+    let decides = candidates.len() > 1 || has_tls || has_login;
+    let patience = if decides {
+        Duration::MAX
+    } else {
+        LOOKUP_PATIENCE
+    };
+    let owner = tokio::time::timeout(patience, owner_of(server, candidates, destination)).await;
+    if let Ok(Some((cluster, name))) = owner {
+        return Ok(route(cluster, name));
     }
     // Whoever is at an unknown address gets the login only with a certificate for a broker's name.
     if has_login && !has_tls {
         return Err(SessionError::UnknownBroker(destination, first.name.clone()));
+    }
+    let message = format!(
+        "the application dials {destination}, which is no known address of the KafkaConnection {}, \
+         and its records are read with that connection's schemas: add the address to `bootstrap` \
+         or, if it is another cluster, add that one to topicveil.dev/connection",
+        first.name
+    );
+    if owner.is_ok() {
+        server.complaints.warn("UnknownDestination", message);
     }
     let bootstrap = first.bootstrap();
     let name = bootstrap
@@ -176,4 +182,21 @@ async fn identify(
         first,
         name.map(|address| address.host.clone()).unwrap_or_default(),
     ))
+}
+
+async fn owner_of<'a>(
+    server: &Server,
+    candidates: Vec<&'a Arc<Cluster>>,
+    destination: SocketAddr,
+) -> Option<(&'a Arc<Cluster>, String)> {
+    for cluster in candidates {
+        let known = [cluster.bootstrap(), server.ports.brokers(cluster)].concat();
+        let resolved = join_all(known.iter().map(net::resolve)).await;
+        for (address, found) in known.into_iter().zip(resolved) {
+            if found.iter().flatten().any(|it| it.ip() == destination.ip()) {
+                return Some((cluster, address.host));
+            }
+        }
+    }
+    None
 }

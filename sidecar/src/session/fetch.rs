@@ -40,7 +40,15 @@ pub async fn forward(
         client_id: request.client_id.into(),
         share_group,
     };
-    upstream.learn_names(request.topic_ids).await?;
+    upstream.learn_names(request.topic_ids.clone()).await?;
+    if consumer.share_group.is_some() {
+        let cluster = &upstream.session.cluster;
+        upstream.shared_topics.add(cluster, &request.topic_ids);
+        if !upstream.shared_topics.can_be_read(cluster).await {
+            request.acquire_nothing(&mut patch);
+            tokio::time::sleep(FAILURE_DELAY).await;
+        }
+    }
     let pending = Pending::Response(head, Handling::Fetch(consumer));
     upstream.send(&patch.apply(bytes), Some(pending)).await
 }
@@ -77,6 +85,7 @@ pub async fn inspect(
                     rules.count(Counts::default());
                     Err((code::TOPIC_AUTHORIZATION_FAILED, "denied"))
                 }
+                Some(_) if partition.records.value.is_empty() => Ok(()),
                 Some((_, rules)) if !rules.inspects_fetch() => {
                     let read = batch::count_records(partition.records.value);
                     rules.count(Counts {
@@ -168,7 +177,10 @@ impl Reading<'_> {
         };
         let outcome = match verdict {
             Verdict::Rewritten(mut batches) => Ok(batches.pop()),
-            Verdict::Unavailable(cause) => {
+            Verdict::Unavailable(cause, need) => {
+                if self.consumer.share_group.is_some() {
+                    cluster.topics.set_lack(name, need);
+                }
                 server.complaints.log(
                     "unavailable",
                     &format!("cannot inspect records of {name}: {cause}"),

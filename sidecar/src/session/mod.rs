@@ -9,6 +9,7 @@ mod requests;
 mod responses;
 mod route;
 mod scram;
+mod shares;
 mod upstream;
 
 use std::sync::atomic::AtomicBool;

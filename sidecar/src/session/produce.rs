@@ -89,12 +89,6 @@ pub async fn forward(
         let mut named = name
             .as_deref()
             .map(|name| (name, session.cluster.rules(name)));
-        if let Some((name, _)) = named
-            .as_ref()
-            .filter(|(_, rules)| !rules.enforces_produce())
-        {
-            forwarding.upstream.warn_if_decrypting(name);
-        }
         for partition in &topic.partitions {
             edits.push(
                 forwarding
@@ -151,6 +145,14 @@ impl Forwarding<'_, '_> {
         };
         Ok(match decision {
             Ok(edit) => {
+                if let Some((name, rules)) = &named {
+                    let topics = &self.upstream.session.cluster.topics;
+                    if let Edit::Replace(_) = edit {
+                        topics.note_protected(name);
+                    } else if !rules.enforces_produce() || !topics.was_protected(name) {
+                        self.upstream.warn_if_decrypting(name);
+                    }
+                }
                 if let (Some((_, rules)), Ok(written @ 1..)) =
                     (named, u64::try_from(batch.map_or(0, |it| it.count())))
                 {
@@ -243,7 +245,7 @@ impl Forwarding<'_, '_> {
                     Ok(Edit::Keep)
                 }
             }
-            Verdict::Unavailable(cause) => {
+            Verdict::Unavailable(cause, _) => {
                 server.complaints.log(
                     "unavailable",
                     &format!("cannot inspect records of {name}: {cause}"),

@@ -1,6 +1,7 @@
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
+use super::shares::SharedTopics;
 use super::{Handling, Pending, Session, SessionError};
 use crate::cluster::SizeLimit;
 use crate::lock;
@@ -18,6 +19,7 @@ pub struct Upstream<'a> {
     queue: mpsc::Sender<Pending>,
     /// Whether the proxy, and not the client, logs in.
     pub holds_login: bool,
+    pub shared_topics: SharedTopics,
     log_in_at: Option<Instant>,
     warned_at: Option<Instant>,
 }
@@ -39,6 +41,7 @@ impl<'a> Upstream<'a> {
             broker,
             queue,
             holds_login,
+            shared_topics: SharedTopics::default(),
             log_in_at,
             warned_at: None,
         }
@@ -100,15 +103,15 @@ impl<'a> Upstream<'a> {
         self.broker.close().await.map_err(SessionError::broker)
     }
 
-    /// For a topic that this client writes to and that no rule protects.
+    /// For a topic that this client writes to, and that no rule has protected a record of.
     pub fn warn_if_decrypting(&mut self, topic: &str) {
         if METRICS.decrypted.get() > 0
             && self.warned_at.is_none_or(|at| at.elapsed().as_secs() > 60)
         {
             self.warned_at = Some(Instant::now());
             let message = format!(
-                "this application decrypts, and writes to {topic}, which no rule protects: add a \
-                 rule, such as `in: payload` with `action: encrypt`"
+                "this application decrypts, and writes to {topic}, where no rule has protected anything: \
+                 add a rule, such as `in: payload` with `action: encrypt`"
             );
             self.session
                 .server

@@ -14,6 +14,8 @@ pub struct Request<'a> {
     pub topic_ids: Vec<&'a TopicId>,
     /// The least and the most bytes that the client asks for.
     sizes: Vec<Located<i32>>,
+    /// In ShareFetch, how many records it may acquire.
+    max_records: Option<Range<usize>>,
 }
 
 impl<'a> Request<'a> {
@@ -24,6 +26,7 @@ impl<'a> Request<'a> {
             share_group: None,
             topic_ids: Vec::new(),
             sizes: Vec::new(),
+            max_records: None,
         };
         if head.key == SHARE_FETCH {
             request.share_fetch(head.version, &mut reader)?;
@@ -37,6 +40,13 @@ impl<'a> Request<'a> {
     pub fn limit(&self, bytes: i32, patch: &mut Patch) {
         for size in self.sizes.iter().filter(|size| size.value > bytes) {
             patch.replace(size.range.clone(), bytes.to_be_bytes().into());
+        }
+    }
+
+    /// Leaves a ShareFetch with only its acknowledgements to deliver.
+    pub fn acquire_nothing(&self, patch: &mut Patch) {
+        if let Some(range) = self.max_records.clone() {
+            patch.replace(range, 0_i32.to_be_bytes().into());
         }
     }
 
@@ -62,7 +72,10 @@ impl<'a> Request<'a> {
         self.share_group = Some(reader.string()?);
         let (_member, _epoch, _max_wait) = (reader.raw_string()?, reader.i32()?, reader.i32()?);
         self.sizes = vec![reader.locate(Reader::i32)?, reader.locate(Reader::i32)?];
-        reader.skip_if(version >= 1, 8)?;
+        if version >= 1 {
+            self.max_records = Some(reader.locate(Reader::i32)?.range);
+            let _batch_size = reader.i32()?;
+        }
         reader.skip_if(version >= 2, 2)?;
         for _ in 0..reader.count()? {
             push_bounded(&mut self.topic_ids, reader.uuid()?)?;
@@ -81,7 +94,7 @@ impl<'a> Request<'a> {
     }
 }
 
-/// A partition of a response that brings records.
+/// A partition of a response: any of a ShareFetch, and one with records of a Fetch.
 pub struct Partition<'a> {
     pub topic: TopicRef<'a>,
     pub index: i32,
@@ -150,7 +163,7 @@ impl<'a> Response<'a> {
                 let acquired = is_share.then(|| reader.locate(|reader| reader.skip_structs(18)));
                 let acquired = acquired.transpose()?.map(|acquired| acquired.range);
                 reader.skip_tags()?;
-                if !records.value.is_empty() {
+                if is_share || !records.value.is_empty() {
                     let partition = Partition {
                         topic,
                         index,
