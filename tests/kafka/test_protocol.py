@@ -226,7 +226,9 @@ def test_a_reader_with_no_grant_gets_empty_values_where_the_policy_masks(
     kafka, proxy, start_proxy, topic
 ):
     kafka.produce(topic, [CARD], via=proxy.bootstrap)
-    policy = json.dumps(resource("AccessPolicy", "none", ungranted="mask"))
+    rule = resource("PiiRule", "r", rules=[{"field": "card", "action": "encrypt"}])
+    manifests = [rule, resource("AccessPolicy", "none", ungranted="mask")]
+    policy = "\n---\n".join(map(json.dumps, manifests))
     reader = start_proxy(policy, kafka.bootstrap, keyring=proxy.keyring)
     assert values(kafka.consume(topic, via=reader.bootstrap)) == [b'{"card":""}']
 

@@ -14,8 +14,8 @@ use crate::metrics::METRICS;
 use crate::wire::api::Head;
 use crate::wire::batch::{self, Batch, BatchError};
 use crate::wire::compression::Codec;
-use crate::wire::fetch::{Partition, Request, Response};
-use crate::wire::{Patch, code};
+use crate::wire::fetch::{Partition, PartitionId, Request, Response};
+use crate::wire::{Patch, TopicRef, code};
 
 /// Clients ask for 50 MiB by default, from each broker at once.
 const MAX_FETCH_BYTES: i32 = 4 << 20;
@@ -25,6 +25,8 @@ const FAILURE_DELAY: Duration = Duration::from_millis(250);
 pub struct Consumer {
     client_id: Vec<u8>,
     share_group: Option<String>,
+    /// A broker says nothing of partitions from which a share consumer acquired nothing.
+    denied: Vec<PartitionId>,
 }
 
 pub async fn forward(
@@ -36,18 +38,23 @@ pub async fn forward(
     let mut patch = Patch::default();
     request.limit(MAX_FETCH_BYTES, &mut patch);
     let share_group = request.share_group.map(str::to_owned);
-    let consumer = Consumer {
+    let mut consumer = Consumer {
         client_id: request.client_id.into(),
         share_group,
+        denied: Vec::new(),
     };
     upstream.learn_names(request.topic_ids.clone()).await?;
     if consumer.share_group.is_some() {
-        let cluster = &upstream.session.cluster;
-        upstream.shared_topics.add(cluster, &request.topic_ids);
-        if !upstream.shared_topics.can_be_read(cluster).await {
+        let shares = &mut upstream.share_session;
+        shares
+            .apply(&request.share_session)
+            .map_err(SessionError::Request)?;
+        let obstacles = shares.obstacles(&upstream.session.cluster).await;
+        if obstacles.any() {
             request.acquire_nothing(&mut patch);
             tokio::time::sleep(FAILURE_DELAY).await;
         }
+        consumer.denied = obstacles.denied;
     }
     let pending = Pending::Response(head, Handling::Fetch(consumer));
     upstream.send(&patch.apply(bytes), Some(pending)).await
@@ -69,11 +76,12 @@ pub async fn inspect(
         head,
         allowance: Allowance::new(bytes.len()),
     };
-    let mut failed = 0;
+    let (mut failed, mut untold) = (0, consumer.denied.clone());
     for partitions in response
         .partitions
         .chunk_by(|one, next| one.topic == next.topic)
     {
+        untold.retain(|(topic, _)| TopicRef::Id(topic) != partitions[0].topic);
         let name = session.cluster.topics.name(partitions[0].topic);
         let mut named = name
             .as_deref()
@@ -103,6 +111,10 @@ pub async fn inspect(
             }
         }
     }
+    untold
+        .iter()
+        .for_each(|_| METRICS.refused("fetch", "denied"));
+    response.add_failures(head, &untold, code::TOPIC_AUTHORIZATION_FAILED, patch);
     let lease = reading.allowance.settle();
     if failed > 0 && failed == response.partitions.len() {
         tokio::time::sleep(FAILURE_DELAY).await;
@@ -212,6 +224,7 @@ impl Reading<'_> {
             let Consumer {
                 client_id,
                 share_group,
+                ..
             } = self.consumer;
             let mut origin = cluster.origin(Direction::Fetch, name, partition, client_id);
             origin.group_id = share_group

@@ -2,36 +2,64 @@
 //! deliveries. So a member whose records the proxy would have to hold back must acquire none.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use crate::cluster::Cluster;
-use crate::wire::{TopicId, TopicRef};
+use crate::wire::fetch::{PartitionId, SessionChange};
+use crate::wire::{MAX_ENTRIES, TopicRef, WireError};
 
-/// The topics that a connection has asked for. Later requests name only what has changed.
+/// The partitions that a connection has asked for. Later requests name only what has changed.
 #[derive(Default)]
-pub struct SharedTopics(BTreeSet<Arc<str>>);
+pub struct ShareSession(BTreeSet<PartitionId>);
 
-impl SharedTopics {
-    pub fn add(&mut self, cluster: &Cluster, ids: &[&TopicId]) {
-        let names = ids
-            .iter()
-            .filter_map(|id| cluster.topics.name(TopicRef::Id(id)));
-        self.0.extend(names);
+/// What keeps a member from reading.
+#[derive(Default)]
+pub struct Obstacles {
+    /// One partition of each topic that it is denied.
+    pub denied: Vec<PartitionId>,
+    lacks_schema_or_key: bool,
+}
+
+impl Obstacles {
+    pub fn any(&self) -> bool {
+        self.lacks_schema_or_key || !self.denied.is_empty()
+    }
+}
+
+impl ShareSession {
+    pub fn apply(&mut self, change: &SessionChange) -> Result<(), WireError> {
+        if change.is_new {
+            self.0.clear();
+        }
+        self.0.extend(&change.added);
+        for partition in &change.forgotten {
+            self.0.remove(partition);
+        }
+        if self.0.len() > MAX_ENTRIES {
+            return Err(WireError::TooMany);
+        }
+        Ok(())
     }
 
-    pub async fn can_be_read(&self, cluster: &Cluster) -> bool {
-        for name in &self.0 {
-            let mut rules = cluster.rules(name);
+    pub async fn obstacles(&self, cluster: &Cluster) -> Obstacles {
+        let mut one_of_each_topic: Vec<_> = self.0.iter().copied().collect();
+        one_of_each_topic.dedup_by_key(|(topic, _)| *topic);
+        let mut obstacles = Obstacles::default();
+        for partition in one_of_each_topic {
+            let Some(name) = cluster.topics.name(TopicRef::Id(&partition.0)) else {
+                continue;
+            };
+            let mut rules = cluster.rules(&name);
             if rules.is_denied() {
-                return false;
-            }
-            if let Some(need) = cluster.topics.lack(name) {
+                rules.count(Default::default());
+                obstacles.denied.push(partition);
+            } else if let Some(need) = cluster.topics.lack(&name) {
                 if rules.enforces_fetch() && rules.is_out_of_reach(&need).await {
-                    return false;
+                    obstacles.lacks_schema_or_key = true;
+                    break;
                 }
-                cluster.topics.set_lack(name, None);
+                cluster.topics.set_lack(&name, None);
             }
         }
-        true
+        obstacles
     }
 }

@@ -1,7 +1,7 @@
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::shares::SharedTopics;
+use super::shares::ShareSession;
 use super::{Handling, Pending, Session, SessionError};
 use crate::cluster::SizeLimit;
 use crate::lock;
@@ -19,7 +19,7 @@ pub struct Upstream<'a> {
     queue: mpsc::Sender<Pending>,
     /// Whether the proxy, and not the client, logs in.
     pub holds_login: bool,
-    pub shared_topics: SharedTopics,
+    pub share_session: ShareSession,
     log_in_at: Option<Instant>,
     warned_at: Option<Instant>,
 }
@@ -41,7 +41,7 @@ impl<'a> Upstream<'a> {
             broker,
             queue,
             holds_login,
-            shared_topics: SharedTopics::default(),
+            share_session: ShareSession::default(),
             log_in_at,
             warned_at: None,
         }

@@ -4,13 +4,24 @@ use std::ops::Range;
 
 use super::addresses::Addresses;
 use super::api::{Head, SHARE_FETCH};
-use super::{Located, Patch, Reader, TopicId, TopicRef, WireError, push_bounded};
+use super::{Located, Patch, Reader, TopicId, TopicRef, WireError, code, push_bounded};
 
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
+
+pub type PartitionId = (TopicId, i32);
+
+/// How a ShareFetch changes the partitions that the broker reads for its connection.
+#[derive(Default)]
+pub struct SessionChange {
+    pub is_new: bool,
+    pub added: Vec<PartitionId>,
+    pub forgotten: Vec<PartitionId>,
+}
 
 pub struct Request<'a> {
     pub client_id: &'a [u8],
     pub share_group: Option<&'a str>,
+    pub share_session: SessionChange,
     pub topic_ids: Vec<&'a TopicId>,
     /// The least and the most bytes that the client asks for.
     sizes: Vec<Located<i32>>,
@@ -24,6 +35,7 @@ impl<'a> Request<'a> {
         let mut request = Self {
             client_id,
             share_group: None,
+            share_session: SessionChange::default(),
             topic_ids: Vec::new(),
             sizes: Vec::new(),
             max_records: None,
@@ -70,7 +82,9 @@ impl<'a> Request<'a> {
 
     fn share_fetch(&mut self, version: i16, reader: &mut Reader<'a>) -> Result<(), WireError> {
         self.share_group = Some(reader.string()?);
-        let (_member, _epoch, _max_wait) = (reader.raw_string()?, reader.i32()?, reader.i32()?);
+        let (_member, epoch, _max_wait) = (reader.raw_string()?, reader.i32()?, reader.i32()?);
+        let session = &mut self.share_session;
+        session.is_new = epoch == 0;
         self.sizes = vec![reader.locate(Reader::i32)?, reader.locate(Reader::i32)?];
         if version >= 1 {
             self.max_records = Some(reader.locate(Reader::i32)?.range);
@@ -78,15 +92,23 @@ impl<'a> Request<'a> {
         }
         reader.skip_if(version >= 2, 2)?;
         for _ in 0..reader.count()? {
-            push_bounded(&mut self.topic_ids, reader.uuid()?)?;
+            let topic = reader.uuid()?;
+            push_bounded(&mut self.topic_ids, topic)?;
             for _ in 0..reader.count()? {
-                let _index = reader.i32()?;
+                push_bounded(&mut session.added, (*topic, reader.i32()?))?;
                 reader.skip_if(version == 0, 4)?;
                 for _acknowledgement in 0..reader.count()? {
                     let (_offsets, _types) = (reader.take(16)?, reader.bytes()?);
                     reader.skip_tags()?;
                 }
                 reader.skip_tags()?;
+            }
+            reader.skip_tags()?;
+        }
+        for _ in 0..reader.count()? {
+            let topic = reader.uuid()?;
+            for _ in 0..reader.count()? {
+                push_bounded(&mut session.forgotten, (*topic, reader.i32()?))?;
             }
             reader.skip_tags()?;
         }
@@ -135,6 +157,8 @@ impl Partition<'_> {
 pub struct Response<'a> {
     pub partitions: Vec<Partition<'a>>,
     pub addresses: Addresses<'a>,
+    topic_count: Located<usize>,
+    topics_end: usize,
 }
 
 impl<'a> Response<'a> {
@@ -150,7 +174,8 @@ impl<'a> Response<'a> {
             reader.skip_if(version >= 7, 6)?;
         }
         let mut partitions = Vec::new();
-        for _ in 0..reader.count()? {
+        let topic_count = reader.locate(Reader::count)?;
+        for _ in 0..topic_count.value {
             let topic = reader.topic(is_share || version >= FIRST_WITH_TOPIC_IDS)?;
             for _ in 0..reader.count()? {
                 let (index, error) = (reader.i32()?, reader.locate(Reader::i16)?.range);
@@ -176,6 +201,7 @@ impl<'a> Response<'a> {
             }
             reader.skip_tags()?;
         }
+        let topics_end = reader.position();
         let mut addresses = Addresses::default();
         if is_share {
             addresses.nodes(reader, true, false)?;
@@ -185,7 +211,27 @@ impl<'a> Response<'a> {
         Ok(Self {
             partitions,
             addresses,
+            topic_count,
+            topics_end,
         })
+    }
+
+    /// Adds failed partitions to a ShareFetch response, each of a topic that it lacks.
+    pub fn add_failures(&self, head: Head, failed: &[PartitionId], error: i16, patch: &mut Patch) {
+        if failed.is_empty() {
+            return;
+        }
+        let mut writer = head.writer();
+        let count = writer.count(self.topic_count.value + failed.len()).finish();
+        patch.replace(self.topic_count.range.clone(), count);
+        for (topic, index) in failed {
+            writer.raw(topic).count(1).i32(*index);
+            writer.i16(error).null_string();
+            writer.i16(code::NONE).null_string(); // Acknowledgements.
+            writer.i32(-1).i32(-1).no_tags(); // Leader.
+            writer.count(0).count(0).no_tags().no_tags();
+        }
+        patch.insert(self.topics_end, writer.finish());
     }
 }
 

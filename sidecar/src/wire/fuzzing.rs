@@ -50,6 +50,9 @@ pub fn frame(input: &[u8]) {
                     .partitions
                     .iter()
                     .for_each(|it| it.fail(head, code::CORRUPT_MESSAGE, &mut patch));
+                if head.key == api::SHARE_FETCH {
+                    response.add_failures(head, &[([1; 16], 0)], code::CORRUPT_MESSAGE, &mut patch);
+                }
                 response.addresses
             })
         }
