@@ -68,6 +68,13 @@ impl KafkaContext {
 impl ClientContext for KafkaContext {
     const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
 
+    fn error(&self, error: rdkafka::error::KafkaError, reason: &str) {
+        // librdkafka reports the end of a partition as an error.
+        if error.rdkafka_error_code() != Some(rdkafka::error::RDKafkaErrorCode::PartitionEOF) {
+            tracing::error!("librdkafka: {error}: {reason}");
+        }
+    }
+
     fn generate_oauth_token(
         &self,
         _: Option<&str>,
