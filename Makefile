@@ -5,7 +5,7 @@ PARTS ?= engine files sidecar monitor soak
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SHELL_SCRIPTS = $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py')
 
-.PHONY: install build manifests demo test chaos lint image down bench bench-scale fuzz
+.PHONY: install build manifests demo test test-ecosystem chaos lint image down bench bench-scale fuzz
 
 install:
 	lab/install
@@ -25,6 +25,10 @@ demo:
 test: build
 	cargo test --workspace --locked
 	lab/run pytest
+
+test-ecosystem: build
+	lab/install ecosystem
+	lab/run pytest tests/ecosystem
 
 chaos: build
 	CHAOS=full lab/run pytest -s tests/chaos
