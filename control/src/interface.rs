@@ -20,6 +20,17 @@ pub trait Control: Send + Sync {
         id: &SchemaId,
     ) -> Result<Option<SchemaSource>, ControlError>;
 
+    /// As [`schema`](Self::schema), for a record of this subject: `<topic>-key` or `<topic>-value`.
+    /// In a registry with contexts, one ID means different schemas for different subjects.
+    async fn schema_of_subject(
+        &self,
+        connection: &str,
+        id: &SchemaId,
+        _subject: Option<&str>,
+    ) -> Result<Option<SchemaSource>, ControlError> {
+        self.schema(connection, id).await
+    }
+
     /// A key with a fresh salt, derived from a generation that is already stored.
     async fn writer_key(&self, name: &str) -> Result<WriterMaterial, ControlError>;
 

@@ -85,7 +85,14 @@ pub struct SchemaRegistry {
     pub credentials_secret: Option<String>,
 }
 
-choice!(Framing { Confluent => "confluent", Apicurio2 => "apicurio2", Apicurio3 => "apicurio3", });
+choice!(Framing {
+    Confluent => "confluent",
+    Apicurio2 => "apicurio2",
+    Apicurio3 => "apicurio3",
+    Apicurio2ContentId => "apicurio2ContentId",
+    Apicurio3GlobalId => "apicurio3GlobalId",
+    Glue => "glue",
+});
 
 /// Splits `host:port` or `[v6]:port`; the host comes back without brackets.
 pub fn split_address(address: &str) -> Option<(&str, u16)> {
