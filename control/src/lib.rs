@@ -44,7 +44,7 @@ pub use policy::{
     restrictions_of,
 };
 pub use registry::Registry;
-pub use report::{HeldRuleSet, Report, Warning, Workload};
+pub use report::{HeldRuleSet, Report, Unread, Warning, Workload};
 
 /// Every value behind our locks is valid between statements, so a poisoned lock is still usable.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -14,6 +14,20 @@ pub struct Report {
     pub rule_sets: Vec<HeldRuleSet>,
     pub warnings: Vec<Warning>,
     pub discoveries: Vec<Discovery>,
+    /// Totals since the reporter started.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<Unread>,
+}
+
+/// Records of one topic that passed with some part unread.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Unread {
+    /// `*` stands for the topics past the reporter's limit, and for records of no topic.
+    pub topic: String,
+    /// In kebab case. A newer release may give reasons that this one does not know.
+    pub reason: String,
+    pub records: u64,
 }
 
 impl Report {

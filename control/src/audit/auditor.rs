@@ -224,6 +224,7 @@ mod tests {
                 topic: topic.into(),
                 counts,
                 access: Some(AuditKind::TopicGranted),
+                ..Default::default()
             },
         );
     }

@@ -2,6 +2,7 @@
 
 mod auditor;
 
+use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use jiff::Timestamp;
@@ -42,6 +43,9 @@ pub struct Usage {
     pub counts: Counts,
     /// `TopicGranted` or `TopicRefused`, if an AccessPolicy had a say in a read.
     pub access: Option<AuditKind>,
+    /// Records that passed with some part unread, by the name of the reason.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unread: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

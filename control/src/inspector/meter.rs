@@ -52,6 +52,7 @@ impl Meter {
                     topic,
                     counts,
                     access,
+                    unread: Default::default(),
                 })
                 .collect();
             if let Err(error) = control.audit(&connection, &usage, is_last).await {

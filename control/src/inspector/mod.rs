@@ -244,6 +244,7 @@ impl Inspector {
                 .chain(rules.warnings())
                 .collect(),
             discoveries: lock(&self.discoveries).clone(),
+            unread: Vec::new(),
         }
     }
 }
