@@ -33,6 +33,7 @@ impl Subject {
                     format,
                     text: text.into(),
                     references: Vec::new(),
+                    tags: Default::default(),
                 })
             }),
             key: WriterKey::new(&Generation::random(false)?.derive_writer()?)?,

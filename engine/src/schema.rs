@@ -1,5 +1,6 @@
 //! Schemas: how records name them, their text, and their compiled form.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -62,6 +63,9 @@ pub struct SchemaSource {
     /// Transitive, dependencies first.
     #[serde(default)]
     pub references: Vec<SchemaReference>,
+    /// The registry's `metadata.tags`: the tags of the fields that each path or wildcard names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tags: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]

@@ -178,6 +178,7 @@ impl Services {
             format: SchemaFormat::Avro,
             text: SCHEMA.into(),
             references: Vec::new(),
+            tags: Default::default(),
         };
         let direct = Direct::start(DirectOptions {
             manifests: self.manifests.clone(),

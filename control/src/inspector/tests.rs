@@ -99,6 +99,7 @@ impl Control for Operator {
                 format: SchemaFormat::Avro,
                 text,
                 references: vec![],
+                tags: Default::default(),
             })
         })
     }

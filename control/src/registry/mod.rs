@@ -109,6 +109,7 @@ impl Registry {
             format: root.format,
             text: root.text,
             references,
+            tags: Default::default(),
         };
 
         let bytes = source.text.len()

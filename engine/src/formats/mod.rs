@@ -5,6 +5,7 @@ mod cursor;
 mod edits;
 pub(crate) mod framing;
 pub(crate) mod json;
+mod path_tags;
 pub(crate) mod protobuf;
 
 use std::fmt::Display;

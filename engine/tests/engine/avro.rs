@@ -232,6 +232,7 @@ fn a_referenced_record_is_found_under_every_framing() {
             name: "b.Inner".into(),
             text: record("b.Inner", "string"),
         }],
+        tags: Default::default(),
     };
     let guid = [[1].as_slice(), &[9; 16]].concat();
     let in_header = |name, id: &[u8]| Message::of("").with_header(name, id);

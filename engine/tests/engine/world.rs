@@ -117,6 +117,7 @@ impl World {
                 format,
                 text: text.to_string(),
                 references: vec![],
+                tags: Default::default(),
             },
         )
     }

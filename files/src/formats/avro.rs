@@ -98,6 +98,7 @@ pub(super) fn open(Input { mut reader, .. }: Input) -> Result<Source, Problem> {
         format: SchemaFormat::Avro,
         text: text.clone(),
         references: Vec::new(),
+        tags: Default::default(),
     }));
 
     let (container, mut number) = (

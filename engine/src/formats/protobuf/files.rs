@@ -89,6 +89,7 @@ mod tests {
             format: SchemaFormat::Protobuf,
             text,
             references: vec![],
+            tags: Default::default(),
         };
         assert_eq!(compile(&source).unwrap().dependencies().len(), 21);
     }
