@@ -79,7 +79,9 @@ impl OperatorClient {
         let base = Url::parse(url).map_err(|error| {
             ControlError::Invalid(format!("the operator's URL is not valid: {error}"))
         })?;
+        let features = crate::Features::all().to_header();
         let about = [
+            (crate::FEATURES_HEADER, Some(features.as_str())),
             (PURPOSE_HEADER, purpose),
             (CONNECTION_HEADER, connections.first().map(String::as_str)),
         ];

@@ -10,6 +10,7 @@ mod client;
 mod credentials;
 mod direct;
 mod events;
+mod features;
 mod http;
 mod inspector;
 mod interface;
@@ -19,6 +20,7 @@ mod module;
 mod policy;
 mod registry;
 mod report;
+mod streams;
 pub mod telemetry;
 
 pub use audit::{
@@ -34,6 +36,7 @@ pub use events::{
     Event, EventFolder, MAX_EVENTS_PER_REQUEST, Origin, Tally, Violation, ViolationDetail,
     log_events,
 };
+pub use features::{FEATURES_HEADER, Feature, Features};
 pub use inspector::{Inspector, Topic};
 pub use interface::{Control, ControlError, GenerationAnswer};
 pub use kafka::{KafkaContext, KafkaPublisher, kafka_config};

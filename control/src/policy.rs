@@ -1,6 +1,6 @@
 //! What one workload must do and may do. The operator sends this as JSON to sidecars of any age.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use topicveil_crds::{
 use topicveil_engine::{Actor, GenerationId};
 
 use crate::Workload;
+use crate::streams::name_within;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,12 +31,23 @@ pub struct Policy {
     /// How many generations have been destroyed. When it changes, held keys are asked for again.
     #[serde(default)]
     pub destructions: usize,
+    /// Globs of the topics on which some rule set, of any namespace, quarantines. Their readers
+    /// must inspect what they fetch. Empty means none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quarantine_topics: Vec<String>,
 }
 
 impl Policy {
     /// Whether the workload may decrypt with this key on some topic.
     pub fn grants_key(&self, key: &str) -> bool {
         self.grants.iter().any(|grant| grant.names_key(key))
+    }
+
+    /// Whether the topic may hold quarantined records.
+    pub fn may_hold_quarantined(&self, topic: &str) -> bool {
+        self.quarantine_topics
+            .iter()
+            .any(|glob| glob_matches(glob, topic))
     }
 }
 
@@ -91,6 +103,11 @@ pub struct PolicyGrant {
     /// The workload's own, if this grant lists it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purpose: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub streams_applications: Vec<String>,
+    /// Applications of any grant whose ID extends one of this grant's, as `orders-eu` does `orders`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub longer_applications: Vec<String>,
 }
 
 /// What readers of some topics get when they have no grant, where that is not ciphertext.
@@ -122,9 +139,21 @@ pub fn grants_of(
             any_field: grant.any_field,
             roles: grant.roles.clone(),
             purpose: listed.cloned(),
+            streams_applications: grant.streams_applications.clone(),
+            longer_applications: longer_applications(policies, &grant.streams_applications),
         })
     });
     held.collect()
+}
+
+fn longer_applications(policies: &[AccessPolicySpec], own: &[String]) -> Vec<String> {
+    let extending = |own| {
+        let grants = policies.iter().flat_map(|it| &it.grants);
+        let all = grants.flat_map(|it| &it.streams_applications);
+        all.filter(move |it| name_within(it, own).is_some())
+    };
+    let longer: BTreeSet<_> = own.iter().map(String::as_str).flat_map(extending).collect();
+    longer.into_iter().cloned().collect()
 }
 
 pub fn restrictions_of(policies: &[AccessPolicySpec]) -> Vec<Restriction> {
@@ -146,6 +175,11 @@ impl PolicyGrant {
 
     pub fn covers_topic(&self, topic: &str) -> bool {
         topics_match(&self.topics, topic)
+    }
+
+    /// The keys that are named and not matched by a glob.
+    pub fn outright_keys(&self) -> impl Iterator<Item = &String> {
+        self.keys.iter().filter(|key| !key.contains(['*', '?']))
     }
 }
 

@@ -57,6 +57,12 @@ pub struct Grant {
     /// pasted into some other field is not echoed back in clear.
     #[serde(default, skip_serializing_if = "is_default")]
     pub any_field: bool,
+
+    /// The `application.id` of each Kafka Streams application that these workloads run. Values in
+    /// its internal topics are encrypted whole with the first of `keys`, whatever `topics` says.
+    /// Record keys there are encrypted with the first of `keys` that is deterministic, if any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub streams_applications: Vec<String>,
 }
 
 impl Grant {
@@ -81,6 +87,26 @@ impl AccessPolicySpec {
                     format!(
                         "write {purpose:?} in up to 63 lower-case letters, digits, `-`, `_` and `.`"
                     ),
+                );
+            }
+            if let Some(id) = grant
+                .streams_applications
+                .iter()
+                .find(|it| !is_application_id(it))
+            {
+                return refuse(
+                    "streamsApplications",
+                    format!(
+                        "{id:?} is no `application.id`: write each in full, without wildcards, in up to {MAX_APPLICATION_ID} letters, digits, `.`, `_` and `-`"
+                    ),
+                );
+            }
+            if !grant.streams_applications.is_empty()
+                && !grant.keys.first().is_some_and(|key| is_name(key, ""))
+            {
+                return refuse(
+                    "keys",
+                    "`streamsApplications` encrypts with the first key: name one outright, such as `default`".into(),
                 );
             }
             if grant.keys.is_empty()
@@ -116,6 +142,14 @@ impl AccessPolicySpec {
     }
 }
 
+/// What is left of a topic name's 249 characters beside the shortest changelog's `-s-changelog`.
+const MAX_APPLICATION_ID: usize = 237;
+
+fn is_application_id(text: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    (1..=MAX_APPLICATION_ID).contains(&text.len()) && text.chars().all(allowed)
+}
+
 fn is_name(text: &str, wildcards: &str) -> bool {
     let allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.') || wildcards.contains(c);
     !text.is_empty() && text.chars().all(allowed)
@@ -138,6 +172,31 @@ mod tests {
         assert!(grant("shop/*").covers("shop", "billing"));
         assert!(!grant("shop/*").covers("shop-2", "billing"));
         assert!(!grant("shop/billing").covers("shop", "billing-2"));
+    }
+
+    #[test]
+    fn a_streams_application_needs_a_legal_id_and_a_first_key_that_is_named() {
+        let refused_at = |id: &str, keys: &[&str]| {
+            let grant = Grant {
+                streams_applications: vec![id.into()],
+                keys: keys.iter().map(|it| (*it).into()).collect(),
+                roles: vec!["joiner".into()],
+                ..grant("shop/app")
+            };
+            let spec = AccessPolicySpec {
+                grants: vec![grant],
+                ..Default::default()
+            };
+            spec.check().err().map(|error| error.path)
+        };
+        assert_eq!(refused_at("Orders_eu-1.2", &["default"]), None);
+        for id in ["", "orders-*", "a,b", &"a".repeat(238)] {
+            let path = refused_at(id, &["default"]);
+            assert_eq!(path.unwrap(), "grants[0].streamsApplications");
+        }
+        for keys in [&[][..], &["*"]] {
+            assert_eq!(refused_at("orders", keys).unwrap(), "grants[0].keys");
+        }
     }
 
     #[test]

@@ -13,8 +13,8 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 use topicveil_control::{
-    CONNECTION_HEADER, MAX_EVENTS_PER_REQUEST, MAX_USAGES_PER_REQUEST, PURPOSE_HEADER, Subject,
-    Usage, Violation, Workload, telemetry,
+    CONNECTION_HEADER, FEATURES_HEADER, Features, MAX_EVENTS_PER_REQUEST, MAX_USAGES_PER_REQUEST,
+    PURPOSE_HEADER, Subject, Usage, Violation, Workload, telemetry,
 };
 use topicveil_crds::pod::MONITOR_LABEL;
 use topicveil_crds::{DEFAULT_CONNECTION, is_purpose};
@@ -143,6 +143,7 @@ impl ControlApi {
         };
         let connection =
             connection.filter(|name| self.served().model.connections.contains_key(*name));
+        let features = Features::from_header(header(FEATURES_HEADER));
         let subject = Subject {
             connection: connection.unwrap_or(DEFAULT_CONNECTION).into(),
             workload: Some(workload.clone()),
@@ -161,7 +162,7 @@ impl ControlApi {
                 .to_vec()
                 .into_response(),
             Route::Policy => {
-                self.stream_policy(caller, subject.purpose, &request.query)
+                self.stream_policy(caller, subject.purpose, features, &request.query)
                     .await?
             }
             Route::Schema { connection, id } => {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
-use topicveil_control::Workload;
+use topicveil_control::{Features, Workload};
 use warp::http::{StatusCode, header};
 use warp::reply::{Reply, Response};
 
@@ -33,6 +33,7 @@ impl ControlApi {
         self: &Arc<Self>,
         caller: Caller,
         purpose: Option<String>,
+        _features: Features,
         query: &[(String, String)],
     ) -> Result<Response, Failure> {
         let lists = query.iter().filter(|(name, _)| name == "connections");

@@ -119,6 +119,7 @@ impl Served {
             restrictions: restrictions_of(&model.access),
             actor,
             destructions: model.keys.destructions,
+            ..Default::default()
         };
         let mut line = serde_json::to_vec(&policy)?;
         line.push(b'\n');
