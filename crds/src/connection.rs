@@ -89,8 +89,8 @@ choice!(Framing {
     Confluent => "confluent",
     Apicurio2 => "apicurio2",
     Apicurio3 => "apicurio3",
-    Apicurio2ContentId => "apicurio2ContentId",
-    Apicurio3GlobalId => "apicurio3GlobalId",
+    ApicurioContentId => "apicurioContentId",
+    ApicurioGlobalId => "apicurioGlobalId",
     Glue => "glue",
 });
 
