@@ -60,6 +60,8 @@ lint: install
 	lab/run mypy --ignore-missing-imports engine/training
 	test -z "$$(gofmt -l tests/clients/go)" && go vet -C tests/clients/go
 	shellcheck -x $(SHELL_SCRIPTS)
+	lab/install kafkajs
+	lab/run sh -c 'js=$$LAB_CACHE/kafkajs; NODE_PATH=$$js/lib/node_modules $$js/bin/node $$js/bin/eslint tests/ecosystem/other_clients'
 
 image:
 	lab/install packages

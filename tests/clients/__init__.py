@@ -4,5 +4,6 @@ from .aio import Aiokafka
 from .interface import Client, Config
 from .rd import Librdkafka
 from .runner import Runner
+from .streams import StreamsApplication
 
-__all__ = ["Aiokafka", "Client", "Config", "Librdkafka", "Runner"]
+__all__ = ["Aiokafka", "Client", "Config", "Librdkafka", "Runner", "StreamsApplication"]

@@ -1,38 +1,63 @@
 """Kafka's own frameworks through `topicveil proxy`, against three brokers."""
 
-import contextlib
 import json
 
-from clients import Runner
-from harness import Process, eventually, free_port, unique
+from clients import StreamsApplication
+from clients.streams import EXACTLY_ONCE, IN_MEMORY
+from harness import Process, eventually, free_port, segments, unique
 from harness.settings import JAVA, classpath
 
 CARDS = [f"4111{n:012}" for n in range(6)]
+STREAMS = """
+apiVersion: topicveil.dev/v1alpha1
+kind: EncryptionKey
+metadata: {name: ids}
+spec: {deterministic: true}
+---
+apiVersion: topicveil.dev/v1alpha1
+kind: AccessPolicy
+metadata: {name: joiner}
+spec:
+  grants: [{serviceAccounts: [shop/joiner], keys: [default, ids], streamsApplications: [APP]}]
+---
+topics: [APP.*]
+rules:
+  - {field: card, action: encrypt}
+  - {in: key, action: encrypt, encrypt: {key: ids}}
+"""
 
 
-def test_streams_restores_exactly_once_state_from_an_encrypted_changelog(
-    kafka3, start_proxy, tmp_path
+def test_streams_restores_exactly_once_state_from_encrypted_changelogs(
+    kafka3, start_proxy, clients, tmp_path
 ):
-    proxy = start_proxy("rules: [{in: payload, action: encrypt}]", kafka3.bootstrap)
-    topic, application = kafka3.create_topic(), unique("streams")
-    output = kafka3.create_topic(f"{topic}-out")
-    config = {
-        "bootstrap.servers": proxy.bootstrap,
-        "application.id": application,
-        "state.dir": str(tmp_path),
-    }
-    with contextlib.closing(Runner("java-4", tmp_path)) as java:
-        for half in (CARDS[:3], CARDS[3:]):
-            kafka3.produce(topic, half, via=proxy.bootstrap, key="customer")
-            java.run("Accumulate", topic, config, count=len(half))
+    name, customer, first, second = map(unique, ("streams", "customer", "card", "card"))
+    proxy = start_proxy(STREAMS.replace("APP", name), kafka3.bootstrap, "--workload", "shop/joiner")
+    purchases, refunds, history, refunded = (
+        kafka3.create_topic(f"{name}.{it}")
+        for it in ("purchases", "refunds", "history", "refunded")
+    )
+    application = StreamsApplication(
+        clients("java-4"), "Accumulate", name, proxy.bootstrap, tmp_path, EXACTLY_ONCE | IN_MEMORY
+    )
 
-    committed = {"isolation.level": "read_committed"}
-    totals = kafka3.consume(output, len(CARDS), via=proxy.bootstrap, config=committed)
-    assert [total.value().decode().split() for total in totals] == [CARDS[:n] for n in range(1, 7)]
-    assert len(kafka3.consume(output, config=committed)) == len(CARDS)
-    for written in (topic, output, f"{application}-history-changelog"):
-        values = [record.value() for record in kafka3.consume(written)]
-        assert values and not any(b"411100" in value for value in values), written
+    def send(topic, card):
+        kafka3.produce(topic, [json.dumps({"card": card})], via=proxy.bootstrap, key=customer)
+
+    def cards(topic):
+        return [json.loads(it.value())["card"] for it in kafka3.consume(topic, via=proxy.bootstrap)]
+
+    send(purchases, first)
+    with application:
+        application.until(lambda: cards(history) == [first])
+    send(purchases, second)
+    send(refunds, "any")
+    with application:
+        application.until(lambda: cards(history) == [first, f"{first}+{second}"])
+        application.until(lambda: cards(refunded) == [first, second])
+        changelogs = application.restored()
+
+    assert any("OUTERSHARED" in changelog for changelog in changelogs)
+    segments.assert_absent(kafka3, customer, first, second, written=[history, *changelogs])
 
 
 def properties(path, settings):
