@@ -165,9 +165,14 @@ impl Api {
         method: Method,
         path: &[&str],
     ) -> Result<T, ControlError> {
-        let response = self
-            .send(self.request(method, path).timeout(REQUEST_TIMEOUT))
-            .await?;
+        self.answer(self.request(method, path)).await
+    }
+
+    async fn answer<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<T, ControlError> {
+        let response = self.send(request.timeout(REQUEST_TIMEOUT)).await?;
         http::json(PEER, &http::body(PEER, response, MAX_ANSWER_BYTES).await?)
     }
 
@@ -250,12 +255,19 @@ impl Control for OperatorClient {
         connection: &str,
         id: &SchemaId,
     ) -> Result<Option<SchemaSource>, ControlError> {
-        self.api
-            .ask(
-                Method::GET,
-                &["connections", connection, "schemas", &id.to_string()],
-            )
-            .await
+        self.schema_of_subject(connection, id, None).await
+    }
+
+    async fn schema_of_subject(
+        &self,
+        connection: &str,
+        id: &SchemaId,
+        subject: Option<&str>,
+    ) -> Result<Option<SchemaSource>, ControlError> {
+        let path = ["connections", connection, "schemas", &id.to_string()];
+        let query = subject.map(|subject| ("subject", subject));
+        let request = self.api.request(Method::GET, &path);
+        self.api.answer(request.query(query.as_slice())).await
     }
 
     async fn writer_key(&self, name: &str) -> Result<WriterMaterial, ControlError> {

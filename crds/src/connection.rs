@@ -67,20 +67,26 @@ pub struct ConnectionTls {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SchemaRegistry {
-    /// Base URL of a Confluent-compatible API or, with an Apicurio framing, of Apicurio's own, such
-    /// as `https://registry/apis/registry/v2`.
+    /// Base URL of a Confluent-compatible API; with an Apicurio framing, of Apicurio's own, such as
+    /// `https://registry/apis/registry/v2`; with `glue`, `https://glue.REGION.amazonaws.com`.
     pub url: String,
 
-    /// How records name their schema: `confluent` (default), `apicurio2` (a global ID, in a header
-    /// or an 8-byte prefix) or `apicurio3` (a 4-byte content ID).
+    /// How records name their schema: `confluent` (default), `glue`, or `apicurio2` or `apicurio3`
+    /// for the defaults of those serializers. `apicurioContentId` and `apicurioGlobalId` say
+    /// outright which kind of ID a prefix holds, as the serializer's `use-id` does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub framing: Framing,
+
+    /// With `glue`: the AWS region, if the URL does not name it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
 
     /// Whom to trust for an `https` URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<ConnectionTls>,
 
-    /// A Secret in the operator's namespace with `username` and `password`, or `token`.
+    /// A Secret in the operator's namespace with `username` and `password`, or `token`. With
+    /// `glue`, `accessKeyId` and `secretAccessKey`; omitted, the operator's own AWS role.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credentials_secret: Option<String>,
 }
@@ -155,6 +161,18 @@ impl KafkaConnectionSpec {
 }
 
 impl SchemaRegistry {
+    /// `region`, or the one in the name of Glue's public, FIPS or VPC endpoint.
+    pub fn glue_region(&self) -> Option<&str> {
+        self.region.as_deref().or_else(|| {
+            let host = self.url.split_once("://")?.1.split(['/', ':']).next()?;
+            let labels = host.split('.');
+            let region = labels
+                .skip_while(|it| !matches!(*it, "glue" | "glue-fips"))
+                .nth(1);
+            region.filter(|it| is_region(it))
+        })
+    }
+
     fn check(&self) -> Result<(), SpecError> {
         let path = "schemaRegistry.url";
         let Some(("http" | "https", rest)) = self.url.split_once("://") else {
@@ -166,10 +184,25 @@ impl SchemaRegistry {
                 "move the login out of the URL, to credentialsSecret",
             ));
         }
+        let path = "schemaRegistry.region";
+        if self.framing != Framing::Glue && self.region.is_some() {
+            return Err(SpecError::new(path, "it is only for `framing: glue`"));
+        }
+        if self.framing == Framing::Glue && !self.glue_region().is_some_and(is_region) {
+            return Err(SpecError::new(
+                path,
+                "give Glue's region, such as eu-west-1",
+            ));
+        }
         self.tls
             .iter()
             .try_for_each(|tls| tls.check("schemaRegistry.tls"))
     }
+}
+
+fn is_region(name: &str) -> bool {
+    let in_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    name.chars().all(in_name) && name.contains('-') && name.ends_with(|c: char| c.is_ascii_digit())
 }
 
 impl ConnectionTls {
@@ -205,6 +238,42 @@ mod tests {
             "::1:9092",
         ] {
             assert_eq!(split_address(bad), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn glue_needs_a_region_from_its_url_or_beside_it() {
+        for (url, given, region) in [
+            (
+                "https://glue.eu-west-1.amazonaws.com",
+                None,
+                Some("eu-west-1"),
+            ),
+            (
+                "https://glue-fips.us-gov-west-1.amazonaws.com/",
+                None,
+                Some("us-gov-west-1"),
+            ),
+            (
+                "https://vpce-1-a.glue.us-east-2.vpce.amazonaws.com",
+                None,
+                Some("us-east-2"),
+            ),
+            (
+                "http://glue.test.svc:5000",
+                Some("eu-west-1"),
+                Some("eu-west-1"),
+            ),
+            ("http://glue.test.svc:5000", None, None),
+        ] {
+            let registry = SchemaRegistry {
+                url: url.into(),
+                framing: Framing::Glue,
+                region: given.map(Into::into),
+                ..Default::default()
+            };
+            assert_eq!(registry.glue_region(), region, "{url}");
+            assert_eq!(registry.check().is_ok(), region.is_some(), "{url}");
         }
     }
 

@@ -8,6 +8,7 @@
 //! When the engine lacks a schema or a key it returns a [`Need`]. The caller fetches that and runs
 //! the same record again.
 
+mod candidates;
 mod condition;
 mod crypto;
 pub mod detect;
@@ -24,6 +25,7 @@ mod rules;
 mod schema;
 mod topic;
 
+pub use candidates::SchemaCandidate;
 pub use condition::{Actor, Bound, Circumstances, Filter};
 pub use crypto::{Generation, GenerationId, KeyError, ReaderKey, WriterKey, WriterMaterial};
 pub use engine::{Engine, RuleSet};

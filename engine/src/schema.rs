@@ -16,6 +16,8 @@ pub enum SchemaId {
     Guid([u8; 16]),
     ApicurioGlobal(u64),
     ApicurioContent(u64),
+    /// The ID of a schema version in AWS Glue.
+    Glue([u8; 16]),
 }
 
 impl fmt::Display for SchemaId {
@@ -25,6 +27,7 @@ impl fmt::Display for SchemaId {
             Self::Guid(guid) => write!(formatter, "guid-{}", apache_avro::Uuid::from_bytes(*guid)),
             Self::ApicurioGlobal(id) => write!(formatter, "global-{id}"),
             Self::ApicurioContent(id) => write!(formatter, "content-{id}"),
+            Self::Glue(id) => write!(formatter, "glue-{}", apache_avro::Uuid::from_bytes(*id)),
         }
     }
 }
@@ -33,18 +36,16 @@ impl FromStr for SchemaId {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let uuid = |text: &str| text.parse().ok().map(apache_avro::Uuid::into_bytes);
         let id = match text.split_once('-') {
             Some(("id", id)) => id.parse().ok().map(Self::Id),
-            Some(("guid", id)) => id
-                .parse()
-                .ok()
-                .map(apache_avro::Uuid::into_bytes)
-                .map(Self::Guid),
+            Some(("guid", id)) => uuid(id).map(Self::Guid),
+            Some(("glue", id)) => uuid(id).map(Self::Glue),
             Some(("global", id)) => id.parse().ok().map(Self::ApicurioGlobal),
             Some(("content", id)) => id.parse().ok().map(Self::ApicurioContent),
             _ => None,
         };
-        id.ok_or_else(|| "a schema ID is id-N, guid-UUID, global-N or content-N".into())
+        id.ok_or_else(|| "a schema ID is id-N, guid-UUID, global-N, content-N or glue-UUID".into())
     }
 }
 
@@ -54,6 +55,8 @@ pub enum SchemaFormat {
     Avro,
     Protobuf,
     Json,
+    /// Several schemas that one ID may mean. See [`SchemaSource::of_candidates`].
+    Candidates,
 }
 
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
@@ -92,6 +95,7 @@ impl Schema {
     /// A schema that will not parse makes its records unreadable, with the reason.
     pub fn compile(source: &SchemaSource) -> Schema {
         Self::build(|labels| match source.format {
+            SchemaFormat::Candidates => Err("it is several schemas".into()),
             SchemaFormat::Avro => avro::compile(source, labels).map(Types::Avro),
             SchemaFormat::Protobuf => protobuf::compile(source, labels).map(Types::Protobuf),
             SchemaFormat::Json => json::compile(source, labels).map(Types::Json),

@@ -166,12 +166,25 @@ impl Control for Direct {
         self.policies.subscribe()
     }
 
-    async fn schema(&self, _: &str, id: &SchemaId) -> Result<Option<SchemaSource>, ControlError> {
+    async fn schema(
+        &self,
+        connection: &str,
+        id: &SchemaId,
+    ) -> Result<Option<SchemaSource>, ControlError> {
+        self.schema_of_subject(connection, id, None).await
+    }
+
+    async fn schema_of_subject(
+        &self,
+        _: &str,
+        id: &SchemaId,
+        subject: Option<&str>,
+    ) -> Result<Option<SchemaSource>, ControlError> {
         if let Some(source) = self.options.schemas.get(id) {
             return Ok(Some(source.clone()));
         }
         match self.registry()? {
-            Some(registry) => registry.schema(id).await,
+            Some(registry) => registry.schema_of_subject(id, subject).await,
             None => Ok(None),
         }
     }

@@ -1,61 +1,64 @@
 //! Schemas from a registry, each with everything that it refers to.
 
+mod api;
 mod apicurio;
 mod confluent;
+mod entry;
+mod glue;
+mod misses;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use reqwest::header::HeaderMap;
-use reqwest::{Client, StatusCode, Url};
-use topicveil_crds::SchemaRegistry;
-use topicveil_engine::{SchemaFormat, SchemaId, SchemaReference, SchemaSource};
+use tokio::time::{Instant, sleep};
+use topicveil_crds::{Framing, SchemaRegistry};
+use topicveil_engine::{SchemaCandidate, SchemaId, SchemaSource};
 
-use crate::{ControlError, Hidden, SecretData, http, lock, telemetry};
+use self::api::{Api, Login};
+use self::entry::{Entry, size_of_tags};
+use self::glue::Glue;
+use self::misses::{Approach, LOOK_ALIKES_PER_SECOND, Misses};
+use crate::{ControlError, SecretData, lock};
 
 const PEER: &str = "the schema registry";
-const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_SCHEMA_BYTES: usize = 16 << 20;
-const MAX_REFERENCES: usize = 1000;
 const MAX_CACHE_BYTES: usize = 64 << 20;
+/// A topic's name and `-value`.
+const MAX_SUBJECT_BYTES: usize = 255;
+/// Before a miss is asked for again. A replica may lag behind a registration.
+const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(750)];
 
 pub struct Registry {
-    client: Client,
-    base: Url,
-    login: Option<RegistryLogin>,
+    api: Api,
+    framing: Framing,
+    glue: Option<Glue>,
     cache: Mutex<Cache>,
+    misses: Mutex<Misses>,
 }
 
-enum RegistryLogin {
-    Password(String, Hidden),
-    Token(Hidden),
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Lookup {
+    id: SchemaId,
+    subject: Option<String>,
 }
 
+/// What an ID means never changes: new tags make a new version, with a new ID.
 #[derive(Default)]
 struct Cache {
-    schemas: HashMap<SchemaId, SchemaSource>,
+    schemas: HashMap<Lookup, SchemaSource>,
     bytes: usize,
 }
 
-/// One schema as a registry holds it.
-struct Entry {
-    format: SchemaFormat,
-    text: String,
-    references: Vec<Link>,
+/// Whether to spend further requests on unlikely places.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effort {
+    Least,
+    Full,
 }
 
-/// The name by which one schema imports another, and the other's path in the registry.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Link {
-    name: String,
-    path: Vec<String>,
-}
-
-struct Answer {
-    headers: HeaderMap,
-    body: Vec<u8>,
-}
+/// What an ID may mean. There are two only where its kind is in doubt.
+type Meanings = Vec<(SchemaId, Entry)>;
 
 impl Registry {
     /// `ca` is the content of `tls.caSecret`, if the spec names one.
@@ -64,183 +67,204 @@ impl Registry {
         ca: Option<&str>,
         credentials: &SecretData,
     ) -> Result<Self, ControlError> {
-        let is_plain =
-            |url: &Url| matches!(url.scheme(), "http" | "https") && url.password().is_none();
-        let base = Url::parse(&spec.url).ok().filter(is_plain).ok_or_else(|| {
-            ControlError::Invalid(format!(
-                "{PEER}'s URL must start with http:// or https:// and hold no password"
-            ))
-        })?;
-        let ca = ca.or_else(|| spec.tls.as_ref()?.ca.as_deref());
-        let client = http::builder(ca)?.timeout(TIMEOUT).build();
-        let is_only_authority =
-            credentials.text("ca.crt").is_some() && credentials.text("username").is_none();
-        let login = match credentials.text("token") {
-            Some(token) => Some(RegistryLogin::Token(token.into())),
-            None if credentials.is_empty() || is_only_authority => None,
-            None => Some(RegistryLogin::Password(
-                credentials.required("username")?.into(),
-                credentials.required("password")?.into(),
-            )),
+        let (login, glue) = match spec.framing {
+            Framing::Glue => (None, Some(Glue::new(spec, credentials)?)),
+            _ => (Login::parse(credentials)?, None),
         };
-        let client = client.map_err(|error| http::unreachable(PEER, error))?;
         Ok(Self {
-            client,
-            base,
-            login,
+            api: Api::new(spec, ca, login)?,
+            framing: spec.framing,
+            glue,
             cache: Mutex::default(),
+            misses: Mutex::new(Misses::new(Instant::now())),
         })
     }
 
     /// `None` only if the registry itself says that there is no such schema.
-    #[tracing::instrument(name = "registry", skip(self), fields(otel.kind = "client", %id))]
     pub async fn schema(&self, id: &SchemaId) -> Result<Option<SchemaSource>, ControlError> {
-        if let Some(source) = lock(&self.cache).schemas.get(id) {
-            return Ok(Some(source.clone()));
-        }
-        let Some(path) = path_of(id) else {
-            return Ok(None);
-        };
-        let Some(root) = self.entry(id, &path).await? else {
-            return Ok(None);
-        };
-        let references = self.references(id, root.references).await?;
-        let source = SchemaSource {
-            format: root.format,
-            text: root.text,
-            references,
-            tags: Default::default(),
-        };
-
-        let bytes = source.text.len()
-            + source
-                .references
-                .iter()
-                .map(|it| it.text.len())
-                .sum::<usize>();
-        let mut cache = lock(&self.cache);
-        if cache.bytes + bytes > MAX_CACHE_BYTES {
-            *cache = Cache::default();
-        }
-        cache.bytes += bytes;
-        cache.schemas.insert(*id, source.clone());
-        Ok(Some(source))
+        self.schema_of_subject(id, None).await
     }
 
-    /// Follows links depth first, so that each schema comes after those it needs.
-    async fn references(
+    /// As [`schema`](Self::schema), for a record of this subject: `<topic>-key` or `<topic>-value`.
+    #[tracing::instrument(name = "registry", skip(self), fields(otel.kind = "client", %id))]
+    pub async fn schema_of_subject(
         &self,
         id: &SchemaId,
-        links: Vec<Link>,
-    ) -> Result<Vec<SchemaReference>, ControlError> {
-        let (mut ordered, mut met, mut bytes) = (Vec::new(), HashSet::new(), 0);
-        let mut stack = vec![(None, links.into_iter())];
-        while let Some((_, links)) = stack.last_mut() {
-            let Some(link) = links.next() else {
-                ordered.extend(stack.pop().and_then(|(finished, _)| finished));
-                continue;
-            };
-            if !met.insert(link.clone()) {
-                continue;
+        subject: Option<&str>,
+    ) -> Result<Option<SchemaSource>, ControlError> {
+        if !is_possible(id) {
+            return Ok(None);
+        }
+        // No topic has such a name, and the colon would choose a context.
+        let subject = subject.filter(|it| it.len() <= MAX_SUBJECT_BYTES && !it.contains(':'));
+        let lookup = Lookup {
+            id: *id,
+            subject: subject.map(Into::into),
+        };
+        let is_universal = matches!(id, SchemaId::Guid(_) | SchemaId::Glue(_));
+        let key = Lookup {
+            id: *id,
+            subject: subject.filter(|_| !is_universal).map(Into::into),
+        };
+        if let Some(source) = lock(&self.cache).schemas.get(&key) {
+            return Ok(Some(source.clone()));
+        }
+        let meanings = Box::pin(self.settle(&lookup)).await?;
+        let source = Box::pin(self.assemble(&lookup, meanings)).await?;
+        if let Some(source) = &source {
+            lock(&self.cache).insert(key, source.clone());
+        }
+        Ok(source)
+    }
+
+    /// Asks until the answer is one that a lagging replica would not give, or the pauses run out.
+    async fn settle(&self, lookup: &Lookup) -> Result<Meanings, ControlError> {
+        let approach = lock(&self.misses).approach(lookup, Instant::now());
+        let effort = match approach {
+            Approach::Once => {
+                let turn = lock(&self.misses).take_turn(Instant::now());
+                let wait = turn.ok_or_else(too_many_look_alikes)?;
+                if !wait.is_zero() {
+                    sleep(wait).await;
+                }
+                Effort::Least
             }
-            let entry = self.entry(id, &link.path).await?.ok_or_else(|| {
-                ControlError::Unavailable(format!(
-                    "schema {id} refers to {:?}, which {PEER} does not have",
-                    link.name
-                ))
-            })?;
-            bytes += entry.text.len();
-            if met.len() > MAX_REFERENCES || bytes > MAX_SCHEMA_BYTES {
-                let size = MAX_SCHEMA_BYTES >> 20;
-                return Err(ControlError::Invalid(format!(
-                    "schema {id} has more than {MAX_REFERENCES} references or {size} MiB of them"
+            Approach::Patient => {
+                for pause in PAUSES {
+                    let meanings = self.ask(lookup, Effort::Least).await?;
+                    let is_final = |(_, entry): &(_, Entry)| {
+                        !entry.is_fallback
+                            || lock(&self.misses).expects_fallback(lookup, Instant::now())
+                    };
+                    if meanings.first().is_some_and(is_final) {
+                        return Ok(self.noted(lookup, meanings));
+                    }
+                    sleep(pause).await;
+                }
+                Effort::Full
+            }
+        };
+        let meanings = self.ask(lookup, effort).await?;
+        Ok(self.noted(lookup, meanings))
+    }
+
+    fn noted(&self, lookup: &Lookup, meanings: Meanings) -> Meanings {
+        let (mut misses, now) = (lock(&self.misses), Instant::now());
+        match meanings.first() {
+            Some((_, entry)) => misses.note_found(lookup, entry.is_fallback, now),
+            None => misses.note_unknown(lookup, now),
+        }
+        meanings
+    }
+
+    async fn ask(&self, lookup: &Lookup, effort: Effort) -> Result<Meanings, ControlError> {
+        let (api, id, subject) = (&self.api, &lookup.id, lookup.subject.as_deref());
+        let name = id.to_string();
+        let uuid = name.split_once('-').map_or("", |(_, uuid)| uuid);
+        let entry = match (id, &self.glue) {
+            (SchemaId::Glue(_), Some(glue)) => glue.by_id(api, uuid).await?,
+            (SchemaId::Glue(_), None) | (_, Some(_)) => {
+                return Err(ControlError::Unavailable(format!(
+                    "schema {id} is not of the connection's framing, {}",
+                    self.framing
                 )));
             }
-            stack.push((
-                Some(SchemaReference {
-                    name: link.name,
-                    text: entry.text,
-                }),
-                entry.references.into_iter(),
-            ));
-        }
-        Ok(ordered)
-    }
-
-    async fn entry(&self, id: &SchemaId, path: &[String]) -> Result<Option<Entry>, ControlError> {
-        match id {
-            SchemaId::Id(_) | SchemaId::Guid(_) => confluent::entry(self, path).await,
-            SchemaId::ApicurioGlobal(_) | SchemaId::ApicurioContent(_) => {
-                apicurio::entry(self, path).await
+            (SchemaId::Id(number), _) => confluent::by_id(api, *number, subject, effort).await?,
+            (SchemaId::Guid(_), _) => confluent::by_guid(api, uuid).await?,
+            (SchemaId::ApicurioGlobal(_) | SchemaId::ApicurioContent(_), _) => {
+                apicurio::by_id(api, id).await?
             }
+        };
+        let mut meanings: Meanings = entry.map(|entry| (*id, entry)).into_iter().collect();
+        let Some(other) = self.other_reading(lookup) else {
+            return Ok(meanings);
+        };
+        let is_same = |a: &Entry, b: &Entry| a.text == b.text && a.references == b.references;
+        match apicurio::by_id(api, &other).await {
+            Ok(Some(mut entry)) if !meanings.iter().any(|(_, own)| is_same(own, &entry)) => {
+                entry.is_fallback = true;
+                meanings.push((other, entry));
+            }
+            // Invalid: it is no schema of a record, but an OpenAPI description or the like.
+            Ok(_) | Err(ControlError::Invalid(_)) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(meanings)
+    }
+
+    /// The ID that the record means if its writer does not use Apicurio's default kind. Callers
+    /// that give no subject are from before candidates, and could not read them.
+    fn other_reading(&self, lookup: &Lookup) -> Option<SchemaId> {
+        lookup.subject.as_ref()?;
+        match (self.framing, lookup.id) {
+            (Framing::Apicurio2, SchemaId::ApicurioGlobal(_))
+            | (Framing::Apicurio3, SchemaId::ApicurioContent(_)) => {
+                apicurio::other_kind(&lookup.id)
+            }
+            _ => None,
         }
     }
 
-    async fn get(
+    async fn assemble(
         &self,
-        path: &[String],
-        query: &[(&str, &str)],
-    ) -> Result<Option<Answer>, ControlError> {
-        let mut url = self.base.clone();
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(path);
-        }
-        let mut headers = HeaderMap::new();
-        telemetry::inject_context(&mut headers);
-        let request = self.client.get(url).query(query).headers(headers);
-        let request = match &self.login {
-            Some(RegistryLogin::Password(username, password)) => {
-                request.basic_auth(username, Some(password.expose()))
+        lookup: &Lookup,
+        meanings: Meanings,
+    ) -> Result<Option<SchemaSource>, ControlError> {
+        let (mut sources, mut dangling) = (Vec::new(), None);
+        for (id, entry) in meanings {
+            match entry.resolve(&self.api, &id).await? {
+                Ok(source) => sources.push((id, source)),
+                Err(reference) if id == lookup.id => return Err(reference.of(&id)),
+                Err(reference) => dangling = Some(reference.of(&id)),
             }
-            Some(RegistryLogin::Token(token)) => request.bearer_auth(token.expose()),
-            None => request,
-        };
-        let response = request
-            .send()
-            .await
-            .map_err(|error| http::unreachable(PEER, error))?;
-        let (status, headers) = (response.status(), response.headers().clone());
-        let body = http::body(PEER, response, MAX_SCHEMA_BYTES).await?;
-        let cure = match status {
-            _ if status.is_success() => return Ok(Some(Answer { headers, body })),
-            StatusCode::NOT_FOUND if says_no_such_schema(&body) => return Ok(None),
-            StatusCode::NOT_FOUND => ": check that its URL is the base of its API",
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => ": check its credentials",
-            _ => "",
-        };
-        Err(ControlError::Unavailable(format!(
-            "{PEER} answered {status}{cure}"
-        )))
+        }
+        match &sources[..] {
+            [] => return dangling.map_or(Ok(None), Err),
+            [(id, _)] if *id == lookup.id => return Ok(sources.pop().map(|(_, source)| source)),
+            _ => {}
+        }
+        let artifact = lookup.subject.as_deref().unwrap_or_default();
+        let mut candidates = Vec::new();
+        for (id, source) in sources {
+            candidates.push(SchemaCandidate {
+                is_default_kind: id == lookup.id,
+                is_of_topic: apicurio::is_of_artifact(&self.api, &id, artifact).await?,
+                source,
+            });
+        }
+        Ok(Some(SchemaSource::of_candidates(&candidates)))
     }
 }
 
-/// `None` for an ID that no registry can have given out, such as the first bytes of a number.
-fn path_of(id: &SchemaId) -> Option<Vec<String>> {
-    let positive = |number: i64| (number > 0).then(|| number.to_string());
-    let (collection, kind, name) = match *id {
-        SchemaId::Id(id) => ("schemas", "ids", positive(i32::try_from(id).ok()?.into())?),
-        SchemaId::Guid(_) => (
-            "schemas",
-            "guids",
-            id.to_string().strip_prefix("guid-")?.into(),
-        ),
-        SchemaId::ApicurioGlobal(id) => ("ids", "globalIds", positive(id.try_into().ok()?)?),
-        SchemaId::ApicurioContent(id) => ("ids", "contentIds", positive(id.try_into().ok()?)?),
-    };
-    Some(vec![collection.into(), kind.into(), name])
+impl Cache {
+    fn insert(&mut self, key: Lookup, source: SchemaSource) {
+        let references = source.references.iter().map(|it| it.text.len());
+        let bytes = size_of::<(Lookup, SchemaSource)>()
+            + key.subject.as_ref().map_or(0, String::len)
+            + source.text.len()
+            + references.sum::<usize>()
+            + size_of_tags(&source.tags);
+        if self.bytes + bytes > MAX_CACHE_BYTES {
+            *self = Self::default();
+        }
+        self.bytes += bytes;
+        self.schemas.insert(key, source);
+    }
 }
 
-/// A wrong URL gives 404 too. Taking that for "no such schema" would let records pass unread.
-fn says_no_such_schema(body: &[u8]) -> bool {
-    let error: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
-    let names_a_thing = |name: &str| {
-        name.strip_suffix("NotFoundException")
-            .is_some_and(|it| !it.is_empty())
-    };
-    error["error_code"]
-        .as_u64()
-        .is_some_and(|code| code / 100 == 404)
-        || error["name"].as_str().is_some_and(names_a_thing)
+/// False for an ID that no registry can have given out, such as the first bytes of a number.
+fn is_possible(id: &SchemaId) -> bool {
+    match *id {
+        SchemaId::Id(id) => id.cast_signed() > 0,
+        SchemaId::ApicurioGlobal(id) | SchemaId::ApicurioContent(id) => id.cast_signed() > 0,
+        SchemaId::Guid(_) | SchemaId::Glue(_) => true,
+    }
+}
+
+fn too_many_look_alikes() -> ControlError {
+    ControlError::Unavailable(format!(
+        "more than {LOOK_ALIKES_PER_SECOND} values a second start like a schema ID that {PEER} does not have: leave topics of plain binary values out of the rules' `topics`"
+    ))
 }
 
 #[cfg(test)]

@@ -173,8 +173,12 @@ impl ControlApi {
                     .services
                     .backends
                     .registry(&self.served().model, connection)?;
+                let named = request.query.iter().find(|(name, _)| name == "subject");
                 let schema = match registry {
-                    Some(registry) => registry.schema(&id).await.map_err(Failure::unavailable)?,
+                    Some(registry) => registry
+                        .schema_of_subject(&id, named.map(|(_, value)| value.as_str()))
+                        .await
+                        .map_err(Failure::unavailable)?,
                     None => None,
                 };
                 warp::reply::json(&schema).into_response()
