@@ -46,7 +46,8 @@ pub struct Rule {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub detectors: Vec<Detector>,
 
-    /// What to do with a match: `report` (default), `mask`, `encrypt` or `block`.
+    /// What to do with a match: `report` (default), `mask`, `encrypt`, `block`, or
+    /// `quarantine`, which stores the record's value encrypted whole under `quarantineKey`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub action: Action,
 
@@ -119,7 +120,7 @@ pub struct Encrypt {
 }
 
 choice!(Part { Value => "value", Key => "key", Headers => "headers", Payload => "payload", });
-choice!(Action { Report => "report", Mask => "mask", Encrypt => "encrypt", Block => "block", });
+choice!(Action { Report => "report", Mask => "mask", Encrypt => "encrypt", Block => "block", Quarantine => "quarantine", });
 choice!(Direction { Produce => "produce", Fetch => "fetch", });
 choice!(MatchType {
     Always => "always",

@@ -31,10 +31,15 @@ macro_rules! rule_set_spec {
             #[serde(default, skip_serializing_if = "is_default")]
             pub dry_run: bool,
 
-            /// What to do with a record whose fields a rule needs but cannot read: `report` or
-            /// `block`. Default: `block` if any rule masks, encrypts or blocks, else `report`.
+            /// What to do with a record whose fields a rule needs but cannot read: `report`,
+            /// `block` or `quarantine`. Default: `report` if the rules only report, else `block`.
             #[serde(default, skip_serializing_if = "Option::is_none")]
             pub on_unreadable: Option<OnUnreadable>,
+
+            /// The EncryptionKey of quarantined records, which `quarantine` requires. Readers with
+            /// no grant for it are not given those records.
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            pub quarantine_key: Option<String>,
 
             /// Every rule is matched against the original value. `block` wins over everything;
             /// otherwise masks are applied first, then encryption.
@@ -65,7 +70,7 @@ rule_set_spec! {
     }
 }
 
-choice!(OnUnreadable { Report => "report", Block => "block", });
+choice!(OnUnreadable { Report => "report", Block => "block", Quarantine => "quarantine", });
 
 impl PiiRuleSpec {
     /// `onUnreadable`, or its default for these rules. `dryRun` is not considered.
@@ -76,6 +81,20 @@ impl PiiRuleSpec {
         } else {
             OnUnreadable::Report
         })
+    }
+
+    /// Whether a rule or `onUnreadable` says `quarantine`. `dryRun` is not considered.
+    pub fn quarantines(&self) -> bool {
+        self.on_unreadable == Some(OnUnreadable::Quarantine)
+            || self.rules.iter().any(|it| it.action == Action::Quarantine)
+    }
+
+    /// Every EncryptionKey that the rules write with. `dryRun` is not considered.
+    pub fn key_names(&self) -> impl Iterator<Item = &str> {
+        let encrypting = self.rules.iter().filter(|it| it.action == Action::Encrypt);
+        encrypting
+            .map(Rule::key_name)
+            .chain(self.quarantine_key.as_deref())
     }
 
     pub fn check_topics(&self) -> Result<(), SpecError> {
@@ -90,6 +109,7 @@ impl ClusterPiiRuleSpec {
             topics: self.topics.clone(),
             dry_run: self.dry_run,
             on_unreadable: self.on_unreadable,
+            quarantine_key: self.quarantine_key.clone(),
             rules: self.rules.clone(),
             processors: self.processors.clone(),
         }

@@ -1,14 +1,11 @@
-//! Schemas: how records name them, their text, and their compiled form.
+//! Schemas: how records name them, their text, and the words in them that rules can name.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-
-use crate::formats::{avro, json, protobuf};
 
 #[derive(Debug, Copy, Clone, PartialEq, Eq, Hash)]
 pub enum SchemaId {
@@ -77,71 +74,6 @@ pub struct SchemaReference {
     pub text: String,
 }
 
-/// A schema ready for walking. Compile each one once: plans are cached by its identity.
-pub struct Schema {
-    pub(crate) serial: u64,
-    pub(crate) labels: Vec<Label>,
-    pub(crate) types: Types,
-}
-
-pub(crate) enum Types {
-    Avro(avro::Types),
-    Protobuf(protobuf::Types),
-    Json(json::Types),
-    Invalid(String),
-}
-
-impl Schema {
-    /// A schema that will not parse makes its records unreadable, with the reason.
-    pub fn compile(source: &SchemaSource) -> Schema {
-        Self::build(|labels| match source.format {
-            SchemaFormat::Candidates => Err("it is several schemas".into()),
-            SchemaFormat::Avro => avro::compile(source, labels).map(Types::Avro),
-            SchemaFormat::Protobuf => protobuf::compile(source, labels).map(Types::Protobuf),
-            SchemaFormat::Json => json::compile(source, labels).map(Types::Json),
-        })
-    }
-
-    pub fn of_layout(layout: &avro::Layout) -> Schema {
-        Self::build(|labels| avro::of_layout(layout, labels).map(Types::Avro))
-    }
-
-    /// The length of the Avro datum that `bytes` starts with, or why there is none.
-    pub fn measure(&self, bytes: &[u8]) -> Result<usize, &str> {
-        match &self.types {
-            Types::Avro(types) => types
-                .measure(bytes)
-                .or(Err("it does not follow its schema")),
-            Types::Invalid(reason) => Err(reason),
-            _ => Err("its schema is not Avro"),
-        }
-    }
-
-    fn build(compile: impl FnOnce(&mut Labels) -> Result<Types, String>) -> Schema {
-        static SERIAL: AtomicU64 = AtomicU64::new(0);
-        let mut labels = Labels::default();
-        let types = compile(&mut labels);
-        let types = types.unwrap_or_else(|reason| {
-            let reason: String = reason.chars().take(300).collect();
-            Types::Invalid(format!("its schema does not parse: {reason}"))
-        });
-        Schema {
-            serial: SERIAL.fetch_add(1, Ordering::Relaxed),
-            labels: labels.list,
-            types,
-        }
-    }
-}
-
-impl fmt::Debug for Schema {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter
-            .debug_struct("Schema")
-            .field("serial", &self.serial)
-            .finish_non_exhaustive()
-    }
-}
-
 /// A word of a schema that a rule could name.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Label {
@@ -155,8 +87,10 @@ pub(crate) type LabelId = usize;
 
 #[derive(Default)]
 pub(crate) struct Labels {
-    list: Vec<Label>,
+    pub list: Vec<Label>,
     ids: HashMap<Label, LabelId>,
+    /// A record may hold types that the schema does not list, so no rule can be ruled out by name.
+    pub is_open: bool,
 }
 
 impl Labels {

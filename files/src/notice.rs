@@ -126,6 +126,8 @@ fn verb(finding: &Finding) -> &'static str {
         (Action::Mask, false) => "masked",
         (Action::Encrypt, false) => "encrypted",
         (Action::Block, false) => "blocked",
+        (Action::Quarantine, false) => "quarantined",
+        (Action::Quarantine, true) => "would quarantine",
         (Action::Mask, true) => "would mask",
         (Action::Encrypt, true) => "would encrypt",
         (Action::Block, true) => "would block",

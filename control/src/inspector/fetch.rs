@@ -53,7 +53,9 @@ pub(super) async fn fetch(
             };
             Fetched::Module(sha256.clone(), timed("module", module).await)
         }
-        Need::Rules(reason) => return Err(ControlError::Unavailable(reason.clone())),
+        Need::Rules(reason) | Need::StreamsState(reason) => {
+            return Err(ControlError::Unavailable(reason.clone()));
+        }
     })
 }
 

@@ -212,7 +212,7 @@ impl Topic {
             Need::WriterKey(name) => matches!(self.writer_key(name), Lookup::Missing),
             Need::Generation(id) => matches!(self.generation(id), Lookup::Missing),
             Need::Module(sha256) => matches!(self.module(sha256), Lookup::Missing),
-            Need::Rules(_) => true,
+            Need::Rules(_) | Need::StreamsState(_) => true,
         }
     }
 
@@ -222,7 +222,7 @@ impl Topic {
             Need::WriterKey(name) => self.cache.writers.failure(name),
             Need::Generation(id) => self.cache.generations.failure(id),
             Need::Module(sha256) => self.cache.modules.failure(sha256),
-            Need::Rules(_) => None,
+            Need::Rules(_) | Need::StreamsState(_) => None,
         }
     }
 }

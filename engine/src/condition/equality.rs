@@ -1,18 +1,37 @@
 //! CEL calls `"200" == 200` false and `"200" != 200` true, so a field of an unexpected type would
 //! switch a rule off, or have `purge` delete a record. Here such a comparison cannot be evaluated.
+//! Nor can one of a null with anything but `null` itself, and a member that is null is not had.
 
 use std::mem::discriminant;
 
-use cel::common::ast::Expr;
-use cel::{Context, ExecutionError, Value};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
+use cel::objects::Key;
+use cel::{Context, ExecutionError, IdedExpr, Value};
 
 const OPERATORS: [(&str, &str); 3] = [("_==_", "equals"), ("_!=_", "differs"), ("@in", "isIn")];
 
 /// Replaces the operators by the functions that [`define`] adds.
 pub(super) fn make_strict(expression: &mut Expr) {
+    if let Expr::Select(select) = expression
+        && select.test
+    {
+        let name = Expr::Literal(LiteralValue::String(select.field.clone().into()));
+        let name = IdedExpr {
+            id: select.operand.id,
+            expr: name,
+        };
+        *expression = Expr::Call(CallExpr {
+            func_name: "hasMember".into(),
+            target: None,
+            args: vec![IdedExpr::clone(&select.operand), name],
+        });
+    }
     let children: Vec<_> = match expression {
         Expr::Call(call) => {
-            if let Some((_, strict)) = OPERATORS.iter().find(|it| it.0 == call.func_name) {
+            let is_null = |it: &IdedExpr| it.expr == Expr::Literal(LiteralValue::Null);
+            if let Some((_, strict)) = OPERATORS.iter().find(|it| it.0 == call.func_name)
+                && !call.args.iter().any(is_null)
+            {
                 call.func_name = (*strict).into();
             }
             call.target
@@ -24,6 +43,14 @@ pub(super) fn make_strict(expression: &mut Expr) {
         Expr::Comprehension(each) => vec![&mut each.loop_step, &mut each.iter_range],
         Expr::Select(select) => vec![&mut select.operand],
         Expr::List(list) => list.elements.iter_mut().collect(),
+        Expr::Map(map) => map
+            .entries
+            .iter_mut()
+            .flat_map(|entry| match &mut entry.expr {
+                EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
+                EntryExpr::StructField(field) => vec![&mut field.value],
+            })
+            .collect(),
         _ => Vec::new(),
     };
     children
@@ -38,6 +65,7 @@ pub(super) fn define(context: &mut Context) -> Option<()> {
     context
         .add_function("differs", |a: Value, b: Value| equals(&a, &b).map(|it| !it))
         .ok()?;
+    context.add_function("hasMember", has_member).ok()?;
     context.add_function("isIn", is_in).ok()
 }
 
@@ -47,19 +75,34 @@ fn mismatch() -> ExecutionError {
 
 fn equals(left: &Value, right: &Value) -> Result<bool, ExecutionError> {
     let is_number = |it: &Value| matches!(it, Value::Int(_) | Value::UInt(_) | Value::Float(_));
-    let are_alike = discriminant(left) == discriminant(right)
-        || (is_number(left) && is_number(right))
-        || [left, right].contains(&&Value::Null);
+    let are_alike = (discriminant(left) == discriminant(right) && *left != Value::Null)
+        || (is_number(left) && is_number(right));
     are_alike.then(|| left == right).ok_or_else(mismatch)
+}
+
+fn has_member(holder: Value, name: Value) -> Result<bool, ExecutionError> {
+    match (holder, name) {
+        (Value::Map(map), Value::String(name)) => {
+            let member = map.map.get(&Key::String(name));
+            Ok(member.is_some_and(|it| *it != Value::Null))
+        }
+        _ => Err(mismatch()),
+    }
 }
 
 fn is_in(wanted: Value, container: Value) -> Result<bool, ExecutionError> {
     let answers: Vec<_> = match &container {
-        Value::List(items) => items.iter().map(|it| equals(&wanted, it)).collect(),
+        // A null beside other items may be the condition's own, as in `x in [null, ""]`.
+        Value::List(items) if wanted == Value::Null && items.contains(&wanted) => return Ok(true),
+        Value::List(items) => {
+            let present = items.iter().filter(|it| **it != Value::Null);
+            present.map(|it| equals(&wanted, it)).collect()
+        }
         Value::Map(map) => map
             .map
-            .keys()
-            .map(|it| equals(&wanted, &it.into()))
+            .iter()
+            .filter(|(_, member)| **member != Value::Null)
+            .map(|(key, _)| equals(&wanted, &key.into()))
             .collect(),
         _ => return Err(mismatch()),
     };

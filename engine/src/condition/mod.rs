@@ -9,15 +9,9 @@ use std::sync::{Arc, LazyLock};
 use cel::{Context, Env, IdedExpr, Value};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
-use topicveil_crds::Direction;
 
 use crate::crypto::Envelope;
-use crate::outcome::Rewritten;
-use crate::pass::{Mode, Stage, Work};
-use crate::plan::Plans;
-use crate::record::View;
-use crate::rules::{CompiledRule, push_escaped};
-use crate::{Need, Outcome, Record, Resources, RuleError};
+use crate::record::Headers;
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
 
@@ -60,82 +54,42 @@ impl Circumstances {
 pub(crate) struct Condition {
     pub text: String,
     expression: IdedExpr,
-    probes: Plans,
     reads_headers: bool,
+    /// Below `record`. An empty one is all of it.
     pub paths: Vec<Vec<String>>,
 }
 
 impl Condition {
-    pub fn new(text: &str) -> Result<Self, RuleError> {
-        let refuse = |problem| RuleError::new("when", problem);
-        let (mut expression, reads) = syntax::parse(text).map_err(refuse)?;
+    pub fn new(text: &str) -> Result<Self, String> {
+        let (mut expression, reads) = syntax::parse(text)?;
         equality::make_strict(&mut expression.expr);
-        let probes = reads.paths.iter().map(|names| {
-            let mut field = String::new();
-            for name in names {
-                push_escaped(name, &mut field);
-                field.push('.');
-            }
-            CompiledRule::selecting(field + "**").map_err(|error| refuse(error.problem))
-        });
         Ok(Self {
             text: text.into(),
             expression,
-            probes: Plans::new(&probes.collect::<Result<Vec<_>, _>>()?, Direction::Produce),
             reads_headers: reads.headers,
             paths: reads.paths.into_iter().collect(),
         })
     }
 
-    /// The values that it names, unless a consumer might see others.
-    fn collect(
-        &self,
-        record: View,
-        resources: &dyn Resources,
-        (work, out): (&mut Work, &mut Rewritten),
-    ) -> Result<Option<Json>, Need> {
-        work.collected = Default::default();
-        Stage {
-            mode: Mode::Collect,
-            plans: &self.probes,
-            resources,
-            record,
-        }
-        .run(work, out, &mut |_| {})?;
-        let collected = std::mem::take(&mut work.collected);
-        let is_sure =
-            !collected.is_doubtful && record.value.is_some_and(|it| Envelope::parse(it).is_none());
-        Ok(is_sure.then(|| {
-            if collected.tree.is_null() {
-                serde_json::json!({})
-            } else {
-                collected.tree
-            }
-        }))
+    pub fn bounds(&self) -> Vec<Bound> {
+        syntax::bounds(&self.expression.expr)
     }
 
     /// None if it cannot be evaluated. `is_actor` is false for someone who looks at what another wrote.
     pub fn evaluate(
         &self,
-        record: View,
-        resources: &dyn Resources,
+        record: Option<Json>,
+        headers: Headers,
+        circumstances: &Circumstances,
         is_actor: bool,
-        (work, out): (&mut Work, &mut Rewritten),
-    ) -> Result<Option<bool>, Need> {
+    ) -> Option<bool> {
         let mut context = Context::with_env(ENVIRONMENT.clone());
-        if equality::define(&mut context).is_none() {
-            return Ok(None);
-        }
-        if !self.probes.is_empty
-            && let Some(tree) = self.collect(record, resources, (work, out))?
-        {
+        equality::define(&mut context)?;
+        if let Some(tree) = record {
             context.add_variable_from_value("record", to_cel(tree));
         }
         if self.reads_headers {
-            let values = record
-                .headers
-                .iter()
-                .filter_map(|it| Some((it.name, it.value?)));
+            let values = headers.iter().filter_map(|it| Some((it.name, it.value?)));
             let clear = values.filter(|(_, value)| Envelope::parse(value).is_none());
             let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
             let headers: HashMap<_, _> = clear
@@ -143,7 +97,7 @@ impl Condition {
                 .collect();
             context.add_variable_from_value("headers", headers);
         }
-        let Circumstances { topic, of_actor } = resources.circumstances();
+        let Circumstances { topic, of_actor } = circumstances;
         if let Some(topic) = topic {
             context.add_variable_from_value("topic", topic.clone());
         }
@@ -151,60 +105,10 @@ impl Condition {
             context.add_variable_from_value(*name, value.clone());
         }
         // An error's text may quote the record, so it goes no further.
-        Ok(match context.resolve(&self.expression) {
+        match context.resolve(&self.expression) {
             Ok(Value::Bool(holds)) => Some(holds),
             _ => None,
-        })
-    }
-}
-
-/// A condition by itself, to choose records with.
-pub struct Filter(Condition);
-
-impl Filter {
-    pub fn new(text: &str) -> Result<Self, String> {
-        Condition::new(text)
-            .map(Self)
-            .map_err(|error| error.problem)
-    }
-
-    /// None if it cannot be evaluated. `scratch` is only lent for its memory.
-    pub fn test(
-        &self,
-        record: &Record,
-        resources: &dyn Resources,
-        scratch: &mut Outcome,
-    ) -> Result<Option<bool>, Need> {
-        self.0.evaluate(
-            record.into(),
-            resources,
-            true,
-            (&mut scratch.work, &mut scratch.next),
-        )
-    }
-
-    /// The values that it names, as a tree of the record. None if they cannot be told.
-    pub fn values(
-        &self,
-        record: &Record,
-        resources: &dyn Resources,
-        scratch: &mut Outcome,
-    ) -> Result<Option<Json>, Need> {
-        self.0.collect(
-            record.into(),
-            resources,
-            (&mut scratch.work, &mut scratch.next),
-        )
-    }
-
-    /// The paths below `record` that it reads. An empty one is the whole record.
-    pub fn paths(&self) -> &[Vec<String>] {
-        &self.0.paths
-    }
-
-    /// Comparisons of a top-level field with a constant that must all hold for it to be true.
-    pub fn bounds(&self) -> Vec<Bound> {
-        syntax::bounds(&self.0.expression.expr)
+        }
     }
 }
 

@@ -112,6 +112,10 @@ impl<'a> Envelope<'a> {
         (flags & !(DETERMINISTIC | JSON) == 0 && fits).then_some(envelope)
     }
 
+    pub fn is_deterministic(&self) -> bool {
+        self.randomized.is_none()
+    }
+
     /// Whether it was written under a name with this hash. A deterministic one belongs anywhere.
     pub fn belongs_to(&self, field: FieldHash) -> bool {
         self.randomized
@@ -159,6 +163,13 @@ pub(crate) fn hashed_part(name: &[u8]) -> &[u8] {
 pub(crate) fn field_hash(name: &[u8]) -> FieldHash {
     let digest = digest::digest(&digest::SHA256, hashed_part(name));
     digest.as_ref().first_chunk().copied().unwrap_or_default()
+}
+
+/// Whether it starts as an envelope in bytes does, whatever follows.
+pub(crate) fn has_binary_prefix(bytes: &[u8]) -> bool {
+    bytes
+        .strip_prefix(VERSION)
+        .is_some_and(|rest| rest.first() == Some(&0))
 }
 
 /// A quick test that spares most records a walk.

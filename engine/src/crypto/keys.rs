@@ -10,8 +10,8 @@ use aws_lc_rs::aead::{AES_256_GCM, AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, Unb
 use super::envelope::{DETERMINISTIC, JSON, Salt, VERSION};
 use super::generation::Secret;
 use super::{Content, Envelope, FieldHash, Form, KeyError, random};
-use crate::plan::Cache;
-use crate::{Generation, GenerationId, WriterMaterial};
+use super::{Generation, GenerationId, WriterMaterial};
+use crate::cache::Cache;
 
 /// Envelopes after which a writer should take a new salt. Nonces repeat only after 2^64.
 const WORN_AFTER: u64 = 1 << 28;

@@ -5,7 +5,7 @@ mod generation;
 mod keys;
 
 pub(crate) use envelope::{Content, Envelope, FieldHash, Form, field_hash, hashed_part};
-pub(crate) use envelope::{mentions_envelope, text_envelopes};
+pub(crate) use envelope::{has_binary_prefix, mentions_envelope, text_envelopes};
 pub use generation::{Generation, GenerationId, WriterMaterial};
 pub use keys::{ReaderKey, WriterKey};
 

@@ -10,6 +10,7 @@ mod ca_sin;
 mod credit_card;
 mod email;
 mod es_dni;
+mod escapes;
 mod evidence;
 mod iban;
 mod in_aadhaar;
@@ -96,6 +97,13 @@ impl Detectors {
     /// be UTF-8. `field_name` is the leaf's own name, in snake, camel or kebab case.
     pub fn find(&self, value: &[u8], field_name: Option<&str>, spans: &mut Vec<Span>) {
         self.find_with(Model::SHIPPED, &Value::new(value, field_name), spans);
+        if memchr::memchr(b'\\', value).is_some() {
+            let find = |text: &[u8], found: &mut _| {
+                self.find_with(Model::SHIPPED, &Value::new(text, field_name), found)
+            };
+            escapes::add_hidden(value, find, spans);
+            merge_overlaps(spans);
+        }
     }
 
     fn find_with(&self, model: Model, value: &Value, spans: &mut Vec<Span>) {

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use crate::rules::Container;
 use crate::schema::Label;
+use crate::walk::Container;
 
 pub(crate) type Symbol = usize;
 
@@ -12,6 +12,8 @@ pub(super) const OTHER: Symbol = 0;
 pub(super) const OTHER_INDEX: Symbol = 1;
 pub(super) const EMBEDDED: Symbol = 2;
 pub(super) const FIRST_CONTAINER: Symbol = 3;
+/// Not a move: a field whose name has dots, and is also the path that it spells.
+pub(super) const DOTTED: Symbol = Symbol::MAX;
 
 /// What kind of move a symbol stands for.
 #[derive(Clone, Copy)]
@@ -75,6 +77,7 @@ impl Alphabet {
 
     pub fn label(&self, label: &Label) -> Symbol {
         match label {
+            Label::Field(name) if name.contains('.') => DOTTED,
             Label::Field(name) => self.name(name.as_bytes()),
             _ => self.marks.get(label).copied().unwrap_or(OTHER),
         }

@@ -9,7 +9,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use foldhash::HashMap;
 
 use super::alphabet::{Alphabet, EMBEDDED, FIRST_CONTAINER, Move, OTHER, OTHER_INDEX, Symbol};
-use crate::rules::{CompiledRule, Container, Segment};
+use crate::rules::{CompiledRule, Segment};
+use crate::walk::{Container, Stop};
 
 const CHUNK: usize = 64;
 const MAX_STATES: usize = 256 * CHUNK;
@@ -23,6 +24,12 @@ type Chunk = Box<[OnceLock<State>]>;
 /// The rules' wildcards combine into more states than are allowed.
 #[derive(Clone, Copy)]
 pub(crate) struct TooComplex;
+
+impl From<TooComplex> for Stop {
+    fn from(_: TooComplex) -> Self {
+        Self::TooComplex
+    }
+}
 
 /// What a path waits for at one position.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +53,8 @@ pub(crate) struct State {
     pub selected: Box<[usize]>,
     /// The rules whose pointer goes into this value's text.
     pub pointing: Box<[usize]>,
+    /// Whether a `detect` rule is among those that select it.
+    pub detects: bool,
     positions: Box<[Position]>,
     awaits_index: bool,
     next: Box<[AtomicU32]>,
@@ -159,6 +168,27 @@ impl Automaton {
         self.step(from, FIRST_CONTAINER + of as Symbol)
     }
 
+    /// The state of a place that has two paths.
+    pub fn either<'a>(&'a self, one: &'a State, other: &'a State) -> Result<&'a State, TooComplex> {
+        let includes = |large: &State, small: &State| {
+            let mut positions = small.positions.iter();
+            std::ptr::eq(large, small)
+                || positions.all(|it| large.positions.binary_search(it).is_ok())
+        };
+        if includes(one, other) {
+            Ok(one)
+        } else if includes(other, one) {
+            Ok(other)
+        } else {
+            self.state(self.intern([&*one.positions, &*other.positions].concat())?)
+        }
+    }
+
+    /// The rules that could match at or below a state. One may come more than once.
+    pub fn live_rules<'a>(&'a self, state: &'a State) -> impl Iterator<Item = usize> + 'a {
+        state.positions.iter().map(|&it| self.waits[it as usize].0)
+    }
+
     #[cold]
     fn build_step(&self, from: &State, symbol: Symbol) -> Result<&State, TooComplex> {
         let mut reached = Vec::new();
@@ -241,6 +271,7 @@ impl Automaton {
             .for_each(|&rule| self.rules[rule].mark_seen());
         let indexing = rules_at(|wait| matches!(wait, Wait::Token { index: Some(_), .. }));
         State {
+            detects: selected.iter().any(|&rule| self.rules[rule].detects()),
             selected,
             pointing: rules_at(|wait| matches!(wait, Wait::FieldJson | Wait::RootJson)),
             positions: positions.into(),

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use topicveil_crds::Direction;
 
-use super::{Cache, Plans};
-use crate::Need;
+use super::{Plans, Probe};
+use crate::cache::Cache;
 use crate::condition::Condition;
+use crate::need::Need;
 use crate::rules::CompiledRule;
 
 const MAX_CACHED_COMBINATIONS: usize = 256;
@@ -17,19 +18,19 @@ pub(crate) struct Conditional {
     direction: Direction,
     /// Each rule, with the place of its condition in `conditions`.
     rules: Vec<(Arc<CompiledRule>, Option<usize>)>,
-    pub conditions: Vec<Arc<Condition>>,
+    pub conditions: Vec<Probe>,
     by_results: Cache<Vec<bool>, Arc<Plans>>,
 }
 
 impl Conditional {
     pub fn new(rules: &[Arc<CompiledRule>], direction: Direction) -> Self {
-        let mut conditions: Vec<Arc<Condition>> = Vec::new();
+        let mut conditions: Vec<Probe> = Vec::new();
         let mut place = |condition: &Arc<Condition>| {
             conditions
                 .iter()
-                .position(|it| it.text == condition.text)
+                .position(|it| it.condition.text == condition.text)
                 .unwrap_or_else(|| {
-                    conditions.push(condition.clone());
+                    conditions.push(Probe::new(condition.clone()));
                     conditions.len() - 1
                 })
         };
@@ -51,7 +52,7 @@ impl Conditional {
 
     pub fn choose(
         &self,
-        holds: impl FnMut(&Arc<Condition>) -> Result<bool, Need>,
+        holds: impl FnMut(&Probe) -> Result<bool, Need>,
     ) -> Result<Arc<Plans>, Need> {
         let results: Vec<bool> = self
             .conditions

@@ -2,19 +2,23 @@
 
 mod alphabet;
 mod automaton;
-mod cache;
 mod conditional;
+mod probe;
+mod selector;
 
 use std::sync::{Arc, OnceLock};
 
 use topicveil_crds::{Direction, Part};
 
-pub(crate) use alphabet::Symbol;
-pub(crate) use automaton::{Automaton, State, StateId, TooComplex};
-pub(crate) use cache::Cache;
+use alphabet::Symbol;
+pub(crate) use automaton::State;
+use automaton::{Automaton, StateId, TooComplex};
 pub(crate) use conditional::Conditional;
+pub(crate) use probe::Probe;
+pub(crate) use selector::{Selector, array_position};
 
-use crate::Schema;
+use crate::cache::Cache;
+use crate::formats::Schema;
 use crate::rules::CompiledRule;
 
 const MAX_BOUND_SCHEMAS: usize = 1024;
@@ -45,7 +49,7 @@ impl Plans {
 }
 
 pub(crate) struct Plan {
-    pub automaton: Automaton,
+    automaton: Automaton,
     /// Whether any rule could change or refuse a record.
     pub enforces: bool,
     schemaless: OnceLock<Binding>,
@@ -57,9 +61,9 @@ pub(crate) struct Plan {
 pub(crate) struct Binding {
     /// The rules that can apply to it.
     pub rules: Vec<usize>,
-    pub start: Result<StateId, TooComplex>,
+    start: Result<StateId, TooComplex>,
     /// For each label of the schema, the automaton's symbol.
-    pub symbols: Vec<Symbol>,
+    symbols: Vec<Symbol>,
 }
 
 impl Plan {
@@ -81,7 +85,7 @@ impl Plan {
     /// For JSON with no schema, and headers.
     pub fn schemaless(&self) -> &Binding {
         self.schemaless
-            .get_or_init(|| self.bind(Vec::new(), |rule| rule.path.marks().count() == 0))
+            .get_or_init(|| self.bind(Vec::new(), |rule| !rule.path.needs_schema()))
     }
 
     /// For a payload that is one value.
@@ -97,7 +101,9 @@ impl Plan {
                 .iter()
                 .map(|label| self.automaton.alphabet.label(label));
             let labels: foldhash::HashSet<_> = schema.labels.iter().collect();
-            let applies = |rule: &CompiledRule| rule.path.marks().all(|mark| labels.contains(mark));
+            let applies = |rule: &CompiledRule| {
+                schema.is_open || rule.path.marks().all(|mark| labels.contains(mark))
+            };
             Arc::new(self.bind(symbols.collect(), applies))
         })
     }

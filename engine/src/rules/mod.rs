@@ -1,6 +1,5 @@
 //! Rules, checked and made ready to run.
 
-mod mask;
 mod matcher;
 mod path;
 mod validate;
@@ -10,10 +9,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use topicveil_crds::{Action, Direction, OnUnreadable, Part, PiiRuleSpec, Rule};
 
+use crate::actions::CompiledMask;
 use crate::condition::Condition;
-use crate::processor::Processor;
+use crate::walk::Container;
 
-pub(crate) use mask::{CompiledMask, MaskedSpan, Masking};
 pub(crate) use matcher::Matcher;
 pub(crate) use path::{Path, Segment, push_escaped};
 
@@ -45,13 +44,24 @@ pub(crate) struct CompiledSet {
     pub rules: Vec<Arc<CompiledRule>>,
     pub processors: Vec<Processor>,
     pub cluster: bool,
+    pub options: Arc<SetOptions>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Processor {
+    /// `shop/customer[caesar]`
+    pub name: String,
+    pub sha256: String,
+    pub cluster: bool,
 }
 
 /// What the rules of one set have in common.
 pub(crate) struct SetOptions {
     pub name: String,
     pub dry_run: bool,
-    pub blocks_unreadable: bool,
+    pub on_unreadable: OnUnreadable,
+    /// None in a dry run.
+    pub quarantine_key: Option<String>,
     /// A set that names its topics expects every record in them to have fields.
     pub names_topics: bool,
 }
@@ -62,7 +72,8 @@ impl CompiledSet {
         let set = Arc::new(SetOptions {
             name: name.into(),
             dry_run: spec.dry_run,
-            blocks_unreadable: spec.unreadable_action() == OnUnreadable::Block,
+            on_unreadable: spec.unreadable_action(),
+            quarantine_key: spec.quarantine_key.clone().filter(|_| !spec.dry_run),
             names_topics: !spec.topics.is_empty(),
         });
         let rules = spec.rules.iter().enumerate().map(|(index, rule)| {
@@ -79,10 +90,15 @@ impl CompiledSet {
                 .processors
                 .iter()
                 .filter(|_| !spec.dry_run)
-                .map(|it| Processor::new(name, cluster, it))
+                .map(|it| Processor {
+                    name: format!("{name}[{}]", it.name),
+                    sha256: it.sha256.clone(),
+                    cluster,
+                })
                 .collect(),
             cluster,
             rules: rules.collect::<Result<_, _>>()?,
+            options: set,
         })
     }
 }
@@ -102,17 +118,6 @@ pub(crate) struct CompiledRule {
     pub in_header: bool,
     pub when: Option<Arc<Condition>>,
     seen: AtomicBool,
-}
-
-/// A value that holds other values.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Container {
-    /// A JSON object that no schema describes.
-    FreeObject,
-    /// A JSON array that no schema describes.
-    FreeArray,
-    Array,
-    Map,
 }
 
 impl CompiledRule {
@@ -137,25 +142,37 @@ impl CompiledRule {
                 .when
                 .as_deref()
                 .map(Condition::new)
-                .transpose()?
+                .transpose()
+                .map_err(|problem| RuleError::new("when", problem))?
                 .map(Arc::new),
             seen: AtomicBool::new(false),
         })
     }
 
-    /// A rule that selects this path, and does nothing.
-    pub fn selecting(field: String) -> Result<Arc<Self>, RuleError> {
+    /// A rule that selects all that is at or below this path, and does nothing.
+    pub fn selecting(names: &[String]) -> Self {
         let set = SetOptions {
             name: String::new(),
             dry_run: false,
-            blocks_unreadable: false,
+            on_unreadable: OnUnreadable::Report,
+            quarantine_key: None,
             names_topics: true,
         };
-        let rule = Rule {
-            field: Some(field),
-            ..Rule::default()
-        };
-        Self::new(&Arc::new(set), 0, &rule).map(Arc::new)
+        Self {
+            set: Arc::new(set),
+            index: 0,
+            name: String::new(),
+            part: Part::Value,
+            direction: Direction::Produce,
+            path: Path::of_names(names),
+            matcher: Matcher::Always,
+            action: Action::Report,
+            mask: CompiledMask::new(None),
+            key: String::new(),
+            in_header: false,
+            when: None,
+            seen: AtomicBool::new(false),
+        }
     }
 
     /// Whether a match changes or refuses the record.
@@ -165,15 +182,27 @@ impl CompiledRule {
 
     /// Whether the record's fate depends on this rule being able to read it.
     pub fn must_read(&self) -> bool {
-        self.enforces() || (self.set.blocks_unreadable && !self.set.dry_run)
+        self.enforces() || (self.set.on_unreadable != OnUnreadable::Report && !self.set.dry_run)
     }
 
     pub fn is_always(&self) -> bool {
         matches!(self.matcher, Matcher::Always)
     }
 
+    /// Whether a match keeps the value from readers who hold the usual keys.
+    pub fn removes(&self) -> bool {
+        matches!(
+            self.action,
+            Action::Mask | Action::Block | Action::Quarantine
+        )
+    }
+
+    pub fn detects(&self) -> bool {
+        matches!(self.matcher, Matcher::Detect(_))
+    }
+
     pub fn masks_spans(&self) -> bool {
-        self.action == Action::Mask && matches!(self.matcher, Matcher::Detect(_))
+        self.action == Action::Mask && self.detects()
     }
 
     /// Whether the rule acts on such a container as one value. Otherwise it acts on each value in it.
@@ -184,7 +213,7 @@ impl CompiledRule {
         let takes = match self.action {
             Action::Report => false,
             Action::Mask => !by_element,
-            Action::Encrypt | Action::Block => is_free,
+            Action::Encrypt | Action::Block | Action::Quarantine => is_free,
         };
         takes && self.is_always() && self.path.names_one_value
     }

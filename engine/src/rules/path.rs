@@ -79,6 +79,17 @@ impl Path {
         })
     }
 
+    /// Every value at or below these names.
+    pub fn of_names(names: &[String]) -> Self {
+        Self {
+            segments: names.iter().cloned().map(Segment::Name).collect(),
+            record: None,
+            literal: None,
+            has_pointer: false,
+            names_one_value: false,
+        }
+    }
+
     /// Whether the rule can match only inside a payload that has fields.
     pub fn needs_fields(&self) -> bool {
         !self.segments.is_empty()
@@ -89,6 +100,14 @@ impl Path {
         self.segments
             .first()
             .is_some_and(|first| *first != Segment::RootJson)
+    }
+
+    pub fn needs_schema(&self) -> bool {
+        self.marks().next().is_some()
+    }
+
+    pub fn has_tag(&self) -> bool {
+        self.marks().any(|mark| matches!(mark, Label::Tag(_)))
     }
 
     /// The record name and tag that a schema must have for the rule to apply.
@@ -114,7 +133,7 @@ impl Path {
     pub fn may_start_with(&self, field: &str) -> bool {
         match &self.segments[..] {
             [Segment::Name(name), ..] | [Segment::RootJson, Segment::Token(name), ..] => {
-                name == field
+                name == field || field.split('.').next() == Some(name)
             }
             _ => true,
         }

@@ -1,12 +1,14 @@
 //! Refuses options that cannot work together, since an ignored option is a silent leak.
 
-use topicveil_crds::{Action, Mask, MatchType, Part, PiiRuleSpec, Rule};
+use topicveil_crds::{Action, Direction, Mask, MatchType, Part, PiiRuleSpec, Rule};
 
 use super::RuleError;
 
 const MAX_RULES: usize = 2000;
 const MAX_PROCESSORS: usize = 8;
 const MAX_TEXT_BYTES: usize = 4096;
+const BAD_KEY_NAME: &str =
+    "this can name no EncryptionKey: use lower-case letters, digits, `-` and `.`";
 
 pub(super) fn check_set(spec: &PiiRuleSpec) -> Result<(), RuleError> {
     spec.check_topics()
@@ -15,6 +17,22 @@ pub(super) fn check_set(spec: &PiiRuleSpec) -> Result<(), RuleError> {
         spec.rules.is_empty() && spec.processors.is_empty(),
         "rules",
         "there is no rule: add one, or delete the resource",
+    )?;
+    let key = spec.quarantine_key.as_deref();
+    refuse(
+        spec.quarantines() && key.is_none(),
+        "quarantineKey",
+        "`quarantine` needs it: name an EncryptionKey that only those who review such records are granted",
+    )?;
+    refuse(
+        !spec.quarantines() && key.is_some(),
+        "quarantineKey",
+        &only_with("quarantine"),
+    )?;
+    refuse(
+        !key.is_none_or(is_resource_name),
+        "quarantineKey",
+        BAD_KEY_NAME,
     )?;
     refuse(
         spec.processors.len() > MAX_PROCESSORS,
@@ -51,6 +69,11 @@ pub(super) fn check_set(spec: &PiiRuleSpec) -> Result<(), RuleError> {
 
 pub(super) fn check_rule(rule: &Rule) -> Result<(), RuleError> {
     check_selectors(rule)?;
+    refuse(
+        rule.action == Action::Quarantine && rule.direction == Direction::Fetch,
+        "action",
+        "`quarantine` acts on what is written: use `block` to withhold a record from readers",
+    )?;
     let is_pattern = rule.match_type == MatchType::PatternMatch;
     refuse(
         is_pattern && rule.regex.is_none(),
@@ -81,7 +104,7 @@ pub(super) fn check_rule(rule: &Rule) -> Result<(), RuleError> {
         refuse(
             !is_resource_name(rule.key_name()),
             "encrypt.key",
-            "this can name no EncryptionKey: use lower-case letters, digits, `-` and `.`",
+            BAD_KEY_NAME,
         )?;
         refuse(
             encrypt.in_header && rule.part != Part::Value,

@@ -115,9 +115,10 @@ fn a_finding_shows_no_value_and_no_key_that_is_data() {
             .iter()
             .map(|it| it.field.as_str())
             .collect::<Vec<_>>(),
-        ["users.*.card"; 2]
+        ["users.*", "users.*.card", "users.*.card"]
     );
     assert!(!format!("{findings:?}").contains("4111"));
+    assert!(!format!("{findings:?}").contains("ann@"));
 }
 
 #[test]

@@ -158,3 +158,67 @@ fn values_of_different_types_are_neither_equal_nor_unequal() {
         assert!(!applies(false_one, &message), "{false_one}");
     }
 }
+
+#[test]
+fn a_condition_sees_null_and_empty_elements() {
+    let when = "!record.consents.all(c, c.ok)";
+    let consents = |list: &str| Message::of(format!(r#"{{"consents":{list}}}"#));
+    for list in [
+        r#"[{"ok":true},{"ok":null}]"#,
+        r#"[{"ok":true},{}]"#,
+        r#"[{"ok":true},null]"#,
+        r#"[{"ok":true},[]]"#,
+    ] {
+        assert!(applies(when, &consents(list)), "{list}");
+        assert!(
+            !applies("size(record.consents) != 2", &consents(list)),
+            "{list}"
+        );
+    }
+    assert!(!applies(when, &consents(r#"[{"ok":true},{"ok":true}]"#)));
+    assert!(!applies(when, &consents("[]")));
+
+    let consent = json!({"type": "record", "name": "C", "fields": [{"name": "ok", "type": ["null", "boolean"]}]});
+    let schema = json!({"type": "record", "name": "R", "fields": [{"name": "consents", "type": {"type": "array", "items": consent}}]});
+    let world = blocking(when).with_schema(SchemaFormat::Avro, schema);
+    assert!(world.produce(&framed(b"\x04\x02\x01\x00\x00")).0.is_err());
+    assert!(
+        world
+            .produce(&framed(b"\x04\x02\x01\x02\x01\x00"))
+            .0
+            .is_ok()
+    );
+}
+
+#[test]
+fn a_null_can_be_asked_for_and_is_otherwise_like_an_absent_field() {
+    let message = Message::of(r#"{"a":null,"b":{},"c":"x","twice":1,"twice":null}"#);
+    for fact in [
+        "record.a == null",
+        "record.c != null",
+        "!has(record.a)",
+        r#"!("a" in record.b)"#,
+        "has(record.b) && !has(record.b.x)",
+    ] {
+        assert!(applies(fact, &message), "{fact}");
+        assert!(!applies(&format!("!({fact})"), &message), "{fact}");
+    }
+    for unknown in [
+        r#"record.a == "x""#,
+        "record.a > 1",
+        "record.a == record.a",
+        "record.twice == 1",
+    ] {
+        assert!(applies(unknown, &message), "{unknown}");
+        assert!(applies(&format!("!({unknown})"), &message), "{unknown}");
+    }
+}
+
+#[test]
+fn what_an_envelope_may_hide_is_not_taken_for_absent() {
+    let mut world = blocking("has(record.user.card)");
+    let writer = World::new(json!([{"field": "user", "action": "encrypt"}]));
+    let sealed = writer.written(&Message::of(r#"{"user":{"card":"4111"}}"#));
+    world.is_granted = false;
+    assert!(world.produce(&sealed).0.is_err());
+}

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
+use topicveil_engine::{Engine, SchemaFormat};
 
-use crate::world::{Message, World};
+use crate::world::{Message, World, framed, rule_set};
 
 fn encrypting(key: &str) -> World {
     World::new(json!([{"field": "*", "action": "encrypt", "encrypt": {"key": key}}]))
@@ -84,4 +85,76 @@ fn no_character_of_an_envelope_can_be_changed() {
         let altered = of(json!({"card": altered}));
         assert_eq!(world.read(&altered), altered);
     }
+}
+
+/// Other rules, with the same keys.
+fn change_rules(world: &mut World, rules: Value) {
+    let sets = [rule_set("r", json!({"rules": rules}))];
+    world.rules = Engine::new(&sets).unwrap().topic("topic");
+}
+
+#[test]
+fn an_envelope_does_not_get_a_value_past_a_mask_or_a_block() {
+    let mut world = encrypting("default");
+    let sealed = world.written(&of(json!({"ssn": "111-22-3333"})));
+    let (mask, encrypt) = (
+        json!({"field": "ssn", "action": "mask"}),
+        json!({"field": "ssn", "action": "encrypt"}),
+    );
+
+    change_rules(&mut world, json!([mask]));
+    assert_eq!(
+        world.read(&world.written(&sealed)).json(),
+        json!({"ssn": ""})
+    );
+    change_rules(&mut world, json!([{"field": "ssn", "action": "block"}]));
+    assert!(
+        world
+            .produce(&sealed)
+            .0
+            .unwrap_err()
+            .contains("blocks field ssn")
+    );
+    // These rules write envelopes themselves, so it may be one of theirs.
+    change_rules(&mut world, json!([mask, encrypt]));
+    assert_eq!(world.written(&sealed), sealed);
+}
+
+#[test]
+fn nor_does_one_in_a_header() {
+    let schema = json!({"type": "record", "name": "R", "fields": [{"name": "pin", "type": "int"}]});
+    let mut world =
+        World::new(json!([{"field": "pin", "action": "encrypt", "encrypt": {"inHeader": true}}]))
+            .with_schema(SchemaFormat::Avro, schema);
+    let sealed = world.written(&framed(b"\x0e"));
+    assert_eq!(world.read(&sealed), framed(b"\x0e"));
+
+    change_rules(&mut world, json!([{"field": "pin", "action": "mask"}]));
+    let beside_a_value = Message {
+        value: framed(b"\x02").value,
+        ..sealed.clone()
+    };
+    for record in [&sealed, &beside_a_value] {
+        assert_eq!(world.written(record), framed(b"\0"));
+    }
+    change_rules(&mut world, json!([{"field": "pin", "action": "block"}]));
+    assert!(world.produce(&sealed).0.is_err());
+}
+
+#[test]
+fn a_value_encrypted_whole_by_others_is_counted_where_it_hides_what_a_rule_removes() {
+    let whole = json!({"in": "payload", "action": "encrypt"});
+    let mut world = World::new(json!([whole]));
+    let sealed = world.written(&of(json!({"ssn": "111-22-3333"})));
+    let mask = json!({"field": "ssn", "action": "mask"});
+
+    change_rules(&mut world, json!([mask]));
+    assert_eq!(
+        (world.written(&sealed), world.unread(&sealed)),
+        (sealed.clone(), vec!["encrypted"])
+    );
+    change_rules(&mut world, json!([mask, whole]));
+    assert!(world.unread(&sealed).is_empty());
+    change_rules(&mut world, json!([{"in": "payload", "action": "block"}]));
+    assert!(world.produce(&sealed).0.is_err());
 }

@@ -139,3 +139,59 @@ fn no_spelling_hides_a_value() {
         );
     }
 }
+
+#[test]
+fn pythons_nan_and_infinity_are_numbers() {
+    let record = Message::of(r#"{"a":NaN,"b":[Infinity,-Infinity],"ssn":"111-22-3333"}"#);
+    let masking =
+        World::new(json!([{"field": "ssn", "action": "mask"}, {"field": "a", "action": "mask"}]));
+    assert_eq!(
+        masking.written(&record).text(),
+        r#"{"a":0.0,"b":[Infinity,-Infinity],"ssn":""}"#
+    );
+
+    let encrypting = World::new(json!([{"field": "*", "action": "encrypt"}]));
+    let written = encrypting.written(&record);
+    assert!(written.json()["a"].as_str().unwrap().starts_with("tv1:"));
+    assert_eq!(encrypting.read(&written), record);
+}
+
+#[test]
+fn detect_sees_through_the_escapes_of_json_in_a_string_and_leaves_it_valid() {
+    let inner = r#"{"q":"card\u003d4111111111111111","n":4111111111111111,"to":"x\nann\u0040example.com","ann@example.com":1}"#;
+    let masked = json!({"q": "card=[credit-card]", "n": 0, "to": "x\n[email]", "[email]": 1});
+    let world = World::new(json!([{"type": "detect", "action": "mask"}]));
+    let (mut text, parse) = (inner.to_owned(), |it: &Value| {
+        serde_json::from_str::<Value>(it.as_str().unwrap()).unwrap()
+    });
+    for depth in 1..=3 {
+        text = json!({"body": text}).to_string();
+        let stored = world.written(&Message::of(&text)).json();
+        assert_eq!(
+            (0..depth).fold(stored, |outer, _| parse(&outer["body"])),
+            masked
+        );
+    }
+}
+
+#[test]
+fn escapes_hide_nothing_from_any_action_even_in_text_that_is_not_json() {
+    for body in [
+        r#"{"q":"card\u003d4111111111111111"}"#,
+        r#"sent {"q":"card\u003d4111111111111111", and"#,
+        r#"{"q":"{\"to\":\"ann\\u0040example.com\"}"}"#,
+    ] {
+        let record = Message::of(json!({"body": body}).to_string());
+        let with =
+            |action| World::new(json!([{"field": "body", "type": "detect", "action": action}]));
+        assert!(with("block").produce(&record).0.is_err(), "{body}");
+        assert_eq!(with("report").observe(&record).len(), 1, "{body}");
+        for action in ["mask", "encrypt"] {
+            let written = with(action).written(&record);
+            assert!(
+                !written.text().contains("41111111") && !written.text().contains("example"),
+                "{body}"
+            );
+        }
+    }
+}

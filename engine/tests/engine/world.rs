@@ -12,6 +12,7 @@ pub struct World {
     pub is_granted: bool,
     pub any_field: bool,
     pub masks_ungranted: bool,
+    pub is_compacted: bool,
     pub circumstances: Circumstances,
     pub modules: HashMap<String, Module>,
     schemas: HashMap<SchemaId, Schema>,
@@ -86,6 +87,7 @@ impl World {
             is_granted: true,
             any_field: false,
             masks_ungranted: false,
+            is_compacted: false,
             circumstances: Circumstances::default(),
             modules: HashMap::new(),
             schemas: HashMap::new(),
@@ -137,11 +139,26 @@ impl World {
         self.try_produce(message).unwrap()
     }
 
-    pub fn fetch(&self, message: &Message) -> Passed {
+    pub fn try_fetch(&self, message: &Message) -> Result<Passed, Need> {
         pass(message, |record, outcome| {
             self.rules.fetch(record, self, outcome)
         })
-        .unwrap()
+    }
+
+    pub fn fetch(&self, message: &Message) -> Passed {
+        self.try_fetch(message).unwrap()
+    }
+
+    /// The names of the reasons for which part of a produced record passes unread.
+    pub fn unread(&self, message: &Message) -> Vec<&'static str> {
+        let reasons = std::cell::RefCell::new(Vec::new());
+        let step = |record: &Record, outcome: &mut Outcome| {
+            self.rules.produce(record, self, outcome)?;
+            reasons.replace(outcome.unread().map(UnreadReason::name).collect());
+            Ok(())
+        };
+        drop(pass(message, step).unwrap());
+        reasons.take()
     }
 
     pub fn observe(&self, message: &Message) -> Vec<Finding> {
@@ -253,6 +270,10 @@ impl Resources for World {
         self.modules
             .get(sha256)
             .map_or(Lookup::Missing, Lookup::Found)
+    }
+
+    fn is_compacted(&self) -> bool {
+        self.is_compacted
     }
 
     fn decrypts(&self) -> bool {

@@ -41,6 +41,8 @@ pub(super) struct Field {
     /// Records in which the whole value is PII, rather than a part of it.
     wholly_pii: Records,
     pub needs_header: bool,
+    /// PII was found in the keys that lead to it.
+    pub has_pii_in_name: bool,
     kinds: BTreeMap<Detector, Kind>,
 }
 
@@ -103,6 +105,9 @@ impl Inventory {
             return;
         }
         self.detectors.find(leaf.text, leaf.name, &mut self.spans);
+        if leaf.is_name && self.spans.is_empty() {
+            return;
+        }
         self.place.part = leaf.part;
         leaf.record
             .unwrap_or_default()
@@ -126,6 +131,7 @@ impl Inventory {
         };
         field.present.add(self.records);
         field.needs_header |= !leaf.holds_envelope;
+        field.has_pii_in_name |= leaf.is_name;
         for span in &self.spans {
             let is_whole = span.end - span.start == length;
             if is_whole {

@@ -16,6 +16,9 @@ const ABOUT_KEYS: &str = "\
     # NOT PROTECTED, only reported: rewriting a record's key changes partitioning and compaction.
     # To encrypt it, create a deterministic EncryptionKey, grant it to the writers, and set
     # `action: encrypt` and `encrypt: {key: ITS_NAME}`.";
+const ABOUT_NAMES: &str = "\
+    # NOT PROTECTED, only reported: the PII is in the names of these entries. Set `action: mask`,
+    # or `action: encrypt` with `encrypt: {key: ITS_NAME}` for a deterministic EncryptionKey.";
 const ABOUT_HEADERS: &str = "\
     # This type cannot hold ciphertext, so it is zeroed and the ciphertext goes in a header.
     # A sink that drops headers loses the value.";
@@ -90,6 +93,7 @@ fn document(inventory: &Inventory, name: &str, topic: Option<&str>) -> String {
         );
         match place.part {
             Part::Key => yaml += &format!("    {ABOUT_KEYS}\n"),
+            _ if field.has_pii_in_name => yaml += &format!("    {ABOUT_NAMES}\n"),
             _ if field.needs_header => yaml += &format!("    {ABOUT_HEADERS}\n"),
             _ => {}
         }
@@ -110,7 +114,7 @@ fn rule(place: &Place, field: &Field) -> Vec<String> {
     }
     // With no name at the end of its path a rule sees other values too, and must choose among them.
     let names_one_field = !place.field.is_empty() && !place.field.ends_with('*');
-    if !(names_one_field && field.is_dedicated()) {
+    if !(names_one_field && field.is_dedicated()) || field.has_pii_in_name {
         lines.push("type: detect".into());
         let found = field.kinds().map(|(detector, _)| detector);
         let more: Vec<_> = found
@@ -125,7 +129,7 @@ fn rule(place: &Place, field: &Field) -> Vec<String> {
             lines.push(format!("detectors: [{}]", names.join(", ")));
         }
     }
-    if place.part == Part::Key {
+    if place.part == Part::Key || field.has_pii_in_name {
         lines.push("action: report".into());
     } else {
         lines.push("action: encrypt".into());

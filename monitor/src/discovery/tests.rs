@@ -16,6 +16,7 @@ fn inventory<'a>(source: &str, values: impl IntoIterator<Item = (&'a str, &'a st
             field,
             name: Some(field),
             text: text.as_bytes(),
+            is_name: false,
             holds_envelope: true,
             protected: false,
             masked: &[],

@@ -1,8 +1,8 @@
 //! Reading and writing the Avro types that hold no other values.
 
-use crate::formats::cursor::{Cursor, push_zigzag};
-use crate::formats::{parse, print};
-use crate::pass::{Kind, Stop, Value, Walked};
+use crate::walk::cursor::{Cursor, push_zigzag};
+use crate::walk::{Kind, Stop, Value, Walked};
+use crate::walk::{parse, print};
 
 pub(super) const MAX_FIXED_SIZE: usize = 1 << 16;
 static ZEROS: [u8; MAX_FIXED_SIZE] = [0; MAX_FIXED_SIZE];

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::scalar::{Layout, MAX_FIXED_SIZE, Scalar};
 use super::skip::Stride;
-use crate::SchemaSource;
+use crate::schema::SchemaSource;
 use crate::schema::{Label, LabelId, Labels};
 
 const TAGS: &str = "confluent:tags";

@@ -2,8 +2,8 @@
 
 use super::scalar::{Scalar, sized};
 use super::schema::{Record, Type, Types};
-use crate::formats::cursor::Cursor;
-use crate::pass::{Place, Stop, Walked};
+use crate::walk::cursor::Cursor;
+use crate::walk::{Stop, Walked, check_depth};
 
 pub(super) const WRONG_SIZE: Stop = Stop::Malformed("a block in it is not of the size it declares");
 
@@ -76,7 +76,7 @@ pub(super) fn skip(types: &[Type], index: usize, cursor: &mut Cursor, depth: usi
 
 #[inline(always)]
 fn skip_fields(types: &[Type], record: &Record, cursor: &mut Cursor, depth: usize) -> Walked {
-    Place::check_depth(depth)?;
+    check_depth(depth)?;
     for field in &record.fields {
         field.stride.skip(types, cursor, depth + 1)?;
     }
@@ -91,7 +91,7 @@ fn skip_container(
     depth: usize,
 ) -> Walked<usize> {
     let cursor = &mut cursor;
-    Place::check_depth(depth)?;
+    check_depth(depth)?;
     let (items, has_keys) = match container {
         Type::Record(record) => {
             return skip_fields(types, record, cursor, depth).map(|()| cursor.at);

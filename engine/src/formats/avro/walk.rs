@@ -4,29 +4,28 @@ use super::scalar::{Scalar, sized};
 use super::schema::{Record, Type, Types};
 use super::skip::{WRONG_SIZE, resolve, skip};
 use crate::crypto::mentions_envelope;
-use crate::formats::Edits;
-use crate::formats::cursor::{Cursor, push_zigzag};
-use crate::formats::framing::Frame;
-use crate::pass::{Kind, Pass, Place, Step, Stop, Target, Value, Walked, Whole};
-use crate::plan::Symbol;
-use crate::rules::Container;
+use crate::framing::Frame;
+use crate::walk::cursor::{Cursor, push_zigzag};
+use crate::walk::{
+    Container, Edits, Kind, Nesting, Place, Step, Stop, Target, Tracker, Value, Visitor, Walked,
+    Whole, check_depth,
+};
 
 /// Skipping is far quicker than walking, but looking ahead at every depth would be quadratic.
 const LOOK_AHEAD_DEPTH: usize = 3;
 
-pub(crate) fn walk<'plan>(
-    pass: &mut Pass<'plan>,
+pub(crate) fn walk<V: Visitor>(
+    visitor: &mut V,
     types: &Types,
-    symbols: &[Symbol],
     frame: &Frame,
-    root: &Place<'_, 'plan>,
+    root: &Place<V::State>,
     bytes: &[u8],
     edits: &mut Edits,
 ) -> Walked {
-    if let Type::Scalar(Scalar::Bytes) = types.all[types.root] {
-        // Serializers write top-level bytes with no length.
+    if let (Type::Scalar(Scalar::Bytes), false) = (&types.all[types.root], frame.bytes_have_length)
+    {
         let value = Value::text(Kind::Bytes, &bytes[frame.body..]);
-        return pass.leaf(
+        return visitor.leaf(
             root,
             &value,
             Target::verbatim(edits, frame.body..bytes.len()),
@@ -37,9 +36,8 @@ pub(crate) fn walk<'plan>(
         at: frame.body,
     };
     let mut walker = Walker {
-        pass,
+        visitor,
         types: &types.all,
-        symbols,
         cursor,
         edits,
     };
@@ -47,23 +45,20 @@ pub(crate) fn walk<'plan>(
     if walker.cursor.is_done() {
         Ok(())
     } else {
-        Err(Stop::Malformed(
-            "it goes on after its schema says it should end",
-        ))
+        Err(Stop::TrailingBytes)
     }
 }
 
-struct Walker<'a, 'plan> {
-    pass: &'a mut Pass<'plan>,
+struct Walker<'a, V> {
+    visitor: &'a mut V,
     types: &'a [Type],
-    symbols: &'a [Symbol],
     cursor: Cursor<'a>,
     edits: &'a mut Edits,
 }
 
-impl<'a, 'plan> Walker<'a, 'plan> {
-    fn value(&mut self, type_index: usize, place: &Place<'_, 'plan>) -> Walked {
-        if self.pass.seeks_only_envelopes()
+impl<'a, V: Visitor> Walker<'a, V> {
+    fn value(&mut self, type_index: usize, place: &Place<V::State>) -> Walked {
+        if self.visitor.seeks_only_envelopes()
             && (1..=LOOK_AHEAD_DEPTH).contains(&place.depth)
             && matches!(
                 self.types[type_index],
@@ -82,23 +77,26 @@ impl<'a, 'plan> Walker<'a, 'plan> {
             Type::Record(record) => self.record(record, place),
             Type::Array(items) => self.collection(Container::Array, *items, place),
             Type::Map(values) => self.collection(Container::Map, *values, place),
-            Type::Null | Type::Union(_) => Ok(()),
+            Type::Null | Type::Union(_) => {
+                self.visitor.null(place);
+                Ok(())
+            }
         }
     }
 
-    fn scalar(&mut self, scalar: &Scalar, place: &Place<'_, 'plan>) -> Walked {
+    fn scalar(&mut self, scalar: &Scalar, place: &Place<V::State>) -> Walked {
         let is_wanted = match scalar.is_text() {
-            true => self.pass.wants_text(place.state),
-            false => self.pass.wants_scalar(place.state),
+            true => self.visitor.wants_text(place.state),
+            false => self.visitor.wants_scalar(place.state),
         };
         if !is_wanted {
             return scalar.skip(&mut self.cursor);
         }
-        let (mut cursor, mut text) = (self.cursor, self.pass.work.take_buffer());
+        let (mut cursor, mut text) = (self.cursor, self.visitor.scratch().take_buffer());
         let value = scalar.read(&mut cursor, &mut text)?;
         let span = std::mem::replace(&mut self.cursor.at, cursor.at)..cursor.at;
         let encode = &|stored: &[u8], _, out: &mut Vec<u8>| scalar.write(stored, out);
-        self.pass.leaf(
+        self.visitor.leaf(
             place,
             &value,
             Target {
@@ -107,24 +105,24 @@ impl<'a, 'plan> Walker<'a, 'plan> {
                 encode,
             },
         )?;
-        self.pass.work.keep_buffer(text);
+        self.visitor.scratch().keep_buffer(text);
         Ok(())
     }
 
-    fn record(&mut self, record: &Record, place: &Place<'_, 'plan>) -> Walked {
-        Place::check_depth(place.depth)?;
+    fn record(&mut self, record: &Record, place: &Place<V::State>) -> Walked {
+        check_depth(place.depth)?;
         let place = place.child(
             Step::Record(&record.name),
-            self.pass.marked(place.state, &record.marks, self.symbols)?,
+            self.visitor.tracker().marked(place.state, &record.marks)?,
         );
+        self.visitor.begin(&place, Nesting::Named, false);
         for field in &record.fields {
-            let state = self
-                .pass
-                .plan
-                .automaton
-                .step(place.state, self.symbols[field.label])?;
-            let state = self.pass.marked(state, &field.tags, self.symbols)?;
-            if self.pass.enters(state) {
+            let state =
+                self.visitor
+                    .tracker()
+                    .field(place.state, field.label, field.name.as_bytes())?;
+            let state = self.visitor.tracker().marked(state, &field.tags)?;
+            if self.visitor.enters(state) {
                 self.value(
                     field.type_index,
                     &place.child(Step::Field(field.name.as_bytes()), state),
@@ -138,37 +136,63 @@ impl<'a, 'plan> Walker<'a, 'plan> {
         Ok(())
     }
 
-    fn collection(&mut self, of: Container, items: usize, place: &Place<'_, 'plan>) -> Walked {
-        Place::check_depth(place.depth)?;
-        let (start, before) = (self.cursor.at, (self.edits.mark(), self.pass.checkpoint()));
-        let (automaton, inside) = (
-            &self.pass.plan.automaton,
-            self.pass.inside(place.state, of)?,
-        );
+    fn collection(&mut self, of: Container, items: usize, place: &Place<V::State>) -> Walked {
+        check_depth(place.depth)?;
+        let is_map = of == Container::Map;
+        let nesting = if is_map {
+            Nesting::Named
+        } else {
+            Nesting::Indexed
+        };
+        self.visitor.begin(place, nesting, false);
+        let (start, before) = (self.cursor.at, self.edits.mark());
+        let inside = self.visitor.inside(place.state, of)?;
         let mut index = 0;
         self.blocks(|walker| {
-            let (step, state) = if of == Container::Map {
-                let key = sized(&mut walker.cursor)?;
-                (Step::MapKey(key), automaton.name(inside, key)?)
-            } else {
-                (Step::Index(index), automaton.element(inside, index)?)
-            };
             index += 1;
-            walker.value(items, &place.child(step, state))
+            if is_map {
+                return walker.entry(items, place, inside.state);
+            }
+            let state = walker.visitor.tracker().element(inside.state, index - 1)?;
+            walker.value(items, &place.child(Step::Index(index - 1), state))
         })?;
-        if std::ptr::eq(inside, place.state) {
+        let Some(taken) = inside.taken else {
             return Ok(());
-        }
-        let (input, span, is_empty) = (self.cursor.bytes, start..self.cursor.at, index == 0);
+        };
         let whole = Whole {
             container: of,
-            input,
-            span,
+            input: self.cursor.bytes,
+            span: start..self.cursor.at,
             empty: &[0],
-            is_empty,
+            is_empty: index == 0,
             before,
+            taken,
         };
-        self.pass.whole(place, whole, self.edits)
+        self.visitor.whole(place, whole, self.edits)
+    }
+
+    fn entry(&mut self, values: usize, map: &Place<V::State>, inside: V::State) -> Walked {
+        let start = self.cursor.at;
+        let key = sized(&mut self.cursor)?;
+        let place = map.child(Step::MapKey(key), self.visitor.tracker().name(inside, key)?);
+        if !self.visitor.wants_key(place.state, key) {
+            return self.value(values, &place);
+        }
+        let target = Target {
+            edits: self.edits,
+            span: start..self.cursor.at,
+            encode: &|stored, _, out| Scalar::String.write(stored, out),
+        };
+        let mut new_name = self.visitor.scratch().take_buffer();
+        self.visitor.key(
+            &place,
+            &Value::text(Kind::String, key),
+            target,
+            &mut new_name,
+        )?;
+        self.value(values, &place.renamed(&new_name))?;
+        self.visitor.scratch().keep_buffer(new_name);
+        Ok(())
     }
 
     /// Calls `item` for each item of an array or map.

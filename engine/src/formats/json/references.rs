@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use serde_json::Value as Json;
 
 use super::schema::zero_of_format;
-use crate::SchemaSource;
+use crate::schema::SchemaSource;
 
 const ALTERNATIVES: [&str; 2] = ["anyOf", "oneOf"];
 const MAX_REFERENCE_CHAIN: usize = 64;

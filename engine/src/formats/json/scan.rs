@@ -1,7 +1,7 @@
 //! JSON's grammar over bytes. Strings may hold any byte, since lenient consumers accept that.
 
-use crate::formats::BYTE_ORDER_MARK;
-use crate::pass::{Place, Stop, Walked};
+use crate::walk::BYTE_ORDER_MARK;
+use crate::walk::{Stop, Walked, check_depth};
 
 pub(super) const NOT_JSON: Stop = Stop::Malformed("it is not valid JSON");
 
@@ -48,17 +48,17 @@ pub(crate) fn is_valid(bytes: &[u8]) -> bool {
     let mut scanner = Scanner::new(bytes, 0);
     match scanner.skip(0).and_then(|()| scanner.end()) {
         Ok(()) => true,
-        Err(stop) => stop.is_too_deep(),
+        Err(stop) => matches!(stop, Stop::TooDeep),
     }
 }
 
 /// What is between a string's quotes.
-pub(super) struct Quoted<'a> {
+pub(in crate::formats) struct Quoted<'a> {
     pub raw: &'a [u8],
     pub has_escapes: bool,
 }
 
-pub(super) struct Scanner<'a> {
+pub(in crate::formats) struct Scanner<'a> {
     pub bytes: &'a [u8],
     pub at: usize,
 }
@@ -155,13 +155,15 @@ impl<'a> Scanner<'a> {
         })
     }
 
-    /// A number, `true`, `false` or `null`.
+    /// A number, `true`, `false` or `null`. Python writes `NaN` and `Infinity` as numbers.
     pub fn literal(&mut self) -> Walked<&'a [u8]> {
         let rest = &self.bytes[self.at..];
         let length = match rest {
             [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => 4,
             [b'f', b'a', b'l', b's', b'e', ..] => 5,
-            _ => number_length(rest).ok_or(NOT_JSON)?,
+            _ => number_length(rest)
+                .or_else(|| non_finite_length(rest))
+                .ok_or(NOT_JSON)?,
         };
         self.at += length;
         Ok(&rest[..length])
@@ -174,7 +176,7 @@ impl<'a> Scanner<'a> {
             Some(b'[') => b']',
             _ => return self.literal().map(drop),
         };
-        Place::check_depth(depth)?;
+        check_depth(depth)?;
         self.at += 1;
         let mut has_more = !self.eat(closer);
         while has_more {
@@ -204,6 +206,14 @@ fn quote_or_backslash(bytes: &[u8]) -> Option<usize> {
         at += 8;
     }
     Some(at + memchr::memchr2(b'"', b'\\', &bytes[at..])?)
+}
+
+#[cold]
+fn non_finite_length(bytes: &[u8]) -> Option<usize> {
+    let mut words = ["NaN", "Infinity", "-Infinity"].into_iter();
+    words
+        .find(|word| bytes.starts_with(word.as_bytes()))
+        .map(str::len)
 }
 
 fn number_length(bytes: &[u8]) -> Option<usize> {

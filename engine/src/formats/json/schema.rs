@@ -9,11 +9,11 @@ use foldhash::HashMap;
 use serde_json::Value as Json;
 
 use super::references::{Documents, Node};
-use crate::SchemaSource;
 use crate::crypto::Content;
-use crate::pass::{Kind, Step, Value};
-use crate::rules::Container;
+use crate::schema::SchemaSource;
 use crate::schema::{Label, LabelId, Labels};
+use crate::walk::Container;
+use crate::walk::{Kind, Step, Value};
 
 const MAX_SHAPES: usize = 50_000;
 

@@ -2,7 +2,7 @@
 
 use super::scan::{Quoted, Scanner};
 use crate::crypto::Content;
-use crate::formats::print;
+use crate::walk::print;
 
 impl<'a> Quoted<'a> {
     /// Uses `buffer` only if there is something to unescape.

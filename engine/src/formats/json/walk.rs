@@ -1,25 +1,100 @@
 //! Steps through JSON text. A repeated name is visited each time, as consumers differ on which wins.
 
 use super::scan::Scanner;
-use super::schema::{Shape, Types};
+use super::schema;
 use super::text::encode;
-use crate::formats::{Edits, parse, print};
-use crate::pass::{Kind, Pass, Place, Step, Target, Value, Walked, Whole};
-use crate::plan::{State, Symbol};
+use crate::schema::LabelId;
+use crate::walk::{
+    Container, Edits, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, Walked, Whole,
+    check_depth, parse, print,
+};
 
-pub(crate) fn walk<'plan>(
-    pass: &mut Pass<'plan>,
-    schema: Option<(&Types, &[Symbol])>,
-    root: &Place<'_, 'plan>,
+/// What a schema says about one place. Shapes refer to each other by index, and the first is the root.
+pub(crate) trait Shape {
+    fn title(&self) -> Option<&str>;
+    /// Its record names and tags.
+    fn marks(&self) -> &[LabelId];
+    fn member<'a>(&self, name: &'a [u8]) -> (Step<'a>, Option<usize>);
+    fn element(&self, index: usize) -> Option<usize>;
+    /// None for one that is never emptied or replaced, such as a record.
+    fn container(&self, is_object: bool) -> Option<Container>;
+    /// Hands a scalar to the visitor, as the type that it has here.
+    fn leaf<V: Visitor>(
+        &self,
+        visitor: &mut V,
+        place: &Place<V::State>,
+        value: Value,
+        target: Target,
+    ) -> Walked;
+}
+
+impl Shape for schema::Shape {
+    fn title(&self) -> Option<&str> {
+        self.title.as_deref()
+    }
+
+    fn marks(&self) -> &[LabelId] {
+        &self.marks
+    }
+
+    fn member<'a>(&self, name: &'a [u8]) -> (Step<'a>, Option<usize>) {
+        Self::member(self, name)
+    }
+
+    fn element(&self, index: usize) -> Option<usize> {
+        Self::element(self, index)
+    }
+
+    fn container(&self, is_object: bool) -> Option<Container> {
+        Self::container(Some(self), is_object)
+    }
+
+    fn leaf<V: Visitor>(
+        &self,
+        visitor: &mut V,
+        place: &Place<V::State>,
+        value: Value,
+        target: Target,
+    ) -> Walked {
+        visitor.leaf(place, &self.constrain(value), target)
+    }
+}
+
+impl schema::Types {
+    pub(crate) fn walk<V: Visitor>(
+        &self,
+        visitor: &mut V,
+        root: &Place<V::State>,
+        bytes: &[u8],
+        start: usize,
+        edits: &mut Edits,
+    ) -> Walked {
+        walk(visitor, &self.shapes, root, bytes, start, edits)
+    }
+}
+
+pub(crate) fn walk_untyped<V: Visitor>(
+    visitor: &mut V,
+    root: &Place<V::State>,
     bytes: &[u8],
     start: usize,
     edits: &mut Edits,
 ) -> Walked {
-    let (shapes, symbols) = schema.map_or((&[][..], &[][..]), |(types, s)| (&types.shapes, s));
+    walk::<V, schema::Shape>(visitor, &[], root, bytes, start, edits)
+}
+
+/// Walks the one value that `bytes` holds from `start`.
+pub(in crate::formats) fn walk<V: Visitor, S: Shape>(
+    visitor: &mut V,
+    shapes: &[S],
+    root: &Place<V::State>,
+    bytes: &[u8],
+    start: usize,
+    edits: &mut Edits,
+) -> Walked {
     let mut walker = Walker {
-        pass,
+        visitor,
         shapes,
-        symbols,
         scanner: Scanner::new(bytes, start),
         edits,
     };
@@ -27,21 +102,20 @@ pub(crate) fn walk<'plan>(
     walker.scanner.end()
 }
 
-struct Walker<'a, 'plan> {
-    pass: &'a mut Pass<'plan>,
-    shapes: &'a [Shape],
-    symbols: &'a [Symbol],
+struct Walker<'a, V, S> {
+    visitor: &'a mut V,
+    shapes: &'a [S],
     scanner: Scanner<'a>,
     edits: &'a mut Edits,
 }
 
-impl<'a, 'plan> Walker<'a, 'plan> {
-    fn value(&mut self, shape: Option<&'a Shape>, place: &Place<'_, 'plan>) -> Walked {
-        if !self.pass.enters(place.state) {
+impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
+    fn value(&mut self, shape: Option<&'a S>, place: &Place<V::State>) -> Walked {
+        if !self.visitor.enters(place.state) {
             return self.scanner.skip(place.depth);
         }
         let marked;
-        let place = match shape.filter(|shape| !shape.marks.is_empty()) {
+        let place = match shape.filter(|shape| !shape.marks().is_empty()) {
             Some(shape) => {
                 marked = self.marked(shape, place)?;
                 &marked
@@ -50,99 +124,132 @@ impl<'a, 'plan> Walker<'a, 'plan> {
         };
         match self.scanner.peek() {
             Some(opener @ (b'{' | b'[')) => self.container(opener == b'{', shape, place),
-            Some(b'"') if self.pass.wants_text(place.state) => self.string(shape, place),
+            Some(b'"') if self.visitor.wants_text(place.state) => self.string(shape, place),
             Some(b'"') => self.scanner.string().map(drop),
-            _ if self.pass.wants_scalar(place.state) => self.literal(shape, place),
+            _ if self.visitor.wants_scalar(place.state) => self.literal(shape, place),
             _ => self.scanner.literal().map(drop),
         }
     }
 
     fn marked<'p>(
         &self,
-        shape: &'p Shape,
-        place: &'p Place<'p, 'plan>,
-    ) -> Walked<Place<'p, 'plan>> {
-        let mut marked = match &shape.title {
+        shape: &'p S,
+        place: &'p Place<'p, V::State>,
+    ) -> Walked<Place<'p, V::State>> {
+        let mut marked = match shape.title() {
             Some(title) => place.child(Step::Record(title), place.state),
             None => *place,
         };
-        marked.state = self.pass.marked(place.state, &shape.marks, self.symbols)?;
+        marked.state = self.visitor.tracker().marked(place.state, shape.marks())?;
         Ok(marked)
     }
 
     fn container(
         &mut self,
         is_object: bool,
-        shape: Option<&'a Shape>,
-        place: &Place<'_, 'plan>,
+        shape: Option<&'a S>,
+        place: &Place<V::State>,
     ) -> Walked {
-        Place::check_depth(place.depth)?;
-        let (start, before) = (self.scanner.at, (self.edits.mark(), self.pass.checkpoint()));
-        let container = Shape::container(shape, is_object);
-        let inside = match container {
-            Some(container) => self.pass.inside(place.state, container)?,
-            None => place.state,
+        check_depth(place.depth)?;
+        let (nesting, free, empty) = match is_object {
+            true => (Nesting::Named, Container::FreeObject, b"{}"),
+            false => (Nesting::Indexed, Container::FreeArray, b"[]"),
         };
+        self.visitor.begin(place, nesting, false);
+        let (start, before) = (self.scanner.at, self.edits.mark());
+        let container = shape.map_or(Some(free), |shape| shape.container(is_object));
+        let inside = container
+            .map(|it| self.visitor.inside(place.state, it))
+            .transpose()?;
+        let state = inside.map_or(place.state, |inside| inside.state);
         self.scanner.at += 1;
-        let is_empty = self.scanner.eat(if is_object { b'}' } else { b']' });
+        let is_empty = self.scanner.eat(empty[1]);
         match (is_empty, is_object) {
             (true, _) => {}
-            (_, true) => self.members(shape, place, inside)?,
-            (_, false) => self.elements(shape, place, inside)?,
+            (_, true) => self.members(shape, place, state)?,
+            (_, false) => self.elements(shape, place, state)?,
         }
-        let Some(container) = container.filter(|_| !std::ptr::eq(inside, place.state)) else {
+        let Some((container, taken)) = container.zip(inside.and_then(|it| it.taken)) else {
             return Ok(());
         };
         let (input, span) = (self.scanner.bytes, start..self.scanner.at);
-        let empty = if is_object { b"{}" } else { b"[]" };
-        self.pass.whole(
-            place,
-            Whole {
-                container,
-                input,
-                span,
-                empty,
-                is_empty,
-                before,
-            },
-            self.edits,
-        )
+        let whole = Whole {
+            container,
+            input,
+            span,
+            empty,
+            is_empty,
+            before,
+            taken,
+        };
+        self.visitor.whole(place, whole, self.edits)
     }
 
     fn members(
         &mut self,
-        shape: Option<&'a Shape>,
-        place: &Place<'_, 'plan>,
-        inside: &'plan State,
+        shape: Option<&'a S>,
+        place: &Place<V::State>,
+        inside: V::State,
     ) -> Walked {
-        let mut buffer = self.pass.work.take_buffer();
+        let mut buffer = self.visitor.scratch().take_buffer();
         loop {
-            let name = self.scanner.name()?.text(&mut buffer);
-            let state = self.pass.plan.automaton.name(inside, name)?;
-            if self.pass.enters(state) {
+            let start = self.scanner.at;
+            let quoted = self.scanner.name()?;
+            let name = quoted.text(&mut buffer);
+            let state = self.visitor.tracker().name(inside, name)?;
+            if self.visitor.enters(state) {
                 let (step, member) = shape.map_or((Step::FreeKey(name), None), |s| s.member(name));
-                self.value(
+                let (member, entry) = (
                     member.map(|index| &self.shapes[index]),
-                    &place.child(step, state),
-                )?;
+                    place.child(step, state),
+                );
+                if !matches!(step, Step::Field(_)) && self.visitor.wants_key(state, name) {
+                    self.entry(member, entry, start)?;
+                } else {
+                    self.value(member, &entry)?;
+                }
             } else {
                 self.scanner.skip(place.depth + 1)?;
             }
             if !self.scanner.has_more(b'}')? {
-                self.pass.work.keep_buffer(buffer);
+                self.visitor.scratch().keep_buffer(buffer);
                 return Ok(());
             }
         }
     }
 
+    /// A member whose name, which follows `start`, is data too.
+    fn entry(&mut self, shape: Option<&'a S>, entry: Place<V::State>, start: usize) -> Walked {
+        let mut name = Scanner {
+            bytes: self.scanner.bytes,
+            at: start,
+        };
+        let length = name.string()?.raw.len() + 2;
+        let target = Target {
+            edits: self.edits,
+            span: name.at - length..name.at,
+            encode: &encode,
+        };
+        let mut new_name = self.visitor.scratch().take_buffer();
+        self.visitor.key(
+            &entry,
+            &Value::text(Kind::String, entry.name),
+            target,
+            &mut new_name,
+        )?;
+        self.value(shape, &entry.renamed(&new_name))?;
+        self.visitor.scratch().keep_buffer(new_name);
+        Ok(())
+    }
+
     fn elements(
         &mut self,
-        shape: Option<&'a Shape>,
-        place: &Place<'_, 'plan>,
-        inside: &'plan State,
+        shape: Option<&'a S>,
+        place: &Place<V::State>,
+        inside: V::State,
     ) -> Walked {
         for index in 0.. {
-            let state = self.pass.plan.automaton.element(inside, index)?;
+            let state = self.visitor.tracker().element(inside, index)?;
             let element = shape
                 .and_then(|shape| shape.element(index))
                 .map(|at| &self.shapes[at]);
@@ -154,32 +261,32 @@ impl<'a, 'plan> Walker<'a, 'plan> {
         Ok(())
     }
 
-    fn string(&mut self, shape: Option<&Shape>, place: &Place<'_, 'plan>) -> Walked {
-        let (start, mut buffer) = (self.scanner.at, self.pass.work.take_buffer());
+    fn string(&mut self, shape: Option<&S>, place: &Place<V::State>) -> Walked {
+        let (start, mut buffer) = (self.scanner.at, self.visitor.scratch().take_buffer());
         let text = self.scanner.string()?.text(&mut buffer);
         self.leaf(Value::text(Kind::String, text), shape, place, start)?;
-        self.pass.work.keep_buffer(buffer);
+        self.visitor.scratch().keep_buffer(buffer);
         Ok(())
     }
 
-    fn literal(&mut self, shape: Option<&Shape>, place: &Place<'_, 'plan>) -> Walked {
-        let (start, mut buffer) = (self.scanner.at, self.pass.work.take_buffer());
+    fn literal(&mut self, shape: Option<&S>, place: &Place<V::State>) -> Walked {
+        let (start, mut buffer) = (self.scanner.at, self.visitor.scratch().take_buffer());
         match self.scanner.literal()? {
-            b"null" => {}
+            b"null" => self.visitor.null(place),
             word @ (b"true" | b"false") => {
                 self.leaf(Value::boolean(word == b"true"), shape, place, start)?;
             }
             digits => self.leaf(number(digits, &mut buffer), shape, place, start)?,
         }
-        self.pass.work.keep_buffer(buffer);
+        self.visitor.scratch().keep_buffer(buffer);
         Ok(())
     }
 
-    fn leaf<'v>(
+    fn leaf(
         &mut self,
-        value: Value<'v>,
-        shape: Option<&'v Shape>,
-        place: &Place<'_, 'plan>,
+        value: Value,
+        shape: Option<&S>,
+        place: &Place<V::State>,
         start: usize,
     ) -> Walked {
         let free = Value {
@@ -187,21 +294,20 @@ impl<'a, 'plan> Walker<'a, 'plan> {
             is_free: true,
             ..value
         };
-        let value = match shape {
-            Some(shape) => shape.constrain(free),
-            None => free,
-        };
         let target = Target {
             edits: self.edits,
             span: start..self.scanner.at,
             encode: &encode,
         };
-        self.pass.leaf(place, &value, target)
+        match shape {
+            Some(shape) => shape.leaf(self.visitor, place, free, target),
+            None => self.visitor.leaf(place, &free, target),
+        }
     }
 }
 
 fn number<'a>(digits: &'a [u8], buffer: &'a mut Vec<u8>) -> Value<'a> {
-    if !digits.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E')) {
+    if digits.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'-')) {
         let kind = if parse::<i32>(digits).is_some() {
             Kind::Int
         } else {

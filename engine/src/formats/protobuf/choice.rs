@@ -1,9 +1,9 @@
 //! Which of its schema's messages a record is.
 
 use super::schema::{Message, Types};
-use crate::formats::cursor::Cursor;
-use crate::formats::framing::MessageChoice;
-use crate::pass::{Stop, Walked};
+use crate::framing::MessageChoice;
+use crate::walk::cursor::Cursor;
+use crate::walk::{Stop, Walked};
 
 const NO_SUCH_MESSAGE: Stop = Stop::Malformed("it names a message that its schema does not have");
 

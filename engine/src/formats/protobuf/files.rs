@@ -5,8 +5,8 @@ use prost_reflect::FileDescriptor;
 use protox::file::{File, FileResolver, GoogleFileResolver};
 use protox::{Compiler, Error};
 
-use crate::SchemaSource;
-use crate::formats::cursor::push_varint;
+use crate::schema::SchemaSource;
+use crate::walk::cursor::push_varint;
 
 const ROOT: &str = "topicveil/schema.proto";
 const META: &str = "confluent/meta.proto";
@@ -78,7 +78,7 @@ fn built_in(name: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::SchemaFormat;
+    use crate::schema::SchemaFormat;
 
     #[test]
     fn every_built_in_file_compiles() {

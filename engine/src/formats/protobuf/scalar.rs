@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 
 use super::wire::Wire;
-use crate::formats::cursor::{Cursor, push_varint, push_zigzag, unzigzag};
-use crate::formats::{parse, print};
-use crate::pass::{Kind, Value, Walked};
+use crate::walk::cursor::{Cursor, push_varint, push_zigzag, unzigzag};
+use crate::walk::{Kind, Value, Walked};
+use crate::walk::{parse, print};
 
 pub(super) enum Scalar {
     Double,

@@ -5,7 +5,7 @@ use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor};
 
 use super::files;
 use super::scalar::Scalar;
-use crate::SchemaSource;
+use crate::schema::SchemaSource;
 use crate::schema::{Label, LabelId, Labels};
 
 pub(crate) struct Types {

@@ -3,21 +3,20 @@
 use super::scalar::Scalar;
 use super::schema::{Field, Holds, Message, Types};
 use super::wire::{BAD_GROUP, Tag, Wire};
-use crate::formats::Edits;
-use crate::formats::cursor::{Cursor, push_varint};
-use crate::formats::framing::Frame;
-use crate::pass::{Pass, Place, Step, Stop, Target, Walked, Whole};
-use crate::plan::{State, Symbol};
-use crate::rules::Container;
+use crate::framing::Frame;
+use crate::walk::cursor::{Cursor, push_varint};
+use crate::walk::{
+    Container, Edits, Nesting, Place, Step, Stop, Target, Tracker, Visitor, Walked, Whole,
+    check_depth,
+};
 
 const WRONG_WIRE: Stop = Stop::Malformed("a field in it is not of the type that its schema gives");
 
-pub(crate) fn walk<'plan>(
-    pass: &mut Pass<'plan>,
+pub(crate) fn walk<V: Visitor>(
+    visitor: &mut V,
     types: &Types,
-    symbols: &[Symbol],
     frame: &Frame,
-    root: &Place<'_, 'plan>,
+    root: &Place<V::State>,
     bytes: &[u8],
     edits: &mut Edits,
 ) -> Walked {
@@ -26,45 +25,42 @@ pub(crate) fn walk<'plan>(
         at: frame.body,
     };
     let message = types.choose(frame.message, &mut cursor)?;
-    pass.work.counts.clear();
+    visitor.scratch().counts.clear();
     Walker {
-        pass,
+        visitor,
         messages: &types.messages,
-        symbols,
         cursor,
         edits,
     }
     .message(message, root, None)
 }
 
-struct Walker<'a, 'plan> {
-    pass: &'a mut Pass<'plan>,
+struct Walker<'a, V> {
+    visitor: &'a mut V,
     messages: &'a [Message],
-    symbols: &'a [Symbol],
     /// Its bytes end where the innermost message does.
     cursor: Cursor<'a>,
     edits: &'a mut Edits,
 }
 
-impl<'a, 'plan> Walker<'a, 'plan> {
+impl<'a, V: Visitor> Walker<'a, V> {
     /// Reads to the end of the bytes or, for a group, to the end tag with that number.
     fn message(
         &mut self,
         message: &Message,
-        place: &Place<'_, 'plan>,
+        place: &Place<V::State>,
         group: Option<u64>,
     ) -> Walked {
-        Place::check_depth(place.depth)?;
-        let state = self
-            .pass
-            .marked(place.state, &message.marks, self.symbols)?;
+        check_depth(place.depth)?;
+        let state = self.visitor.tracker().marked(place.state, &message.marks)?;
         let place = place.child(Step::Record(&message.name), state);
+        self.visitor.begin(&place, Nesting::Named, true);
         // The elements so far of each repeated field; then, if it matters, which fields were sent.
-        let counts = self.pass.work.counts.len();
+        let counts = self.visitor.scratch().counts.len();
         let sent = counts + message.repeated_fields;
-        let restores = self.pass.restores();
-        self.pass
-            .work
+        let restores = self.visitor.restores();
+        self.visitor
+            .scratch()
             .counts
             .resize(sent + if restores { message.fields.len() } else { 0 }, 0);
         let end = loop {
@@ -81,7 +77,7 @@ impl<'a, 'plan> Walker<'a, 'plan> {
                 continue;
             };
             if restores {
-                self.pass.work.counts[sent + position] = 1;
+                self.visitor.scratch().counts[sent + position] = 1;
             }
             let field = &message.fields[position];
             let state = self.field_state(place.state, field)?;
@@ -96,39 +92,38 @@ impl<'a, 'plan> Walker<'a, 'plan> {
             }
         };
         for (position, field) in message.fields.iter().enumerate().take_while(|_| restores) {
-            if self.pass.work.counts[sent + position] == 0 {
+            if self.visitor.scratch().counts[sent + position] == 0 {
                 let state = self.field_state(place.state, field)?;
                 self.omitted(field, &field_place(message, field, &place, state), end)?;
             }
         }
-        self.pass.work.counts.truncate(counts);
+        self.visitor.scratch().counts.truncate(counts);
         Ok(())
     }
 
     #[inline]
-    fn field_state(&self, of_message: &'plan State, field: &Field) -> Walked<&'plan State> {
+    fn field_state(&self, of_message: V::State, field: &Field) -> Walked<V::State> {
         let state = self
-            .pass
-            .plan
-            .automaton
-            .step(of_message, self.symbols[field.label])?;
-        self.pass.marked(state, &field.tags, self.symbols)
+            .visitor
+            .tracker()
+            .field(of_message, field.label, field.name.as_bytes())?;
+        self.visitor.tracker().marked(state, &field.tags)
     }
 
     #[inline]
-    fn wants(&self, field: &Field, state: &State) -> bool {
+    fn wants(&self, field: &Field, state: V::State) -> bool {
         match &field.holds {
             Holds::Scalar(scalar) if field.repeated.is_none() => self.wants_scalar(scalar, state),
-            _ => self.pass.enters(state),
+            _ => self.visitor.enters(state),
         }
     }
 
     #[inline]
-    fn wants_scalar(&self, scalar: &Scalar, state: &State) -> bool {
+    fn wants_scalar(&self, scalar: &Scalar, state: V::State) -> bool {
         if scalar.is_text() {
-            self.pass.wants_text(state)
+            self.visitor.wants_text(state)
         } else {
-            self.pass.wants_scalar(state)
+            self.visitor.wants_scalar(state)
         }
     }
 
@@ -137,7 +132,7 @@ impl<'a, 'plan> Walker<'a, 'plan> {
         &mut self,
         field: &Field,
         tag: Tag,
-        place: &Place<'_, 'plan>,
+        place: &Place<V::State>,
         start: usize,
         count: usize,
     ) -> Walked {
@@ -150,16 +145,18 @@ impl<'a, 'plan> Walker<'a, 'plan> {
         } else {
             Container::Array
         };
-        let inside = self.pass.inside(place.state, container)?;
-        let before = (self.edits.mark(), self.pass.checkpoint());
+        let inside = self.visitor.inside(place.state, container)?;
+        let before = self.edits.mark();
         let element = |walker: &mut Self, tag| {
-            let index = walker.pass.work.counts[count];
-            walker.pass.work.counts[count] += 1;
-            let state = walker.pass.plan.automaton.element(inside, index)?;
+            let index = walker.visitor.scratch().counts[count];
+            walker.visitor.scratch().counts[count] += 1;
+            let state = walker.visitor.tracker().element(inside.state, index)?;
             walker.value(&field.holds, tag, &place.child(Step::Index(index), state))
         };
         match (&field.holds, entry) {
-            (_, Some(entry)) => self.delimited(tag, |walker| walker.entry(entry, place, inside))?,
+            (_, Some(entry)) => {
+                self.delimited(tag, |walker| walker.entry(entry, place, inside.state))?
+            }
             (Holds::Scalar(scalar), _) if scalar.wire() != tag.wire => {
                 self.delimited(tag, |walker| {
                     while !walker.cursor.is_done() {
@@ -176,9 +173,9 @@ impl<'a, 'plan> Walker<'a, 'plan> {
             }
             _ => element(self, tag)?,
         }
-        if std::ptr::eq(inside, place.state) {
+        let Some(taken) = inside.taken else {
             return Ok(());
-        }
+        };
         let (input, span) = (self.cursor.bytes, start..self.cursor.at);
         let whole = Whole {
             container,
@@ -187,12 +184,13 @@ impl<'a, 'plan> Walker<'a, 'plan> {
             empty: b"",
             is_empty: false,
             before,
+            taken,
         };
-        self.pass.whole(place, whole, self.edits)
+        self.visitor.whole(place, whole, self.edits)
     }
 
     /// The key may come after the value, or twice, so it is found first.
-    fn entry(&mut self, entry: &Message, map: &Place<'_, 'plan>, inside: &'plan State) -> Walked {
+    fn entry(&mut self, entry: &Message, map: &Place<V::State>, inside: V::State) -> Walked {
         let [
             Field {
                 holds: Holds::Scalar(key_type),
@@ -211,12 +209,9 @@ impl<'a, 'plan> Walker<'a, 'plan> {
             }
             scan.skip_field(tag, map.depth + 1)?;
         }
-        let mut buffer = self.pass.work.take_buffer();
+        let mut buffer = self.visitor.scratch().take_buffer();
         let key = key_type.read(&mut key, &mut buffer)?.text;
-        let place = map.child(
-            Step::MapKey(key),
-            self.pass.plan.automaton.name(inside, key)?,
-        );
+        let place = map.child(Step::MapKey(key), self.visitor.tracker().name(inside, key)?);
         let mut has_value = false;
         while !self.cursor.is_done() {
             let tag = self.cursor.tag()?;
@@ -227,14 +222,14 @@ impl<'a, 'plan> Walker<'a, 'plan> {
                 self.cursor.skip_field(tag, place.depth)?;
             }
         }
-        if !has_value && self.pass.restores() {
+        if !has_value && self.visitor.restores() {
             self.omitted(value, &place, self.cursor.at)?;
         }
-        self.pass.work.keep_buffer(buffer);
+        self.visitor.scratch().keep_buffer(buffer);
         Ok(())
     }
 
-    fn value(&mut self, holds: &Holds, tag: Tag, place: &Place<'_, 'plan>) -> Walked {
+    fn value(&mut self, holds: &Holds, tag: Tag, place: &Place<V::State>) -> Walked {
         let messages = self.messages;
         match *holds {
             Holds::Scalar(ref scalar) if scalar.wire() == tag.wire => {
@@ -250,15 +245,15 @@ impl<'a, 'plan> Walker<'a, 'plan> {
         }
     }
 
-    fn scalar(&mut self, scalar: &Scalar, tag: Tag, place: &Place<'_, 'plan>) -> Walked {
+    fn scalar(&mut self, scalar: &Scalar, tag: Tag, place: &Place<V::State>) -> Walked {
         if !self.wants_scalar(scalar, place.state) {
             return self.cursor.skip_field(tag, place.depth);
         }
-        let (mut cursor, mut text) = (self.cursor, self.pass.work.take_buffer());
+        let (mut cursor, mut text) = (self.cursor, self.visitor.scratch().take_buffer());
         let value = scalar.read(&mut cursor, &mut text)?;
         let span = std::mem::replace(&mut self.cursor.at, cursor.at)..cursor.at;
         let encode = &|stored: &[u8], _, out: &mut Vec<u8>| scalar.write(stored, out);
-        self.pass.leaf(
+        self.visitor.leaf(
             place,
             &value,
             Target {
@@ -267,22 +262,22 @@ impl<'a, 'plan> Walker<'a, 'plan> {
                 encode,
             },
         )?;
-        self.pass.work.keep_buffer(text);
+        self.visitor.scratch().keep_buffer(text);
         Ok(())
     }
 
     /// An app that parses and writes a record again drops the zero that stands for a header's value.
-    fn omitted(&mut self, field: &Field, place: &Place<'_, 'plan>, end: usize) -> Walked {
+    fn omitted(&mut self, field: &Field, place: &Place<V::State>, end: usize) -> Walked {
         let (Holds::Scalar(scalar), true) = (&field.holds, field.omits_zero) else {
             return Ok(());
         };
-        let mut text = self.pass.work.take_buffer();
+        let mut text = self.visitor.scratch().take_buffer();
         let value = scalar.read(&mut zero(), &mut text)?;
         let encode = &|stored: &[u8], _, out: &mut Vec<u8>| {
             push_varint(field.number << 3 | scalar.wire() as u64, out);
             scalar.write(stored, out)
         };
-        self.pass.leaf(
+        self.visitor.leaf(
             place,
             &value,
             Target {
@@ -291,7 +286,7 @@ impl<'a, 'plan> Walker<'a, 'plan> {
                 encode,
             },
         )?;
-        self.pass.work.keep_buffer(text);
+        self.visitor.scratch().keep_buffer(text);
         Ok(())
     }
 
@@ -316,15 +311,15 @@ impl<'a, 'plan> Walker<'a, 'plan> {
     }
 }
 
-fn field_place<'p, 'plan>(
+fn field_place<'p, S: Copy>(
     message: &Message,
     field: &'p Field,
-    of_message: &'p Place<'p, 'plan>,
-    state: &'plan State,
-) -> Place<'p, 'plan> {
+    of_message: &'p Place<'p, S>,
+    state: S,
+) -> Place<'p, S> {
     let mut place = of_message.child(Step::Field(field.name.as_bytes()), state);
     if message.is_wrapper {
-        place.name = of_message.name;
+        (place.name, place.new_name) = (of_message.name, of_message.new_name);
     }
     place
 }

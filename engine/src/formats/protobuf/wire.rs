@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::formats::cursor::Cursor;
-use crate::pass::{Place, Stop, Walked};
+use crate::walk::cursor::Cursor;
+use crate::walk::{Stop, Walked, check_depth};
 
 pub(super) const BAD_GROUP: Stop = Stop::Malformed("a group in it is not closed properly");
 
@@ -73,7 +73,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn skip_group(&mut self, number: u64, depth: usize) -> Walked {
-        Place::check_depth(depth)?;
+        check_depth(depth)?;
         loop {
             let tag = self.tag()?;
             if tag.wire == Wire::EndGroup && tag.number == number {

@@ -1,0 +1,40 @@
+//! Turns a value into an envelope that is bound to its field's name.
+
+use foldhash::HashMap;
+
+use crate::crypto::{Content, FieldHash, Form, WriterKey, field_hash, hashed_part};
+use crate::need::Need;
+use crate::walk::Scratch;
+
+const MAX_CACHED_NAMES: usize = 512;
+
+/// Spares a SHA-256 for each envelope.
+#[derive(Default)]
+pub(crate) struct FieldHashes(HashMap<Box<[u8]>, FieldHash>);
+
+impl FieldHashes {
+    pub fn of(&mut self, name: &[u8]) -> FieldHash {
+        let name = hashed_part(name);
+        if let Some(&hash) = self.0.get(name) {
+            return hash;
+        }
+        if self.0.len() >= MAX_CACHED_NAMES {
+            self.0.clear();
+        }
+        *self.0.entry(name.into()).or_insert(field_hash(name))
+    }
+}
+
+/// Appends an envelope to `out`. A key that fails is asked for again, by its name.
+pub(crate) fn seal(
+    (key, key_name): (&WriterKey, &str),
+    plaintext: (&[u8], Content),
+    (field, form): (FieldHash, Form),
+    scratch: &mut Scratch,
+    out: &mut Vec<u8>,
+) -> Result<(), Need> {
+    let mut buffer = scratch.take_buffer();
+    let sealed = key.seal(plaintext, field, form, &mut buffer, out);
+    scratch.keep_buffer(buffer);
+    sealed.map_err(|_| Need::WriterKey(key_name.into()))
+}

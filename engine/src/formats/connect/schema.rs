@@ -1,0 +1,207 @@
+//! The schema that Connect's JSON converter embeds, and how it reads each type.
+
+use base64_simd::STANDARD;
+use foldhash::HashMap;
+use serde_json::Value as Json;
+
+use crate::crypto::Content;
+use crate::formats::json;
+use crate::schema::{Label, LabelId, Labels};
+use crate::walk::{Container, DECIMAL, Kind, Place, Step, Target, Value, Visitor, Walked};
+
+const CONNECT_DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
+const DEBEZIUM_DECIMAL: &str = "io.debezium.data.VariableScaleDecimal";
+
+pub(crate) struct Types {
+    /// Empty for `"schema": null`, which the converter writes for data that has none.
+    pub(super) shapes: Vec<Shape>,
+}
+
+pub(super) struct Shape {
+    /// A struct's name.
+    name: Option<(String, [LabelId; 1])>,
+    holds: Holds,
+}
+
+enum Holds {
+    Boolean,
+    Number(Kind),
+    String,
+    Bytes,
+    /// With its scale.
+    Decimal(usize),
+    Array(usize),
+    /// An object if its keys are strings, and otherwise an array of entries.
+    Map {
+        entry: usize,
+        values: usize,
+    },
+    /// The array of a key and its value.
+    Entry([usize; 2]),
+    Struct(HashMap<Box<[u8]>, usize>),
+}
+
+pub(crate) fn compile(text: &[u8], labels: &mut Labels) -> Result<Types, String> {
+    let schema: Json = serde_json::from_slice(text).map_err(|error| error.to_string())?;
+    let mut types = Types { shapes: Vec::new() };
+    if !schema.is_null() {
+        types
+            .add(&schema, labels)
+            .ok_or("it is not a Connect schema")?;
+    }
+    Ok(types)
+}
+
+impl Types {
+    pub fn is_empty(&self) -> bool {
+        self.shapes.is_empty()
+    }
+
+    fn push(&mut self, holds: Holds) -> usize {
+        self.shapes.push(Shape { name: None, holds });
+        self.shapes.len() - 1
+    }
+
+    fn add(&mut self, schema: &Json, labels: &mut Labels) -> Option<usize> {
+        let (index, name) = (self.push(Holds::String), schema["name"].as_str());
+        self.shapes[index].holds = match schema["type"].as_str()? {
+            "boolean" => Holds::Boolean,
+            "int8" | "int16" | "int32" => Holds::Number(Kind::Int),
+            "int64" => Holds::Number(Kind::Long),
+            "float" => Holds::Number(Kind::Float),
+            "double" => Holds::Number(Kind::Double),
+            "string" => Holds::String,
+            "bytes" if name == Some(CONNECT_DECIMAL) => {
+                let scale = schema["parameters"]["scale"].as_str();
+                Holds::Decimal(scale.and_then(|it| it.parse().ok()).unwrap_or(0))
+            }
+            "bytes" => Holds::Bytes,
+            "array" => Holds::Array(self.add(&schema["items"], labels)?),
+            "map" => {
+                let keys = self.add(&schema["keys"], labels)?;
+                let values = self.add(&schema["values"], labels)?;
+                let entry = self.push(Holds::Entry([keys, values]));
+                Holds::Map { entry, values }
+            }
+            "struct" => {
+                let label = name.map(|it| (it.into(), [labels.add(Label::Record(it.into()))]));
+                self.shapes[index].name = label;
+                let mut fields = HashMap::default();
+                for field in schema["fields"].as_array()? {
+                    let (field_name, shape) = (field["field"].as_str()?, self.add(field, labels)?);
+                    if (name, field_name) == (Some(DEBEZIUM_DECIMAL), "value") {
+                        self.shapes[shape].holds = Holds::Decimal(0);
+                    }
+                    fields.insert(field_name.as_bytes().into(), shape);
+                }
+                Holds::Struct(fields)
+            }
+            _ => return None,
+        };
+        Some(index)
+    }
+}
+
+impl json::Shape for Shape {
+    fn title(&self) -> Option<&str> {
+        self.name.as_ref().map(|(name, _)| name.as_str())
+    }
+
+    fn marks(&self) -> &[LabelId] {
+        self.name.as_ref().map_or(&[], |(_, marks)| marks)
+    }
+
+    fn member<'a>(&self, name: &'a [u8]) -> (Step<'a>, Option<usize>) {
+        match &self.holds {
+            Holds::Struct(fields) if fields.contains_key(name) => {
+                (Step::Field(name), fields.get(name).copied())
+            }
+            Holds::Map { values, .. } => (Step::MapKey(name), Some(*values)),
+            _ => (Step::FreeKey(name), None),
+        }
+    }
+
+    fn element(&self, index: usize) -> Option<usize> {
+        match self.holds {
+            Holds::Array(items) | Holds::Map { entry: items, .. } => Some(items),
+            Holds::Entry(pair) => pair.get(index).copied(),
+            _ => None,
+        }
+    }
+
+    fn container(&self, _: bool) -> Option<Container> {
+        match self.holds {
+            Holds::Array(_) => Some(Container::Array),
+            Holds::Map { .. } => Some(Container::Map),
+            _ => None,
+        }
+    }
+
+    fn leaf<V: Visitor>(
+        &self,
+        visitor: &mut V,
+        place: &Place<V::State>,
+        value: Value,
+        target: Target,
+    ) -> Walked {
+        let is_literal = value.content == Content::Json;
+        let (kind, type_name) = match self.holds {
+            Holds::Bytes | Holds::Decimal(_) if !is_literal => {
+                return self.base64_leaf(visitor, place, value, target);
+            }
+            Holds::Number(kind) if is_literal => (kind, "a number or date"),
+            Holds::Decimal(_) => (Kind::Other, DECIMAL),
+            Holds::Boolean if is_literal => (Kind::Other, "a boolean"),
+            // A string, or not what the schema says: an envelope does no more harm than that.
+            _ => return visitor.leaf(place, &value, target),
+        };
+        let typed = Value {
+            kind,
+            too_narrow: Some(type_name),
+            is_free: false,
+            ..value
+        };
+        visitor.leaf(place, &typed, target)
+    }
+}
+
+impl Shape {
+    fn base64_leaf<V: Visitor>(
+        &self,
+        visitor: &mut V,
+        place: &Place<V::State>,
+        text: Value,
+        target: Target,
+    ) -> Walked {
+        let mut bytes = visitor.scratch().take_buffer();
+        if STANDARD.decode_append(text.stored, &mut bytes).is_err() {
+            return visitor.leaf(place, &text, target);
+        }
+        let mut digits = visitor.scratch().take_buffer();
+        let value = match self.holds {
+            Holds::Decimal(scale) => Value::decimal(&bytes, scale, &[0], &mut digits),
+            _ => Value::text(Kind::Bytes, &bytes),
+        };
+        let encode = &|stored: &[u8], content, out: &mut Vec<u8>| {
+            if content == Content::Json {
+                return json::encode(stored, content, out);
+            }
+            out.push(b'"');
+            STANDARD.encode_append(stored, out);
+            out.push(b'"');
+            Some(())
+        };
+        visitor.leaf(
+            place,
+            &value,
+            Target {
+                edits: target.edits,
+                span: target.span,
+                encode,
+            },
+        )?;
+        visitor.scratch().keep_buffer(bytes);
+        visitor.scratch().keep_buffer(digits);
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! A schema of any format, compiled.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::{avro, connect, json, protobuf};
+use crate::schema::{Label, Labels, SchemaFormat, SchemaSource};
+
+/// A schema ready for walking. Compile each one once: plans are cached by its identity.
+pub struct Schema {
+    pub(crate) serial: u64,
+    pub(crate) labels: Vec<Label>,
+    /// See [`Labels::is_open`].
+    pub(crate) is_open: bool,
+    pub(crate) types: Types,
+}
+
+pub(crate) enum Types {
+    Avro(avro::Types),
+    Protobuf(protobuf::Types),
+    Json(json::Types),
+    Connect(connect::Types),
+    Invalid(String),
+}
+
+impl Schema {
+    /// A schema that will not parse makes its records unreadable, with the reason.
+    pub fn compile(source: &SchemaSource) -> Schema {
+        Self::build(|labels| match source.format {
+            SchemaFormat::Candidates => Err("it is several schemas".into()),
+            SchemaFormat::Avro => avro::compile(source, labels).map(Types::Avro),
+            SchemaFormat::Protobuf => protobuf::compile(source, labels).map(Types::Protobuf),
+            SchemaFormat::Json => json::compile(source, labels).map(Types::Json),
+        })
+    }
+
+    pub fn of_layout(layout: &avro::Layout) -> Schema {
+        Self::build(|labels| avro::of_layout(layout, labels).map(Types::Avro))
+    }
+
+    /// None if the text is not a schema that Connect's JSON converter accepts.
+    pub(crate) fn of_connect(text: &[u8]) -> Option<Schema> {
+        let schema = Self::build(|labels| connect::compile(text, labels).map(Types::Connect));
+        matches!(schema.types, Types::Connect(_)).then_some(schema)
+    }
+
+    /// The length of the Avro datum that `bytes` starts with, or why there is none.
+    pub fn measure(&self, bytes: &[u8]) -> Result<usize, &str> {
+        match &self.types {
+            Types::Avro(types) => types
+                .measure(bytes)
+                .or(Err("it does not follow its schema")),
+            Types::Invalid(reason) => Err(reason),
+            _ => Err("its schema is not Avro"),
+        }
+    }
+
+    fn build(compile: impl FnOnce(&mut Labels) -> Result<Types, String>) -> Schema {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let mut labels = Labels::default();
+        let types = compile(&mut labels);
+        let types = types.unwrap_or_else(|reason| {
+            let reason: String = reason.chars().take(300).collect();
+            Types::Invalid(format!("its schema does not parse: {reason}"))
+        });
+        Schema {
+            serial: SERIAL.fetch_add(1, Ordering::Relaxed),
+            labels: labels.list,
+            is_open: labels.is_open,
+            types,
+        }
+    }
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Schema")
+            .field("serial", &self.serial)
+            .finish_non_exhaustive()
+    }
+}

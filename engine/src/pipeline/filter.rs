@@ -1,0 +1,57 @@
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use super::Outcome;
+use crate::condition::{Bound, Condition};
+use crate::need::Need;
+use crate::plan::Probe;
+use crate::record::{Headers, Record};
+use crate::resources::Resources;
+use crate::visitors::collect;
+
+/// A condition by itself, to choose records with.
+pub struct Filter(Probe);
+
+impl Filter {
+    pub fn new(text: &str) -> Result<Self, String> {
+        Ok(Self(Probe::new(Arc::new(Condition::new(text)?))))
+    }
+
+    /// None if it cannot be evaluated. `scratch` is only lent for its memory.
+    pub fn test(
+        &self,
+        record: &Record,
+        resources: &dyn Resources,
+        scratch: &mut Outcome,
+    ) -> Result<Option<bool>, Need> {
+        let (values, headers) = (
+            self.values(record, resources, scratch)?,
+            Headers::Borrowed(record.headers),
+        );
+        Ok(self
+            .0
+            .condition
+            .evaluate(values, headers, resources.circumstances(), true))
+    }
+
+    /// The values that it names, as a tree of the record. None if they cannot be told.
+    pub fn values(
+        &self,
+        record: &Record,
+        resources: &dyn Resources,
+        scratch: &mut Outcome,
+    ) -> Result<Option<Json>, Need> {
+        collect::run(&self.0, record.into(), resources, true, &mut scratch.work)
+    }
+
+    /// The paths below `record` that it reads. An empty one is the whole record.
+    pub fn paths(&self) -> &[Vec<String>] {
+        &self.0.condition.paths
+    }
+
+    /// Comparisons of a top-level field with a constant that must all hold for it to be true.
+    pub fn bounds(&self) -> Vec<Bound> {
+        self.0.condition.bounds()
+    }
+}

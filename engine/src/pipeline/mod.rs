@@ -1,0 +1,14 @@
+//! The stages that a record goes through, and what callers hold.
+
+mod engine;
+mod filter;
+mod outcome;
+mod processors;
+mod quarantine;
+mod streams;
+mod topic;
+
+pub use engine::{Engine, RuleSet};
+pub use filter::Filter;
+pub use outcome::{Outcome, Verdict};
+pub use topic::TopicRules;

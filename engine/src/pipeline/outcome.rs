@@ -1,0 +1,138 @@
+//! What became of one record, in buffers that serve the next one too.
+
+use std::sync::Arc;
+
+use topicveil_crds::Part;
+
+use crate::need::Need;
+use crate::record::{OwnedHeader, Record, Rewritten};
+use crate::resources::Resources;
+use crate::unread::UnreadReason;
+use crate::visitors::{Finding, Work, decrypt};
+
+/// Envelopes grow by a third with each layer, so no record that we wrote has this many.
+const MAX_ENVELOPE_LAYERS: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Unchanged,
+    Changed,
+    /// Refused on produce, withheld on fetch.
+    Blocked,
+}
+
+/// Keep one for each thread or connection: every call resets it and reuses its memory.
+#[derive(Default)]
+pub struct Outcome {
+    pub(super) work: Work,
+    /// The result of the stages so far.
+    pub(super) done: Rewritten,
+    /// Where the running stage writes.
+    pub(super) next: Rewritten,
+    pub(super) is_quarantined: bool,
+}
+
+impl Outcome {
+    pub fn verdict(&self) -> Verdict {
+        if self.work.findings.blocking().is_some() {
+            Verdict::Blocked
+        } else if self.done.is_changed() {
+            Verdict::Changed
+        } else {
+            Verdict::Unchanged
+        }
+    }
+
+    /// The new key, if it was rewritten.
+    pub fn key(&self) -> Option<&[u8]> {
+        self.done.key.get()
+    }
+
+    /// The new value, if it was rewritten.
+    pub fn value(&self) -> Option<&[u8]> {
+        self.done.value.get()
+    }
+
+    /// The whole new list of headers, if any was changed, added or removed.
+    pub fn headers(&self) -> Option<&[OwnedHeader]> {
+        self.done.headers.get()
+    }
+
+    pub fn findings(&self) -> &[Arc<Finding>] {
+        &self.work.findings.list
+    }
+
+    /// Names the rule and the field that blocked the record.
+    pub fn block_reason(&self) -> Option<String> {
+        let Finding {
+            rule,
+            part,
+            record,
+            field,
+            message,
+            ..
+        } = self.work.findings.blocking()?;
+        let place = match (part, field.as_str()) {
+            (Part::Headers, "") => "the headers".into(),
+            (Part::Headers, _) => format!("header {field}"),
+            (_, "") => format!("the {part}"),
+            (Part::Key, _) => format!("key field {field}"),
+            _ => format!("field {field}"),
+        };
+        let owner = record
+            .as_ref()
+            .map(|record| format!(" of {record}"))
+            .unwrap_or_default();
+        Some(format!("rule {rule} blocks {place}{owner}: {message}"))
+    }
+
+    /// How many envelopes were opened.
+    pub fn decrypted(&self) -> usize {
+        self.work.decrypted
+    }
+
+    /// Why some part of the record has passed without being inspected. Empty if it was blocked.
+    pub fn unread(&self) -> impl Iterator<Item = UnreadReason> + use<> {
+        let reasons = self.work.unread_in_value.and(self.work.unread_elsewhere);
+        let is_blocked = self.work.findings.blocking().is_some();
+        reasons.iter().filter(move |_| !is_blocked)
+    }
+
+    /// Whether `produce` has encrypted the value whole and marked the record.
+    pub fn is_quarantined(&self) -> bool {
+        self.is_quarantined && self.work.findings.blocking().is_none()
+    }
+
+    pub(super) fn reset(&mut self) {
+        let work = &mut self.work;
+        work.findings.clear();
+        (work.decrypted, work.unread_in_value, work.unread_elsewhere) = Default::default();
+        self.is_quarantined = false;
+        self.done.unset();
+    }
+
+    /// Opens envelopes, and those inside them.
+    pub(super) fn decrypt(
+        &mut self,
+        record: &Record,
+        resources: &dyn Resources,
+    ) -> Result<(), Need> {
+        for _ in 0..MAX_ENVELOPE_LAYERS {
+            let view = self.done.over(record);
+            let has_more = decrypt::run(view, resources, &mut self.work, &mut self.next)?;
+            self.advance();
+            if !has_more {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the running stage's output the next stage's input.
+    pub(super) fn advance(&mut self) {
+        match self.work.findings.blocking() {
+            Some(_) => self.done.unset(),
+            None => self.done.absorb(&mut self.next),
+        }
+    }
+}

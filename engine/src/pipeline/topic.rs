@@ -1,0 +1,264 @@
+//! The rules of one topic, and the stages that a record goes through.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use topicveil_crds::{Action, Direction};
+
+use super::streams::StreamsState;
+use super::{Outcome, quarantine};
+use crate::need::Need;
+use crate::plan::{Conditional, Plans};
+use crate::record::Record;
+use crate::resources::Resources;
+use crate::rules::{CompiledSet, Processor, SetOptions};
+use crate::visitors::collect;
+use crate::visitors::enforce::{self, Mode};
+use crate::visitors::survey::{self, Leaf};
+
+#[derive(Clone)]
+pub struct TopicRules(Arc<Directions>);
+
+struct Directions {
+    produce: Conditional,
+    fetch: Conditional,
+    /// In the order of their writers: the cluster's last, so that nothing undoes them.
+    processors: Vec<Processor>,
+    /// A ClusterPiiRule limits what readers get.
+    cluster_filters: bool,
+    /// The sets that can quarantine, in order of precedence.
+    quarantining: Vec<Arc<SetOptions>>,
+    /// Takes the place of all rules.
+    streams_state: Option<StreamsState>,
+}
+
+impl TopicRules {
+    pub(super) fn new(sets: &[&CompiledSet]) -> Self {
+        Self::build(sets, None)
+    }
+
+    /// For an internal topic of a Kafka Streams application. Values and headers are encrypted whole
+    /// with the first of `keys`, and record keys with the first that is deterministic.
+    pub fn of_streams_state(application: &str, keys: &[String]) -> Self {
+        Self::build(&[], Some(StreamsState::new(application, keys)))
+    }
+
+    fn build(sets: &[&CompiledSet], streams_state: Option<StreamsState>) -> Self {
+        let rules: Vec<_> = sets.iter().flat_map(|set| set.rules.clone()).collect();
+        let mut of_cluster = sets
+            .iter()
+            .filter(|set| set.cluster)
+            .flat_map(|set| &set.rules);
+        Self(Arc::new(Directions {
+            produce: Conditional::new(&rules, Direction::Produce),
+            fetch: Conditional::new(&rules, Direction::Fetch),
+            processors: sets
+                .iter()
+                .rev()
+                .flat_map(|set| set.processors.clone())
+                .collect(),
+            cluster_filters: of_cluster
+                .any(|rule| rule.direction == Direction::Fetch && rule.enforces()),
+            quarantining: sets
+                .iter()
+                .map(|set| set.options.clone())
+                .filter(|set| set.quarantine_key.is_some())
+                .collect(),
+            streams_state,
+        }))
+    }
+
+    /// If so, a record that cannot be inspected must be neither delivered nor skipped.
+    pub fn is_streams_state(&self) -> bool {
+        self.0.streams_state.is_some()
+    }
+
+    /// Whether `produce` may quarantine a record.
+    pub fn quarantines(&self) -> bool {
+        !self.0.quarantining.is_empty()
+    }
+
+    pub fn has_processors(&self) -> bool {
+        !self.0.processors.is_empty()
+    }
+
+    /// The rules whose path no record has had so far, which is how a typo shows.
+    pub fn unseen(&self, direction: Direction) -> impl Iterator<Item = &str> {
+        let rules = if direction == Direction::Produce {
+            &self.0.produce
+        } else {
+            &self.0.fetch
+        };
+        rules
+            .rules()
+            .filter(|rule| !rule.was_seen() && rule.when.is_none())
+            .map(|rule| rule.name.as_str())
+    }
+
+    /// Every field name that some rule or condition spells.
+    pub fn names(&self) -> BTreeSet<&str> {
+        let rules = self.0.produce.rules().chain(self.0.fetch.rules());
+        let names = rules.flat_map(|rule| {
+            rule.path.names().chain(
+                rule.when
+                    .iter()
+                    .flat_map(|it| it.paths.iter().flatten().map(String::as_str)),
+            )
+        });
+        names.collect()
+    }
+
+    /// Whether fetch rules or processors could change a top-level field, or decide anything by it.
+    pub fn fetch_reads(&self, field: &str) -> bool {
+        let names_it = |path: &Vec<String>| path.first().is_none_or(|first| first == field);
+        self.has_processors()
+            || self.0.fetch.rules().any(|rule| {
+                let in_condition = rule
+                    .when
+                    .as_ref()
+                    .is_some_and(|it| it.paths.iter().any(names_it));
+                in_condition || rule.path.may_start_with(field)
+            })
+    }
+
+    /// No rule of either direction covers the topic.
+    pub fn is_empty(&self) -> bool {
+        !self.inspects_produce() && self.0.fetch.all.is_empty
+    }
+
+    pub fn inspects_produce(&self) -> bool {
+        !self.0.produce.all.is_empty || self.has_processors() || self.is_streams_state()
+    }
+
+    /// Whether `produce` may change or refuse a record.
+    pub fn enforces_produce(&self) -> bool {
+        self.0.produce.all.enforces || self.has_processors() || self.is_streams_state()
+    }
+
+    /// Whether `direction: fetch` rules may change or withhold a record.
+    pub fn enforces_fetch(&self) -> bool {
+        self.0.fetch.all.enforces
+    }
+
+    pub fn produce(
+        &self,
+        record: &Record,
+        resources: &dyn Resources,
+        outcome: &mut Outcome,
+    ) -> Result<(), Need> {
+        outcome.reset();
+        if let Some(state) = &self.0.streams_state {
+            return state.write(record, resources, outcome);
+        }
+        apply(Mode::Produce, &self.0.produce, record, resources, outcome)?;
+        quarantine::apply(&self.0.quarantining, record, resources, outcome)?;
+        self.0
+            .processors
+            .iter()
+            .try_for_each(|it| it.write(record, resources, outcome))
+    }
+
+    /// Reports stored plaintext, decrypts what the reader may read, then applies fetch rules.
+    pub fn fetch(
+        &self,
+        record: &Record,
+        resources: &dyn Resources,
+        outcome: &mut Outcome,
+    ) -> Result<(), Need> {
+        outcome.reset();
+        if let Some(state) = &self.0.streams_state {
+            return state.read(record, resources, outcome);
+        }
+        // Fetch rules could not be trusted to find their fields in what a reader failed on.
+        let on_failure = if self.enforces_fetch() {
+            Action::Block
+        } else {
+            Action::Report
+        };
+        for processor in self.0.processors.iter().rev() {
+            processor.read(
+                self.0.cluster_filters,
+                on_failure,
+                record,
+                resources,
+                outcome,
+            )?;
+        }
+        if quarantine::withholds(record, resources, outcome)? {
+            return Ok(());
+        }
+        apply(Mode::Notice, &self.0.produce, record, resources, outcome)?;
+        if resources.decrypts() || resources.masks_ungranted() {
+            outcome.decrypt(record, resources)?;
+        }
+        apply(Mode::Fetch, &self.0.fetch, record, resources, outcome)
+    }
+
+    /// Reports stored plaintext that produce rules match. Envelopes and masks are no violation.
+    /// Unlike `fetch`, it returns a [`Need`] for whatever is unavailable.
+    pub fn observe(
+        &self,
+        record: &Record,
+        resources: &dyn Resources,
+        outcome: &mut Outcome,
+    ) -> Result<(), Need> {
+        outcome.reset();
+        for processor in self.0.processors.iter().rev() {
+            processor.read(false, Action::Report, record, resources, outcome)?;
+        }
+        apply(Mode::Observe, &self.0.produce, record, resources, outcome)
+    }
+
+    /// Visits every non-null value of the key, value and headers, except envelopes. Nothing is
+    /// visited if a [`Need`] is returned. `Some` says why part of the record could not be read.
+    pub fn survey(
+        &self,
+        record: &Record,
+        resources: &dyn Resources,
+        visit: &mut dyn FnMut(&Leaf),
+    ) -> Result<Option<String>, Need> {
+        survey::run(&self.0.produce.all, record.into(), resources, visit)
+    }
+}
+
+/// Runs the rules whose conditions hold or cannot be evaluated.
+fn apply(
+    mode: Mode,
+    rules: &Conditional,
+    record: &Record,
+    resources: &dyn Resources,
+    outcome: &mut Outcome,
+) -> Result<(), Need> {
+    if rules.conditions.is_empty() {
+        return run(mode, &rules.all, record, resources, outcome);
+    }
+    let plans = rules.choose(|probe| {
+        let (view, work) = (outcome.done.over(record), &mut outcome.work);
+        // The rules themselves know whether they must wait for what is unavailable.
+        let values = collect::run(probe, view, resources, false, work)?;
+        let holds =
+            probe
+                .condition
+                .evaluate(values, view.headers, resources.circumstances(), mode.acts());
+        Ok(holds.unwrap_or(true))
+    })?;
+    run(mode, &plans, record, resources, outcome)
+}
+
+fn run(
+    mode: Mode,
+    plans: &Plans,
+    record: &Record,
+    resources: &dyn Resources,
+    outcome: &mut Outcome,
+) -> Result<(), Need> {
+    if plans.is_empty {
+        return Ok(());
+    }
+    let Outcome {
+        work, done, next, ..
+    } = outcome;
+    enforce::run(mode, plans, done.over(record), resources, work, next)?;
+    outcome.advance();
+    Ok(())
+}

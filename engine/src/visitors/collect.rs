@@ -1,0 +1,260 @@
+//! Decodes, for a condition, the values at the paths that it names.
+
+use serde_json::{Map, Value as Json};
+
+use super::payload::Payload;
+use super::{Context, Work};
+use crate::crypto::{Content, Envelope};
+use crate::formats::Types;
+use crate::formats::connect::{PAYLOAD, SCHEMA};
+use crate::formats::json::Opening;
+use crate::need::Need;
+use crate::plan::{Probe, Selector, State};
+use crate::record::View;
+use crate::resources::Resources;
+use crate::unread::Unread;
+use crate::walk::{
+    DECIMAL, Edits, Nesting, Place, Scratch, Step, Stop, Target, Tracker, Value, Visitor, Walked,
+};
+
+const MAX_VALUES: usize = 10_000;
+/// Nulls, and the records, maps and arrays around the values.
+const MAX_OTHER_NODES: usize = 10 * MAX_VALUES;
+
+/// The values that a condition names, as a tree of the record, unless a consumer might see others.
+/// Without `waits`, so it is when its schema is out of reach.
+pub(crate) fn run(
+    probe: &Probe,
+    record: View,
+    resources: &dyn Resources,
+    waits: bool,
+    work: &mut Work,
+) -> Result<Option<Json>, Need> {
+    let (plan, paths) = (&probe.plan, &probe.condition.paths);
+    let Some(bytes) = record.value.filter(|it| Envelope::parse(it).is_none()) else {
+        return Ok(None);
+    };
+    if bytes.is_empty() || paths.is_empty() {
+        return Ok(Some(Map::new().into()));
+    }
+    let mut collector = Collector {
+        context: Context::new(resources, record.headers, work),
+        selector: Selector::literal(plan),
+        tree: Json::Null,
+        is_doubtful: false,
+        values: 0,
+        other_nodes: 0,
+    };
+    let (payload, _) = collector.context.identify(bytes)?;
+    let needs_fields = paths.iter().any(|path| !path.is_empty());
+    let start = match (&payload, payload.schema()) {
+        (_, Some(schema))
+            if needs_fields && matches!(&schema.types, Types::Avro(it) if it.is_scalar()) =>
+        {
+            return Ok(None);
+        }
+        (_, Some(schema)) => {
+            let binding = collector.selector.bind(schema);
+            collector.selector.start(&binding)
+        }
+        (Payload::Unavailable(id), _) if waits => return Err(Need::Schema(*id)),
+        (Payload::Json(Opening::String) | Payload::Opaque, _) if !needs_fields => {
+            collector.selector.start(plan.schemaless())
+        }
+        (Payload::Json(Opening::Object | Opening::Array), _) => {
+            collector.selector.start(plan.schemaless())
+        }
+        _ => return Ok(None),
+    };
+    let walked =
+        start.and_then(|start| payload.walk(&mut collector, start, bytes, &mut Edits::default()));
+    if walked.err().map(Stop::cause).transpose()?.is_some() || collector.is_doubtful {
+        return Ok(None);
+    }
+    let tree = match collector.tree {
+        Json::Null => Map::new().into(),
+        tree => tree,
+    };
+    Ok(match payload {
+        Payload::Connect(_, wrapper) => with_wrapper(tree, paths, &bytes[wrapper.schema]),
+        _ => Some(tree),
+    })
+}
+
+/// Adds the members of Connect's wrapper to the tree of its payload, if the paths spell them.
+fn with_wrapper(payload: Json, paths: &[Vec<String>], schema: &[u8]) -> Option<Json> {
+    let spells = |member: &str| {
+        paths
+            .iter()
+            .any(|path| path.first().is_some_and(|it| it == member))
+    };
+    if !spells(PAYLOAD) && !spells(SCHEMA) {
+        return Some(payload);
+    }
+    let mut members = payload.as_object().cloned().unwrap_or_default();
+    if spells(SCHEMA) && !members.contains_key(SCHEMA) {
+        members.insert(SCHEMA.into(), serde_json::from_slice(schema).ok()?);
+    }
+    match (members.get_mut(PAYLOAD), payload) {
+        _ if !spells(PAYLOAD) => {}
+        (None, payload) => drop(members.insert(PAYLOAD.into(), payload)),
+        // It has a field of that name too, as an outbox does, so a path may mean either.
+        (Some(Json::Object(inner)), Json::Object(outer)) => {
+            for (name, value) in outer {
+                if *inner.entry(name).or_insert_with(|| value.clone()) != value {
+                    return None;
+                }
+            }
+        }
+        _ => {}
+    }
+    Some(members.into())
+}
+
+struct Collector<'a, 'plan> {
+    context: Context<'a>,
+    selector: Selector<'plan>,
+    tree: Json,
+    /// A consumer might see other values than these, so no conclusion may be drawn from them.
+    is_doubtful: bool,
+    values: usize,
+    other_nodes: usize,
+}
+
+impl Collector<'_, '_> {
+    fn put<S: Copy>(&mut self, place: &Place<S>, new: Json, may_repeat: bool) {
+        self.is_doubtful |= self.values > MAX_VALUES || self.other_nodes > MAX_OTHER_NODES;
+        if self.is_doubtful {
+            return;
+        }
+        match node(place, &mut self.tree) {
+            Some((node, true)) => *node = new,
+            Some((node, _)) if may_repeat && node.is_object() == new.is_object() => {}
+            // The field came twice, and consumers differ on which counts.
+            _ => self.is_doubtful = true,
+        }
+    }
+}
+
+/// The node for a place in a tree of the record, and whether it had to be made. None if the tree
+/// already has something of another shape there.
+fn node<'t, S>(place: &Place<S>, root: &'t mut Json) -> Option<(&'t mut Json, bool)> {
+    let Some(parent) = place.parent else {
+        let is_new = root.is_null();
+        return Some((root, is_new));
+    };
+    let (parent, is_parent_new) = node(parent, root)?;
+    match place.step {
+        Step::Field(name) | Step::MapKey(name) | Step::FreeKey(name) => {
+            if is_parent_new {
+                *parent = Map::new().into();
+            }
+            let members = parent.as_object_mut()?;
+            let name = String::from_utf8_lossy(name);
+            let is_new = !members.contains_key(&*name);
+            Some((members.entry(name).or_insert(Json::Null), is_new))
+        }
+        Step::Index(index) if index < MAX_VALUES => {
+            if is_parent_new {
+                *parent = Json::Array(Vec::new());
+            }
+            let items = parent.as_array_mut()?;
+            let is_new = index >= items.len();
+            items.resize(items.len().max(index + 1), Json::Null);
+            Some((&mut items[index], is_new))
+        }
+        Step::Index(_) => None,
+        _ => Some((parent, is_parent_new)),
+    }
+}
+
+impl<'plan> Visitor for Collector<'_, 'plan> {
+    type State = &'plan State;
+
+    fn tracker(&self) -> &impl Tracker<State = Self::State> {
+        &self.selector
+    }
+
+    fn scratch(&mut self) -> &mut Scratch {
+        &mut self.context.work.scratch
+    }
+
+    fn enters(&self, state: Self::State) -> bool {
+        !state.is_dead()
+    }
+
+    fn wants_text(&self, state: Self::State) -> bool {
+        !state.is_dead()
+    }
+
+    fn wants_scalar(&self, state: Self::State) -> bool {
+        !state.is_dead()
+    }
+
+    fn leaf(&mut self, place: &Place<Self::State>, value: &Value, _: Target) -> Walked {
+        // On the way to what a path names, it could be an object that was encrypted whole.
+        self.is_doubtful |= Envelope::parse(value.stored).is_some();
+        if !place.state.selected.is_empty() {
+            self.is_doubtful |= self.context.carried(place, value).is_some();
+            self.values += 1;
+            self.put(place, as_json(value), false);
+        }
+        Ok(())
+    }
+
+    fn wants_key(&self, entry: Self::State, key: &[u8]) -> bool {
+        !entry.selected.is_empty() && Envelope::parse(key).is_some()
+    }
+
+    fn key(&mut self, _: &Place<Self::State>, _: &Value, _: Target, _: &mut Vec<u8>) -> Walked {
+        self.is_doubtful = true;
+        Ok(())
+    }
+
+    fn null(&mut self, place: &Place<Self::State>) {
+        if !place.state.is_dead() {
+            self.other_nodes += 1;
+            self.put(place, Json::Null, false);
+        }
+    }
+
+    fn begin(&mut self, place: &Place<Self::State>, nesting: Nesting, may_repeat: bool) {
+        if !place.state.is_dead() {
+            self.other_nodes += 1;
+            let empty = match nesting {
+                Nesting::Named => Map::new().into(),
+                Nesting::Indexed => Json::Array(Vec::new()),
+            };
+            self.put(place, empty, may_repeat);
+        }
+    }
+
+    fn unread(&mut self, place: &Place<Self::State>, _: Unread) {
+        self.is_doubtful |= !place.state.is_dead();
+    }
+}
+
+/// A decimal is a number if one can hold it. Bytes that are not text, such as a UUID's, are in hex.
+fn as_json(value: &Value) -> Json {
+    let Ok(text) = str::from_utf8(value.text) else {
+        return value
+            .text
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect::<String>()
+            .into();
+    };
+    let typed = match text.split_once('.') {
+        _ if value.content == Content::Json => serde_json::from_str(text).ok(),
+        _ if value.too_narrow != Some(DECIMAL) => None,
+        Some((_, fraction)) if fraction.bytes().any(|digit| digit != b'0') => {
+            serde_json::from_str(text.trim_end_matches('0'))
+                .ok()
+                .filter(|it: &Json| *it.to_string() == *text.trim_end_matches('0'))
+        }
+        split => serde_json::from_str(split.map_or(text, |it| it.0))
+            .ok()
+            .filter(|it: &Json| !it.is_f64()),
+    };
+    typed.unwrap_or_else(|| text.into())
+}

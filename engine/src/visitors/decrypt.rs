@@ -1,0 +1,265 @@
+//! Opens envelopes wherever they are, whether or not a rule still names the place.
+
+use topicveil_crds::{Action, Part};
+
+use super::payload::Payload;
+use super::{Context, Draft, Work, embedded, headers, names};
+use crate::crypto::{Content, Envelope, mentions_envelope};
+use crate::formats::connect;
+use crate::need::{Lookup, Need};
+use crate::record::{Rewritten, Slot, View};
+use crate::resources::{Access, Resources};
+use crate::unread::Unread;
+use crate::walk::{Place, Scratch, Stop, Target, Tracker, Untracked, Value, Visitor, Walked};
+
+pub(crate) const DESTROYED: &str = "its key generation has been destroyed";
+pub(crate) const UNKNOWN: &str = "its key generation is unknown";
+pub(crate) const ALTERED: &str = "it has been altered";
+
+/// Opens one layer of envelopes, and says whether that has uncovered another.
+pub(crate) fn run(
+    record: View,
+    resources: &dyn Resources,
+    work: &mut Work,
+    out: &mut Rewritten,
+) -> Result<bool, Need> {
+    out.unset();
+    let context = Context::new(resources, record.headers, work);
+    let mut decrypter = Decrypter {
+        context,
+        uncovered_more: false,
+    };
+    decrypter.document(Part::Key, record.key, &mut out.key)?;
+    let texts = record
+        .headers
+        .iter()
+        .flat_map(|it| [Some(it.name), it.value]);
+    if texts.flatten().any(mentions_envelope) {
+        decrypter.context.part = Part::Headers;
+        let walked = headers::walk(
+            &mut decrypter,
+            record.headers,
+            &Place::root(()),
+            |_, _| Ok(()),
+            |it| &mut it.context.work.headers,
+        );
+        if let Err(stop) = walked {
+            decrypter.report(None, stop.cause()?.message);
+        }
+    }
+    decrypter.document(Part::Value, record.value, &mut out.value)?;
+    decrypter
+        .context
+        .work
+        .headers
+        .finish(record.headers, &mut out.headers);
+    Ok(decrypter.uncovered_more)
+}
+
+struct Decrypter<'a> {
+    context: Context<'a>,
+    uncovered_more: bool,
+}
+
+impl Decrypter<'_> {
+    fn document(&mut self, part: Part, bytes: Option<&[u8]>, out: &mut Slot) -> Result<(), Need> {
+        self.context.part = part;
+        let Some(bytes) = bytes.filter(|it| self.restores() || self.context.may_hold_envelope(it))
+        else {
+            return Ok(());
+        };
+        let (payload, body) = match Envelope::parse(bytes) {
+            Some(_) => (Payload::Opaque, bytes),
+            None => self.context.identify(bytes)?,
+        };
+        let (before, mut edits) = (self.context.work.checkpoint(), self.scratch().take_edits());
+        let unread = match payload {
+            Payload::Unavailable(id) => return Err(Need::Schema(id)),
+            Payload::Unreadable(unread) => Some(unread),
+            _ => payload
+                .walk(self, (), body, &mut edits)
+                .err()
+                .map(Stop::cause)
+                .transpose()?,
+        };
+        match unread {
+            None => edits.finish(bytes, out),
+            Some(Unread { message, .. }) => {
+                self.context.work.rewind(before);
+                self.report(None, message);
+            }
+        }
+        self.scratch().keep_edits(edits);
+        Ok(())
+    }
+
+    fn is_in_own_field(&mut self, place: &Place<()>, envelope: &Envelope) -> bool {
+        let hashes = &mut self.context.work.field_hashes;
+        let mut belongs = |name| envelope.belongs_to(hashes.of(name));
+        belongs(place.name)
+            || belongs(names::last_segment(place.name))
+            || place.new_name.is_some_and(belongs)
+    }
+
+    /// Hands the plaintext to `write` if this reader may have it, or `empty` if it is to see a mask.
+    fn open(
+        &mut self,
+        place: &Place<()>,
+        envelope: &Envelope,
+        empty: Option<(&[u8], Content)>,
+        mut write: impl FnMut(&[u8], Content) -> bool,
+    ) -> Walked<bool> {
+        let resources = self.context.resources;
+        let problem = match resources.generation(&envelope.generation) {
+            Lookup::Missing | Lookup::Unavailable => {
+                return Err(Need::Generation(envelope.generation).into());
+            }
+            Lookup::Found(Access::Known) => {
+                let empty = empty.filter(|_| resources.masks_ungranted());
+                return Ok(empty.is_some_and(|(stored, content)| write(stored, content)));
+            }
+            Lookup::Found(Access::Destroyed) => DESTROYED,
+            Lookup::Unknown => UNKNOWN,
+            Lookup::Found(Access::Granted {
+                any_field: false, ..
+            }) if !self.is_in_own_field(place, envelope) => {
+                "it was written under another field name, which takes an `anyField` grant"
+            }
+            Lookup::Found(Access::Granted { key, .. }) => {
+                let mut scratch = self.scratch().take_buffer();
+                let problem = match key
+                    .open(envelope, &mut scratch)
+                    .map(|range| &scratch[range])
+                {
+                    None => Some(ALTERED),
+                    Some(plaintext) if write(plaintext, envelope.content) => {
+                        self.context.work.decrypted += 1;
+                        self.uncovered_more |= place.depth == 0
+                            || mentions_envelope(plaintext)
+                            || connect::may_hide_envelope(plaintext);
+                        None
+                    }
+                    Some(_) => Some("its value does not fit the field's type"),
+                };
+                self.scratch().keep_buffer(scratch);
+                let Some(problem) = problem else {
+                    return Ok(true);
+                };
+                problem
+            }
+        };
+        self.report(Some(place), problem);
+        Ok(false)
+    }
+
+    fn report(&mut self, place: Option<&Place<()>>, reason: &str) {
+        let work = &mut *self.context.work;
+        work.path.clear();
+        let message = match place {
+            Some(place) => {
+                names::print_path(place, None, b"", &mut work.path);
+                "Envelope will not open: "
+            }
+            None => "Record is unreadable, so nothing in it was decrypted: ",
+        };
+        work.findings.add(&Draft {
+            rule: "",
+            part: self.context.part,
+            record: place.and_then(|place| place.record),
+            field: &work.path,
+            message: [message, reason],
+            action: Action::Report,
+            dry_run: false,
+        });
+    }
+}
+
+impl Visitor for Decrypter<'_> {
+    type State = ();
+
+    const OPENS_ENVELOPES: bool = true;
+
+    fn tracker(&self) -> &impl Tracker<State = ()> {
+        &Untracked
+    }
+
+    #[inline]
+    fn scratch(&mut self) -> &mut Scratch {
+        &mut self.context.work.scratch
+    }
+
+    #[inline]
+    fn enters(&self, (): ()) -> bool {
+        true
+    }
+
+    #[inline]
+    fn wants_text(&self, (): ()) -> bool {
+        true
+    }
+
+    #[inline]
+    fn wants_scalar(&self, (): ()) -> bool {
+        self.restores()
+    }
+
+    #[inline]
+    fn restores(&self) -> bool {
+        self.context.has_carriers()
+    }
+
+    fn leaf(&mut self, place: &Place<()>, value: &Value, mut target: Target) -> Walked {
+        let write = |stored: &[u8], content| target.write(stored, content);
+        if let Some((header, envelope)) = self.context.carried(place, value) {
+            if self.open(place, &envelope, Some((value.zero, value.content)), write)? {
+                self.context.work.headers.remove_carriers(header);
+            }
+            return Ok(());
+        }
+        if !value.kind.is_text() {
+            return Ok(());
+        }
+        if let Some(envelope) = Envelope::parse(value.stored) {
+            return self
+                .open(place, &envelope, Some((value.zero, Content::Raw)), write)
+                .map(drop);
+        }
+        if embedded::may_be_json(place, value.stored) && mentions_envelope(value.stored) {
+            let (before, mut text) = (self.context.work.checkpoint(), self.scratch().take_buffer());
+            match embedded::walk(self, place, (), value.stored, &mut text) {
+                Ok(is_changed) => _ = is_changed && target.write(&text, value.content),
+                Err(stop) => {
+                    stop.cause()?;
+                    self.context.work.rewind(before);
+                }
+            }
+            self.scratch().keep_buffer(text);
+        }
+        Ok(())
+    }
+
+    /// Only a deterministic key encrypts names.
+    #[inline]
+    fn wants_key(&self, (): (), key: &[u8]) -> bool {
+        Envelope::parse(key).is_some_and(|it| it.is_deterministic() && it.content == Content::Raw)
+    }
+
+    fn key(
+        &mut self,
+        entry: &Place<()>,
+        key: &Value,
+        mut target: Target,
+        new_name: &mut Vec<u8>,
+    ) -> Walked {
+        let Some(envelope) = Envelope::parse(key.stored) else {
+            return Ok(());
+        };
+        let write = |stored: &[u8], content| {
+            let fits = str::from_utf8(stored).is_ok() && target.write(stored, content);
+            new_name.extend_from_slice(if fits { stored } else { b"" });
+            fits
+        };
+        // Emptied keys would collide, so a reader with no grant keeps the ciphertext.
+        self.open(entry, &envelope, None, write).map(drop)
+    }
+}

@@ -1,0 +1,36 @@
+//! JSON that a string holds.
+
+use crate::formats::json::{self, Opening};
+use crate::walk::{Place, Step, Visitor, Walked};
+
+/// JSON in a string in JSON in a string...
+const MAX_EMBEDDINGS: usize = 4;
+
+/// Whether to look inside a text that no pointer leads into.
+pub(super) fn may_be_json<S: Copy>(holder: &Place<S>, text: &[u8]) -> bool {
+    json::opening(text) != Opening::Other && holder.embeddings() < MAX_EMBEDDINGS
+}
+
+/// Walks the JSON that a string holds. If that changes it, writes the new text to `out`.
+pub(super) fn walk<V: Visitor>(
+    visitor: &mut V,
+    holder: &Place<V::State>,
+    state: V::State,
+    text: &[u8],
+    out: &mut Vec<u8>,
+) -> Walked<bool> {
+    let mut edits = visitor.scratch().take_edits();
+    let walked = json::walk_untyped(
+        visitor,
+        &holder.child(Step::Embedded, state),
+        text,
+        0,
+        &mut edits,
+    );
+    let is_changed = walked.is_ok() && !edits.is_empty();
+    if is_changed {
+        edits.render(text, out);
+    }
+    visitor.scratch().keep_edits(edits);
+    walked.map(|()| is_changed)
+}

@@ -1,0 +1,249 @@
+//! Matches rules against a value and composes their actions: masks first, then encryption.
+
+use topicveil_crds::Action;
+
+use super::protected::Prior;
+use super::{Enforcer, Place};
+use crate::actions::{MaskedSpan, Masking};
+use crate::crypto::Content;
+use crate::formats::json::{self, Opening};
+use crate::rules::{CompiledRule, Segment};
+use crate::unread::Unread;
+use crate::visitors::embedded;
+use crate::walk::{EditMark, Edits, Target, Value, Visitor, Walked};
+
+/// How much one record may grow. Each replacement also counts for the memory that tracks it.
+pub(super) const MAX_GROWTH: usize = 32 << 20;
+const COST_OF_EDIT: usize = 32;
+const TOO_LARGE: &str =
+    "Protecting its values would add over 32 MiB to the record: use `in: payload`";
+const INVALID_MASK: &str = "Its mask would not be valid under the field's schema: give `mask` a value that is, or use `encrypt`";
+
+/// What the matching rules want done.
+#[derive(Default)]
+struct Decision<'plan> {
+    masking: Masking<'plan>,
+    encrypt: Option<&'plan CompiledRule>,
+    first: Option<&'plan CompiledRule>,
+}
+
+impl<'plan> Enforcer<'_, 'plan> {
+    /// `rewritten` is the value as rules inside it have left it, if the caller has run those.
+    pub(super) fn act(
+        &mut self,
+        place: &Place<'_, 'plan>,
+        value: &Value,
+        rewritten: Option<&[u8]>,
+        target: Target,
+    ) -> Walked {
+        let Some(prior) = self.prior(place, value)? else {
+            return Ok(());
+        };
+        let (text, state) = (rewritten.unwrap_or(value.stored), place.state);
+        // Masking spans of the text itself would break the JSON, and miss what escapes hide.
+        let masks_inside = || {
+            state.detects
+                && self.selector.selected(state).any(CompiledRule::masks_spans)
+                && embedded::may_be_json(place, text)
+        };
+        let is_clear_text = prior == Prior::Clear && value.kind.is_text() && !text.is_empty();
+        if !is_clear_text || (state.pointing.is_empty() && !masks_inside()) {
+            let decision = self.decide(place, value, prior, false);
+            return self.apply(place, value, &decision, rewritten, target);
+        }
+        let (before, mut inner) = (self.context.work.checkpoint(), self.scratch().take_buffer());
+        let inside = self.selector.embedded(state)?;
+        let (is_json, is_changed) = match embedded::walk(self, place, inside, text, &mut inner) {
+            Ok(is_changed) => (true, is_changed),
+            Err(stop) => {
+                let unread = stop.cause()?;
+                self.context.work.rewind(before);
+                self.bad_json_under_pointer(place, value, unread);
+                (false, false)
+            }
+        };
+        let decision = self.decide(place, value, prior, is_json);
+        self.apply(
+            place,
+            value,
+            &decision,
+            is_changed.then_some(&*inner).or(rewritten),
+            target,
+        )?;
+        self.scratch().keep_buffer(inner);
+        Ok(())
+    }
+
+    fn bad_json_under_pointer(&mut self, place: &Place<'_, 'plan>, value: &Value, unread: Unread) {
+        let looks_like_json = json::opening(value.stored) == Opening::Object;
+        for &rule in &place.state.pointing {
+            let rule = &self.selector.plan.rules()[rule];
+            let names_field = rule.path.segments.contains(&Segment::FieldJson);
+            if names_field || looks_like_json || rule.set.names_topics {
+                self.unreadable_field(
+                    rule,
+                    place,
+                    "Record is unreadable under a pointer: ",
+                    unread,
+                );
+            }
+        }
+    }
+
+    /// With `was_entered`, the rules that mask spans have done so in the JSON that the value holds.
+    fn decide(
+        &mut self,
+        place: &Place<'_, 'plan>,
+        value: &Value,
+        prior: Prior,
+        was_entered: bool,
+    ) -> Decision<'plan> {
+        let mut decision = Decision::default();
+        self.context.work.matching.masked_spans.clear();
+        for (rule, &index) in self
+            .selector
+            .selected(place.state)
+            .zip(&place.state.selected)
+        {
+            if (was_entered && rule.masks_spans())
+                || self.is_moot(rule, place, value, prior)
+                || !self.matches(rule, place.name, value)
+            {
+                continue;
+            }
+            let acts = self.mode.acts() && rule.enforces();
+            let encrypts = rule.action == Action::Encrypt && decision.encrypt.is_none();
+            if let Some(type_name) = value.too_narrow.filter(|_| encrypts && self.mode.acts())
+                && !rule.in_header
+            {
+                self.refuse_narrow_type(rule, place, value, type_name);
+                continue;
+            }
+            self.report_match(rule, place, value.text);
+            if acts && rule.action == Action::Mask {
+                decision.masking.add(&rule.mask, rule.masks_spans(), value);
+                if rule.masks_spans() && value.kind.is_text() {
+                    self.note_spans(index);
+                }
+            } else if acts && encrypts {
+                decision.encrypt = Some(rule);
+            } else {
+                continue;
+            }
+            decision.first = decision.first.or(Some(rule));
+        }
+        decision
+    }
+
+    pub(super) fn matches(&mut self, rule: &CompiledRule, name: &[u8], value: &Value) -> bool {
+        let spans = &mut self.context.work.matching.spans;
+        let is_respelled = value.content == Content::Json && value.stored != value.text;
+        rule.matcher.matches(value.text, name, spans)
+            || (is_respelled && rule.matcher.matches(value.stored, name, spans))
+    }
+
+    /// Adds the spans of the last match to those that will be masked.
+    pub(super) fn note_spans(&mut self, rule: usize) {
+        let matching = &mut self.context.work.matching;
+        let spans = matching.spans.iter().map(|span| MaskedSpan {
+            start: span.start,
+            end: span.end,
+            detector: span.detector,
+            rule,
+        });
+        matching.masked_spans.extend(spans);
+    }
+
+    fn apply(
+        &mut self,
+        place: &Place<'_, 'plan>,
+        value: &Value,
+        decision: &Decision<'plan>,
+        rewritten: Option<&[u8]>,
+        mut target: Target,
+    ) -> Walked {
+        let mut masked = Vec::new();
+        let mut current = rewritten.unwrap_or(value.stored);
+        if !decision.masking.is_empty() {
+            masked = self.scratch().take_buffer();
+            self.write_mask(place, value, &decision.masking, rewritten, &mut masked);
+            current = &masked;
+            // The mask may be the very stand-in that lets a reader have what a header carries.
+            if let Some(header) = self.context.carrier_of(place) {
+                self.context.work.headers.remove_carriers(header);
+            }
+        }
+        let is_changed = !decision.masking.is_empty() || rewritten.is_some();
+        if is_changed && !value.admits(current, value.content) {
+            if decision.masking.is_default() && value.admits(value.zero, value.content) {
+                current = value.zero;
+            } else if let Some(rule) = decision.first.or_else(|| self.first_live_rule(place)) {
+                self.report(rule, place, value.text, Action::Block, [INVALID_MASK, ""]);
+            }
+        }
+        let before = target.edits.mark();
+        if let Some(rule) = decision.encrypt {
+            self.encrypt(rule, place, value, current, &mut target)?;
+        } else if is_changed && !target.write(current, value.content) {
+            // The replacement does not fit the type: a negative number for an unsigned one.
+            target.write(value.zero, value.content);
+        }
+        self.scratch().keep_buffer(masked);
+        if let Some(rule) = decision.first {
+            self.limit_growth(rule, place, target.edits, before);
+        }
+        Ok(())
+    }
+
+    /// The rule that is answerable for a change inside a value.
+    fn first_live_rule(&self, place: &Place<'_, 'plan>) -> Option<&'plan CompiledRule> {
+        let (rules, mut live) = (
+            self.selector.plan.rules(),
+            self.selector.live_rules(place.state),
+        );
+        live.find(|&rule| rules[rule].enforces())
+            .map(|rule| &*rules[rule])
+    }
+
+    pub(super) fn write_mask(
+        &mut self,
+        place: &Place<'_, 'plan>,
+        value: &Value,
+        masking: &Masking<'plan>,
+        rewritten: Option<&[u8]>,
+        out: &mut Vec<u8>,
+    ) {
+        let rules = self.selector.plan.rules();
+        let text = rewritten.unwrap_or(value.text);
+        if masking.has_spans && rewritten.is_some() {
+            // Rules inside the value have moved its spans.
+            self.context.work.matching.masked_spans.clear();
+            for &index in &place.state.selected {
+                let rule = &rules[index];
+                if rule.masks_spans() && rule.enforces() {
+                    rule.matcher
+                        .matches(text, place.name, &mut self.context.work.matching.spans);
+                    self.note_spans(index);
+                }
+            }
+        }
+        let spans = &mut self.context.work.matching.masked_spans;
+        masking.write(value, text, spans, |rule| &rules[rule].mask, out);
+        spans.clear();
+    }
+
+    /// Bounds the memory that rewriting one record can take.
+    pub(super) fn limit_growth(
+        &mut self,
+        rule: &CompiledRule,
+        place: &Place,
+        edits: &mut Edits,
+        before: EditMark,
+    ) {
+        self.growth += COST_OF_EDIT + edits.growth_since(before).max(0).unsigned_abs();
+        if self.growth > MAX_GROWTH {
+            edits.rewind(before);
+            self.report(rule, place, b"", Action::Block, [TOO_LARGE, ""]);
+        }
+    }
+}

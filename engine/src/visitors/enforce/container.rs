@@ -1,0 +1,69 @@
+//! Rules that act on an array, a map or an object as one value.
+
+use topicveil_crds::Action;
+
+use super::{Enforcer, Place};
+use crate::crypto::{Content, Form};
+use crate::formats::json;
+use crate::rules::CompiledRule;
+use crate::walk::{Edits, Visitor, Walked, Whole};
+
+impl<'plan> Enforcer<'_, 'plan> {
+    pub(super) fn act_on_container(
+        &mut self,
+        place: &Place<'_, 'plan>,
+        whole: Whole,
+        edits: &mut Edits,
+    ) -> Walked {
+        let Whole {
+            container,
+            input,
+            span,
+            empty,
+            is_empty,
+            before: mark,
+            taken: header_edits,
+        } = whole;
+        let takers = self
+            .selector
+            .selected(place.state)
+            .filter(|rule| rule.takes_whole(container));
+        let masks = |rule: &CompiledRule| rule.action == Action::Mask && rule.enforces();
+        let is_masked = is_empty && self.selector.selected(place.state).any(masks);
+        let mut encrypt = None;
+        self.context.work.matching.spans.clear();
+        for rule in takers {
+            let acts = self.mode.acts() && rule.enforces();
+            if (is_empty && rule.action == Action::Mask) || (is_masked && !acts) {
+                continue;
+            }
+            self.report_match(rule, place, b"");
+            if acts && rule.action == Action::Mask {
+                edits.rewind(mark);
+                self.context.work.headers.truncate(header_edits);
+                edits.replace_with(span.clone(), empty);
+                self.limit_growth(rule, place, edits, mark);
+            } else if acts && rule.action == Action::Encrypt {
+                encrypt = encrypt.or(Some(rule));
+            }
+        }
+        let Some(rule) = encrypt else { return Ok(()) };
+        let (mut plaintext, mut envelope) =
+            (self.scratch().take_buffer(), self.scratch().take_buffer());
+        edits.render_since(mark, input, span.clone(), &mut plaintext);
+        edits.rewind(mark);
+        if self.seal(
+            rule,
+            place,
+            (&plaintext, Content::Json),
+            Form::Text,
+            &mut envelope,
+        )? {
+            edits.replace(span, |out| json::encode(&envelope, Content::Raw, out));
+        }
+        self.scratch().keep_buffer(plaintext);
+        self.scratch().keep_buffer(envelope);
+        self.limit_growth(rule, place, edits, mark);
+        Ok(())
+    }
+}

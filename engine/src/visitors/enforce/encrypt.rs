@@ -1,0 +1,108 @@
+//! Writes envelopes, in place or in a header.
+
+use topicveil_crds::{Action, Part};
+
+use super::act::MAX_GROWTH;
+use super::{Enforcer, Place};
+use crate::actions::seal;
+use crate::crypto::{Content, Form};
+use crate::rules::CompiledRule;
+use crate::visitors::{headers, names, writer_key};
+use crate::walk::{Target, Value, Visitor, Walked};
+
+const NEEDS_DETERMINISTIC: &str = "A record key can be encrypted only with a deterministic \
+    EncryptionKey, or equal keys would stop being equal";
+const PATH_TOO_LONG: &str = "The value's path is too long to name a header: use `mask`";
+const INVALID_ENVELOPE: &str = "The field's schema accepts neither an envelope nor a stand-in for one: use `mask` with a value that it accepts";
+
+impl Enforcer<'_, '_> {
+    pub(super) fn encrypt(
+        &mut self,
+        rule: &CompiledRule,
+        place: &Place,
+        value: &Value,
+        plaintext: &[u8],
+        target: &mut Target,
+    ) -> Walked {
+        let mut envelope = self.scratch().take_buffer();
+        if self.seal(
+            rule,
+            place,
+            (plaintext, value.content),
+            value.form(),
+            &mut envelope,
+        )? {
+            let (stored, content) = match value.too_narrow {
+                None => (envelope.as_slice(), Content::Raw),
+                Some(_) => {
+                    self.carry(rule, place, &envelope);
+                    (value.zero, value.content)
+                }
+            };
+            if !value.admits(stored, content) || !target.write(stored, content) {
+                self.report(
+                    rule,
+                    place,
+                    value.text,
+                    Action::Block,
+                    [INVALID_ENVELOPE, ""],
+                );
+            }
+        }
+        self.scratch().keep_buffer(envelope);
+        Ok(())
+    }
+
+    fn carry(&mut self, rule: &CompiledRule, place: &Place, envelope: &[u8]) {
+        let mut name = self.scratch().take_buffer();
+        name.extend_from_slice(headers::PREFIX);
+        if place.pointer(true, &mut name).is_some() {
+            self.growth += name.len() + envelope.len();
+            self.context
+                .work
+                .headers
+                .carry(self.context.headers, &name, envelope);
+        } else {
+            self.report(rule, place, b"", Action::Block, [PATH_TOO_LONG, ""]);
+        }
+        self.scratch().keep_buffer(name);
+    }
+
+    /// Writes an envelope to `out`. False means that the record is blocked instead.
+    pub(super) fn seal(
+        &mut self,
+        rule: &CompiledRule,
+        place: &Place,
+        plaintext: (&[u8], Content),
+        form: Form,
+        out: &mut Vec<u8>,
+    ) -> Walked<bool> {
+        let key = writer_key(self.context.resources, &rule.key)?;
+        if self.context.part == Part::Key && !key.0.is_deterministic() {
+            self.report(rule, place, b"", Action::Block, [NEEDS_DETERMINISTIC, ""]);
+            return Ok(false);
+        }
+        // The record is past saving, so no more memory is spent on it.
+        if self.growth > MAX_GROWTH {
+            return Ok(false);
+        }
+        let work = &mut *self.context.work;
+        let field = work.field_hashes.of(names::bound_name(place, &rule.path));
+        seal(key, plaintext, (field, form), &mut work.scratch, out)?;
+        Ok(true)
+    }
+
+    pub(super) fn refuse_narrow_type(
+        &mut self,
+        rule: &CompiledRule,
+        place: &Place,
+        value: &Value,
+        type_name: &str,
+    ) {
+        let problem = match self.context.part {
+            Part::Value => "Use `encrypt.inHeader` or `mask`: ciphertext does not fit in ",
+            _ => "Use `mask`: ciphertext does not fit in ",
+        };
+        self.report(rule, place, value.text, Action::Block, [problem, type_name]);
+    }
+}

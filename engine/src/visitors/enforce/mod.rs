@@ -1,0 +1,207 @@
+//! Applies rules to a record, or reports what they find in it.
+
+mod act;
+mod container;
+mod document;
+mod encrypt;
+mod keys;
+mod protected;
+mod report;
+
+use topicveil_crds::Part;
+
+use super::{Context, Work, headers, names};
+use crate::actions::MaskedSpan;
+use crate::detect::Span;
+use crate::need::Need;
+use crate::plan::{Plan, Plans, Selector, State};
+use crate::record::{Rewritten, View};
+use crate::resources::Resources;
+use crate::unread::Unread;
+use crate::walk::{
+    self, Container, Edits, Inside, Scratch, Target, Tracker, Value, Visitor, Walked, Whole,
+};
+
+type Place<'a, 'plan> = walk::Place<'a, &'plan State>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// Act on produce rules.
+    Produce,
+    /// Act on fetch rules.
+    Fetch,
+    /// Report stored plaintext, waiting out any outage.
+    Observe,
+    /// Report stored plaintext on its way to a reader, who must not be kept waiting.
+    Notice,
+}
+
+impl Mode {
+    pub fn acts(self) -> bool {
+        matches!(self, Self::Produce | Self::Fetch)
+    }
+
+    /// Whether the record must wait for something unavailable, rather than go on with a finding.
+    fn waits(self, enforces: bool) -> bool {
+        self == Self::Observe || (self.acts() && enforces)
+    }
+}
+
+/// Memory that is reused from value to value.
+#[derive(Default)]
+pub(super) struct Matching {
+    /// What the last `detect` rule found.
+    spans: Vec<Span>,
+    masked_spans: Vec<MaskedSpan>,
+    masked_keys: keys::MaskedKeys,
+}
+
+pub(crate) fn run(
+    mode: Mode,
+    plans: &Plans,
+    record: View,
+    resources: &dyn Resources,
+    work: &mut Work,
+    out: &mut Rewritten,
+) -> Result<(), Need> {
+    out.unset();
+    work.matching.masked_keys.clear();
+    let mut edits = work.scratch.take_edits();
+    let mut enforcer = Enforcer {
+        mode,
+        context: Context::new(resources, record.headers, work),
+        selector: Selector::new(&plans.key),
+        payload_rules: &plans.payload,
+        was_unreadable: false,
+        growth: 0,
+    };
+    let is_there = |bytes: &&[u8]| !bytes.is_empty();
+    if enforcer.turn_to(Part::Key, &plans.key)
+        && let Some(key) = record.key.filter(is_there)
+    {
+        enforcer.record_key(key, &mut edits)?;
+        edits.finish(key, &mut out.key);
+    }
+    if enforcer.turn_to(Part::Headers, &plans.headers) {
+        enforcer.guarded(0..plans.headers.rules().len(), &mut edits, |enforcer, _| {
+            let start = enforcer.selector.start(plans.headers.schemaless())?;
+            let state_of =
+                |_: &_, name: &[u8]| Selector::new(&plans.headers).exact_name(start, name);
+            headers::walk(
+                enforcer,
+                record.headers,
+                &Place::root(start),
+                state_of,
+                |it| &mut it.context.work.headers,
+            )
+        })?;
+    }
+    if let Some(value) = record.value.filter(is_there) {
+        if enforcer.turn_to(Part::Value, &plans.value) {
+            enforcer.document(value, &mut edits)?;
+            edits.finish(value, &mut out.value);
+        }
+        if enforcer.turn_to(Part::Payload, &plans.payload) {
+            enforcer.guarded(
+                0..plans.payload.rules().len(),
+                &mut edits,
+                |enforcer, edits| {
+                    let place = Place::root(enforcer.selector.start(plans.payload.fieldless())?);
+                    let target = Target::verbatim(edits, 0..value.len());
+                    enforcer.act(&place, &Value::opaque(value), out.value.get(), target)
+                },
+            )?;
+            edits.finish(value, &mut out.value);
+        }
+    }
+    work.scratch.keep_edits(edits);
+    work.headers.finish(record.headers, &mut out.headers);
+    Ok(())
+}
+
+struct Enforcer<'a, 'plan> {
+    mode: Mode,
+    context: Context<'a>,
+    selector: Selector<'plan>,
+    payload_rules: &'plan Plan,
+    /// Some rule has been told that the current part is unreadable.
+    was_unreadable: bool,
+    /// Bytes that have been added to the record.
+    growth: usize,
+}
+
+impl<'plan> Enforcer<'_, 'plan> {
+    /// Says whether the part has any rule.
+    fn turn_to(&mut self, part: Part, plan: &'plan Plan) -> bool {
+        (self.context.part, self.selector) = (part, Selector::new(plan));
+        !plan.rules().is_empty()
+    }
+}
+
+impl<'plan> Visitor for Enforcer<'_, 'plan> {
+    type State = &'plan State;
+
+    #[inline]
+    fn tracker(&self) -> &impl Tracker<State = Self::State> {
+        &self.selector
+    }
+
+    #[inline]
+    fn scratch(&mut self) -> &mut Scratch {
+        &mut self.context.work.scratch
+    }
+
+    #[inline]
+    fn enters(&self, state: Self::State) -> bool {
+        !state.is_dead()
+    }
+
+    #[inline]
+    fn wants_text(&self, state: Self::State) -> bool {
+        !state.selected.is_empty() || !state.pointing.is_empty()
+    }
+
+    #[inline]
+    fn wants_scalar(&self, state: Self::State) -> bool {
+        !state.selected.is_empty()
+    }
+
+    fn leaf(&mut self, place: &Place<'_, 'plan>, value: &Value, target: Target) -> Walked {
+        self.act(place, value, None, target)
+    }
+
+    #[inline]
+    fn wants_key(&self, entry: Self::State, key: &[u8]) -> bool {
+        entry.detects && names::may_be_data(key)
+    }
+
+    fn key(
+        &mut self,
+        entry: &Place<'_, 'plan>,
+        key: &Value,
+        target: Target,
+        new_name: &mut Vec<u8>,
+    ) -> Walked {
+        self.act_on_key(entry, key, target, new_name)
+    }
+
+    fn inside(&self, state: Self::State, container: Container) -> Walked<Inside<Self::State>> {
+        let inside = match state.selected.is_empty() {
+            true => state,
+            false => self.selector.inside(state, container)?,
+        };
+        let taken = (!std::ptr::eq(inside, state)).then(|| self.context.work.headers.len());
+        Ok(Inside {
+            state: inside,
+            taken,
+        })
+    }
+
+    fn whole(&mut self, place: &Place<'_, 'plan>, whole: Whole, edits: &mut Edits) -> Walked {
+        self.act_on_container(place, whole, edits)
+    }
+
+    fn unread(&mut self, place: &Place<'_, 'plan>, unread: Unread) {
+        self.unread_at(place, unread);
+    }
+}

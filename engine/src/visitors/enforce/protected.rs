@@ -1,0 +1,124 @@
+//! Recognises values that an earlier hop has already masked or encrypted.
+
+use topicveil_crds::Action;
+
+use super::{Enforcer, Mode, Place};
+use crate::crypto::Envelope;
+use crate::need::{Lookup, Need};
+use crate::rules::CompiledRule;
+use crate::unread::UnreadReason;
+use crate::walk::{Value, Walked};
+
+/// What has been done to a value before it came here.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Prior {
+    Clear,
+    PartlyMasked,
+    Masked,
+    Encrypted,
+}
+
+impl<'plan> Enforcer<'_, 'plan> {
+    /// None for ciphertext that no rule has a say about.
+    pub(super) fn prior(
+        &mut self,
+        place: &Place<'_, 'plan>,
+        value: &Value,
+    ) -> Walked<Option<Prior>> {
+        if !self.holds_ciphertext(place, value)? {
+            return Ok(Some(self.masked(place, value)));
+        }
+        if self.mode == Mode::Produce && !self.is_encrypted_here(place) {
+            let rules = self.selector.plan.rules();
+            if place
+                .state
+                .pointing
+                .iter()
+                .any(|&rule| rules[rule].removes())
+            {
+                self.count_unread(UnreadReason::Encrypted);
+            }
+        }
+        Ok(self.mode.acts().then_some(Prior::Encrypted))
+    }
+
+    /// Whether an envelope is ours. One of an unknown generation is plaintext like any other.
+    pub(super) fn is_sealed(&self, envelope: &Envelope, enforces: bool) -> Result<bool, Need> {
+        match self.context.resources.generation(&envelope.generation) {
+            Lookup::Found(_) => Ok(true),
+            Lookup::Unknown => Ok(false),
+            Lookup::Unavailable if !self.mode.waits(enforces) => Ok(true),
+            Lookup::Missing | Lookup::Unavailable => Err(Need::Generation(envelope.generation)),
+        }
+    }
+
+    pub(super) fn holds_ciphertext(
+        &mut self,
+        place: &Place<'_, 'plan>,
+        value: &Value,
+    ) -> Walked<bool> {
+        let plan = self.selector.plan;
+        let Some(envelope) = Envelope::parse(value.stored).filter(|_| value.kind.is_text()) else {
+            return match self.context.carried(place, value) {
+                Some((_, envelope)) => Ok(self.is_sealed(&envelope, plan.enforces)?),
+                None => Ok(false),
+            };
+        };
+        let mut interested = place.state.selected.iter().chain(&place.state.pointing);
+        Ok(self.is_sealed(
+            &envelope,
+            interested.any(|&rule| plan.rules()[rule].must_read()),
+        )?)
+    }
+
+    fn masked(&self, place: &Place<'_, 'plan>, value: &Value) -> Prior {
+        let enforcing = self
+            .selector
+            .selected(place.state)
+            .filter(|rule| rule.enforces());
+        let by_rule = enforcing.map(|rule| match self.is_own_mask(rule, value) {
+            true if rule.mask.keeps(value).is_some() => Prior::PartlyMasked,
+            true => Prior::Masked,
+            false if rule.in_header && !self.mode.acts() && value.is_stand_in() => Prior::Masked,
+            false => Prior::Clear,
+        });
+        by_rule.max().unwrap_or(Prior::Clear)
+    }
+
+    fn is_own_mask(&self, rule: &CompiledRule, value: &Value) -> bool {
+        rule.action == Action::Mask
+            && !(rule.masks_spans() && value.kind.is_text())
+            && (rule.mask.wrote(value) || (!self.mode.acts() && rule.mask.wrote_as_long(value)))
+    }
+
+    /// Whether these same rules could have made an envelope here, after masking its value.
+    fn is_encrypted_here(&self, place: &Place<'_, 'plan>) -> bool {
+        let mut selected = self.selector.selected(place.state);
+        selected.any(|rule| rule.action == Action::Encrypt && rule.enforces())
+    }
+
+    /// Whether a rule has nothing to say about a value because it is protected already.
+    pub(super) fn is_moot(
+        &self,
+        rule: &CompiledRule,
+        place: &Place<'_, 'plan>,
+        value: &Value,
+        prior: Prior,
+    ) -> bool {
+        // One rule's mask never excuses a value from another's block or encryption.
+        let only_reports = !self.mode.acts() || !rule.enforces();
+        match prior {
+            // Ciphertext would give a granted reader what a mask or a block is there to remove.
+            Prior::Encrypted => {
+                let is_second_hop = self.mode == Mode::Produce
+                    && rule.action == Action::Mask
+                    && self.is_encrypted_here(place);
+                !rule.is_always() || !rule.removes() || is_second_hop
+            }
+            _ if self.is_own_mask(rule, value) => true,
+            Prior::Clear => false,
+            Prior::PartlyMasked => only_reports && rule.is_always(),
+            Prior::Masked => only_reports,
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! What the rules found in one record.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use topicveil_crds::{Action, Part};
+
+/// Distinct findings kept for one record. The first that blocks or quarantines is kept even past this.
+const MAX_PER_RECORD: usize = 256;
+const MAX_REMEMBERED: usize = 1024;
+
+/// Never holds a matched value.
+#[derive(Debug, PartialEq, Eq, Hash, Clone)]
+pub struct Finding {
+    /// `shop/customer[0]`; the set's name alone for an unreadable record; empty for an envelope
+    /// that will not open.
+    pub rule: String,
+    pub part: Part,
+    pub record: Option<String>,
+    pub field: String,
+    pub message: String,
+    /// What was done, or would be done without `dry_run`.
+    pub action: Action,
+    pub dry_run: bool,
+}
+
+/// A finding that borrows its text.
+pub(crate) struct Draft<'a> {
+    pub rule: &'a str,
+    pub part: Part,
+    pub record: Option<&'a str>,
+    pub field: &'a str,
+    /// The message, in pieces.
+    pub message: [&'a str; 2],
+    pub action: Action,
+    pub dry_run: bool,
+}
+
+impl<'a> Draft<'a> {
+    /// For a finding that is about no one field.
+    pub fn of_record(rule: &'a str, part: Part, action: Action, message: [&'a str; 2]) -> Self {
+        Self {
+            rule,
+            part,
+            record: None,
+            field: "",
+            message,
+            action,
+            dry_run: false,
+        }
+    }
+}
+
+/// Lists each finding once per record, and remembers it so that the next record allocates nothing.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub list: Vec<Arc<Finding>>,
+    /// Each finding, with the place in `list` that it last had.
+    remembered: HashMap<Box<[u8]>, (Arc<Finding>, usize)>,
+    key: Vec<u8>,
+}
+
+impl Findings {
+    pub fn clear(&mut self) {
+        self.list.clear();
+        if self.remembered.len() > MAX_REMEMBERED {
+            self.remembered.clear();
+        }
+    }
+
+    /// The findings on which this is really done.
+    pub fn doing(&self, action: Action) -> impl Iterator<Item = &Finding> {
+        let all = self.list.iter().map(Arc::as_ref);
+        all.filter(move |finding| finding.action == action && !finding.dry_run)
+    }
+
+    pub fn blocking(&self) -> Option<&Finding> {
+        self.doing(Action::Block).next()
+    }
+
+    pub fn add(&mut self, draft: &Draft) {
+        let decides = matches!(draft.action, Action::Block | Action::Quarantine) && !draft.dry_run;
+        if self.list.len() >= MAX_PER_RECORD
+            && (!decides || self.doing(draft.action).next().is_some())
+        {
+            return;
+        }
+        self.key.clear();
+        self.key
+            .extend_from_slice(&[draft.part as u8, draft.action as u8, draft.dry_run.into()]);
+        let [message, detail] = draft.message;
+        for text in [
+            draft.rule,
+            draft.record.unwrap_or(""),
+            draft.field,
+            message,
+            detail,
+        ] {
+            self.key.extend_from_slice(text.as_bytes());
+            self.key.push(0xff);
+        }
+        if let Some((finding, place)) = self.remembered.get_mut(self.key.as_slice()) {
+            if !self
+                .list
+                .get(*place)
+                .is_some_and(|listed| Arc::ptr_eq(listed, finding))
+            {
+                *place = self.list.len();
+                self.list.push(finding.clone());
+            }
+            return;
+        }
+        let finding = Arc::new(Finding {
+            rule: draft.rule.into(),
+            part: draft.part,
+            record: draft.record.map(Into::into),
+            field: draft.field.into(),
+            message: draft.message.concat(),
+            action: draft.action,
+            dry_run: draft.dry_run,
+        });
+        if self.remembered.len() < 2 * MAX_REMEMBERED {
+            self.remembered.insert(
+                self.key.as_slice().into(),
+                (finding.clone(), self.list.len()),
+            );
+        }
+        self.list.push(finding);
+    }
+}

@@ -1,0 +1,153 @@
+//! One trip over a record, for one purpose each: enforce, decrypt, survey, collect for a condition.
+
+pub(crate) mod collect;
+pub(crate) mod decrypt;
+mod embedded;
+pub(crate) mod enforce;
+mod findings;
+mod headers;
+mod names;
+mod payload;
+pub(crate) mod survey;
+
+use topicveil_crds::Part;
+
+pub use findings::Finding;
+pub(crate) use findings::{Draft, Findings};
+use headers::HeaderEdits;
+
+use crate::actions::{FieldHashes, seal};
+use crate::crypto::{Content, Envelope, Form, WriterKey};
+use crate::need::{Lookup, Need};
+use crate::record::Headers;
+use crate::resources::Resources;
+use crate::unread::UnreadReasons;
+use crate::walk::{Place, Scratch, Value};
+
+/// Results so far, and memory that is reused from record to record.
+#[derive(Default)]
+pub(crate) struct Work {
+    pub findings: Findings,
+    pub decrypted: usize,
+    pub unread_in_value: UnreadReasons,
+    pub unread_elsewhere: UnreadReasons,
+    pub scratch: Scratch,
+    field_hashes: FieldHashes,
+    headers: HeaderEdits,
+    matching: enforce::Matching,
+    /// The path of the finding that is being made.
+    path: String,
+}
+
+/// How far a visitor had come, so that a walk which fails halfway leaves no trace.
+#[derive(Clone, Copy)]
+struct Checkpoint {
+    findings: usize,
+    decrypted: usize,
+    header_edits: usize,
+    unread: [UnreadReasons; 2],
+}
+
+impl Work {
+    /// Appends the envelope of a whole key, value or header, which is bound to no name.
+    pub fn seal_whole(
+        &mut self,
+        key: (&WriterKey, &str),
+        bytes: &[u8],
+        form: Form,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Need> {
+        let field = self.field_hashes.of(b"");
+        seal(
+            key,
+            (bytes, Content::Raw),
+            (field, form),
+            &mut self.scratch,
+            out,
+        )
+    }
+
+    fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            findings: self.findings.list.len(),
+            decrypted: self.decrypted,
+            header_edits: self.headers.len(),
+            unread: [self.unread_in_value, self.unread_elsewhere],
+        }
+    }
+
+    fn rewind(&mut self, checkpoint: Checkpoint) {
+        self.findings.list.truncate(checkpoint.findings);
+        self.decrypted = checkpoint.decrypted;
+        self.headers.truncate(checkpoint.header_edits);
+        [self.unread_in_value, self.unread_elsewhere] = checkpoint.unread;
+    }
+}
+
+/// Any answer but the key is an outage: nothing is written without it.
+pub(crate) fn writer_key<'a>(
+    resources: &'a dyn Resources,
+    name: &'a str,
+) -> Result<(&'a WriterKey, &'a str), Need> {
+    match resources.writer_key(name) {
+        Lookup::Found(key) => Ok((key, name)),
+        _ => Err(Need::WriterKey(name.into())),
+    }
+}
+
+/// What every visitor has at hand while it walks one part of a record.
+struct Context<'a> {
+    part: Part,
+    resources: &'a dyn Resources,
+    headers: Headers<'a>,
+    work: &'a mut Work,
+}
+
+impl<'a> Context<'a> {
+    fn new(resources: &'a dyn Resources, headers: Headers<'a>, work: &'a mut Work) -> Self {
+        work.headers.start(headers);
+        Self {
+            part: Part::Value,
+            resources,
+            headers,
+            work,
+        }
+    }
+
+    /// Whether headers carry values that belong in this part.
+    #[inline]
+    fn has_carriers(&self) -> bool {
+        self.part == Part::Value && self.work.headers.carries_any()
+    }
+
+    /// The index of the header that is named after this place, whatever the place holds.
+    fn carrier_of<S: Copy>(&mut self, place: &Place<S>) -> Option<usize> {
+        if !self.has_carriers() {
+            return None;
+        }
+        let mut name = self.work.scratch.take_buffer();
+        name.extend_from_slice(headers::PREFIX);
+        let index = place.pointer(false, &mut name).and_then(|()| {
+            self.work
+                .headers
+                .carriers(self.headers, &name)
+                .last()
+                .copied()
+        });
+        self.work.scratch.keep_buffer(name);
+        index
+    }
+
+    /// The header that carries this place's value, as long as the place holds its stand-in.
+    fn carried<S: Copy>(
+        &mut self,
+        place: &Place<S>,
+        value: &Value,
+    ) -> Option<(usize, Envelope<'a>)> {
+        if !self.has_carriers() || !value.is_stand_in() {
+            return None;
+        }
+        let index = self.carrier_of(place)?;
+        Some((index, Envelope::parse(self.headers.get(index).value?)?))
+    }
+}

@@ -1,0 +1,32 @@
+//! What walkers and visitors share: places, values, edits, and the trait between them.
+
+pub(crate) mod cursor;
+mod edits;
+mod place;
+mod scratch;
+mod stop;
+mod value;
+mod visitor;
+
+use std::fmt::Display;
+use std::io::Write;
+
+pub(crate) use edits::{EditMark, Edits};
+pub(crate) use place::{Place, Step, check_depth};
+pub(crate) use scratch::Scratch;
+pub(crate) use stop::{Stop, Walked};
+pub(crate) use value::{Constraint, DECIMAL, Kind, Target, Value};
+pub(crate) use visitor::{Container, Inside, Nesting, Tracker, Untracked, Visitor, Whole};
+
+pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+pub(crate) fn parse<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
+    str::from_utf8(text).ok()?.parse().ok()
+}
+
+/// Numbers reach rules as decimal text.
+pub(crate) fn print(value: impl Display, buffer: &mut Vec<u8>) -> &[u8] {
+    // Writing to a Vec cannot fail.
+    let _ = write!(buffer, "{value}");
+    buffer
+}

@@ -1,0 +1,36 @@
+use crate::need::Need;
+use crate::unread::{Unread, UnreadReason};
+
+/// Why a walk ended early.
+pub(crate) enum Stop {
+    Need(Box<Need>),
+    /// The reason never quotes the record.
+    Malformed(&'static str),
+    TrailingBytes,
+    TooDeep,
+    TooComplex,
+}
+
+pub(crate) type Walked<T = ()> = Result<T, Stop>;
+
+impl Stop {
+    /// What kept the bytes from being read, unless it can be fetched.
+    pub fn cause(self) -> Result<Unread<'static>, Need> {
+        Ok(match self {
+            Self::Need(need) => return Err(*need),
+            Self::Malformed(message) => UnreadReason::Malformed.because(message),
+            Self::TrailingBytes => UnreadReason::TrailingBytes
+                .because("it goes on after its schema says it should end"),
+            Self::TooDeep => UnreadReason::TooDeep.because("it nests over 512 deep"),
+            Self::TooComplex => UnreadReason::TooComplex.because(
+                "the rules' wildcards combine into too many paths: use fewer `*` and `**`",
+            ),
+        })
+    }
+}
+
+impl From<Need> for Stop {
+    fn from(need: Need) -> Self {
+        Self::Need(Box::new(need))
+    }
+}

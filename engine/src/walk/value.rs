@@ -1,0 +1,196 @@
+//! A scalar in terms that every format shares, and the way to write one back.
+
+use std::ops::Range;
+
+use super::{BYTE_ORDER_MARK, Edits, parse, print};
+use crate::crypto::{Content, Form};
+
+pub(crate) const DECIMAL: &str = "a decimal";
+
+/// Decides which replacement of a mask applies.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    String,
+    Bytes,
+    Int,
+    Long,
+    Float,
+    Double,
+    /// Masked by its zero value: booleans, enums, UUIDs, decimals and the like.
+    Other,
+}
+
+impl Kind {
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::String | Self::Bytes)
+    }
+}
+
+/// What a schema demands of a value beyond its type.
+pub(crate) trait Constraint {
+    fn accepts(&self, stored: &[u8], content: Content) -> bool;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Value<'a> {
+    pub kind: Kind,
+    /// What a consumer would show: unescaped, and numbers in decimal.
+    pub text: &'a [u8],
+    /// What an envelope holds, and the format can encode again. Nearly always the same as `text`.
+    pub stored: &'a [u8],
+    pub content: Content,
+    /// The `stored` form of the type's zero value.
+    pub zero: &'a [u8],
+    /// If the type cannot hold an envelope, what to call it: "a number".
+    pub too_narrow: Option<&'static str>,
+    /// No schema fixes its type.
+    pub is_free: bool,
+    pub constraint: Option<&'a dyn Constraint>,
+}
+
+impl<'a> Value<'a> {
+    pub fn text(kind: Kind, text: &'a [u8]) -> Self {
+        let content = Content::Raw;
+        Self {
+            kind,
+            text,
+            stored: text,
+            content,
+            zero: b"",
+            too_narrow: None,
+            is_free: false,
+            constraint: None,
+        }
+    }
+
+    pub fn number(kind: Kind, text: &'a [u8]) -> Self {
+        Self {
+            content: Content::Json,
+            kind,
+            ..Self::other("a number or date", text, b"0")
+        }
+    }
+
+    pub fn boolean(is_true: bool) -> Self {
+        let text: &[u8] = if is_true { b"true" } else { b"false" };
+        Self {
+            content: Content::Json,
+            ..Self::other("a boolean", text, b"false")
+        }
+    }
+
+    pub fn other(type_name: &'static str, text: &'a [u8], zero: &'a [u8]) -> Self {
+        Self {
+            zero,
+            too_narrow: Some(type_name),
+            ..Self::text(Kind::Other, text)
+        }
+    }
+
+    /// From a big-endian two's complement number.
+    pub fn decimal(stored: &'a [u8], scale: usize, zero: &'a [u8], text: &'a mut Vec<u8>) -> Self {
+        let text = decimal_text(stored, scale, text).unwrap_or(stored);
+        Self {
+            text,
+            ..Self::other(DECIMAL, stored, zero)
+        }
+    }
+
+    /// Bytes of no declared type: a header, a key, a whole payload.
+    pub fn opaque(bytes: &'a [u8]) -> Self {
+        let is_printable = |byte: &u8| *byte >= b' ' || byte.is_ascii_whitespace() || *byte == 0x1b;
+        if bytes.iter().all(is_printable) && str::from_utf8(bytes).is_ok() {
+            let text = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
+            Self {
+                text,
+                ..Self::text(Kind::String, bytes)
+            }
+        } else {
+            Self::text(Kind::Bytes, bytes)
+        }
+    }
+
+    pub fn form(&self) -> Form {
+        if self.kind == Kind::Bytes {
+            Form::Binary
+        } else {
+            Form::Text
+        }
+    }
+
+    /// Whether the schema lets `stored` take its place.
+    pub fn admits(&self, stored: &[u8], content: Content) -> bool {
+        self.constraint.is_none_or(|it| it.accepts(stored, content))
+    }
+
+    /// Whether it is what `inHeader` leaves in the place of a value.
+    pub fn is_stand_in(&self) -> bool {
+        self.too_narrow.is_some() && self.equals(self.zero)
+    }
+
+    /// Whether it is the value that `stored` spells.
+    pub fn equals(&self, stored: &[u8]) -> bool {
+        fn same<T: std::str::FromStr + PartialEq>(left: &[u8], right: &[u8]) -> bool {
+            let [left, right] = [left, right].map(parse::<T>);
+            left.is_some() && left == right
+        }
+        let is_blank = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
+        match self.kind {
+            Kind::Float => same::<f32>(self.stored, stored),
+            Kind::Double => same::<f64>(self.stored, stored),
+            Kind::Other => self.stored == stored || (is_blank(self.stored) && is_blank(stored)),
+            _ => self.stored == stored,
+        }
+    }
+}
+
+/// Appends a value in the format's encoding. None means that the type cannot hold it.
+pub(crate) type Encode<'a> = &'a dyn Fn(&[u8], Content, &mut Vec<u8>) -> Option<()>;
+
+/// The bytes that a replacement would take the place of.
+pub(crate) struct Target<'a> {
+    pub edits: &'a mut Edits,
+    pub span: Range<usize>,
+    pub encode: Encode<'a>,
+}
+
+impl<'a> Target<'a> {
+    /// For a value with no encoding around it.
+    pub fn verbatim(edits: &'a mut Edits, span: Range<usize>) -> Self {
+        fn copy(bytes: &[u8], _: Content, out: &mut Vec<u8>) -> Option<()> {
+            out.extend_from_slice(bytes);
+            Some(())
+        }
+        Self {
+            edits,
+            span,
+            encode: &copy,
+        }
+    }
+
+    pub fn write(&mut self, stored: &[u8], content: Content) -> bool {
+        self.edits
+            .replace(self.span.clone(), |out| (self.encode)(stored, content, out))
+    }
+}
+
+/// Databases keep card and account numbers as decimals, so rules must see the digits.
+fn decimal_text<'a>(bytes: &[u8], scale: usize, text: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    let sign = if *bytes.first()? >= 0x80 { 0xff } else { 0 };
+    let (padding, digits) = bytes.split_at(bytes.len().saturating_sub(16));
+    if scale > 64 || padding.iter().any(|&byte| byte != sign) {
+        return None;
+    }
+    let mut wide = [sign; 16];
+    wide[16 - digits.len()..].copy_from_slice(digits);
+    let (unscaled, width) = (i128::from_be_bytes(wide), scale + 1);
+    let minus = if unscaled < 0 { "-" } else { "" };
+    print(
+        format_args!("{minus}{:0width$}", unscaled.unsigned_abs()),
+        text,
+    );
+    if scale > 0 {
+        text.insert(text.len() - scale, b'.');
+    }
+    Some(text)
+}

@@ -1,0 +1,75 @@
+//! Whatever passes without being inspected is counted, with a reason.
+
+use serde_json::json;
+use topicveil_engine::{SchemaFormat, SchemaId, SchemaSource};
+
+use crate::world::{Message, World, framed, rule_set};
+
+#[test]
+fn each_kind_has_its_reason_whether_or_not_the_topics_are_named() {
+    let schema =
+        json!({"type": "record", "name": "R", "fields": [{"name": "ssn", "type": "string"}]});
+    let invalid = SchemaSource {
+        format: SchemaFormat::Avro,
+        text: "{".into(),
+        references: vec![],
+        tags: Default::default(),
+    };
+    for topics in [json!([]), json!(["topic"])] {
+        let spec = json!({"topics": topics, "onUnreadable": "report", "rules": [{"field": "ssn", "action": "mask"}]});
+        let world = World::of_sets(&[rule_set("r", spec)])
+            .with_schema(SchemaFormat::Avro, &schema)
+            .with_source(SchemaId::Id(2), invalid.clone());
+        for (record, reason) in [
+            (Message::of(b"\0\0\0\0\x09\x02x"), "no-schema"),
+            (Message::of(b"\0\0\0\0\x02\x02x"), "invalid-schema"),
+            (Message::of("ssn=111-22-3333"), "unknown-framing"),
+            (Message::of(r#""{\"ssn\":1}""#), "unknown-framing"),
+            (Message::of(r#"{"ssn":"#), "malformed"),
+            (Message::of("[".repeat(600)), "too-deep"),
+            (framed(b"\x02xmore"), "trailing-bytes"),
+        ] {
+            assert_eq!(
+                (world.unread(&record), world.written(&record)),
+                (vec![reason], record)
+            );
+        }
+        for read in [
+            framed(b"\x02x"),
+            Message::of(r#"{"id":1}"#),
+            Message::default(),
+        ] {
+            assert!(world.unread(&read).is_empty());
+        }
+    }
+}
+
+#[test]
+fn json_with_no_schema_is_unread_to_a_rule_that_needs_one() {
+    for rule in [
+        json!({"record": "Customer", "action": "mask"}),
+        json!({"tag": "PII", "action": "mask"}),
+    ] {
+        assert_eq!(
+            World::new(json!([rule])).unread(&Message::of(r#"{"ssn":1}"#)),
+            ["no-schema"]
+        );
+    }
+}
+
+#[test]
+fn what_is_blocked_or_taken_whole_has_not_passed_unread() {
+    assert!(
+        World::new(json!([{"field": "ssn", "action": "mask"}]))
+            .unread(&Message::of("{broken"))
+            .is_empty()
+    );
+    let whole = World::new(json!([{"action": "encrypt"}]));
+    for record in [Message::of(b"\xff\x00"), framed(b"unknown")] {
+        assert!(whole.unread(&record).is_empty());
+    }
+    assert_eq!(
+        World::new(json!([{"type": "detect"}])).unread(&Message::of(b"\x1f\x8b\x08\0")),
+        ["unknown-framing"]
+    );
+}
