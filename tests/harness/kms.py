@@ -1,17 +1,23 @@
-"""Real Vault, and moto for AWS KMS."""
+"""Real Vault, and moto for AWS KMS and Glue."""
 
 import contextlib
 import json
 import sys
 import urllib.request
+import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .process import Process, eventually, free_port
+from .process import Process, eventually, free_port, unique
 from .settings import CACHE
 
 AWS_LOGIN = {"accessKeyId": "test", "secretAccessKey": "test"}
+AWS_ENVIRONMENT = {
+    "AWS_ACCESS_KEY_ID": "test",
+    "AWS_SECRET_ACCESS_KEY": "test",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
 
 
 class _Server(Process):
@@ -65,8 +71,18 @@ class Moto(_Server):
             moto.kill()
 
     def call(self, action: str, **fields: object) -> Any:
-        scope = "AWS4-HMAC-SHA256 Credential=test/20260101/eu-west-1/kms/aws4_request, Signature=0"
-        headers = {"X-Amz-Target": f"TrentService.{action}", "Authorization": scope}
+        return self._call("kms", f"TrentService.{action}", fields)
+
+    def new_glue_schema(self, data_format: str, definition: str) -> uuid.UUID:
+        """The ID of its first version, in the default registry of eu-west-1."""
+        fields = {"DataFormat": data_format, "SchemaDefinition": definition}
+        fields |= {"SchemaName": unique("schema"), "Compatibility": "NONE"}
+        return uuid.UUID(self._call("glue", "AWSGlue.CreateSchema", fields)["SchemaVersionId"])
+
+    def _call(self, service: str, target: str, fields: object) -> Any:
+        scope = f"test/20260101/eu-west-1/{service}/aws4_request"
+        signature = f"AWS4-HMAC-SHA256 Credential={scope}, Signature=0"
+        headers = {"X-Amz-Target": target, "Authorization": signature}
         return self._post("/", fields, {**headers, "Content-Type": "application/x-amz-json-1.1"})
 
     def new_key(self) -> dict[str, str]:

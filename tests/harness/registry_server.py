@@ -1,138 +1,90 @@
-"""A small schema registry: Confluent's API for registering and reading, and Apicurio's ID routes.
+"""A small schema registry that answers as the source of Confluent's does.
 
-Schemas are kept and returned as they were sent. A real registry also converts Protobuf between
-.proto text and the base64 descriptor that Confluent's Python serializer sends; this one does not.
+It has contexts, metadata and GUIDs, and gives Protobuf as text unless asked for
+`format=serialized`. Options make it an older registry, a lagging replica, or Karapace.
 """
 
 import argparse
 import base64
 import json
+import re
 import ssl
 import threading
-import uuid
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
-Json = dict[str, Any]
+from .registry_store import SCHEMA_NOT_FOUND, SUBJECT_NOT_FOUND, Json, RegistryError, Store, split
 
-
-class NotFoundError(Exception):
-    """Carries Confluent's error code."""
+Query = dict[str, str]
 
 
-class Store:
-    """Schemas by ID, from 1, and each subject's IDs by version. Outlives the process."""
+def in_context(path: list[str], query: Query) -> tuple[list[str], Query]:
+    """Moves the context of `/contexts/.x/...` into the subject."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        saved = json.loads(path.read_text()) if path.exists() else [[], {}]
-        self.schemas: list[Json] = saved[0]
-        self.subjects: dict[str, list[int]] = saved[1]
+    def qualify(subject: str) -> str:
+        context = split(f":.{path[1].strip(':').removeprefix('.')}:")[0]
+        return subject if subject.startswith(":.") else context + subject
 
-    def register(self, subject: str, request: Json) -> Json:
-        schema = _essence(request)
-        if schema not in self.schemas:
-            self.schemas.append(schema)
-        schema_id = self.schemas.index(schema) + 1
-        if schema_id not in self.subjects.setdefault(subject, []):
-            self.subjects[subject].append(schema_id)
-        self._path.write_text(json.dumps([self.schemas, self.subjects]))
-        return self.look_up(subject, request)
-
-    def look_up(self, subject: str, request: Json) -> Json:
-        for version, schema_id in enumerate(self.ids(subject), 1):
-            if self.schemas[schema_id - 1] == _essence(request):
-                return self.version(subject, str(version))
-        raise NotFoundError(40403)
-
-    def ids(self, subject: str) -> list[int]:
-        if subject not in self.subjects:
-            raise NotFoundError(40401)
-        return self.subjects[subject]
-
-    def version(self, subject: str, version: str) -> Json:
-        ids = self.ids(subject)
-        number = len(ids) if version in ("latest", "-1") else int(version)
-        if not 1 <= number <= len(ids):
-            raise NotFoundError(40402)
-        found = ids[number - 1]
-        return {"subject": subject, "version": number, "id": found, **self.by_id(found)}
-
-    def by_id(self, schema_id: int) -> Json:
-        if not 1 <= schema_id <= len(self.schemas):
-            raise NotFoundError(40403)
-        return {**self.schemas[schema_id - 1], "guid": _guid(schema_id)}
-
-    def by_guid(self, guid: str) -> Json:
-        known = (n for n in range(1, len(self.schemas) + 1) if _guid(n) == guid)
-        return self.by_id(next(known, 0))
-
-
-def _essence(request: Json) -> Json:
-    """Like Confluent's registry, leaves out the type of an Avro schema and empty references."""
-    kept = {name: request.get(name) for name in ("schema", "schemaType", "references", "metadata")}
-    return {name: value for name, value in kept.items() if value and value != "AVRO"}
-
-
-def _guid(schema_id: int) -> str:
-    return str(uuid.uuid5(uuid.NAMESPACE_OID, str(schema_id)))
-
-
-def answer(store: Store, method: str, path: list[str], request: Json) -> tuple[object, str | None]:
-    """The body, and the artifact type where Apicurio gives one in a header."""
     match path:
-        case ["apis", "ccompat", _, *rest]:
-            return answer(store, method, rest, request)
-        case ["apis", "registry", _, *rest]:
-            return _apicurio(store, rest)
+        case ["contexts", _, "subjects", subject, *rest]:
+            return ["subjects", qualify(subject), *rest], query
+        case ["contexts", _, "schemas", "ids", *_]:
+            return path[2:], {**query, "subject": qualify(query.get("subject", ""))}
+        case ["contexts", _, *rest]:
+            return rest, query
+    return path, query
+
+
+def answer(store: Store, method: str, path: list[str], query: Query, request: Json) -> object:
+    def show(version: Json, *names: str) -> Json:
+        shown: Json = {name: version[name] for name in ("guid", *names)} | version["content"]
+        if query.get("format") == "serialized" and shown.get("schemaType") == "PROTOBUF":
+            shown["schema"] = store.serialized(version)
+        return shown
+
+    normalize = query.get("normalize", "").lower() == "true"
     match method, *path:
         case "POST", "subjects", subject, "versions":
-            return store.register(subject, request), None
+            # Registries differ in whether they repeat the schema here, and clients take both.
+            registered = store.register(subject, request, normalize)
+            return {name: registered[name] for name in ("id", "guid", "version")}
         case "POST", "subjects", subject:
-            return store.look_up(subject, request), None
+            return show(store.look_up(subject, request, normalize), "subject", "id", "version")
         case "GET", "subjects":
-            return list(store.subjects), None
+            return sorted({it["subject"] for it in store.versions})
         case "GET", "subjects", subject, "versions":
-            return list(range(1, len(store.ids(subject)) + 1)), None
+            return [it["version"] for it in store.of_subject(subject)]
         case "GET", "subjects", subject, "versions", version:
-            return store.version(subject, version), None
+            return show(store.version(subject, version), "subject", "id", "version")
         case "GET", "schemas", "ids", schema_id:
-            return store.by_id(int(schema_id)), None
+            found = store.by_id(int(schema_id), query.get("subject", ""))
+            return show(found, "subject", "version") if "subject" in query else show(found)
         case "GET", "schemas", "guids", guid:
-            return store.by_guid(guid), None
+            return show(store.by_guid(guid)[0])
+        case "GET", "schemas", "guids", guid, "ids":
+            ids = {split(it["subject"])[0].strip(":"): it["id"] for it in store.by_guid(guid)}
+            return [{"context": context or ".", "id": id_} for context, id_ in ids.items()]
         case "GET", "schemas", "types":
-            return ["AVRO", "JSON", "PROTOBUF"], None
-    raise NotFoundError(404)
+            return ["AVRO", "JSON", "PROTOBUF"]
+    raise RegistryError(404, "HTTP 404 Not Found")
 
 
-def _apicurio(store: Store, path: list[str]) -> tuple[object, str | None]:
-    """A schema's global ID and content ID are both its Confluent ID."""
-    match [part for part in path if part != "content"]:
-        case ["ids", "globalIds" | "contentIds", schema_id]:
-            schema = store.by_id(int(schema_id))
-        case ["groups", _, "artifacts", subject, "versions", version]:
-            schema = store.version(subject, version)
-        case ["ids", "globalIds" | "contentIds", schema_id, "references"]:
-            return _references(store.by_id(int(schema_id))), None
-        case ["groups", _, "artifacts", subject, "versions", version, "references"]:
-            return _references(store.version(subject, version)), None
-        case _:
-            raise NotFoundError(404)
-    return schema["schema"].encode(), schema.get("schemaType", "AVRO")
+def check_karapace_rights(store: Store, path: list[str], readable: str) -> None:
+    """Karapace answers alike for what does not exist and what the login may not read."""
+    match path:
+        case ["schemas", "ids", schema_id]:
+            subjects = [it["subject"] for it in store.versions if it["id"] == int(schema_id)]
+            if not any(re.match(readable, subject) for subject in subjects):
+                raise RegistryError(SCHEMA_NOT_FOUND, "Schema not found")
+        case ["subjects", subject, *_] if not re.match(readable, subject):
+            raise RegistryError(SUBJECT_NOT_FOUND, f"Subject '{subject}' not found.")
 
 
-def _references(schema: Json) -> list[Json]:
-    return [
-        {"name": r["name"], "artifactId": r["subject"], "version": str(r["version"])}
-        for r in schema.get("references", [])
-    ]
-
-
-def handler(store: Store, login: str | None) -> type[BaseHTTPRequestHandler]:
+def handler(store: Store, options: argparse.Namespace) -> type[BaseHTTPRequestHandler]:
     lock = threading.Lock()
-    authorization = login and f"Basic {base64.b64encode(login.encode()).decode()}"
+    authorization = options.login and f"Basic {base64.b64encode(options.login.encode()).decode()}"
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -142,30 +94,48 @@ def handler(store: Store, login: str | None) -> type[BaseHTTPRequestHandler]:
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if authorization and self.headers.get("Authorization") != authorization:
                 return self.reply(401, {"error_code": 401, "message": "Unauthorized"})
-            path = [unquote(part) for part in urlsplit(self.path).path.split("/") if part]
             try:
                 with lock:
-                    body, kind = answer(store, self.command, path, json.loads(sent or "{}"))
-            except NotFoundError as missing:
-                return self.reply(404, {"error_code": missing.args[0], "message": "Not found"})
-            except ValueError:
-                return self.reply(422, {"error_code": 42201, "message": "Invalid request"})
-            self.reply(200, body, kind)
+                    body = self.route(json.loads(sent or "{}"))
+            except RegistryError as error:
+                code, message = error.args
+                return self.reply(int(str(code)[:3]), {"error_code": code, "message": message})
+            except ValueError as error:
+                return self.reply(422, {"error_code": 42201, "message": str(error)})
+            self.reply(200, body)
 
         def do_POST(self) -> None:
             self.do_GET()
 
-        def reply(self, status: int, body: object, artifact_type: str | None = None) -> None:
-            content = body if isinstance(body, bytes) else json.dumps(body).encode()
+        def route(self, request: Json) -> object:
+            url = urlsplit(self.path)
+            path = [unquote(part) for part in url.path.split("/") if part]
+            path, query = in_context(path, dict(parse_qsl(url.query)))
+            if options.no_guids and path[:2] == ["schemas", "guids"]:
+                raise RegistryError(404, "HTTP 404 Not Found")
+            # Writes are forwarded to the leader, and only reads lag.
+            is_read = self.command == "GET"
+            view = store.as_of(time.time() - options.lag) if is_read and options.lag else store
+            if is_read and options.karapace_reads is not None:
+                check_karapace_rights(view, path, options.karapace_reads)
+            body = answer(view, self.command, path, query, request)
+            if options.no_guids and isinstance(body, dict):
+                del body["guid"]
+            return body
+
+        def reply(self, status: int, body: object) -> None:
+            content = json.dumps(body).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
             self.send_header("Content-Length", str(len(content)))
-            if artifact_type:
-                self.send_header("X-Registry-ArtifactType", artifact_type)
             self.end_headers()
             self.wfile.write(content)
 
     return Handler
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
 
 
 def main() -> None:
@@ -175,8 +145,11 @@ def main() -> None:
     parser.add_argument("store", type=Path)
     parser.add_argument("--tls", help="a PEM file with the key and certificate")
     parser.add_argument("--login", help="USER:PASSWORD")
+    parser.add_argument("--no-guids", action="store_true", help="as before version 8")
+    parser.add_argument("--lag", type=float, default=0, help="seconds until reads see a write")
+    parser.add_argument("--karapace-reads", help="a regex of the subjects that the login may read")
     args = parser.parse_args()
-    server = ThreadingHTTPServer((args.host, args.port), handler(Store(args.store), args.login))
+    server = Server((args.host, args.port), handler(Store(args.store), args))
     if args.tls:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(args.tls)
