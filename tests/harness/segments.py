@@ -49,7 +49,7 @@ def records(kafka: Kafka, topic: str | None = None) -> Iterator[Record]:
 
 
 def find(kafka: Kafka, *planted: str | bytes) -> list[Found]:
-    """Where any topic holds one of these values, as it is or within Base64."""
+    """Where any topic holds one of these values, as it is, in hexadecimal or within Base64."""
     values = [value.encode() if isinstance(value, str) else value for value in planted]
     if not values or min(map(len, values)) < SHORTEST_PLANTED:
         raise ValueError(f"give one or more values, of at least {SHORTEST_PLANTED} bytes each")
@@ -77,7 +77,7 @@ def assert_absent(kafka: Kafka, *planted: str | bytes, written: list[str]) -> No
 
 
 def _spellings(value: bytes) -> Iterator[bytes]:
-    yield value
+    yield from (value, value.hex().encode(), value.hex().upper().encode())
     # Base64 has three alignments. The characters at each end depend on the neighbouring bytes.
     for lead in range(3):
         encoded = base64.b64encode(bytes(lead) + value)

@@ -35,6 +35,12 @@ def test_a_value_is_found_at_each_alignment_of_base64(kafka):
     assert [found.planted for found in segments.find(kafka, *planted)] == planted
 
 
+def test_a_value_is_found_in_hexadecimal(kafka):
+    topic, planted = kafka.create_topic(), unique("hex").encode()
+    kafka.produce(topic, [f"aced{planted.hex()}"])
+    assert segments.find(kafka, planted) == [Found(planted, topic, "value")]
+
+
 def test_the_check_fails_on_plaintext_in_any_topic_and_on_an_empty_topic(kafka):
     written, other, empty = (kafka.create_topic() for _ in range(3))
     leaked, absent = unique("leaked"), unique("absent")
