@@ -10,9 +10,9 @@ pub(crate) struct CompiledMask {
     /// The rule gave some option.
     pub is_custom: bool,
     string: Option<String>,
-    int: String,
-    long: String,
-    double: String,
+    int: Option<String>,
+    long: Option<String>,
+    double: Option<String>,
     kept: Option<Kept>,
 }
 
@@ -52,9 +52,9 @@ impl CompiledMask {
         let mask = mask.cloned().unwrap_or_default();
         Self {
             is_custom: mask != Mask::default(),
-            int: mask.int.unwrap_or(0).to_string(),
-            long: mask.long.unwrap_or(0).to_string(),
-            double: format!("{:?}", mask.double.unwrap_or(0.0)),
+            int: mask.int.map(|it| it.to_string()),
+            long: mask.long.map(|it| it.to_string()),
+            double: mask.double.map(|it| format!("{it:?}")),
             kept: mask.keep_first.or(mask.keep_last).map(|_| Kept {
                 first: mask.keep_first.unwrap_or(0) as usize,
                 last: mask.keep_last.unwrap_or(0) as usize,
@@ -68,14 +68,29 @@ impl CompiledMask {
         self.kept.filter(|_| value.kind.is_text())
     }
 
+    /// The replacement that the rule gives for this kind of value.
+    fn given(&self, kind: Kind) -> Option<&[u8]> {
+        let given = match kind {
+            Kind::String | Kind::Bytes => &self.string,
+            Kind::Int => &self.int,
+            Kind::Long => &self.long,
+            Kind::Float | Kind::Double => &self.double,
+            Kind::Other => &None,
+        };
+        given.as_deref().map(str::as_bytes)
+    }
+
     fn constant<'a>(&'a self, value: &Value<'a>) -> &'a [u8] {
-        match value.kind {
-            Kind::String | Kind::Bytes => self.string.as_deref().unwrap_or("").as_bytes(),
-            Kind::Int => self.int.as_bytes(),
-            Kind::Long => self.long.as_bytes(),
-            Kind::Float | Kind::Double => self.double.as_bytes(),
-            Kind::Other => value.zero,
-        }
+        self.given(value.kind)
+            .unwrap_or_else(|| match value.constraint {
+                Some(_) if value.zero != b"0" || value.kind.is_text() => value.zero,
+                _ => empty(value),
+            })
+    }
+
+    /// Whether the rule leaves open what a value of this kind becomes.
+    fn is_default_for(&self, value: &Value) -> bool {
+        self.given(value.kind).is_none() && self.keeps(value).is_none()
     }
 
     /// Whether masking the value again would change nothing.
@@ -84,14 +99,41 @@ impl CompiledMask {
             Some(kept) => value.stored[kept.hidden(value.stored)]
                 .iter()
                 .all(|&byte| byte == b'*'),
-            None => value.equals(self.constant(value)),
+            None => {
+                value.equals(self.constant(value))
+                    || (self.is_default_for(value) && is_former_mask(value))
+            }
         }
+    }
+
+    /// Whether it is the constant that is written when masked spans would be invalid.
+    pub fn wrote_for_spans(&self, value: &Value) -> bool {
+        value.constraint.is_some() && self.is_default_for(value) && self.wrote(value)
     }
 
     /// A small `long` replacement reads back from JSON as an int.
     pub fn wrote_as_long(&self, value: &Value) -> bool {
-        value.kind == Kind::Int && value.is_free && value.stored == self.long.as_bytes()
+        value.kind == Kind::Int
+            && value.is_free
+            && value.stored == self.given(Kind::Long).unwrap_or(b"0")
     }
+}
+
+/// The default mask where no schema has a say.
+fn empty<'a>(value: &Value<'a>) -> &'a [u8] {
+    match value.kind {
+        Kind::String | Kind::Bytes => b"",
+        Kind::Int | Kind::Long => b"0",
+        Kind::Float | Kind::Double => b"0.0",
+        Kind::Other => value.zero,
+    }
+}
+
+/// Stored records may hold a default mask that their schema refuses.
+fn is_former_mask(value: &Value) -> bool {
+    value.constraint.is_some()
+        && (value.equals(value.stand_in())
+            || (value.equals(empty(value)) && !value.admits(value.stored, value.content)))
 }
 
 /// A detected span, and the rule (an index into the plan) that masks it.
@@ -115,7 +157,7 @@ pub(crate) struct Masking<'a> {
 impl<'a> Masking<'a> {
     /// Call in order of precedence.
     pub fn add(&mut self, mask: &'a CompiledMask, masks_spans: bool, value: &Value) {
-        self.is_custom |= mask.is_custom;
+        self.is_custom |= !mask.is_default_for(value);
         match mask.keeps(value) {
             _ if masks_spans && value.kind.is_text() => self.has_spans = true,
             Some(kept) => self.kept = Some(self.kept.unwrap_or(kept).and(kept)),
@@ -123,9 +165,18 @@ impl<'a> Masking<'a> {
         }
     }
 
-    /// Whether no rule has said what the value is to become, so that any valid constant will do.
-    pub fn is_default(&self) -> bool {
-        !self.is_empty() && !self.is_custom
+    /// What to write so that the schema holds: `changed`, or the zero if no rule has said what the
+    /// value is to become. None if neither is valid.
+    pub fn fit<'v>(&self, value: &Value<'v>, changed: &'v [u8]) -> Option<&'v [u8]> {
+        let Some(constraint) = value.constraint else {
+            return Some(changed);
+        };
+        let is_default = !self.is_empty() && !self.is_custom;
+        if is_default && constraint.accepts_in_any_record(changed, value.content) {
+            return Some(changed);
+        }
+        let stored = if is_default { value.zero } else { changed };
+        constraint.accepts(stored, value.content).then_some(stored)
     }
 
     pub fn is_empty(&self) -> bool {

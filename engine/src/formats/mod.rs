@@ -4,8 +4,11 @@ pub(crate) mod avro;
 pub(crate) mod connect;
 pub(crate) mod json;
 mod path_tags;
+mod pattern;
 pub(crate) mod protobuf;
 mod schema;
+mod schema_text;
+mod string_format;
 
 pub use schema::Schema;
 pub(crate) use schema::Types;

@@ -4,7 +4,7 @@
 //! `$.a[0].b` in JSON. In a path, `?` is any character but a dot, `*` any run of those, `**` any run
 //! at all, and a backslash escapes the next character.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
@@ -76,6 +76,9 @@ impl<'a> PathTags<'a> {
     pub fn advance(&self, from: &Progress, text: &str) -> Progress {
         let mut progress = from.clone();
         for character in text.chars() {
+            if progress.0.is_empty() {
+                break;
+            }
             let mut next = Vec::new();
             for &at in &progress.0 {
                 let stays = match self.nodes[at].token {
@@ -92,6 +95,19 @@ impl<'a> PathTags<'a> {
             progress = self.close(next);
         }
         progress
+    }
+
+    /// Into any element of an array. Confluent's Java client adds `[0]` to the name there, and its
+    /// Python client nothing, so both count. A path that names one index counts for all.
+    pub fn advance_to_element(&self, from: &Progress) -> Progress {
+        let mut reached = BTreeSet::new();
+        let mut last = self.advance(from, "[");
+        while !last.0.is_empty() {
+            let digits = ('0'..='9').flat_map(|it| self.advance(&last, &it.to_string()).0);
+            last = Progress(digits.filter(|&at| reached.insert(at)).collect());
+        }
+        let indexed = self.advance(&Progress(reached.into_iter().collect()), "]");
+        self.close([indexed.0.as_slice(), &from.0].concat())
     }
 
     /// The tags of the paths that end where the name has got to.

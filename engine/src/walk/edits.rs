@@ -17,7 +17,7 @@ pub(crate) struct Edits {
     growth: isize,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct EditMark {
     count: usize,
     bytes: usize,

@@ -29,6 +29,21 @@ impl Kind {
 /// What a schema demands of a value beyond its type.
 pub(crate) trait Constraint {
     fn accepts(&self, stored: &[u8], content: Content) -> bool;
+
+    /// Whichever of the schema's alternatives the record takes.
+    fn accepts_in_any_record(&self, stored: &[u8], content: Content) -> bool {
+        self.accepts(stored, content)
+    }
+
+    /// What `inHeader` leaves, if that may differ from the zero.
+    fn stand_in(&self) -> Option<&[u8]> {
+        None
+    }
+
+    /// What else it may have left in stored records.
+    fn former_stand_ins(&self) -> &[Vec<u8>] {
+        &[]
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -123,9 +138,28 @@ impl<'a> Value<'a> {
         self.constraint.is_none_or(|it| it.accepts(stored, content))
     }
 
-    /// Whether it is what `inHeader` leaves in the place of a value.
+    /// What `inHeader` leaves in its place.
+    pub fn stand_in(&self) -> &'a [u8] {
+        self.constraint
+            .and_then(Constraint::stand_in)
+            .unwrap_or(self.zero)
+    }
+
+    /// Whether it is what `inHeader` leaves, or once left, in the place of a value.
     pub fn is_stand_in(&self) -> bool {
-        self.too_narrow.is_some() && self.equals(self.zero)
+        let former = self
+            .constraint
+            .map_or(&[][..], Constraint::former_stand_ins);
+        self.too_narrow.is_some()
+            && (self.equals(self.zero) || former.iter().any(|it| self.equals(it)))
+    }
+
+    /// Whether it is a stand-in that no writer would mean: the same for all, or else invalid.
+    pub fn is_constant(&self) -> bool {
+        self.is_stand_in()
+            && (self.equals(self.zero)
+                || self.equals(self.stand_in())
+                || !self.admits(self.stored, self.content))
     }
 
     /// Whether it is the value that `stored` spells.

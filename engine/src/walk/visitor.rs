@@ -109,6 +109,9 @@ pub(crate) trait Visitor {
         Ok(())
     }
 
+    /// Follows edits in a container whose schema says how its values must fit together.
+    fn validate(&mut self, _place: &Place<Self::State>, _is_valid: impl FnOnce() -> bool) {}
+
     /// What is at this place cannot be read, and the walk goes on after it.
     fn unread(&mut self, _place: &Place<Self::State>, _unread: Unread) {}
 }
@@ -143,8 +146,8 @@ pub(crate) struct Whole<'a> {
     pub container: Container,
     pub input: &'a [u8],
     pub span: Range<usize>,
-    /// The encoding of an empty one.
-    pub empty: &'static [u8],
+    /// The encoding of an empty one, or of the least that its schema allows.
+    pub empty: &'a [u8],
     pub is_empty: bool,
     /// The edits as they stood before the contents.
     pub before: EditMark,

@@ -3,10 +3,12 @@
 
 mod actions;
 mod avro;
+mod avro_schemas;
 mod conditions;
 mod connect;
 mod envelope;
 mod json;
+mod json_schemas;
 mod layers;
 mod masks;
 mod names;
@@ -15,4 +17,5 @@ mod protobuf;
 mod quarantine;
 mod streams;
 mod unread;
+mod valid_masks;
 mod world;

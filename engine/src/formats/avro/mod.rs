@@ -1,12 +1,16 @@
 //! Avro's binary encoding.
 
+mod compile;
 mod layout;
+mod logical;
+mod names;
 mod scalar;
 mod schema;
 mod skip;
 mod walk;
 
+pub(crate) use compile::compile;
 pub use layout::Layout;
 pub(crate) use layout::of_layout;
-pub(crate) use schema::{Types, compile};
+pub(crate) use schema::Types;
 pub(crate) use walk::walk;

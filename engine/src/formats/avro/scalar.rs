@@ -1,19 +1,21 @@
 //! Reading and writing the Avro types that hold no other values.
 
+use super::logical::{Semantic, TimeOfDay};
+use crate::crypto::Envelope;
 use crate::walk::cursor::{Cursor, push_zigzag};
-use crate::walk::{Kind, Stop, Value, Walked};
-use crate::walk::{parse, print};
+use crate::walk::{DECIMAL, Kind, Stop, Value, Walked, parse, print};
 
 pub(super) const MAX_FIXED_SIZE: usize = 1 << 16;
 static ZEROS: [u8; MAX_FIXED_SIZE] = [0; MAX_FIXED_SIZE];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Layout {
     /// A length, then the bytes.
     Sized,
     Fixed(usize),
 }
 
+#[derive(Clone, PartialEq)]
 pub(super) enum Scalar {
     Boolean,
     Int,
@@ -28,6 +30,11 @@ pub(super) enum Scalar {
     Decimal(Layout, usize),
     /// A string or bytes that readers parse further: what to call it, and its zero value.
     Logical(&'static str, &'static [u8]),
+    /// Bytes that only Connect takes for a decimal, with its scale.
+    ConnectDecimal(usize),
+    Semantic(Box<Semantic>),
+    /// An int or a long.
+    Time(Kind, TimeOfDay),
 }
 
 impl Scalar {
@@ -40,14 +47,17 @@ impl Scalar {
 
     #[inline]
     pub fn is_text(&self) -> bool {
-        matches!(self, Self::String | Self::Bytes)
+        matches!(
+            self,
+            Self::String | Self::Bytes | Self::ConnectDecimal(_) | Self::Semantic(_)
+        )
     }
 
     #[inline(always)]
     pub fn skip(&self, cursor: &mut Cursor) -> Walked {
         match self {
             Self::String => sized(cursor).map(drop),
-            Self::Int | Self::Long => cursor.varint().map(drop),
+            Self::Int | Self::Long | Self::Time(..) => cursor.varint().map(drop),
             Self::Boolean => boolean(cursor).map(drop),
             Self::Float => cursor.take(4).map(drop),
             Self::Double => cursor.take(8).map(drop),
@@ -86,6 +96,19 @@ impl Scalar {
                 symbols[0].as_bytes(),
             ),
             Self::Logical(name, zero) => Value::other(name, sized(cursor)?, zero),
+            Self::Semantic(semantic) => semantic.value(sized(cursor)?),
+            Self::Time(kind, time) => Value {
+                constraint: Some(time),
+                ..Value::number(*kind, print(cursor.zigzag()?, text))
+            },
+            Self::ConnectDecimal(scale) => match sized(cursor)? {
+                // To Avro they are plain bytes, so stored records may have an envelope here.
+                stored if Envelope::parse(stored).is_some() => Value {
+                    kind: Kind::Bytes,
+                    ..Value::other(DECIMAL, stored, &[0])
+                },
+                stored => Value::decimal(stored, *scale, &[0], text),
+            },
             Self::Decimal(_, scale) => {
                 let (stored, zero) = (self.bytes(cursor)?, &ZEROS[..self.size().unwrap_or(1)]);
                 Value::decimal(stored, *scale, zero, text)
@@ -97,8 +120,8 @@ impl Scalar {
     pub fn write(&self, stored: &[u8], out: &mut Vec<u8>) -> Option<()> {
         match self {
             Self::Boolean => out.push(parse::<bool>(stored)?.into()),
-            Self::Int => push_zigzag(parse::<i32>(stored)?.into(), out),
-            Self::Long => push_zigzag(parse(stored)?, out),
+            Self::Int | Self::Time(Kind::Int, _) => push_zigzag(parse::<i32>(stored)?.into(), out),
+            Self::Long | Self::Time(..) => push_zigzag(parse(stored)?, out),
             Self::Float => out.extend(parse::<f32>(stored)?.to_le_bytes()),
             Self::Double => out.extend(parse::<f64>(stored)?.to_le_bytes()),
             Self::Enum(symbols) => {

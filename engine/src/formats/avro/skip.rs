@@ -46,20 +46,21 @@ impl Stride {
     }
 }
 
-/// The type of the next value, past any union's index. Avro has no unions of unions.
+/// The type of the next value, past any union's index. fastavro writes unions in unions.
 #[inline(always)]
 pub(super) fn resolve<'t>(
     types: &'t [Type],
     index: usize,
     cursor: &mut Cursor,
 ) -> Walked<&'t Type> {
-    let Type::Union(variants) = &types[index] else {
-        return Ok(&types[index]);
-    };
-    match variants.get(cursor.zigzag_size()?) {
-        Some(&variant) => Ok(&types[variant]),
-        None => Err(Stop::Malformed("a union in it has no such branch")),
+    let mut found = &types[index];
+    while let Type::Union(variants) = found {
+        match variants.get(cursor.zigzag_size()?) {
+            Some(&variant) => found = &types[variant],
+            None => return Err(Stop::Malformed("a union in it has no such branch")),
+        }
     }
+    Ok(found)
 }
 
 #[inline(always)]

@@ -1,9 +1,17 @@
 //! JSON, with or without a JSON Schema.
 
+mod constant;
+mod envelopes;
+mod keywords;
 mod references;
+mod restrictions;
 mod scan;
 mod schema;
+mod stand_ins;
+mod subschema;
 mod text;
+mod uri;
+mod validate;
 mod walk;
 
 pub(super) use scan::Scanner;

@@ -1,227 +1,253 @@
-//! Follows `$ref` and the keywords that combine JSON Schemas.
+//! Finds what a `$ref` leads to, among a JSON Schema and the schemas that it was registered with.
 
-use foldhash::{HashMap, HashSet};
-use serde_json::Value as Json;
+use std::sync::LazyLock;
 
-use super::schema::zero_of_format;
+use foldhash::HashMap;
+use serde_json::{Value as Json, json};
+
+use super::uri::{join, percent_decoded};
+use crate::formats::schema_text;
 use crate::schema::SchemaSource;
 
-const ALTERNATIVES: [&str; 2] = ["anyOf", "oneOf"];
-const MAX_REFERENCE_CHAIN: usize = 64;
+const MAX_ID_BYTES: usize = 4096;
+/// Keywords whose members are schemas, whatever their names.
+const SCHEMA_MAPS: [&str; 6] = [
+    "properties",
+    "patternProperties",
+    "definitions",
+    "$defs",
+    "dependencies",
+    "dependentSchemas",
+];
+const DATA: [&str; 4] = ["const", "default", "enum", "examples"];
+
+/// Registries know the meta-schemas without a reference. These hold no tags, so only the bounds of
+/// the definitions that other schemas borrow are needed.
+static META_SCHEMA: LazyLock<Json> = LazyLock::new(|| {
+    let count = json!({"type": "integer", "minimum": 0});
+    let types = [
+        "array", "boolean", "integer", "null", "number", "object", "string",
+    ];
+    json!({"type": ["object", "boolean"], "anything": {}, "definitions": {
+        "positiveInteger": count,
+        "positiveIntegerDefault0": count,
+        "nonNegativeInteger": count,
+        "nonNegativeIntegerDefault0": count,
+        "simpleTypes": {"enum": types},
+        "stringArray": {"type": "array", "items": {"type": "string"}, "uniqueItems": true},
+        "schemaArray": {"type": "array", "items": {"type": ["object", "boolean"]}, "minItems": 1},
+    }})
+});
 
 /// The schema's own text, then those of its references, each with its name.
-pub(super) struct Documents(Vec<(String, Json)>);
-
-/// A value in one of the documents.
-#[derive(Clone, Copy)]
-pub(super) struct Node<'a> {
-    pub json: &'a Json,
-    document: usize,
+pub(super) fn parse(source: &SchemaSource) -> Result<Vec<(&str, Json)>, String> {
+    let references = source
+        .references
+        .iter()
+        .map(|it| (it.name.as_str(), &it.text));
+    let all = [("", &source.text)].into_iter().chain(references);
+    all.map(|(name, text)| Ok((name, schema_text::parse(text)?)))
+        .collect()
 }
 
-impl<'a> Node<'a> {
-    pub fn identity(&self) -> usize {
-        std::ptr::from_ref(self.json).addr()
-    }
-
-    pub fn get(self, name: &str) -> Option<Self> {
-        self.json.get(name).map(|json| Self { json, ..self })
-    }
-
-    pub fn item(self, index: usize) -> Option<Self> {
-        self.json.get(index).map(|json| Self { json, ..self })
-    }
-
-    pub fn children(self) -> impl Iterator<Item = Self> {
-        let members = self
-            .json
-            .as_object()
-            .into_iter()
-            .flat_map(|members| members.values());
-        let items = self.json.as_array().into_iter().flatten();
-        members.chain(items).map(move |json| Self { json, ..self })
-    }
-
-    fn listed(self, keyword: &str) -> impl Iterator<Item = Self> + use<'a> {
-        self.get(keyword).into_iter().flat_map(Self::children)
-    }
-
-    /// The schema at or below this one that has this `$id` or `$anchor`.
-    fn find(self, keyword: &str, wanted: &str) -> Option<Self> {
-        let is_it = self.json.get(keyword).is_some_and(|name| name == wanted);
-        if is_it {
-            Some(self)
-        } else {
-            self.children()
-                .find_map(|child| child.find(keyword, wanted))
-        }
-    }
+/// A document, or a schema in one that has an `$id`.
+struct Resource<'a> {
+    json: &'a Json,
+    base: String,
+    parent: Option<usize>,
 }
 
-impl Documents {
-    pub fn parse(source: &SchemaSource) -> Result<Self, String> {
-        let references = source
-            .references
-            .iter()
-            .map(|other| (other.name.as_str(), &other.text));
-        let parsed = [("", &source.text)]
-            .into_iter()
-            .chain(references)
-            .map(|(name, text)| {
-                Ok((
-                    name.to_owned(),
-                    serde_json::from_str(text).map_err(|error| error.to_string())?,
-                ))
-            });
-        parsed.collect::<Result<_, String>>().map(Self)
-    }
+#[derive(Default)]
+pub(super) struct References<'a> {
+    resources: Vec<Resource<'a>>,
+    /// The resource that each schema with a reference is in.
+    homes: HashMap<*const Json, usize>,
+    by_address: HashMap<String, usize>,
+    /// By names and IDs as they were written, for an address that leads nowhere once resolved.
+    by_spelling: HashMap<&'a str, usize>,
+    /// Documents by the last segment of their names and IDs, unless two share it.
+    by_file: HashMap<&'a str, Option<usize>>,
+    anchors: HashMap<(usize, &'a str), &'a Json>,
+    /// `$recursiveAnchor` has the empty name.
+    dynamic_anchors: HashMap<&'a str, Vec<&'a Json>>,
+}
 
-    pub fn root(&self) -> Node<'_> {
-        self.top(0)
-    }
+impl<'a> References<'a> {
+    pub fn new(documents: &'a [(&'a str, Json)]) -> Result<Self, String> {
+        let mut references = Self::default();
+        let mut is_draft_4 = false;
+        for (name, json) in documents {
+            let name = name.trim_end_matches('#');
+            let dialect = json["$schema"].as_str();
+            let is_old = dialect.map_or(is_draft_4, |it| it.contains("draft-04"));
+            let root = references.resources.first().map(|root| root.base.as_str());
+            is_draft_4 |= is_old && root.is_none();
+            let address = join(root.unwrap_or(""), name);
 
-    fn top(&self, document: usize) -> Node<'_> {
-        Node {
-            json: &self.0[document].1,
-            document,
-        }
-    }
-
-    /// These schemas, and all that they refer to or combine for the same place.
-    pub fn expand<'a>(&'a self, nodes: &[Node<'a>]) -> Result<Vec<Node<'a>>, String> {
-        let (mut found, mut seen) = (Vec::new(), HashSet::default());
-        let mut pending: std::collections::VecDeque<Node> = nodes.iter().copied().collect();
-        while let Some(node) = pending.pop_front() {
-            if !seen.insert(node.identity()) {
-                continue;
+            let id = json["$id"].as_str().or(json["id"].as_str());
+            let id = split(id.unwrap_or("")).0;
+            let index = references.add(json, join(&address, id), None)?;
+            references.by_address.entry(address).or_insert(index);
+            for spelling in [name, id] {
+                references.by_spelling.entry(spelling).or_insert(index);
+                let known = references
+                    .by_file
+                    .entry(file(spelling))
+                    .or_insert(Some(index));
+                *known = known.filter(|&known| references.resources[known].json == json);
             }
-            found.push(node);
-            pending.extend(self.target(node)?);
-            for keyword in ["allOf", "anyOf", "oneOf", "dependentSchemas"] {
-                pending.extend(node.listed(keyword));
-            }
-            pending.extend(
-                ["then", "else"]
-                    .into_iter()
-                    .filter_map(|keyword| node.get(keyword)),
-            );
+            references.scan(json, index, is_old)?;
         }
-        Ok(found)
+        Ok(references)
     }
 
-    /// An unresolved reference is an error: it could hide a tag.
-    fn target<'a>(&'a self, node: Node<'a>) -> Result<Option<Node<'a>>, String> {
-        let Some(reference) = node.json.get("$ref").and_then(Json::as_str) else {
-            return Ok(None);
+    fn add(
+        &mut self,
+        json: &'a Json,
+        base: String,
+        parent: Option<usize>,
+    ) -> Result<usize, String> {
+        if base.len() > MAX_ID_BYTES {
+            return Err(format!("an $id in it is over {MAX_ID_BYTES} bytes"));
+        }
+        let index = self.resources.len();
+        self.by_address.entry(base.clone()).or_insert(index);
+        self.resources.push(Resource { json, base, parent });
+        Ok(index)
+    }
+
+    fn scan(&mut self, json: &'a Json, mut home: usize, is_draft_4: bool) -> Result<(), String> {
+        if let Json::Array(items) = json {
+            return items
+                .iter()
+                .try_for_each(|it| self.scan(it, home, is_draft_4));
+        }
+        let Json::Object(members) = json else {
+            return Ok(());
         };
-        let (address, fragment) = reference.split_once('#').unwrap_or((reference, ""));
-        let target = self
-            .document(node, address)
-            .and_then(|top| match fragment.as_bytes() {
-                [] | [b'/', ..] => {
-                    let json = top.json.pointer(&percent_decoded(fragment))?;
-                    Some(Node { json, ..top })
-                }
-                _ => top
-                    .find("$anchor", fragment)
-                    .or_else(|| top.find("$id", &format!("#{fragment}"))),
-            });
-        target
-            .map(Some)
-            .ok_or_else(|| format!("$ref {reference:?} leads nowhere"))
-    }
-
-    fn document(&self, from: Node, address: &str) -> Option<Node<'_>> {
-        if address.is_empty() {
-            return Some(self.top(from.document));
+        let text = |keyword| members.get(keyword).and_then(Json::as_str);
+        let (address, anchor) = split(text("$id").or(text("id")).unwrap_or(""));
+        if !address.is_empty() && !std::ptr::eq(json, self.resources[home].json) {
+            let index = self.add(json, join(&self.resources[home].base, address), Some(home))?;
+            self.by_spelling.entry(address).or_insert(index);
+            // After draft 4, an `id` can be referred to but is not the base of what it holds.
+            if is_draft_4 || text("$id").is_some() {
+                home = index;
+            }
         }
-        let all = || 0..self.0.len();
-        let file = |address: &'_ str| address.rsplit('/').next().unwrap_or_default().to_owned();
-        let by_name = all()
-            .find(|&index| self.0[index].0 == address)
-            .map(|index| self.top(index));
-        by_name
-            .or_else(|| all().find_map(|index| self.top(index).find("$id", address)))
-            .or_else(|| {
-                let is_it = |&index: &usize| {
-                    let id = self.0[index].1.get("$id").and_then(Json::as_str);
-                    id.into_iter()
-                        .chain([self.0[index].0.as_str()])
-                        .any(|name| file(name) == file(address))
-                };
-                all().find(is_it).map(|index| self.top(index))
-            })
-    }
-
-    /// If an envelope would fail validation against this schema, what to call its type.
-    pub fn refuses_envelope(&self, node: Node) -> Option<&'static str> {
-        self.refusal(node, 0, &mut HashMap::default())
-    }
-
-    fn refusal(
-        &self,
-        node: Node,
-        depth: usize,
-        known: &mut HashMap<usize, Option<&'static str>>,
-    ) -> Option<&'static str> {
-        if let Some(&answer) = known.get(&node.identity()) {
-            return answer;
+        let dynamic = text("$dynamicAnchor").or((json["$recursiveAnchor"] == true).then_some(""));
+        if let Some(name) = dynamic {
+            self.dynamic_anchors.entry(name).or_default().push(json);
         }
-        if depth > MAX_REFERENCE_CHAIN {
-            return Some("a type defined through so many references");
-        }
-        known.insert(node.identity(), None);
-        let mut required = self
-            .target(node)
-            .ok()
-            .flatten()
+        // Enclosing resources get an anchor too, unless they have their own of that name.
+        for name in [Some(anchor), text("$anchor"), dynamic]
             .into_iter()
-            .chain(node.listed("allOf"));
-        let answer = own_refusal(node.json)
-            .or_else(|| required.find_map(|part| self.refusal(part, depth + 1, known)))
-            .or_else(|| {
-                ALTERNATIVES.into_iter().find_map(|keyword| {
-                    let options = node
-                        .listed(keyword)
-                        .map(|one| self.refusal(one, depth + 1, known));
-                    options.collect::<Option<Vec<_>>>()?.last().copied()
-                })
-            });
-        known.insert(node.identity(), answer);
-        answer
-    }
-}
-
-fn own_refusal(schema: &Json) -> Option<&'static str> {
-    let allows_string = match schema.get("type") {
-        Some(Json::Array(types)) => types.iter().any(|name| name == "string"),
-        Some(name) => name == "string",
-        None => true,
-    };
-    let has = |keyword| schema.get(keyword).is_some();
-    let format = schema.get("format").and_then(Json::as_str);
-    if has("enum") || has("const") {
-        Some("an enum")
-    } else if !allows_string {
-        Some("a type that is not a string")
-    } else if has("pattern") || has("maxLength") || format.and_then(zero_of_format).is_some() {
-        Some("a string with a format, pattern or maxLength")
-    } else {
-        None
-    }
-}
-
-fn percent_decoded(fragment: &str) -> String {
-    let mut pieces = fragment.split('%');
-    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
-    for piece in pieces {
-        match piece
-            .get(..2)
-            .and_then(|digits| u8::from_str_radix(digits, 16).ok())
+            .flatten()
         {
-            Some(byte) => bytes.extend([&[byte], &piece.as_bytes()[2..]].concat()),
-            None => bytes.extend([b"%", piece.as_bytes()].concat()),
+            if !name.is_empty() {
+                self.anchors.insert((home, name), json);
+                for outer in self.lineage(home).collect::<Vec<_>>() {
+                    self.anchors.entry((outer, name)).or_insert(json);
+                }
+            }
+        }
+        if ["$ref", "$dynamicRef", "$recursiveRef"]
+            .into_iter()
+            .any(|it| text(it).is_some())
+        {
+            self.homes.insert(json, home);
+        }
+        for (keyword, value) in members {
+            match value {
+                Json::Object(schemas) if SCHEMA_MAPS.contains(&keyword.as_str()) => {
+                    (schemas.values()).try_for_each(|it| self.scan(it, home, is_draft_4))?;
+                }
+                _ if DATA.contains(&keyword.as_str()) => self.scan_data(value, home),
+                _ => self.scan(value, home, is_draft_4)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// An `id` in data means nothing, but a pointer can still lead here and take it for a schema.
+    fn scan_data(&mut self, json: &'a Json, home: usize) {
+        match json {
+            Json::Array(items) => items.iter().for_each(|it| self.scan_data(it, home)),
+            Json::Object(members) => {
+                self.homes.insert(json, home);
+                members.values().for_each(|it| self.scan_data(it, home));
+            }
+            _ => {}
         }
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+
+    fn lineage(&self, resource: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(resource), |&at| self.resources[at].parent)
+    }
+
+    /// Drafts differ on which `$id` is the base, so the outer ones are tried as well.
+    pub fn target(&self, from: &Json, reference: &str) -> Option<&'a Json> {
+        let (address, fragment) = split(reference);
+        let fragment = percent_decoded(fragment);
+        let home = *self.homes.get(&std::ptr::from_ref(from))?;
+        let resolved = self.lineage(home).filter_map(|base| match address {
+            "" => Some(base),
+            _ => (self
+                .by_address
+                .get(&join(&self.resources[base].base, address)))
+            .copied(),
+        });
+        let spelled = self
+            .by_spelling
+            .get(address)
+            .filter(|_| !address.is_empty());
+        let mut known = resolved.chain(spelled.copied()).peekable();
+        if known.peek().is_some() {
+            return known.find_map(|resource| self.within(resource, &fragment));
+        }
+        if is_meta_schema(address) {
+            return pointed(&META_SCHEMA, &fragment).or(META_SCHEMA.get("anything"));
+        }
+        let same_file = self.by_file.get(file(address)).copied().flatten();
+        self.within(same_file.filter(|_| !file(address).is_empty())?, &fragment)
+    }
+
+    /// What else a `$dynamicRef` or `$recursiveRef` may lead to, by the way that it was reached.
+    pub fn dynamic_targets(&self, reference: &str) -> &[&'a Json] {
+        self.dynamic_anchors
+            .get(split(reference).1)
+            .map_or(&[], Vec::as_slice)
+    }
+
+    fn within(&self, resource: usize, fragment: &str) -> Option<&'a Json> {
+        pointed(self.resources[resource].json, fragment)
+            .or_else(|| self.anchors.get(&(resource, fragment)).copied())
+    }
+}
+
+/// Confluent's registry lets `$defs` stand for `definitions`.
+fn pointed<'a>(top: &'a Json, pointer: &str) -> Option<&'a Json> {
+    top.pointer(pointer).or_else(|| {
+        top.pointer(&format!(
+            "/definitions/{}",
+            pointer.strip_prefix("/$defs/")?
+        ))
+    })
+}
+
+fn split(reference: &str) -> (&str, &str) {
+    reference.split_once('#').unwrap_or((reference, ""))
+}
+
+fn file(address: &str) -> &str {
+    address.rsplit('/').next().unwrap_or_default()
+}
+
+fn is_meta_schema(address: &str) -> bool {
+    let path = address
+        .split_once("://json-schema.org/")
+        .map(|(_, path)| path);
+    path.is_some_and(|path| {
+        matches!(file(path), "schema" | "hyper-schema") || path.contains("/meta/")
+    })
 }

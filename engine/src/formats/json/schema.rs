@@ -1,40 +1,37 @@
-//! What a JSON Schema says about each place: titles, tags, and whether an envelope would be valid.
+//! What a JSON Schema says about each place: titles, tags, and what may be written there.
 //!
 //! Records are not validated. Where `oneOf` and its kin offer several schemas for one place, the
 //! place gets the titles and tags of all of them, which errs towards protecting.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
-use serde_json::Value as Json;
 
-use super::references::{Documents, Node};
-use crate::crypto::Content;
-use crate::schema::SchemaSource;
-use crate::schema::{Label, LabelId, Labels};
-use crate::walk::Container;
-use crate::walk::{Kind, Step, Value};
+use super::keywords;
+use super::restrictions::Restrictions;
+use super::subschema::{Applied, Id, JsonType, Keyword, Members, Subschemas};
+use crate::formats::path_tags::{PathTags, Progress};
+use crate::schema::{Label, LabelId, Labels, SchemaSource};
+use crate::walk::{Container, Step};
 
 const MAX_SHAPES: usize = 50_000;
+/// Keywords looked at, over all places.
+const MAX_STEPS: usize = 10_000_000;
 
 pub(crate) struct Types {
     /// The first is the root.
     pub(super) shapes: Vec<Shape>,
 }
 
-#[derive(Default)]
 pub(super) struct Shape {
     pub title: Option<String>,
     pub marks: Vec<LabelId>,
+    pub restrictions: Restrictions,
     properties: HashMap<Box<[u8]>, usize>,
     other_properties: Option<usize>,
-    first_items: Vec<usize>,
+    first_items: Vec<Option<usize>>,
     other_items: Option<usize>,
-    /// Why an envelope would be invalid here.
-    too_narrow: Option<&'static str>,
-    /// What masks must write, where an empty string or 0 would be invalid.
-    zero_string: Option<String>,
-    zero_literal: Option<String>,
 }
 
 impl Shape {
@@ -47,159 +44,246 @@ impl Shape {
     }
 
     pub fn element(&self, index: usize) -> Option<usize> {
-        self.first_items.get(index).copied().or(self.other_items)
+        *self.first_items.get(index).unwrap_or(&self.other_items)
     }
 
     /// None for an object with declared properties, which like an Avro record is never emptied.
-    pub fn container(shape: Option<&Self>, is_object: bool) -> Option<Container> {
-        let is_typed = shape.is_some_and(|shape| shape.too_narrow.is_some());
-        match (is_object, is_typed) {
-            (true, _) if shape.is_some_and(|shape| !shape.properties.is_empty()) => None,
-            (true, true) => Some(Container::Map),
-            (true, false) => Some(Container::FreeObject),
-            (false, true) => Some(Container::Array),
-            (false, false) => Some(Container::FreeArray),
+    pub fn container(&self, is_object: bool) -> Option<Container> {
+        if is_object && !self.properties.is_empty() {
+            return None;
         }
-    }
-
-    pub fn constrain<'a>(&'a self, value: Value<'a>) -> Value<'a> {
-        let Some(too_narrow) = self.too_narrow else {
-            return value;
-        };
-        let value = Value {
-            too_narrow: Some(too_narrow),
-            ..value
-        };
-        match if value.content == Content::Raw {
-            &self.zero_string
-        } else {
-            &self.zero_literal
-        } {
-            Some(zero) => Value {
-                kind: Kind::Other,
-                zero: zero.as_bytes(),
-                ..value
-            },
-            None => value,
-        }
+        let is_typed = self.restrictions.too_narrow(false).is_some();
+        Some(match (is_object, is_typed) {
+            (true, true) => Container::Map,
+            (true, false) => Container::FreeObject,
+            (false, true) => Container::Array,
+            (false, false) => Container::FreeArray,
+        })
     }
 }
 
 pub(crate) fn compile(source: &SchemaSource, labels: &mut Labels) -> Result<Types, String> {
-    let documents = Documents::parse(source)?;
+    let (all, path_tags) = (
+        Arc::new(keywords::read(source)?),
+        PathTags::new(&source.tags)?,
+    );
+    let root = Place {
+        subschemas: vec![Applied::always(0)],
+        path: path_tags.advance(&path_tags.start(), "$"),
+        tags: Vec::new(),
+    };
     let mut table = Table {
-        documents: &documents,
+        all: &all,
+        path_tags,
+        labels,
         ids: HashMap::default(),
         places: Vec::new(),
+        steps: MAX_STEPS,
     };
-    table.intern(vec![documents.root()]);
+    table.intern(root);
     let mut shapes = Vec::new();
     while let Some(place) = table.places.get(shapes.len()).cloned() {
         if table.places.len() > MAX_SHAPES {
             return Err(format!("it describes over {MAX_SHAPES} places"));
         }
-        shapes.push(table.shape(&place, labels)?);
+        shapes.push(table.shape(&place)?);
     }
     Ok(Types { shapes })
 }
 
+/// Places that share subschemas get shapes of their own if `metadata.tags` tells them apart.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Place {
+    /// Those that its parents give it.
+    subschemas: Vec<Applied>,
+    path: Progress,
+    /// Those that its path gives it.
+    tags: Vec<LabelId>,
+}
+
+/// A keyword, and whether it holds only for some records.
+type Said<'a> = (&'a Keyword, bool);
+
 struct Table<'a> {
-    documents: &'a Documents,
-    ids: HashMap<Vec<usize>, usize>,
-    /// For each shape, the schemas that its parents give it.
-    places: Vec<Vec<Node<'a>>>,
+    all: &'a Arc<Subschemas>,
+    path_tags: PathTags<'a>,
+    labels: &'a mut Labels,
+    ids: HashMap<Place, usize>,
+    places: Vec<Place>,
+    steps: usize,
 }
 
 impl<'a> Table<'a> {
-    fn intern(&mut self, mut nodes: Vec<Node<'a>>) -> Option<usize> {
-        nodes.retain(|node| node.json.is_object());
-        nodes.sort_by_key(Node::identity);
-        nodes.dedup_by_key(|node| node.identity());
-        let key: Vec<usize> = nodes.iter().map(Node::identity).collect();
-        (!key.is_empty()).then(|| {
-            *self.ids.entry(key).or_insert_with(|| {
-                self.places.push(nodes);
-                self.places.len() - 1
-            })
+    fn intern(&mut self, mut place: Place) -> usize {
+        // Of two alike, the unconditional one sorts first and stays.
+        place.subschemas.sort_unstable();
+        place.subschemas.dedup_by_key(|it| it.id);
+        place.tags.sort_unstable();
+        place.tags.dedup();
+        *self.ids.entry(place).or_insert_with_key(|place| {
+            self.places.push(place.clone());
+            self.places.len() - 1
         })
     }
 
-    fn shape(&mut self, place: &[Node<'a>], labels: &mut Labels) -> Result<Shape, String> {
-        let nodes = self.documents.expand(place)?;
-        let all = |keyword: &'static str| nodes.iter().filter_map(move |node| node.get(keyword));
-        let mut shape = Shape::default();
-        for title in all("title").filter_map(|title| title.json.as_str()) {
-            shape.title.get_or_insert(title.into());
-            shape.marks.push(labels.add(Label::Record(title.into())));
-        }
-        shape
-            .marks
-            .extend(all("confluent:tags").flat_map(|tags| labels.add_tags(Some(tags.json))));
+    fn spend(&mut self, steps: usize) -> Result<(), String> {
+        let left = self.steps.checked_sub(steps);
+        self.steps = left.ok_or("its alternatives combine in too many ways")?;
+        Ok(())
+    }
 
-        let declared = all("properties").filter_map(|properties| properties.json.as_object());
-        for name in declared
-            .flat_map(|members| members.keys())
-            .collect::<BTreeSet<_>>()
-        {
-            let schemas = all("properties").filter_map(|properties| properties.get(name));
-            if let Some(index) = self.intern(schemas.collect()) {
-                shape.properties.insert(name.as_bytes().into(), index);
+    fn keywords(&mut self, place: &Place, of: JsonType) -> Result<Vec<Said<'a>>, String> {
+        let all = self.all;
+        let expanded = all.expand(&place.subschemas, of);
+        let said = expanded.iter().flat_map(|applied| {
+            all.keywords(applied.id)
+                .iter()
+                .map(|it| (it, applied.is_conditional))
+        });
+        let said: Vec<_> = said.collect();
+        self.spend(expanded.len() + said.len())?;
+        Ok(said)
+    }
+
+    fn shape(&mut self, place: &Place) -> Result<Shape, String> {
+        let (mut title, mut marks, mut tags) = (None, Vec::new(), place.tags.clone());
+        for applied in self.all.expand(&place.subschemas, JsonType::Object) {
+            let subschema = &self.all.0[applied.id];
+            if let Some(own) = &subschema.title {
+                title.get_or_insert_with(|| own.clone());
+                marks.push(self.labels.add(Label::Record(own.clone())));
+            }
+            tags.extend(self.labels.add_tags(subschema.tags.as_ref()));
+            for keyword in &subschema.keywords {
+                // It could hide a tag.
+                if let Keyword::Broken(reason) = keyword {
+                    return Err(reason.clone());
+                }
             }
         }
-        let patterned = all("patternProperties").flat_map(Node::children);
-        shape.other_properties =
-            self.intern(all("additionalProperties").chain(patterned).collect());
-
-        let tuples = || {
-            all("prefixItems")
-                .chain(all("items"))
-                .filter(|node| node.json.is_array())
+        // Titles first, as a rule's path names a record and then a tag.
+        marks.extend(tags);
+        let mut shape = Shape {
+            title,
+            marks,
+            restrictions: Restrictions::new(self.all.clone(), &place.subschemas),
+            properties: HashMap::default(),
+            other_properties: None,
+            first_items: Vec::new(),
+            other_items: None,
         };
-        let rest = || all("items").chain(all("additionalItems"));
-        for index in 0.. {
-            let mut schemas: Vec<_> = tuples().filter_map(|tuple| tuple.item(index)).collect();
-            if schemas.is_empty() {
-                break;
-            }
-            schemas.extend(rest().filter(|_| all("prefixItems").next().is_none()));
-            let Some(item) = self.intern(schemas) else {
-                break;
-            };
-            shape.first_items.push(item);
-        }
-        shape.other_items = self.intern(rest().collect());
-
-        shape.too_narrow = place
-            .iter()
-            .find_map(|&node| self.documents.refuses_envelope(node));
-        let constants = all("enum").flat_map(Node::children).chain(all("const"));
-        let constants: Vec<&Json> = constants.map(|node| node.json).collect();
-        let formatted = all("format").find_map(|format| zero_of_format(format.json.as_str()?));
-        shape.zero_string = constants
-            .iter()
-            .find_map(|json| json.as_str())
-            .or(formatted)
-            .map(Into::into);
-        let literal = constants
-            .iter()
-            .find(|json| json.is_number() || json.is_boolean());
-        shape.zero_literal = literal.map(ToString::to_string);
+        self.add_properties(place, &mut shape)?;
+        self.add_items(place, &mut shape)?;
         Ok(shape)
     }
-}
 
-/// Formats that consumers parse into another type, and a harmless value of each.
-pub(super) fn zero_of_format(format: &str) -> Option<&'static str> {
-    Some(match format {
-        "date" => "1970-01-01",
-        "date-time" => "1970-01-01T00:00:00Z",
-        "time" => "00:00:00Z",
-        "duration" => "PT0S",
-        "uuid" => "00000000-0000-0000-0000-000000000000",
-        "email" | "idn-email" => "masked@example.invalid",
-        "ipv4" => "0.0.0.0",
-        "ipv6" => "::",
-        "hostname" | "idn-hostname" => "example.invalid",
-        _ => return None,
-    })
+    fn add_properties(&mut self, place: &Place, shape: &mut Shape) -> Result<(), String> {
+        let (mut declared, mut others) = (BTreeMap::<&str, Vec<Applied>>::new(), Vec::new());
+        let mut open: Vec<(&Members, bool)> = Vec::new();
+        for (keyword, is_conditional) in self.keywords(place, JsonType::Object)? {
+            match keyword {
+                Keyword::Members(members) => {
+                    self.spend(members.declared.len() + members.patterned.len())?;
+                    for (name, &id) in &members.declared {
+                        declared
+                            .entry(name)
+                            .or_default()
+                            .push(Applied { id, is_conditional });
+                    }
+                    let is_patterned = !members.patterned.is_empty();
+                    let ids = members
+                        .patterned
+                        .iter()
+                        .map(|&(_, id)| id)
+                        .chain(members.others);
+                    let before = others.len();
+                    others.extend(self.telling(ids, is_conditional || is_patterned));
+                    open.extend((others.len() > before).then_some((members, is_conditional)));
+                }
+                &Keyword::Unevaluated(JsonType::Object, id) => {
+                    others.extend(self.telling([id], true))
+                }
+                _ => {}
+            }
+        }
+        for (name, mut subschemas) in declared {
+            for &(members, is_conditional) in &open {
+                self.spend(1 + 16 * members.patterned.len())?;
+                subschemas.extend(self.telling(members.of(name), is_conditional));
+            }
+            let index = self.member(place, name, subschemas);
+            shape.properties.insert(name.as_bytes().into(), index);
+        }
+        // Only a wildcard matches this name.
+        shape.other_properties = (!others.is_empty()).then(|| self.member(place, "\0", others));
+        Ok(())
+    }
+
+    fn member(&mut self, parent: &Place, name: &str, subschemas: Vec<Applied>) -> usize {
+        let path = self.path_tags.advance(&parent.path, &format!(".{name}"));
+        let tags = self.path_tags.labels_at(&path, self.labels);
+        self.intern(Place {
+            subschemas,
+            path,
+            tags,
+        })
+    }
+
+    fn add_items(&mut self, place: &Place, shape: &mut Shape) -> Result<(), String> {
+        let mut keywords = self.keywords(place, JsonType::Array)?;
+        keywords.retain(|(keyword, _)| {
+            use Keyword::{Contains, Items, Unevaluated};
+            matches!(
+                keyword,
+                Items { .. } | Contains(..) | Unevaluated(JsonType::Array, _)
+            )
+        });
+        if keywords.is_empty() {
+            return Ok(());
+        }
+        let path = self.path_tags.advance_to_element(&place.path);
+        let of_array = self.path_tags.labels_at(&place.path, self.labels);
+        let mut tags = self.path_tags.labels_at(&path, self.labels);
+        tags.retain(|tag| !of_array.contains(tag));
+        for index in 0.. {
+            self.spend(keywords.len())?;
+            let (mut subschemas, mut is_in_tuple) = (Vec::new(), false);
+            for &(keyword, is_conditional) in &keywords {
+                match keyword {
+                    Keyword::Items { first, rest } => {
+                        is_in_tuple |= index < first.len();
+                        let id = first.get(index).copied().or(*rest);
+                        subschemas.extend(self.telling(id, is_conditional));
+                    }
+                    &Keyword::Contains(id, _) => subschemas.extend(self.telling([id], true)),
+                    _ => {}
+                }
+            }
+            for (keyword, _) in keywords.iter().filter(|_| !is_in_tuple) {
+                if let &Keyword::Unevaluated(_, id) = *keyword {
+                    subschemas.extend(self.telling([id], true));
+                }
+            }
+            let (path, tags) = (path.clone(), tags.clone());
+            let item = (!subschemas.is_empty()).then(|| {
+                self.intern(Place {
+                    subschemas,
+                    path,
+                    tags,
+                })
+            });
+            if !is_in_tuple {
+                shape.other_items = item;
+                break;
+            }
+            shape.first_items.push(item);
+        }
+        Ok(())
+    }
+
+    /// Without `true` and `false`, which say nothing about a value that is there.
+    fn telling(&self, ids: impl IntoIterator<Item = Id>, is_conditional: bool) -> Vec<Applied> {
+        let ids = ids.into_iter().filter(|&id| !self.all.0[id].is_boolean);
+        ids.map(|id| Applied { id, is_conditional }).collect()
+    }
 }

@@ -18,6 +18,18 @@ pub(crate) trait Shape {
     fn element(&self, index: usize) -> Option<usize>;
     /// None for one that is never emptied or replaced, such as a record.
     fn container(&self, is_object: bool) -> Option<Container>;
+    /// What a mask makes of a container, if anything is known to be valid.
+    fn emptied(&self, is_object: bool) -> Option<&[u8]> {
+        Some(if is_object { b"{}" } else { b"[]" })
+    }
+    /// Whether a container can be invalid though each value in it is valid.
+    fn spans_values(&self, _is_object: bool) -> bool {
+        false
+    }
+    /// Whether edits have made a valid container invalid.
+    fn is_spoiled(&self, _before: &[u8], _after: &[u8]) -> bool {
+        false
+    }
     /// Hands a scalar to the visitor, as the type that it has here.
     fn leaf<V: Visitor>(
         &self,
@@ -46,7 +58,19 @@ impl Shape for schema::Shape {
     }
 
     fn container(&self, is_object: bool) -> Option<Container> {
-        Self::container(Some(self), is_object)
+        Self::container(self, is_object)
+    }
+
+    fn emptied(&self, is_object: bool) -> Option<&[u8]> {
+        self.restrictions.emptied(is_object)
+    }
+
+    fn spans_values(&self, is_object: bool) -> bool {
+        self.restrictions.spans_values(is_object)
+    }
+
+    fn is_spoiled(&self, before: &[u8], after: &[u8]) -> bool {
+        self.restrictions.is_spoiled(before, after)
     }
 
     fn leaf<V: Visitor>(
@@ -56,7 +80,7 @@ impl Shape for schema::Shape {
         value: Value,
         target: Target,
     ) -> Walked {
-        visitor.leaf(place, &self.constrain(value), target)
+        visitor.leaf(place, &self.restrictions.constrain(value), target)
     }
 }
 
@@ -97,6 +121,7 @@ pub(in crate::formats) fn walk<V: Visitor, S: Shape>(
         shapes,
         scanner: Scanner::new(bytes, start),
         edits,
+        will_validate: false,
     };
     walker.value(shapes.first(), root)?;
     walker.scanner.end()
@@ -107,6 +132,8 @@ struct Walker<'a, V, S> {
     shapes: &'a [S],
     scanner: Scanner<'a>,
     edits: &'a mut Edits,
+    /// A container around this place is to be validated, so none within it need be.
+    will_validate: bool,
 }
 
 impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
@@ -162,6 +189,10 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
             .map(|it| self.visitor.inside(place.state, it))
             .transpose()?;
         let state = inside.map_or(place.state, |inside| inside.state);
+        let mut validates =
+            !self.will_validate && shape.is_some_and(|it| it.spans_values(is_object));
+        let was_to_validate = self.will_validate;
+        self.will_validate |= validates;
         self.scanner.at += 1;
         let is_empty = self.scanner.eat(empty[1]);
         match (is_empty, is_object) {
@@ -169,20 +200,31 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
             (_, true) => self.members(shape, place, state)?,
             (_, false) => self.elements(shape, place, state)?,
         }
-        let Some((container, taken)) = container.zip(inside.and_then(|it| it.taken)) else {
-            return Ok(());
-        };
+        self.will_validate = was_to_validate;
         let (input, span) = (self.scanner.bytes, start..self.scanner.at);
-        let whole = Whole {
-            container,
-            input,
-            span,
-            empty,
-            is_empty,
-            before,
-            taken,
-        };
-        self.visitor.whole(place, whole, self.edits)
+        if let Some((container, taken)) = container.zip(inside.and_then(|it| it.taken)) {
+            let emptied = shape.map_or(Some(&empty[..]), |it| it.emptied(is_object));
+            validates |= emptied.is_none();
+            let whole = Whole {
+                container,
+                input,
+                span: span.clone(),
+                empty: emptied.unwrap_or(empty),
+                is_empty: is_empty || emptied == Some(&input[span.clone()]),
+                before,
+                taken,
+            };
+            self.visitor.whole(place, whole, self.edits)?;
+        }
+        if let Some(shape) = shape.filter(|_| validates && self.edits.mark() != before) {
+            self.visitor.validate(place, || {
+                let mut after = Vec::new();
+                self.edits
+                    .render_since(before, input, span.clone(), &mut after);
+                !shape.is_spoiled(&input[span], &after)
+            });
+        }
+        Ok(())
     }
 
     fn members(

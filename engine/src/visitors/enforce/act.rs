@@ -174,11 +174,14 @@ impl<'plan> Enforcer<'_, 'plan> {
             }
         }
         let is_changed = !decision.masking.is_empty() || rewritten.is_some();
-        if is_changed && !value.admits(current, value.content) {
-            if decision.masking.is_default() && value.admits(value.zero, value.content) {
-                current = value.zero;
-            } else if let Some(rule) = decision.first.or_else(|| self.first_live_rule(place)) {
-                self.report(rule, place, value.text, Action::Block, [INVALID_MASK, ""]);
+        if is_changed {
+            match decision.masking.fit(value, current) {
+                Some(valid) => current = valid,
+                None => {
+                    if let Some(rule) = decision.first.or_else(|| self.first_live_rule(place)) {
+                        self.report(rule, place, value.text, Action::Block, [INVALID_MASK, ""]);
+                    }
+                }
             }
         }
         let before = target.edits.mark();
@@ -232,14 +235,15 @@ impl<'plan> Enforcer<'_, 'plan> {
         spans.clear();
     }
 
-    /// Bounds the memory that rewriting one record can take.
+    /// Follows each edit, to bound the memory that rewriting one record can take.
     pub(super) fn limit_growth(
         &mut self,
-        rule: &CompiledRule,
+        rule: &'plan CompiledRule,
         place: &Place,
         edits: &mut Edits,
         before: EditMark,
     ) {
+        self.last_editor = Some(rule);
         self.growth += COST_OF_EDIT + edits.growth_since(before).max(0).unsigned_abs();
         if self.growth > MAX_GROWTH {
             edits.rewind(before);

@@ -36,7 +36,7 @@ impl Enforcer<'_, '_> {
                 None => (envelope.as_slice(), Content::Raw),
                 Some(_) => {
                     self.carry(rule, place, &envelope);
-                    (value.zero, value.content)
+                    (value.stand_in(), value.content)
                 }
             };
             if !value.admits(stored, content) || !target.write(stored, content) {

@@ -8,7 +8,7 @@ mod keys;
 mod protected;
 mod report;
 
-use topicveil_crds::Part;
+use topicveil_crds::{Action, Part};
 
 use super::{Context, Work, headers, names};
 use crate::actions::MaskedSpan;
@@ -17,10 +17,14 @@ use crate::need::Need;
 use crate::plan::{Plan, Plans, Selector, State};
 use crate::record::{Rewritten, View};
 use crate::resources::Resources;
+use crate::rules::CompiledRule;
 use crate::unread::Unread;
 use crate::walk::{
     self, Container, Edits, Inside, Scratch, Target, Tracker, Value, Visitor, Walked, Whole,
 };
+
+const INVALID_TOGETHER: &str = "The protected values would not be valid together under the schema \
+    (uniqueItems, contains, oneOf, if and the like): change the `mask`, name the whole array, or use `in: payload`";
 
 type Place<'a, 'plan> = walk::Place<'a, &'plan State>;
 
@@ -74,6 +78,7 @@ pub(crate) fn run(
         payload_rules: &plans.payload,
         was_unreadable: false,
         growth: 0,
+        last_editor: None,
     };
     let is_there = |bytes: &&[u8]| !bytes.is_empty();
     if enforcer.turn_to(Part::Key, &plans.key)
@@ -128,6 +133,8 @@ struct Enforcer<'a, 'plan> {
     was_unreadable: bool,
     /// Bytes that have been added to the record.
     growth: usize,
+    /// The rule that made the latest edit.
+    last_editor: Option<&'plan CompiledRule>,
 }
 
 impl<'plan> Enforcer<'_, 'plan> {
@@ -199,6 +206,12 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
 
     fn whole(&mut self, place: &Place<'_, 'plan>, whole: Whole, edits: &mut Edits) -> Walked {
         self.act_on_container(place, whole, edits)
+    }
+
+    fn validate(&mut self, place: &Place<'_, 'plan>, is_valid: impl FnOnce() -> bool) {
+        if let Some(rule) = self.last_editor.filter(|_| !is_valid()) {
+            self.report(rule, place, b"", Action::Block, [INVALID_TOGETHER, ""]);
+        }
     }
 
     fn unread(&mut self, place: &Place<'_, 'plan>, unread: Unread) {

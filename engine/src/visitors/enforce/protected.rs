@@ -79,7 +79,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         let by_rule = enforcing.map(|rule| match self.is_own_mask(rule, value) {
             true if rule.mask.keeps(value).is_some() => Prior::PartlyMasked,
             true => Prior::Masked,
-            false if rule.in_header && !self.mode.acts() && value.is_stand_in() => Prior::Masked,
+            false if rule.in_header && !self.mode.acts() && value.is_constant() => Prior::Masked,
             false => Prior::Clear,
         });
         by_rule.max().unwrap_or(Prior::Clear)
@@ -87,8 +87,12 @@ impl<'plan> Enforcer<'_, 'plan> {
 
     fn is_own_mask(&self, rule: &CompiledRule, value: &Value) -> bool {
         rule.action == Action::Mask
-            && !(rule.masks_spans() && value.kind.is_text())
-            && (rule.mask.wrote(value) || (!self.mode.acts() && rule.mask.wrote_as_long(value)))
+            && match rule.masks_spans() && value.kind.is_text() {
+                true => rule.mask.wrote_for_spans(value),
+                false => {
+                    rule.mask.wrote(value) || (!self.mode.acts() && rule.mask.wrote_as_long(value))
+                }
+            }
     }
 
     /// Whether these same rules could have made an envelope here, after masking its value.
