@@ -182,6 +182,15 @@ impl Files<'_> {
         Ok(total)
     }
 
+    pub fn tell_unread(&self, Summary { unread, .. }: &Summary) {
+        if !unread.is_empty() {
+            let records = unread.total();
+            self.tell(&format!(
+                "unread: {records} passed with some part not inspected ({unread})"
+            ));
+        }
+    }
+
     pub fn conclude(&self, ending: Result<Summary>) -> Result<ExitCode> {
         let summary = ending.map_err(|error| match error.downcast() {
             Ok(FileError::Write(closed)) if closed.kind() == io::ErrorKind::BrokenPipe => {
@@ -193,6 +202,7 @@ impl Files<'_> {
         if !summary.is_clean() {
             self.tell(&summary.to_string());
         }
+        self.tell_unread(&summary);
         Ok(crate::exit_code(!summary.is_clean() || self.is_incomplete))
     }
 }

@@ -100,6 +100,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         }
         total += summary;
     }
+    files.tell_unread(&total);
     if total.undecided > 0 {
         files.warn(format!("{} records could not be judged, and are kept: a field is null, absent or of another type, is encrypted and needs --keyring, or names other subjects as well", total.undecided));
     }

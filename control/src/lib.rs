@@ -3,7 +3,8 @@
 //! [`Control`] is the interface. [`Direct`] serves it from manifests, a registry, a keyring and
 //! Kafka; [`OperatorClient`] asks the operator, which serves the same parts over HTTPS. A data path
 //! holds an [`Inspector`], which compiles the policy, keeps what it has fetched through outages,
-//! and hands out a [`Topic`] on which records are inspected without waiting.
+//! and hands out a [`Topic`] on which records are inspected without waiting. [`Topic::drive`] is the
+//! one loop that looks up what a batch lacks.
 
 mod audit;
 mod client;
@@ -37,7 +38,9 @@ pub use events::{
     log_events,
 };
 pub use features::{FEATURES_HEADER, Feature, Features};
-pub use inspector::{Inspector, Topic};
+pub use inspector::{
+    Batch, BatchOptions, Fallback, Inspector, Lack, Needs, Topic, Uninspected, UnreadCounts,
+};
 pub use interface::{Control, ControlError, GenerationAnswer};
 pub use kafka::{KafkaContext, KafkaPublisher, kafka_config};
 pub use keys::{KeyFile, Keyring, Keysmith, Material, StoredGeneration};

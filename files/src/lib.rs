@@ -17,6 +17,7 @@ mod pipeline;
 mod replace;
 mod subjects;
 mod task;
+mod worker;
 
 pub use convert::{Converter, Target};
 pub use error::FileError;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
+use topicveil_control::UnreadCounts;
 use topicveil_crds::Action;
 use topicveil_engine::Finding;
 
@@ -24,6 +25,8 @@ pub struct Summary {
     pub left_out: u64,
     /// The user's condition could not be evaluated on them.
     pub undecided: u64,
+    /// Those that were written with some part unread.
+    pub unread: UnreadCounts,
 }
 
 impl Summary {
@@ -40,6 +43,7 @@ impl AddAssign for Summary {
         self.changed += other.changed;
         self.left_out += other.left_out;
         self.undecided += other.undecided;
+        self.unread += other.unread;
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use tokio::runtime::Handle;
-use topicveil_control::Topic;
+use topicveil_control::{BatchOptions, Topic};
 use topicveil_engine::{Leaf, Record};
 
 use crate::chunk::{Chunk, Results, Sink, Source, State};
@@ -11,7 +11,7 @@ use crate::error::Problem;
 use crate::formats::Wanted;
 use crate::notice::{Log, MAX_NOTICES, Notice};
 use crate::pipeline::in_parallel;
-use crate::task::{Worker, patiently};
+use crate::worker::Worker;
 use crate::{Converter, Dialect, FileError, Format, Input, Malformed, Summary, Task};
 
 pub trait Watcher {
@@ -117,8 +117,9 @@ impl<'a> Pass<'a> {
         let new_worker = || {
             let mut worker = Worker::new(task.clone(), Handle::current());
             move |mut chunk: Box<dyn Chunk>| {
-                let (size, records, mut log) = (chunk.size(), chunk.records()?, Log::default());
-                let results = Results(&records, &worker.decide(&records, &mut log)?);
+                let (size, records) = (chunk.size(), chunk.records()?);
+                let (fates, log) = worker.decide(&records)?;
+                let results = Results(&records, &fates);
                 Ok((
                     if converts {
                         chunk.export(results)
@@ -155,26 +156,31 @@ impl<'a> Pass<'a> {
                 |mut chunk: Box<dyn Chunk>| Ok((chunk.size(), chunk.records()?))
             }) {
                 let ((size, records), mut log) = (done?, Log::default());
-                for slot in records
-                    .slots
-                    .iter()
-                    .filter(|slot| !matches!(slot.state, State::Empty))
-                {
-                    log.summary.records += 1;
-                    let place = telling.summary.records + log.summary.records;
-                    let record = Record {
-                        value: Some(&records.bytes[slot.range.clone()]),
-                        ..Record::default()
-                    };
-                    let unreadable = match &slot.state {
-                        State::Malformed(cause) => Some(cause.clone()),
-                        _ => patiently(&mut topic, &runtime, slot.number, |it| {
-                            it.survey(&record, &mut |leaf| visit(place, leaf))
-                        })?
-                        .map(Malformed::Unreadable),
-                    };
-                    unreadable.inspect(|cause| log.malformed(slot.number, cause, false));
-                }
+                let slots = records.slots.iter();
+                let slots = slots.filter(|slot| !matches!(slot.state, State::Empty));
+                let mut waiting: Vec<_> = (telling.summary.records + 1..).zip(slots).collect();
+                log.summary.records = waiting.len() as u64;
+                let options = BatchOptions::without_deadline();
+                let driven = topic.drive_blocking(&runtime, options, |topic, needs| {
+                    waiting.retain(|&(place, slot)| {
+                        let record = Record {
+                            value: Some(&records.bytes[slot.range.clone()]),
+                            ..Record::default()
+                        };
+                        let surveyed = match &slot.state {
+                            State::Malformed(cause) => Ok(Some(cause.clone())),
+                            _ => topic
+                                .survey(&record, &mut |leaf| visit(place, leaf))
+                                .map(|reason| reason.map(Malformed::Unreadable)),
+                        };
+                        if let Ok(Some(cause)) = &surveyed {
+                            log.malformed(slot.number, cause, false);
+                        }
+                        needs.check(surveyed).is_none()
+                    });
+                });
+                let first_waiting = waiting.first().map_or(0, |(_, slot)| slot.number);
+                driven.map_err(|lack| Problem::at(first_waiting, lack))?;
                 telling.add(log, size);
             }
             Ok(telling.summary)

@@ -1,6 +1,6 @@
 //! The seam between rdkafka and the engine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use rdkafka::error::KafkaResult;
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use topicveil_control::{Connection, Credentials, kafka_config};
-use topicveil_engine::{Header, Record};
+use topicveil_engine::{Header, Need, Record};
 
 /// For any one question to a broker.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -31,6 +31,33 @@ pub(crate) fn consumer_config(connection: &Connection, credentials: &Credentials
         // Shorter than it takes to inspect a full queue, which would otherwise run dry.
         .set("fetch.queue.backoff.ms", "2");
     config
+}
+
+/// Messages that wait together for what they lack.
+#[derive(Default)]
+pub(crate) struct Backlog<'a> {
+    pub messages: Vec<BorrowedMessage<'a>>,
+    bytes: usize,
+    needs: HashSet<Need>,
+}
+
+impl<'a> Backlog<'a> {
+    const MAX_MESSAGES: usize = 16_384;
+    const MAX_BYTES: usize = 8 << 20;
+    /// A few seconds' worth of lookups.
+    const MAX_NEEDS: usize = 256;
+
+    pub fn push(&mut self, message: BorrowedMessage<'a>, need: Option<Need>) {
+        self.bytes += message.key_len() + message.payload_len();
+        self.messages.push(message);
+        self.needs.extend(need);
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.messages.len() >= Self::MAX_MESSAGES
+            || self.bytes >= Self::MAX_BYTES
+            || self.needs.len() >= Self::MAX_NEEDS
+    }
 }
 
 /// Lends a message to `use_record` in the engine's form.

@@ -6,9 +6,10 @@ use prometheus_client::metrics::counter::Counter;
 use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};
 use tokio::runtime::Handle;
-use topicveil_control::{EventFolder, Inspector, Origin, Tally, Topic};
+use tokio::time::Instant;
+use topicveil_control::{BatchOptions, EventFolder, Inspector, Origin, Tally, Topic, UnreadCounts};
 use topicveil_crds::{Action, Direction, Part};
-use topicveil_engine::{Finding, Need, Outcome, Record};
+use topicveil_engine::{Finding, Need, Outcome, Record, UnreadReason};
 
 use crate::Options;
 use crate::client::with_record;
@@ -16,6 +17,8 @@ use crate::holds::Task;
 use crate::metrics::{METRICS, TopicLabel};
 
 const RETRY_DELAY: Duration = Duration::from_secs(2);
+/// How long all partitions may wait for lookups.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Turns records into events.
 pub(crate) struct Inspection<'a> {
@@ -51,38 +54,71 @@ impl<'a> Inspection<'a> {
         self.topics.clear();
     }
 
-    /// Adds a record's findings to `events`. If its schema or key is out of reach, gives instead a
-    /// task that ends when the record is worth reading again.
+    /// Looks up together all that these records lack. The answers hold until [`Self::refresh`], which
+    /// must come before any later record.
+    pub fn look_up(&mut self, messages: &[BorrowedMessage]) {
+        let options = BatchOptions {
+            deadline: Some(Instant::now() + LOOKUP_TIMEOUT),
+            ..BatchOptions::without_deadline()
+        };
+        let mut by_topic = HashMap::<_, Vec<_>>::new();
+        for message in messages {
+            by_topic.entry(message.topic()).or_default().push(message);
+        }
+        for (name, messages) in by_topic {
+            let (runtime, outcome) = (self.runtime, &mut self.outcome);
+            let topic = state_of(&mut self.topics, self.inspector, self.options, name);
+            let driven = topic
+                .rules
+                .drive_blocking(runtime, options, |rules, needs| {
+                    for message in &messages {
+                        needs.check(with_record(message, |it| rules.observe(it, outcome)));
+                    }
+                });
+            if let Err(lack) = driven {
+                tracing::warn!(topic = name, error = %lack, "waiting for {}", lack.need);
+            }
+        }
+    }
+
+    /// What a record lacks, if anything. Nothing is reported.
+    pub fn need_of(&mut self, message: &BorrowedMessage) -> Option<Need> {
+        let topic = state_of(
+            &mut self.topics,
+            self.inspector,
+            self.options,
+            message.topic(),
+        );
+        with_record(message, |it| topic.rules.observe(it, &mut self.outcome)).err()
+    }
+
+    /// Adds a record's findings to `events`, unless its schema or key is not at hand.
     pub fn inspect(
         &mut self,
         message: &BorrowedMessage,
         events: &mut EventFolder,
-    ) -> Result<(), Task> {
-        let topic = match self.topics.get_mut(message.topic()) {
-            Some(topic) => topic,
-            None => {
-                let topic = TopicState::new(self.inspector, self.options, message.topic());
-                self.topics.entry(message.topic().into()).or_insert(topic)
-            }
-        };
+    ) -> Result<(), Need> {
+        let topic = state_of(
+            &mut self.topics,
+            self.inspector,
+            self.options,
+            message.topic(),
+        );
+        let mut unread = UnreadCounts::default();
         self.tally.clear();
-        let inspected = with_record(message, |record| {
-            while let Err(need) = topic.rules.observe(record, &mut self.outcome) {
-                if let Err(error) = self.runtime.block_on(topic.rules.resolve(need.clone())) {
-                    let (topic, partition) = (message.topic(), message.partition());
-                    tracing::warn!(topic, partition, %error, "waiting for {need}");
-                    return Err(need);
-                }
-            }
+        with_record(message, |record| {
+            topic.rules.observe(record, &mut self.outcome)?;
             self.tally.add(0, record, self.outcome.findings());
+            unread.add(&self.outcome);
             if lacks_a_header(record, message) {
                 self.tally.add_finding(0, Arc::new(unreadable_header()));
+                if unread.is_empty() {
+                    unread.add_reason(UnreadReason::Malformed);
+                }
             }
-            Ok(())
-        });
-        if let Err(need) = inspected {
-            return Err(self.fetch_in_background(message.topic(), need));
-        }
+            Ok::<_, Need>(())
+        })?;
+        topic.rules.count_unread(Direction::Fetch, &unread);
         topic.records.inc();
         if !self.tally.is_empty() {
             topic.origin.partition = message.partition();
@@ -96,7 +132,8 @@ impl<'a> Inspection<'a> {
         Ok(())
     }
 
-    fn fetch_in_background(&self, topic: &str, need: Need) -> Task {
+    /// A task that ends when a record with this need is worth reading again.
+    pub fn wait_for(&self, topic: &str, need: Need) -> Task {
         let inspector = self.inspector.clone();
         let (connection, topic) = (self.options.connection.clone(), topic.to_owned());
         Task(self.runtime.spawn(async move {
@@ -113,6 +150,16 @@ impl<'a> Inspection<'a> {
             }
         }))
     }
+}
+
+fn state_of<'a>(
+    topics: &'a mut HashMap<String, TopicState>,
+    inspector: &Arc<Inspector>,
+    options: &Options,
+    topic: &str,
+) -> &'a mut TopicState {
+    let entry = topics.entry(topic.into());
+    entry.or_insert_with(|| TopicState::new(inspector, options, topic))
 }
 
 impl TopicState {

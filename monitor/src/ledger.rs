@@ -22,6 +22,9 @@ const HANDOVER_TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) struct Ledger {
     pub events: EventFolder,
     pub holds: Holds,
+    /// The first offsets of records that were polled and wait for a lookup. A rebalance empties it,
+    /// and those records must then be dropped.
+    pub waiting: Offsets,
     sink: Arc<Sink>,
     runtime: Handle,
     in_flight: Option<Cut>,
@@ -41,6 +44,7 @@ impl Ledger {
         Self {
             events: EventFolder::default(),
             holds: Holds::default(),
+            waiting: Offsets::new(),
             sink: Arc::new(sink),
             runtime,
             in_flight: None,
@@ -66,13 +70,14 @@ impl Ledger {
         }
     }
 
-    /// Makes a cut, unless one is in flight. Every record polled must have been inspected or held.
+    /// Makes a cut, unless one is in flight. Every record polled must be inspected, held or waiting.
     pub fn cut(&mut self, consumer: &GroupConsumer) -> KafkaResult<()> {
         if self.in_flight.is_some() {
             return Ok(());
         }
         // The position, unlike the last record's offset, is past transaction markers.
         let mut offsets = offsets_in(&consumer.position()?);
+        offsets.extend(self.waiting.clone());
         offsets.extend(self.holds.offsets());
         let events: Vec<_> = self
             .events
@@ -103,6 +108,7 @@ impl Ledger {
         if let Err(error) = self.settle(consumer) {
             tracing::warn!(%error, "offsets were not committed: some events may be repeated");
         }
+        self.waiting.clear();
         if let Some(cut) = &mut self.in_flight {
             cut.offsets.clear();
         }

@@ -1,5 +1,6 @@
-use std::sync::Arc;
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rdkafka::Message;
@@ -7,9 +8,10 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::BorrowedMessage;
 use topicveil_control::{Connection, Credentials, KafkaContext, KafkaPublisher};
+use topicveil_engine::Need;
 
 use crate::MonitorError;
-use crate::client::consumer_config;
+use crate::client::{Backlog, Partition, consumer_config};
 use crate::context::{GroupConsumer, GroupContext};
 use crate::discovery;
 use crate::holds::Until;
@@ -110,13 +112,10 @@ impl<'a> Session<'a> {
                 policies.mark_unchanged();
                 inspection.refresh();
             }
-            let mut ledger = self.consumer.context().ledger();
-            match polled {
-                Some(Ok(message)) => self.take(&message, &mut inspection, &mut ledger)?,
-                Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))) => return Err(fatal),
-                // The context has logged it, and librdkafka tries again.
-                Some(Err(_)) | None => {}
+            if let Some(message) = message_in(polled)? {
+                self.take(message, &mut inspection)?;
             }
+            let mut ledger = self.ledger();
             ledger.advance(&self.consumer)?;
             if Instant::now() < next_cut {
                 continue;
@@ -136,25 +135,84 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn take(
-        &self,
-        message: &BorrowedMessage,
-        inspection: &mut Inspection,
-        ledger: &mut Ledger,
-    ) -> KafkaResult<()> {
-        let until = if ledger.is_backed_up() {
-            Until::Published
-        } else {
-            match inspection.inspect(message, &mut ledger.events) {
-                Ok(()) => return Ok(()),
-                Err(fetching) => Until::Fetched(fetching),
-            }
-        };
-        let partition = (message.topic().to_owned(), message.partition());
-        ledger
-            .holds
-            .hold(&self.consumer, partition, message.offset(), until)
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.consumer.context().ledger()
     }
+
+    fn take(&self, message: BorrowedMessage, inspection: &mut Inspection) -> KafkaResult<()> {
+        let mut ledger = self.ledger();
+        if ledger.is_backed_up() {
+            let (partition, offset) = (partition_of(&message), message.offset());
+            return ledger
+                .holds
+                .hold(&self.consumer, partition, offset, Until::Published);
+        }
+        let Err(need) = inspection.inspect(&message, &mut ledger.events) else {
+            return Ok(());
+        };
+        drop(ledger);
+        let backlog = self.gather(message, need, inspection)?;
+        inspection.look_up(&backlog.messages);
+
+        let (mut ledger, mut held) = (self.ledger(), HashSet::new());
+        for message in &backlog.messages {
+            let partition = partition_of(message);
+            if !held.contains(&partition)
+                && let Err(need) = inspection.inspect(message, &mut ledger.events)
+            {
+                let until = Until::Fetched(inspection.wait_for(message.topic(), need));
+                held.insert(partition.clone());
+                ledger
+                    .holds
+                    .hold(&self.consumer, partition, message.offset(), until)?;
+            }
+        }
+        ledger.waiting.clear();
+        inspection.refresh();
+        Ok(())
+    }
+
+    /// A record that lacks something, and those that have come after it, so that they share lookups.
+    fn gather<'m>(
+        &'m self,
+        first: BorrowedMessage<'m>,
+        need: Need,
+        inspection: &mut Inspection,
+    ) -> KafkaResult<Backlog<'m>> {
+        let (mut backlog, mut next) = (Backlog::default(), Some((first, Some(need))));
+        while let Some((message, need)) = next {
+            let (partition, offset) = (partition_of(&message), message.offset());
+            self.ledger().waiting.entry(partition).or_insert(offset);
+            backlog.push(message, need);
+            if backlog.is_full() {
+                break;
+            }
+            let polled = message_in(self.consumer.poll(Duration::ZERO))?;
+            if self.ledger().waiting.is_empty() {
+                // The partitions were handed over, and their next owner reads these again.
+                backlog = Backlog::default();
+            }
+            next = polled.map(|message| {
+                let need = inspection.need_of(&message);
+                (message, need)
+            });
+        }
+        Ok(backlog)
+    }
+}
+
+fn message_in(
+    polled: Option<KafkaResult<BorrowedMessage<'_>>>,
+) -> KafkaResult<Option<BorrowedMessage<'_>>> {
+    match polled {
+        Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))) => Err(fatal),
+        // The context has logged any other error, and librdkafka tries again.
+        other => Ok(other.and_then(Result::ok)),
+    }
+}
+
+fn partition_of(message: &BorrowedMessage) -> Partition {
+    (message.topic().to_owned(), message.partition())
 }
 
 impl Drop for Session<'_> {

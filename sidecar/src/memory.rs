@@ -87,6 +87,8 @@ pub struct Allowance {
     expected: usize,
     spent: usize,
     lease: Option<Lease>,
+    /// When the message came.
+    pub arrival: Instant,
     /// When to stop waiting for room, schemas and keys.
     pub deadline: Instant,
 }
@@ -96,12 +98,13 @@ impl Allowance {
     const PATIENCE: Duration = Duration::from_secs(10);
 
     pub fn new(expected: usize) -> Self {
-        let deadline = Instant::now() + Self::PATIENCE;
+        let arrival = Instant::now();
         Self {
             expected: expected.min(MAX_SIZE),
             spent: 0,
             lease: None,
-            deadline,
+            arrival,
+            deadline: arrival + Self::PATIENCE,
         }
     }
 

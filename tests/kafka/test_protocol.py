@@ -279,6 +279,39 @@ def test_a_group_commits_past_withheld_records(kafka, proxy, clients, topic):
         member.close()
 
 
+def test_a_client_that_goes_on_only_from_records_gets_past_withheld_ones(kafka, raw, topic):
+    """As KafkaJS does. It steps over control records, and is blind to an empty batch."""
+    parts = [[HIDDEN], [CARD] + [HIDDEN] * 50, [HIDDEN] * 3, [CARD], [HIDDEN] * 2]
+    for part in parts:
+        assert raw.produce(topic, batch(part)).error == 0
+
+    offset, read = 0, []
+    for _ in range(2 * len(parts)):
+        raw.send_fetch(topic, offset, limit=1)
+        batches = MemoryRecords(raw.fetched()[1])
+        while fetched := batches.next_batch():
+            assert fetched.validate_crc()
+            for record in (it for it in fetched if it.offset >= offset):
+                read += [] if fetched.is_control_batch else [(record.offset, record.value)]
+                offset = record.offset + 1
+    assert (read, offset) == ([(1, CARD), (55, CARD)], 58)
+
+
+@pytest.mark.parametrize("isolation", ["read_committed", "read_uncommitted"])
+def test_a_client_that_seeks_back_to_withheld_records_is_not_shown_the_marker(
+    kafka, proxy, topic, isolation
+):
+    kafka.produce(topic, [CARD, HIDDEN, HIDDEN], proxy.bootstrap)
+    settings = {"group.id": "unused", "isolation.level": isolation, "enable.partition.eof": True}
+    consumer = Consumer({"bootstrap.servers": proxy.bootstrap, "check.crcs": True, **settings})
+    for _ in range(2):
+        consumer.assign([TopicPartition(topic, 0, 0)])
+        record, end = consumer.poll(60), consumer.poll(60)
+        assert (record.value(), end.error().code()) == (CARD, KafkaError._PARTITION_EOF)
+        assert end.offset() == 3
+    consumer.close()
+
+
 def test_an_envelope_that_will_not_open_is_delivered_and_reported(kafka, proxy, topic):
     source = kafka.create_topic()
     kafka.produce(source, [CARD], proxy.bootstrap)

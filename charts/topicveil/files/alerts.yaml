@@ -24,6 +24,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A reader in {{ $labels.namespace }} finds stored values that a rule matches. See the violations topic."
+      - alert: TopicveilRecordsUnread
+        # A series begins at its first count, which rate() alone would miss.
+        expr: |
+          sum by (namespace, topic, reason) (
+            rate(topicveil_unread_records_total[10m]) > 0
+            or (topicveil_unread_records_total > 0 unless topicveil_unread_records_total offset 10m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Records of {{ $labels.topic }} pass unread in {{ $labels.namespace }} ({{ $labels.reason }}), and may hold plaintext. `topicveil status` lists them."
       - alert: TopicveilRecordsBlocked
         expr: sum by (namespace) (rate(topicveil_proxy_records_total{verdict="blocked"}[5m])) > 0
         labels: {severity: warning}

@@ -1,131 +1,95 @@
-//! Schemas and keys that have been fetched. Snapshots are immutable, so looking up takes no lock.
+//! Schemas and keys that have been looked up. A batch reads a snapshot, and so takes no lock.
+//!
+//! That something does not exist is never kept here: it may exist by the time of the next batch.
 
+use std::borrow::Borrow;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use tokio::time::Instant;
-use topicveil_engine::{
-    Engine, GenerationId, Lookup, Module, Need, ReaderKey, Schema, SchemaId, WriterKey,
-};
+use topicveil_engine::{Engine, GenerationId, Lookup, Module, Schema, SchemaId, WriterKey};
 
+use super::numbers::{GivenIds, Numbers};
+use super::request::{Answer, Found, KnownGeneration, Request, SchemaScope};
 use crate::{Connection, ControlError, Policy};
 
-/// For each shelf. Past it the oldest entries go, and are fetched again if they are still in use.
+/// For each section. Past it the oldest entries go, and are looked up again if they are in use.
 const MAX_ENTRIES: usize = 4096;
-/// Records that only look framed can name any number of schemas that do not exist.
-const MAX_ABSENT_ENTRIES: usize = 256;
-/// A registry's replicas may lag behind a registration.
-const UNKNOWN_LIFETIME: Duration = Duration::from_secs(5);
+const MAX_SUBJECTS: usize = 16_384;
+/// Records that only look framed can name any number of schemas.
+const MAX_FAILURES: usize = 256;
 /// How long a failed lookup is retried in the background.
 const FAILURE_LIFETIME: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Default)]
 pub(super) struct Cache {
-    pub schemas: HashMap<SchemaHome, Shelf<SchemaId, Arc<Schema>>>,
-    pub writers: Shelf<String, Arc<WriterKey>>,
-    pub generations: Shelf<GenerationId, KnownGeneration>,
-    pub modules: Shelf<String, Arc<Module>>,
+    subjects: Arc<HashMap<Arc<SchemaScope>, (Arc<Subject>, Instant)>>,
+    pub given_ids: Arc<GivenIds>,
+    pub writers: Section<String, Arc<WriterKey>>,
+    pub generations: Section<GenerationId, KnownGeneration>,
+    pub modules: Section<String, Arc<Module>>,
 }
 
-/// Where a schema ID has its meaning: one connection, while it names one registry.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct SchemaHome {
-    pub connection: String,
-    pub registry: Option<String>,
+#[derive(Clone, Default)]
+pub(super) struct Subject {
+    pub schemas: Section<SchemaId, Arc<Schema>>,
+    pub numbers: Numbers,
 }
 
+/// Failures stand apart, so that a stream of them neither evicts nor copies the rest.
 #[derive(Clone)]
-pub(super) struct KnownGeneration {
-    pub key: String,
-    pub lease: Option<Lease>,
-    pub is_destroyed: bool,
-}
-
-#[derive(Clone)]
-pub(super) struct Lease {
-    pub reader: Arc<ReaderKey>,
-    pub renew_at: Instant,
-    pub ends_at: Instant,
-}
-
-/// What came of asking: the thing, word that there is none, or a failure.
-pub(super) type Answer<T> = Result<Option<T>, ControlError>;
-
-pub(super) enum Fetched {
-    Schema(SchemaHome, SchemaId, Answer<Arc<Schema>>),
-    Writer(String, Answer<Arc<WriterKey>>),
-    Module(String, Answer<Arc<Module>>),
-    Generation(GenerationId, Answer<KnownGeneration>),
-}
-
-/// Absent things stand apart, so that a stream of them neither evicts nor copies the others.
-#[derive(Clone)]
-pub(super) struct Shelf<K, T> {
+pub(super) struct Section<K, T> {
     found: Arc<HashMap<K, (T, Instant)>>,
-    absent: Arc<HashMap<K, (Option<ControlError>, Instant)>>,
+    failed: Arc<HashMap<K, (ControlError, Instant)>>,
 }
 
-impl<K, T> Default for Shelf<K, T> {
+impl<K, T> Default for Section<K, T> {
     fn default() -> Self {
         Self {
             found: Arc::default(),
-            absent: Arc::default(),
+            failed: Arc::default(),
         }
     }
 }
 
-impl<K: Clone + Eq + Hash, T: Clone> Shelf<K, T> {
+impl<K: Clone + Eq + Hash, T: Clone> Section<K, T> {
     pub fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> Lookup<&T>
     where
-        K: std::borrow::Borrow<Q>,
+        K: Borrow<Q>,
     {
-        if let Some((thing, _)) = self.found.get(key) {
-            return Lookup::Found(thing);
-        }
-        match self.absent.get(key) {
-            Some((None, _)) => Lookup::Unknown,
-            Some((Some(_), _)) => Lookup::Unavailable,
+        match self.found.get(key) {
+            Some((thing, _)) => Lookup::Found(thing),
+            None if self.failed.contains_key(key) => Lookup::Unavailable,
             None => Lookup::Missing,
         }
     }
 
-    pub fn failure(&self, key: &K) -> Option<&ControlError> {
-        self.absent.get(key)?.0.as_ref()
-    }
-
-    fn failed(&self) -> impl Iterator<Item = &K> {
-        self.absent
-            .iter()
-            .filter(|(_, (failure, _))| failure.is_some())
-            .map(|(key, _)| key)
+    fn failure(&self, key: &K) -> Option<&ControlError> {
+        self.failed.get(key).map(|(error, _)| error)
     }
 
     fn things(&self) -> impl Iterator<Item = (&K, &T)> {
         self.found.iter().map(|(key, (thing, _))| (key, thing))
     }
 
-    fn store(&mut self, key: &K, answer: &Answer<T>, now: Instant) {
+    fn store(&mut self, key: &K, answer: Result<Option<&T>, &ControlError>, now: Instant) {
         match answer {
-            Ok(Some(thing)) => {
-                Arc::make_mut(&mut self.absent).remove(key);
-                insert(&mut self.found, MAX_ENTRIES, key, (thing.clone(), now));
-            }
-            Ok(None) => {
-                self.keep(|other, _| other != key);
-                insert(&mut self.absent, MAX_ABSENT_ENTRIES, key, (None, now));
+            Ok(thing) => {
+                remove(&mut self.failed, key);
+                remove(&mut self.found, key);
+                if let Some(thing) = thing {
+                    with_room(&mut self.found, MAX_ENTRIES)
+                        .insert(key.clone(), (thing.clone(), now));
+                }
             }
             // An outage takes away nothing that we already have.
             Err(_) if self.found.contains_key(key) => {}
             Err(error) => {
-                let since = self.absent.get(key).map_or(now, |&(_, since)| since);
-                insert(
-                    &mut self.absent,
-                    MAX_ABSENT_ENTRIES,
-                    key,
-                    (Some(error.clone()), since),
-                );
+                let since = remove(&mut self.failed, key).map_or(now, |(_, since)| since);
+                with_room(&mut self.failed, MAX_FAILURES)
+                    .insert(key.clone(), (error.clone(), since));
             }
         }
     }
@@ -136,71 +100,102 @@ impl<K: Clone + Eq + Hash, T: Clone> Shelf<K, T> {
         }
     }
 
-    fn forget_old_absences(&mut self, now: Instant) {
-        if !self.absent.is_empty() {
-            Arc::make_mut(&mut self.absent).retain(|_, (failure, since)| {
-                now < *since
-                    + if failure.is_some() {
-                        FAILURE_LIFETIME
-                    } else {
-                        UNKNOWN_LIFETIME
-                    }
-            });
+    fn forget_old_failures(&mut self, now: Instant) {
+        if !self.failed.is_empty() {
+            Arc::make_mut(&mut self.failed).retain(|_, (_, since)| now < *since + FAILURE_LIFETIME);
         }
     }
 }
 
-fn insert<K: Clone + Eq + Hash, V: Clone>(
+fn remove<K: Clone + Eq + Hash, V: Clone>(map: &mut Arc<HashMap<K, V>>, key: &K) -> Option<V> {
+    map.get(key)?;
+    Arc::make_mut(map).remove(key)
+}
+
+/// A full map loses its oldest eighth at once, so that a stream of new entries costs little each.
+fn with_room<K: Clone + Eq + Hash, V: Clone>(
     map: &mut Arc<HashMap<K, (V, Instant)>>,
     limit: usize,
-    key: &K,
-    entry: (V, Instant),
-) {
+) -> &mut HashMap<K, (V, Instant)> {
     let map = Arc::make_mut(map);
-    if map.len() >= limit
-        && let Some(oldest) = map
-            .iter()
-            .min_by_key(|(_, (_, since))| *since)
-            .map(|(key, _)| key.clone())
-    {
-        map.remove(&oldest);
+    if map.len() >= limit {
+        let mut ages: Vec<_> = map.values().map(|(_, since)| *since).collect();
+        let last_to_go = *ages.select_nth_unstable(limit / 8).1;
+        map.retain(|_, (_, since)| *since > last_to_go);
     }
-    map.insert(key.clone(), entry);
+    map
 }
 
 impl Cache {
-    pub fn store(&mut self, fetched: &Fetched, now: Instant) {
-        match fetched {
-            Fetched::Schema(source, id, answer) => self
-                .schemas
-                .entry(source.clone())
-                .or_default()
-                .store(id, answer, now),
-            Fetched::Writer(name, answer) => self.writers.store(name, answer, now),
-            Fetched::Module(sha256, answer) => self.modules.store(sha256, answer, now),
-            Fetched::Generation(id, answer) => self.generations.store(id, answer, now),
+    pub fn subject(&self, scope: &SchemaScope) -> Option<&Arc<Subject>> {
+        self.subjects.get(scope).map(|(subject, _)| subject)
+    }
+
+    pub fn subject_mut(&mut self, scope: &Arc<SchemaScope>, now: Instant) -> &mut Subject {
+        let entry = with_room(&mut self.subjects, MAX_SUBJECTS).entry(scope.clone());
+        Arc::make_mut(&mut entry.or_insert_with(|| (Arc::default(), now)).0)
+    }
+
+    pub fn store(&mut self, request: &Request, answer: &Answer, now: Instant) {
+        let answer = answer.as_ref().map(Option::as_ref);
+        match request {
+            Request::Schema(scope, id) => {
+                let answer = answer.map(|it| it.and_then(Found::schema));
+                if let Ok(Some(_)) = answer {
+                    Arc::make_mut(&mut self.given_ids).add(id);
+                }
+                let has_failed = self.failure(request).is_some();
+                if has_failed || !matches!(answer, Ok(None)) {
+                    self.subject_mut(scope, now).schemas.store(id, answer, now);
+                }
+            }
+            Request::WriterKey(name) => {
+                let answer = answer.map(|it| it.and_then(Found::writer));
+                self.writers.store(name, answer, now);
+            }
+            Request::Module(sha256) => {
+                let answer = answer.map(|it| it.and_then(Found::module));
+                self.modules.store(sha256, answer, now);
+            }
+            Request::Generation(id) => {
+                let answer = answer.map(|it| it.and_then(Found::generation));
+                self.generations.store(id, answer, now);
+            }
+        }
+    }
+
+    pub fn failure(&self, request: &Request) -> Option<&ControlError> {
+        match request {
+            Request::Schema(scope, id) => self.subject(scope)?.schemas.failure(id),
+            Request::WriterKey(name) => self.writers.failure(name),
+            Request::Generation(id) => self.generations.failure(id),
+            Request::Module(sha256) => self.modules.failure(sha256),
         }
     }
 
     /// Drops what has run out, and the keys that the policy no longer allows.
     pub fn expire(&mut self, policy: &Policy, now: Instant) {
-        self.schemas.retain(|source, _| {
+        let has_moved = |scope: &SchemaScope| {
             let moved =
-                |it: &Connection| it.name == source.connection && it.registry != source.registry;
-            !policy.connections.iter().any(moved)
-        });
-        self.schemas
-            .values_mut()
-            .for_each(|shelf| shelf.forget_old_absences(now));
-        self.writers.forget_old_absences(now);
-        self.modules.forget_old_absences(now);
-        self.generations.forget_old_absences(now);
-        self.generations.keep(|_, known| {
-            known
-                .lease
-                .as_ref()
-                .is_none_or(|lease| now < lease.ends_at && policy.grants_key(&known.key))
-        });
+                |it: &Connection| it.name == scope.connection && it.registry != scope.registry;
+            policy.connections.iter().any(moved)
+        };
+        let is_due = |it: &Subject| !it.schemas.failed.is_empty() || it.numbers.has_old(now);
+        let mut subjects = self.subjects.iter();
+        if subjects.any(|(scope, (subject, _))| has_moved(scope) || is_due(subject)) {
+            Arc::make_mut(&mut self.subjects).retain(|scope, (subject, _)| {
+                if is_due(subject) {
+                    let subject = Arc::make_mut(subject);
+                    subject.schemas.forget_old_failures(now);
+                    subject.numbers.forget_old(now);
+                }
+                !has_moved(scope)
+            });
+        }
+        self.writers.forget_old_failures(now);
+        self.modules.forget_old_failures(now);
+        self.generations.forget_old_failures(now);
+        self.generations.keep(|_, known| known.holds(policy, now));
     }
 
     /// Writing on with a key that the operator has withdrawn could make data that nobody can open.
@@ -215,20 +210,13 @@ impl Cache {
             .keep(|name, _| after.keys.contains_key(name) || !before.keys.contains_key(name));
     }
 
-    /// What to fetch in the background: failures, keys not yet held, and keys due for renewal.
-    pub fn wanted(
-        &self,
-        policy: &Policy,
-        engine: &Engine,
-        now: Instant,
-    ) -> Vec<(SchemaHome, Need)> {
-        let mut keys: Vec<Need> = self
-            .writers
-            .failed()
-            .cloned()
-            .map(Need::WriterKey)
-            .collect();
-        keys.extend(self.generations.failed().copied().map(Need::Generation));
+    /// Keys and modules to look up in the background: those that failed, are not yet held, or are
+    /// due for renewal.
+    pub fn wanted_keys(&self, policy: &Policy, engine: &Engine, now: Instant) -> Vec<Request> {
+        let failed_writers = self.writers.failed.keys().cloned();
+        let mut keys: Vec<_> = failed_writers.map(Request::WriterKey).collect();
+        let failed_generations = self.generations.failed.keys().copied();
+        keys.extend(failed_generations.map(Request::Generation));
         for (name, writer) in self.writers.things() {
             if writer.is_worn()
                 || policy
@@ -236,7 +224,7 @@ impl Cache {
                     .get(name)
                     .is_some_and(|current| *current != writer.generation())
             {
-                keys.push(Need::WriterKey(name.clone()));
+                keys.push(Request::WriterKey(name.clone()));
             }
         }
         for (id, known) in self.generations.things() {
@@ -245,34 +233,42 @@ impl Cache {
                 .as_ref()
                 .is_some_and(|lease| now >= lease.renew_at)
             {
-                keys.push(Need::Generation(*id));
+                keys.push(Request::Generation(*id));
             }
         }
         let lacking = engine
             .modules()
             .filter(|it| !matches!(self.modules.get(*it), Lookup::Found(_)));
-        keys.extend(lacking.map(|sha256| Need::Module(sha256.into())));
-        let writes_with = engine.encryption_keys();
+        keys.extend(lacking.map(|sha256| Request::Module(sha256.into())));
+        let keys_in_rules = engine.encryption_keys();
+        let writes_with = |name: &String| {
+            let grants = policy.grants.iter();
+            let of_streams = grants.filter(|it| !it.streams_applications.is_empty());
+            let mut streams_keys = of_streams.flat_map(|it| it.outright_keys());
+            keys_in_rules.contains(name) || streams_keys.any(|it| it == name)
+        };
         // Fetched ahead of need, these let the workload carry on if the operator then goes away.
         for (name, id) in &policy.keys {
-            if writes_with.contains(name) && matches!(self.writers.get(name), Lookup::Missing) {
-                keys.push(Need::WriterKey(name.clone()));
+            if writes_with(name) && matches!(self.writers.get(name), Lookup::Missing) {
+                keys.push(Request::WriterKey(name.clone()));
             }
             let lacks_reader = |known: &KnownGeneration| {
                 known.lease.is_none() && !known.is_destroyed && policy.grants_key(name)
             };
             match self.generations.get(id) {
                 Lookup::Found(known) if !lacks_reader(known) => {}
-                Lookup::Found(_) | Lookup::Missing => keys.push(Need::Generation(*id)),
+                Lookup::Found(_) | Lookup::Missing => keys.push(Request::Generation(*id)),
                 Lookup::Unknown | Lookup::Unavailable => {}
             }
         }
-        let schemas = self.schemas.iter().flat_map(|(source, shelf)| {
-            shelf.failed().map(|id| (source.clone(), Need::Schema(*id)))
+        keys
+    }
+
+    pub fn failed_schemas(&self) -> Vec<Request> {
+        let failed = self.subjects.iter().flat_map(|(scope, (subject, _))| {
+            let ids = subject.schemas.failed.keys();
+            ids.map(|id| Request::Schema(scope.clone(), *id))
         });
-        keys.into_iter()
-            .map(|need| (SchemaHome::default(), need))
-            .chain(schemas)
-            .collect()
+        failed.collect()
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use crate::{AuditKind, Control, ControlError, Counts, MAX_USAGES_PER_REQUEST, Usage, lock};
+use crate::{AuditKind, Control, ControlError, MAX_USAGES_PER_REQUEST, Usage, lock};
 
-type Topics = HashMap<String, (Counts, Option<AuditKind>)>;
+type Topics = HashMap<String, Usage>;
 
 #[derive(Default)]
 pub(super) struct Meter {
@@ -15,7 +15,7 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub fn add(&self, connection: &str, topic: &str, counts: Counts, access: Option<AuditKind>) {
+    pub fn add(&self, connection: &str, topic: &str, more: Usage) {
         let mut all = lock(&self.by_connection);
         let topics = match all.get_mut(connection) {
             Some(topics) => topics,
@@ -28,13 +28,16 @@ impl Meter {
                 .entry(if has_room { topic } else { "*" }.into())
                 .or_default(),
         };
-        entry.0 += counts;
+        entry.counts += more.counts;
+        for (reason, records) in more.unread {
+            *entry.unread.entry(reason).or_default() += records;
+        }
         // A refusal must not be lost behind a grant that follows it.
-        entry.1 = entry
-            .1
+        entry.access = entry
+            .access
             .filter(|&it| it == AuditKind::TopicRefused)
-            .or(access)
-            .or(entry.1);
+            .or(more.access)
+            .or(entry.access);
     }
 
     /// What fails is kept for next time.
@@ -48,17 +51,12 @@ impl Meter {
         for (connection, topics) in taken {
             let usage: Vec<_> = topics
                 .into_iter()
-                .map(|(topic, (counts, access))| Usage {
-                    topic,
-                    counts,
-                    access,
-                    unread: Default::default(),
-                })
+                .map(|(topic, usage)| Usage { topic, ..usage })
                 .collect();
             if let Err(error) = control.audit(&connection, &usage, is_last).await {
-                usage
-                    .iter()
-                    .for_each(|it| self.add(&connection, &it.topic, it.counts, it.access));
+                for unsent in usage {
+                    self.add(&connection, &unsent.topic.clone(), unsent);
+                }
                 outcome = Err(error);
             }
         }

@@ -1,11 +1,19 @@
 //! What a data path holds: the compiled policy, what has been fetched for it, and its events.
 
+mod ask;
 mod cache;
-mod fetch;
+mod driver;
+mod groups;
+mod lookups;
 mod meter;
+mod numbers;
 mod outbox;
+mod pins;
+mod request;
+mod resources;
 mod rules;
 mod topic;
+mod unread;
 mod upkeep;
 
 use std::collections::BTreeMap;
@@ -13,16 +21,18 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use cache::{Cache, Fetched, SchemaHome};
+use cache::Cache;
+pub use driver::{Batch, BatchOptions, Fallback, Lack, Needs};
 use outbox::Outbox;
+use request::{Answer, Request, SchemaScope};
 use rules::Rules;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 pub use topic::Topic;
-use topicveil_crds::{DEFAULT_CONNECTION, Discovery};
-use topicveil_engine::Need;
+use topicveil_crds::{DEFAULT_CONNECTION, Direction, Discovery};
+pub use unread::{Uninspected, UnreadCounts};
 
-use crate::{Connection, Control, ControlError, Origin, Policy, Report, Tally, Warning, lock};
+use crate::{Connection, Control, Origin, Policy, Report, Tally, Usage, Warning, lock};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 const UNKNOWN_SCHEMA: &str = "UnknownSchema";
@@ -32,7 +42,13 @@ pub struct Inspector {
     control: Arc<dyn Control>,
     rules: ArcSwap<Rules>,
     policies: watch::Sender<Arc<Policy>>,
-    cache: ArcSwap<Cache>,
+    /// Copied on a change only while some batch holds the snapshot.
+    cache: Mutex<Arc<Cache>>,
+    compiled: ask::CompiledSchemas,
+    lookups: lookups::Lookups,
+    unfinished: pins::Unfinished,
+    groups: groups::SeenGroups,
+    unread: unread::UnreadTotals,
     outbox: Outbox,
     meter: meter::Meter,
     warnings: Mutex<BTreeMap<String, String>>,
@@ -58,7 +74,12 @@ impl Inspector {
             control,
             rules: ArcSwap::from_pointee(Rules::compile(policy.clone(), None)),
             policies: watch::Sender::new(policy),
-            cache: ArcSwap::default(),
+            cache: Mutex::default(),
+            compiled: Default::default(),
+            lookups: Default::default(),
+            unfinished: Default::default(),
+            groups: Default::default(),
+            unread: unread::UnreadTotals::new(),
             outbox: Outbox::new(),
             meter: Default::default(),
             warnings: Mutex::default(),
@@ -66,7 +87,7 @@ impl Inspector {
             discoveries: Mutex::default(),
             policy_received: Arc::default(),
         });
-        fetch::initialise_metrics();
+        ask::initialise_metrics();
         upkeep::spawn(&inspector, received);
         inspector
     }
@@ -100,6 +121,29 @@ impl Inspector {
         if !tally.is_empty() {
             self.outbox.add(origin, base_offset, tally);
         }
+    }
+
+    /// Adds to the metrics, the report and the audit. Call it once the records have passed.
+    pub fn count_unread(
+        &self,
+        connection: &str,
+        topic: &str,
+        direction: Direction,
+        unread: &UnreadCounts,
+    ) {
+        if !unread.is_empty() {
+            self.unread.add(topic, direction, unread);
+            let usage = Usage {
+                unread: unread.iter().map(|(why, n)| (why.into(), n)).collect(),
+                ..Usage::default()
+            };
+            self.meter.add(connection, topic, usage);
+        }
+    }
+
+    /// Notes that a client is in a group, which tells whose internal topic of Streams is whose.
+    pub fn note_group(&self, connection: &str, group: &str) {
+        self.groups.add(connection, group);
     }
 
     /// Logs a warning once, and shows it in `topicveil status` until it is cleared.
@@ -159,42 +203,34 @@ impl Inspector {
         self.policy_received.notify_one();
     }
 
-    /// Returns a cache that holds the answer, whatever others store meanwhile.
-    async fn fetch(&self, home: &SchemaHome, need: &Need) -> Result<Arc<Cache>, ControlError> {
-        let policy = self.policies.borrow().clone();
-        let fetched = fetch::fetch(&*self.control, &policy, home, need).await?;
-        self.warn_about(need, &fetched);
-        Ok(self.change_cache(|cache| cache.store(&fetched, Instant::now())))
-    }
-
-    fn warn_about(&self, need: &Need, fetched: &Fetched) {
-        let (reason, failure) = match fetched {
-            Fetched::Schema(home, _, Ok(None)) if home.registry.is_none() => {
+    fn warn_about(&self, request: &Request, answer: &Answer) {
+        let reason = match (request, answer) {
+            (Request::Schema(scope, _), Ok(None)) if scope.registry.is_none() => {
                 let message = format!(
                     "records on connection {} name a schema, and it has no schema registry: set one (--registry on the command line), or their fields are not read",
-                    home.connection
+                    scope.connection
                 );
                 return self.set_warning(Warning {
                     reason: "NoSchemaRegistry".into(),
                     message,
                 });
             }
-            Fetched::Schema(home, _, answer) => {
+            (Request::Schema(scope, _), _) => {
                 if let Ok(None) = answer {
-                    self.warn_of_unknown_schema(home);
+                    self.warn_of_unknown_schema(scope);
                 }
                 self.clear_warning("NoSchemaRegistry");
-                ("SchemaUnavailable", answer.as_ref().err())
+                "SchemaUnavailable"
             }
-            Fetched::Module(_, answer) => ("ProcessorUnavailable", answer.as_ref().err()),
-            Fetched::Writer(_, answer) => ("WriterKeyUnavailable", answer.as_ref().err()),
-            Fetched::Generation(_, answer) => ("ReaderKeyUnavailable", answer.as_ref().err()),
+            (Request::Module(_), _) => "ProcessorUnavailable",
+            (Request::WriterKey(_), _) => "WriterKeyUnavailable",
+            (Request::Generation(_), _) => "ReaderKeyUnavailable",
         };
         let is_new = !lock(&self.warnings).contains_key(reason);
-        match failure {
+        match answer.as_ref().err() {
             Some(error) if is_new => self.set_warning(Warning {
                 reason: reason.into(),
-                message: format!("{need}: {error}"),
+                message: format!("{request}: {error}"),
             }),
             Some(_) => {}
             None => self.clear_warning(reason),
@@ -202,13 +238,13 @@ impl Inspector {
     }
 
     /// The ID is left out: it may be the start of some other binary value.
-    fn warn_of_unknown_schema(&self, home: &SchemaHome) {
+    fn warn_of_unknown_schema(&self, scope: &SchemaScope) {
         *lock(&self.unknown_schema_met) = Some(Instant::now());
         self.set_warning(Warning {
             reason: UNKNOWN_SCHEMA.into(),
             message: format!(
                 "records on connection {} name a schema that its registry does not know, so their fields are not read: check the registry's URL, and give the rules `topics` to have such records blocked",
-                home.connection
+                scope.connection
             ),
         });
     }
@@ -220,15 +256,12 @@ impl Inspector {
         }
     }
 
-    fn change_cache(&self, change: impl Fn(&mut Cache)) -> Arc<Cache> {
-        let mut changed = Arc::default();
-        self.cache.rcu(|current| {
-            let mut next = Cache::clone(current);
-            change(&mut next);
-            changed = Arc::new(next);
-            changed.clone()
-        });
-        changed
+    fn cache(&self) -> Arc<Cache> {
+        lock(&self.cache).clone()
+    }
+
+    fn change_cache<T>(&self, change: impl FnOnce(&mut Cache) -> T) -> T {
+        change(Arc::make_mut(&mut lock(&self.cache)))
     }
 
     fn current_report(&self) -> Report {
@@ -244,10 +277,12 @@ impl Inspector {
                 .chain(rules.warnings())
                 .collect(),
             discoveries: lock(&self.discoveries).clone(),
-            unread: Vec::new(),
+            unread: self.unread.list(),
         }
     }
 }
 
+#[cfg(test)]
+mod driver_tests;
 #[cfg(test)]
 mod tests;

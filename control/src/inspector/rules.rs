@@ -1,27 +1,29 @@
 //! A policy, compiled.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 use topicveil_crds::{PiiRuleSpec, topics_match};
-use topicveil_engine::{Engine, RuleSet};
+use topicveil_engine::{Engine, RuleSet, TopicRules};
 
-use crate::{Connection, HeldRuleSet, Policy, PolicyRuleSet, Warning};
+use crate::{Connection, HeldRuleSet, Policy, PolicyRuleSet, Warning, lock};
 
 pub(super) struct Rules {
     pub policy: Arc<Policy>,
     /// Also those that have left the policy: their traffic goes on, and must be read as before.
     pub connections: Vec<Connection>,
     pub engine: Arc<Engine>,
-    pub unread: Vec<Unread>,
+    pub unusable: Vec<Unusable>,
     /// The sets in force, with the rules that earlier engines saw.
     held: Vec<HeldRuleSet>,
+    /// By application.
+    streams: Mutex<HashMap<String, TopicRules>>,
 }
 
 /// A rule set that this release cannot read. Where it might enforce, traffic waits for one that can.
 #[derive(Clone)]
-pub(super) struct Unread {
+pub(super) struct Unusable {
     pub reason: String,
     topics: Vec<String>,
     pub holds_produce: bool,
@@ -39,21 +41,22 @@ impl Rules {
         if let Some(earlier) =
             earlier.filter(|earlier| earlier.policy.rule_sets == policy.rule_sets)
         {
-            let (engine, unread, held) = (
+            let (engine, unusable, held) = (
                 earlier.engine.clone(),
-                earlier.unread.clone(),
+                earlier.unusable.clone(),
                 earlier.held.clone(),
             );
             return Self {
                 policy,
                 connections,
                 engine,
-                unread,
+                unusable,
                 held,
+                streams: Mutex::default(),
             };
         }
         let held_earlier = earlier.map(Rules::held).unwrap_or_default();
-        let (mut sets, mut unread, mut held) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut sets, mut unusable, mut held) = (Vec::new(), Vec::new(), Vec::new());
         for source in &policy.rule_sets {
             let PolicyRuleSet {
                 name,
@@ -83,29 +86,38 @@ impl Rules {
                         spec,
                     });
                 }
-                Err(cause) => unread.push(Unread::new(source, &cause)),
+                Err(cause) => unusable.push(Unusable::new(source, &cause)),
             }
         }
         let engine = Engine::new(&sets).unwrap_or_else(|error| {
             // Valid apart and not together: none is in force, so each that enforces holds traffic.
-            unread = policy
+            unusable = policy
                 .rule_sets
                 .iter()
-                .map(|source| Unread::new(source, &error.to_string()))
+                .map(|source| Unusable::new(source, &error.to_string()))
                 .collect();
             held.clear();
             Engine::default()
         });
-        unread
+        unusable
             .iter()
-            .for_each(|unread| tracing::warn!("{}", unread.reason));
+            .for_each(|unusable| tracing::warn!("{}", unusable.reason));
         Self {
             engine: Arc::new(engine),
             policy,
             connections,
-            unread,
+            unusable,
             held,
+            streams: Mutex::default(),
         }
+    }
+
+    pub fn of_streams_state(&self, application: &str, keys: &[String]) -> TopicRules {
+        let mut made = lock(&self.streams);
+        let entry = made.entry(application.into());
+        entry
+            .or_insert_with(|| TopicRules::of_streams_state(application, keys))
+            .clone()
     }
 
     pub fn held(&self) -> Vec<HeldRuleSet> {
@@ -124,9 +136,9 @@ impl Rules {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
-        self.unread.iter().map(|unread| Warning {
+        self.unusable.iter().map(|unusable| Warning {
             reason: "RulesNotUnderstood".into(),
-            message: unread.reason.clone(),
+            message: unusable.reason.clone(),
         })
     }
 }
@@ -137,7 +149,7 @@ fn read(source: &PolicyRuleSet) -> Result<PiiRuleSpec, String> {
     Ok(spec)
 }
 
-impl Unread {
+impl Unusable {
     /// Judges what the set might do from the few fields whose meaning cannot change.
     fn new(source: &PolicyRuleSet, cause: &str) -> Self {
         let spec: Value = serde_json::from_str(source.spec.get()).unwrap_or_default();

@@ -4,12 +4,12 @@ use async_trait::async_trait;
 use serde_json::value::RawValue;
 use tokio::time::sleep;
 use topicveil_engine::{
-    Generation, GenerationId, Lookup, Outcome, Record, SchemaFormat, SchemaId, SchemaSource,
+    Generation, GenerationId, Lookup, Need, Outcome, Record, SchemaFormat, SchemaId, SchemaSource,
     WriterMaterial,
 };
 
 use super::*;
-use crate::{GenerationAnswer, PolicyGrant, PolicyRuleSet, Violation};
+use crate::{ControlError, GenerationAnswer, PolicyGrant, PolicyRuleSet, Violation};
 
 const PLAIN: &[u8] = br#"{"ssn":"111-22-1212"}"#;
 const FRAMED: &[u8] = b"\0\0\0\0\x01\x06abc";
@@ -128,7 +128,7 @@ impl Control for Operator {
     }
 }
 
-async fn eventually(holds: impl AsyncFn() -> bool) {
+pub(super) async fn eventually(holds: impl AsyncFn() -> bool) {
     let wait = async {
         while !holds().await {
             sleep(Duration::from_millis(20)).await;
@@ -174,7 +174,7 @@ async fn run(
 async fn with_the_operator_down_keys_fetched_ahead_still_work() {
     let (operator, inspector) = Operator::serving(ENCRYPT, true).await;
     eventually(async || {
-        let cache = inspector.cache.load();
+        let cache = inspector.cache();
         let id = operator.generation.id();
         matches!(
             (cache.writers.get("default"), cache.generations.get(&id)),

@@ -1,39 +1,43 @@
 use std::sync::{Arc, OnceLock};
 
-use topicveil_crds::{Framing, Ungranted, topics_match};
-use topicveil_engine::{
-    Access, Circumstances, GenerationId, Leaf, Lookup, Module, Need, Outcome, Record, Resources,
-    Schema, SchemaId, TopicRules, WriterKey,
-};
+use topicveil_crds::{Direction, Framing, Ungranted, topics_match};
+use topicveil_engine::{Circumstances, Leaf, Need, Outcome, Record, Resources, Schema, TopicRules};
 
 use super::Inspector;
-use super::cache::{Cache, SchemaHome, Shelf};
+use super::cache::Cache;
+use super::pins::Pins;
+use super::resources::{Manner, Misses, Subjects};
 use super::rules::Rules;
-use crate::{AuditKind, ControlError, Counts, Policy, PolicyGrant};
+use super::unread::UnreadCounts;
+use crate::{AuditKind, Counts, Policy, PolicyGrant, Usage};
 
-/// One topic's rules, grants, schemas and keys at one moment. Take one for each request.
+/// One topic's rules and grants at one moment. Take one for each request or file.
 ///
-/// Inspecting never waits. When it returns a [`Need`], call [`Topic::resolve`] and, if that
-/// succeeds, inspect the same record again.
+/// Inspecting never waits: it returns a [`Need`] for a schema or key that is not at hand.
+/// [`Topic::drive`] runs a batch until it has them all.
 #[derive(Clone)]
 pub struct Topic {
-    inspector: Arc<Inspector>,
+    pub(super) inspector: Arc<Inspector>,
     rules: TopicRules,
-    name: Option<String>,
-    policy: Arc<Policy>,
-    grants: Vec<PolicyGrant>,
+    pub(super) connection: String,
+    pub(super) name: Option<String>,
+    pub(super) policy: Arc<Policy>,
+    pub(super) grants: Vec<PolicyGrant>,
     is_denied: bool,
-    masks_ungranted: bool,
-    circumstances: OnceLock<Circumstances>,
+    pub(super) masks_ungranted: bool,
+    may_hold_quarantined: bool,
+    pub(super) is_compacted: bool,
+    pub(super) circumstances: OnceLock<Circumstances>,
     /// Takes the place of every schema ID.
-    own_schema: Option<Arc<Schema>>,
+    pub(super) own_schema: Option<Arc<Schema>>,
     /// Why traffic must wait: rules that cover it could not be read.
     produce_hold: Option<String>,
-    fetch_hold: Option<String>,
-    framing: Framing,
-    home: SchemaHome,
-    cache: Arc<Cache>,
-    schemas: Shelf<SchemaId, Arc<Schema>>,
+    pub(super) fetch_hold: Option<String>,
+    pub(super) framing: Framing,
+    pub(super) cache: Arc<Cache>,
+    pub(super) subjects: Subjects,
+    pub(super) pins: Pins,
+    pub(super) misses: Misses,
 }
 
 impl Topic {
@@ -43,47 +47,87 @@ impl Topic {
         connection: &str,
         topic: Option<&str>,
     ) -> Self {
+        let policy = &rules.policy;
         let settings = rules.connections.iter().find(|it| it.name == connection);
-        let home = SchemaHome {
-            connection: connection.into(),
-            registry: settings.and_then(|it| it.registry.clone()),
-        };
-        let unread = || rules.unread.iter().filter(|unread| unread.covers(topic));
+        let registry = settings.and_then(|it| it.registry.as_deref());
+        let unusable = || rules.unusable.iter().filter(|it| it.covers(topic));
         let covers = |grant: &&PolicyGrant| topic.is_none_or(|topic| grant.covers_topic(topic));
-        let cache = inspector.cache.load_full();
-        let grants: Vec<_> = rules.policy.grants.iter().filter(covers).cloned().collect();
+        let cache = inspector.cache();
+        let grants: Vec<_> = policy.grants.iter().filter(covers).cloned().collect();
         let restricts = |how: Ungranted| {
-            let mut restrictions = rules
-                .policy
-                .restrictions
-                .iter()
-                .filter(|it| it.ungranted == how);
+            let mut restrictions = policy.restrictions.iter().filter(|it| it.ungranted == how);
             restrictions.any(|it| topic.is_none_or(|topic| topics_match(&it.topics, topic)))
         };
-        Self {
+        let mut made = Self {
             rules: topic.map_or_else(
                 || rules.engine.without_topic(),
                 |topic| rules.engine.topic(topic),
             ),
+            connection: connection.into(),
             name: topic.map(Into::into),
-            policy: rules.policy.clone(),
+            policy: policy.clone(),
             is_denied: grants.is_empty() && restricts(Ungranted::Deny),
             masks_ungranted: restricts(Ungranted::Mask),
+            may_hold_quarantined: topic.is_some_and(|it| policy.may_hold_quarantined(it)),
+            is_compacted: true,
             grants,
             circumstances: OnceLock::new(),
             own_schema: None,
-            produce_hold: unread()
+            produce_hold: unusable()
                 .find(|it| it.holds_produce)
                 .map(|it| it.reason.clone()),
-            fetch_hold: unread()
+            fetch_hold: unusable()
                 .find(|it| it.holds_fetch)
                 .map(|it| it.reason.clone()),
             framing: settings.map(|it| it.framing).unwrap_or_default(),
-            schemas: cache.schemas.get(&home).cloned().unwrap_or_default(),
-            home,
+            subjects: Subjects::new(connection, registry, topic, &cache),
             cache,
+            pins: Pins::default(),
+            misses: Misses::default(),
             inspector,
+        };
+        let mut grants = policy.grants.iter();
+        if let Some(topic) = topic
+            && grants.any(|it| !it.streams_applications.is_empty())
+            && let Some((application, keys)) = policy.streams_state(topic, &made.groups(topic))
+        {
+            made.hold_streams_state(rules.of_streams_state(application, &keys), keys);
         }
+        made
+    }
+
+    /// An application's state is its own: no other rule, and no restriction, has a say in it.
+    fn hold_streams_state(&mut self, rules: TopicRules, keys: Vec<String>) {
+        self.rules = rules;
+        (self.is_denied, self.masks_ungranted) = (false, false);
+        (self.produce_hold, self.fetch_hold) = (None, None);
+        self.grants.push(PolicyGrant {
+            keys,
+            ..PolicyGrant::default()
+        });
+    }
+
+    fn groups<'a>(&self, topic: &'a str) -> Vec<&'a str> {
+        self.inspector.groups.that_begin(&self.connection, topic)
+    }
+
+    /// Whether it is an internal topic of one of this workload's `streamsApplications`.
+    pub fn is_streams_state(&self) -> bool {
+        self.rules.is_streams_state()
+    }
+
+    /// If it looks like an internal topic of Kafka Streams, is not covered as one, and could get
+    /// what this workload decrypts or what a rule names: a warning with the line to add.
+    pub fn streams_advice(&self) -> Option<String> {
+        let topic = self.name.as_deref()?;
+        let holds_keys = self.policy.grants.iter().any(|it| !it.keys.is_empty());
+        (holds_keys || self.inspects_produce())
+            .then(|| self.policy.streams_advice(topic, &self.groups(topic)))?
+    }
+
+    /// Says what the topic's `cleanup.policy` is. Until then, nothing is quarantined in it.
+    pub fn set_compacted(&mut self, is_compacted: bool) {
+        self.is_compacted = is_compacted;
     }
 
     /// For records of a file that carries its schema. Frame them with any ID.
@@ -108,9 +152,19 @@ impl Topic {
             false => (!self.grants.is_empty()).then_some(AuditKind::TopicGranted),
         };
         let name = self.name.as_deref().unwrap_or("*");
+        let usage = Usage {
+            counts,
+            access,
+            ..Usage::default()
+        };
+        self.inspector.meter.add(&self.connection, name, usage);
+    }
+
+    /// Adds to the metrics, the report and the audit. Call it once the records have passed.
+    pub fn count_unread(&self, direction: Direction, unread: &UnreadCounts) {
+        let name = self.name.as_deref().unwrap_or("*");
         self.inspector
-            .meter
-            .add(&self.home.connection, name, counts, access);
+            .count_unread(&self.connection, name, direction, unread);
     }
 
     pub fn rules(&self) -> &TopicRules {
@@ -119,7 +173,7 @@ impl Topic {
 
     /// If not, produced batches need not even be decompressed.
     pub fn inspects_produce(&self) -> bool {
-        self.rules.inspects_produce() || self.produce_hold.is_some()
+        self.rules.inspects_produce() || self.enforces_produce()
     }
 
     pub fn inspects_fetch(&self) -> bool {
@@ -128,7 +182,7 @@ impl Topic {
 
     /// If not, produced records must be neither changed nor refused, whatever goes wrong.
     pub fn enforces_produce(&self) -> bool {
-        self.rules.enforces_produce() || self.produce_hold.is_some()
+        self.rules.enforces_produce() || self.produce_hold.is_some() || self.is_streams_state()
     }
 
     /// Likewise for fetched records. Decrypting counts.
@@ -137,6 +191,9 @@ impl Topic {
             || self.decrypts()
             || self.masks_ungranted
             || self.rules.has_processors()
+            || self.may_hold_quarantined
+            || self.rules.quarantines()
+            || self.is_streams_state()
     }
 
     /// Whether a record that cannot be inspected must be kept from the reader.
@@ -147,14 +204,18 @@ impl Topic {
     pub fn produce(&self, record: &Record, outcome: &mut Outcome) -> Result<(), Need> {
         match &self.produce_hold {
             Some(reason) => Err(Need::Rules(reason.clone())),
-            None => self.rules.produce(record, self, outcome),
+            None => self.run(Manner::Traffic, record, outcome, |resources, outcome| {
+                self.rules.produce(record, resources, outcome)
+            }),
         }
     }
 
     pub fn fetch(&self, record: &Record, outcome: &mut Outcome) -> Result<(), Need> {
         match &self.fetch_hold {
             Some(reason) => Err(Need::Rules(reason.clone())),
-            None => self.rules.fetch(record, self, outcome),
+            None => self.run(Manner::Traffic, record, outcome, |resources, outcome| {
+                self.rules.fetch(record, resources, outcome)
+            }),
         }
     }
 
@@ -162,7 +223,12 @@ impl Topic {
     pub fn observe(&self, record: &Record, outcome: &mut Outcome) -> Result<(), Need> {
         match &self.produce_hold {
             Some(reason) => Err(Need::Rules(reason.clone())),
-            None => self.rules.observe(record, &Patient(self), outcome),
+            None => self.run(
+                Manner::WaitsForOutages,
+                record,
+                outcome,
+                |resources, outcome| self.rules.observe(record, resources, outcome),
+            ),
         }
     }
 
@@ -172,182 +238,8 @@ impl Topic {
         record: &Record,
         visit: &mut dyn FnMut(&Leaf),
     ) -> Result<Option<String>, Need> {
-        self.rules.survey(record, &Patient(self), visit)
-    }
-
-    /// After an error the record cannot be inspected for now: refuse it in a way that is retried.
-    pub async fn resolve(&mut self, need: Need) -> Result<(), ControlError> {
-        let knew_of_failure = self.failure(&need).is_some();
-        self.adopt(self.inspector.cache.load_full());
-        if self.lacks(&need) {
-            let cache = self.inspector.fetch(&self.home, &need).await?;
-            self.adopt(cache);
-        }
-        match self.failure(&need) {
-            // The first time, the engine decides whether it can go on without.
-            Some(failure) if knew_of_failure => Err(failure.clone()),
-            _ if self.lacks(&need) => Err(ControlError::Unavailable(format!(
-                "{need} is granted but not yet given"
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    /// Asks again for what once kept a fetch from being inspected.
-    pub async fn is_out_of_reach(&mut self, need: &Need) -> bool {
-        match need {
-            Need::Rules(_) => self.fetch_hold.is_some(),
-            _ => self.resolve(need.clone()).await.is_err() || self.failure(need).is_some(),
-        }
-    }
-
-    fn adopt(&mut self, cache: Arc<Cache>) {
-        self.schemas = cache.schemas.get(&self.home).cloned().unwrap_or_default();
-        self.cache = cache;
-    }
-
-    fn lacks(&self, need: &Need) -> bool {
-        match need {
-            Need::Schema(id) => matches!(self.schema(id), Lookup::Missing),
-            Need::WriterKey(name) => matches!(self.writer_key(name), Lookup::Missing),
-            Need::Generation(id) => matches!(self.generation(id), Lookup::Missing),
-            Need::Module(sha256) => matches!(self.module(sha256), Lookup::Missing),
-            Need::Rules(_) | Need::StreamsState(_) => true,
-        }
-    }
-
-    fn failure(&self, need: &Need) -> Option<&ControlError> {
-        match need {
-            Need::Schema(id) => self.schemas.failure(id),
-            Need::WriterKey(name) => self.cache.writers.failure(name),
-            Need::Generation(id) => self.cache.generations.failure(id),
-            Need::Module(sha256) => self.cache.modules.failure(sha256),
-            Need::Rules(_) | Need::StreamsState(_) => None,
-        }
-    }
-}
-
-fn and_then<T, U>(lookup: Lookup<T>, found: impl FnOnce(T) -> Lookup<U>) -> Lookup<U> {
-    match lookup {
-        Lookup::Found(thing) => found(thing),
-        Lookup::Unknown => Lookup::Unknown,
-        Lookup::Missing => Lookup::Missing,
-        Lookup::Unavailable => Lookup::Unavailable,
-    }
-}
-
-impl Resources for Topic {
-    fn framing(&self) -> Framing {
-        self.framing
-    }
-
-    fn schema(&self, id: &SchemaId) -> Lookup<&Schema> {
-        if let Some(schema) = &self.own_schema {
-            return Lookup::Found(schema);
-        }
-        and_then(self.schemas.get(id), |schema| Lookup::Found(&**schema))
-    }
-
-    fn writer_key(&self, name: &str) -> Lookup<&WriterKey> {
-        and_then(self.cache.writers.get(name), |writer| {
-            Lookup::Found(&**writer)
+        self.run_once(Manner::WaitsForOutages, record, |resources| {
+            self.rules.survey(record, resources, visit)
         })
-    }
-
-    fn generation(&self, id: &GenerationId) -> Lookup<Access<'_>> {
-        and_then(self.cache.generations.get(id), |known| {
-            let grants = self
-                .grants
-                .iter()
-                .filter(|grant| grant.names_key(&known.key));
-            match (grants.map(|grant| grant.any_field).max(), &known.lease) {
-                (None, _) => Lookup::Found(Access::Known),
-                _ if known.is_destroyed => Lookup::Found(Access::Destroyed),
-                (Some(any_field), Some(lease)) => Lookup::Found(Access::Granted {
-                    key: &lease.reader,
-                    any_field,
-                }),
-                (Some(_), None) => Lookup::Missing,
-            }
-        })
-    }
-
-    fn decrypts(&self) -> bool {
-        self.grants.iter().any(|grant| !grant.keys.is_empty())
-    }
-
-    fn masks_ungranted(&self) -> bool {
-        self.masks_ungranted
-    }
-
-    fn circumstances(&self) -> &Circumstances {
-        self.circumstances.get_or_init(|| {
-            let roles: Vec<&str> = self
-                .grants
-                .iter()
-                .flat_map(|it| &it.roles)
-                .map(String::as_str)
-                .collect();
-            let purpose = self
-                .grants
-                .iter()
-                .find_map(|grant| grant.purpose.as_deref());
-            Circumstances::new(
-                self.name.as_deref(),
-                self.policy.actor.as_ref(),
-                &roles,
-                purpose.unwrap_or(""),
-            )
-        })
-    }
-
-    fn module(&self, sha256: &str) -> Lookup<&Module> {
-        and_then(self.cache.modules.get(sha256), |module| {
-            Lookup::Found(&**module)
-        })
-    }
-}
-
-/// Shows the engine an outage as something still to be fetched, so that it never goes on without.
-struct Patient<'a>(&'a Topic);
-
-fn patiently<T>(lookup: Lookup<T>) -> Lookup<T> {
-    match lookup {
-        Lookup::Unavailable => Lookup::Missing,
-        other => other,
-    }
-}
-
-impl Resources for Patient<'_> {
-    fn framing(&self) -> Framing {
-        self.0.framing
-    }
-
-    fn schema(&self, id: &SchemaId) -> Lookup<&Schema> {
-        patiently(self.0.schema(id))
-    }
-
-    fn writer_key(&self, name: &str) -> Lookup<&WriterKey> {
-        patiently(self.0.writer_key(name))
-    }
-
-    fn generation(&self, id: &GenerationId) -> Lookup<Access<'_>> {
-        patiently(self.0.generation(id))
-    }
-
-    fn decrypts(&self) -> bool {
-        self.0.decrypts()
-    }
-
-    fn masks_ungranted(&self) -> bool {
-        self.0.masks_ungranted
-    }
-
-    fn circumstances(&self) -> &Circumstances {
-        self.0.circumstances()
-    }
-
-    fn module(&self, sha256: &str) -> Lookup<&Module> {
-        self.0.module(sha256)
     }
 }

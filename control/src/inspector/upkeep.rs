@@ -9,19 +9,21 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Inspector;
+use super::request::Request;
 use crate::{Policy, Report, Warning};
 
 const TICK: Duration = Duration::from_secs(1);
 const PUBLISH_INTERVAL: Duration = Duration::from_millis(250);
 const REPORT_INTERVAL: Duration = Duration::from_secs(30);
 const USAGE_INTERVAL: Duration = Duration::from_secs(10);
-const PARALLEL_FETCHES: usize = 8;
+const PARALLEL_LOOKUPS: usize = 8;
 
 pub(super) fn spawn(inspector: &Arc<Inspector>, received: watch::Receiver<Option<Arc<Policy>>>) {
     let weak = || Arc::downgrade(inspector);
     tokio::spawn(follow_policy(weak(), received));
     tokio::spawn(expire(weak()));
-    tokio::spawn(refresh(weak()));
+    tokio::spawn(refresh_keys(weak()));
+    tokio::spawn(retry_schemas(weak()));
     tokio::spawn(publish(weak()));
     tokio::spawn(report(weak()));
     tokio::spawn(audit(weak()));
@@ -50,30 +52,45 @@ async fn expire(inspector: Weak<Inspector>) -> Option<()> {
         let inspector = inspector.upgrade()?;
         let rules = inspector.rules.load();
         inspector.change_cache(|cache| cache.expire(&rules.policy, Instant::now()));
+        inspector.compiled.forget_unused();
+        inspector.unfinished.forget_old();
         inspector.withdraw_old_warnings();
     }
 }
 
-async fn refresh(weak: Weak<Inspector>) -> Option<()> {
+async fn refresh_keys(weak: Weak<Inspector>) -> Option<()> {
     let mut policies = weak.upgrade()?.policies();
     loop {
         let inspector = weak.upgrade()?;
         let rules = inspector.rules.load_full();
         let wanted = inspector
-            .cache
-            .load()
-            .wanted(&rules.policy, &rules.engine, Instant::now());
-        let fetch = |(home, need)| {
-            let inspector = inspector.clone();
-            // A failure is stored, warned of, and tried again.
-            async move { drop(inspector.fetch(&home, &need).await) }
-        };
-        futures::stream::iter(wanted)
-            .for_each_concurrent(PARALLEL_FETCHES, fetch)
-            .await;
-        drop((inspector, rules));
+            .cache()
+            .wanted_keys(&rules.policy, &rules.engine, Instant::now());
+        drop(rules);
+        look_up(inspector, wanted).await;
         let _ = timeout(TICK, policies.changed()).await;
     }
+}
+
+async fn retry_schemas(inspector: Weak<Inspector>) -> Option<()> {
+    loop {
+        sleep(TICK).await;
+        let inspector = inspector.upgrade()?;
+        let failed = inspector.cache().failed_schemas();
+        look_up(inspector, failed).await;
+    }
+}
+
+/// A failure is stored, warned of, and tried again.
+async fn look_up(inspector: Arc<Inspector>, requests: Vec<Request>) {
+    let now = Instant::now();
+    let look_up = |request| {
+        let inspector = inspector.clone();
+        async move { drop(inspector.look_up(&request, now).await) }
+    };
+    futures::stream::iter(requests)
+        .for_each_concurrent(PARALLEL_LOOKUPS, look_up)
+        .await;
 }
 
 async fn publish(inspector: Weak<Inspector>) -> Option<()> {
@@ -105,8 +122,12 @@ async fn report(inspector: Weak<Inspector>) -> Option<()> {
         {
             let inspector = inspector.upgrade()?;
             let report = inspector.current_report();
-            let is_fresh =
-                |(last, at): &(_, Instant)| *last == report && at.elapsed() < REPORT_INTERVAL;
+            let is_fresh = |(last, at): &(Report, Instant)| {
+                // Counts may grow with every batch, and are not worth a report every second.
+                (*last == report && at.elapsed() < REPORT_INTERVAL)
+                    || (at.elapsed() < USAGE_INTERVAL
+                        && without_counts(last) == without_counts(&report))
+            };
             if !delivered.as_ref().is_some_and(is_fresh) {
                 delivered = inspector
                     .control
@@ -121,6 +142,12 @@ async fn report(inspector: Weak<Inspector>) -> Option<()> {
             sleep(Report::delay()).await;
         }
     }
+}
+
+fn without_counts(report: &Report) -> Report {
+    let mut report = report.clone();
+    report.unread.iter_mut().for_each(|it| it.records = 0);
+    report
 }
 
 async fn audit(inspector: Weak<Inspector>) -> Option<()> {

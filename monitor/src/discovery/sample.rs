@@ -9,11 +9,12 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{Message, Offset};
 use tokio::runtime::Handle;
-use topicveil_control::{Connection, ControlError, Credentials, KafkaContext, Topic};
+use topicveil_control::{BatchOptions, Connection, ControlError, Credentials, KafkaContext, Topic};
+use topicveil_engine::Need;
 
 use super::Inventory;
 use crate::client::{
-    Offsets, Partition, consumer_config, list_of, list_of_offsets, offsets_in, with_record,
+    Backlog, Offsets, Partition, consumer_config, list_of, list_of_offsets, offsets_in, with_record,
 };
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(100);
@@ -173,11 +174,23 @@ impl Sampler {
         inventory: &mut Inventory,
         progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
     ) -> Result<(), SampleError> {
-        self.visit(
-            sample,
-            &mut |message| self.survey(message, rules, inventory),
-            progress,
-        )
+        // The sample was chosen before now, so what the registry does not know holds for all of it.
+        let (options, mut backlog) = (BatchOptions::without_deadline(), Backlog::default());
+        let take = &mut |message| {
+            if let Err(need) = survey(&message, rules, inventory) {
+                backlog.push(message, Some(need));
+            }
+            match backlog.is_full() {
+                true => self.survey_all(std::mem::take(&mut backlog), rules, options, inventory),
+                false => Ok(()),
+            }
+        };
+        self.visit(sample, take, progress)?;
+        let rest = self.survey_all(backlog, rules, options, inventory);
+        rest.map_err(|cause| SampleError::Schema {
+            topic: sample.topic.clone(),
+            cause,
+        })
     }
 
     /// Shows `take` the value of each record.
@@ -197,10 +210,10 @@ impl Sampler {
         )
     }
 
-    fn visit(
-        &self,
+    fn visit<'a>(
+        &'a self,
         sample: &Sample,
-        take: &mut dyn FnMut(&BorrowedMessage) -> Result<(), ControlError>,
+        take: &mut dyn FnMut(BorrowedMessage<'a>) -> Result<(), ControlError>,
         progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
     ) -> Result<(), SampleError> {
         let failed = |cause| SampleError::Read {
@@ -222,27 +235,28 @@ impl Sampler {
         outcome.and(self.consumer.unassign().map_err(failed))
     }
 
-    fn drain(
-        &self,
+    fn drain<'a>(
+        &'a self,
         topic: &str,
         mut unread: BTreeMap<i32, Range<i64>>,
-        take: &mut dyn FnMut(&BorrowedMessage) -> Result<(), ControlError>,
+        take: &mut dyn FnMut(BorrowedMessage<'a>) -> Result<(), ControlError>,
         progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
     ) -> Result<(), SampleError> {
         let mut last_advance = Instant::now();
         while !unread.is_empty() {
             let (partition, next) = match self.consumer.poll(POLL_TIMEOUT) {
                 Some(Ok(message)) if message.topic() == topic => {
+                    let (partition, offset) = (message.partition(), message.offset());
                     if unread
-                        .get(&message.partition())
-                        .is_some_and(|range| range.contains(&message.offset()))
+                        .get(&partition)
+                        .is_some_and(|range| range.contains(&offset))
                     {
-                        take(&message).map_err(|cause| SampleError::Schema {
+                        take(message).map_err(|cause| SampleError::Schema {
                             topic: topic.into(),
                             cause,
                         })?;
                     }
-                    (message.partition(), message.offset() + 1)
+                    (partition, offset + 1)
                 }
                 // The last offsets may be markers of transactions, which are never delivered.
                 Some(Err(KafkaError::PartitionEOF(partition))) => (partition, i64::MAX),
@@ -273,28 +287,34 @@ impl Sampler {
         Ok(())
     }
 
-    fn survey(
+    fn survey_all(
         &self,
-        message: &BorrowedMessage,
+        mut backlog: Backlog,
         rules: &mut Topic,
+        options: BatchOptions,
         inventory: &mut Inventory,
     ) -> Result<(), ControlError> {
-        inventory.records += 1;
-        with_record(message, |record| {
-            let unreadable = loop {
-                match rules.survey(record, &mut |leaf| inventory.add(leaf)) {
-                    Ok(unreadable) => break unreadable,
-                    Err(need) => self.runtime.block_on(rules.resolve(need))?,
-                }
-            };
-            if let Some(reason) = unreadable {
-                inventory.add_unreadable(&reason);
-            } else if record.headers.len() < message.headers().map_or(0, Headers::count) {
-                inventory.add_unreadable("a header's name is not UTF-8");
-            }
-            Ok(())
-        })
+        let driven = rules.drive_blocking(&self.runtime, options, |rules, needs| {
+            backlog
+                .messages
+                .retain(|it| needs.check(survey(it, rules, inventory)).is_none());
+        });
+        driven.map_err(|lack| lack.cause)
     }
+}
+
+/// Adds nothing to `inventory` if the record lacks something.
+fn survey(message: &BorrowedMessage, rules: &Topic, inventory: &mut Inventory) -> Result<(), Need> {
+    inventory.records += 1;
+    with_record(message, |record| {
+        let surveyed = rules.survey(record, &mut |leaf| inventory.add(leaf));
+        if let Some(reason) = surveyed.inspect_err(|_| inventory.records -= 1)? {
+            inventory.add_unreadable(&reason);
+        } else if record.headers.len() < message.headers().map_or(0, Headers::count) {
+            inventory.add_unreadable("a header's name is not UTF-8");
+        }
+        Ok(())
+    })
 }
 
 /// librdkafka retries everything else.

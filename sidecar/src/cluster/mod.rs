@@ -1,6 +1,7 @@
 //! What the sessions of one KafkaConnection share.
 
 mod access;
+mod counted;
 mod fences;
 mod groups;
 mod topics;
@@ -12,7 +13,8 @@ use std::sync::atomic::AtomicUsize;
 use topicveil_control::{Inspector, Origin, Topic};
 use topicveil_crds::Direction;
 
-pub use topics::SizeLimit;
+pub use counted::StoredBatch;
+pub use topics::{SizeLimit, TopicSettings};
 
 use crate::net::Address;
 
@@ -23,6 +25,7 @@ pub struct Cluster {
     pub topics: topics::Topics,
     pub fences: fences::Fences,
     pub groups: groups::Groups,
+    pub counted: counted::Counted,
     /// Which bootstrap address answered last.
     pub preferred: AtomicUsize,
 }
@@ -36,6 +39,7 @@ impl Cluster {
             topics: topics::Topics::default(),
             fences: fences::Fences::default(),
             groups: groups::Groups::default(),
+            counted: counted::Counted::default(),
             preferred: AtomicUsize::new(0),
         })
     }

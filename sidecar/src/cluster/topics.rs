@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use topicveil_engine::Need;
 
 use crate::lock;
+use crate::wire::lookups::Configs;
 use crate::wire::{TopicId, TopicRef};
 
 /// A full cache starts again, and lookups refill it with what is in use.
@@ -12,9 +13,11 @@ const MAX_TOPICS: usize = 100_000;
 const MAX_NAME_LENGTH: usize = 249;
 /// The default of a broker's `message.max.bytes`.
 const DEFAULT_LIMIT: usize = 1_048_588;
-const KNOWN_LIMIT_LIFETIME: Duration = Duration::from_secs(30);
+const KNOWN_LIFETIME: Duration = Duration::from_secs(30);
 /// Long, because a broker logs each question that it refuses.
-const GUESSED_LIMIT_LIFETIME: Duration = Duration::from_secs(3600);
+const GUESSED_LIFETIME: Duration = Duration::from_secs(3600);
+/// Short, because until the broker answers, records are blocked that could be quarantined.
+const UNKNOWN_CLEANUP_LIFETIME: Duration = Duration::from_secs(10);
 
 /// A topic's `max.message.bytes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,11 +36,19 @@ impl Default for SizeLimit {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct TopicSettings {
+    pub limit: SizeLimit,
+    /// By its `cleanup.policy`. `None` if the broker would not say.
+    pub is_compacted: Option<bool>,
+}
+
 #[derive(Default)]
 pub struct Topics {
     /// Never stale: a topic that is made again has a new ID.
     names: Mutex<HashMap<TopicId, Arc<str>>>,
-    limits: Mutex<HashMap<String, (SizeLimit, Instant)>>,
+    /// Each with the time of asking, unless it is known to be out of date.
+    settings: Mutex<HashMap<String, (TopicSettings, Option<Instant>)>>,
     /// What last kept a share group's records from being inspected.
     lacks: Mutex<HashMap<String, Need>>,
     /// Those of which the rules have changed some produced record.
@@ -88,41 +99,41 @@ impl Topics {
     }
 
     /// `None` when it is time to ask.
-    pub fn limit(&self, topic: &str) -> Option<SizeLimit> {
-        let (limit, expiry) = *lock(&self.limits).get(topic)?;
-        (Instant::now() < expiry).then_some(limit)
+    pub fn settings(&self, topic: &str, needs_cleanup: bool) -> Option<TopicSettings> {
+        let (settings, asked) = *lock(&self.settings).get(topic)?;
+        let lifetime = match settings.is_compacted {
+            None if needs_cleanup => UNKNOWN_CLEANUP_LIFETIME,
+            _ if settings.limit.is_known => KNOWN_LIFETIME,
+            _ => GUESSED_LIFETIME,
+        };
+        (asked?.elapsed() < lifetime).then_some(settings)
     }
 
-    pub fn set_limit(&self, topic: &str, answer: Option<usize>) -> SizeLimit {
-        let mut limits = lock(&self.limits);
-        let earlier = limits
-            .get(topic)
-            .map_or(SizeLimit::default(), |(limit, _)| *limit);
-        let (limit, lifetime) = match answer {
-            Some(bytes) => (
-                SizeLimit {
-                    bytes,
-                    is_known: true,
-                },
-                KNOWN_LIMIT_LIFETIME,
-            ),
-            None if earlier.is_known => (earlier, KNOWN_LIMIT_LIFETIME),
-            None => (earlier, GUESSED_LIMIT_LIFETIME),
+    pub fn set_settings(&self, topic: &str, answer: Configs) -> TopicSettings {
+        let mut all = lock(&self.settings);
+        let earlier = all.get(topic).map(|(it, _)| it.limit).unwrap_or_default();
+        let known = |bytes| SizeLimit {
+            bytes,
+            is_known: true,
         };
-        if limits.len() == MAX_TOPICS {
-            limits.clear();
+        let settings = TopicSettings {
+            limit: answer.max_message_bytes.map_or(earlier, known),
+            is_compacted: answer.is_compacted,
+        };
+        if all.len() == MAX_TOPICS {
+            all.clear();
         }
         if topic.len() <= MAX_NAME_LENGTH {
-            limits.insert(topic.into(), (limit, Instant::now() + lifetime));
+            all.insert(topic.into(), (settings, Some(Instant::now())));
         }
-        limit
+        settings
     }
 
     /// The broker found a batch of this size too large: ask again, or guess lower.
     pub fn was_exceeded(&self, topic: &str, size: usize) {
-        if let Some((limit, expiry)) = lock(&self.limits).get_mut(topic) {
+        if let Some((TopicSettings { limit, .. }, asked)) = lock(&self.settings).get_mut(topic) {
             if limit.is_known {
-                *expiry = Instant::now();
+                *asked = None;
             } else {
                 limit.bytes = limit.bytes.min(size / 2);
             }

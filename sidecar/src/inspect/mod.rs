@@ -1,7 +1,7 @@
 //! Runs the rules over one batch.
 //!
-//! The work on a batch never waits: if a schema or key is missing, it ends, and starts again once
-//! they have been fetched. So the buffers that it needs are few, and an outage ties up none.
+//! The work on a batch never waits: if a schema or key is missing, it ends, and the driver starts it
+//! again once they are there. So the buffers that it needs are few, and an outage ties up none.
 
 mod fit;
 mod walk;
@@ -10,13 +10,12 @@ use std::sync::{Arc, Mutex};
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout_at};
-use topicveil_control::{Tally, Topic};
+use topicveil_control::{BatchOptions, Counts, Needs, Tally, Topic, Uninspected, UnreadCounts};
 use topicveil_crds::{Action, Part};
 use topicveil_engine::{Finding, Need};
 
 pub use fit::Fit;
-use walk::{Bench, Walked};
+use walk::Bench;
 
 use crate::lock;
 use crate::memory::{Allowance, Memory};
@@ -48,9 +47,27 @@ pub enum Verdict {
     Unavailable(String, Option<Need>),
 }
 
+impl Verdict {
+    /// Why the rules were not run, if they were not.
+    pub fn uninspected(&self) -> Option<Uninspected> {
+        match self {
+            Self::Unreadable(BatchError::TooLarge) => Some(Uninspected::TooLarge),
+            Self::Unreadable(_) => Some(Uninspected::Corrupt),
+            Self::Unavailable(..) => Some(Uninspected::OutOfReach),
+            _ => None,
+        }
+    }
+}
+
 pub struct Inspection {
     pub verdict: Verdict,
     pub tally: Tally,
+    /// Among the records that go on, if the batch does.
+    pub unread: UnreadCounts,
+    /// Of a fetched batch.
+    pub counts: Counts,
+    /// No record is left at a fetched batch's last offset, because some were withheld.
+    pub ends_withheld: bool,
 }
 
 impl From<Verdict> for Inspection {
@@ -58,8 +75,16 @@ impl From<Verdict> for Inspection {
         Self {
             verdict,
             tally: Tally::default(),
+            unread: UnreadCounts::default(),
+            counts: Counts::default(),
+            ends_withheld: false,
         }
     }
+}
+
+/// A batch that passes uninspected. One whose header cannot be read counts as a single record.
+pub fn all_unread(batch: Result<Batch, BatchError>, why: Uninspected) -> UnreadCounts {
+    UnreadCounts::of_batch(why, batch.map_or(1, |it| it.count().max(1) as u64))
 }
 
 /// A finding about a whole batch, which no one rule is behind.
@@ -108,64 +133,78 @@ impl Workshop {
         if enforces {
             allowance.reserve(memory).await;
         }
-        let mut is_heavy = batch.size() > LIGHT_SIZE;
-        loop {
-            let lane = if is_heavy {
-                &self.heavy_lane
-            } else {
-                &self.lanes
-            }
-            .acquire()
-            .await;
-            let walked = if is_heavy {
-                aside(|| Bench::default().walk(rules, batch, job, MAX_SIZE))
-            } else {
-                let mut bench = lock(&self.benches).pop().unwrap_or_default();
-                let walked = bench.walk(rules, batch, job, LIGHT_SIZE);
-                lock(&self.benches).push(bench);
-                walked
-            };
-            match walked {
-                Err(BatchError::TooLarge) if !is_heavy => is_heavy = true,
-                Err(error) => return Verdict::Unreadable(error).into(),
-                Ok(Walked::Lacking(needs)) => {
-                    drop(lane);
-                    for need in needs {
-                        if let Err(reason) = fetch(rules, &need, allowance.deadline).await {
-                            return Verdict::Unavailable(reason, Some(need)).into();
-                        }
-                    }
-                }
-                Ok(Walked::Done(inspection)) => {
-                    // The lane is held until the result has a lease of its own.
-                    if let Verdict::Rewritten(batches) = &inspection.verdict
-                        && !allowance
-                            .spend(memory, batches.iter().map(Vec::len).sum())
-                            .await
-                    {
-                        return Verdict::Unavailable("the proxy is short of memory".into(), None)
-                            .into();
-                    }
-                    drop(lane);
-                    if batch.size() > YIELD_SIZE {
-                        tokio::task::yield_now().await;
-                    }
-                    return inspection;
-                }
-            }
-        }
+        let options = BatchOptions {
+            arrival: allowance.arrival,
+            deadline: Some(allowance.deadline),
+            fingerprint: Some(batch.fingerprint()),
+        };
+        let mut work = Work {
+            workshop: self,
+            batch,
+            job,
+            memory,
+            allowance,
+            is_heavy: batch.size() > LIGHT_SIZE,
+        };
+        let driven = rules.drive(&mut work, options).await;
+        driven.unwrap_or_else(|lack| Verdict::Unavailable(lack.to_string(), Some(lack.need)).into())
     }
 }
 
-async fn fetch(rules: &mut Topic, need: &Need, by: Instant) -> Result<(), String> {
-    let late = format!("timed out waiting for {need}");
-    if Instant::now() >= by {
-        return Err(late);
+struct Work<'a> {
+    workshop: &'a Workshop,
+    batch: Batch<'a>,
+    job: Job,
+    memory: &'a Memory,
+    allowance: &'a mut Allowance,
+    is_heavy: bool,
+}
+
+impl topicveil_control::Batch for Work<'_> {
+    type Output = Inspection;
+
+    async fn run(&mut self, rules: &Topic, needs: &mut Needs) -> Inspection {
+        let Self {
+            workshop,
+            batch,
+            job,
+            ..
+        } = *self;
+        let (lane, inspection) = loop {
+            let lane = if self.is_heavy {
+                &workshop.heavy_lane
+            } else {
+                &workshop.lanes
+            }
+            .acquire()
+            .await;
+            let walked = if self.is_heavy {
+                aside(|| Bench::default().walk(rules, needs, batch, job, MAX_SIZE))
+            } else {
+                let mut bench = lock(&workshop.benches).pop().unwrap_or_default();
+                let walked = bench.walk(rules, needs, batch, job, LIGHT_SIZE);
+                lock(&workshop.benches).push(bench);
+                walked
+            };
+            match walked {
+                Err(BatchError::TooLarge) if !self.is_heavy => self.is_heavy = true,
+                Err(error) => return Verdict::Unreadable(error).into(),
+                Ok(inspection) => break (lane, inspection),
+            }
+        };
+        // The lane is held until the result has a lease of its own.
+        if let Verdict::Rewritten(batches) = &inspection.verdict {
+            let size = batches.iter().map(Vec::len).sum();
+            if !self.allowance.spend(self.memory, size).await {
+                return Verdict::Unavailable("the proxy is short of memory".into(), None).into();
+            }
+        }
+        drop(lane);
+        if batch.size() > YIELD_SIZE {
+            tokio::task::yield_now().await;
+        }
+        inspection
     }
-    timeout_at(by, rules.resolve(need.clone()))
-        .await
-        .or(Err(late))?
-        .map_err(|error| error.to_string())
 }
 
 /// Hands this thread's other connections to another thread while `work` runs.

@@ -1,8 +1,7 @@
-use std::collections::HashSet;
 use std::time::Instant;
 
-use topicveil_control::{Counts, Tally, Topic};
-use topicveil_engine::{Header, Need, Outcome, Verdict as Decision};
+use topicveil_control::{Counts, Needs, Tally, Topic, UnreadCounts};
+use topicveil_engine::{Header, Outcome, Verdict as Decision};
 
 use super::{Inspection, Job, Verdict};
 use crate::metrics::METRICS;
@@ -10,15 +9,8 @@ use crate::wire::batch::{Batch, BatchError};
 use crate::wire::record::{Record, encode_headers};
 use crate::wire::{MAX_SIZE, WireError};
 
-/// More than this are left for the next pass.
-const MAX_NEEDS: usize = 1024;
 /// As many as the largest batch that librdkafka makes by default.
 const MAX_NAMED_RECORDS: usize = 10_000;
-
-pub enum Walked {
-    Done(Inspection),
-    Lacking(HashSet<Need>),
-}
 
 /// Buffers that serve one batch after another.
 #[derive(Default)]
@@ -32,7 +24,9 @@ pub struct Bench {
 #[derive(Default)]
 struct Pass {
     tally: Tally,
-    needs: HashSet<Need>,
+    unread: UnreadCounts,
+    /// The offset delta of the last record that is not blocked.
+    last_kept: Option<i32>,
     reasons: Vec<(i32, String)>,
     changed: i32,
     blocked: i32,
@@ -41,18 +35,19 @@ struct Pass {
 }
 
 impl Bench {
-    /// `limit` caps the batch's size once decompressed.
+    /// `limit` caps the batch's size once decompressed. The result is void if a record has a need.
     pub fn walk(
         &mut self,
         rules: &Topic,
+        needs: &mut Needs,
         batch: Batch,
         job: Job,
         limit: usize,
-    ) -> Result<Walked, BatchError> {
+    ) -> Result<Inspection, BatchError> {
         let started = Instant::now();
-        let pass = self.apply(rules, batch, job, limit)?;
-        if !pass.needs.is_empty() {
-            return Ok(Walked::Lacking(pass.needs));
+        let pass = self.apply(rules, needs, batch, job, limit)?;
+        if !needs.is_empty() {
+            return Ok(Verdict::Unchanged.into());
         }
         if limit == MAX_SIZE {
             // Compressing needs the room.
@@ -78,25 +73,25 @@ impl Bench {
         metrics.blocked.inc_by(pass.blocked as u64);
         metrics.seconds.observe(started.elapsed().as_secs_f64());
         METRICS.decrypted.inc_by(pass.decrypted as u64);
-        if let Job::Fetch = job {
-            let (read, withheld) = ((batch.count() - pass.blocked) as u64, pass.blocked as u64);
-            rules.count(Counts {
-                read,
-                withheld,
-                decrypted: pass.decrypted_records,
-                written: 0,
-            });
-        }
-        Ok(Walked::Done(Inspection {
+        Ok(Inspection {
             verdict,
             tally: pass.tally,
-        }))
+            unread: pass.unread,
+            counts: Counts {
+                read: (batch.count() - pass.blocked) as u64,
+                withheld: pass.blocked as u64,
+                decrypted: pass.decrypted_records,
+                written: 0,
+            },
+            ends_withheld: pass.blocked > 0 && pass.last_kept < Some(batch.last_offset_delta()),
+        })
     }
 
     /// Leaves the records that remain in `self.rewritten`, if any was changed or blocked.
     fn apply(
         &mut self,
         rules: &Topic,
+        needs: &mut Needs,
         batch: Batch,
         job: Job,
         limit: usize,
@@ -108,10 +103,10 @@ impl Bench {
         let mut pass = Pass::default();
         let mut headers = Vec::new();
         // Runs of unchanged records are copied only when a changed one follows.
-        let (mut unread, mut copied) = (plain, 0);
+        let (mut rest, mut copied) = (plain, 0);
         for index in 0..batch.count() {
-            let start = plain.len() - unread.len();
-            let stored = Record::next(&mut unread)?;
+            let start = plain.len() - rest.len();
+            let stored = Record::next(&mut rest)?;
             headers.clear();
             stored.each_header(|name, value| headers.push(Header { name, value }))?;
             let record = topicveil_engine::Record {
@@ -123,11 +118,8 @@ impl Bench {
                 Job::Produce(_) => rules.produce(&record, outcome),
                 Job::Fetch => rules.fetch(&record, outcome),
             };
-            if let Err(need) = applied {
-                pass.needs.insert(need);
-                if pass.needs.len() == MAX_NEEDS {
-                    return Ok(pass);
-                }
+            needs.check(applied);
+            if !needs.is_empty() {
                 continue;
             }
             if !outcome.findings().is_empty() {
@@ -135,9 +127,11 @@ impl Bench {
                     .add(stored.offset_delta.into(), &record, outcome.findings());
             }
             let decision = outcome.verdict();
-            if outcome.decrypted() > 0 && decision != Decision::Blocked {
+            if decision != Decision::Blocked {
                 pass.decrypted += outcome.decrypted();
-                pass.decrypted_records += 1;
+                pass.decrypted_records += u64::from(outcome.decrypted() > 0);
+                pass.unread.add(outcome);
+                pass.last_kept = Some(stored.offset_delta);
             }
             if matches!(decision, Decision::Unchanged) {
                 continue;
@@ -154,11 +148,11 @@ impl Bench {
                         .push((index, outcome.block_reason().unwrap_or_default()));
                 }
             }
-            if rewritten.len() + unread.len() > rewritten_limit {
+            if rewritten.len() + rest.len() > rewritten_limit {
                 return Err(BatchError::TooLarge);
             }
         }
-        if !unread.is_empty() || batch.count() < 0 {
+        if !rest.is_empty() || batch.count() < 0 {
             return Err(WireError::Trailing.into());
         }
         if copied > 0 {

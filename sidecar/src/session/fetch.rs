@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use topicveil_control::{Counts, Topic};
+use topicveil_control::{Counts, Fallback, Topic, UnreadCounts};
 use topicveil_crds::{Action, Direction};
 
 use super::upstream::Upstream;
 use super::{Handling, Pending, Session, SessionError};
-use crate::inspect::{Inspection, Job, Verdict, batch_finding};
+use crate::cluster::StoredBatch;
+use crate::inspect::{Inspection, Job, Verdict, all_unread, batch_finding};
 use crate::memory::{Allowance, Lease};
 use crate::metrics::METRICS;
 use crate::wire::api::Head;
@@ -125,6 +126,15 @@ pub async fn inspect(
 /// An error code, and a metric's label.
 type Failure = (i16, &'static str);
 
+/// A batch as its reader gets it.
+#[derive(Default)]
+struct Delivery {
+    replacement: Option<Vec<u8>>,
+    counts: Counts,
+    unread: UnreadCounts,
+    ends_withheld: bool,
+}
+
 struct Reading<'a> {
     session: &'a Session,
     consumer: &'a Consumer,
@@ -141,19 +151,55 @@ impl Reading<'_> {
         patch: &mut Patch,
     ) -> Result<(), Failure> {
         let mut edits: Vec<(Range<usize>, Vec<u8>)> = Vec::new();
-        let (mut unread, mut position) = (partition.records.value, partition.start());
-        while let Some((bytes, rest)) = batch::split_first(unread) {
-            match self.batch(name, rules, partition.index, bytes).await {
-                Ok(None) => {}
-                Ok(Some(rewritten)) => edits.push((position..position + bytes.len(), rewritten)),
+        let (mut rest, mut position) = (partition.records.value, partition.start());
+        let (mut counts, mut unread) = (Counts::default(), Vec::new());
+        // The edit of the last batch that had records, if they end in withheld ones.
+        let mut withheld_end = None;
+        while let Some((bytes, after)) = batch::split_first(rest) {
+            let delivery = match self.batch(name, rules, partition.index, bytes).await {
+                Ok(delivery) => delivery,
                 Err(_) if position > partition.start() && partition.may_be_cut() => break,
                 Err(failure) => return Err(failure),
+            };
+            counts += delivery.counts;
+            if !delivery.unread.is_empty() {
+                unread.push((bytes, delivery.unread));
             }
-            (unread, position) = (rest, position + bytes.len());
+            if Batch::parse(bytes).is_ok_and(|batch| batch.count() > 0) {
+                withheld_end = delivery.ends_withheld.then_some(edits.len());
+            }
+            let range = position..position + bytes.len();
+            (rest, position) = (after, range.end);
+            edits.extend(delivery.replacement.map(|replacement| (range, replacement)));
+        }
+        if let Some((_, last)) = withheld_end.and_then(|at| edits.get_mut(at))
+            && self.is_stuck(name, partition)
+            && let Ok(marked) = Batch::parse(last).and_then(|batch| batch.ending_in_marker())
+        {
+            *last = marked;
         }
         // The part of a batch that ends a response has not been inspected.
-        if !unread.is_empty() && rules.enforces_fetch() {
-            edits.push((position..position + unread.len(), Vec::new()));
+        if !rest.is_empty() && rules.enforces_fetch() {
+            edits.push((position..position + rest.len(), Vec::new()));
+        }
+        if counts != Counts::default() {
+            rules.count(counts);
+        }
+        for (bytes, unread) in unread {
+            let batch = StoredBatch {
+                topic: name,
+                partition: partition.index,
+                base_offset: base_offset(bytes),
+                fingerprint: Batch::parse(bytes).map_or(0, |batch| batch.fingerprint()),
+            };
+            if self
+                .session
+                .cluster
+                .counted
+                .is_new(Direction::Fetch, &batch)
+            {
+                rules.count_unread(Direction::Fetch, &unread);
+            }
         }
         if !edits.is_empty() {
             let mut length = partition.records.value.len();
@@ -166,18 +212,30 @@ impl Reading<'_> {
         Ok(())
     }
 
-    /// The batch's replacement, if it needs one.
+    /// For a response that ends in withheld records. A share consumer acknowledges such gaps.
+    fn is_stuck(&self, name: &str, partition: &Partition) -> bool {
+        let (ends, first) = (&self.session.withheld_ends, partition.records.value);
+        self.consumer.share_group.is_none()
+            && ends.is_repeated(name, partition.index, base_offset(first))
+    }
+
     async fn batch(
         &mut self,
         name: &str,
         rules: &mut Topic,
         partition: i32,
         bytes: &[u8],
-    ) -> Result<Option<Vec<u8>>, Failure> {
+    ) -> Result<Delivery, Failure> {
         let (server, cluster) = (&self.session.server, &self.session.cluster);
         let batch = Batch::parse(bytes);
-        let Inspection { verdict, mut tally } = match batch {
-            Ok(batch) if batch.is_control() || batch.count() == 0 => return Ok(None),
+        let Inspection {
+            verdict,
+            mut tally,
+            unread,
+            counts,
+            ends_withheld,
+        } = match batch {
+            Ok(batch) if batch.is_control() || batch.count() == 0 => return Ok(Delivery::default()),
             Ok(batch) => {
                 let allowance = &mut self.allowance;
                 server
@@ -187,38 +245,49 @@ impl Reading<'_> {
             }
             Err(error) => Verdict::Unreadable(error).into(),
         };
-        let outcome = match verdict {
-            Verdict::Rewritten(mut batches) => Ok(batches.pop()),
-            Verdict::Unavailable(cause, need) => {
-                if self.consumer.share_group.is_some() {
-                    cluster.topics.set_lack(name, need);
+        let is_damaged = matches!(verdict, Verdict::Unreadable(BatchError::Crc));
+        let outcome = match (verdict.uninspected(), verdict) {
+            (None, verdict) => Ok(Delivery {
+                replacement: match verdict {
+                    Verdict::Rewritten(mut batches) => batches.pop(),
+                    _ => None,
+                },
+                counts,
+                unread,
+                ends_withheld,
+            }),
+            (Some(why), verdict) => {
+                let fallback = rules.fallback(Direction::Fetch, why);
+                match verdict {
+                    Verdict::Unavailable(cause, need) => {
+                        if self.consumer.share_group.is_some() {
+                            cluster.topics.set_lack(name, need);
+                        }
+                        let message = format!("cannot inspect records of {name}: {cause}");
+                        server.complaints.log("unavailable", &message);
+                    }
+                    Verdict::Unreadable(error) => {
+                        let action = match fallback {
+                            Fallback::Pass => Action::Report,
+                            Fallback::Block | Fallback::Retry => Action::Block,
+                        };
+                        tally.add_finding(0, batch_finding(action, format!("Unreadable: {error}")));
+                    }
+                    _ => {}
                 }
-                server.complaints.log(
-                    "unavailable",
-                    &format!("cannot inspect records of {name}: {cause}"),
-                );
-                let retry = Err((code::KAFKA_STORAGE_ERROR, "unavailable"));
-                if rules.enforces_fetch() {
-                    retry
-                } else {
-                    Ok(None)
+                match fallback {
+                    Fallback::Pass => Ok(Delivery {
+                        counts: Counts {
+                            read: batch::count_records(bytes),
+                            ..Counts::default()
+                        },
+                        unread: all_unread(batch, why),
+                        ..Delivery::default()
+                    }),
+                    Fallback::Block => withhold(batch.ok().filter(|_| !is_damaged)),
+                    Fallback::Retry => Err((code::KAFKA_STORAGE_ERROR, "unavailable")),
                 }
             }
-            Verdict::Unreadable(error) => {
-                let withholds = rules.filters_fetch();
-                let action = if withholds {
-                    Action::Block
-                } else {
-                    Action::Report
-                };
-                tally.add_finding(0, batch_finding(action, format!("Unreadable: {error}")));
-                if withholds {
-                    withhold(batch, error)
-                } else {
-                    Ok(None)
-                }
-            }
-            Verdict::Unchanged | Verdict::Blocked(_) | Verdict::Outgrown(_) => Ok(None),
         };
         if !tally.is_empty() {
             let Consumer {
@@ -240,10 +309,20 @@ impl Reading<'_> {
 
 /// A batch that is stored like this would stall its partition for ever, so its offsets are skipped.
 /// One that was damaged on the way is an error, as it would be without the proxy.
-fn withhold(batch: Result<Batch, BatchError>, why: BatchError) -> Result<Option<Vec<u8>>, Failure> {
-    let intact = batch.ok().filter(|_| why != BatchError::Crc);
+fn withhold(intact: Option<Batch>) -> Result<Delivery, Failure> {
     let emptied = intact.and_then(|batch| batch.rebuild(&[], 0, Codec::None).ok());
-    emptied
-        .map(Some)
-        .ok_or((code::CORRUPT_MESSAGE, "unreadable"))
+    Ok(Delivery {
+        replacement: Some(emptied.ok_or((code::CORRUPT_MESSAGE, "unreadable"))?),
+        counts: Counts {
+            withheld: intact.map_or(0, |batch| batch.count().max(0) as u64),
+            ..Counts::default()
+        },
+        ends_withheld: true,
+        ..Delivery::default()
+    })
+}
+
+/// Every format of batch begins with it.
+fn base_offset(batch: &[u8]) -> i64 {
+    batch.first_chunk().map_or(-1, |it| i64::from_be_bytes(*it))
 }

@@ -11,6 +11,7 @@ mod route;
 mod scram;
 mod shares;
 mod upstream;
+mod withheld;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
@@ -46,6 +47,7 @@ struct Session {
     versions: Mutex<Option<Versions>>,
     /// Whether a request with acks=0 was sent. librdkafka's mock broker answers those too.
     may_hear_unasked: AtomicBool,
+    withheld_ends: withheld::WithheldEnds,
 }
 
 /// What the client, or the session itself, is owed next.
@@ -149,6 +151,7 @@ impl Session {
             host,
             versions: Mutex::default(),
             may_hear_unasked: AtomicBool::new(false),
+            withheld_ends: Default::default(),
         }
     }
 

@@ -2,13 +2,14 @@
 
 use std::sync::atomic::Ordering;
 
-use topicveil_control::{Counts, Topic};
+use topicveil_control::{Counts, Fallback, Topic};
 use topicveil_crds::{Action, Direction};
 
 use super::receipts::{Note, Parts, Receipts};
 use super::upstream::Upstream;
 use super::{Handling, Pending, SessionError};
-use crate::inspect::{Fit, Inspection, Job, Verdict, batch_finding};
+use crate::cluster::TopicSettings;
+use crate::inspect::{Fit, Inspection, Job, Verdict, all_unread, batch_finding};
 use crate::memory::Allowance;
 use crate::metrics::METRICS;
 use crate::wire::api::Head;
@@ -18,6 +19,8 @@ use crate::wire::{TopicRef, code};
 
 /// How many times longer a request is expected to become, at most, by encryption.
 const GROWTH: usize = 4;
+const UNKNOWN_CLEANUP: &str = "nothing is quarantined in a topic whose cleanup.policy is not known: \
+                               allow this login DescribeConfigs on it";
 
 struct Refusal {
     code: i16,
@@ -147,11 +150,13 @@ impl Forwarding<'_, '_> {
             Ok(edit) => {
                 if let Some((name, rules)) = &named {
                     let topics = &self.upstream.session.cluster.topics;
-                    if let Edit::Replace(_) = edit {
+                    let is_changed = matches!(edit, Edit::Replace(_));
+                    if is_changed {
                         topics.note_protected(name);
-                    } else if !rules.enforces_produce() || !topics.was_protected(name) {
-                        self.upstream.warn_if_decrypting(name);
                     }
+                    let is_protected =
+                        is_changed || (rules.enforces_produce() && topics.was_protected(name));
+                    self.upstream.warn_of_destination(name, rules, is_protected);
                 }
                 if let (Some((_, rules)), Ok(written @ 1..)) =
                     (named, u64::try_from(batch.map_or(0, |it| it.count())))
@@ -184,15 +189,22 @@ impl Forwarding<'_, '_> {
             &self.upstream.session.server,
             &self.upstream.session.cluster,
         );
-        let enforces = rules.enforces_produce();
-        let fit = if enforces {
-            Fit(self.upstream.size_limit(name).await?)
+        let quarantines = rules.rules().quarantines();
+        let settings = if rules.enforces_produce() {
+            self.upstream.settings(name, quarantines).await?
         } else {
-            Fit::default()
+            TopicSettings::default()
         };
-        let Inspection { verdict, tally } = match batch {
+        rules.set_compacted(settings.is_compacted.unwrap_or(true));
+        let cannot_quarantine = quarantines && settings.is_compacted.is_none();
+        let Inspection {
+            verdict,
+            tally,
+            mut unread,
+            ..
+        } = match batch {
             Ok(batch) => {
-                let (job, memory) = (Job::Produce(fit), &server.memory);
+                let (job, memory) = (Job::Produce(Fit(settings.limit)), &server.memory);
                 server
                     .workshop
                     .inspect(rules, batch, job, memory, &mut self.allowance)
@@ -200,8 +212,13 @@ impl Forwarding<'_, '_> {
             }
             Err(error) => Verdict::Unreadable(error).into(),
         };
-        if matches!(verdict, Verdict::Unchanged) && tally.is_empty() {
+        if matches!(verdict, Verdict::Unchanged) && tally.is_empty() && unread.is_empty() {
             return Ok(Ok(Edit::Keep));
+        }
+        let mut fails_closed = false;
+        if let Some(why) = verdict.uninspected() {
+            fails_closed = rules.fallback(Direction::Produce, why) != Fallback::Pass;
+            unread = all_unread(batch, why);
         }
         let origin = cluster.origin(
             Direction::Produce,
@@ -222,6 +239,13 @@ impl Forwarding<'_, '_> {
                 })
             }
             Verdict::Blocked(mut records) => {
+                if cannot_quarantine {
+                    let warning = format!("{name}: {UNKNOWN_CLEANUP}");
+                    server.complaints.warn("CleanupPolicyUnknown", warning);
+                    for (_, reason) in &mut records {
+                        *reason = format!("{reason} ({UNKNOWN_CLEANUP})");
+                    }
+                }
                 let first = records.first().map_or("", |(_, reason)| reason);
                 let refusal = Refusal::new(code::INVALID_RECORD, "blocked", first);
                 records.retain(|_| self.head.version >= 8);
@@ -232,14 +256,14 @@ impl Forwarding<'_, '_> {
                 Err(Refusal::new(code::MESSAGE_TOO_LARGE, "too_large", message))
             }
             Verdict::Unreadable(error) => {
-                let action = if enforces {
+                let action = if fails_closed {
                     Action::Block
                 } else {
                     Action::Report
                 };
                 note.tally
                     .add_finding(0, batch_finding(action, format!("Unreadable: {error}")));
-                if enforces {
+                if fails_closed {
                     Err(Refusal::unreadable(error))
                 } else {
                     Ok(Edit::Keep)
@@ -251,7 +275,7 @@ impl Forwarding<'_, '_> {
                     &format!("cannot inspect records of {name}: {cause}"),
                 );
                 let refusal = Refusal::new(code::NOT_ENOUGH_REPLICAS, "unavailable", cause);
-                if enforces {
+                if fails_closed {
                     Err(refusal)
                 } else {
                     Ok(Edit::Keep)
@@ -259,6 +283,11 @@ impl Forwarding<'_, '_> {
             }
         };
         if decision.is_ok() {
+            note.unread = unread;
+            if let Ok(batch) = batch {
+                note.fingerprint = batch.fingerprint();
+                note.is_idempotent = batch.sequence().is_some() && self.request.acks != 0;
+            }
             self.receipts.expect(topic, note);
         }
         Ok(decision)

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use topicveil_control::{Origin, Tally};
-use topicveil_crds::Action;
+use topicveil_control::{Origin, Tally, UnreadCounts};
+use topicveil_crds::{Action, Direction};
 
 use super::{Session, SessionError};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, StoredBatch};
 use crate::inspect::batch_finding;
 use crate::memory::Lease;
 use crate::wire::api::Head;
@@ -88,9 +88,15 @@ impl Parts {
 /// One batch's findings. They are reported when this is dropped, so also if no response comes.
 pub struct Note {
     pub tally: Tally,
+    /// Counted when this is dropped, unless the broker has refused the batch.
+    pub unread: UnreadCounts,
+    pub fingerprint: u64,
+    /// If no response comes, its producer sends it again and the broker stores it only once.
+    pub is_idempotent: bool,
     pub parts: Parts,
     cluster: Arc<Cluster>,
     origin: Origin,
+    is_answered: bool,
     base_offset: Option<i64>,
     /// The size before and after, if the batch has grown.
     growth: Option<(usize, usize)>,
@@ -100,9 +106,13 @@ impl Note {
     pub fn new(cluster: Arc<Cluster>, origin: Origin, tally: Tally) -> Self {
         Self {
             tally,
+            unread: UnreadCounts::default(),
+            fingerprint: 0,
+            is_idempotent: false,
             parts: Parts::default(),
             cluster,
             origin,
+            is_answered: false,
             base_offset: None,
             growth: None,
         }
@@ -122,6 +132,10 @@ impl Note {
     }
 
     fn settle(mut self, receipt: &Receipt, patch: &mut Patch) {
+        self.is_answered = true;
+        if receipt.error != code::NONE && self.parts.first_offset.is_none() {
+            self.unread = UnreadCounts::default();
+        }
         match (receipt.error, self.growth) {
             (code::NONE, _) => {
                 let was_split = self.parts.first_offset.is_some();
@@ -157,6 +171,23 @@ impl Drop for Note {
             self.cluster
                 .inspector
                 .report(&self.origin, self.base_offset, &self.tally);
+        }
+        if self.unread.is_empty() || (self.is_idempotent && !self.is_answered) {
+            return;
+        }
+        let (cluster, topic) = (&self.cluster, &self.origin.topic);
+        let is_new = self.base_offset.is_none_or(|base_offset| {
+            let batch = StoredBatch {
+                topic,
+                partition: self.origin.partition,
+                base_offset,
+                fingerprint: self.fingerprint,
+            };
+            cluster.counted.is_new(Direction::Produce, &batch)
+        });
+        if is_new {
+            let inspector = &cluster.inspector;
+            inspector.count_unread(&cluster.name, topic, Direction::Produce, &self.unread);
         }
     }
 }

@@ -89,11 +89,11 @@ async fn handle(
         }
         _ => {
             if let Some((client_id, group)) = head.membership(request) {
-                upstream
-                    .session
-                    .cluster
+                let cluster = &upstream.session.cluster;
+                cluster
                     .groups
                     .learn(client_id, group, Instant::now().into_std());
+                cluster.inspector.note_group(&cluster.name, group);
             }
             upstream
                 .send(&[request], Some(Pending::Response(head, Handling::Relay)))

@@ -1,9 +1,10 @@
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
+use topicveil_control::Topic;
 
 use super::shares::ShareSession;
 use super::{Handling, Pending, Session, SessionError};
-use crate::cluster::SizeLimit;
+use crate::cluster::TopicSettings;
 use crate::lock;
 use crate::metrics::METRICS;
 use crate::net::{Frame, FrameError, Outgoing};
@@ -22,6 +23,7 @@ pub struct Upstream<'a> {
     pub share_session: ShareSession,
     log_in_at: Option<Instant>,
     warned_at: Option<Instant>,
+    advised_at: Option<Instant>,
 }
 
 fn hung_up<E>(_: E) -> SessionError {
@@ -44,6 +46,7 @@ impl<'a> Upstream<'a> {
             share_session: ShareSession::default(),
             log_in_at,
             warned_at: None,
+            advised_at: None,
         }
     }
 
@@ -103,20 +106,31 @@ impl<'a> Upstream<'a> {
         self.broker.close().await.map_err(SessionError::broker)
     }
 
-    /// For a topic that this client writes to, and that no rule has protected a record of.
-    pub fn warn_if_decrypting(&mut self, topic: &str) {
-        if METRICS.decrypted.get() > 0
-            && self.warned_at.is_none_or(|at| at.elapsed().as_secs() > 60)
-        {
+    /// For a topic that this client writes to. `is_protected` means that rules have changed some
+    /// record of it, which says little of an internal topic: Streams wraps many of its values.
+    pub fn warn_of_destination(&mut self, topic: &str, rules: &Topic, is_protected: bool) {
+        let complaints = &self.session.server.complaints;
+        let is_due = |last: Option<Instant>| last.is_none_or(|at| at.elapsed().as_secs() > 60);
+        if rules.is_streams_state() {
+            return;
+        }
+        if let Some(advice) = rules.streams_advice() {
+            if is_due(self.advised_at) {
+                self.advised_at = Some(Instant::now());
+                complaints.warn("StreamsStateUnprotected", advice.clone());
+            }
+            if !is_protected && METRICS.decrypted.get() > 0 && is_due(self.warned_at) {
+                self.warned_at = Some(Instant::now());
+                let message = format!("this application decrypts, and {advice}");
+                complaints.warn("UnprotectedOutput", message);
+            }
+        } else if !is_protected && METRICS.decrypted.get() > 0 && is_due(self.warned_at) {
             self.warned_at = Some(Instant::now());
             let message = format!(
                 "this application decrypts, and writes to {topic}, where no rule has protected anything: \
                  add a rule, such as `in: payload` with `action: encrypt`"
             );
-            self.session
-                .server
-                .complaints
-                .warn("UnprotectedOutput", message);
+            complaints.warn("UnprotectedOutput", message);
         }
     }
 
@@ -135,19 +149,27 @@ impl<'a> Upstream<'a> {
         Ok(())
     }
 
-    pub async fn size_limit(&mut self, topic: &str) -> Result<SizeLimit, SessionError> {
+    pub async fn settings(
+        &mut self,
+        topic: &str,
+        needs_cleanup: bool,
+    ) -> Result<TopicSettings, SessionError> {
         let topics = &self.session.cluster.topics;
-        if let Some(limit) = topics.limit(topic) {
-            return Ok(limit);
+        if let Some(settings) = topics.settings(topic, needs_cleanup) {
+            return Ok(settings);
         }
-        let offered = |versions: &super::Versions| versions.choose(api::DESCRIBE_CONFIGS, 1..=4);
-        let Some(version) = lock(&self.session.versions).as_ref().and_then(offered) else {
-            return Ok(SizeLimit::default());
+        let version = match lock(&self.session.versions).as_ref() {
+            Some(versions) => versions.choose(api::DESCRIBE_CONFIGS, 1..=4),
+            // The client has not asked for versions. Every broker since Kafka 1.1 has this one.
+            None => needs_cleanup.then_some(1),
+        };
+        let Some(version) = version else {
+            return Ok(TopicSettings::default());
         };
         let head = Head::own(api::DESCRIBE_CONFIGS, version);
         let response = self
-            .call(head, &[&lookups::size_limit_request(head, topic)])
+            .call(head, &[&lookups::configs_request(head, topic)])
             .await?;
-        Ok(topics.set_limit(topic, lookups::size_limit(head, &response.bytes)?))
+        Ok(topics.set_settings(topic, lookups::configs(head, &response.bytes)?))
     }
 }

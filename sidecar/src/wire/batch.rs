@@ -11,6 +11,8 @@ const MAGIC: usize = 16;
 const CRC: usize = 17;
 const ATTRIBUTES: usize = 21;
 const LAST_OFFSET_DELTA: usize = 23;
+const BASE_TIMESTAMP: usize = 27;
+const MAX_TIMESTAMP: usize = 35;
 const PRODUCER_ID: usize = 43;
 const PRODUCER_EPOCH: usize = 51;
 const BASE_SEQUENCE: usize = 53;
@@ -18,6 +20,10 @@ const COUNT: usize = 57;
 
 const CODEC_BITS: u8 = 0x07;
 const CONTROL_BIT: u8 = 0x20;
+
+/// A commit marker: its length, attributes and two deltas; a key of version 0 and type 1; a value of
+/// version 0 and coordinator epoch 0; and no headers.
+const MARKER_RECORD: [u8; 17] = [32, 0, 0, 0, 8, 0, 0, 0, 1, 12, 0, 0, 0, 0, 0, 0, 0];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BatchError {
@@ -92,6 +98,15 @@ impl<'a> Batch<'a> {
         i32::from_be_bytes(self.field(COUNT))
     }
 
+    pub fn last_offset_delta(&self) -> i32 {
+        i32::from_be_bytes(self.field(LAST_OFFSET_DELTA))
+    }
+
+    /// The same whenever the batch is sent or fetched again.
+    pub fn fingerprint(&self) -> u64 {
+        u64::from(u32::from_be_bytes(self.field(CRC))) << 32 | self.size() as u64
+    }
+
     pub fn is_control(&self) -> bool {
         self.header[ATTRIBUTES + 1] & CONTROL_BIT != 0
     }
@@ -131,6 +146,26 @@ impl<'a> Batch<'a> {
         let mut header = *self.header;
         header[LAST_OFFSET_DELTA..][..4].copy_from_slice(&(count - 1).to_be_bytes());
         seal(header, records, count, codec)
+    }
+
+    /// For a batch with no record at its last offset: the batch without that offset, and then a
+    /// control batch there. It is of no producer, so it ends no transaction.
+    pub fn ending_in_marker(&self) -> Result<Vec<u8>, BatchError> {
+        let (last, mut batches) = (self.last_offset_delta(), Vec::new());
+        if last > 0 {
+            let mut header = *self.header;
+            header[LAST_OFFSET_DELTA..][..4].copy_from_slice(&(last - 1).to_be_bytes());
+            let crc = checksum(&header, self.body);
+            header[CRC..][..4].copy_from_slice(&crc);
+            batches = [&header, self.body].concat();
+        }
+        let (mut header, offset) = (*self.header, self.base_offset().saturating_add(last.into()));
+        header[..LENGTH].copy_from_slice(&offset.to_be_bytes());
+        header[ATTRIBUTES..BASE_TIMESTAMP].copy_from_slice(&[0, CONTROL_BIT, 0, 0, 0, 0]);
+        header.copy_within(MAX_TIMESTAMP..PRODUCER_ID, BASE_TIMESTAMP);
+        header[PRODUCER_ID..COUNT].fill(0xff);
+        batches.extend(seal(header, &MARKER_RECORD, 1, Codec::None)?);
+        Ok(batches)
     }
 }
 

@@ -21,7 +21,7 @@ pub fn frame(input: &[u8]) {
     }
     let _ = (
         head.membership(bytes),
-        lookups::size_limit(head, bytes),
+        lookups::configs(head, bytes),
         sasl::Handshake::parse(head, bytes),
         sasl::Challenge::parse(head, bytes),
     );

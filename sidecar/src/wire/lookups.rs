@@ -5,6 +5,14 @@ use super::{TopicId, WireError, code};
 
 const TOPIC_RESOURCE: u8 = 2;
 const SIZE_LIMIT: &str = "max.message.bytes";
+const CLEANUP_POLICY: &str = "cleanup.policy";
+
+/// Each is `None` if the broker will not say.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Configs {
+    pub max_message_bytes: Option<usize>,
+    pub is_compacted: Option<bool>,
+}
 
 /// Metadata of version 12 or later, which can name topics by ID, or of version 1 for no topic.
 pub fn metadata_request(head: Head, ids: &[&TopicId]) -> Vec<u8> {
@@ -21,14 +29,15 @@ pub fn metadata_request(head: Head, ids: &[&TopicId]) -> Vec<u8> {
 }
 
 /// DescribeConfigs of version 1 to 4.
-pub fn size_limit_request(head: Head, topic: &str) -> Vec<u8> {
+pub fn configs_request(head: Head, topic: &str) -> Vec<u8> {
     let mut writer = head.begin_request();
     writer
         .count(1)
         .raw(&[TOPIC_RESOURCE])
         .string(topic)
-        .count(1)
+        .count(2)
         .string(SIZE_LIMIT)
+        .string(CLEANUP_POLICY)
         .no_tags();
     let (synonyms, documentation) = (false, false);
     writer.bool(synonyms);
@@ -38,16 +47,31 @@ pub fn size_limit_request(head: Head, topic: &str) -> Vec<u8> {
     writer.no_tags().finish()
 }
 
-/// `None` if the broker will not say, or says more than it was asked.
-pub fn size_limit(head: Head, response: &[u8]) -> Result<Option<usize>, WireError> {
+pub fn configs(head: Head, response: &[u8]) -> Result<Configs, WireError> {
     let mut reader = head.open_response(response)?;
-    let _throttle = reader.i32()?;
+    let (_throttle, mut configs) = (reader.i32()?, Configs::default());
     if reader.count()? == 0 || reader.i16()? != code::NONE {
-        return Ok(None);
+        return Ok(configs);
     }
     let (_message, _kind, _name) = (reader.raw_string()?, reader.take(1)?, reader.raw_string()?);
-    if reader.count()? == 0 || reader.string()? != SIZE_LIMIT {
-        return Ok(None);
+    for _ in 0..reader.count()? {
+        let (name, value) = (reader.string()?, reader.raw_string()?);
+        let value = str::from_utf8(value).ok().filter(|it| !it.is_empty());
+        match name {
+            SIZE_LIMIT => configs.max_message_bytes = value.and_then(|it| it.parse().ok()),
+            CLEANUP_POLICY => configs.is_compacted = value.map(|it| it.contains("compact")),
+            _ => {}
+        }
+        let _read_only_source_and_sensitive = reader.take(3)?;
+        for _synonym in 0..reader.count()? {
+            let (_name, _value) = (reader.raw_string()?, reader.raw_string()?);
+            let _source = reader.take(1)?;
+            reader.skip_tags()?;
+        }
+        if head.version >= 3 {
+            let (_type, _documentation) = (reader.take(1)?, reader.raw_string()?);
+        }
+        reader.skip_tags()?;
     }
-    Ok(reader.string()?.parse().ok())
+    Ok(configs)
 }

@@ -1,15 +1,19 @@
 //! Asking [`Control`] for what the engine lacks.
 
-use std::sync::{Arc, LazyLock};
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::time::Duration;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::time::Instant;
-use topicveil_engine::{GenerationId, KeyError, Module, Need, ReaderKey, Schema, WriterKey};
+use topicveil_engine::{
+    GenerationId, KeyError, Module, ReaderKey, Schema, SchemaSource, WriterKey,
+};
 
-use super::cache::{Answer, Fetched, KnownGeneration, Lease, SchemaHome};
-use crate::{Control, ControlError, GenerationAnswer, Policy, check_module, telemetry};
+use super::request::{Answer, Found, KnownGeneration, Lease, Request};
+use crate::{Control, ControlError, GenerationAnswer, Policy, check_module, lock, telemetry};
 
 /// Well inside the 30 seconds after which Kafka clients give up on a request.
 const TIMEOUT: Duration = Duration::from_secs(8);
@@ -19,51 +23,82 @@ static LOOKUPS: LazyLock<Family<[(&str, &str); 2], Counter>> = LazyLock::new(|| 
     telemetry::register("lookups", "Schemas and keys asked for", Family::default())
 });
 
-#[tracing::instrument(name = "lookup", skip_all, fields(otel.kind = "client", %need))]
-pub(super) async fn fetch(
+/// Compiled schemas by the digest of their source. Plans are cached by a schema's identity, so
+/// subjects that share a schema share its plans too.
+#[derive(Default)]
+pub(super) struct CompiledSchemas(Mutex<HashMap<Vec<u8>, Weak<Schema>>>);
+
+impl CompiledSchemas {
+    fn of(&self, source: &SchemaSource) -> Arc<Schema> {
+        let Ok(text) = serde_json::to_vec(source) else {
+            return Arc::new(Schema::compile(source));
+        };
+        let digest = digest(&SHA256, &text);
+        if let Some(schema) = lock(&self.0).get(digest.as_ref()).and_then(Weak::upgrade) {
+            return schema;
+        }
+        let compiled = Arc::new(Schema::compile(source));
+        let mut all = lock(&self.0);
+        let entry = all.entry(digest.as_ref().into()).or_default();
+        entry.upgrade().unwrap_or_else(|| {
+            *entry = Arc::downgrade(&compiled);
+            compiled
+        })
+    }
+
+    pub fn forget_unused(&self) {
+        lock(&self.0).retain(|_, schema| schema.strong_count() > 0);
+    }
+}
+
+#[tracing::instrument(name = "lookup", skip_all, fields(otel.kind = "client", need = %request))]
+pub(super) async fn ask(
     control: &dyn Control,
     policy: &Policy,
-    home: &SchemaHome,
-    need: &Need,
-) -> Result<Fetched, ControlError> {
-    Ok(match need {
-        Need::Schema(id) => {
+    compiled: &CompiledSchemas,
+    request: &Request,
+) -> Answer {
+    match request {
+        Request::Schema(scope, id) => {
             let schema = async {
-                let source = control.schema(&home.connection, id).await?;
-                Ok(source.map(|source| Arc::new(Schema::compile(&source))))
+                let source = control
+                    .schema_of_subject(&scope.connection, id, scope.subject.as_deref())
+                    .await?;
+                Ok(source.map(|source| Found::Schema(compiled.of(&source))))
             };
-            Fetched::Schema(home.clone(), *id, timed("schema", schema).await)
+            timed("schema", schema).await
         }
-        Need::WriterKey(name) => {
+        Request::WriterKey(name) => {
             let writer = async {
                 let material = control.writer_key(name).await?;
-                Ok(Some(Arc::new(WriterKey::new(&material).map_err(unusable)?)))
+                let writer = WriterKey::new(&material).map_err(unusable)?;
+                Ok(Some(Found::Writer(Arc::new(writer))))
             };
-            Fetched::Writer(name.clone(), timed("writer_key", writer).await)
+            timed("writer_key", writer).await
         }
-        Need::Generation(id) => Fetched::Generation(
-            *id,
-            timed("generation", generation(control, policy, id)).await,
-        ),
-        Need::Module(sha256) => {
+        Request::Generation(id) => {
+            let known = async {
+                let known = generation(control, policy, id).await?;
+                Ok(known.map(Found::Generation))
+            };
+            timed("generation", known).await
+        }
+        Request::Module(sha256) => {
             let module = async {
                 let bytes = control.module(sha256).await?;
                 check_module(&bytes, sha256)?;
-                Ok(Some(Arc::new(Module::compile(&bytes))))
+                Ok(Some(Found::Module(Arc::new(Module::compile(&bytes)))))
             };
-            Fetched::Module(sha256.clone(), timed("module", module).await)
+            timed("module", module).await
         }
-        Need::Rules(reason) | Need::StreamsState(reason) => {
-            return Err(ControlError::Unavailable(reason.clone()));
-        }
-    })
+    }
 }
 
 async fn generation(
     control: &dyn Control,
     policy: &Policy,
     id: &GenerationId,
-) -> Answer<KnownGeneration> {
+) -> Result<Option<KnownGeneration>, ControlError> {
     let asked = Instant::now();
     Ok(match control.generation(id).await? {
         GenerationAnswer::Unknown => None,
@@ -108,7 +143,7 @@ pub(super) fn initialise_metrics() {
     }
 }
 
-async fn timed<T>(kind: &'static str, asking: impl Future<Output = Answer<T>>) -> Answer<T> {
+async fn timed(kind: &'static str, asking: impl Future<Output = Answer>) -> Answer {
     let answer = tokio::time::timeout(TIMEOUT, asking)
         .await
         .unwrap_or_else(|_| {

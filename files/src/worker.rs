@@ -1,0 +1,284 @@
+//! Decides the fate of each record of a chunk. A chunk is one batch for the driver.
+
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+use topicveil_control::{BatchOptions, Counts, Needs, Topic};
+use topicveil_crds::{Action, Direction};
+use topicveil_engine::{Finding, Need, Outcome, Record, UnreadReason, Verdict};
+
+use crate::chunk::{Fate, Records, Slot, State, unwritable};
+use crate::error::Problem;
+use crate::notice::Log;
+use crate::{Malformed, Task};
+
+/// One thread's copy of a task.
+pub(crate) struct Worker {
+    task: Task,
+    /// The task's topics, with the keys as they were for the last chunk.
+    topic: Topic,
+    eraser: Option<Topic>,
+    runtime: Handle,
+    outcomes: [Outcome; 2],
+}
+
+/// What one run over a chunk comes to.
+#[derive(Default)]
+struct Decisions {
+    fates: Vec<Fate>,
+    log: Log,
+    counts: Counts,
+    /// The indexes of the records whose fields a purge is to empty.
+    to_erase: Vec<usize>,
+}
+
+enum Stop {
+    Need(Need),
+    Unwritable,
+}
+
+impl From<Need> for Stop {
+    fn from(need: Need) -> Self {
+        Self::Need(need)
+    }
+}
+
+fn record_of<'a>(records: &'a Records, slot: &Slot) -> Record<'a> {
+    Record {
+        value: Some(&records.bytes[slot.range.clone()]),
+        ..Record::default()
+    }
+}
+
+impl Worker {
+    pub fn new(task: Task, runtime: Handle) -> Self {
+        // A file is no compacted topic. Why it cannot quarantine is said in its own words below.
+        let mut topic = task.topic().clone();
+        topic.set_compacted(false);
+        Self {
+            topic,
+            eraser: match &task {
+                Task::Purge { eraser, .. } => eraser.clone(),
+                _ => None,
+            },
+            task,
+            runtime,
+            outcomes: Default::default(),
+        }
+    }
+
+    pub fn decide(&mut self, records: &Records) -> Result<(Vec<Fate>, Log), Problem> {
+        let (options, mut first_waiting) = (BatchOptions::without_deadline(), 0);
+        let [outcome, scratch] = &mut self.outcomes;
+        let driven = self
+            .topic
+            .drive_blocking(&self.runtime, options, |topic, needs| {
+                let run = Run {
+                    task: &self.task,
+                    topic,
+                    outcome,
+                    scratch,
+                    decisions: Decisions::default(),
+                };
+                run.chunk(records, needs, &mut first_waiting)
+            });
+        let mut decisions = driven.map_err(|lack| Problem::at(first_waiting, lack))??;
+        self.erase(records, &mut decisions)?;
+        let Decisions {
+            fates,
+            mut log,
+            counts,
+            ..
+        } = decisions;
+        let changed = fates.iter().filter(|it| matches!(it, Fate::Changed(_)));
+        log.summary.changed = changed.count() as u64;
+        let direction = match self.task {
+            Task::Protect(_) => Direction::Produce,
+            _ => Direction::Fetch,
+        };
+        self.topic.count(counts);
+        self.topic.count_unread(direction, &log.summary.unread);
+        Ok((fates, log))
+    }
+
+    fn erase(&mut self, records: &Records, decisions: &mut Decisions) -> Result<(), Problem> {
+        let Some(eraser) = &mut self.eraser else {
+            return Ok(());
+        };
+        let (options, outcome) = (BatchOptions::without_deadline(), &mut self.outcomes[0]);
+        let summary = &mut decisions.log.summary;
+        let driven = eraser.drive_blocking(&self.runtime, options, |eraser, needs| {
+            decisions.to_erase.retain(|&index| {
+                let stored = record_of(records, &records.slots[index]);
+                if needs.check(eraser.fetch(&stored, outcome)).is_none() {
+                    return true;
+                }
+                if outcome.verdict() == Verdict::Blocked {
+                    summary.undecided += 1;
+                } else {
+                    summary.unread.add(outcome);
+                }
+                if let Some(value) = outcome.value().filter(|it| Some(*it) != stored.value) {
+                    decisions.fates[index] = Fate::Changed(value.into());
+                }
+                false
+            });
+        });
+        let first_waiting = decisions.to_erase.first();
+        let number = first_waiting.map_or(0, |&index| records.slots[index].number);
+        driven.map_err(|lack| Problem::at(number, lack))
+    }
+}
+
+struct Run<'a> {
+    task: &'a Task,
+    topic: &'a Topic,
+    outcome: &'a mut Outcome,
+    scratch: &'a mut Outcome,
+    decisions: Decisions,
+}
+
+impl Run<'_> {
+    fn chunk(
+        mut self,
+        records: &Records,
+        needs: &mut Needs,
+        first_waiting: &mut u64,
+    ) -> Result<Decisions, Problem> {
+        self.decisions.fates.reserve(records.slots.len());
+        for slot in &records.slots {
+            self.decisions.log.summary.records += u64::from(!matches!(slot.state, State::Empty));
+            let fate = match (&slot.state, self.task) {
+                (State::Empty, Task::Reveal(_, Some(_))) => Ok(Fate::Dropped),
+                (State::Empty, _) => Ok(Fate::Kept),
+                (State::Malformed(cause), _) => self.malformed(slot.number, cause),
+                (State::Value, _) => self.value(slot.number, &record_of(records, slot)),
+            };
+            match fate {
+                Ok(fate) => self.decisions.fates.push(fate),
+                Err(Stop::Unwritable) => return Err(unwritable(slot.number)),
+                Err(Stop::Need(need)) => {
+                    if needs.is_empty() {
+                        *first_waiting = slot.number;
+                    }
+                    needs.check::<()>(Err(need));
+                }
+            }
+        }
+        Ok(self.decisions)
+    }
+
+    /// Leaves the result in `self.outcome`.
+    fn apply_rules(&mut self, record: &Record) -> Result<(), Need> {
+        match self.task {
+            Task::Protect(_) => self.topic.produce(record, self.outcome),
+            Task::Reveal(..) | Task::Purge { .. } => self.topic.fetch(record, self.outcome),
+        }
+    }
+
+    /// Kafka's path decides by `onUnreadable`, so this asks what it would do with broken JSON.
+    fn malformed(&mut self, number: u64, cause: &Malformed) -> Result<Fate, Stop> {
+        self.apply_rules(&Record {
+            value: Some(b"{"),
+            ..Record::default()
+        })?;
+        let is_only_reported =
+            self.outcome.verdict() == Verdict::Unchanged && !self.outcome.findings().is_empty();
+        let left_out = match self.task {
+            Task::Protect(_) => self.topic.enforces_produce() && !is_only_reported,
+            Task::Reveal(_, filter) => {
+                filter.is_some() || (self.topic.filters_fetch() && !is_only_reported)
+            }
+            Task::Purge { .. } => false,
+        };
+        let log = &mut self.decisions.log;
+        log.malformed(number, cause, left_out);
+        if left_out {
+            return Ok(Fate::Dropped);
+        }
+        log.summary.unread.add_reason(UnreadReason::Malformed);
+        Ok(Fate::Kept)
+    }
+
+    fn value(&mut self, number: u64, stored: &Record) -> Result<Fate, Stop> {
+        self.apply_rules(stored)?;
+        let (topic, outcome, scratch) = (self.topic, &*self.outcome, &mut *self.scratch);
+        let Decisions {
+            fates,
+            log,
+            counts,
+            to_erase,
+        } = &mut self.decisions;
+        // A record in a file has no headers, so neither the mark of quarantine nor an envelope in
+        // one could be kept.
+        if outcome.is_quarantined() {
+            let findings: Vec<_> = outcome.findings().iter().map(as_block).collect();
+            log.findings(number, &findings);
+            log.summary.left_out += 1;
+            return Ok(Fate::Dropped);
+        }
+        if outcome.headers().is_some() {
+            return Err(Stop::Unwritable);
+        }
+        let seen = Record {
+            value: outcome.value().or(stored.value),
+            ..*stored
+        };
+        let is_blocked = outcome.verdict() == Verdict::Blocked;
+        let is_wanted = match self.task {
+            Task::Purge {
+                selection, eraser, ..
+            } => {
+                let is_selected = selection.holds(&seen, topic, scratch)?;
+                log.summary.undecided += u64::from(is_selected.is_none());
+                return Ok(match (is_selected, eraser) {
+                    (Some(true), Some(_)) => {
+                        to_erase.push(fates.len());
+                        Fate::Kept
+                    }
+                    (Some(true), None) => {
+                        log.summary.left_out += 1;
+                        Fate::Dropped
+                    }
+                    _ => Fate::Kept,
+                });
+            }
+            Task::Reveal(_, Some(filter)) if !is_blocked => filter.test(&seen, topic, scratch)?,
+            _ => Some(true),
+        };
+        if is_wanted != Some(true) {
+            log.summary.undecided += u64::from(is_wanted.is_none());
+            return Ok(Fate::Dropped);
+        }
+        log.findings(number, outcome.findings());
+        log.summary.left_out += u64::from(is_blocked);
+        match self.task {
+            Task::Protect(_) => counts.written += u64::from(!is_blocked),
+            _ if is_blocked => counts.withheld += 1,
+            _ => {
+                counts.read += 1;
+                counts.decrypted += u64::from(outcome.decrypted() > 0);
+            }
+        }
+        if is_blocked {
+            return Ok(Fate::Dropped);
+        }
+        log.summary.unread.add(outcome);
+        let changed = outcome.value().map(|it| Fate::Changed(it.into()));
+        Ok(changed.unwrap_or(Fate::Kept))
+    }
+}
+
+fn as_block(finding: &Arc<Finding>) -> Arc<Finding> {
+    if finding.action != Action::Quarantine || finding.dry_run {
+        return finding.clone();
+    }
+    Arc::new(Finding {
+        action: Action::Block,
+        message: format!(
+            "{}; a file cannot hold a quarantined record",
+            finding.message
+        ),
+        ..Finding::clone(finding)
+    })
+}
