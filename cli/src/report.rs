@@ -22,7 +22,7 @@ Examples:
   topicveil report -f connection.yaml --since 30d
   topicveil report --bootstrap kafka:9092 --topic violations,audit -o html > lineage.html
 
-Exit status: 0 no plaintext was reported; 1 some was; 2 error.")]
+Exit status: 0 no plaintext was reported; 1 some was; 2 error. Unread records are listed, and do not change it.")]
 pub struct Args {
     /// Events as JSON Lines, such as the operator's log, or `-`
     #[arg(value_name = "FILE", conflicts_with = "topics")]

@@ -25,7 +25,8 @@ mod streams;
 pub mod telemetry;
 
 pub use audit::{
-    AUDIT_INTERVAL, AuditEvent, AuditKind, Auditor, Counts, MAX_USAGES_PER_REQUEST, Subject, Usage,
+    AUDIT_INTERVAL, AuditEvent, AuditKind, Auditor, Counts, MAX_USAGES_PER_REQUEST, OTHER_REASON,
+    Subject, Usage, add_unread, reason_name,
 };
 pub use client::{CONNECTION_HEADER, OperatorClient, PURPOSE_HEADER};
 pub use credentials::{

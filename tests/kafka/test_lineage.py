@@ -142,3 +142,83 @@ def test_hostile_names_stay_text(tmp_path):
     page = Rendered(tmp_path / "hostile.html", text)
     assert not {"script", "img"} & set(page.tags) and "Topicveil lineage" in page.texts
     assert page.texts.count(HOSTILE.replace("\x1b", "?")) >= 6
+
+
+WHO = {
+    "workload": {"namespace": "shop", "serviceAccount": "app"},
+    "timestamp": "2026-01-01T00:00:00Z",
+}
+
+
+def finding(topic, action, message="Value is in a field declared as PII"):
+    detail = {"field": "ssn", "message": message, "in": "value"}
+    fixed = {"partition": 0, "rule": "r", "direction": "produce", "count": 1}
+    return {"topic": topic, "violation": detail, "action": action, **fixed, **WHO}
+
+
+def usage(topic, **fields):
+    return {"audit": "usage", "topic": topic, "records": {"written": 9}, **fields, **WHO}
+
+
+def report_of(events, output):
+    lines = "\n".join(map(json.dumps, events)).encode()
+    options = ["-o", output, "--bootstrap", "127.0.0.1:9"]
+    return topicveil("report", "-", *options, stdin=lines).stdout.decode()
+
+
+def test_no_output_calls_a_topic_protected_that_had_unread_records(tmp_path):
+    events = [
+        finding("people", "encrypt"),
+        usage("people", unread={"no-schema": 2}),
+        usage("people", unread={"no-schema": 1, "trailing-bytes": 4}),
+        usage("blobs", unread={"no-schema": 9}),
+    ]
+    answer = json.loads(report_of(events, "json"))
+    assert [it["state"] for it in answer["fields"]] == ["unverified"]
+    rows = [("blobs", "no-schema", 9), ("people", "no-schema", 3), ("people", "trailing-bytes", 4)]
+    assert [(it["topic"], it["reason"], it["records"]) for it in answer["unread"]] == rows
+
+    table = [line.split() for line in report_of(events, "table").splitlines()]
+    assert ["people", "no-schema", "3"] in table
+    assert not any("protected" in row for row in table)
+
+    _, people = json.loads(report_of(events, "openlineage"))["outputs"]
+    tags = {(it["key"], it["value"]) for it in people["facets"]["tags"]["tags"]}
+    assert {("pii-state", "unverified"), ("unread", "trailing-bytes")} <= tags
+
+    page = Rendered(tmp_path / "unread.html", report_of(events, "html"))
+    assert {"PII: 1, some unread", "some records unread", "trailing-bytes"} <= set(page.texts)
+    assert not [it for it in page.texts if "none in clear" in it or it == "no PII reported"]
+
+
+@pytest.mark.parametrize(
+    ("event", "state"),
+    [
+        (finding("people", "report", "Record is unreadable: it is cut short"), "unverified"),
+        (finding("people", "block", "Record is unreadable: it is cut short"), "protected"),
+        (finding("people", "quarantine", "Record is unreadable: it is cut short"), "protected"),
+        (finding("people", "quarantine"), "protected"),
+        (usage("*", unread={"no-schema": 1}), "unverified"),
+        (usage("others", unread={"no-schema": 1}), "protected"),
+    ],
+)
+def test_only_what_may_have_passed_unread_on_a_topic_casts_doubt_on_it(event, state):
+    answer = json.loads(report_of([finding("people", "mask"), event], "json"))
+    assert (answer["events"], [it["state"] for it in answer["fields"]]) == (2, [state])
+
+
+def test_what_a_proxy_passes_unread_reaches_the_report(kafka, tmp_path):
+    topic, violations, audit = (kafka.create_topic() for _ in range(3))
+    rules = f"topics: [{topic}]\nonUnreadable: report\nrules: [{{field: ssn, action: mask}}]"
+    events = ["--violations-topic", violations, "--audit-topic", audit]
+    with Proxy(tmp_path, rules, kafka.bootstrap, *events) as proxy:
+        kafka.produce(topic, ['{"ssn":"1"}', '{"ssn":"2"', '{"ssn":"3"'], proxy.bootstrap)
+        proxy.stop()
+
+    [used] = [it for it in kafka.events(audit) if it["audit"] == "usage"]
+    [(reason, records)] = used["unread"].items()
+    for topics, named in [(f"{violations},{audit}", reason), (violations, "unreadable")]:
+        source = ["--bootstrap", kafka.bootstrap, "--topic", topics]
+        answer = json.loads(topicveil("report", *source, "-o", "json").stdout)
+        assert (records, answer["unread"]) == (2, [{"topic": topic, "reason": named, "records": 2}])
+        assert [it["state"] for it in answer["fields"]] == ["unverified"]

@@ -39,6 +39,25 @@ fn each_file_has_its_mistake_named_with_line_and_cause() {
 }
 
 #[test]
+fn a_streams_application_is_named_in_full_and_has_a_key() {
+    let policy = |grant: &str| {
+        format!(
+            "kind: AccessPolicy\nmetadata: {{name: a}}\nspec:\n  grants:\n    - serviceAccounts: [shop/app]\n{grant}"
+        )
+    };
+    let shell = Shell::new();
+    shell.write(
+        "a.yaml",
+        policy("      keys: [default]\n      streamsApplications: [orders-*]"),
+    );
+    shell.write("b.yaml", policy("      streamsApplications: [orders]"));
+    shell
+        .run("validate -f a.yaml -f b.yaml")
+        .ends(2, "a.yaml:7: grants[0].streamsApplications")
+        .ends(2, "encrypts with the first key");
+}
+
+#[test]
 fn two_resources_with_one_name_are_a_mistake() {
     let shell = Shell::new();
     shell.write("a.yaml", RULE).write("b.yaml", RULE);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{AuditEvent, AuditKind, Counts, Usage};
+use super::{AuditEvent, AuditKind, Counts, Usage, add_unread};
 use crate::{ControlError, Workload, lock, log_events};
 
 pub const AUDIT_INTERVAL: Duration = Duration::from_secs(60);
@@ -38,7 +38,14 @@ struct Entry {
 #[derive(Default)]
 struct Story {
     recorded: HashMap<Entry, Instant>,
-    usage: HashMap<Entry, (Counts, HashSet<String>)>,
+    usage: HashMap<Entry, Sums>,
+}
+
+#[derive(Default)]
+struct Sums {
+    counts: Counts,
+    unread: BTreeMap<String, u64>,
+    pods: HashSet<String>,
 }
 
 struct State {
@@ -135,18 +142,20 @@ impl Auditor {
         if let Some(kind @ (AuditKind::TopicGranted | AuditKind::TopicRefused)) = usage.access {
             self.access(subject, kind, &usage.topic);
         }
-        if usage.counts != Counts::default() {
+        if usage.counts != Counts::default() || usage.unread.values().any(|&it| it > 0) {
             let mut state = lock(&self.state);
             let known = &mut state
                 .stories
                 .entry(subject.without_pod())
                 .or_default()
                 .usage;
-            let (counts, pods) = known
+            let sums = known
                 .entry(subject.entry(AuditKind::Usage, &usage.topic, known))
                 .or_default();
-            *counts += usage.counts;
-            pods.extend(subject.workload.as_ref().and_then(|it| it.pod.clone()));
+            sums.counts += usage.counts;
+            add_unread(&mut sums.unread, &usage.unread);
+            sums.pods
+                .extend(subject.workload.as_ref().and_then(|it| it.pod.clone()));
         }
     }
 
@@ -182,12 +191,13 @@ impl Auditor {
         } = &mut *lock(&self.state);
         if is_last || since.1.elapsed() >= self.interval {
             stories.retain(|workload, story| {
-                for (entry, (counts, pods)) in story.usage.drain() {
-                    let pods = Some(pods.len()).filter(|&count| count > 0);
+                for (entry, sums) in story.usage.drain() {
+                    let pods = Some(sums.pods.len()).filter(|&count| count > 0);
                     let event = AuditEvent {
                         since: Some(since.0),
                         pods,
-                        records: Some(counts),
+                        records: Some(sums.counts),
+                        unread: sums.unread,
                         ..entry.event(workload)
                     };
                     ready.entry(entry.connection).or_default().push(event);
@@ -239,6 +249,23 @@ mod tests {
             panic!("expected one event")
         };
         assert_eq!((usage.pods, usage.records.unwrap().read), (Some(50), 2000));
+    }
+
+    #[test]
+    fn unread_records_are_added_up_by_reason_even_with_no_other_count() {
+        let auditor = Auditor::new(AUDIT_INTERVAL);
+        for reason in ["no-schema", "trailing-bytes", "no-schema"] {
+            let usage = Usage {
+                topic: "people".into(),
+                unread: [(reason.into(), 2)].into(),
+                ..Default::default()
+            };
+            auditor.usage(&Subject::default(), &usage);
+        }
+        assert_eq!(
+            serde_json::json!(auditor.take(true)[""][0])["unread"],
+            serde_json::json!({"no-schema": 4, "trailing-bytes": 2})
+        );
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Who was given or refused what, and how much they used it.
 
 mod auditor;
+mod unread;
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use topicveil_engine::GenerationId;
 
 pub use auditor::{AUDIT_INTERVAL, Auditor, Subject};
+pub use unread::{OTHER_REASON, add_unread, reason_name};
 
 use crate::Workload;
 use crate::events::Event;
@@ -87,6 +89,9 @@ pub struct AuditEvent {
     pub pods: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub records: Option<Counts>,
+    /// Records that passed with some part unread, by the name of the reason.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unread: BTreeMap<String, u64>,
 }
 
 impl AuditEvent {
@@ -103,6 +108,7 @@ impl AuditEvent {
             since: None,
             pods: None,
             records: None,
+            unread: BTreeMap::new(),
         }
     }
 

@@ -77,6 +77,24 @@ impl Lineage {
         )
     }
 
+    /// A topic's style, and its second line.
+    fn describe(&self, topic: &str) -> (&'static str, String) {
+        let all = self.fields_of(topic).count();
+        let fields = self.fields_of(topic);
+        let clear = fields.filter(|(_, it)| it.plaintext_sightings > 0).count();
+        match (all, clear, self.may_have_unread(topic)) {
+            (0, _, false) => ("topic", "no PII reported".into()),
+            (0, _, true) => ("topic unverified", "some records unread".into()),
+            (_, 0, false) => ("topic protected", format!("PII: {all}, none in clear")),
+            (_, 0, true) => ("topic unverified", format!("PII: {all}, some unread")),
+            (_, _, false) => ("topic plaintext", format!("PII: {all}, {clear} in clear")),
+            (_, _, true) => (
+                "topic plaintext",
+                format!("PII: {all}, {clear} in clear, unread"),
+            ),
+        }
+    }
+
     fn draw(&self, node: Node, (x, y): (usize, usize)) -> String {
         let (style, name, detail) = match node {
             Node::Workload(reader) => (
@@ -88,24 +106,8 @@ impl Lineage {
                     .map_or("no purpose declared".into(), |it| format!("purpose: {it}")),
             ),
             Node::Topic(topic) => {
-                let all = self.fields_of(topic).count();
-                match self
-                    .fields_of(topic)
-                    .filter(|(_, it)| it.plaintext_sightings > 0)
-                    .count()
-                {
-                    _ if all == 0 => ("topic", topic, "no PII reported".into()),
-                    0 => (
-                        "topic protected",
-                        topic,
-                        format!("PII: {all}, none in clear"),
-                    ),
-                    clear => (
-                        "topic plaintext",
-                        topic,
-                        format!("PII: {all}, {clear} in clear"),
-                    ),
-                }
+                let (style, detail) = self.describe(topic);
+                (style, topic, detail)
             }
         };
         let fit = |text: &str| match text.char_indices().nth(MAX_LABEL) {

@@ -4,6 +4,7 @@ mod graph;
 mod html;
 mod open_lineage;
 mod sections;
+mod unread;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,6 +13,7 @@ use serde::Serialize;
 use topicveil_control::{AuditEvent, AuditKind, Counts, Violation, Workload};
 use topicveil_crds::{Action, Direction};
 
+use self::unread::{Unread, is_about_unreadable};
 use crate::discovery::field_name;
 
 /// For each kind of fact. Names in events are chosen by clients.
@@ -35,6 +37,8 @@ pub struct Lineage {
     uses: BTreeMap<(Reader, String), Use>,
     keys: BTreeMap<(Reader, String), BTreeSet<&'static str>>,
     client_ids: BTreeMap<String, BTreeSet<String>>,
+    /// By topic.
+    unread: BTreeMap<String, Unread>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -63,17 +67,6 @@ struct Use {
     #[serde(flatten)]
     records: Counts,
     refused: bool,
-}
-
-impl Field {
-    fn state(&self) -> &'static str {
-        match (self.protected_writes, self.plaintext_sightings) {
-            (0, 0) => "unknown",
-            (_, 0) => "protected",
-            (0, _) => "plaintext",
-            _ => "mixed",
-        }
-    }
 }
 
 fn name_of(workload: Option<&Workload>) -> String {
@@ -120,6 +113,10 @@ impl Lineage {
                 .filter(|_| ids.len() < MAX_CLIENT_IDS),
         );
         let detail = &event.violation;
+        let passed = event.action == Action::Report || event.dry_run;
+        if passed && is_about_unreadable(&detail.message) {
+            slot(&mut self.unread, event.topic.clone())?.report(event.count);
+        }
         let kind = KINDS.iter().find_map(|(start, kind)| {
             detail
                 .message
@@ -133,7 +130,7 @@ impl Lineage {
             kind: kind.into(),
         };
         let field = slot(&mut self.fields, name)?;
-        if event.action == Action::Report || event.dry_run {
+        if passed {
             field.plaintext_sightings = field.plaintext_sightings.saturating_add(event.count);
         } else if event.direction == Direction::Produce {
             field.protected_writes = field.protected_writes.saturating_add(event.count);
@@ -150,6 +147,9 @@ impl Lineage {
             purpose: event.purpose.clone(),
         };
         if let Some(topic) = &event.topic {
+            if event.unread.values().any(|&records| records > 0) {
+                slot(&mut self.unread, topic.clone())?.count(&event.unread);
+            }
             let used = slot(&mut self.uses, (reader, topic.clone()))?;
             used.records += event.records.unwrap_or_default();
             used.refused |= event.audit == AuditKind::TopicRefused;
@@ -170,6 +170,16 @@ impl Lineage {
         self.fields
             .values()
             .any(|field| field.plaintext_sightings > 0)
+    }
+
+    fn state(&self, name: &FieldName, field: &Field) -> &'static str {
+        match (field.protected_writes, field.plaintext_sightings) {
+            (0, 0) => "unknown",
+            (_, 0) if self.may_have_unread(&name.topic) => "unverified",
+            (_, 0) => "protected",
+            (0, _) => "plaintext",
+            _ => "mixed",
+        }
     }
 
     fn fields_of<'a>(&'a self, topic: &'a str) -> impl Iterator<Item = (&'a FieldName, &'a Field)> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Lineage;
+use super::{Lineage, Unread};
 
 const PRODUCER: &str = concat!("urn:topicveil:", env!("CARGO_PKG_VERSION"));
 const SPEC: &str = "https://openlineage.io/spec";
@@ -17,9 +17,17 @@ impl Lineage {
     pub fn to_open_lineage(&self, broker: &str) -> Vec<Value> {
         let dataset = |topic: &str| {
             let found = self.fields_of(topic).flat_map(|(name, field)| {
-                [("pii", name.kind.as_str()), ("pii-state", field.state())].map(|(key, value)| json!({"key": key, "value": value, "source": "TOPICVEIL", "field": name.field}))
+                [("pii", name.kind.as_str()), ("pii-state", self.state(name, field))].map(|(key, value)| json!({"key": key, "value": value, "source": "TOPICVEIL", "field": name.field}))
             });
-            json!({"namespace": format!("kafka://{broker}"), "name": topic, "facets": tags("TagsDatasetFacet", found.collect())})
+            let reasons = self
+                .unread
+                .get(topic)
+                .into_iter()
+                .flat_map(Unread::by_reason);
+            let unread = reasons.map(
+                |(reason, _)| json!({"key": "unread", "value": reason, "source": "TOPICVEIL"}),
+            );
+            json!({"namespace": format!("kafka://{broker}"), "name": topic, "facets": tags("TagsDatasetFacet", found.chain(unread).collect())})
         };
         let events = self.flows().into_iter().map(|(reader, (from, to))| {
             let purpose = reader.purpose.iter().map(|it| json!({"key": "purpose", "value": it, "source": "TOPICVEIL"}));

@@ -42,14 +42,14 @@ impl Lineage {
         }
     }
 
-    pub(super) fn sections(&self) -> [Section; 5] {
+    pub(super) fn sections(&self) -> [Section; 6] {
         let fields = self.fields.iter().map(|(name, it)| {
             let counts = [it.protected_writes, it.plaintext_sightings].map(|it| it.to_string());
             [
                 name.topic.clone(),
                 name.field.clone(),
                 name.kind.clone(),
-                it.state().into(),
+                self.state(name, it).into(),
                 list(&it.actions),
             ]
             .into_iter()
@@ -81,6 +81,9 @@ impl Lineage {
             .into_iter()
             .map(|(reader, (from, to))| about(reader, [list(from), list(to)]));
         let clients = self.client_ids.iter().filter(|(_, ids)| !ids.is_empty());
+        let unread = self
+            .unread_rows()
+            .map(|(topic, reason, records)| vec![topic.into(), reason.into(), records.to_string()]);
         let section = |title, headings, rows| Section {
             title,
             headings,
@@ -99,6 +102,11 @@ impl Lineage {
                     "IN CLEAR",
                 ],
                 fields.collect(),
+            ),
+            section(
+                "Passed unread",
+                &["TOPIC", "REASON", "RECORDS"],
+                unread.collect(),
             ),
             section(
                 "Records by workload",
@@ -141,10 +149,12 @@ impl Lineage {
     }
 
     pub fn to_json(&self) -> Value {
-        let fields = self
-            .fields
-            .iter()
-            .map(|(name, it)| merged(merged(json!(name), json!({"state": it.state()})), json!(it)));
+        let fields = self.fields.iter().map(|(name, it)| {
+            merged(
+                merged(json!(name), json!({"state": self.state(name, it)})),
+                json!(it),
+            )
+        });
         let uses = self.uses.iter().map(|((reader, topic), it)| {
             merged(merged(json!(reader), json!({"topic": topic})), json!(it))
         });
@@ -155,11 +165,15 @@ impl Lineage {
             merged(json!(reader), json!({"reads": from, "writes": to}))
         });
         let clients = self.client_ids.iter().filter(|(_, ids)| !ids.is_empty());
+        let unread = self.unread_rows().map(
+            |(topic, reason, records)| json!({"topic": topic, "reason": reason, "records": records}),
+        );
         json!({
             "events": self.events,
             "from": self.period.map(|it| it.0),
             "to": self.period.map(|it| it.1),
             "fields": fields.collect::<Value>(),
+            "unread": unread.collect::<Value>(),
             "records": uses.collect::<Value>(),
             "keys": keys.collect::<Value>(),
             "flows": flows.collect::<Value>(),

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use tokio::sync::Notify;
-use topicveil_control::{Report, Workload};
+use topicveil_control::{Report, Unread, Workload};
 
-use super::{Group, Holding, Roster};
+use super::{Group, Holding, Roster, unread};
 use crate::metrics;
 use crate::model::{Labels, Model};
 
@@ -38,6 +38,8 @@ struct State {
 struct Member {
     streams: u32,
     report: Option<Arc<Report>>,
+    /// Apart from the report, which could not be shared with these in it.
+    unread: Vec<Unread>,
     monitor: Option<String>,
     allowance: f64,
     active: Instant,
@@ -65,6 +67,7 @@ impl State {
         let new = Member {
             streams: 0,
             report: None,
+            unread: Vec::new(),
             monitor: None,
             allowance: REQUEST_BURST,
             active: now,
@@ -110,15 +113,14 @@ impl Members {
 
     /// Records a pod's report. Returns whether it has discoveries whose monitor is not known yet.
     pub fn report(&self, workload: &Workload, text: &[u8]) -> serde_json::Result<bool> {
-        let digest = digest(&SHA256, text).as_ref().to_vec();
-        let shared = self.state().reports.get(&digest).and_then(Weak::upgrade);
-        let report = match shared {
-            Some(report) => report,
-            None => Arc::new(bounded(serde_json::from_slice(text)?)),
-        };
+        let (report, unread) = self.read(text)?;
         let mut state = self.state();
-        state.reports.insert(digest, Arc::downgrade(&report));
         let member = state.member(workload, Instant::now());
+        // Counts that merely grow wait for the roster's next turn.
+        if member.unread.len() != unread.len() {
+            self.changed.notify_one();
+        }
+        member.unread = unread;
         let needs_monitor = member.monitor.is_none() && !report.discoveries.is_empty();
         if !member
             .report
@@ -129,6 +131,24 @@ impl Members {
             self.changed.notify_one();
         }
         Ok(needs_monitor)
+    }
+
+    /// The shared copy of a report, and the counts that are its sender's alone.
+    fn read(&self, text: &[u8]) -> serde_json::Result<(Arc<Report>, Vec<Unread>)> {
+        let digest_of = |text: &[u8]| digest(&SHA256, text).as_ref().to_vec();
+        let shared = |digest: &[u8]| self.state().reports.get(digest).and_then(Weak::upgrade);
+        let mut digest = digest_of(text);
+        if let Some(report) = shared(&digest) {
+            return Ok((report, Vec::new()));
+        }
+        let mut report: Report = serde_json::from_slice(text)?;
+        let counts = std::mem::take(&mut report.unread);
+        if !counts.is_empty() {
+            digest = digest_of(&serde_json::to_vec(&report)?);
+        }
+        let report = shared(&digest).unwrap_or_else(|| Arc::new(bounded(report)));
+        self.state().reports.insert(digest, Arc::downgrade(&report));
+        Ok((report, unread::bounded(counts)))
     }
 
     pub fn set_monitor(&self, workload: &Workload, monitor: &str) {
@@ -208,7 +228,11 @@ impl Members {
                 )
             });
             if member.streams > 0 {
-                group.pods.push(workload.pod.clone().unwrap_or_default());
+                let pod = workload.pod.clone().unwrap_or_default();
+                if !member.unread.is_empty() {
+                    group.unread.insert(pod.clone(), member.unread.clone());
+                }
+                group.pods.push(pod);
             }
         }
         groups.values_mut().for_each(|(group, _)| group.pods.sort());
@@ -311,6 +335,26 @@ mod tests {
             groups,
             [("liar", true), ("behind", false), ("current", true)]
         );
+    }
+
+    #[test]
+    fn pods_that_differ_only_in_their_unread_counts_stay_one_group() {
+        let members = Arc::new(Members::default());
+        let mut connected = Vec::new();
+        for (name, records) in [("a", 1), ("b", 2), ("b", 5)] {
+            let unread = json!([{"topic": "people", "reason": "no-schema", "records": records}]);
+            let report = json!({"version": "1", "unread": unread}).to_string();
+            connected.push(members.join(&pod("shop", name)));
+            members
+                .report(&pod("shop", name), report.as_bytes())
+                .unwrap();
+        }
+        let roster = members.roster(&Model::default(), &|_| Labels::new());
+        let [group] = &roster.groups[..] else {
+            panic!("expected one group")
+        };
+        let records = |pod: &str| group.unread[pod][0].records;
+        assert_eq!((records("a"), records("b")), (1, 5));
     }
 
     #[test]

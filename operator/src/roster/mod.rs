@@ -5,12 +5,13 @@
 
 mod members;
 mod publish;
+pub mod unread;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use topicveil_control::Warning;
+use topicveil_control::{Unread, Warning};
 use topicveil_crds::Discovery;
 
 pub use members::Members;
@@ -50,6 +51,9 @@ pub struct Group {
     /// The TopicMonitor whose `discoveries` these are.
     pub monitor: Option<String>,
     pub discoveries: Vec<Discovery>,
+    /// By pod, since each started.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unread: BTreeMap<String, Vec<Unread>>,
 }
 
 /// One generation of one rule set.

@@ -106,7 +106,11 @@ fn fitted(mut roster: Roster) -> String {
     if size <= MAX_BYTES {
         return text;
     }
-    let details = |group: &Group| json!([group.warnings, group.discoveries]).to_string().len();
+    let details = |group: &Group| {
+        json!([group.warnings, group.discoveries, group.unread])
+            .to_string()
+            .len()
+    };
     let mut groups: Vec<_> = roster
         .groups
         .iter_mut()
@@ -116,12 +120,15 @@ fn fitted(mut roster: Roster) -> String {
     while size > MAX_BYTES
         && let Some((before, group)) = groups.pop()
     {
-        let message = "too many warnings to keep: see the pod's log".into();
+        let message =
+            "too many warnings and counts of unread records to keep: see the pod's log and metrics"
+                .into();
         group.warnings = vec![Warning {
             reason: "DetailsDropped".into(),
             message,
         }];
         group.discoveries.clear();
+        group.unread.clear();
         size = size + details(group) - before;
     }
     json!(roster).to_string()

@@ -8,7 +8,7 @@ mod table;
 mod workloads;
 
 use serde::Serialize;
-use topicveil_control::Warning;
+use topicveil_control::{Unread, Warning};
 
 pub use gather::gather;
 pub(crate) use gather::gather_with;
@@ -64,6 +64,8 @@ pub struct Workload {
     /// More than one during a rollout.
     pub captures: Vec<String>,
     pub versions: Vec<String>,
+    /// Records that passed with some part unread, since each of the connected pods started.
+    pub unread: Vec<Unread>,
     pub warnings: Vec<Warning>,
 }
 

@@ -74,6 +74,23 @@ impl Display for Overview {
             writeln!(out, "No workload has a sidecar or asks for one.")?;
         }
 
+        let unread = self.workloads.iter().flat_map(|workload| {
+            workload.unread.iter().map(|count| {
+                vec![
+                    workload.namespace.clone(),
+                    format!("{}/{}", workload.kind, workload.name),
+                    count.topic.clone(),
+                    count.reason.clone(),
+                    count.records.to_string(),
+                ]
+            })
+        });
+        table(
+            out,
+            &["NAMESPACE", "WORKLOAD", "TOPIC", "REASON", "UNREAD"],
+            unread,
+        )?;
+
         let subject = |kind: &str, namespace: Option<&str>, name: &str| match namespace {
             Some(namespace) => format!("{kind} {namespace}/{name}"),
             None => format!("{kind} {name}"),

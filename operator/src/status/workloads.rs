@@ -10,7 +10,7 @@ use super::{MISSING_SIDECAR, NOT_CONNECTED, Workload, warning};
 use crate::admission;
 use crate::kubernetes::{Fields, Kind, Object};
 use crate::model::Labels;
-use crate::roster::{Group, Roster};
+use crate::roster::{Group, Roster, unread};
 
 /// Sorts pods into workloads, one pod at a time.
 pub struct Census<'a> {
@@ -136,6 +136,10 @@ impl<'a> Census<'a> {
                 workload.current += usize::from(group.current);
                 workload.versions.extend(group.version.clone());
                 workload.warnings.extend(group.warnings.iter().cloned());
+                let counts = group.unread.get(object.name());
+                workload
+                    .unread
+                    .extend(counts.into_iter().flatten().cloned());
             }
             None if object.metadata.deletion_timestamp.is_some() => {}
             None if phase == Some("Running") => {
@@ -156,6 +160,11 @@ impl<'a> Census<'a> {
             for list in [&mut workload.captures, &mut workload.versions] {
                 list.sort();
                 list.dedup();
+            }
+            workload.unread = unread::summed(std::mem::take(&mut workload.unread));
+            if !workload.unread.is_empty() {
+                let message = "records passed with some part unread, which may be plaintext: remove the cause, or set `onUnreadable` to `block` or `quarantine`";
+                workload.warnings.push(warning("UnreadRecords", message));
             }
             workload.warnings.sort();
             workload.warnings.dedup();
