@@ -1,18 +1,19 @@
 //! What a sidecar or monitor understands beyond the first release, which declares nothing.
 
-use serde::{Deserialize, Serialize};
+use topicveil_crds::Framing;
 
 /// Lists the caller's features, with commas between them. It is sent with every request.
 pub const FEATURES_HEADER: &str = "topicveil-features";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Feature {
     StreamsApplications,
     Quarantine,
     /// Tags that a registry keeps beside a schema.
     RegistryTags,
     GlueFraming,
+    /// The framings that name Apicurio's kind of ID.
+    ApicurioIds,
 }
 
 impl Feature {
@@ -21,6 +22,7 @@ impl Feature {
         Self::Quarantine,
         Self::RegistryTags,
         Self::GlueFraming,
+        Self::ApicurioIds,
     ];
 
     pub fn name(self) -> &'static str {
@@ -29,12 +31,22 @@ impl Feature {
             Self::Quarantine => "quarantine",
             Self::RegistryTags => "registry-tags",
             Self::GlueFraming => "glue-framing",
+            Self::ApicurioIds => "apicurio-ids",
+        }
+    }
+
+    /// `None` for a framing that every release reads.
+    pub fn of_framing(framing: Framing) -> Option<Self> {
+        match framing {
+            Framing::Confluent | Framing::Apicurio2 | Framing::Apicurio3 => None,
+            Framing::ApicurioContentId | Framing::ApicurioGlobalId => Some(Self::ApicurioIds),
+            Framing::Glue => Some(Self::GlueFraming),
         }
     }
 }
 
 /// A set of features. The default is empty.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Features(u32);
 
 impl Features {

@@ -52,6 +52,7 @@ pub use policy::{
 };
 pub use registry::Registry;
 pub use report::{HeldRuleSet, Report, Unread, Warning, Workload};
+pub use streams::internal_topic_globs;
 
 /// Every value behind our locks is valid between statements, so a poisoned lock is still usable.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

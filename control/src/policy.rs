@@ -21,7 +21,7 @@ pub struct Policy {
     /// Only this workload's.
     pub grants: Vec<PolicyGrant>,
     pub connections: Vec<Connection>,
-    /// The current generation of each key that the rules name.
+    /// The current generation of each key that the rules or `streamsApplications` write with.
     pub keys: BTreeMap<String, GenerationId>,
     #[serde(default)]
     pub restrictions: Vec<Restriction>,
@@ -175,6 +175,12 @@ impl PolicyGrant {
 
     pub fn covers_topic(&self, topic: &str) -> bool {
         topics_match(&self.topics, topic)
+    }
+
+    /// The keys that this grant lets its workload write Kafka Streams state with.
+    pub fn streams_keys(&self) -> impl Iterator<Item = &str> {
+        let keys = self.outright_keys().map(String::as_str);
+        keys.filter(|_| !self.streams_applications.is_empty())
     }
 
     /// The keys that are named and not matched by a glob.

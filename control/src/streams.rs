@@ -82,6 +82,13 @@ impl Policy {
     }
 }
 
+/// Globs that match every internal topic of an application, and those of longer IDs too.
+pub fn internal_topic_globs(application: &str) -> impl Iterator<Item = String> {
+    let named = SUFFIXES.map(|suffix| format!("{application}-*{suffix}"));
+    let generated = GENERATED_NAMES.map(|name| format!("{application}-*{name}*-topic"));
+    named.into_iter().chain(generated)
+}
+
 /// `<application.id>-<name>`, if the topic ends as an internal one does.
 fn stem(topic: &str) -> Option<&str> {
     if let Some(stem) = SUFFIXES.iter().find_map(|it| topic.strip_suffix(it)) {
@@ -147,6 +154,8 @@ mod tests {
             "with-customer-subscription-response-topic",
         ] {
             let topic = format!("orders-{name}");
+            let mut globs = super::internal_topic_globs("orders");
+            assert!(globs.any(|it| topicveil_crds::glob_matches(&it, &topic)));
             for groups in [&[][..], &["orders", "orders-archive"]] {
                 let keys = vec!["state".to_owned(), "ids".to_owned()];
                 assert_eq!(policy.streams_state(&topic, groups), Some(("orders", keys)));

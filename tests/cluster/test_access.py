@@ -181,3 +181,43 @@ def test_the_shipped_image_has_every_codec(cluster, release, namespace):
         pod.exec("kcat", "-P", "-b", "kafka.kafka.svc:9092", "-t", topic, "-z", codec, stdin=record)
     assert [it["ssn"] for it in cluster.kafka.events(topic)] == [""] * 4
     assert b"a" * 100 not in cluster.kafka.segments(topic)[0].read_bytes()
+
+
+def test_quarantined_records_reach_only_granted_readers_in_any_namespace(
+    cluster, release, new_namespace, apply_for_cluster
+):
+    shop, bank, topic = new_namespace(), new_namespace(), cluster.kafka.create_topic()
+    key = apply_for_cluster(resource("EncryptionKey", unique("held")))
+    rules = [{"field": "ssn", "action": "quarantine"}]
+    cluster.apply(
+        resource("PiiRule", "r", topics=[topic], quarantineKey=key, rules=rules), namespace=shop
+    )
+    cluster.wait(shop, "Ready", "piirule/r")
+    records = ['{"id":1}', '{"ssn":"078-05-1120"}', '{"id":3}']
+    writer, reader = (ClientPod(cluster, it).create() for it in (shop, bank))
+    writer.produce(topic, *records)
+    stored = [it.value() for it in cluster.kafka.consume(topic)]
+    assert len(stored) == 3 and b"078-05-1120" not in stored[1]
+    assert reader.consume(topic) == [records[0], records[2]]
+
+    grants = [{"serviceAccounts": [f"{bank}/default"], "keys": [key]}]
+    apply_for_cluster(resource("AccessPolicy", key, grants=grants))
+    eventually(lambda: reader.consume(topic) == records)
+
+
+def test_a_streams_grant_alone_gives_the_key_that_its_state_is_written_with(
+    cluster, operator, api, namespace, apply_for_cluster
+):
+    key = apply_for_cluster(resource("EncryptionKey", unique("state")))
+    grant = {"serviceAccounts": [f"{namespace}/default"], "keys": [key]}
+    plain = {**grant, "serviceAccounts": [f"{namespace}/plain"]}
+    grants = [{**grant, "streamsApplications": [namespace]}, plain]
+    apply_for_cluster(resource("AccessPolicy", key, topics=["elsewhere"], grants=grants))
+    cluster.wait(namespace, "Ready", f"accesspolicy/{key}")
+    topic = cluster.kafka.create_topic(f"{namespace}-my-store-changelog")
+    pod = ClientPod(cluster, namespace).create()
+    pod.produce(topic, "ann@example.com")
+    assert b"ann@example.com" not in cluster.kafka.consume(topic)[0].value()
+    assert pod.consume(topic) == ["ann@example.com"]
+    reader = operator.client(api.token(namespace, "plain"))
+    assert reader.request("POST", f"/v1/keys/{key}/writer").status == 403

@@ -4,10 +4,12 @@ import json
 import os
 import time
 
+from confluent_kafka.schema_registry import Metadata, MetadataTags, Schema
+
 from harness import ClientPod, binary, client_pod_spec, eventually, unique
 from harness.admission import ENFORCE
 from harness.cluster import NODE_IP
-from harness.control import condition, resource
+from harness.control import AUDIENCE, condition, resource
 from harness.pods import INJECT
 
 RULES = [{"field": "ssn", "action": "mask"}, {"field": "snn"}]
@@ -197,3 +199,52 @@ def test_status_warns_of_traffic_that_a_running_sidecar_does_not_cover(
 
     expected = ["ConnectionNotCovered", "PortsNotCaptured", "UnknownDestination"]
     eventually(lambda: warnings_of(cluster, namespace) == {"client": expected})
+
+
+def test_status_adds_up_what_a_workload_passed_unread(cluster, release, namespace):
+    topic = cluster.kafka.create_topic()
+    rules = resource("PiiRule", "r", topics=[topic], onUnreadable="report", rules=RULES)
+    cluster.apply(rules, namespace=namespace)
+    ClientPod(cluster, namespace).create().produce(topic, '{"ssn":"1"}', '{"ssn":', '{"ssn":"2"')
+
+    def counts():
+        done = cluster.run(binary(), "status", "-n", namespace, "-o", "json")
+        return [it for it in json.loads(done.stdout)["workloads"][0]["unread"] if it["records"] > 1]
+
+    [count] = eventually(counts, "the count")
+    assert (count["topic"], count["records"]) == (topic, 2)
+    assert warnings_of(cluster, namespace) == {"client": ["UnreadRecords"]}
+    table = cluster.run(binary(), "status", "-n", namespace).stdout.splitlines()
+    assert [namespace, "Pod/client", topic, count["reason"], "2"] in map(str.split, table)
+
+
+def test_status_names_a_sidecar_that_is_too_old_for_its_grant_and_its_registrys_tags(
+    cluster, operator, namespace, apply_for_cluster
+):
+    # The pod is never scheduled. A client that declares no features speaks for its sidecar.
+    ClientPod(cluster, namespace).create(spec={"nodeSelector": {"no": "node"}}, wait=False)
+    bound = ["--bound-object-kind=Pod", "--bound-object-name=client", f"--audience={AUDIENCE}"]
+    old = operator.client(
+        cluster.kubectl("create", "token", "default", "-n", namespace, *bound).strip()
+    )
+    text = json.dumps(
+        {"type": "record", "name": "P", "fields": [{"name": "ssn", "type": "string"}]}
+    )
+    tagged = Schema(text, metadata=Metadata(MetadataTags({"P.ssn": ["PII"]}), None, None))
+    schema_id = cluster.registry.client().register_schema(namespace, tagged)
+    schema = f"/v1/connections/default/schemas/id-{schema_id}"
+    assert old.request("GET", schema).status == 200
+
+    grant = {"serviceAccounts": [f"{namespace}/default"], "keys": ["default"]}
+    grants = [{**grant, "streamsApplications": ["orders"]}]
+    apply_for_cluster(resource("AccessPolicy", namespace, grants=grants))
+    rules = [{"tag": "PII", "action": "mask"}]
+    cluster.apply(resource("PiiRule", "r", rules=rules), namespace=namespace)
+    expected = {f"{namespace}/r", "topicveil:streams-applications"}
+    while not expected <= {it["name"] for it in old.next_policy()["ruleSets"]}:
+        pass
+    refusal = old.request("GET", schema)
+    assert refusal.status == 503 and "restart its pods" in refusal.text
+
+    eventually(lambda: warnings_of(cluster, namespace) == {"client": ["SidecarTooOld"] * 2})
+    old.close()

@@ -71,6 +71,14 @@ spec:
                       items:
                         type: string
                       type: array
+                    streamsApplications:
+                      description: |-
+                        The `application.id` of each Kafka Streams application that these workloads run. Values in
+                        its internal topics are encrypted whole with the first of `keys`, whatever `topics` says.
+                        Record keys there are encrypted with the first of `keys` that is deterministic, if any.
+                      items:
+                        type: string
+                      type: array
                   required:
                   - serviceAccounts
                   type: object
@@ -252,11 +260,12 @@ spec:
                 type: object
               onUnreadable:
                 description: |-
-                  What to do with a record whose fields a rule needs but cannot read: `report` or
-                  `block`. Default: `block` if any rule masks, encrypts or blocks, else `report`.
+                  What to do with a record whose fields a rule needs but cannot read: `report`,
+                  `block` or `quarantine`. Default: `report` if the rules only report, else `block`.
                 enum:
                 - report
                 - block
+                - quarantine
                 - null
                 nullable: true
                 type: string
@@ -298,6 +307,12 @@ spec:
                   - sha256
                   type: object
                 type: array
+              quarantineKey:
+                description: |-
+                  The EncryptionKey of quarantined records, which `quarantine` requires. Readers with
+                  no grant for it are not given those records.
+                nullable: true
+                type: string
               rules:
                 default: []
                 description: |-
@@ -307,12 +322,15 @@ spec:
                   description: Where to look, what counts as a match, and what to do about one.
                   properties:
                     action:
-                      description: "What to do with a match: `report` (default), `mask`, `encrypt` or `block`."
+                      description: |-
+                        What to do with a match: `report` (default), `mask`, `encrypt`, `block`, or
+                        `quarantine`, which stores the record's value encrypted whole under `quarantineKey`.
                       enum:
                       - report
                       - mask
                       - encrypt
                       - block
+                      - quarantine
                       type: string
                     detectors:
                       description: |-
@@ -838,17 +856,27 @@ spec:
                 nullable: true
                 properties:
                   credentialsSecret:
-                    description: A Secret in the operator's namespace with `username` and `password`, or `token`.
+                    description: |-
+                      A Secret in the operator's namespace with `username` and `password`, or `token`. With
+                      `glue`, `accessKeyId` and `secretAccessKey`; omitted, the operator's own AWS role.
                     nullable: true
                     type: string
                   framing:
                     description: |-
-                      How records name their schema: `confluent` (default), `apicurio2` (a global ID, in a header
-                      or an 8-byte prefix) or `apicurio3` (a 4-byte content ID).
+                      How records name their schema: `confluent` (default), `glue`, or `apicurio2` or `apicurio3`
+                      for the defaults of those serializers. `apicurioContentId` and `apicurioGlobalId` say
+                      outright which kind of ID a prefix holds, as the serializer's `use-id` does.
                     enum:
                     - confluent
                     - apicurio2
                     - apicurio3
+                    - apicurioContentId
+                    - apicurioGlobalId
+                    - glue
+                    type: string
+                  region:
+                    description: "With `glue`: the AWS region, if the URL does not name it."
+                    nullable: true
                     type: string
                   tls:
                     description: Whom to trust for an `https` URL.
@@ -865,8 +893,8 @@ spec:
                     type: object
                   url:
                     description: |-
-                      Base URL of a Confluent-compatible API or, with an Apicurio framing, of Apicurio's own, such
-                      as `https://registry/apis/registry/v2`.
+                      Base URL of a Confluent-compatible API; with an Apicurio framing, of Apicurio's own, such as
+                      `https://registry/apis/registry/v2`; with `glue`, `https://glue.REGION.amazonaws.com`.
                     type: string
                 required:
                 - url
@@ -1006,11 +1034,12 @@ spec:
                 type: boolean
               onUnreadable:
                 description: |-
-                  What to do with a record whose fields a rule needs but cannot read: `report` or
-                  `block`. Default: `block` if any rule masks, encrypts or blocks, else `report`.
+                  What to do with a record whose fields a rule needs but cannot read: `report`,
+                  `block` or `quarantine`. Default: `report` if the rules only report, else `block`.
                 enum:
                 - report
                 - block
+                - quarantine
                 - null
                 nullable: true
                 type: string
@@ -1052,6 +1081,12 @@ spec:
                   - sha256
                   type: object
                 type: array
+              quarantineKey:
+                description: |-
+                  The EncryptionKey of quarantined records, which `quarantine` requires. Readers with
+                  no grant for it are not given those records.
+                nullable: true
+                type: string
               rules:
                 default: []
                 description: |-
@@ -1061,12 +1096,15 @@ spec:
                   description: Where to look, what counts as a match, and what to do about one.
                   properties:
                     action:
-                      description: "What to do with a match: `report` (default), `mask`, `encrypt` or `block`."
+                      description: |-
+                        What to do with a match: `report` (default), `mask`, `encrypt`, `block`, or
+                        `quarantine`, which stores the record's value encrypted whole under `quarantineKey`.
                       enum:
                       - report
                       - mask
                       - encrypt
                       - block
+                      - quarantine
                       type: string
                     detectors:
                       description: |-

@@ -1,7 +1,9 @@
 //! The keys of a process without Kubernetes: a keyring, and the KMS that its manifests name.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
-use topicveil_crds::{Action, EncryptionKeySpec, Resource};
+use topicveil_crds::{EncryptionKeySpec, Resource};
 use topicveil_engine::{Generation, GenerationId};
 
 use super::Direct;
@@ -10,29 +12,28 @@ use crate::{AuditKind, ControlError, GenerationAnswer, Policy, StoredGeneration,
 const LEASE_SECONDS: u64 = 3600;
 
 impl Direct {
-    /// Makes or reads the keys that rules encrypt with, so that a writer fails at its start and not
+    /// Makes or reads the keys that rules and grants write with, so that a writer fails at its start and not
     /// at its first match.
     pub async fn prepare_keys(&self) -> Result<(), ControlError> {
-        for name in self.keys_in_rules() {
+        for name in self.written_keys() {
             self.current_generation(&name).await?;
         }
         self.note_keys();
         Ok(())
     }
 
-    fn keys_in_rules(&self) -> Vec<String> {
-        let manifests = lock(&self.manifests);
-        let sets = manifests
-            .documents
-            .iter()
-            .filter_map(|it| it.resource.rule_set());
-        let rules = sets
-            .filter(|spec| !spec.dry_run)
-            .flat_map(|spec| spec.rules);
-        rules
-            .filter(|rule| rule.action == Action::Encrypt)
-            .map(|rule| rule.key_name().into())
-            .collect()
+    fn written_keys(&self) -> BTreeSet<String> {
+        let mut keys = BTreeSet::new();
+        for document in &lock(&self.manifests).documents {
+            if let Some(spec) = document.resource.rule_set().filter(|it| !it.dry_run) {
+                keys.extend(spec.key_names().map(String::from));
+            }
+        }
+        if let Some(policy) = self.policies.borrow().as_ref() {
+            let grants = policy.grants.iter();
+            keys.extend(grants.flat_map(|it| it.streams_keys()).map(String::from));
+        }
+        keys
     }
 
     fn key_spec(&self, name: &str) -> Option<EncryptionKeySpec> {
@@ -52,7 +53,7 @@ impl Direct {
         };
         let current = |name: String| file.current(&name).map(|stored| (name, stored.id));
         let keys = self
-            .keys_in_rules()
+            .written_keys()
             .into_iter()
             .filter_map(current)
             .collect();
@@ -80,7 +81,7 @@ impl Direct {
 
     pub(super) async fn current_generation(&self, name: &str) -> Result<Generation, ControlError> {
         let keyring = self.keyring.as_ref().ok_or_else(|| {
-            ControlError::Invalid(format!("a rule encrypts with the key {name:?}: pass --keyring FILE, which is made on first use"))
+            ControlError::Invalid(format!("a rule or a grant encrypts with the key {name:?}: pass --keyring FILE, which is made on first use"))
         })?;
         let declared = self.key_spec(name);
         let spec = declared.clone().unwrap_or_default();

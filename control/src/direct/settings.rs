@@ -124,7 +124,17 @@ impl DirectOptions {
                 _ => None,
             })
             .collect();
+        let specs = manifests
+            .documents
+            .iter()
+            .filter_map(|it| it.resource.rule_set());
+        let quarantining = specs.filter(|spec| spec.quarantine_key.is_some());
+        let quarantine_topics = quarantining.flat_map(|spec| match spec.topics {
+            topics if topics.is_empty() => vec!["*".into()],
+            topics => topics,
+        });
         Ok(Policy {
+            quarantine_topics: quarantine_topics.collect(),
             rule_sets: rule_sets.collect(),
             grants: self.grants(&access),
             restrictions: restrictions_of(&access),
@@ -151,7 +161,10 @@ impl DirectOptions {
         };
         for grant in &mut grants {
             grant.any_field |= self.any_field;
-            grant.keys.retain(|_| self.keyring.is_some());
+            // Streams state must fail for want of a keyring, not be stored in clear.
+            if self.keyring.is_none() && grant.streams_applications.is_empty() {
+                grant.keys.clear();
+            }
         }
         grants
     }

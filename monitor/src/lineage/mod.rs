@@ -20,11 +20,15 @@ use crate::discovery::field_name;
 const MAX_FACTS: usize = 100_000;
 const MAX_CLIENT_IDS: usize = 5;
 /// How the engine's findings begin, and what to call the PII if they do not go on to say.
-const KINDS: [(&str, Option<&str>); 4] = [
+const KINDS: [(&str, Option<&str>); 5] = [
     ("Value contains PII of type ", None),
     ("Value was recognized as a proper name", Some("proper-name")),
     ("Value matches pattern", Some("pattern")),
     ("Value is in a field declared as PII", Some("declared")),
+    (
+        "Value is state of a Streams application",
+        Some("streams-state"),
+    ),
 ];
 
 #[derive(Default)]

@@ -6,11 +6,12 @@ use topicveil_control::add_unread;
 
 use super::Lineage;
 
-/// How the findings about an unreadable record or batch begin.
-const FINDINGS: [&str; 3] = [
+/// How the findings about a record or batch that was not inspected begin.
+const FINDINGS: [&str; 4] = [
     "Record is unreadable",
     "Unreadable: ",
     "A header was not inspected",
+    "State of a Streams application is stored without",
 ];
 /// The reason of what only violation events tell.
 const UNREADABLE: &str = "unreadable";

@@ -26,13 +26,15 @@ impl ControlApi {
         let labels = self.namespace_labels(namespace).await?;
         let model = &self.served().model;
         let rule_sets = model.covering(namespace, &labels);
+        let grants = model.grants(workload, subject.purpose.as_deref());
         if !rule_sets
             .iter()
             .flat_map(|(_, version)| version.keys())
+            .chain(grants.iter().flat_map(|grant| grant.streams_keys()))
             .any(|named| named == key)
         {
             return Err(Failure::forbidden(format!(
-                "no rule for {namespace} encrypts with the key {key}"
+                "no rule for {namespace} encrypts with the key {key}, nor does a grant's `streamsApplications`"
             )));
         }
         let stored = model.keys.current(key).ok_or_else(|| {

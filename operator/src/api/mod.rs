@@ -6,6 +6,7 @@
 mod authentication;
 mod backends;
 mod keys;
+mod schemas;
 mod stream;
 
 use std::sync::Arc;
@@ -181,6 +182,8 @@ impl ControlApi {
                         .map_err(Failure::unavailable)?,
                     None => None,
                 };
+                self.check_tags_are_understood(workload, features, schema.as_ref())
+                    .await?;
                 warp::reply::json(&schema).into_response()
             }
             Route::WriterKey(key) => {

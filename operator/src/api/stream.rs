@@ -24,6 +24,7 @@ struct Subscription {
     models: Models,
     workload: Workload,
     purpose: Option<String>,
+    features: Features,
     connections: Vec<String>,
 }
 
@@ -33,7 +34,7 @@ impl ControlApi {
         self: &Arc<Self>,
         caller: Caller,
         purpose: Option<String>,
-        _features: Features,
+        features: Features,
         query: &[(String, String)],
     ) -> Result<Response, Failure> {
         let lists = query.iter().filter(|(name, _)| name == "connections");
@@ -60,6 +61,7 @@ impl ControlApi {
             models,
             workload: caller.workload,
             purpose,
+            features,
             connections,
         };
         let first = subscription.policy().await?;
@@ -109,15 +111,18 @@ impl Subscription {
             .borrow()
             .get(Kind::ServiceAccount, namespace, service_account);
         let account_labels = account.map(|it| it.metadata.labels.clone().unwrap_or_default());
-        served
+        let policy = served
             .policy_line(
                 &self.workload,
                 self.purpose.as_deref(),
                 &labels,
                 account_labels,
                 &self.connections,
+                self.features,
             )
-            .map_err(Failure::unavailable)
+            .map_err(Failure::unavailable)?;
+        self.api.members.set_lacks(&self.workload, policy.lacks);
+        Ok(policy.line)
     }
 
     /// A slow reader skips to the latest policy. If one cannot be built, the stream ends: the

@@ -110,6 +110,7 @@ fn path(rule: &Rule) -> Option<String> {
 /// Lists what is easy to miss. Fails if writers are being refused for want of a key.
 fn check_keys(spec: &PiiRuleSpec, keys: &Keys, warnings: &mut Vec<String>) -> Result<(), Problem> {
     let mut readiness = Ok(());
+    let mut refusals = Vec::new();
     for (index, rule) in spec.rules.iter().enumerate() {
         let rewrites = matches!(rule.action, Action::Mask | Action::Encrypt);
         if rewrites && rule.part == Part::Key && rule.direction == Direction::Produce {
@@ -119,10 +120,9 @@ fn check_keys(spec: &PiiRuleSpec, keys: &Keys, warnings: &mut Vec<String>) -> Re
             ));
         }
         let key = rule.key_name();
-        let (reason, message) = match keys.current(key) {
+        let problem = match keys.current(key) {
             _ if rule.action != Action::Encrypt => continue,
-            None if keys.exists(key) => ("KeyNotReady", "is not ready: see its status"),
-            None => ("KeyNotFound", "does not exist: create it"),
+            None => keys.why_not_current(key),
             Some(generation)
                 if rule.part == Part::Key && generation.is_deterministic() != Some(true) =>
             {
@@ -133,8 +133,18 @@ fn check_keys(spec: &PiiRuleSpec, keys: &Keys, warnings: &mut Vec<String>) -> Re
             }
             Some(_) => continue,
         };
+        refusals.push((format!("rules[{index}]"), key, problem));
+    }
+    if let Some(key) = spec
+        .quarantine_key
+        .as_deref()
+        .filter(|it| keys.current(it).is_none())
+    {
+        refusals.push(("quarantine".into(), key, keys.why_not_current(key)));
+    }
+    for (what, key, (reason, message)) in refusals {
         let message = format!(
-            "rules[{index}] is refusing the records it matches, since the EncryptionKey {key} {message}"
+            "{what} is refusing the records it matches, since the EncryptionKey {key} {message}"
         );
         if spec.dry_run {
             warnings.push(message.replacen("is refusing", "would refuse", 1));
@@ -207,6 +217,15 @@ mod tests {
         let later = status_with(&object, &[(2, 3, &[])]);
         assert_eq!(later.unseen_rules, ["rules[1]: snn"]);
         assert_eq!(json!(later), object.data["status"]);
+    }
+
+    #[test]
+    fn a_missing_quarantine_key_makes_the_rules_not_ready() {
+        let spec =
+            json!({"quarantineKey": "held", "rules": [{"field": "a", "action": "quarantine"}]});
+        let status = status_with(&example("shop/a", 2, json!({"spec": spec})), &[]);
+        assert_eq!(status.conditions[0].reason, "KeyNotFound");
+        assert!(status.warnings[0].contains("EncryptionKey held does not exist"));
     }
 
     #[test]

@@ -49,6 +49,15 @@ impl Keys {
         self.resources.contains_key(key)
     }
 
+    /// For a key with no current generation: a condition's reason, and the end of its message.
+    pub fn why_not_current(&self, key: &str) -> (&'static str, &'static str) {
+        if self.exists(key) {
+            ("KeyNotReady", "is not ready: see its status")
+        } else {
+            ("KeyNotFound", "does not exist: create it")
+        }
+    }
+
     pub fn kms(&self, key: &str) -> Option<&KmsSpec> {
         self.resources.get(key)?.1.as_ref()
     }

@@ -1,9 +1,11 @@
 //! What is in force, worked out from the watched objects. Every replica builds the same model, and
 //! answers sidecars from it alone.
 
+mod compatibility;
 mod connections;
 mod keys;
 mod policy;
+mod quarantine;
 mod rule_sets;
 
 use std::collections::{BTreeMap, HashMap};
@@ -12,11 +14,13 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use topicveil_crds::AccessPolicySpec;
 
+pub use compatibility::{enforces_registry_tags, too_old};
 pub use connections::{ConnectionState, RegistryAccess, resolve_connection};
 pub use keys::Keys;
 pub use policy::{Labels, Served};
 pub use rule_sets::{RuleSet, Version};
 
+use self::quarantine::Quarantines;
 use crate::kubernetes::{Fields, Kind, Object};
 use crate::store::Store;
 
@@ -48,6 +52,7 @@ pub struct Model {
     /// Valid AccessPolicies. An invalid one grants nothing.
     pub access: Vec<AccessPolicySpec>,
     pub keys: Keys,
+    quarantines: Quarantines,
     namespace_changes: u64,
 }
 
@@ -71,7 +76,7 @@ impl Model {
             .flatten()
             .map(|set| (set.uid.as_str(), set))
             .collect();
-        let mut rule_sets = BTreeMap::<String, Vec<_>>::new();
+        let mut rule_sets = BTreeMap::<String, Vec<Arc<RuleSet>>>::new();
         for object in &sources.rules {
             let set = RuleSet::read(object, known.get(object.uid()).copied());
             rule_sets
@@ -86,7 +91,9 @@ impl Model {
                 .or_else(last)?;
             Some((object.name().to_owned(), state))
         });
+        let in_force = rule_sets.values().flatten().flat_map(|set| &set.in_force);
         Self {
+            quarantines: Quarantines::of(in_force.map(|version| &version.spec)),
             rule_sets,
             connections: connections.collect(),
             access: sources

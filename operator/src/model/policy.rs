@@ -2,10 +2,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
-use topicveil_control::{Policy, PolicyGrant, Workload, grants_of, restrictions_of};
+use topicveil_control::{Features, Policy, PolicyGrant, Workload, grants_of, restrictions_of};
 use topicveil_engine::Actor;
 
-use super::{Model, RuleSet, Version};
+use super::{Model, RuleSet, Version, compatibility};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -39,7 +39,15 @@ impl Model {
 #[derive(Default)]
 pub struct Served {
     pub model: Model,
-    lines: Mutex<HashMap<Recipe, Bytes>>,
+    lines: Mutex<HashMap<Recipe, ServedPolicy>>,
+}
+
+#[derive(Clone)]
+pub struct ServedPolicy {
+    /// JSON, and a newline.
+    pub line: Bytes,
+    /// What the policy needs and its receiver does not understand.
+    pub lacks: Features,
 }
 
 /// All that makes one policy differ from another of the same model.
@@ -50,6 +58,7 @@ struct Recipe {
     grants: Vec<PolicyGrant>,
     actor: Option<Actor>,
     connections: Vec<String>,
+    features: Features,
 }
 
 impl Served {
@@ -60,7 +69,7 @@ impl Served {
         }
     }
 
-    /// A workload's policy as a line of JSON. Workloads with equal policies share the bytes.
+    /// A workload's policy, fitted to its sidecar's features. Workloads with equal policies share the bytes.
     pub fn policy_line(
         &self,
         workload: &Workload,
@@ -68,7 +77,8 @@ impl Served {
         labels: &Labels,
         account_labels: Option<Labels>,
         connections: &[String],
-    ) -> serde_json::Result<Bytes> {
+        features: Features,
+    ) -> serde_json::Result<ServedPolicy> {
         let model = &self.model;
         let versions: Vec<&Version> = model
             .covering(&workload.namespace, labels)
@@ -100,30 +110,38 @@ impl Served {
                 .clone()
                 .map(|state| state.served.name.clone())
                 .collect(),
+            features,
         };
         let mut lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(line) = lines.get(&recipe) {
             return Ok(line.clone());
         }
         let keys = versions.iter().flat_map(|version| version.keys());
-        let policy = Policy {
+        let keys = keys
+            .chain(grants.iter().flat_map(PolicyGrant::streams_keys))
+            .filter_map(|key| Some((key.to_owned(), model.keys.current(key)?.id)))
+            .collect();
+        let mut policy = Policy {
             rule_sets: versions
                 .iter()
                 .map(|version| version.served.clone())
                 .collect(),
             grants,
             connections: connections.map(|state| state.served.clone()).collect(),
-            keys: keys
-                .filter_map(|key| Some((key.to_owned(), model.keys.current(key)?.id)))
-                .collect(),
+            keys,
             restrictions: restrictions_of(&model.access),
             actor,
             destructions: model.keys.destructions,
-            ..Default::default()
+            quarantine_topics: model.quarantines.topics(),
         };
+        let specs: Vec<_> = versions.iter().map(|version| &version.spec).collect();
+        let lacks = compatibility::fit(&mut policy, &specs, &model.quarantines, features)?;
         let mut line = serde_json::to_vec(&policy)?;
         line.push(b'\n');
-        let line = Bytes::from(line.into_boxed_slice());
+        let line = ServedPolicy {
+            line: line.into_boxed_slice().into(),
+            lacks,
+        };
         if lines.len() < MAX_SHARED_POLICIES {
             lines.insert(recipe, line.clone());
         }
@@ -172,8 +190,16 @@ mod tests {
     fn policy(namespace: &str, tier: &str, account: &str) -> (Vec<String>, usize) {
         let labels = [("tier".to_owned(), tier.to_owned())].into();
         let line = served()
-            .policy_line(&workload(namespace, account), None, &labels, None, &[])
-            .unwrap();
+            .policy_line(
+                &workload(namespace, account),
+                None,
+                &labels,
+                None,
+                &[],
+                Features::all(),
+            )
+            .unwrap()
+            .line;
         let policy: Policy = serde_json::from_slice(&line).unwrap();
         (
             policy.rule_sets.into_iter().map(|set| set.name).collect(),
@@ -204,8 +230,10 @@ mod tests {
                     &Labels::new(),
                     None,
                     &[],
+                    Features::all(),
                 )
                 .unwrap()
+                .line
         };
         assert_eq!(line("a", "x").as_ptr(), line("b", "y").as_ptr());
         assert_ne!(line("shop", "x"), line("a", "x"));

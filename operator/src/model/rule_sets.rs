@@ -5,7 +5,7 @@ use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use topicveil_control::PolicyRuleSet;
-use topicveil_crds::{Action, ClusterPiiRuleSpec, PiiRuleSpec, Rule, RuleStatus};
+use topicveil_crds::{ClusterPiiRuleSpec, PiiRuleSpec, RuleStatus};
 
 use super::Labels;
 use crate::kubernetes::{Fields, Object};
@@ -125,13 +125,9 @@ impl Version {
         self.selector.matches(namespace_labels)
     }
 
-    /// Names of the keys with which it encrypts, with repeats.
+    /// Names of the keys with which it encrypts or quarantines, with repeats.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.spec
-            .rules
-            .iter()
-            .filter(|rule| rule.action == Action::Encrypt)
-            .map(Rule::key_name)
+        self.spec.key_names()
     }
 }
 

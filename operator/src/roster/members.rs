@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use tokio::sync::Notify;
-use topicveil_control::{Report, Unread, Workload};
+use topicveil_control::{Feature, Features, Report, Unread, Workload};
 
 use super::{Group, Holding, Roster, unread};
 use crate::metrics;
-use crate::model::{Labels, Model};
+use crate::model::{Labels, Model, too_old};
 
 /// Each pod may make this many requests at once, and `REQUESTS_PER_SECOND` from then on.
 const REQUEST_BURST: f64 = 1000.0;
@@ -40,9 +40,21 @@ struct Member {
     report: Option<Arc<Report>>,
     /// Apart from the report, which could not be shared with these in it.
     unread: Vec<Unread>,
+    /// What its policy needs and it does not understand.
+    lacks: Features,
+    /// It has asked for a schema whose registry tags it would miss.
+    met_registry_tags: bool,
     monitor: Option<String>,
     allowance: f64,
     active: Instant,
+}
+
+impl Member {
+    /// A `tag` rule is no trouble while the tags are in the schemas' own text.
+    fn missed_features(&self) -> Features {
+        let is_missed = |it: &Feature| *it != Feature::RegistryTags || self.met_registry_tags;
+        self.lacks.iter().filter(is_missed).collect()
+    }
 }
 
 /// Counts a pod as connected until it is dropped.
@@ -68,6 +80,8 @@ impl State {
             streams: 0,
             report: None,
             unread: Vec::new(),
+            lacks: Features::default(),
+            met_registry_tags: false,
             monitor: None,
             allowance: REQUEST_BURST,
             active: now,
@@ -151,6 +165,22 @@ impl Members {
         Ok((report, unread::bounded(counts)))
     }
 
+    pub fn set_lacks(&self, workload: &Workload, lacks: Features) {
+        let mut state = self.state();
+        let member = state.member(workload, Instant::now());
+        if std::mem::replace(&mut member.lacks, lacks) != lacks {
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn note_registry_tags(&self, workload: &Workload) {
+        let mut state = self.state();
+        let member = state.member(workload, Instant::now());
+        if !std::mem::replace(&mut member.met_registry_tags, true) {
+            self.changed.notify_one();
+        }
+    }
+
     pub fn set_monitor(&self, workload: &Workload, monitor: &str) {
         self.state().member(workload, Instant::now()).monitor = Some(monitor.to_owned());
         self.changed.notify_one();
@@ -186,7 +216,7 @@ impl Members {
                         .extend(held.seen_rules.iter().filter(|&&index| index < rules));
                 }
                 group.version = Some(report.version.clone());
-                group.warnings = report.warnings.clone();
+                group.warnings.extend(report.warnings.iter().cloned());
                 if group.monitor.is_some() {
                     group.discoveries = report.discoveries.clone();
                 }
@@ -215,6 +245,7 @@ impl Members {
                 &workload.namespace,
                 &member.monitor,
                 member.report.as_ref().map(Arc::as_ptr),
+                member.missed_features(),
             );
             let (group, _) = groups.entry(key).or_insert_with(|| {
                 let (namespace, monitor) = (workload.namespace.clone(), member.monitor.clone());
@@ -222,6 +253,7 @@ impl Members {
                     Group {
                         namespace,
                         monitor,
+                        warnings: member.missed_features().iter().map(too_old).collect(),
                         ..Default::default()
                     },
                     member.report.clone(),
