@@ -14,6 +14,7 @@ use crate::FileError;
 use crate::chunk::{Piece, Sink, write_all};
 use crate::error::Problem;
 use crate::formats::push_cell;
+use crate::json_lines::non_finite_as_null;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -243,6 +244,11 @@ fn json_lines(piece: Piece) -> Result<Vec<u8>, Problem> {
 
 impl Sink for Converter {
     fn write(&mut self, piece: Piece, out: &mut dyn Write) -> Result<(), Problem> {
+        let is_parsed = self.target != Target::JsonLines || !self.columns.is_empty();
+        let piece = match piece {
+            Piece::Bytes(lines) if is_parsed => Piece::Bytes(non_finite_as_null(&lines).into()),
+            piece => piece,
+        };
         let bytes = match (self.project(piece)?, self.target) {
             (Piece::Bytes(lines), _) if lines.is_empty() => lines,
             (piece, Target::Arrow) => self.arrow(piece)?,

@@ -1,3 +1,7 @@
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::bytes::{Captures, Regex};
 use serde::de::IgnoredAny;
 
 use crate::input::BYTE_ORDER_MARK;
@@ -83,6 +87,25 @@ pub(crate) fn content(line: &[u8]) -> &[u8] {
     content_start(line).trim_ascii_end()
 }
 
+/// Python writes `NaN` and `Infinity`, which the engine reads as numbers and serde does not.
+pub(crate) fn non_finite_as_null(json: &[u8]) -> Cow<'_, [u8]> {
+    static TOKENS: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#"(?s-u)("(?:[^"\\]|\\.)*")|NaN|-?Infinity"#).ok());
+    let mentions = |word: &[u8]| memchr::memmem::find(json, word).is_some();
+    match TOKENS
+        .as_ref()
+        .filter(|_| mentions(b"NaN") || mentions(b"Infinity"))
+    {
+        Some(tokens) => tokens.replace_all(json, |token: &Captures| {
+            token
+                .get(1)
+                .map_or(&b"null"[..], |string| string.as_bytes())
+                .to_vec()
+        }),
+        None => json.into(),
+    }
+}
+
 /// Bare strings and numbers are refused too, since every rule with a path would pass them over.
 pub(crate) fn check(line: &[u8]) -> Result<(), Malformed> {
     let text = std::str::from_utf8(line).map_err(|_| Malformed::Encoding)?;
@@ -90,6 +113,7 @@ pub(crate) fn check(line: &[u8]) -> Result<(), Malformed> {
         return Err(Malformed::NoFields);
     }
     serde_json::from_str::<IgnoredAny>(text)
+        .or_else(|error| serde_json::from_slice(&non_finite_as_null(line)).or(Err(error)))
         .map(drop)
         .map_err(|error| match text {
             "{" | "[" | "[{" => Malformed::Indented,

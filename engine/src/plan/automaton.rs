@@ -53,6 +53,8 @@ pub(crate) struct State {
     pub selected: Box<[usize]>,
     /// The rules whose pointer goes into this value's text.
     pub pointing: Box<[usize]>,
+    /// The rules whose path goes on with a name, which JSON in this value's text could have.
+    pub naming: Box<[usize]>,
     /// Whether a `detect` rule is among those that select it.
     pub detects: bool,
     positions: Box<[Position]>,
@@ -216,6 +218,7 @@ impl Automaton {
             (Move::Mark, _) => (true, wait == Wait::Mark(symbol)),
             // Masks come before encryption, so spans are masked inside before a pointer encrypts.
             (Move::Embedded, Wait::Done) => (self.rules[rule].masks_spans(), false),
+            (Move::Embedded, Wait::Name(_) | Wait::AnyName | Wait::AnyDepth) => (true, false),
             (Move::Embedded, _) => (false, matches!(wait, Wait::FieldJson | Wait::RootJson)),
             (Move::Inside(container), _) => {
                 let is_selected = from.selected.binary_search(&rule).is_ok();
@@ -274,6 +277,7 @@ impl Automaton {
             detects: selected.iter().any(|&rule| self.rules[rule].detects()),
             selected,
             pointing: rules_at(|wait| matches!(wait, Wait::FieldJson | Wait::RootJson)),
+            naming: rules_at(|wait| matches!(wait, Wait::Name(_) | Wait::AnyName)),
             positions: positions.into(),
             awaits_index: !indexing.is_empty(),
             next: self

@@ -6,6 +6,7 @@ use super::payload::Payload;
 use super::{Context, Draft, Work, embedded, headers, names};
 use crate::crypto::{Content, Envelope, mentions_envelope};
 use crate::formats::connect;
+use crate::formats::json::{self, Opening};
 use crate::need::{Lookup, Need};
 use crate::record::{Rewritten, Slot, View};
 use crate::resources::{Access, Resources};
@@ -224,7 +225,7 @@ impl Visitor for Decrypter<'_> {
                 .open(place, &envelope, Some((value.zero, Content::Raw)), write)
                 .map(drop);
         }
-        if embedded::may_be_json(place, value.stored) && mentions_envelope(value.stored) {
+        if json::opening(value.stored) != Opening::Other && mentions_envelope(value.stored) {
             let (before, mut text) = (self.context.work.checkpoint(), self.scratch().take_buffer());
             match embedded::walk(self, place, (), value.stored, &mut text) {
                 Ok(is_changed) => _ = is_changed && target.write(&text, value.content),

@@ -1,15 +1,10 @@
 //! JSON that a string holds.
 
-use crate::formats::json::{self, Opening};
-use crate::walk::{Place, Step, Visitor, Walked};
+use crate::formats::json;
+use crate::walk::{Place, Step, Stop, Visitor, Walked};
 
 /// JSON in a string in JSON in a string...
 const MAX_EMBEDDINGS: usize = 4;
-
-/// Whether to look inside a text that no pointer leads into.
-pub(super) fn may_be_json<S: Copy>(holder: &Place<S>, text: &[u8]) -> bool {
-    json::opening(text) != Opening::Other && holder.embeddings() < MAX_EMBEDDINGS
-}
 
 /// Walks the JSON that a string holds. If that changes it, writes the new text to `out`.
 pub(super) fn walk<V: Visitor>(
@@ -19,6 +14,12 @@ pub(super) fn walk<V: Visitor>(
     text: &[u8],
     out: &mut Vec<u8>,
 ) -> Walked<bool> {
+    if holder.embeddings() >= MAX_EMBEDDINGS {
+        return Err(match json::is_valid(text) {
+            true => Stop::TooManyEmbeddings,
+            false => json::NOT_JSON,
+        });
+    }
     let mut edits = visitor.scratch().take_edits();
     let walked = json::walk_untyped(
         visitor,

@@ -8,6 +8,7 @@ pub(crate) enum Stop {
     Malformed(&'static str),
     TrailingBytes,
     TooDeep,
+    TooManyEmbeddings,
     TooComplex,
 }
 
@@ -22,6 +23,9 @@ impl Stop {
             Self::TrailingBytes => UnreadReason::TrailingBytes
                 .because("it goes on after its schema says it should end"),
             Self::TooDeep => UnreadReason::TooDeep.because("it nests over 512 deep"),
+            Self::TooManyEmbeddings => {
+                UnreadReason::TooDeep.because("it holds JSON in strings over 4 deep")
+            }
             Self::TooComplex => UnreadReason::TooComplex.because(
                 "the rules' wildcards combine into too many paths: use fewer `*` and `**`",
             ),

@@ -195,3 +195,45 @@ fn escapes_hide_nothing_from_any_action_even_in_text_that_is_not_json() {
         }
     }
 }
+
+#[test]
+fn a_path_goes_on_into_json_that_a_string_holds() {
+    let update = json!({"$set": {"profile.ssn": "111-22-3333"}, "city": "Oslo"}).to_string();
+    let record = Message::of(
+        json!({"patch": update, "note": "{name} has no ssn", "log": "[INFO] ssn"}).to_string(),
+    );
+    for field in ["**.ssn", "patch.*.profile.ssn"] {
+        let world = World::new(json!([{"field": field, "action": "encrypt"}]));
+        let written = world.written(&record);
+        let patch: Value = serde_json::from_str(written.json()["patch"].as_str().unwrap()).unwrap();
+        assert!(
+            patch["$set"]["profile.ssn"]
+                .as_str()
+                .unwrap()
+                .starts_with("tv1:")
+                && patch["city"] == "Oslo"
+        );
+        assert_eq!(
+            (world.written(&written), world.read(&written)),
+            (written, record.clone())
+        );
+        assert!(world.unread(&record).is_empty());
+    }
+}
+
+#[test]
+fn json_in_strings_is_read_four_deep_and_refused_past_that() {
+    let world = World::new(json!([{"field": "**.ssn", "action": "encrypt"}]));
+    let mut text = r#"{"ssn":"111-22-3333"}"#.to_owned();
+    for _ in 0..4 {
+        text = json!({"a": text}).to_string();
+        let written = world.written(&Message::of(&text));
+        assert!(!written.text().contains("3333"));
+        assert_eq!(world.read(&written).text(), text);
+    }
+    let refusal = world
+        .produce(&Message::of(json!({"a": text}).to_string()))
+        .0
+        .unwrap_err();
+    assert!(refusal.contains("over 4 deep"), "{refusal}");
+}

@@ -16,7 +16,7 @@ fn each_kind_has_its_reason_whether_or_not_the_topics_are_named() {
         tags: Default::default(),
     };
     for topics in [json!([]), json!(["topic"])] {
-        let spec = json!({"topics": topics, "onUnreadable": "report", "rules": [{"field": "ssn", "action": "mask"}]});
+        let spec = json!({"topics": topics, "onUnreadable": "report", "rules": [{"field": "**.ssn", "action": "mask"}]});
         let world = World::of_sets(&[rule_set("r", spec)])
             .with_schema(SchemaFormat::Avro, &schema)
             .with_source(SchemaId::Id(2), invalid.clone());
@@ -24,7 +24,8 @@ fn each_kind_has_its_reason_whether_or_not_the_topics_are_named() {
             (Message::of(b"\0\0\0\0\x09\x02x"), "no-schema"),
             (Message::of(b"\0\0\0\0\x02\x02x"), "invalid-schema"),
             (Message::of("ssn=111-22-3333"), "unknown-framing"),
-            (Message::of(r#""{\"ssn\":1}""#), "unknown-framing"),
+            (Message::of(r#""ssn""#), "unknown-framing"),
+            (Message::of(r#"{"ssn":null,"a":"{\"ssn\":1"}"#), "malformed"),
             (Message::of(r#"{"ssn":"#), "malformed"),
             (Message::of("[".repeat(600)), "too-deep"),
             (framed(b"\x02xmore"), "trailing-bytes"),

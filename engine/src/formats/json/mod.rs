@@ -15,7 +15,7 @@ mod validate;
 mod walk;
 
 pub(super) use scan::Scanner;
-pub(crate) use scan::{Opening, is_valid, opening};
+pub(crate) use scan::{NOT_JSON, Opening, is_valid, opening};
 pub(crate) use schema::{Types, compile};
 pub(crate) use text::encode;
 pub(crate) use walk::walk_untyped;

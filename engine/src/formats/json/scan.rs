@@ -3,7 +3,7 @@
 use crate::walk::BYTE_ORDER_MARK;
 use crate::walk::{Stop, Walked, check_depth};
 
-pub(super) const NOT_JSON: Stop = Stop::Malformed("it is not valid JSON");
+pub(crate) const NOT_JSON: Stop = Stop::Malformed("it is not valid JSON");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Opening {

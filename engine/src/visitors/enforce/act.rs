@@ -6,10 +6,7 @@ use super::protected::Prior;
 use super::{Enforcer, Place};
 use crate::actions::{MaskedSpan, Masking};
 use crate::crypto::Content;
-use crate::formats::json::{self, Opening};
-use crate::rules::{CompiledRule, Segment};
-use crate::unread::Unread;
-use crate::visitors::embedded;
+use crate::rules::CompiledRule;
 use crate::walk::{EditMark, Edits, Target, Value, Visitor, Walked};
 
 /// How much one record may grow. Each replacement also counts for the memory that tracks it.
@@ -36,58 +33,28 @@ impl<'plan> Enforcer<'_, 'plan> {
         rewritten: Option<&[u8]>,
         target: Target,
     ) -> Walked {
-        let Some(prior) = self.prior(place, value)? else {
-            return Ok(());
+        let text = rewritten.unwrap_or(value.stored);
+        let prior = match place.state.selected.is_empty() && place.state.pointing.is_empty() {
+            true => Prior::Clear,
+            false => match self.prior(place, value)? {
+                Some(prior) => prior,
+                None => return Ok(()),
+            },
         };
-        let (text, state) = (rewritten.unwrap_or(value.stored), place.state);
-        // Masking spans of the text itself would break the JSON, and miss what escapes hide.
-        let masks_inside = || {
-            state.detects
-                && self.selector.selected(state).any(CompiledRule::masks_spans)
-                && embedded::may_be_json(place, text)
-        };
-        let is_clear_text = prior == Prior::Clear && value.kind.is_text() && !text.is_empty();
-        if !is_clear_text || (state.pointing.is_empty() && !masks_inside()) {
+        if prior != Prior::Clear || !value.kind.is_text() || !self.enters_text(place, text) {
+            if place.state.selected.is_empty() {
+                return Ok(());
+            }
             let decision = self.decide(place, value, prior, false);
             return self.apply(place, value, &decision, rewritten, target);
         }
-        let (before, mut inner) = (self.context.work.checkpoint(), self.scratch().take_buffer());
-        let inside = self.selector.embedded(state)?;
-        let (is_json, is_changed) = match embedded::walk(self, place, inside, text, &mut inner) {
-            Ok(is_changed) => (true, is_changed),
-            Err(stop) => {
-                let unread = stop.cause()?;
-                self.context.work.rewind(before);
-                self.bad_json_under_pointer(place, value, unread);
-                (false, false)
-            }
-        };
-        let decision = self.decide(place, value, prior, is_json);
-        self.apply(
-            place,
-            value,
-            &decision,
-            is_changed.then_some(&*inner).or(rewritten),
-            target,
-        )?;
+        let mut inner = self.scratch().take_buffer();
+        let is_changed = self.walk_text(place, text, &mut inner)?;
+        let decision = self.decide(place, value, prior, is_changed.is_some());
+        let rewritten = (is_changed == Some(true)).then_some(&*inner).or(rewritten);
+        self.apply(place, value, &decision, rewritten, target)?;
         self.scratch().keep_buffer(inner);
         Ok(())
-    }
-
-    fn bad_json_under_pointer(&mut self, place: &Place<'_, 'plan>, value: &Value, unread: Unread) {
-        let looks_like_json = json::opening(value.stored) == Opening::Object;
-        for &rule in &place.state.pointing {
-            let rule = &self.selector.plan.rules()[rule];
-            let names_field = rule.path.segments.contains(&Segment::FieldJson);
-            if names_field || looks_like_json || rule.set.names_topics {
-                self.unreadable_field(
-                    rule,
-                    place,
-                    "Record is unreadable under a pointer: ",
-                    unread,
-                );
-            }
-        }
     }
 
     /// With `was_entered`, the rules that mask spans have done so in the JSON that the value holds.

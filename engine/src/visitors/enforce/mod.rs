@@ -3,6 +3,7 @@
 mod act;
 mod container;
 mod document;
+mod embedded;
 mod encrypt;
 mod keys;
 mod protected;
@@ -165,7 +166,7 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
 
     #[inline]
     fn wants_text(&self, state: Self::State) -> bool {
-        !state.selected.is_empty() || !state.pointing.is_empty()
+        !state.selected.is_empty() || !state.pointing.is_empty() || !state.naming.is_empty()
     }
 
     #[inline]

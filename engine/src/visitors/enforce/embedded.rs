@@ -1,0 +1,86 @@
+//! When rules go on into the JSON that a string holds, and what it means if it holds none.
+
+use super::{Enforcer, Mode, Place};
+use crate::crypto::{Content, Envelope};
+use crate::formats::json::{self, Opening};
+use crate::rules::{CompiledRule, Segment};
+use crate::unread::UnreadReason;
+use crate::visitors::embedded;
+use crate::walk::Walked;
+
+impl<'plan> Enforcer<'_, 'plan> {
+    pub(super) fn enters_text(&mut self, place: &Place<'_, 'plan>, text: &[u8]) -> bool {
+        let state = place.state;
+        if !state.pointing.is_empty() {
+            return !text.is_empty();
+        }
+        if state.naming.is_empty() && !state.detects {
+            return false;
+        }
+        if json::opening(text) == Opening::Other {
+            self.count_encrypted_object(place, text);
+            return false;
+        }
+        // Masking spans of the text itself would break the JSON.
+        !state.naming.is_empty() || self.selector.selected(state).any(CompiledRule::masks_spans)
+    }
+
+    /// Says whether the text has changed, which `out` then holds. None if it is not JSON.
+    pub(super) fn walk_text(
+        &mut self,
+        place: &Place<'_, 'plan>,
+        text: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Walked<Option<bool>> {
+        let (before, inside) = (
+            self.context.work.checkpoint(),
+            self.selector.embedded(place.state)?,
+        );
+        let unread = match embedded::walk(self, place, inside, text, out) {
+            Ok(is_changed) => return Ok(Some(is_changed)),
+            Err(stop) => stop.cause()?,
+        };
+        self.context.work.rewind(before);
+        let (rules, looks_like_json) = (
+            self.selector.plan.rules(),
+            json::opening(text) == Opening::Object,
+        );
+        for rule in place.state.pointing.iter().map(|&rule| &rules[rule]) {
+            let names_field = rule.path.segments.contains(&Segment::FieldJson);
+            if names_field || looks_like_json || rule.set.names_topics {
+                self.unreadable_field(
+                    rule,
+                    place,
+                    "Record is unreadable under a pointer: ",
+                    unread,
+                );
+            }
+        }
+        // No rule has said that this is JSON, so a text that only starts like it refuses nothing.
+        for rule in place.state.naming.iter().map(|&rule| &rules[rule]) {
+            if unread.reason != UnreadReason::Malformed {
+                self.unreadable_field(
+                    rule,
+                    place,
+                    "Record is unreadable inside a string: ",
+                    unread,
+                );
+            } else if looks_like_json && memchr::memmem::find(text, b"\":").is_some() {
+                self.count_unread(unread.reason);
+            }
+        }
+        Ok(None)
+    }
+
+    /// An object that others have encrypted whole may hold what a path leads to.
+    fn count_encrypted_object(&mut self, place: &Place<'_, 'plan>, text: &[u8]) {
+        let (rules, state) = (self.selector.plan.rules(), place.state);
+        if self.mode == Mode::Produce
+            && state.selected.is_empty()
+            && Envelope::parse(text).is_some_and(|it| it.content == Content::Json)
+            && state.naming.iter().any(|&rule| rules[rule].removes())
+        {
+            self.count_unread(UnreadReason::Encrypted);
+        }
+    }
+}
