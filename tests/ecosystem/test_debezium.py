@@ -10,11 +10,11 @@ import fastavro
 import pytest
 import yaml
 
-from harness import ROOT, Process, eventually, free_port, segments, unique
+from harness import ROOT, eventually, segments, unique
+from harness.apicurio import Apicurio
 from harness.connect import JSON_CONVERTER
 from harness.control import resource
 from harness.postgres import Postgres
-from harness.settings import CACHE, JAVA
 
 EXAMPLE = ROOT / "examples/debezium"
 EPOCH = datetime.date(1970, 1, 1)
@@ -30,8 +30,9 @@ class Customer:
         self.name, self.ssn, self.address, self.passport = (unique("planted") for _ in range(4))
         self.cards = [unique("card"), unique("card")]
         self.photo = b"\xff\xd8" + secrets.token_bytes(16)
+        # None ends in a zero, which Debezium would strip from a numeric with no scale.
         self.phone, self.salary, self.debt, self.income = (
-            10**17 + secrets.randbelow(10**17) for _ in range(4)
+            10**17 + 10 * secrets.randbelow(10**16) + 1 for _ in range(4)
         )
         self.born = 1 + secrets.randbelow(10000)
 
@@ -106,17 +107,8 @@ def postgres(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def apicurio(tmp_path_factory):
-    port = free_port()
-    (jar,) = (CACHE / "apicurio").glob("*-runner.jar")
-    listen = ["-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={port}"]
-    log = tmp_path_factory.mktemp("apicurio") / "apicurio.log"
-    server = Process([*JAVA, *listen, "-jar", jar], log)
-    server.start()
-    try:
-        server.wait_for_port(port)
-        yield f"http://127.0.0.1:{port}/apis/registry/v2"
-    finally:
-        server.kill()
+    with Apicurio.running(tmp_path_factory.mktemp("apicurio")) as server:
+        yield server.url
 
 
 class Capture:
