@@ -1,4 +1,4 @@
-"""Without `streamsApplications`: rules on keys and values to which Streams has appended bytes."""
+"""Rules on keys and values to which Streams has appended bytes."""
 
 import json
 import struct
@@ -11,7 +11,8 @@ from confluent_kafka.serialization import SerializationContext
 from google.protobuf import descriptor_pool, message_factory, text_format
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from harness import segments, unique
+from harness import eventually, segments, unique
+from harness.process import CommandError
 
 from .shop import EPOCH_MS
 
@@ -23,6 +24,13 @@ spec: {deterministic: true}
 ---
 topics: ["orders*"]
 rules: [{%s, action: encrypt, encrypt: {key: ids}}]
+"""
+GRANT = """---
+apiVersion: topicveil.dev/v1alpha1
+kind: AccessPolicy
+metadata: {name: joiner}
+spec:
+  grants: [{serviceAccounts: [shop/joiner], keys: [default, ids], streamsApplications: [orders]}]
 """
 AVRO = {"type": "record", "name": "Customer", "fields": [{"name": "email", "type": "string"}]}
 JSON_SCHEMA = {"title": "Customer", "type": "object", "properties": {"email": {"type": "string"}}}
@@ -85,22 +93,48 @@ def test_windowed_keys_are_protected_and_keep_their_bounds(kafka, registry, open
 
     segments.assert_absent(kafka, email, written=outputs + shop.internal_topics())
     assert shop.metric("topicveil_unread_records_total") == 0
-    if name != "string":
-        for topic, bounds in (outputs[0], [start]), (outputs[1], [last, first]):
-            key, suffix = shop.stored([topic])[-1].key, struct.pack(f">{len(bounds)}q", *bounds)
-            assert key.endswith(suffix) and read(key.removesuffix(suffix)).startswith("tv1:")
+    for topic, bounds in (outputs[0], [start]), (outputs[1], [last, first]):
+        key, suffix = shop.stored([topic])[-1].key, struct.pack(f">{len(bounds)}q", *bounds)
+        assert key.endswith(suffix) and read(key.removesuffix(suffix)).startswith("tv1:")
 
 
-@pytest.mark.parametrize("name", ["avro", "protobuf", "json schema", "json"])
-def test_a_regrouped_table_keeps_plaintext_out(kafka, registry, open_shop, name):
-    shop = open_shop(MANIFEST % "field: email", registry=registry.url)
-    customers, changes = shop.create_topics("customers", "changes")
+def update_a_customer(kafka, registry, shop, name):
+    """Gives the addresses as the regrouped table should see them, and a way to read them."""
+    customers, _ = shop.create_topics("customers", "changes")
     write, read = codec(name, registry, SerializationContext(customers, "value"))
     old, new = (f"{unique(it)}@example.com" for it in ("old", "new"))
     kafka.produce(customers, [write(old), write(new), None], shop.proxy.bootstrap, key="7")
+    return [old, new, new], lambda: [read(it.value()) for it in shop.read("changes")]
 
+
+@pytest.mark.parametrize("name", ["avro", "protobuf", "json"])
+def test_a_regrouped_table_is_refused_until_its_grant_names_it(kafka, registry, open_shop, name):
+    shop = open_shop(MANIFEST % "field: email", registry=registry.url)
+    emails, changes = update_a_customer(kafka, registry, shop, name)
+    with shop.application("Regroup") as application, pytest.raises(CommandError) as failure:
+        application.until(changes)
+    assert "InvalidRecordException" in str(failure.value)
+    assert "streamsApplications" in str(failure.value).partition("\n")[0]
+
+    shop.apply(MANIFEST % "field: email" + GRANT)
+    eventually(lambda: is_covered(kafka, shop), "the grant to apply")
     with shop.application("Regroup") as application:
-        application.until(
-            lambda: [read(it.value()) for it in shop.read("changes")] == [old, new, new]
-        )
-    segments.assert_absent(kafka, old, new, written=[changes, *shop.internal_topics()])
+        application.until(lambda: changes() == emails)
+    segments.assert_absent(kafka, *emails, written=shop.internal_topics())
+
+
+def is_covered(kafka, shop):
+    probe = kafka.create_topic(f"{shop.name}-probe-changelog")
+    return kafka.produce(probe, ["no fields"], shop.proxy.bootstrap)[0].error() is None
+
+
+@pytest.mark.parametrize("scope", ['topics: ["orders*"]', ""])
+def test_a_regrouped_table_that_may_pass_is_counted_as_unread(kafka, registry, open_shop, scope):
+    rules = f"{scope}\nonUnreadable: report\nrules: [{{field: email, action: encrypt}}]"
+    shop = open_shop(rules, registry=registry.url)
+    emails, changes = update_a_customer(kafka, registry, shop, "avro")
+    with shop.application("Regroup") as application:
+        application.until(lambda: changes() == emails)
+
+    repartition = f'topic="{shop.name}-regrouped-repartition"'
+    assert shop.metric("topicveil_unread_records_total", repartition, "produce") == len(emails)

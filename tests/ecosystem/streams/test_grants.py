@@ -37,6 +37,15 @@ def test_without_a_deterministic_key_record_keys_are_counted_as_unread(kafka, op
     segments.assert_absent(kafka, f"c1{shop.planted}", f"c2{shop.planted}", written=[changelog])
 
 
+def test_the_streams_rebalance_protocol_is_covered_too(kafka, open_shop):
+    shop = open_shop()
+    shop.create_topics(*TOPICS)
+    for card, cards in ("c1", "c1"), ("c2", "c1+c2"):
+        shop.send({"purchases": f"ann={card}@1"})
+        run_until(shop, cards, {"group.protocol": "streams"})
+    segments.assert_absent(kafka, shop.planted, written=shop.internal_topics())
+
+
 def test_an_id_does_not_cover_a_longer_one(kafka, open_shop):
     shop = open_shop()
     shop.create_topics(*TOPICS)
