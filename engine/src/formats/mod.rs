@@ -1,6 +1,7 @@
 //! Walkers: each knows one encoding and the `Visitor` trait, and no rule.
 
 pub(crate) mod avro;
+mod candidates;
 pub(crate) mod connect;
 pub(crate) mod json;
 mod path_tags;

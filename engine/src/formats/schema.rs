@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::candidates::Candidate;
 use super::{avro, connect, json, protobuf};
 use crate::schema::{Label, Labels, SchemaFormat, SchemaSource};
 
@@ -13,6 +14,8 @@ pub struct Schema {
     /// See [`Labels::is_open`].
     pub(crate) is_open: bool,
     pub(crate) types: Types,
+    /// If there are any, a record is read under one of them or not at all.
+    pub(super) candidates: Vec<Candidate>,
 }
 
 pub(crate) enum Types {
@@ -26,6 +29,9 @@ pub(crate) enum Types {
 impl Schema {
     /// A schema that will not parse makes its records unreadable, with the reason.
     pub fn compile(source: &SchemaSource) -> Schema {
+        if source.format == SchemaFormat::Candidates {
+            return Self::of_candidates(&source.text);
+        }
         Self::build(|labels| match source.format {
             SchemaFormat::Candidates => Err("it is several schemas".into()),
             SchemaFormat::Avro => avro::compile(source, labels).map(Types::Avro),
@@ -55,7 +61,7 @@ impl Schema {
         }
     }
 
-    fn build(compile: impl FnOnce(&mut Labels) -> Result<Types, String>) -> Schema {
+    pub(super) fn build(compile: impl FnOnce(&mut Labels) -> Result<Types, String>) -> Schema {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let mut labels = Labels::default();
         let types = compile(&mut labels);
@@ -68,6 +74,7 @@ impl Schema {
             labels: labels.list,
             is_open: labels.is_open,
             types,
+            candidates: Vec::new(),
         }
     }
 }

@@ -6,28 +6,37 @@ use super::{BAD_HEADER, Frame, MessageChoice};
 use crate::record::Headers;
 use crate::schema::SchemaId;
 
+/// The one Java class that says nothing of its message.
+const DYNAMIC_MESSAGE: &[u8] = b"com.google.protobuf.DynamicMessage";
+
 struct Names {
     global_id: &'static str,
     content_id: &'static str,
-    message_type: &'static str,
+    artifact_id: &'static str,
+    content_hash: &'static str,
+    class: &'static str,
+    message: &'static str,
     encoding: &'static str,
 }
 
 macro_rules! names {
-    ($part:literal) => {
+    ($part:literal, $message:literal) => {
         Names {
             global_id: concat!("apicurio.", $part, ".globalId"),
             content_id: concat!("apicurio.", $part, ".contentId"),
-            message_type: concat!("apicurio.", $part, ".msgType"),
+            artifact_id: concat!("apicurio.", $part, ".artifactId"),
+            content_hash: concat!("apicurio.", $part, ".contentHash"),
+            class: concat!("apicurio.", $part, ".msgType"),
+            message: $message,
             encoding: concat!("apicurio.", $part, ".encoding"),
         }
     };
 }
-const KEY: Names = names!("key");
-const VALUE: Names = names!("value");
+const KEY: Names = names!("key", "apicurio.protobuf.type.key");
+const VALUE: Names = names!("value", "apicurio.protobuf.type");
 
 pub(super) fn owns(name: &[u8]) -> bool {
-    let all = |n: Names| [n.global_id, n.content_id, n.message_type, n.encoding];
+    let all = |n: Names| [n.global_id, n.content_id, n.class, n.message, n.encoding];
     [KEY, VALUE]
         .into_iter()
         .flat_map(all)
@@ -55,20 +64,36 @@ pub(super) fn read<'a>(
     };
     let content = number(names.content_id)?.map(SchemaId::ApicurioContent);
     let global = number(names.global_id)?.map(SchemaId::ApicurioGlobal);
-    let prefix = || {
-        let rest = bytes.strip_prefix(&[0])?;
-        if framing == Framing::Apicurio2 {
-            let id = u64::from_be_bytes(*rest.first_chunk()?);
-            (id != 0).then_some((SchemaId::ApicurioGlobal(id), 9))
-        } else {
-            let id = u32::from_be_bytes(*rest.first_chunk()?);
-            (id != 0).then_some((SchemaId::ApicurioContent(id.into()), 5))
+    let has = |name| headers.last(name).is_some();
+    let found = match content.or(global) {
+        Some(id) => Some((id, 0)),
+        // Such a body has no prefix, whatever it starts like.
+        None if has(names.artifact_id) || has(names.content_hash) => {
+            return Err("its headers name an artifact but no ID: write a globalId or contentId");
         }
+        None => prefix(framing, bytes),
     };
-    let message = MessageChoice::Name(headers.last(names.message_type));
-    let found = content.or(global).map(|id| (id, 0)).or_else(prefix);
+    let class = headers.last(names.class);
+    let name = class.filter(|&it| it != DYNAMIC_MESSAGE);
+    let message = MessageChoice::Name(name.or(headers.last(names.message)).or(class));
     Ok(found.map(|(id, body)| Frame {
         bytes_have_length: true,
         ..Frame::new(id, body, message)
     }))
+}
+
+/// The ID and where the body starts. No ID is 0, so four zeros are the first half of a long one.
+fn prefix(framing: Framing, bytes: &[u8]) -> Option<(SchemaId, usize)> {
+    let rest = bytes.strip_prefix(&[0])?;
+    let short = u32::from_be_bytes(*rest.first_chunk()?);
+    let (number, body) = if short == 0 || framing == Framing::Apicurio2 {
+        (u64::from_be_bytes(*rest.first_chunk()?), 9)
+    } else {
+        (short.into(), 5)
+    };
+    let id = match framing {
+        Framing::Apicurio2 | Framing::ApicurioGlobalId => SchemaId::ApicurioGlobal(number),
+        _ => SchemaId::ApicurioContent(number),
+    };
+    (number != 0).then_some((id, body))
 }

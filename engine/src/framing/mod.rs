@@ -2,6 +2,7 @@
 
 mod apicurio;
 mod confluent;
+mod glue;
 pub(crate) mod streams;
 
 use topicveil_crds::{Framing, Part};
@@ -66,6 +67,10 @@ pub(crate) fn read<'a>(
 ) -> Result<Option<Frame<'a>>, &'static str> {
     match framing {
         Framing::Confluent => confluent::read(part, bytes, headers),
-        _ => apicurio::read(framing, part, bytes, headers),
+        Framing::Glue => Ok(glue::read(bytes)),
+        Framing::Apicurio2
+        | Framing::Apicurio3
+        | Framing::ApicurioContentId
+        | Framing::ApicurioGlobalId => apicurio::read(framing, part, bytes, headers),
     }
 }

@@ -96,11 +96,15 @@ impl<'a> Context<'a> {
             _ => self.resources.schema(&frame.id),
         };
         Ok(match schema {
-            Lookup::Found(Schema {
-                types: Types::Invalid(message),
-                ..
-            }) => Payload::Unreadable(UnreadReason::InvalidSchema.because(message)),
-            Lookup::Found(schema) => Payload::Framed(schema, frame),
+            Lookup::Found(schema) => {
+                match schema.for_record(&frame, |it| Payload::Framed(it, frame).is_all_of(bytes)) {
+                    Schema {
+                        types: Types::Invalid(message),
+                        ..
+                    } => Payload::Unreadable(UnreadReason::InvalidSchema.because(message)),
+                    schema => Payload::Framed(schema, frame),
+                }
+            }
             Lookup::Unknown => Payload::UnknownSchema,
             Lookup::Unavailable => Payload::Unavailable(frame.id),
             Lookup::Missing => return Err(Need::Schema(frame.id)),

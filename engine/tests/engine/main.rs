@@ -7,6 +7,7 @@ mod avro_schemas;
 mod conditions;
 mod connect;
 mod envelope;
+mod framings;
 mod json;
 mod json_schemas;
 mod layers;

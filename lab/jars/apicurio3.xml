@@ -1,0 +1,15 @@
+<!-- Apicurio 3's serializers. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>dev.topicveil.lab</groupId>
+  <artifactId>apicurio3</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency><groupId>io.apicurio</groupId><artifactId>apicurio-registry-avro-serde-kafka</artifactId><version>3.1.7</version></dependency>
+    <dependency><groupId>io.apicurio</groupId><artifactId>apicurio-registry-protobuf-serde-kafka</artifactId><version>3.1.7</version></dependency>
+    <dependency><groupId>io.apicurio</groupId><artifactId>apicurio-registry-jsonschema-serde-kafka</artifactId><version>3.1.7</version></dependency>
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka-clients</artifactId><version>4.4.0</version></dependency>
+    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+  </dependencies>
+</project>
