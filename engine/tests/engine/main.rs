@@ -19,4 +19,5 @@ mod quarantine;
 mod streams;
 mod unread;
 mod valid_masks;
+mod protobuf_schemas;
 mod world;

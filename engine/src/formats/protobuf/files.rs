@@ -1,96 +1,95 @@
-//! Compiles a registry's .proto text, or base64 descriptor, together with what it imports.
+//! The files of a schema: a registry's .proto text or base64 descriptors, and those built in.
+
+use std::sync::LazyLock;
 
 use base64_simd::STANDARD;
-use prost_reflect::FileDescriptor;
-use protox::file::{File, FileResolver, GoogleFileResolver};
-use protox::{Compiler, Error};
+use prost_reflect::DescriptorPool;
+use prost_reflect::prost::Message as _;
 
+use super::descriptor::File;
+use super::text;
 use crate::schema::SchemaSource;
-use crate::walk::cursor::push_varint;
 
-const ROOT: &str = "topicveil/schema.proto";
-const META: &str = "confluent/meta.proto";
-const BUILT_IN: &str = include_str!("built_in.txt");
+const GOOGLE: &str = "google/protobuf/";
 
-pub(super) fn compile(source: &SchemaSource) -> Result<FileDescriptor, String> {
-    let mut compiler = Compiler::with_file_resolver(Files(source.clone()));
-    compiler
-        .open_file(ROOT)
-        .map_err(|error| error.to_string())?;
-    compiler
-        .descriptor_pool()
-        .get_file_by_name(ROOT)
-        .ok_or_else(|| "it has no file".into())
-}
-
-pub(super) fn as_descriptor(text: &str) -> Option<Vec<u8>> {
-    STANDARD.decode_to_vec(text.trim()).ok()
-}
-
-struct Files(SchemaSource);
-
-impl FileResolver for Files {
-    fn open_file(&self, name: &str) -> Result<File, Error> {
-        if name == ROOT {
-            return parse(name, &self.0.text);
-        }
-        GoogleFileResolver::new()
-            .open_file(name)
-            .or_else(|not_found| {
-                match self
-                    .0
-                    .references
-                    .iter()
-                    .find(|reference| reference.name == name)
-                {
-                    Some(reference) => parse(name, &reference.text),
-                    None => File::from_source(name, &built_in(name).ok_or(not_found)?),
-                }
-            })
+static BUILT_IN: LazyLock<Result<Vec<(String, File)>, String>> = LazyLock::new(|| {
+    let mut files = Vec::new();
+    for file in DescriptorPool::global().files() {
+        files.push((file.name().into(), decode(&file.encode_to_vec())?));
     }
-}
-
-fn parse(name: &str, text: &str) -> Result<File, Error> {
-    if let Some(mut descriptor) = as_descriptor(text) {
-        // Field 1 is the file's name, and the last one wins. Importers know it by this one.
-        descriptor.push(0x0a);
-        push_varint(name.len() as u64, &mut descriptor);
-        descriptor.extend_from_slice(name.as_bytes());
-        return File::decode_file_descriptor_proto(descriptor.as_slice()).map_err(Error::new);
-    }
-    let text = text.trim_start_matches('\u{feff}');
-    // Confluent's tools accept tags in a file that does not import their definition.
-    if text.contains("(confluent.") && !text.contains(META) && name != META {
-        return File::from_source(name, &format!("{text}\nimport \"{META}\";"));
-    }
-    File::from_source(name, text)
-}
-
-fn built_in(name: &str) -> Option<String> {
-    let mut files = BUILT_IN
-        .split("\n== ")
-        .filter_map(|file| file.split_once('\n'));
-    let (_, body) = files.find(|(file, _)| *file == name)?;
-    let package = name.rsplit_once('/')?.0.replace('/', ".");
-    Some(format!("syntax = \"proto3\"; package {package};\n{body}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::schema::SchemaFormat;
-
-    #[test]
-    fn every_built_in_file_compiles() {
-        let names = BUILT_IN.lines().filter_map(|line| line.strip_prefix("== "));
-        let imports: String = names.map(|name| format!("import \"{name}\";")).collect();
-        let text = format!("syntax = \"proto3\"; {imports}");
-        let source = SchemaSource {
-            format: SchemaFormat::Protobuf,
-            text,
-            references: vec![],
-            tags: Default::default(),
+    let others = include_str!("built_in.txt").split("\n== ").skip(1);
+    for (name, body) in others.filter_map(|file| file.split_once('\n')) {
+        let folder = name.rsplit_once('/').map_or("", |(folder, _)| folder);
+        let file = File {
+            syntax: "proto3".into(),
+            package: folder.replace('/', "."),
+            ..text::parse(body)?
         };
-        assert_eq!(compile(&source).unwrap().dependencies().len(), 21);
+        files.push((name.into(), file));
     }
+    Ok(files)
+});
+
+/// As in Confluent's registry, each sees the types of all, whatever it imports.
+pub(super) struct Files<'a> {
+    root: File,
+    references: Vec<(&'a str, File)>,
+    built_in: &'static [(String, File)],
+}
+
+impl<'a> Files<'a> {
+    pub fn parse(source: &'a SchemaSource) -> Result<Self, String> {
+        let built_in = BUILT_IN.as_deref().map_err(String::clone)?;
+        let is_googles =
+            |name: &str| name.starts_with(GOOGLE) && built_in.iter().any(|file| file.0 == name);
+        let references = source.references.iter().filter(|it| !is_googles(&it.name));
+        let references = references.map(|reference| match parse(&reference.text) {
+            Ok(file) => Ok((reference.name.as_str(), file)),
+            Err(problem) => Err(format!("{}: {problem}", reference.name)),
+        });
+        Ok(Self {
+            root: parse(&source.text)?,
+            references: references.collect::<Result<_, _>>()?,
+            built_in,
+        })
+    }
+
+    /// The files that the registry gave.
+    pub fn registered(&self) -> impl Iterator<Item = &File> {
+        let references = self.references.iter().map(|(_, file)| file);
+        [&self.root].into_iter().chain(references)
+    }
+
+    pub fn built_in(&self) -> impl Iterator<Item = &File> {
+        self.built_in.iter().map(|(_, file)| file)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&File> {
+        let references = self.references.iter().map(|(name, file)| (*name, file));
+        let built_in = self.built_in.iter().map(|(name, file)| (&**name, file));
+        let found = references.chain(built_in).find(|file| file.0 == name);
+        found.map(|(_, file)| file)
+    }
+
+    /// The file whose messages an index counts. One with none stands for its one `import public`.
+    pub fn indexed(&self) -> &File {
+        let stands_for = |file: &&File| match file.public_imports[..] {
+            [only] if file.messages.is_empty() => self.named(file.imports.get(only as usize)?),
+            _ => None,
+        };
+        // Imports may form a circle.
+        let chain = std::iter::successors(Some(&self.root), stands_for).take(16);
+        chain.last().unwrap_or(&self.root)
+    }
+}
+
+fn parse(text: &str) -> Result<File, String> {
+    match STANDARD.decode_to_vec(text.trim()) {
+        Ok(descriptor) => decode(&descriptor),
+        Err(_) => text::parse(text),
+    }
+}
+
+fn decode(descriptor: &[u8]) -> Result<File, String> {
+    File::decode(descriptor).map_err(|error| error.to_string())
 }

@@ -1,5 +1,7 @@
 //! Reading and writing the Protobuf types that hold no other values.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::wire::Wire;
@@ -7,6 +9,7 @@ use crate::walk::cursor::{Cursor, push_varint, push_zigzag, unzigzag};
 use crate::walk::{Kind, Value, Walked};
 use crate::walk::{parse, print};
 
+#[derive(Clone)]
 pub(super) enum Scalar {
     Double,
     Float,
@@ -25,13 +28,46 @@ pub(super) enum Scalar {
     Bytes,
     /// The digits of a confluent.type.Decimal.
     Decimal,
-    Enum {
-        names: HashMap<i32, String>,
-        zero: String,
-    },
+    Enum(Arc<Enumeration>),
 }
 
+pub(super) struct Enumeration {
+    pub names: HashMap<i32, String>,
+    /// The number of its default.
+    pub zero: String,
+}
+
+/// As text and descriptors name them.
+const BUILT_IN: [(&str, u32, Scalar); 15] = [
+    ("double", 1, Scalar::Double),
+    ("float", 2, Scalar::Float),
+    ("int64", 3, Scalar::Int64),
+    ("uint64", 4, Scalar::Uint64),
+    ("int32", 5, Scalar::Int32),
+    ("fixed64", 6, Scalar::Fixed64),
+    ("fixed32", 7, Scalar::Fixed32),
+    ("bool", 8, Scalar::Bool),
+    ("string", 9, Scalar::String),
+    ("bytes", 12, Scalar::Bytes),
+    ("uint32", 13, Scalar::Uint32),
+    ("sfixed32", 15, Scalar::Sfixed32),
+    ("sfixed64", 16, Scalar::Sfixed64),
+    ("sint32", 17, Scalar::Sint32),
+    ("sint64", 18, Scalar::Sint64),
+];
+
 impl Scalar {
+    pub fn number_of(name: &str) -> Option<u32> {
+        BUILT_IN.into_iter().find(|it| it.0 == name).map(|it| it.1)
+    }
+
+    pub fn numbered(number: u32) -> Option<Self> {
+        BUILT_IN
+            .into_iter()
+            .find(|it| it.1 == number)
+            .map(|it| it.2)
+    }
+
     #[inline]
     pub fn wire(&self) -> Wire {
         match self {
@@ -54,7 +90,8 @@ impl Scalar {
             Self::Bytes => return Ok(Value::text(Kind::Bytes, cursor.delimited()?)),
             Self::Decimal => return Ok(Value::decimal(cursor.delimited()?, 0, &[0], text)),
             Self::Bool => return Ok(Value::boolean(cursor.varint()? != 0)),
-            Self::Enum { names, zero } => {
+            Self::Enum(inner) => {
+                let Enumeration { names, zero } = &**inner;
                 let number = cursor.varint()? as i32;
                 let value = Value::number(Kind::Other, print(number, text));
                 let text = names.get(&number).map_or(value.text, String::as_bytes);
@@ -100,7 +137,7 @@ impl Scalar {
             Self::Bool => out.push(parse::<bool>(stored)?.into()),
             Self::Double => out.extend(parse::<f64>(stored)?.to_le_bytes()),
             Self::Float => out.extend(parse::<f32>(stored)?.to_le_bytes()),
-            Self::Int32 | Self::Enum { .. } => {
+            Self::Int32 | Self::Enum(_) => {
                 push_varint(i64::from(parse::<i32>(stored)?).cast_unsigned(), out);
             }
             Self::Int64 => push_varint(parse::<i64>(stored)?.cast_unsigned(), out),
