@@ -1,8 +1,8 @@
 //! Which of the schemas that one ID may name a record is read under.
 
 use super::schema::{Schema, Types};
-use crate::framing::Frame;
 use crate::candidates::SchemaCandidate;
+use crate::framing::Frame;
 
 const IN_DOUBT: &str = "its schema ID may be a content ID or a global ID, which name different schemas: set `framing` to apicurioContentId or apicurioGlobalId";
 
@@ -37,7 +37,8 @@ impl Schema {
             found.next().filter(|_| found.next().is_none())
         };
         // What does not compile cannot be ruled out.
-        let fits = |it: &Candidate| matches!(it.schema.types, Types::Invalid(_)) || fits(&it.schema);
+        let fits =
+            |it: &Candidate| matches!(it.schema.types, Types::Invalid(_)) || fits(&it.schema);
         let chosen = if frame.body == 0 {
             // A header's name says which kind of ID it holds.
             only(&|it| it.is_default_kind)

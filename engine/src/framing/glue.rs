@@ -40,7 +40,9 @@ fn decompress(body: &[u8], into: &mut Vec<u8>) -> Walked {
     let mut decoder = ZlibDecoder::new(body);
     let mut limited = decoder.by_ref().take(MAX_INFLATED_BYTES as u64 + 1);
     if limited.read_to_end(into).or(Err(NOT_ZLIB))? > MAX_INFLATED_BYTES {
-        return Err(Stop::Malformed("its zlib body inflates to more than 32 MiB"));
+        return Err(Stop::Malformed(
+            "its zlib body inflates to more than 32 MiB",
+        ));
     }
     // Consumers ignore what follows the stream, but the broker would keep it.
     if !decoder.into_inner().is_empty() {

@@ -52,6 +52,8 @@ pub(crate) enum MessageChoice<'a> {
     Indexes(&'a [u8]),
     /// Apicurio: a name in a header, or else one that opens the body.
     Name(Option<&'a [u8]>),
+    /// AWS Glue: one index opens the body.
+    GlueIndex,
 }
 
 /// Whether a header is part of some framing.

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::schema::Label;
-use crate::walk::Container;
+use crate::walk::{AnyPart, Container};
 
 pub(crate) type Symbol = usize;
 
@@ -12,6 +12,7 @@ pub(super) const OTHER: Symbol = 0;
 pub(super) const OTHER_INDEX: Symbol = 1;
 pub(super) const EMBEDDED: Symbol = 2;
 pub(super) const FIRST_CONTAINER: Symbol = 3;
+pub(super) const FIRST_OF_ANY: Symbol = 7;
 /// Not a move: a field whose name has dots, and is also the path that it spells.
 pub(super) const DOTTED: Symbol = Symbol::MAX;
 
@@ -25,6 +26,7 @@ pub(super) enum Move {
     /// Past the rules that take this container as one value.
     Inside(Container),
     Mark,
+    InAny(AnyPart),
 }
 
 pub(super) struct Alphabet {
@@ -39,6 +41,7 @@ impl Alphabet {
         use Container::{Array, FreeArray, FreeObject, Map};
         let mut moves = vec![Move::Name, Move::Index, Move::Embedded];
         moves.extend([FreeObject, FreeArray, Array, Map].map(Move::Inside));
+        moves.extend(AnyPart::ALL.map(Move::InAny));
         let (names, indexes, marks) = Default::default();
         Self {
             moves,

@@ -18,7 +18,7 @@ const MAX_TABLE_BYTES: usize = 16 << 20;
 const NOT_BUILT: StateId = StateId::MAX;
 
 pub(crate) type StateId = u32;
-type Position = u32;
+pub(super) type Position = u32;
 type Chunk = Box<[OnceLock<State>]>;
 
 /// The rules' wildcards combine into more states than are allowed.
@@ -33,7 +33,7 @@ impl From<TooComplex> for Stop {
 
 /// What a path waits for at one position.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Wait {
+pub(super) enum Wait {
     Name(Symbol),
     AnyName,
     AnyDepth,
@@ -57,7 +57,7 @@ pub(crate) struct State {
     pub naming: Box<[usize]>,
     /// Whether a `detect` rule is among those that select it.
     pub detects: bool,
-    positions: Box<[Position]>,
+    pub(super) positions: Box<[Position]>,
     awaits_index: bool,
     next: Box<[AtomicU32]>,
 }
@@ -74,7 +74,7 @@ pub(crate) struct Automaton {
     pub(super) rules: Vec<Arc<CompiledRule>>,
     pub(super) alphabet: Alphabet,
     /// Each position's rule, and what it waits for.
-    waits: Vec<(usize, Wait)>,
+    pub(super) waits: Vec<(usize, Wait)>,
     first_positions: Vec<Position>,
     /// Append-only, so that threads read states without a lock.
     states: OnceLock<Box<[OnceLock<Chunk>]>>,
@@ -215,6 +215,7 @@ impl Automaton {
             ),
             (Move::Index, Wait::Token { index, .. }) => (false, index == Some(symbol)),
             (Move::Index, _) => (wait != Wait::RootJson, false),
+            (Move::InAny(part), _) => self.follow_into_any(position, part),
             (Move::Mark, _) => (true, wait == Wait::Mark(symbol)),
             // Masks come before encryption, so spans are masked inside before a pointer encrypts.
             (Move::Embedded, Wait::Done) => (self.rules[rule].masks_spans(), false),
@@ -230,7 +231,7 @@ impl Automaton {
         }
     }
 
-    fn intern(&self, mut positions: Vec<Position>) -> Result<StateId, TooComplex> {
+    pub(super) fn intern(&self, mut positions: Vec<Position>) -> Result<StateId, TooComplex> {
         let mut at = 0;
         while let Some(&position) = positions.get(at) {
             let (_, wait) = self.waits[position as usize];

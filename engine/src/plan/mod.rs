@@ -4,6 +4,7 @@ mod alphabet;
 mod automaton;
 mod conditional;
 mod probe;
+mod protobuf;
 mod selector;
 
 use std::sync::{Arc, OnceLock};

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::alphabet::DOTTED;
+use super::alphabet::{DOTTED, FIRST_OF_ANY};
 use super::{Binding, Plan, State};
 use crate::formats::Schema;
 use crate::rules::CompiledRule;
 use crate::schema::LabelId;
-use crate::walk::{Container, Tracker, Walked};
+use crate::walk::{AnyPart, Container, Tracker, Walked};
 
 pub(crate) struct Selector<'plan> {
     pub plan: &'plan Plan,
@@ -133,5 +133,25 @@ impl<'plan> Tracker for Selector<'plan> {
 
     fn either(&self, one: &'plan State, other: &'plan State) -> Walked<&'plan State> {
         Ok(self.plan.automaton.either(one, other)?)
+    }
+
+    fn in_any(&self, from: &'plan State, part: AnyPart) -> Walked<&'plan State> {
+        Ok(self
+            .plan
+            .automaton
+            .step(from, FIRST_OF_ANY + part.index())?)
+    }
+
+    fn undeclared(&self, from: &'plan State, declared: &[LabelId]) -> Walked<&'plan State> {
+        let symbols = declared.iter().map(|&label| self.symbols()[label]);
+        Ok(self.plan.automaton.undeclared(from, symbols)?)
+    }
+
+    fn selects(&self, state: &'plan State) -> bool {
+        !state.selected.is_empty()
+    }
+
+    fn spells(&self, state: &'plan State, name: &[u8]) -> bool {
+        self.plan.automaton.awaits(state, name)
     }
 }

@@ -171,6 +171,8 @@ fn node<'t, S>(place: &Place<S>, root: &'t mut Json) -> Option<(&'t mut Json, bo
 impl<'plan> Visitor for Collector<'_, 'plan> {
     type State = &'plan State;
 
+    const COLLECTS: bool = true;
+
     fn tracker(&self) -> &impl Tracker<State = Self::State> {
         &self.selector
     }

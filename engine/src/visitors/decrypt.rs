@@ -136,6 +136,9 @@ impl Decrypter<'_> {
                     Some(plaintext) if write(plaintext, envelope.content) => {
                         self.context.work.decrypted += 1;
                         self.uncovered_more |= place.depth == 0
+                            // An Any's message can be read only once both of its fields can.
+                            || place.name == b"type_url"
+                            || (place.name == b"value" && self.restores())
                             || mentions_envelope(plaintext)
                             || connect::may_hide_envelope(plaintext);
                         None

@@ -1,5 +1,6 @@
 //! What walkers and visitors share: places, values, edits, and the trait between them.
 
+mod any;
 pub(crate) mod cursor;
 mod edits;
 mod place;
@@ -11,6 +12,7 @@ mod visitor;
 use std::fmt::Display;
 use std::io::Write;
 
+pub(crate) use any::{AnyPart, Packed};
 pub(crate) use edits::{EditMark, Edits};
 pub(crate) use place::{Place, Step, check_depth};
 pub(crate) use scratch::Scratch;

@@ -23,6 +23,8 @@ pub(crate) enum Step<'a> {
     Embedded,
     /// Into a wrapper's member of this name, which paths need not mention.
     Unwrapped(&'a [u8]),
+    /// Into a field of one of Protobuf's own types. Only a header's pointer mentions it.
+    Implied(&'a [u8]),
     Root,
 }
 
@@ -121,6 +123,7 @@ impl<'a, S: Copy> Place<'a, S> {
                     }
                 }
             }
+            Step::Implied(name) => out.extend(b"/".iter().chain(name)),
             Step::Index(index) => write!(out, "/{index}").ok()?,
             _ => {}
         }

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{EditMark, Edits, Place, Scratch, Target, Value, Walked};
+use super::{AnyPart, EditMark, Edits, Place, Scratch, Target, Value, Walked};
+use crate::crypto::Envelope;
 use crate::schema::LabelId;
 use crate::unread::Unread;
 
@@ -19,6 +20,26 @@ pub(crate) trait Tracker {
     fn marked(&self, from: Self::State, marks: &[LabelId]) -> Walked<Self::State>;
     /// For a place that has two paths, as inside a wrapper.
     fn either(&self, one: Self::State, other: Self::State) -> Walked<Self::State>;
+
+    /// Into a part of a Protobuf `Any`.
+    fn in_any(&self, from: Self::State, _part: AnyPart) -> Walked<Self::State> {
+        Ok(from)
+    }
+
+    /// Into a field of which all that is known is that it is none of these.
+    fn undeclared(&self, from: Self::State, _declared: &[LabelId]) -> Walked<Self::State> {
+        Ok(from)
+    }
+
+    /// Whether some path has ended at or above this state.
+    fn selects(&self, _state: Self::State) -> bool {
+        false
+    }
+
+    /// Whether some path says this name next.
+    fn spells(&self, _state: Self::State, _name: &[u8]) -> bool {
+        false
+    }
 }
 
 /// For a visitor to which every place is alike.
@@ -53,6 +74,8 @@ pub(crate) trait Visitor {
 
     /// It opens envelopes wherever they are, even in what is not data, such as an embedded schema.
     const OPENS_ENVELOPES: bool = false;
+    /// It builds a tree of the values as a consumer sees them.
+    const COLLECTS: bool = false;
 
     fn tracker(&self) -> &impl Tracker<State = Self::State>;
     fn scratch(&mut self) -> &mut Scratch;
@@ -111,6 +134,11 @@ pub(crate) trait Visitor {
 
     /// Follows edits in a container whose schema says how its values must fit together.
     fn validate(&mut self, _place: &Place<Self::State>, _is_valid: impl FnOnce() -> bool) {}
+
+    /// Whether the bytes of a nested message were encrypted as one value, which hides its fields.
+    fn is_encrypted(&mut self, _place: &Place<Self::State>, bytes: &[u8]) -> Walked<bool> {
+        Ok(Envelope::parse(bytes).is_some())
+    }
 
     /// What is at this place cannot be read, and the walk goes on after it.
     fn unread(&mut self, _place: &Place<Self::State>, _unread: Unread) {}

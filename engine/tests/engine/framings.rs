@@ -27,7 +27,9 @@ fn source(format: SchemaFormat, text: impl ToString) -> SchemaSource {
 }
 
 fn avro(fields: &[&str]) -> SchemaSource {
-    let fields = fields.iter().map(|it| json!({"name": it, "type": "string"}));
+    let fields = fields
+        .iter()
+        .map(|it| json!({"name": it, "type": "string"}));
     let schema = json!({"type": "record", "name": "R", "fields": fields.collect::<Vec<_>>()});
     source(SchemaFormat::Avro, schema)
 }
@@ -66,14 +68,22 @@ fn glue_body(message: &Message) -> Vec<u8> {
 fn glue_records_are_encrypted_and_opened_in_every_format_with_and_without_zlib() {
     for (source, body) in [
         (avro(&["name", "ssn"]), &b"\x06Ann\x0csecret"[..]),
-        (source(SchemaFormat::Json, "{}"), br#"{"name":"Ann","ssn":"secret"}"#),
-        (source(SchemaFormat::Protobuf, PROTO), b"\x03\x0a\x03Ann\x12\x06secret"),
+        (
+            source(SchemaFormat::Json, "{}"),
+            br#"{"name":"Ann","ssn":"secret"}"#,
+        ),
+        (
+            source(SchemaFormat::Protobuf, PROTO),
+            b"\x03\x0a\x03Ann\x12\x06secret",
+        ),
     ] {
         let world = glue_world(source);
         for is_compressed in [false, true] {
             let written = world.written(&glue(is_compressed, body));
             let stored = String::from_utf8_lossy(&glue_body(&written)).into_owned();
-            assert!(stored.contains("Ann") && stored.contains("tv1:") && !stored.contains("secret"));
+            assert!(
+                stored.contains("Ann") && stored.contains("tv1:") && !stored.contains("secret")
+            );
             assert_eq!(glue_body(&world.read(&written)), body);
         }
     }
@@ -106,8 +116,12 @@ fn a_damaged_glue_record_is_protected_refused_or_counted() {
         let whole = glue(round % 2 == 0, b"\x0csecret");
         let message = Message::of(damaged(&mut random, whole.bytes()));
         if let Ok(written) = world.produce(&message).0 {
-            let is_kept = written == message && message.bytes().windows(6).any(|it| it == b"secret");
-            assert!(!is_kept || !world.unread(&message).is_empty(), "{message:?}");
+            let is_kept =
+                written == message && message.bytes().windows(6).any(|it| it == b"secret");
+            assert!(
+                !is_kept || !world.unread(&message).is_empty(),
+                "{message:?}"
+            );
         }
     }
 }
@@ -116,15 +130,36 @@ fn a_damaged_glue_record_is_protected_refused_or_counted() {
 fn top_level_bytes_have_a_length_except_under_confluents_framing() {
     let glue = [&[3, 0], &GLUE_ID[..]].concat();
     for (framing, id, prefix, lengths) in [
-        (Framing::Confluent, SchemaId::Id(1), &b"\0\0\0\0\x01"[..], [&b""[..], b""]),
-        (Framing::Apicurio3, SchemaId::ApicurioContent(1), b"\0\0\0\0\x01", [b"\x1e", b"\x0e"]),
-        (Framing::Glue, SchemaId::Glue(GLUE_ID), &glue, [b"\x1e", b"\x0e"]),
+        (
+            Framing::Confluent,
+            SchemaId::Id(1),
+            &b"\0\0\0\0\x01"[..],
+            [&b""[..], b""],
+        ),
+        (
+            Framing::Apicurio3,
+            SchemaId::ApicurioContent(1),
+            b"\0\0\0\0\x01",
+            [b"\x1e", b"\x0e"],
+        ),
+        (
+            Framing::Glue,
+            SchemaId::Glue(GLUE_ID),
+            &glue,
+            [b"\x1e", b"\x0e"],
+        ),
     ] {
         let mut world = World::new(json!([{"type": "detect", "action": "mask"}]))
             .with_source(id, source(SchemaFormat::Avro, r#""bytes""#));
         world.framing = framing;
-        let written = world.written(&Message::of([prefix, lengths[0], b"ann@example.com"].concat()));
-        assert_eq!(written.bytes(), [prefix, lengths[1], b"[email]"].concat(), "{framing}");
+        let written = world.written(&Message::of(
+            [prefix, lengths[0], b"ann@example.com"].concat(),
+        ));
+        assert_eq!(
+            written.bytes(),
+            [prefix, lengths[1], b"[email]"].concat(),
+            "{framing}"
+        );
     }
 }
 
@@ -147,10 +182,18 @@ fn apicurios_prefix_is_read_in_either_width_as_the_kind_that_the_framing_says() 
 #[test]
 fn apicurios_headers_name_a_dynamic_message_and_an_artifact_alone_is_refused() {
     let id = SchemaId::ApicurioGlobal(7);
-    let world = world("mask", Framing::Apicurio2, id, source(SchemaFormat::Protobuf, PROTO));
+    let world = world(
+        "mask",
+        Framing::Apicurio2,
+        id,
+        source(SchemaFormat::Protobuf, PROTO),
+    );
     let person = Message::of(b"\x12\x06secret")
         .with_header("apicurio.value.globalId", &7_u64.to_be_bytes())
-        .with_header("apicurio.value.msgType", b"com.google.protobuf.DynamicMessage")
+        .with_header(
+            "apicurio.value.msgType",
+            b"com.google.protobuf.DynamicMessage",
+        )
         .with_header("apicurio.protobuf.type", b"Person");
     assert_eq!(world.written(&person).bytes(), b"\x12\0");
 
@@ -161,15 +204,21 @@ fn apicurios_headers_name_a_dynamic_message_and_an_artifact_alone_is_refused() {
 #[test]
 fn a_number_that_names_two_schemas_is_read_under_the_one_that_stands_out_or_refused() {
     let of_two = |content: (&[&str], bool), global: (&[&str], bool)| {
-        let candidates = [(content, true), (global, false)].map(|((fields, is_of_topic), is_default_kind)| {
-            SchemaCandidate {
-                is_default_kind,
-                is_of_topic,
-                source: avro(fields),
-            }
-        });
+        let candidates =
+            [(content, true), (global, false)].map(|((fields, is_of_topic), is_default_kind)| {
+                SchemaCandidate {
+                    is_default_kind,
+                    is_of_topic,
+                    source: avro(fields),
+                }
+            });
         let source = SchemaSource::of_candidates(&candidates);
-        world("mask", Framing::Apicurio3, SchemaId::ApicurioContent(7), source)
+        world(
+            "mask",
+            Framing::Apicurio3,
+            SchemaId::ApicurioContent(7),
+            source,
+        )
     };
     let message = Message::of(b"\0\0\0\0\x07\x0csecret");
     let (ssn, line, longer): (&[&str], &[&str], &[&str]) = (&["ssn"], &["line"], &["a", "b"]);
@@ -187,7 +236,13 @@ fn a_number_that_names_two_schemas_is_read_under_the_one_that_stands_out_or_refu
         Message::of(b"\x0csecret").with_header("apicurio.value.contentId", &7_u64.to_be_bytes());
     for are_of_topic in [false, true] {
         let world = of_two((ssn, are_of_topic), (line, are_of_topic));
-        assert!(world.produce(&message).0.unwrap_err().contains("apicurioGlobalId"));
+        assert!(
+            world
+                .produce(&message)
+                .0
+                .unwrap_err()
+                .contains("apicurioGlobalId")
+        );
         assert_eq!(world.written(&in_header).bytes(), b"\0");
     }
 }

@@ -300,3 +300,73 @@ fn the_registrys_tags_name_fields_by_full_name_or_wildcard() {
         assert_eq!(tagged(source), expected, "{path}");
     }
 }
+
+#[test]
+fn a_delimited_message_is_read_however_its_schema_is_printed() {
+    let inner = "message Card { string number = 2; }";
+    for text in [
+        format!(
+            "edition = '2023'; message M {{ Card card = 1 [features.message_encoding = DELIMITED]; }} {inner}"
+        ),
+        format!("message M {{ optional .M.Card card = 1; {inner} }}"),
+        descriptor_of("message M { optional group Card = 1 { required string number = 2; } }"),
+    ] {
+        let world = masking(json!({"field": "card.number"}), source(&text));
+        assert_eq!(
+            body(&world, b"\0\x0b\x12\x0241\x0c").unwrap(),
+            b"\0\x0b\x12\0\x0c"
+        );
+    }
+}
+
+#[test]
+fn a_record_with_an_ambiguous_index_is_still_decrypted() {
+    let without_map = MAP_FIRST.replace("map<string, string>", "string");
+    let writer = World::new(json!([{"field": "note", "action": "encrypt"}]))
+        .with_source(SchemaId::Id(1), source(&without_map));
+    let sent = framed(b"\x04\0\x02\x0a\x01x");
+    let stored = writer.written(&sent);
+    assert_ne!(stored, sent);
+    assert_eq!(
+        writer
+            .with_source(SchemaId::Id(1), source(MAP_FIRST))
+            .read(&stored),
+        sent
+    );
+}
+
+#[test]
+fn apicurio_writes_its_indexes_before_or_after_the_name() {
+    let text = "message A { string note = 1; } message B { string ssn = 1; }";
+    let mut world = World::new(json!([{"field": "ssn", "action": "mask"}]))
+        .with_source(SchemaId::ApicurioContent(1), source(text));
+    world.framing = Framing::Apicurio3;
+    let (name, indexes) = (&b"\x03\x0a\x01B"[..], &b"\x02\x02"[..]);
+    for start in [
+        [name, indexes],
+        [indexes, name],
+        [name, b""],
+        [indexes, b""],
+    ]
+    .map(|it| it.concat())
+    {
+        let [sent, masked] = [&b"\x0a\x01x"[..], b"\x0a\0"].map(|it| [&start, it].concat());
+        assert_eq!(body(&world, &sent).unwrap(), masked);
+    }
+}
+
+#[test]
+fn a_tag_on_the_value_of_a_maps_entry_counts() {
+    let source = SchemaSource {
+        tags: [("M.ByNameEntry.value".into(), vec!["PII".into()])].into(),
+        ..source(MAP_FIRST)
+    };
+    assert_eq!(
+        body(
+            &masking(json!({"tag": "PII"}), source),
+            b"\0\x0a\x06\x0a\x01k\x12\x01x"
+        )
+        .unwrap(),
+        b"\0\x0a\x05\x0a\x01k\x12\0"
+    );
+}

@@ -2,10 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::schema::{Holds, Message, Siblings, Types};
-use super::wire::Wire;
-use crate::walk::cursor::Cursor;
+use super::schema::{Message, Shape, Siblings, Types};
 use crate::framing::MessageChoice;
+use crate::walk::cursor::Cursor;
 use crate::walk::{Stop, Walked};
 
 const NO_SUCH_MESSAGE: Stop = Stop::Malformed("it names a message that its schema does not have");
@@ -26,8 +25,13 @@ fn any(candidates: Candidates) -> Option<Candidates> {
 }
 
 impl Types {
-    /// Leaves `body` at the message's first field.
-    pub(super) fn choose(&self, choice: MessageChoice, body: &mut Cursor) -> Walked<&Message> {
+    /// Leaves `body` at the message's first field. With `guesses`, no record is ambiguous.
+    pub(super) fn choose(
+        &self,
+        choice: MessageChoice,
+        body: &mut Cursor,
+        guesses: bool,
+    ) -> Walked<&Message> {
         let first = || only(self.top.written.first());
         let candidates = match choice {
             MessageChoice::IndexesInBody => self.by_indexes(body),
@@ -48,11 +52,12 @@ impl Types {
             return Ok(likeliest);
         }
         let messages = candidates.iter().map(|&index| &self.messages[index]);
-        let mut possible = messages.filter(|message| message.could_be(*body));
-        match (possible.next(), possible.next()) {
-            (only, None) => Ok(only.unwrap_or(likeliest)),
-            _ => Err(AMBIGUOUS),
+        let mut possible = messages.filter(|message| self.could_be(message, *body, 0));
+        let chosen = possible.next().unwrap_or(likeliest);
+        if !guesses && possible.next().is_some() {
+            return Err(AMBIGUOUS);
         }
+        Ok(chosen)
     }
 
     fn by_indexes(&self, cursor: &mut Cursor) -> Option<Candidates<'_>> {
@@ -79,7 +84,7 @@ impl Types {
     /// descriptor, which has one more for each map, wherever the map was declared.
     fn at<'a>(&self, siblings: &'a Siblings, index: usize) -> Candidates<'a> {
         let Siblings { written, implied } = siblings;
-        let is_record = |message: &&usize| !self.messages[**message].is_map_entry;
+        let is_record = |message: &&usize| self.messages[**message].shape != Shape::MapEntry;
         if implied.is_empty() {
             // Java leaves out entries that are spelled out only if it is told to normalize.
             let without_entries = || written.iter().filter(is_record).nth(index);
@@ -98,7 +103,9 @@ impl Types {
     fn by_glue_index(&self, body: &mut Cursor) -> Option<Candidates<'_>> {
         let index = usize::try_from(body.varint().ok()?).ok()?;
         let chosen = self.by_glue_index.get(index);
-        any(only(chosen.filter(|&&it| !self.messages[it].is_map_entry)))
+        any(only(
+            chosen.filter(|&&it| self.messages[it].shape != Shape::MapEntry),
+        ))
     }
 
     /// Apicurio's default: a length, then a message whose field 1 is the name.
@@ -134,7 +141,7 @@ impl Types {
     fn by_name(&self, name: &[u8]) -> Option<Candidates<'_>> {
         let name = str::from_utf8(name).ok()?;
         let (mut best, mut candidates) = (1, Vec::new());
-        for (index, message) in self.messages.iter().enumerate() {
+        for (index, message) in self.messages[..self.reachable].iter().enumerate() {
             if message.name == name {
                 return Some(vec![index].into());
             }
@@ -150,25 +157,5 @@ impl Types {
             None => any(candidates.into()),
             top => Some(only(top)),
         }
-    }
-}
-
-impl Message {
-    /// Only a field of the wrong wire type rules a message out: a newer writer may add any other.
-    fn could_be(&self, mut body: Cursor) -> bool {
-        while let Ok(tag) = body.tag() {
-            let field = self.position(tag.number).map(|at| &self.fields[at]);
-            let fits = field.is_none_or(|field| match &field.holds {
-                Holds::Scalar(scalar) => {
-                    let is_packed = field.repeated.is_some() && tag.wire == Wire::Delimited;
-                    scalar.wire() == tag.wire || is_packed
-                }
-                _ => matches!(tag.wire, Wire::Delimited | Wire::StartGroup),
-            });
-            if !fits || body.skip_field(tag, 0).is_err() {
-                return false;
-            }
-        }
-        true
     }
 }

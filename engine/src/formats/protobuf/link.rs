@@ -6,9 +6,9 @@ use super::descriptor::{self, File, IMPLICIT, REPEATED};
 use super::files::Files;
 use super::names::{Definition, Names, check_name, join};
 use super::scalar::Scalar;
-use super::schema::{Field, Holds, Message, Siblings, Types};
-use crate::schema::SchemaSource;
+use super::schema::{Field, Holds, Message, Shape, Siblings, Types};
 use crate::formats::path_tags::PathTags;
+use crate::schema::SchemaSource;
 use crate::schema::{Label, LabelId, Labels};
 
 pub(crate) fn compile(source: &SchemaSource, labels: &mut Labels) -> Result<Types, String> {
@@ -26,8 +26,21 @@ pub(crate) fn compile(source: &SchemaSource, labels: &mut Labels) -> Result<Type
     let file = files.indexed();
     let top = linker.siblings(&file.package, &file.messages);
     linker.link_found()?;
+    let reachable = linker.messages.len();
+    let has_any = linker.messages.iter().any(|it| it.shape == Shape::Any);
+    if has_any {
+        linker.link_all()?;
+        mark_mixed(&mut linker.messages);
+        linker.labels.is_open = true;
+    }
     let messages = linker.messages;
     Ok(Types {
+        reachable,
+        by_type_name: if has_any {
+            linker.indexes
+        } else {
+            HashMap::default()
+        },
         by_glue_index: sorted_by_name(&top, &messages),
         messages,
         top,
@@ -43,6 +56,24 @@ fn sorted_by_name(top: &Siblings, messages: &[Message]) -> Vec<usize> {
     }
     all.sort_unstable_by_key(|&index| &messages[index].name);
     all
+}
+
+/// Marks the messages that hold, at any depth, a value with no room for an envelope.
+fn mark_mixed(messages: &mut [Message]) {
+    let (mut holders, mut mixed) = (vec![Vec::new(); messages.len()], Vec::new());
+    for (index, message) in messages.iter().enumerate() {
+        let keys = usize::from(message.shape == Shape::MapEntry);
+        for field in message.fields.iter().skip(keys) {
+            match &field.holds {
+                Holds::Message(inner) => holders[*inner].push(index),
+                Holds::Scalar(scalar) => mixed.extend((!scalar.is_text()).then_some(index)),
+            }
+        }
+    }
+    while let Some(index) = mixed.pop() {
+        messages[index].is_mixed = true;
+        mixed.append(&mut holders[index]);
+    }
 }
 
 struct Linker<'a> {
@@ -75,6 +106,16 @@ impl Linker<'_> {
             self.messages.push(message);
         }
         Ok(())
+    }
+
+    /// An `Any` may hold a message that no field names.
+    fn link_all(&mut self) -> Result<(), String> {
+        for (name, definition) in &self.names.definitions {
+            if matches!(definition, Definition::Message(..)) {
+                self.index(name);
+            }
+        }
+        self.link_found()
     }
 
     fn siblings(&mut self, scope: &str, messages: &[descriptor::Message]) -> Siblings {
@@ -121,11 +162,16 @@ impl Linker<'_> {
         let mut marks = vec![self.labels.add(Label::Record(name.clone()))];
         marks.extend(self.tags(message.options.meta.tags.iter().chain(outright)));
         Ok(Message {
+            shape: if is_map_entry {
+                Shape::MapEntry
+            } else {
+                Shape::of(&name, &fields)
+            },
+            is_mixed: false,
             marks,
+            labels: fields.iter().map(|field| field.label).collect(),
             fields,
             nested: self.siblings(&name, &message.messages),
-            is_map_entry,
-            is_wrapper: name.starts_with("google.protobuf.") && name.ends_with("Value"),
             repeated_fields,
             name,
         })
@@ -170,9 +216,6 @@ impl Linker<'_> {
         }
         check_name(&field.type_name)?;
         match self.names.resolve(scope, &field.type_name) {
-            Some((name, Definition::Message(..))) if field.type_number == 10 => {
-                Ok(Holds::Group(self.index(name)))
-            }
             Some((name, Definition::Message(..))) => Ok(Holds::Message(self.index(name))),
             Some((_, Definition::Enum(inner))) => Ok(Holds::Scalar(Scalar::Enum(inner.clone()))),
             None => {

@@ -1,5 +1,6 @@
 //! Protobuf's wire format, in any syntax or edition. Unknown fields are kept as they are.
 
+mod check;
 mod choice;
 mod descriptor;
 mod files;

@@ -5,7 +5,9 @@ use std::ops::Range;
 use crate::walk::cursor::Cursor;
 use crate::walk::{Stop, Walked, check_depth};
 
-pub(super) const BAD_GROUP: Stop = Stop::Malformed("a group in it is not closed properly");
+pub(super) const WRONG_WIRE: Stop =
+    Stop::Malformed("a field in it is not of the type that its schema gives");
+const BAD_GROUP: Stop = Stop::Malformed("a group in it is not closed properly");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Wire {
@@ -46,6 +48,16 @@ impl<'a> Cursor<'a> {
                 wire,
             })
         }
+    }
+
+    /// None at the end of the bytes or, for a group, past the end tag with that number.
+    #[inline]
+    pub(super) fn next_tag(&mut self, group: Option<u64>) -> Walked<Option<Tag>> {
+        if self.is_done() {
+            return group.map_or(Ok(None), |_| Err(BAD_GROUP));
+        }
+        let tag = self.tag()?;
+        Ok(Some(tag).filter(|_| tag.wire != Wire::EndGroup || group != Some(tag.number)))
     }
 
     #[inline]

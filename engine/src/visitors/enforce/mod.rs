@@ -215,6 +215,10 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
         }
     }
 
+    fn is_encrypted(&mut self, place: &Place<'_, 'plan>, bytes: &[u8]) -> Walked<bool> {
+        self.holds_encrypted_message(place, bytes)
+    }
+
     fn unread(&mut self, place: &Place<'_, 'plan>, unread: Unread) {
         self.unread_at(place, unread);
     }

@@ -71,6 +71,32 @@ impl<'plan> Enforcer<'_, 'plan> {
         )?)
     }
 
+    /// Counts it as unread if it hides what a rule would have removed.
+    pub(super) fn holds_encrypted_message(
+        &mut self,
+        place: &Place<'_, 'plan>,
+        bytes: &[u8],
+    ) -> Walked<bool> {
+        let plan = self.selector.plan;
+        let Some(envelope) = Envelope::parse(bytes) else {
+            return Ok(false);
+        };
+        if !self.is_sealed(&envelope, plan.enforces)? {
+            return Ok(false);
+        }
+        let is_hidden = |index: usize| {
+            let rule = &plan.rules()[index];
+            rule.removes() && !(rule.is_always() && place.state.selected.contains(&index))
+        };
+        if self.mode == Mode::Produce
+            && !self.is_encrypted_here(place)
+            && self.selector.live_rules(place.state).any(is_hidden)
+        {
+            self.count_unread(UnreadReason::Encrypted);
+        }
+        Ok(true)
+    }
+
     fn masked(&self, place: &Place<'_, 'plan>, value: &Value) -> Prior {
         let enforcing = self
             .selector

@@ -138,8 +138,7 @@ fn field(tokens: &mut Tokens, siblings: &mut Vec<Message>, depth: usize) -> Pars
     tokens.expect('=')?;
     let number = tokens.number()?;
     let options = Options::in_brackets(tokens)?;
-    let is_group = type_name == "group" && tokens.next == Symbol('{');
-    if is_group {
+    if type_name == "group" && tokens.next == Symbol('{') {
         implied = Some(message(tokens, &name, depth)?);
         name.make_ascii_lowercase();
     } else {
@@ -158,9 +157,6 @@ fn field(tokens: &mut Tokens, siblings: &mut Vec<Message>, depth: usize) -> Pars
         is_optional,
         ..typed(name, number, type_name)
     };
-    if is_group {
-        field.type_number = 10;
-    }
     field.options.features.presence = options.presence;
     field.options.meta.tags = options.tags;
     Ok(field)

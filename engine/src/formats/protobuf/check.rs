@@ -1,0 +1,62 @@
+//! Whether some bytes could be a message of a given type.
+
+use super::schema::{Holds, Message, Types};
+use super::wire::{Tag, WRONG_WIRE, Wire};
+use crate::walk::cursor::Cursor;
+use crate::walk::{Walked, check_depth};
+
+impl Types {
+    /// An undeclared field rules nothing out: a newer writer may have added it.
+    pub(super) fn could_be(&self, message: &Message, mut body: Cursor, depth: usize) -> bool {
+        self.check(message, &mut body, None, depth).is_ok()
+    }
+
+    fn check(
+        &self,
+        message: &Message,
+        body: &mut Cursor,
+        group: Option<u64>,
+        depth: usize,
+    ) -> Walked {
+        check_depth(depth)?;
+        while let Some(tag) = body.next_tag(group)? {
+            let Some(field) = message.position(tag.number).map(|at| &message.fields[at]) else {
+                body.skip_field(tag, depth + 1)?;
+                continue;
+            };
+            let depth = depth + 1 + usize::from(field.repeated.is_some());
+            match (&field.holds, tag.wire) {
+                (Holds::Scalar(scalar), wire) if scalar.wire() == wire => {
+                    body.skip_field(tag, depth)?
+                }
+                (Holds::Scalar(scalar), Wire::Delimited) if field.repeated.is_some() => {
+                    let mut run = Cursor {
+                        bytes: body.delimited()?,
+                        at: 0,
+                    };
+                    while !run.is_done() {
+                        run.skip_field(
+                            Tag {
+                                wire: scalar.wire(),
+                                ..tag
+                            },
+                            depth,
+                        )?;
+                    }
+                }
+                (&Holds::Message(inner), Wire::Delimited) => {
+                    let contents = &mut Cursor {
+                        bytes: body.delimited()?,
+                        at: 0,
+                    };
+                    self.check(&self.messages[inner], contents, None, depth)?;
+                }
+                (&Holds::Message(inner), Wire::StartGroup) => {
+                    self.check(&self.messages[inner], body, Some(tag.number), depth)?;
+                }
+                _ => return Err(WRONG_WIRE),
+            }
+        }
+        Ok(())
+    }
+}
