@@ -3,7 +3,7 @@ use crate::Shell;
 const RECORDS: &str = r#"{"order_id":4155550132,"city":"Austin","user":{"lastName":"Okafor","phone":4155550133},"cc":["a@example.com","b@example.com"],"note":"left at the door"}
 {"order_id":4155550134,"city":"Dallas","user":{"lastName":"Zzyzx","phone":4155550135},"cc":[],"note":"paid by 4012888888881881, CPF 529.982.247-25"}
 
-{"owners":{"c@example.com":{"ssn":"536-22-1847"}},"e mail":"d@example.com","note":"none"}
+{"owners":{"owner 1":{"ssn":"536-22-1847"}},"e mail":"d@example.com","note":"none"}
 {"note":"nothing"}
 "#;
 const VALUES: [&str; 8] = [
@@ -50,6 +50,23 @@ fn the_table_gives_fields_kinds_and_shares_and_never_a_value() {
 }
 
 #[test]
+fn pii_in_a_name_is_listed_and_the_suggested_rules_that_meet_it_refuse_nothing() {
+    let shell = Shell::new();
+    let record = r#"{"owners":{"c@example.com":{"ssn":"536-22-1847"}},"e mail":"d@example.com"}"#;
+    let table = shell.write("in", record).run("scan in").ends(1, "").stdout;
+    assert!(rows(&table).contains(&"in owners.* email 100% 1/1".into()));
+    let suggested = shell.run("scan in --suggest").ends(1, "owners.*").stdout;
+    assert_eq!(suggested.matches("NOT PROTECTED").count(), 2, "{suggested}");
+    assert!(!(table + &suggested).contains("example.com"));
+
+    let protected = shell
+        .write("rules.yaml", suggested)
+        .run("protect -f rules.yaml --keyring keys in")
+        .ends(1, "0 left out");
+    assert!(protected.stdout.contains(r#"{"ssn":"tv1:"#));
+}
+
+#[test]
 fn the_suggested_rule_encrypts_what_was_found_and_loses_nothing() {
     let shell = shell();
     let suggested = shell.run("scan in --suggest").ends(1, "user.phone").stdout;
@@ -66,10 +83,8 @@ fn the_suggested_rule_encrypts_what_was_found_and_loses_nothing() {
         .run("protect -f rules.yaml --keyring keys in")
         .ends(1, "0 left out")
         .stdout;
-    // An object's key is beyond any rule.
-    let values = protected.replace("\"c@example.com\":", "");
     assert!(
-        VALUES.iter().all(|value| !values.contains(value)),
+        VALUES.iter().all(|value| !protected.contains(value)),
         "{protected}"
     );
     assert!(

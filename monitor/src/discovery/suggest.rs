@@ -17,7 +17,7 @@ const ABOUT_KEYS: &str = "\
     # To encrypt it, create a deterministic EncryptionKey, grant it to the writers, and set
     # `action: encrypt` and `encrypt: {key: ITS_NAME}`.";
 const ABOUT_NAMES: &str = "\
-    # NOT PROTECTED, only reported: the PII is in the names of these entries. Set `action: mask`,
+    # NOT PROTECTED, only reported: this rule meets PII in the names of entries. Set `action: mask`,
     # or `action: encrypt` with `encrypt: {key: ITS_NAME}` for a deterministic EncryptionKey.";
 const ABOUT_HEADERS: &str = "\
     # This type cannot hold ciphertext, so it is zeroed and the ciphertext goes in a header.
@@ -72,6 +72,8 @@ fn document(inventory: &Inventory, name: &str, topic: Option<&str>) -> String {
         yaml += &format!("  topics: [{}]\n", quoted(topic));
     }
     let mut findings = inventory.findings();
+    let in_names = findings.iter().filter(|(_, field)| field.has_pii_in_name);
+    let in_names: Vec<_> = in_names.map(|&(place, _)| place).collect();
     findings.retain(|(_, field)| field.kinds().any(|(_, kind)| kind.is_unprotected));
     let needs_fields = findings
         .iter()
@@ -91,18 +93,45 @@ fn document(inventory: &Inventory, name: &str, topic: Option<&str>) -> String {
             "    # {} of records\n",
             shares.collect::<Vec<_>>().join(", ")
         );
+        // Encrypting a name with a randomized key would block its record.
+        let meets_names =
+            needs_detectors(place, field) && in_names.iter().any(|name| may_reach(place, name));
         match place.part {
             Part::Key => yaml += &format!("    {ABOUT_KEYS}\n"),
-            _ if field.has_pii_in_name => yaml += &format!("    {ABOUT_NAMES}\n"),
+            _ if meets_names => yaml += &format!("    {ABOUT_NAMES}\n"),
             _ if field.needs_header => yaml += &format!("    {ABOUT_HEADERS}\n"),
             _ => {}
         }
-        yaml += &format!("    - {}\n", rule(place, field).join("\n      "));
+        yaml += &format!(
+            "    - {}\n",
+            rule(place, field, meets_names).join("\n      ")
+        );
     }
     yaml
 }
 
-fn rule(place: &Place, field: &Field) -> Vec<String> {
+/// With no name at the end of its path a rule sees other values too, and must choose among them.
+fn needs_detectors(place: &Place, field: &Field) -> bool {
+    let names_one_field = !place.field.is_empty() && !place.field.ends_with('*');
+    !(names_one_field && field.is_dedicated()) || field.has_pii_in_name
+}
+
+/// Whether a rule for `outer`, which covers all that is inside it, could cover `inner`.
+fn may_reach(outer: &Place, inner: &Place) -> bool {
+    let names = |place: &Place| -> Vec<String> {
+        let path = place.field.replace("\\.", "\0");
+        path.split_terminator('.').map(String::from).collect()
+    };
+    let (ours, theirs) = (names(outer), names(inner));
+    let is_cut_short = |names: &[String]| names.first().is_some_and(|it| it == "**");
+    let agree = |(ours, theirs): (&String, &String)| ours == theirs || ours == "*";
+    outer.part == inner.part
+        && (is_cut_short(&ours)
+            || is_cut_short(&theirs)
+            || (ours.len() <= theirs.len() && ours.iter().zip(&theirs).all(agree)))
+}
+
+fn rule(place: &Place, field: &Field, meets_names: bool) -> Vec<String> {
     let mut lines = Vec::new();
     match place.part {
         Part::Key => lines.push("in: key".into()),
@@ -112,9 +141,7 @@ fn rule(place: &Place, field: &Field) -> Vec<String> {
     for (setting, value) in [("record", &place.record), ("field", &place.field)] {
         lines.extend((!value.is_empty()).then(|| format!("{setting}: {}", quoted(value))));
     }
-    // With no name at the end of its path a rule sees other values too, and must choose among them.
-    let names_one_field = !place.field.is_empty() && !place.field.ends_with('*');
-    if !(names_one_field && field.is_dedicated()) || field.has_pii_in_name {
+    if needs_detectors(place, field) {
         lines.push("type: detect".into());
         let found = field.kinds().map(|(detector, _)| detector);
         let more: Vec<_> = found
@@ -129,7 +156,7 @@ fn rule(place: &Place, field: &Field) -> Vec<String> {
             lines.push(format!("detectors: [{}]", names.join(", ")));
         }
     }
-    if place.part == Part::Key || field.has_pii_in_name {
+    if place.part == Part::Key || meets_names {
         lines.push("action: report".into());
     } else {
         lines.push("action: encrypt".into());
