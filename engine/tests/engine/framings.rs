@@ -246,3 +246,19 @@ fn a_number_that_names_two_schemas_is_read_under_the_one_that_stands_out_or_refu
         assert_eq!(world.written(&in_header).bytes(), b"\0");
     }
 }
+
+#[test]
+fn top_level_bytes_that_were_encrypted_with_their_length_open() {
+    let (prefix, bytes) = (b"\0\0\0\0\x01", source(SchemaFormat::Avro, r#""bytes""#));
+    let mut world = World::new(json!([{"action": "encrypt"}]))
+        .with_source(SchemaId::Id(1), bytes.clone())
+        .with_source(SchemaId::ApicurioContent(1), bytes);
+    let sent = Message::of([&prefix[..], b"\x0csecret"].concat());
+    // Confluent's framing takes the length for part of the value.
+    let stored = world.written(&sent);
+    assert!(stored.bytes()[prefix.len()..].starts_with(b"tv1\0"));
+
+    world.framing = Framing::Apicurio3;
+    assert_eq!(world.fetch(&stored), (Ok(sent), vec![]));
+    assert_eq!(world.written(&stored), stored);
+}

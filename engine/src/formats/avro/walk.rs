@@ -3,7 +3,7 @@
 use super::scalar::{Scalar, sized};
 use super::schema::{Record, Type, Types};
 use super::skip::{WRONG_SIZE, resolve, skip};
-use crate::crypto::mentions_envelope;
+use crate::crypto::{Envelope, mentions_envelope};
 use crate::framing::Frame;
 use crate::walk::cursor::{Cursor, push_zigzag};
 use crate::walk::{
@@ -22,7 +22,9 @@ pub(crate) fn walk<V: Visitor>(
     bytes: &[u8],
     edits: &mut Edits,
 ) -> Walked {
-    if let (Type::Scalar(Scalar::Bytes), false) = (&types.all[types.root], frame.bytes_have_length)
+    // Stored records may have an envelope in the place of both the length and the bytes.
+    if matches!(types.all[types.root], Type::Scalar(Scalar::Bytes))
+        && (!frame.bytes_have_length || Envelope::parse(&bytes[frame.body..]).is_some())
     {
         let value = Value::text(Kind::Bytes, &bytes[frame.body..]);
         return visitor.leaf(
