@@ -20,6 +20,8 @@ use crate::walk::{
 const MAX_VALUES: usize = 10_000;
 /// Nulls, and the records, maps and arrays around the values.
 const MAX_OTHER_NODES: usize = 10 * MAX_VALUES;
+/// Each node is found from the root by its names, which together may come to this much.
+const MAX_PATH_BYTES: usize = 64 << 20;
 
 /// The values that a condition names, as a tree of the record, unless a consumer might see others.
 /// Without `waits`, so it is when its schema is out of reach.
@@ -44,6 +46,7 @@ pub(crate) fn run(
         is_doubtful: false,
         values: 0,
         other_nodes: 0,
+        path_bytes: 0,
     };
     let (payload, _) = collector.context.identify(bytes)?;
     let needs_fields = paths.iter().any(|path| !path.is_empty());
@@ -119,14 +122,18 @@ struct Collector<'a, 'plan> {
     is_doubtful: bool,
     values: usize,
     other_nodes: usize,
+    path_bytes: usize,
 }
 
 impl Collector<'_, '_> {
     fn put<S: Copy>(&mut self, place: &Place<S>, new: Json, may_repeat: bool) {
-        self.is_doubtful |= self.values > MAX_VALUES || self.other_nodes > MAX_OTHER_NODES;
+        self.is_doubtful |= self.values > MAX_VALUES
+            || self.other_nodes > MAX_OTHER_NODES
+            || self.path_bytes > MAX_PATH_BYTES;
         if self.is_doubtful {
             return;
         }
+        self.path_bytes += place.ancestry().map(|it| it.name.len()).sum::<usize>();
         match node(place, &mut self.tree) {
             Some((node, true)) => *node = new,
             Some((node, _)) if may_repeat && node.is_object() == new.is_object() => {}

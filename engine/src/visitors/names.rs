@@ -7,6 +7,8 @@ use crate::walk::{Place, Step};
 
 const MAX_PRINTED_NAMES: usize = 32;
 const MAX_PRINTED_NAME: usize = 64;
+/// A key is split for each envelope under it, so a longer one binds them as a whole.
+const MAX_SPLIT_NAME: usize = 1024;
 
 /// Writes a dotted path that shows no data, relative to the rule's record if it names one.
 pub(super) fn print_path<S: Copy>(
@@ -83,6 +85,9 @@ fn is_dotted_identifier(name: &[u8]) -> bool {
 
 /// The name at the end of the path that a key with dots spells.
 pub(super) fn last_segment(name: &[u8]) -> &[u8] {
+    if name.len() > MAX_SPLIT_NAME {
+        return name;
+    }
     let mut segments = name.rsplit(|&byte| byte == b'.');
     segments
         .find(|it| array_position(it).is_none())
@@ -93,7 +98,8 @@ pub(super) fn last_segment(name: &[u8]) -> &[u8] {
 /// name, under which the value ends up once the update is applied.
 pub(super) fn bound_name<'a, S>(place: &Place<'a, S>, rule: &Path) -> &'a [u8] {
     let name = place.new_name.unwrap_or(place.name);
-    let is_path = name.contains(&b'.')
+    let is_path = name.len() <= MAX_SPLIT_NAME
+        && name.contains(&b'.')
         && !rule.spells(name)
         && name
             .split(|&byte| byte == b'.')

@@ -222,3 +222,10 @@ fn what_an_envelope_may_hide_is_not_taken_for_absent() {
     world.is_granted = false;
     assert!(world.produce(&sealed).0.is_err());
 }
+
+#[test]
+fn a_long_name_above_many_values_cannot_be_evaluated() {
+    let under = |name: String| Message::of(json!({"m": {name: vec![1; 100]}}).to_string());
+    assert!(!applies("size(record.m) == 0", &under("a".repeat(1 << 10))));
+    assert!(applies("size(record.m) == 0", &under("a".repeat(1 << 20))));
+}

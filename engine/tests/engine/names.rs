@@ -150,3 +150,14 @@ fn its_envelope_opens_once_the_update_is_applied() {
         json!({"profile": {"ssn": "111-22-3333"}})
     );
 }
+
+#[test]
+fn under_a_very_long_key_an_envelope_is_bound_to_the_key_alone() {
+    let world = World::new(json!([{"field": "**.ssn", "action": "encrypt"}]));
+    let key = "a.".repeat(512) + "ssn";
+    let record = of(json!({key.as_str(): "111-22-3333"}));
+    let written = world.written(&record);
+    assert_eq!(world.read(&written), record);
+    let moved = of(json!({"ssn": written.json()[&key]}));
+    assert_eq!(world.read(&moved), moved);
+}
