@@ -9,6 +9,7 @@ mod pattern;
 pub(crate) mod protobuf;
 mod schema;
 mod schema_text;
+mod semantic;
 mod string_format;
 
 pub use schema::Schema;

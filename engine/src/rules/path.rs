@@ -102,6 +102,20 @@ impl Path {
             .is_some_and(|first| *first != Segment::RootJson)
     }
 
+    /// Whether the rule can match a member of this name at the top, or point into its text.
+    pub fn may_end_at(&self, name: &str) -> bool {
+        let field = self
+            .segments
+            .iter()
+            .take_while(|it| **it != Segment::FieldJson);
+        let mut steps = field.filter(|it| **it != Segment::AnyDepth);
+        match (steps.next(), steps.next()) {
+            (Some(Segment::Name(own)), None) => own == name,
+            (only, None) => only == Some(&Segment::AnyName),
+            _ => false,
+        }
+    }
+
     pub fn needs_schema(&self) -> bool {
         self.marks().next().is_some()
     }

@@ -1,5 +1,6 @@
 //! JSON that a string holds.
 
+use super::payload::Payload;
 use crate::formats::json;
 use crate::walk::{Place, Step, Stop, Visitor, Walked};
 
@@ -21,13 +22,11 @@ pub(super) fn walk<V: Visitor>(
         });
     }
     let mut edits = visitor.scratch().take_edits();
-    let walked = json::walk_untyped(
-        visitor,
-        &holder.child(Step::Embedded, state),
-        text,
-        0,
-        &mut edits,
-    );
+    let root = &holder.child(Step::Embedded, state);
+    let walked = match Payload::connect(text) {
+        Some(Payload::Connect(_, wrapper)) => wrapper.walk_untyped(visitor, root, text, &mut edits),
+        _ => json::walk_untyped(visitor, root, text, 0, &mut edits),
+    };
     let is_changed = walked.is_ok() && !edits.is_empty();
     if is_changed {
         edits.render(text, out);

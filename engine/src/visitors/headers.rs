@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use foldhash::HashSet;
+
 use crate::crypto::Envelope;
 use crate::framing;
 use crate::record::{Header, HeaderList, Headers};
@@ -22,6 +24,8 @@ enum Change {
     },
     /// Removes this header and the earlier carriers of the same name.
     RemoveCarriers { last: usize },
+    /// Removes these of `HeaderEdits::carriers`.
+    RemoveRun(Range<usize>),
     Add {
         name: Range<usize>,
         value: Range<usize>,
@@ -89,6 +93,16 @@ impl HeaderEdits {
         self.changes.push(Change::RemoveCarriers { last });
     }
 
+    /// Removes the carriers whose names start so.
+    pub fn remove_carriers_from(&mut self, headers: Headers, prefix: &[u8]) {
+        let name = |index: usize| headers.get(index).name;
+        let start = self.carriers.partition_point(|&it| name(it) < prefix);
+        let count = self.carriers[start..].partition_point(|&it| name(it).starts_with(prefix));
+        if count > 0 {
+            self.changes.push(Change::RemoveRun(start..start + count));
+        }
+    }
+
     /// Adds a carrier, in place of any that an earlier hop left for the same place.
     pub fn carry(&mut self, headers: Headers, name: &[u8], envelope: &[u8]) {
         if let Some(&stale) = self.carriers(headers, name).last() {
@@ -104,8 +118,15 @@ impl HeaderEdits {
         }
         self.fates.clear();
         self.fates.extend(headers.iter().map(|_| Fate::Kept));
+        let mut runs = HashSet::default();
         for change in &self.changes {
             match change {
+                // Protobuf sends an array an element at a time, and each asks for the same run.
+                Change::RemoveRun(run) if runs.insert(run) => {
+                    for &index in &self.carriers[run.clone()] {
+                        self.fates[index] = Fate::Removed;
+                    }
+                }
                 Change::Replace { index, name, value } => {
                     self.fates[*index] = Fate::Replaced(name.clone(), value.clone())
                 }

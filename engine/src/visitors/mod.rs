@@ -138,6 +138,20 @@ impl<'a> Context<'a> {
         index
     }
 
+    /// Removes the headers that carry values from inside this place.
+    fn remove_carriers_below<S: Copy>(&mut self, place: &Place<S>) {
+        if !self.has_carriers() {
+            return;
+        }
+        let mut name = self.work.scratch.take_buffer();
+        name.extend_from_slice(headers::PREFIX);
+        if place.pointer(false, &mut name).is_some() {
+            name.push(b'/');
+            self.work.headers.remove_carriers_from(self.headers, &name);
+        }
+        self.work.scratch.keep_buffer(name);
+    }
+
     /// The header that carries this place's value, as long as the place holds its stand-in.
     fn carried<S: Copy>(
         &mut self,

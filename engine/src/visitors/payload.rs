@@ -123,7 +123,7 @@ impl Payload<'_> {
         }
     }
 
-    fn connect(bytes: &[u8]) -> Option<Self> {
+    pub fn connect(bytes: &[u8]) -> Option<Self> {
         let wrapper = Wrapper::find(bytes)?;
         let text = &bytes[wrapper.schema.clone()];
         let compile = || Schema::of_connect(text).map(Arc::new).ok_or(());

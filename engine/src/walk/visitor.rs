@@ -95,6 +95,11 @@ pub(crate) trait Visitor {
         false
     }
 
+    /// Whether a zero that the encoding leaves out here must be handed to [`Self::leaf`].
+    fn wants_omitted(&mut self, _place: &Place<Self::State>) -> bool {
+        true
+    }
+
     /// Whether bytes that mention no envelope can be passed over.
     fn seeks_only_envelopes(&self) -> bool {
         Self::OPENS_ENVELOPES && !self.restores()

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::world::{Message, World, damaged};
+use crate::world::{Message, World, damaged, rule_set};
 
 fn schema() -> Value {
     let typed = |field, kind| json!({"type": kind, "optional": true, "field": field});
@@ -192,5 +192,150 @@ fn a_damaged_wrapper_is_refused_or_has_its_field_protected() {
         if let Ok(json) = serde_json::from_slice::<Value>(written.bytes()) {
             assert_ne!(json["payload"]["ssn"], "111-22-3333");
         }
+    }
+}
+
+fn wrapped(schema: Value, payload: Value) -> Message {
+    Message::of(json!({"schema": schema, "payload": payload}).to_string())
+}
+
+/// A struct of one field.
+fn holding(name: &str, mut schema: Value, value: Value) -> Message {
+    schema["field"] = name.into();
+    wrapped(
+        json!({"type": "struct", "fields": [schema]}),
+        json!({name: value}),
+    )
+}
+
+fn base64(text: &str) -> Value {
+    base64_simd::STANDARD.encode_to_string(text).into()
+}
+
+#[test]
+fn an_envelope_in_json_that_bytes_hold_opens_wherever_base64_puts_it() {
+    let world = World::new(json!([{"field": "body.ssn", "action": "encrypt"}]));
+    for padding in ["", " ", "  "] {
+        let body = base64(&format!(r#"{padding}{{"ssn":"111-22-3333"}}"#));
+        let record = holding("body", json!({"type": "bytes"}), body);
+        let written = world.written(&record);
+        assert_ne!(written, record);
+        assert_eq!(world.read(&written).text(), record.text());
+    }
+}
+
+#[test]
+fn a_payload_with_no_fields_is_unread_as_it_is_with_no_wrapper() {
+    let with = |field: &str| World::new(json!([{"field": field, "action": "mask"}]));
+    let line = wrapped(json!({"type": "string"}), json!("ssn=111-22-3333"));
+    for record in [
+        &line,
+        &wrapped(json!({"type": "bytes"}), base64("\0\0\0\0\x01\x06111")),
+        &wrapped(json!({"type": "int64"}), json!(111_223_333)),
+        &wrapped(Value::Null, json!("[INFO] 111-22-3333")),
+    ] {
+        for field in ["ssn", "**.ssn", "payload.ssn"] {
+            assert_eq!(with(field).unread(record), ["unknown-framing"], "{field}");
+        }
+        for field in ["payload", "**.payload", "*"] {
+            assert!(with(field).unread(record).is_empty(), "{field}");
+        }
+    }
+
+    let spec = json!({"topics": ["topic"], "rules": [{"field": "ssn", "action": "mask"}]});
+    let named = World::of_sets(&[rule_set("r", spec)]);
+    assert!(named.produce(&line).0.unwrap_err().contains("no fields"));
+    let deleted = wrapped(schema(), Value::Null);
+    assert_eq!(named.written(&deleted), deleted);
+}
+
+#[test]
+fn what_debeziums_sinks_parse_gets_a_value_that_they_can() {
+    let typed = |name: &str| json!({"type": "string", "name": format!("io.debezium.{name}"), "parameters": {"allowed": "f,m"}});
+    let with = |rule: Value| World::new(json!([rule]));
+    for (name, value, masked) in [
+        (
+            "data.Uuid",
+            "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11",
+            "00000000-0000-0000-0000-000000000000",
+        ),
+        (
+            "time.ZonedTimestamp",
+            "1984-02-29T10:00:00Z",
+            "1970-01-01T00:00:00Z",
+        ),
+        ("data.Enum", "m", "f"),
+    ] {
+        let record = holding("it", typed(name), value.into());
+        let written = with(json!({"field": "it", "action": "mask"})).written(&record);
+        assert_eq!(written.json()["payload"]["it"], masked);
+
+        let in_place = with(json!({"field": "it", "action": "encrypt"})).produce(&record);
+        assert!(in_place.0.unwrap_err().contains("inHeader"));
+        let world =
+            with(json!({"field": "it", "action": "encrypt", "encrypt": {"inHeader": true}}));
+        let written = world.written(&record);
+        assert_eq!(written.json()["payload"]["it"], masked);
+        assert_eq!(world.read(&written), record);
+    }
+
+    let masking = with(json!({"action": "mask"}));
+    let document = holding("it", typed("data.Json"), r#"{"ssn":1}"#.into());
+    assert_eq!(masking.written(&document).json()["payload"]["it"], "{}");
+    let point = wrapped(
+        json!({"type": "struct", "name": "io.debezium.data.geometry.Point", "fields": [{"type": "bytes", "field": "wkb"}]}),
+        json!({"wkb": "AQEAAAAAAAAAAADwPwAAAAAAAABA"}),
+    );
+    assert_eq!(
+        masking.written(&point).json()["payload"]["wkb"],
+        "AQEAAAAAAAAAAAAAAAAAAAAAAAAA"
+    );
+}
+
+#[test]
+fn a_field_that_is_named_after_data_is_found_and_never_printed() {
+    let record = holding("ann@example.com", json!({"type": "string"}), "x".into());
+    // The schema holds the name too, and no rule changes that.
+    let refusal = World::new(json!([{"type": "detect", "action": "mask"}])).produce(&record);
+    assert!(refusal.0.unwrap_err().contains("PII is in a name"));
+    assert_eq!(World::new(json!([{}])).observe(&record)[0].field, "*");
+
+    let long = "a".repeat(257);
+    let record = wrapped(
+        json!({"type": "struct", "name": long, "fields": [{"type": "int32", "field": long}]}),
+        json!({long.as_str(): 1}),
+    );
+    let finding = &World::new(json!([{}])).observe(&record)[0];
+    assert_eq!((&finding.record, &*finding.field), (&None, "*"));
+}
+
+#[test]
+fn a_schema_too_deep_to_read_leaves_the_wrapper_transparent() {
+    let mut deep = json!({"type": "string", "field": "a"});
+    for _ in 0..70 {
+        deep = json!({"type": "struct", "fields": [deep], "field": "a"});
+    }
+    let record = wrapped(deep, json!({"ssn": "111-22-3333"}));
+    let world = World::new(json!([{"field": "ssn", "action": "mask"}]));
+    assert!(!world.written(&record).text().contains("3333"));
+}
+
+#[test]
+fn a_wrapper_in_a_header_or_a_string_is_transparent_to_paths() {
+    let in_header = Message::of("{}").with_header("__debezium.oldkey", record().bytes());
+    let in_string = Message::of(json!({"failed": record().text()}).to_string());
+    for (mut rule, record) in [
+        (
+            json!({"in": "headers", "field": "__debezium.oldkey", "pointer": "/ssn"}),
+            &in_header,
+        ),
+        (json!({"field": "failed.ssn"}), &in_string),
+        (json!({"field": "failed.payload.ssn"}), &in_string),
+    ] {
+        rule["action"] = "encrypt".into();
+        let world = World::new(json!([rule]));
+        let written = world.written(record);
+        assert_ne!(&written, record, "{rule}");
+        assert_eq!(&world.read(&written), record);
     }
 }

@@ -158,3 +158,63 @@ fn a_value_encrypted_whole_by_others_is_counted_where_it_hides_what_a_rule_remov
     change_rules(&mut world, json!([{"in": "payload", "action": "block"}]));
     assert!(world.produce(&sealed).0.is_err());
 }
+
+#[test]
+fn a_rule_that_only_might_encrypt_a_field_does_not_get_an_envelope_past_its_mask() {
+    let mut world = encrypting("default");
+    let sealed = world.written(&of(json!({"ssn": "111-22-3333"})));
+    change_rules(&mut world, json!([{"in": "payload", "action": "encrypt"}]));
+    let sealed_whole = world.written(&of(json!({"ssn": "111-22-3333"})));
+
+    change_rules(
+        &mut world,
+        json!([{"field": "ssn", "action": "mask"}, {"type": "detect", "action": "encrypt"}]),
+    );
+    assert_eq!(
+        world.read(&world.written(&sealed)).json(),
+        json!({"ssn": ""})
+    );
+    assert_eq!(world.unread(&sealed_whole), ["encrypted"]);
+}
+
+#[test]
+fn a_header_does_not_get_a_value_past_a_mask_or_a_block_when_its_zero_is_left_out() {
+    let schema = r#"syntax = "proto3"; import "google/protobuf/wrappers.proto"; message R {
+        int32 pin = 1; google.protobuf.Int32Value age = 2; map<string, int32> debts = 3; int32 other = 4; }"#;
+    for (field, sent, written_again) in [
+        ("pin", &b"\0\x08\x07"[..], &b"\0"[..]),
+        ("age", b"\0\x12\x02\x08\x07", b"\0\x12\0"),
+        (
+            "debts.*",
+            b"\0\x1a\x05\x0a\x01a\x10\x07",
+            b"\0\x1a\x03\x0a\x01a",
+        ),
+    ] {
+        let rule = json!({"field": field, "action": "encrypt", "encrypt": {"inHeader": true}});
+        let mut world = World::new(json!([rule])).with_schema(SchemaFormat::Protobuf, schema);
+        let forwarded = Message {
+            value: framed(written_again).value,
+            ..world.written(&framed(sent))
+        };
+        assert_eq!(world.read(&forwarded), framed(sent));
+        assert_eq!(world.written(&forwarded), forwarded);
+
+        change_rules(&mut world, json!([{"field": field, "action": "mask"}]));
+        assert_eq!(world.written(&forwarded).headers, [], "{field}");
+        change_rules(&mut world, json!([{"field": field, "action": "block"}]));
+        assert!(world.produce(&forwarded).0.is_err(), "{field}");
+        change_rules(&mut world, json!([{"field": "other", "action": "block"}]));
+        assert_eq!(world.written(&forwarded), forwarded);
+    }
+}
+
+#[test]
+fn an_emptied_array_takes_the_headers_of_its_values_with_it() {
+    let numbers = json!({"type": "array", "items": "int"});
+    let schema = json!({"type": "record", "name": "R", "fields": [{"name": "pin", "type": numbers}, {"name": "pins", "type": numbers}]});
+    let mut world = World::new(json!([{"action": "encrypt", "encrypt": {"inHeader": true}}]))
+        .with_schema(SchemaFormat::Avro, schema);
+    let sealed = world.written(&framed(b"\x04\x0e\x10\0\x02\x12\0"));
+    change_rules(&mut world, json!([{"field": "pin", "action": "mask"}]));
+    assert_eq!(world.read(&world.written(&sealed)), framed(b"\0\x02\x12\0"));
+}

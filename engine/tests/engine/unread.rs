@@ -74,3 +74,30 @@ fn what_is_blocked_or_taken_whole_has_not_passed_unread() {
         ["unknown-framing"]
     );
 }
+
+#[test]
+fn a_lone_string_has_fields_only_if_it_holds_json() {
+    let rules = json!([{"field": "ssn", "action": "mask"}]);
+    let quoted = |text: &str| json!(text).to_string().into_bytes();
+    let sized = |text: &str| [&[2 * text.len() as u8], text.as_bytes()].concat();
+    type Encode<'a> = &'a dyn Fn(&str) -> Message;
+    let encodings: [(SchemaFormat, &str, Encode); 4] = [
+        (SchemaFormat::Json, "{}", &|it| Message::of(quoted(it))),
+        (SchemaFormat::Json, "{}", &|it| framed(&quoted(it))),
+        (SchemaFormat::Avro, r#""string""#, &|it| framed(&sized(it))),
+        (SchemaFormat::Avro, r#"["string", "null"]"#, &|it| {
+            framed(&[vec![0], sized(it)].concat())
+        }),
+    ];
+    for (format, schema, encode) in encodings {
+        let world = World::new(rules.clone()).with_schema(format, schema);
+        assert_eq!(world.unread(&encode("ssn=1")), ["unknown-framing"]);
+
+        let named = World::of_sets(&[rule_set("r", json!({"topics": ["topic"], "rules": rules}))])
+            .with_schema(format, schema);
+        assert_eq!(
+            named.written(&encode(r#"{"ssn":"1"}"#)),
+            encode(r#"{"ssn":""}"#)
+        );
+    }
+}

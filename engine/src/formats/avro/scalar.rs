@@ -1,7 +1,8 @@
 //! Reading and writing the Avro types that hold no other values.
 
-use super::logical::{Semantic, TimeOfDay};
+use super::logical::TimeOfDay;
 use crate::crypto::Envelope;
+use crate::formats::semantic::Semantic;
 use crate::walk::cursor::{Cursor, push_zigzag};
 use crate::walk::{DECIMAL, Kind, Stop, Value, Walked, parse, print};
 

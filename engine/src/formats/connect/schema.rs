@@ -1,16 +1,22 @@
 //! The schema that Connect's JSON converter embeds, and how it reads each type.
 
+use std::sync::LazyLock;
+
 use base64_simd::STANDARD;
 use foldhash::HashMap;
 use serde_json::Value as Json;
 
 use crate::crypto::Content;
+use crate::detect::{Detector, Detectors};
 use crate::formats::json;
+use crate::formats::semantic::Semantic;
 use crate::schema::{Label, LabelId, Labels};
 use crate::walk::{Container, DECIMAL, Kind, Place, Step, Target, Value, Visitor, Walked};
 
 const CONNECT_DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
 const DEBEZIUM_DECIMAL: &str = "io.debezium.data.VariableScaleDecimal";
+/// The record brings its own names, so findings repeat none that is longer.
+const MAX_NAME_BYTES: usize = 256;
 
 pub(crate) struct Types {
     /// Empty for `"schema": null`, which the converter writes for data that has none.
@@ -26,8 +32,8 @@ pub(super) struct Shape {
 enum Holds {
     Boolean,
     Number(Kind),
-    String,
-    Bytes,
+    String(Option<Semantic>),
+    Bytes(Option<Semantic>),
     /// With its scale.
     Decimal(usize),
     Array(usize),
@@ -38,11 +44,34 @@ enum Holds {
     },
     /// The array of a key and its value.
     Entry([usize; 2]),
-    Struct(HashMap<Box<[u8]>, usize>),
+    Struct(HashMap<Box<[u8]>, Field>),
+}
+
+struct Field {
+    shape: usize,
+    /// A connector that infers a schema makes a field of each key in a document.
+    is_named_by_data: bool,
+}
+
+fn is_data(name: &str) -> bool {
+    static DETECTORS: LazyLock<Detectors> = LazyLock::new(|| {
+        let all = Detector::ALL.iter().copied();
+        Detectors::new(&all.filter(|&it| it != Detector::Person).collect::<Vec<_>>())
+    });
+    name.len() > MAX_NAME_BYTES || {
+        let mut spans = Vec::new();
+        DETECTORS.find(name.as_bytes(), None, &mut spans);
+        !spans.is_empty()
+    }
 }
 
 pub(crate) fn compile(text: &[u8], labels: &mut Labels) -> Result<Types, String> {
-    let schema: Json = serde_json::from_slice(text).map_err(|error| error.to_string())?;
+    let schema: Json = match serde_json::from_slice(text) {
+        Ok(schema) => schema,
+        // A struct that nests too deep or has stray bytes gives no types, but it is a wrapper still.
+        Err(_) if memchr::memmem::find(text, b"\"struct\"").is_some() => Json::Null,
+        Err(error) => return Err(error.to_string()),
+    };
     let mut types = Types { shapes: Vec::new() };
     if !schema.is_null() {
         types
@@ -63,19 +92,21 @@ impl Types {
     }
 
     fn add(&mut self, schema: &Json, labels: &mut Labels) -> Option<usize> {
-        let (index, name) = (self.push(Holds::String), schema["name"].as_str());
+        let (index, name) = (self.push(Holds::Boolean), schema["name"].as_str());
         self.shapes[index].holds = match schema["type"].as_str()? {
             "boolean" => Holds::Boolean,
             "int8" | "int16" | "int32" => Holds::Number(Kind::Int),
             "int64" => Holds::Number(Kind::Long),
             "float" => Holds::Number(Kind::Float),
             "double" => Holds::Number(Kind::Double),
-            "string" => Holds::String,
+            "string" => {
+                Holds::String(name.and_then(|it| Semantic::of_string(it, &schema["parameters"])))
+            }
             "bytes" if name == Some(CONNECT_DECIMAL) => {
                 let scale = schema["parameters"]["scale"].as_str();
                 Holds::Decimal(scale.and_then(|it| it.parse().ok()).unwrap_or(0))
             }
-            "bytes" => Holds::Bytes,
+            "bytes" => Holds::Bytes(None),
             "array" => Holds::Array(self.add(&schema["items"], labels)?),
             "map" => {
                 let keys = self.add(&schema["keys"], labels)?;
@@ -91,8 +122,14 @@ impl Types {
                     let (field_name, shape) = (field["field"].as_str()?, self.add(field, labels)?);
                     if (name, field_name) == (Some(DEBEZIUM_DECIMAL), "value") {
                         self.shapes[shape].holds = Holds::Decimal(0);
+                    } else if let Holds::Bytes(semantic) = &mut self.shapes[shape].holds {
+                        *semantic = name.and_then(|it| Semantic::of_member(it, field_name));
                     }
-                    fields.insert(field_name.as_bytes().into(), shape);
+                    let field = Field {
+                        shape,
+                        is_named_by_data: is_data(field_name),
+                    };
+                    fields.insert(field_name.as_bytes().into(), field);
                 }
                 Holds::Struct(fields)
             }
@@ -104,7 +141,8 @@ impl Types {
 
 impl json::Shape for Shape {
     fn title(&self) -> Option<&str> {
-        self.name.as_ref().map(|(name, _)| name.as_str())
+        let name = self.name.as_ref().map(|(name, _)| name.as_str());
+        name.filter(|it| it.len() <= MAX_NAME_BYTES)
     }
 
     fn marks(&self) -> &[LabelId] {
@@ -113,12 +151,18 @@ impl json::Shape for Shape {
 
     fn member<'a>(&self, name: &'a [u8]) -> (Step<'a>, Option<usize>) {
         match &self.holds {
-            Holds::Struct(fields) if fields.contains_key(name) => {
-                (Step::Field(name), fields.get(name).copied())
-            }
+            Holds::Struct(fields) => match fields.get(name) {
+                Some(field) if field.is_named_by_data => (Step::MapKey(name), Some(field.shape)),
+                Some(field) => (Step::Field(name), Some(field.shape)),
+                None => (Step::FreeKey(name), None),
+            },
             Holds::Map { values, .. } => (Step::MapKey(name), Some(*values)),
             _ => (Step::FreeKey(name), None),
         }
+    }
+
+    fn declares(&self, name: &[u8]) -> bool {
+        matches!(&self.holds, Holds::Struct(fields) if fields.contains_key(name))
     }
 
     fn element(&self, index: usize) -> Option<usize> {
@@ -146,7 +190,10 @@ impl json::Shape for Shape {
     ) -> Walked {
         let is_literal = value.content == Content::Json;
         let (kind, type_name) = match self.holds {
-            Holds::Bytes | Holds::Decimal(_) if !is_literal => {
+            Holds::String(Some(ref semantic)) if !is_literal => {
+                return visitor.leaf(place, &semantic.value(value.stored), target);
+            }
+            Holds::Bytes(_) | Holds::Decimal(_) if !is_literal => {
                 return self.base64_leaf(visitor, place, value, target);
             }
             Holds::Number(kind) if is_literal => (kind, "a number or date"),
@@ -180,6 +227,7 @@ impl Shape {
         let mut digits = visitor.scratch().take_buffer();
         let value = match self.holds {
             Holds::Decimal(scale) => Value::decimal(&bytes, scale, &[0], &mut digits),
+            Holds::Bytes(Some(ref semantic)) => semantic.value(&bytes),
             _ => Value::text(Kind::Bytes, &bytes),
         };
         let encode = &|stored: &[u8], content, out: &mut Vec<u8>| {

@@ -9,8 +9,9 @@ use crate::walk::{Edits, Place, Step, Tracker, Visitor, Walked};
 
 pub(crate) const SCHEMA: &str = "schema";
 pub(crate) const PAYLOAD: &str = "payload";
-/// How an envelope in a `bytes` field starts, which the converter writes in base64.
-const ENCODED_ENVELOPE: &[u8] = b"\"dHYxA";
+/// The converter writes `bytes` in base64. These are the start of an envelope that is the whole
+/// field, and of one in JSON that the field holds, at each of the three offsets.
+const ENCODED_ENVELOPES: [&[u8]; 4] = [b"\"dHYxA", b"dHYxO", b"R2MT", b"djE6"];
 
 /// Where the members' values are.
 pub(crate) struct Wrapper {
@@ -23,7 +24,9 @@ pub(crate) fn may_hide_envelope(bytes: &[u8]) -> bool {
     let mut scanner = Scanner::new(bytes, 0);
     scanner.eat(b'{')
         && is_schema(&mut scanner).is_some()
-        && memchr::memmem::find(bytes, ENCODED_ENVELOPE).is_some()
+        && ENCODED_ENVELOPES
+            .iter()
+            .any(|it| memchr::memmem::find(bytes, it).is_some())
 }
 
 /// Reads a member's name. None if it is neither of a wrapper's.
@@ -75,6 +78,28 @@ impl Wrapper {
         json::walk(visitor, &types.shapes, &place, &bytes[..end], start, edits)?;
         if !is_schema_first {
             self.open_schema(visitor, root, bytes, edits)?;
+        }
+        Ok(())
+    }
+
+    /// Walks both members as plain JSON, of which only the paths into the payload differ.
+    pub fn walk_untyped<V: Visitor>(
+        &self,
+        visitor: &mut V,
+        root: &Place<V::State>,
+        bytes: &[u8],
+        edits: &mut Edits,
+    ) -> Walked {
+        let mut members = [(SCHEMA, &self.schema), (PAYLOAD, &self.payload)];
+        members.sort_by_key(|(_, span)| span.start);
+        for (name, span) in members {
+            let tracker = visitor.tracker();
+            let mut state = tracker.name(root.state, name.as_bytes())?;
+            if name == PAYLOAD {
+                state = tracker.either(root.state, state)?;
+            }
+            let place = root.child(Step::FreeKey(name.as_bytes()), state);
+            json::walk_untyped(visitor, &place, &bytes[..span.end], span.start, edits)?;
         }
         Ok(())
     }

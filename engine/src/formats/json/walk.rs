@@ -15,6 +15,11 @@ pub(crate) trait Shape {
     /// Its record names and tags.
     fn marks(&self) -> &[LabelId];
     fn member<'a>(&self, name: &'a [u8]) -> (Step<'a>, Option<usize>);
+    /// Whether the schema has a name that is data too, which then cannot be changed.
+    fn declares(&self, _name: &[u8]) -> bool {
+        false
+    }
+
     fn element(&self, index: usize) -> Option<usize>;
     /// None for one that is never emptied or replaced, such as a record.
     fn container(&self, is_object: bool) -> Option<Container>;
@@ -153,7 +158,10 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
             Some(opener @ (b'{' | b'[')) => self.container(opener == b'{', shape, place),
             Some(b'"') if self.visitor.wants_text(place.state) => self.string(shape, place),
             Some(b'"') => self.scanner.string().map(drop),
-            _ if self.visitor.wants_scalar(place.state) => self.literal(shape, place),
+            // At the top a visitor must be able to tell a null from a value with no fields.
+            _ if self.visitor.wants_scalar(place.state) || place.depth == 0 => {
+                self.literal(shape, place)
+            }
             _ => self.scanner.literal().map(drop),
         }
     }
@@ -246,7 +254,11 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
                     place.child(step, state),
                 );
                 if !matches!(step, Step::Field(_)) && self.visitor.wants_key(state, name) {
-                    self.entry(member, entry, start)?;
+                    let key = match shape.is_some_and(|it| it.declares(name)) {
+                        true => Value::other("a name", name, b""),
+                        false => Value::text(Kind::String, name),
+                    };
+                    self.entry(member, entry, &key, start)?;
                 } else {
                     self.value(member, &entry)?;
                 }
@@ -261,7 +273,13 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
     }
 
     /// A member whose name, which follows `start`, is data too.
-    fn entry(&mut self, shape: Option<&'a S>, entry: Place<V::State>, start: usize) -> Walked {
+    fn entry(
+        &mut self,
+        shape: Option<&'a S>,
+        entry: Place<V::State>,
+        key: &Value,
+        start: usize,
+    ) -> Walked {
         let mut name = Scanner {
             bytes: self.scanner.bytes,
             at: start,
@@ -273,12 +291,7 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
             encode: &encode,
         };
         let mut new_name = self.visitor.scratch().take_buffer();
-        self.visitor.key(
-            &entry,
-            &Value::text(Kind::String, entry.name),
-            target,
-            &mut new_name,
-        )?;
+        self.visitor.key(&entry, key, target, &mut new_name)?;
         self.value(shape, &entry.renamed(&new_name))?;
         self.visitor.scratch().keep_buffer(new_name);
         Ok(())

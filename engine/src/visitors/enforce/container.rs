@@ -41,6 +41,7 @@ impl<'plan> Enforcer<'_, 'plan> {
             if acts && rule.action == Action::Mask {
                 edits.rewind(mark);
                 self.context.work.headers.truncate(header_edits);
+                self.context.remove_carriers_below(place);
                 edits.replace_with(span.clone(), empty);
                 self.limit_growth(rule, place, edits, mark);
             } else if acts && rule.action == Action::Encrypt {

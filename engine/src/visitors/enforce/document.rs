@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use topicveil_crds::Action;
+use topicveil_crds::{Action, Part};
 
 use super::Enforcer;
 use crate::crypto::Envelope;
 use crate::formats::Types;
+use crate::formats::connect::PAYLOAD;
 use crate::formats::json::Opening;
 use crate::need::Need;
-use crate::plan::Binding;
+use crate::plan::{Binding, Plan};
 use crate::rules::CompiledRule;
 use crate::unread::{Unread, UnreadReason};
 use crate::visitors::payload::{NO_FIELDS, Payload, UNKNOWN_SCHEMA};
 use crate::walk::{Edits, Kind, Value, Walked};
+
+const LONE_VALUE: Unread = UnreadReason::UnknownFraming.because("its schema has no fields");
 
 impl Enforcer<'_, '_> {
     /// A long or a binary UUID can start like a schema ID or like JSON. Rules that take every value
@@ -41,8 +44,7 @@ impl Enforcer<'_, '_> {
         if let Some(schema) = payload.schema() {
             match &schema.types {
                 Types::Avro(types) if types.is_scalar() => {
-                    let unread = UnreadReason::UnknownFraming.because("its schema has no fields");
-                    self.without_fields(unread, |rule| rule.path.needs_names());
+                    self.without_fields(LONE_VALUE, |rule| rule.path.needs_schema());
                 }
                 Types::Connect(types) => {
                     self.count_if(UnreadReason::NoSchema, |rule| {
@@ -55,23 +57,29 @@ impl Enforcer<'_, '_> {
             if binding.rules.is_empty() {
                 return Ok(());
             }
-            return self.walk(
-                &payload,
-                &binding,
-                binding.rules.iter().copied(),
-                bytes,
-                edits,
-            );
+            let told = binding.rules.iter().copied();
+            self.walk(&payload, &binding, told, bytes, edits)?;
+            if self.is_lone_value && !matches!(schema.types, Types::Protobuf(_)) {
+                let is_wrapped = matches!(payload, Payload::Connect(..));
+                self.without_fields(LONE_VALUE, |rule| {
+                    needs_members(rule) && !(is_wrapped && rule.path.may_end_at(PAYLOAD))
+                });
+            }
+            return Ok(());
         }
         match payload {
             Payload::Json(opening) => {
                 if opening == Opening::String {
-                    self.without_fields(NO_FIELDS, |rule| rule.path.needs_names());
+                    self.without_fields(NO_FIELDS, |rule| rule.path.needs_schema());
                 }
                 self.count_if(UnreadReason::NoSchema, |rule| rule.path.needs_schema());
                 let told = (0..rules.len())
                     .filter(|&at| rules[at].set.names_topics || !rules[at].path.needs_schema());
-                self.walk(&payload, plan.schemaless(), told, bytes, edits)
+                self.walk(&payload, plan.schemaless(), told, bytes, edits)?;
+                if self.is_lone_value {
+                    self.without_fields(NO_FIELDS, needs_members);
+                }
+                Ok(())
             }
             Payload::Unavailable(id) if self.mode.waits(plan.enforces) => Err(Need::Schema(id)),
             Payload::Unavailable(_) => {
@@ -102,14 +110,19 @@ impl Enforcer<'_, '_> {
 
     /// Someone else has encrypted it whole. If our own rules would have, it is a second hop.
     fn sealed_document(&mut self, bytes: &[u8], edits: &mut Edits) -> Result<(), Need> {
-        let rules = self
-            .selector
-            .plan
-            .rules()
-            .iter()
-            .chain(self.payload_rules.rules());
-        let mut takers = rules.filter(|rule| !rule.path.needs_fields());
-        if self.mode != super::Mode::Produce || takers.any(|rule| rule.action == Action::Encrypt) {
+        let would_encrypt = |plan: &Plan| {
+            let mut takers = plan.rules().iter().filter(|rule| !rule.path.needs_fields());
+            takers.any(|rule| rule.action == Action::Encrypt && rule.enforces())
+        };
+        let is_value = self.context.part == Part::Value;
+        if self.mode != super::Mode::Produce || (is_value && would_encrypt(self.payload_rules)) {
+            return Ok(());
+        }
+        if would_encrypt(self.selector.plan) {
+            // These rules encrypt whole only what has no fields.
+            self.count_if(UnreadReason::Encrypted, |rule| {
+                rule.removes() && rule.path.needs_fields()
+            });
             return Ok(());
         }
         self.count_if(UnreadReason::Encrypted, |rule| {
@@ -159,6 +172,7 @@ impl Enforcer<'_, '_> {
         bytes: &[u8],
         edits: &mut Edits,
     ) -> Result<(), Need> {
+        self.is_lone_value = true;
         self.guarded(told, edits, |enforcer, edits| {
             let start = enforcer.selector.start(binding)?;
             payload.walk(enforcer, start, bytes, edits)
@@ -177,8 +191,14 @@ impl Enforcer<'_, '_> {
             let unread = stop.cause()?;
             edits.clear();
             self.context.work.rewind(before);
+            self.is_lone_value = false;
             self.unreadable(rules, unread);
         }
         Ok(())
     }
+}
+
+/// Whether a rule goes by names alone, which a lone string has only if it holds JSON.
+fn needs_members(rule: &CompiledRule) -> bool {
+    rule.path.needs_names() && !rule.path.needs_schema()
 }

@@ -36,11 +36,13 @@ impl<'plan> Enforcer<'_, 'plan> {
             self.context.work.checkpoint(),
             self.selector.embedded(place.state)?,
         );
+        let was_lone_value = self.is_lone_value;
         let unread = match embedded::walk(self, place, inside, text, out) {
             Ok(is_changed) => return Ok(Some(is_changed)),
             Err(stop) => stop.cause()?,
         };
         self.context.work.rewind(before);
+        self.is_lone_value = was_lone_value;
         let (rules, looks_like_json) = (
             self.selector.plan.rules(),
             json::opening(text) == Opening::Object,

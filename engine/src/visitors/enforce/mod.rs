@@ -21,7 +21,8 @@ use crate::resources::Resources;
 use crate::rules::CompiledRule;
 use crate::unread::Unread;
 use crate::walk::{
-    self, Container, Edits, Inside, Scratch, Target, Tracker, Value, Visitor, Walked, Whole,
+    self, Container, Edits, Inside, Nesting, Scratch, Target, Tracker, Value, Visitor, Walked,
+    Whole,
 };
 
 const INVALID_TOGETHER: &str = "The protected values would not be valid together under the schema \
@@ -78,6 +79,7 @@ pub(crate) fn run(
         selector: Selector::new(&plans.key),
         payload_rules: &plans.payload,
         was_unreadable: false,
+        is_lone_value: false,
         growth: 0,
         last_editor: None,
     };
@@ -132,6 +134,8 @@ struct Enforcer<'a, 'plan> {
     payload_rules: &'plan Plan,
     /// Some rule has been told that the current part is unreadable.
     was_unreadable: bool,
+    /// The walk has met no record, map, array or null, not even in JSON that a string holds.
+    is_lone_value: bool,
     /// Bytes that have been added to the record.
     growth: usize,
     /// The rule that made the latest edit.
@@ -176,6 +180,27 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
 
     fn leaf(&mut self, place: &Place<'_, 'plan>, value: &Value, target: Target) -> Walked {
         self.act(place, value, None, target)
+    }
+
+    #[inline]
+    fn restores(&self) -> bool {
+        self.context.has_carriers()
+    }
+
+    /// A granted reader would get what the header carries, whether or not its zero is there.
+    fn wants_omitted(&mut self, place: &Place<'_, 'plan>) -> bool {
+        let mut selected = self.selector.selected(place.state);
+        selected.any(CompiledRule::removes) && self.context.carrier_of(place).is_some()
+    }
+
+    #[inline]
+    fn null(&mut self, _: &Place<'_, 'plan>) {
+        self.is_lone_value = false;
+    }
+
+    #[inline]
+    fn begin(&mut self, _: &Place<'_, 'plan>, _: Nesting, _: bool) {
+        self.is_lone_value = false;
     }
 
     #[inline]

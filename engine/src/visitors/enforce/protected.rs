@@ -140,9 +140,15 @@ impl<'plan> Enforcer<'_, 'plan> {
         match prior {
             // Ciphertext would give a granted reader what a mask or a block is there to remove.
             Prior::Encrypted => {
+                // Writing a constant again loses nothing, so an encryption that may not have happened
+                // excuses only a mask that keeps some of the value.
+                let is_partial = rule.mask.keeps(value).is_some();
+                let encrypts = |it: &CompiledRule| {
+                    it.action == Action::Encrypt && it.enforces() && (it.is_always() || is_partial)
+                };
                 let is_second_hop = self.mode == Mode::Produce
                     && rule.action == Action::Mask
-                    && self.is_encrypted_here(place);
+                    && self.selector.selected(place.state).any(encrypts);
                 !rule.is_always() || !rule.removes() || is_second_hop
             }
             _ if self.is_own_mask(rule, value) => true,

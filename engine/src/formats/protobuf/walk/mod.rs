@@ -117,7 +117,7 @@ impl<V: Visitor> Walker<'_, V> {
             let is_null = message.shape == Shape::Value && field.number == NULL;
             match field.repeated {
                 Some(slot) => self.occurrence(message, field, tag, place, start, counts + slot)?,
-                None if is_null && !fills && !self.is_spelled_out => {
+                None if is_null && !(fills && V::OPENS_ENVELOPES) && !self.is_spelled_out => {
                     self.visitor.null(place);
                     self.cursor.skip_field(tag, place.depth)?;
                 }
@@ -227,6 +227,9 @@ impl<V: Visitor> Walker<'_, V> {
         let (Holds::Scalar(scalar), true) = (&field.holds, field.omits_zero) else {
             return Ok(());
         };
+        if !self.visitor.wants_omitted(place) {
+            return Ok(());
+        }
         let mut text = self.visitor.scratch().take_buffer();
         let value = scalar.read(&mut zero(), &mut text)?;
         let target = Target {
