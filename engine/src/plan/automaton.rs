@@ -53,7 +53,8 @@ pub(crate) struct State {
     pub selected: Box<[usize]>,
     /// The rules whose pointer goes into this value's text.
     pub pointing: Box<[usize]>,
-    /// The rules whose path goes on with a name, which JSON in this value's text could have.
+    /// The rules that need JSON in this value's text to be read: their path goes on with a name, or
+    /// they test each value in it.
     pub naming: Box<[usize]>,
     /// Whether a `detect` rule is among those that select it.
     pub detects: bool,
@@ -218,7 +219,10 @@ impl Automaton {
             (Move::InAny(part), _) => self.follow_into_any(position, part),
             (Move::Mark, _) => (true, wait == Wait::Mark(symbol)),
             // Masks come before encryption, so spans are masked inside before a pointer encrypts.
-            (Move::Embedded, Wait::Done) => (self.rules[rule].masks_spans(), false),
+            (Move::Embedded, Wait::Done) => {
+                let rule = &self.rules[rule];
+                (rule.masks_spans() || rule.tests_whole_values(), false)
+            }
             (Move::Embedded, Wait::Name(_) | Wait::AnyName | Wait::AnyDepth) => (true, false),
             (Move::Embedded, _) => (false, matches!(wait, Wait::FieldJson | Wait::RootJson)),
             (Move::Inside(container), _) => {
@@ -274,11 +278,14 @@ impl Automaton {
             .iter()
             .for_each(|&rule| self.rules[rule].mark_seen());
         let indexing = rules_at(|wait| matches!(wait, Wait::Token { index: Some(_), .. }));
+        let named = rules_at(|wait| matches!(wait, Wait::Name(_) | Wait::AnyName));
+        let testing = (selected.iter()).filter(|&&rule| self.rules[rule].tests_whole_values());
+        let naming = named.iter().chain(testing).copied().collect();
         State {
             detects: selected.iter().any(|&rule| self.rules[rule].detects()),
             selected,
             pointing: rules_at(|wait| matches!(wait, Wait::FieldJson | Wait::RootJson)),
-            naming: rules_at(|wait| matches!(wait, Wait::Name(_) | Wait::AnyName)),
+            naming,
             positions: positions.into(),
             awaits_index: !indexing.is_empty(),
             next: self

@@ -205,6 +205,11 @@ impl CompiledRule {
         self.action == Action::Mask && self.detects()
     }
 
+    /// Whether it tests each value as a whole, and so must be shown those of JSON in a string.
+    pub fn tests_whole_values(&self) -> bool {
+        !self.is_always() && !self.detects() && self.part != Part::Payload
+    }
+
     /// Whether the rule acts on such a container as one value. Otherwise it acts on each value in it.
     pub fn takes_whole(&self, container: Container) -> bool {
         let is_free = matches!(container, Container::FreeObject | Container::FreeArray);

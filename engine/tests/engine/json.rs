@@ -237,3 +237,31 @@ fn json_in_strings_is_read_four_deep_and_refused_past_that() {
         .unwrap_err();
     assert!(refusal.contains("over 4 deep"), "{refusal}");
 }
+
+#[test]
+fn a_pattern_or_a_proper_name_is_matched_in_json_that_a_string_holds() {
+    let after = |document: Value| Message::of(json!({"after": document.to_string()}).to_string());
+    let record = after(json!({"card": "4111111111111111", "name": "Michael Jordan"}));
+    let with = |mut rule: Value, action: &str| {
+        rule["action"] = action.into();
+        World::new(json!([rule]))
+    };
+    let card = json!({"type": "pattern-match", "regex": "4[0-9]{15}"});
+    let name = json!({"field": "after", "type": "proper-name-match"});
+    for (rule, masked) in [
+        (card, json!({"card": "", "name": "Michael Jordan"})),
+        (name, json!({"card": "4111111111111111", "name": ""})),
+    ] {
+        assert_eq!(with(rule.clone(), "mask").written(&record), after(masked));
+        assert!(with(rule.clone(), "block").produce(&record).0.is_err());
+        let world = with(rule, "encrypt");
+        let written = world.written(&record);
+        assert!(written.text().contains("tv1:") && world.read(&written) == record);
+    }
+
+    // A string that matches is one value, and a payload always is.
+    let all = with(json!({"type": "pattern-match", "regex": ".+"}), "report");
+    assert_eq!(all.observe(&record).len(), 1);
+    let payload = json!({"in": "payload", "type": "pattern-match", "regex": "4[0-9]{15}"});
+    assert!(with(payload, "report").observe(&record).is_empty());
+}

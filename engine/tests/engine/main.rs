@@ -4,6 +4,7 @@
 mod actions;
 mod avro;
 mod avro_schemas;
+mod combinations;
 mod conditions;
 mod connect;
 mod envelope;

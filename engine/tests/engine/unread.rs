@@ -101,3 +101,15 @@ fn a_lone_string_has_fields_only_if_it_holds_json() {
         );
     }
 }
+
+#[test]
+fn a_document_in_a_string_that_is_not_quite_json_is_counted_and_prose_is_not() {
+    let world = World::new(json!([{"field": "**.ssn", "action": "mask"}]));
+    let unread = |text: &str| world.unread(&Message::of(json!({"after": text}).to_string()));
+    for document in [r#"{ "ssn" : "1", "_id" : ObjectId("5d") }"#, "{'ssn': '1'}"] {
+        assert_eq!(unread(document), ["malformed"], "{document}");
+    }
+    for prose in ["{name}: it's here", "{name} said \"no\"", "[INFO] 'a': b"] {
+        assert!(unread(prose).is_empty(), "{prose}");
+    }
+}

@@ -21,8 +21,16 @@ impl<'plan> Enforcer<'_, 'plan> {
             self.count_encrypted_object(place, text);
             return false;
         }
+        let rules = self.selector.plan.rules();
+        let takes_whole_text = |index: &usize| {
+            let (rule, spans) = (&rules[*index], &mut self.context.work.matching.spans);
+            rule.tests_whole_values()
+                && state.selected.contains(index)
+                && rule.matcher.matches(text, place.name, spans)
+        };
         // Masking spans of the text itself would break the JSON.
-        !state.naming.is_empty() || self.selector.selected(state).any(CompiledRule::masks_spans)
+        !state.naming.iter().all(takes_whole_text)
+            || self.selector.selected(state).any(CompiledRule::masks_spans)
     }
 
     /// Says whether the text has changed, which `out` then holds. None if it is not JSON.
@@ -67,7 +75,7 @@ impl<'plan> Enforcer<'_, 'plan> {
                     "Record is unreadable inside a string: ",
                     unread,
                 );
-            } else if looks_like_json && memchr::memmem::find(text, b"\":").is_some() {
+            } else if looks_like_json && has_member(text) {
                 self.count_unread(unread.reason);
             }
         }
@@ -85,4 +93,10 @@ impl<'plan> Enforcer<'_, 'plan> {
             self.count_unread(UnreadReason::Encrypted);
         }
     }
+}
+
+/// Whether a quote comes before a colon, as in cut JSON, MongoDB's shell syntax or a Python dict.
+fn has_member(text: &[u8]) -> bool {
+    let mut before_colons = text.split(|&byte| byte == b':').rev().skip(1);
+    before_colons.any(|it| matches!(it.trim_ascii_end().last(), Some(b'"' | b'\'')))
 }
