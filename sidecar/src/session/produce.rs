@@ -227,16 +227,18 @@ impl Forwarding<'_, '_> {
             self.request.client_id,
         );
         let mut note = Note::new(cluster.clone(), origin, tally);
+        note.unread = unread;
+        if let Ok(batch) = batch {
+            note.fingerprint = batch.fingerprint();
+            note.is_idempotent = batch.sequence().is_some();
+        }
         let decision = match verdict {
             Verdict::Unchanged => Ok(Edit::Keep),
             Verdict::Rewritten(mut batches) => {
                 let last = batches.pop().unwrap_or_default();
                 note.grew(partition.records.value.len(), last.len());
-                let sent = self.send_parts(topic, partition.index, batches).await?;
-                sent.map(|parts| {
-                    note.parts = parts;
-                    Edit::Replace(last)
-                })
+                let sent = self.send_parts(topic, partition.index, batches, &mut note.parts);
+                sent.await?.map(|()| Edit::Replace(last))
             }
             Verdict::Blocked(mut records) => {
                 if cannot_quarantine {
@@ -282,13 +284,9 @@ impl Forwarding<'_, '_> {
                 }
             }
         };
-        if decision.is_ok() {
-            note.unread = unread;
-            if let Ok(batch) = batch {
-                note.fingerprint = batch.fingerprint();
-                note.is_idempotent = batch.sequence().is_some() && self.request.acks != 0;
-            }
-            self.receipts.expect(topic, note);
+        match &decision {
+            Ok(_) => self.receipts.expect(topic, note),
+            Err(refusal) => note.was_refused(refusal.code),
         }
         Ok(decision)
     }
@@ -300,8 +298,8 @@ impl Forwarding<'_, '_> {
         topic: TopicRef<'_>,
         partition: i32,
         batches: Vec<Vec<u8>>,
-    ) -> Result<Result<Parts, Refusal>, SessionError> {
-        let mut parts = Parts::default();
+        parts: &mut Parts,
+    ) -> Result<Result<(), Refusal>, SessionError> {
         for batch in batches {
             let count = Batch::parse(&batch).map_or(0, |batch| batch.count());
             let mut patch = self.request.only(topic, partition, batch);
@@ -323,7 +321,7 @@ impl Forwarding<'_, '_> {
             }
             parts.add(receipt.base_offset.value, count);
         }
-        Ok(Ok(parts))
+        Ok(Ok(()))
     }
 
     async fn refuse(&mut self, topic: TopicRef<'_>, partition: i32, refusal: Refusal) -> Edit {

@@ -91,12 +91,11 @@ pub struct Note {
     /// Counted when this is dropped, unless the broker has refused the batch.
     pub unread: UnreadCounts,
     pub fingerprint: u64,
-    /// If no response comes, its producer sends it again and the broker stores it only once.
+    /// However often it is sent, the broker stores it only once.
     pub is_idempotent: bool,
     pub parts: Parts,
     cluster: Arc<Cluster>,
     origin: Origin,
-    is_answered: bool,
     base_offset: Option<i64>,
     /// The size before and after, if the batch has grown.
     growth: Option<(usize, usize)>,
@@ -112,7 +111,6 @@ impl Note {
             parts: Parts::default(),
             cluster,
             origin,
-            is_answered: false,
             base_offset: None,
             growth: None,
         }
@@ -131,10 +129,20 @@ impl Note {
         format!("{message} (it grew from {before} to {after} bytes)")
     }
 
-    fn settle(mut self, receipt: &Receipt, patch: &mut Patch) {
-        self.is_answered = true;
-        if receipt.error != code::NONE && self.parts.first_offset.is_none() {
+    /// After an error. Its unread records still count if some of them may be in the log.
+    pub fn was_refused(&mut self, error: i16) {
+        let is_appended = matches!(
+            error,
+            code::REQUEST_TIMED_OUT | code::NOT_ENOUGH_REPLICAS_AFTER_APPEND
+        );
+        if !is_appended && self.parts.first_offset.is_none() {
             self.unread = UnreadCounts::default();
+        }
+    }
+
+    fn settle(mut self, receipt: &Receipt, patch: &mut Patch) {
+        if receipt.error != code::NONE {
+            self.was_refused(receipt.error);
         }
         match (receipt.error, self.growth) {
             (code::NONE, _) => {
@@ -172,11 +180,13 @@ impl Drop for Note {
                 .inspector
                 .report(&self.origin, self.base_offset, &self.tally);
         }
-        if self.unread.is_empty() || (self.is_idempotent && !self.is_answered) {
+        if self.unread.is_empty() {
             return;
         }
         let (cluster, topic) = (&self.cluster, &self.origin.topic);
-        let is_new = self.base_offset.is_none_or(|base_offset| {
+        // The fingerprint covers an idempotent batch's producer and sequence, so it needs no offset.
+        let place = self.is_idempotent.then_some(-1).or(self.base_offset);
+        let is_new = place.is_none_or(|base_offset| {
             let batch = StoredBatch {
                 topic,
                 partition: self.origin.partition,

@@ -74,8 +74,10 @@ fn push_bounded<T>(list: &mut Vec<T>, entry: T) -> Result<(), WireError> {
 pub mod code {
     pub const NONE: i16 = 0;
     pub const CORRUPT_MESSAGE: i16 = 2;
+    pub const REQUEST_TIMED_OUT: i16 = 7;
     pub const MESSAGE_TOO_LARGE: i16 = 10;
     pub const NOT_ENOUGH_REPLICAS: i16 = 19;
+    pub const NOT_ENOUGH_REPLICAS_AFTER_APPEND: i16 = 20;
     pub const TOPIC_AUTHORIZATION_FAILED: i16 = 29;
     pub const UNSUPPORTED_SASL_MECHANISM: i16 = 33;
     pub const UNSUPPORTED_VERSION: i16 = 35;
