@@ -264,6 +264,14 @@ impl Control for OperatorClient {
         id: &SchemaId,
         subject: Option<&str>,
     ) -> Result<Option<SchemaSource>, ControlError> {
+        // Every batch with an unknown ID asks again, and for this connection all are unknown.
+        let lacks_registry = |policy: &Arc<Policy>| {
+            let mut connections = policy.connections.iter();
+            connections.any(|it| it.name == connection && it.registry.is_none())
+        };
+        if self.policies.borrow().as_ref().is_some_and(lacks_registry) {
+            return Ok(None);
+        }
         let path = ["connections", connection, "schemas", &id.to_string()];
         let query = subject.map(|subject| ("subject", subject));
         let request = self.api.request(Method::GET, &path);
@@ -305,5 +313,38 @@ impl Control for OperatorClient {
 
     async fn report(&self, report: &Report) -> Result<(), ControlError> {
         self.api.tell(&["report"], report).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Connection;
+
+    #[tokio::test]
+    async fn the_operator_is_not_asked_for_a_schema_of_a_connection_with_no_registry() {
+        let connection = |name: &str, registry: Option<&str>| Connection {
+            name: name.into(),
+            registry: registry.map(Into::into),
+            ..Default::default()
+        };
+        let policy = Policy {
+            connections: vec![connection("bare", None), connection("full", Some("url"))],
+            ..Default::default()
+        };
+        // With no token, every request fails before it is sent.
+        let client = OperatorClient {
+            api: Api {
+                client: http::builder(None).unwrap().build().unwrap(),
+                base: Url::parse("https://127.0.0.1").unwrap(),
+                token_file: PathBuf::new(),
+            },
+            policies: watch::channel(Some(Arc::new(policy))).1,
+            follower: tokio::spawn(async {}).abort_handle(),
+        };
+        let id = SchemaId::Id(1);
+        assert!(matches!(client.schema("bare", &id).await, Ok(None)));
+        assert!(client.schema("full", &id).await.is_err());
+        assert!(client.schema("deleted", &id).await.is_err());
     }
 }

@@ -130,7 +130,10 @@ impl ControlApi {
     ) -> Result<Response, Failure> {
         let caller = self.authenticator.authenticate(&request.headers).await?;
         let workload = &caller.workload;
-        self.charge(workload, 1)?;
+        match route {
+            Route::Schema { .. } => admitted(self.members.admit_schema(workload, Instant::now()))?,
+            _ => self.charge(workload, 1)?,
+        }
         let header = |name| {
             request
                 .headers
@@ -278,13 +281,7 @@ impl ControlApi {
     }
 
     fn charge(&self, workload: &Workload, cost: u32) -> Result<(), Failure> {
-        if self.members.admit(workload, cost, Instant::now()) {
-            return Ok(());
-        }
-        Err(Failure(
-            StatusCode::TOO_MANY_REQUESTS,
-            "this pod is over its rate limit: slow down".into(),
-        ))
+        admitted(self.members.admit(workload, cost, Instant::now()))
     }
 
     fn served(&self) -> Arc<Served> {
@@ -307,6 +304,16 @@ impl ControlApi {
             ))),
         }
     }
+}
+
+fn admitted(is_admitted: bool) -> Result<(), Failure> {
+    if is_admitted {
+        return Ok(());
+    }
+    Err(Failure(
+        StatusCode::TOO_MANY_REQUESTS,
+        "this pod is over its rate limit: slow down".into(),
+    ))
 }
 
 /// serde's own message may quote the body.

@@ -13,6 +13,9 @@ use crate::model::{Labels, Model, too_old};
 /// Each pod may make this many requests at once, and `REQUESTS_PER_SECOND` from then on.
 const REQUEST_BURST: f64 = 1000.0;
 const REQUESTS_PER_SECOND: f64 = 100.0;
+/// As many as a sidecar allows itself. They have an allowance apart, since records that name unknown
+/// schemas use any amount, and must not keep their pod from its keys or from sending events.
+const SCHEMAS_PER_SECOND: f64 = 200.0;
 /// A pod needs one. The rest is room for streams that have died unnoticed.
 const MAX_STREAMS: u32 = 16;
 /// How long a pod with no stream is remembered: long enough to refill its allowance.
@@ -46,6 +49,7 @@ struct Member {
     met_registry_tags: bool,
     monitor: Option<String>,
     allowance: f64,
+    schema_allowance: f64,
     active: Instant,
 }
 
@@ -84,13 +88,25 @@ impl State {
             met_registry_tags: false,
             monitor: None,
             allowance: REQUEST_BURST,
+            schema_allowance: REQUEST_BURST,
             active: now,
         };
         let member = self.members.entry(workload.clone()).or_insert(new);
-        let earned = now.duration_since(member.active).as_secs_f64() * REQUESTS_PER_SECOND;
-        (member.allowance, member.active) = (REQUEST_BURST.min(member.allowance + earned), now);
+        let seconds = now.duration_since(member.active).as_secs_f64();
+        let refilled = |left: f64, rate: f64| REQUEST_BURST.min(left + seconds * rate);
+        member.allowance = refilled(member.allowance, REQUESTS_PER_SECOND);
+        member.schema_allowance = refilled(member.schema_allowance, SCHEMAS_PER_SECOND);
+        member.active = now;
         member
     }
+}
+
+fn spend(allowance: &mut f64, cost: u32) -> bool {
+    let has_enough = *allowance >= f64::from(cost);
+    if has_enough {
+        *allowance -= f64::from(cost);
+    }
+    has_enough
 }
 
 impl Members {
@@ -100,13 +116,12 @@ impl Members {
 
     /// Takes `cost` requests from a pod's allowance, if it has that many.
     pub fn admit(&self, workload: &Workload, cost: u32, now: Instant) -> bool {
-        let mut state = self.state();
-        let member = state.member(workload, now);
-        let admitted = member.allowance >= f64::from(cost);
-        if admitted {
-            member.allowance -= f64::from(cost);
-        }
-        admitted
+        spend(&mut self.state().member(workload, now).allowance, cost)
+    }
+
+    /// Likewise for one look-up of a schema.
+    pub fn admit_schema(&self, workload: &Workload, now: Instant) -> bool {
+        spend(&mut self.state().member(workload, now).schema_allowance, 1)
     }
 
     /// `None` if the pod has too many streams.
@@ -396,6 +411,19 @@ mod tests {
         assert!(!members.admit(&pod("shop", "a"), 1, start));
         assert!(members.admit(&pod("shop", "b"), 1, start));
         assert!(members.admit(&pod("shop", "a"), 100, start + Duration::from_secs(1)));
+    }
+
+    #[test]
+    fn a_flood_of_schema_look_ups_leaves_the_pod_its_other_requests() {
+        let (members, pod, start) = (Members::default(), pod("shop", "a"), Instant::now());
+        let admitted = |now| {
+            (0..5000)
+                .filter(|_| members.admit_schema(&pod, now))
+                .count()
+        };
+        assert_eq!(admitted(start), 1000);
+        assert!(members.admit(&pod, 1000, start));
+        assert_eq!(admitted(start + Duration::from_secs(1)), 200);
     }
 
     #[test]
