@@ -23,7 +23,7 @@ impl Policy {
     /// application, and the keys that its grants name outright. The first is the one to write with.
     /// The `topics` of the AccessPolicy do not matter.
     ///
-    /// `seen_groups` are the groups that the proxy's clients have joined. Streams joins the group
+    /// `seen_groups` are those that the proxy's Streams clients have joined. Streams joins the group
     /// named by its ID before it touches an internal topic.
     pub fn streams_state(&self, topic: &str, seen_groups: &[&str]) -> Option<(&str, Vec<String>)> {
         let owner = self.streams_owner(topic, seen_groups)?;

@@ -1,6 +1,6 @@
 //! Schemas and keys that have been looked up. A batch reads a snapshot, and so takes no lock.
 //!
-//! That something does not exist is never kept here: it may exist by the time of the next batch.
+//! That a schema does not exist is never kept here: it may exist by the time of the next batch.
 
 use std::borrow::Borrow;
 use std::hash::Hash;
@@ -22,6 +22,9 @@ const MAX_SUBJECTS: usize = 16_384;
 const MAX_FAILURES: usize = 256;
 /// How long a failed lookup is retried in the background.
 const FAILURE_LIFETIME: Duration = Duration::from_secs(300);
+/// A generation's ID is random and is stored before it is used, so an unknown one comes to exist
+/// only by an import.
+const UNKNOWN_GENERATION_LIFETIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
 pub(super) struct Cache {
@@ -29,6 +32,8 @@ pub(super) struct Cache {
     pub given_ids: Arc<GivenIds>,
     pub writers: Section<String, Arc<WriterKey>>,
     pub generations: Section<GenerationId, KnownGeneration>,
+    /// Each question about one costs the operator a call to the API server.
+    unknown_generations: Arc<HashMap<GenerationId, ((), Instant)>>,
     pub modules: Section<String, Arc<Module>>,
 }
 
@@ -160,8 +165,15 @@ impl Cache {
             Request::Generation(id) => {
                 let answer = answer.map(|it| it.and_then(Found::generation));
                 self.generations.store(id, answer, now);
+                if let Ok(None) = answer {
+                    with_room(&mut self.unknown_generations, MAX_ENTRIES).insert(*id, ((), now));
+                }
             }
         }
+    }
+
+    pub fn is_unknown_generation(&self, id: &GenerationId) -> bool {
+        self.unknown_generations.contains_key(id)
     }
 
     pub fn failure(&self, request: &Request) -> Option<&ControlError> {
@@ -176,8 +188,10 @@ impl Cache {
     /// Drops what has run out, and the keys that the policy no longer allows.
     pub fn expire(&mut self, policy: &Policy, now: Instant) {
         let has_moved = |scope: &SchemaScope| {
-            let moved =
-                |it: &Connection| it.name == scope.connection && it.registry != scope.registry;
+            let moved = |it: &Connection| {
+                it.name == scope.connection
+                    && (&it.registry, it.framing) != (&scope.registry, scope.framing)
+            };
             policy.connections.iter().any(moved)
         };
         let is_due = |it: &Subject| !it.schemas.failed.is_empty() || it.numbers.has_old(now);
@@ -195,6 +209,10 @@ impl Cache {
         self.writers.forget_old_failures(now);
         self.modules.forget_old_failures(now);
         self.generations.forget_old_failures(now);
+        if !self.unknown_generations.is_empty() {
+            Arc::make_mut(&mut self.unknown_generations)
+                .retain(|_, (_, since)| now < *since + UNKNOWN_GENERATION_LIFETIME);
+        }
         self.generations.keep(|_, known| known.holds(policy, now));
     }
 

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use async_trait::async_trait;
 use serde_json::json;
 use tokio::sync::Semaphore;
+use topicveil_crds::Framing;
 use topicveil_engine::{
     Generation, GenerationId, Lookup, Outcome, Record, Resources, SchemaId, SchemaSource,
     WriterMaterial,
@@ -29,6 +30,7 @@ struct Outside {
     /// Each answer about a schema takes a permit.
     answers: Semaphore,
     asked: Mutex<Vec<SchemaId>>,
+    subjects_of_uuids: Mutex<Vec<Option<String>>>,
     generations_asked: AtomicUsize,
     usage: Mutex<Vec<Usage>>,
 }
@@ -51,6 +53,7 @@ impl Outside {
             is_down: AtomicBool::new(false),
             answers: Semaphore::new(1 << 20),
             asked: Mutex::default(),
+            subjects_of_uuids: Mutex::default(),
             generations_asked: AtomicUsize::new(0),
             usage: Mutex::default(),
         });
@@ -87,6 +90,7 @@ impl Control for Outside {
         subject: Option<&str>,
     ) -> Result<Option<SchemaSource>, ControlError> {
         let SchemaId::Id(number) = *id else {
+            lock(&self.subjects_of_uuids).push(subject.map(Into::into));
             return Ok(None);
         };
         let entry = (subject.unwrap().to_owned(), number);
@@ -397,4 +401,61 @@ async fn unread_records_reach_the_audit_and_a_report_of_bounded_size() {
         of_first.map(|it| it.unread["batch-too-large"]).sum::<u64>(),
         6
     );
+}
+
+#[tokio::test]
+async fn a_guid_is_asked_for_under_its_topics_subject() {
+    let (outside, inspector) = Outside::serving(MASK).await;
+    produce(&inspector, "blobs", &[vec![1; 40]]).await.unwrap();
+    assert_eq!(
+        *lock(&outside.subjects_of_uuids),
+        [Some("blobs-value".into())]
+    );
+}
+
+#[tokio::test]
+async fn a_change_of_framing_has_schemas_looked_up_again() {
+    let (outside, inspector) = Outside::serving(MASK).await;
+    let mut policies = inspector.policies();
+    let id = SchemaId::ApicurioContent(1);
+    for framing in [Framing::Apicurio3, Framing::ApicurioContentId] {
+        let mut policy = Policy::clone(&policies.borrow_and_update());
+        policy.connections = vec![Connection {
+            name: "default".into(),
+            framing,
+            ..Default::default()
+        }];
+        outside.policies.send_replace(Some(Arc::new(policy)));
+        policies.changed().await.unwrap();
+        let topic = inspector.topic("default", "people");
+        assert!(matches!(topic.schema(&id), Lookup::Missing), "{framing}");
+        let source = json!({"format": "avro", "text": "\"string\""});
+        let schema = topicveil_engine::Schema::compile(&serde_json::from_value(source).unwrap());
+        let answer = Ok(Some(request::Found::Schema(Arc::new(schema))));
+        let request = topic.subjects.request(topicveil_crds::Part::Value, &id);
+        inspector.change_cache(|cache| cache.store(&request, &answer, Instant::now()));
+        let topic = inspector.topic("default", "people");
+        assert!(matches!(topic.schema(&id), Lookup::Found(_)));
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_generation_is_not_asked_for_by_every_batch_and_is_read_once_imported() {
+    let (elsewhere, writer) = Outside::serving(ENCRYPT).await;
+    let sealed = produce(&writer, "people", &[PLAIN.into()]).await.unwrap();
+    let (outside, inspector) = Outside::serving(ENCRYPT).await;
+    let read = async || {
+        let batch = &mut Values::new(Direction::Fetch, &sealed);
+        let mut topic = inspector.topic("default", "people");
+        topic
+            .drive(batch, BatchOptions::without_deadline())
+            .await
+            .unwrap()
+    };
+    for _ in 0..100 {
+        assert_eq!(read().await, sealed);
+    }
+    assert!(outside.generations_asked.load(Relaxed) < 10);
+    *lock(&outside.generations) = lock(&elsewhere.generations).clone();
+    eventually(async || read().await == [PLAIN]).await;
 }

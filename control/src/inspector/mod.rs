@@ -142,8 +142,8 @@ impl Inspector {
     }
 
     /// Notes that a client is in a group, which tells whose internal topic of Streams is whose.
-    pub fn note_group(&self, connection: &str, group: &str) {
-        self.groups.add(connection, group);
+    pub fn note_group(&self, connection: &str, group: &str, client_id: &[u8]) {
+        self.groups.add(connection, group, client_id);
     }
 
     /// Logs a warning once, and shows it in `topicveil status` until it is cleared.

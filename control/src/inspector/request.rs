@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use tokio::time::Instant;
+use topicveil_crds::Framing;
 use topicveil_engine::{GenerationId, Module, Need, ReaderKey, Schema, SchemaId, WriterKey};
 
 use crate::{ControlError, Policy};
@@ -16,12 +17,15 @@ pub(super) enum Request {
     Module(String),
 }
 
-/// Where a schema ID has one meaning: a subject of one connection, while that names one registry.
+/// Where a schema ID has one meaning: a subject of one connection, while that names one registry
+/// and one framing.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct SchemaScope {
     pub connection: String,
     pub registry: Option<String>,
-    /// `None` for IDs that mean the same in the whole registry, and for records of no topic.
+    pub framing: Framing,
+    /// `None` for records of no topic. A UUID means the same for all, but the registry's client
+    /// tells by the subject whether it is likely to be a look-alike.
     pub subject: Option<String>,
 }
 

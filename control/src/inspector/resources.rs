@@ -45,23 +45,25 @@ impl Misses {
     }
 }
 
-/// The cached schemas of a topic's keys, of its values, and of IDs that need no subject.
+/// The cached schemas of a topic's keys, and of its values.
 #[derive(Clone)]
-pub(super) struct Subjects([(Arc<SchemaScope>, Option<Arc<Subject>>); 3]);
+pub(super) struct Subjects([(Arc<SchemaScope>, Option<Arc<Subject>>); 2]);
 
 impl Subjects {
     pub fn new(
         connection: &str,
         registry: Option<&str>,
+        framing: Framing,
         topic: Option<&str>,
         cache: &Cache,
     ) -> Self {
-        let scope = |part: Option<&str>| SchemaScope {
+        let scope = |part: &str| SchemaScope {
             connection: connection.into(),
             registry: registry.map(Into::into),
-            subject: topic.zip(part).map(|(topic, part)| [topic, part].concat()),
+            framing,
+            subject: topic.map(|topic| [topic, part].concat()),
         };
-        let parts = [Some("-key"), Some("-value"), None];
+        let parts = ["-key", "-value"];
         let mut subjects = Self(parts.map(|part| (Arc::new(scope(part)), None)));
         subjects.read(cache);
         subjects
@@ -73,17 +75,15 @@ impl Subjects {
         }
     }
 
-    /// A number depends on the subject: on its context or, in Apicurio, on its kind. A UUID does not.
-    fn of(&self, part: Part, id: &SchemaId) -> &(Arc<SchemaScope>, Option<Arc<Subject>>) {
+    fn of(&self, part: Part) -> &(Arc<SchemaScope>, Option<Arc<Subject>>) {
         match part {
-            _ if Prefix::of_id(id).is_none() => &self.0[2],
             Part::Key => &self.0[0],
             _ => &self.0[1],
         }
     }
 
     pub fn request(&self, part: Part, id: &SchemaId) -> Request {
-        Request::Schema(self.of(part, id).0.clone(), *id)
+        Request::Schema(self.of(part).0.clone(), *id)
     }
 }
 
@@ -116,7 +116,7 @@ impl Topic {
         if let Some(schema) = &self.own_schema {
             return Lookup::Found(schema);
         }
-        let subject = self.subjects.of(part, id).1.as_ref();
+        let subject = self.subjects.of(part).1.as_ref();
         let cached = subject.map_or(Lookup::Missing, |it| it.schemas.get(id));
         let request = || self.subjects.request(part, id);
         shared(either(cached, || self.pins.get(request, Found::schema)))
@@ -136,6 +136,9 @@ impl Topic {
 
     fn find_generation(&self, id: &GenerationId) -> Lookup<Access<'_>> {
         let cached = and_then(self.cache.generations.get(id), |it| self.access(it));
+        if !matches!(cached, Lookup::Found(_)) && self.cache.is_unknown_generation(id) {
+            return Lookup::Unknown;
+        }
         either(cached, || {
             let pinned = self
                 .pins
@@ -160,7 +163,7 @@ impl Topic {
     pub(super) fn lacks(&self, request: &Request) -> bool {
         match request {
             Request::Schema(scope, id) => {
-                let is_key = Arc::ptr_eq(scope, &self.subjects.of(Part::Key, id).0);
+                let is_key = Arc::ptr_eq(scope, &self.subjects.of(Part::Key).0);
                 let part = if is_key { Part::Key } else { Part::Value };
                 matches!(self.find_schema(part, id), Lookup::Missing)
             }
@@ -347,7 +350,7 @@ impl<'a> RecordView<'a> {
         }
         let prefix =
             prefix.filter(|&it| Some(it) == Prefix::of_id(id) && cache.given_ids.are_far_from(it));
-        match (prefix, &subjects.of(part, id).1) {
+        match (prefix, &subjects.of(part).1) {
             (Some(prefix), Some(subject)) if subject.numbers.include(prefix) => Lookup::Unknown,
             _ => self.answer(lookup, || (subjects.request(part, id), prefix)),
         }

@@ -5,6 +5,7 @@ use topicveil_engine::{Circumstances, Leaf, Need, Outcome, Record, Resources, Sc
 
 use super::Inspector;
 use super::cache::Cache;
+use super::groups::GroupKind;
 use super::pins::Pins;
 use super::resources::{Manner, Misses, Subjects};
 use super::rules::Rules;
@@ -50,6 +51,7 @@ impl Topic {
         let policy = &rules.policy;
         let settings = rules.connections.iter().find(|it| it.name == connection);
         let registry = settings.and_then(|it| it.registry.as_deref());
+        let framing = settings.map(|it| it.framing).unwrap_or_default();
         let unusable = || rules.unusable.iter().filter(|it| it.covers(topic));
         let covers = |grant: &&PolicyGrant| topic.is_none_or(|topic| grant.covers_topic(topic));
         let cache = inspector.cache();
@@ -79,8 +81,8 @@ impl Topic {
             fetch_hold: unusable()
                 .find(|it| it.holds_fetch)
                 .map(|it| it.reason.clone()),
-            framing: settings.map(|it| it.framing).unwrap_or_default(),
-            subjects: Subjects::new(connection, registry, topic, &cache),
+            framing,
+            subjects: Subjects::new(connection, registry, framing, topic, &cache),
             cache,
             pins: Pins::default(),
             misses: Misses::default(),
@@ -89,7 +91,8 @@ impl Topic {
         let mut grants = policy.grants.iter();
         if let Some(topic) = topic
             && grants.any(|it| !it.streams_applications.is_empty())
-            && let Some((application, keys)) = policy.streams_state(topic, &made.groups(topic))
+            && let Some((application, keys)) =
+                policy.streams_state(topic, &made.groups(topic, GroupKind::Streams))
         {
             made.hold_streams_state(rules.of_streams_state(application, &keys), keys);
         }
@@ -107,8 +110,10 @@ impl Topic {
         });
     }
 
-    fn groups<'a>(&self, topic: &'a str) -> Vec<&'a str> {
-        self.inspector.groups.that_begin(&self.connection, topic)
+    fn groups<'a>(&self, topic: &'a str, at_least: GroupKind) -> Vec<&'a str> {
+        self.inspector
+            .groups
+            .that_begin(&self.connection, topic, at_least)
     }
 
     /// Whether it is an internal topic of one of this workload's `streamsApplications`.
@@ -121,8 +126,10 @@ impl Topic {
     pub fn streams_advice(&self) -> Option<String> {
         let topic = self.name.as_deref()?;
         let holds_keys = self.policy.grants.iter().any(|it| !it.keys.is_empty());
-        (holds_keys || self.inspects_produce())
-            .then(|| self.policy.streams_advice(topic, &self.groups(topic)))?
+        (holds_keys || self.inspects_produce()).then(|| {
+            self.policy
+                .streams_advice(topic, &self.groups(topic, GroupKind::Any))
+        })?
     }
 
     /// Says what the topic's `cleanup.policy` is. Until then, nothing is quarantined in it.

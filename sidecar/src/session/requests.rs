@@ -93,7 +93,9 @@ async fn handle(
                 cluster
                     .groups
                     .learn(client_id, group, Instant::now().into_std());
-                cluster.inspector.note_group(&cluster.name, group);
+                cluster
+                    .inspector
+                    .note_group(&cluster.name, group, client_id);
             }
             upstream
                 .send(&[request], Some(Pending::Response(head, Handling::Relay)))
