@@ -26,9 +26,11 @@ const FAILURE_LIFETIME: Duration = Duration::from_secs(300);
 /// only by an import.
 const UNKNOWN_GENERATION_LIFETIME: Duration = Duration::from_secs(5);
 
+type Subjects = HashMap<Arc<SchemaScope>, (Arc<Subject>, Instant)>;
+
 #[derive(Clone, Default)]
 pub(super) struct Cache {
-    subjects: Arc<HashMap<Arc<SchemaScope>, (Arc<Subject>, Instant)>>,
+    subjects: Arc<Subjects>,
     pub given_ids: Arc<GivenIds>,
     pub writers: Section<String, Arc<WriterKey>>,
     pub generations: Section<GenerationId, KnownGeneration>,
