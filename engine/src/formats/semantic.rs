@@ -10,11 +10,11 @@ use crate::walk::{Constraint, Kind, Value};
 /// The point (0, 0) in well-known binary.
 const ORIGIN: &[u8] = b"\x01\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
 
-/// A string or bytes that Connect's sinks parse further.
+/// A string or bytes that Connect's sinks parse further. A mask must suit them. An envelope need
+/// only suit the converter, as a sink with a grant gets the value back.
 #[derive(Clone)]
 pub(super) struct Semantic {
     kind: Kind,
-    too_narrow: Option<&'static str>,
     zero: Vec<u8>,
     syntax: Syntax,
 }
@@ -28,54 +28,45 @@ enum Syntax {
 
 impl Semantic {
     pub fn of_string(name: &str, parameters: &Json) -> Option<Self> {
-        let semantic = |too_narrow, zero: &str, syntax| Self {
+        let semantic = |zero: &str, syntax| Self {
             kind: Kind::String,
-            too_narrow,
             zero: zero.into(),
             syntax,
         };
-        let (type_name, format) = match name.strip_prefix("io.debezium.")? {
-            "data.Uuid" => ("a UUID", "uuid"),
-            "time.ZonedTimestamp" | "time.IsoTimestamp" => ("a timestamp", "date-time"),
-            "time.ZonedTime" | "time.IsoTime" => ("a time", "time"),
-            "time.IsoDate" => ("a date", "date-with-offset"),
+        let format = match name.strip_prefix("io.debezium.")? {
+            "data.Uuid" => "uuid",
+            "time.ZonedTimestamp" | "time.IsoTimestamp" => "date-time",
+            "time.ZonedTime" | "time.IsoTime" => "time",
+            "time.IsoDate" => "date-with-offset",
             "time.Interval" => {
                 let syntax = Syntax::Format(StringFormat::named("duration")?);
-                return Some(semantic(Some("an interval"), "P0Y0M0DT0H0M0S", syntax));
+                return Some(semantic("P0Y0M0DT0H0M0S", syntax));
             }
             "data.Enum" => {
                 let allowed = parameters["allowed"].as_str()?.split(',');
                 let symbols: Vec<String> = allowed.map(Into::into).collect();
                 let zero = symbols.first()?.clone();
-                return Some(semantic(Some("an enum"), &zero, Syntax::Symbols(symbols)));
+                return Some(semantic(&zero, Syntax::Symbols(symbols)));
             }
-            // A whole MongoDB document is of this type, and must stay fit for an envelope.
-            "data.Json" => return Some(semantic(None, "{}", Syntax::Json)),
+            "data.Json" => return Some(semantic("{}", Syntax::Json)),
             _ => return None,
         };
         let format = StringFormat::named(format)?;
-        Some(semantic(
-            Some(type_name),
-            format.zero,
-            Syntax::Format(format),
-        ))
+        Some(semantic(format.zero, Syntax::Format(format)))
     }
 
     /// The type of a `bytes` field that gets its meaning from the record that holds it.
     pub fn of_member(record: &str, field: &str) -> Option<Self> {
         (field == "wkb" && record.starts_with("io.debezium.data.geometry.")).then(|| Self {
             kind: Kind::Bytes,
-            too_narrow: Some("a geometry"),
             zero: ORIGIN.into(),
             syntax: Syntax::Symbols(Vec::new()),
         })
     }
 
-    /// It stays text, so that an envelope in it still opens.
     pub fn value<'a>(&'a self, stored: &'a [u8]) -> Value<'a> {
         Value {
             zero: &self.zero,
-            too_narrow: self.too_narrow,
             constraint: Some(self),
             ..Value::text(self.kind, stored)
         }
@@ -91,10 +82,11 @@ impl PartialEq for Semantic {
 impl Constraint for Semantic {
     fn accepts(&self, stored: &[u8], _: Content) -> bool {
         stored == self.zero
+            || Envelope::parse(stored).is_some()
             || match &self.syntax {
                 Syntax::Format(format) => str::from_utf8(stored).is_ok_and(|it| format.accepts(it)),
                 Syntax::Symbols(symbols) => symbols.iter().any(|it| it.as_bytes() == stored),
-                Syntax::Json => json::is_valid(stored) || Envelope::parse(stored).is_some(),
+                Syntax::Json => json::is_valid(stored),
             }
     }
 }

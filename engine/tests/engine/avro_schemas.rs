@@ -279,6 +279,13 @@ fn what_connects_sinks_parse_gets_a_value_that_they_can() {
         );
 
         let encrypt = json!({"field": "f", "action": "encrypt"});
+        if kind["type"] == "string" {
+            let in_place = world(encrypt, schema);
+            let written = in_place.written(&sent);
+            assert!(written.value != sent.value && written.headers.is_empty());
+            assert_eq!(in_place.read(&written), sent);
+            continue;
+        }
         let refusal = world(encrypt.clone(), schema.clone()).produce(&sent).0;
         assert!(refusal.unwrap_err().contains("inHeader"), "{kind}");
 

@@ -270,12 +270,10 @@ fn what_debeziums_sinks_parse_gets_a_value_that_they_can() {
         let written = with(json!({"field": "it", "action": "mask"})).written(&record);
         assert_eq!(written.json()["payload"]["it"], masked);
 
-        let in_place = with(json!({"field": "it", "action": "encrypt"})).produce(&record);
-        assert!(in_place.0.unwrap_err().contains("inHeader"));
-        let world =
-            with(json!({"field": "it", "action": "encrypt", "encrypt": {"inHeader": true}}));
+        let world = with(json!({"field": "it", "action": "encrypt"}));
         let written = world.written(&record);
-        assert_eq!(written.json()["payload"]["it"], masked);
+        let stored = written.json()["payload"]["it"].to_string();
+        assert!(stored.starts_with("\"tv1:"), "{stored}");
         assert_eq!(world.read(&written), record);
     }
 
