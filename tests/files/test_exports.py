@@ -38,7 +38,8 @@ def test_where_and_purge_take_both_spellings_of_a_wrapped_field(path):
 def test_where_sees_null_and_empty_elements():
     records = [{"consents": [{"ok": True}, last]} for last in ({"ok": True}, {"ok": None}, {})]
     name = save(records)
-    assert lines(topicveil("cat", name, "--where", "record.consents.all(c, c.ok)")) == records[:1]
+    agreed = topicveil("cat", name, "--where", "record.consents.all(c, c.ok)", exits=1)
+    assert lines(agreed) == records[:1] and b"not be evaluated on 2 records" in agreed.stderr
     unanswered = "record.consents.exists(c, !has(c.ok))"
     assert lines(topicveil("cat", name, "--where", unanswered)) == records[1:]
 

@@ -155,5 +155,5 @@ def test_a_csv_that_could_hide_a_column_says_so():
 
 
 def test_a_file_that_no_rule_touched_is_named_among_others():
-    Path("app.log").write_text('{"ssn":"1"}\n')
+    Path("app.log").write_text('INFO saved {"ssn":"1"}\n')
     assert b"app.log: no rule matched" in protect("a.jsonl", '{"ssn":"1"}\n', "app.log").stderr

@@ -87,13 +87,19 @@ def _spellings(value: bytes) -> Iterator[bytes]:
 
 
 def _read(path: Path, topic: str, partition: int) -> Iterator[Record]:
-    batches = MemoryRecords(_contents(path))
+    contents = _contents(path)
+    batches = MemoryRecords(contents)
     while batches.has_next():
         batch = batches.next_batch()
         assert batch.validate_crc(), f"{path} holds a damaged batch"
-        for record in batch:
-            content = record.key, record.value, list(record.headers)
-            yield Record(topic, partition, record.offset, batch.compression_type, *content)
+        try:
+            for record in batch:
+                content = record.key, record.value, list(record.headers)
+                yield Record(topic, partition, record.offset, batch.compression_type, *content)
+        except UnicodeDecodeError:
+            # Brokers store a header name that is not UTF-8, so the segment is searched as it is.
+            assert batch.compression_type == 0, f"{path} holds a batch that cannot be searched"
+            yield Record(topic, partition, batch.base_offset, 0, None, contents, [])
 
 
 def _contents(path: Path) -> bytes:

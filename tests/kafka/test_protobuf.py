@@ -4,12 +4,13 @@ import importlib
 import sys
 
 import pytest
+from confluent_kafka.schema_registry import Schema
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, ProtobufSerializer
 from confluent_kafka.serialization import SerializationContext
 from google.protobuf.json_format import MessageToDict, ParseDict
 from grpc_tools import protoc
 
-from harness import Proxy
+from harness import Proxy, eventually
 
 RULES = """
 rules:
@@ -65,10 +66,13 @@ def proxy(kafka, registry, tmp_path_factory):
         yield proxy
 
 
-def send(kafka, registry, proxy, message):
-    """The new topic, and the producer's error if there was one."""
-    topic = kafka.create_topic()
-    write = ProtobufSerializer(type(message), registry.client())
+def send(kafka, registry, proxy, message, text=None):
+    """The new topic, and the producer's error if there was one. `text` is registered by hand."""
+    topic, config = kafka.create_topic(), {}
+    if text:
+        registry.client().register_schema(f"{topic}-value", Schema(text, "PROTOBUF"))
+        config = {"auto.register.schemas": False, "use.latest.version": True}
+    write = ProtobufSerializer(type(message), registry.client(), config)
     value = write(message, SerializationContext(topic, "value"))
     return topic, kafka.produce(topic, [value], proxy.bootstrap)[0].error()
 
@@ -77,8 +81,8 @@ def send(kafka, registry, proxy, message):
 def round_trip(kafka, registry, proxy):
     """round_trip(kind, fields) gives the fields as stored, and as read through the proxy."""
 
-    def run(kind, fields):
-        topic, error = send(kafka, registry, proxy, ParseDict(fields, kind()))
+    def run(kind, fields, text=None):
+        topic, error = send(kafka, registry, proxy, ParseDict(fields, kind()), text)
         assert error is None
         read, where = ProtobufDeserializer(kind), SerializationContext(topic, "value")
         records = (kafka.consume(topic, via=via)[0] for via in (None, proxy.bootstrap))
@@ -105,7 +109,8 @@ def test_an_any_of_a_type_that_the_schema_lacks_is_refused(kafka, registry, prox
 
     topic, error = send(kafka, registry, proxy, event)
 
-    assert error.code() == 87 and "Any" in error.str() + proxy.log()
+    assert error.code() == 87
+    eventually(lambda: "an Any in it holds a type" in proxy.log(), "the event")
     assert kafka.consume(topic) == []
 
 
@@ -130,7 +135,7 @@ def test_a_message_nested_after_a_map_is_not_taken_for_its_neighbour(generated, 
 def test_an_edition_with_delimited_messages_is_read(generated, round_trip):
     order = {"buyer": {"name": "Ann"}, "codes": [300, 70000]}
 
-    stored, opened = round_trip(generated("editions_order").Order, order)
+    stored, opened = round_trip(generated("editions_order").Order, order, FILES["editions_order"])
 
     assert stored["buyer"]["name"].startswith("tv1:")
     assert opened == order | {"codes": [7, 7]}

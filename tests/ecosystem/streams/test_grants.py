@@ -41,7 +41,7 @@ def test_the_streams_rebalance_protocol_is_covered_too(kafka, open_shop):
     shop = open_shop()
     shop.create_topics(*TOPICS)
     for card, cards in ("c1", "c1"), ("c2", "c1+c2"):
-        shop.send({"purchases": f"ann={card}@1"})
+        shop.send({"purchases": f"ann={card}@1", "refunds": "bob=c9@1"})
         run_until(shop, cards, {"group.protocol": "streams"})
     segments.assert_absent(kafka, shop.planted, written=shop.internal_topics())
 
