@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
-use topicveil_crds::Framing;
 use topicveil_engine::*;
+use topicveil_rules::Framing;
 
 use crate::orders::{AVRO, PROTOBUF};
 

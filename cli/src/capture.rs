@@ -2,9 +2,10 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
-use topicveil_control::{OperatorClient, telemetry};
-use topicveil_crds::pod;
+use topicveil_api::OperatorClient;
+use topicveil_rules::pod;
 use topicveil_sidecar::pod::{install_redirect, wait_for_ports};
+use topicveil_telemetry as telemetry;
 
 /// Redirect a pod's Kafka ports to its sidecar. The webhook adds this container
 #[derive(clap::Args)]

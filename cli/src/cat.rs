@@ -4,8 +4,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use topicveil_control::{Counts, DirectOptions, telemetry};
+use topicveil_api::Counts;
+use topicveil_backends::DirectOptions;
 use topicveil_files::{Converter, Destination, Format, Summary, Target, Task};
+use topicveil_telemetry as telemetry;
 
 use crate::file_pass::{Files, FormatOptions, filter, rules};
 use crate::options::{KeyringOptions, ManifestOptions, WorkloadOptions};
@@ -93,7 +95,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         files.warn(format!("--where could not be evaluated on {count} records, which are left out: a field is null, absent, encrypted or of another type"));
     }
     if args.columns.is_empty() && summary.as_ref().is_ok_and(|summary| summary.records > 0) {
-        for rule in topic.rules().unseen(topicveil_crds::Direction::Fetch) {
+        for rule in topic.rules().unseen(topicveil_rules::Direction::Fetch) {
             files.warn(format!("no record has the path of rule {rule}"));
         }
     }

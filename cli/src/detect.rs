@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use anyhow::anyhow;
 use clap::ValueHint;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use topicveil_crds::Detector;
 use topicveil_engine::detect::{Detectors, NOTICE, Span};
 use topicveil_files::{Input, JsonLines};
+use topicveil_rules::Detector;
 
 /// Find PII in text: JSON Lines of {"text"} in, {"spans"} out, in UTF-8 byte offsets
 #[derive(clap::Args)]

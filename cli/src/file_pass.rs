@@ -8,13 +8,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::ProgressBar;
-use topicveil_control::{Control, Direct, DirectOptions, Inspector, OperatorClient, Topic};
-use topicveil_crds::{DEFAULT_CONNECTION, pod};
+use topicveil_api::{Control, OperatorClient};
+use topicveil_backends::{Direct, DirectOptions};
 use topicveil_engine::Filter;
 use topicveil_files::{
     Destination, Dialect, Draft, FileError, Format, Found, Input, Pass, Summary, Task, Watcher,
     find_files,
 };
+use topicveil_rules::{DEFAULT_CONNECTION, pod};
+use topicveil_runtime::{Inspector, Topic};
 
 use crate::progress;
 

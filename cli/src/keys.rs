@@ -4,9 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
-use topicveil_control::{
-    AuditEvent, AuditKind, KeyFile, Keyring, Keysmith, Material, StoredGeneration, log_events,
-};
+use topicveil_api::{AuditEvent, AuditKind, log_events};
+use topicveil_backends::{KeyFile, Keyring, Keysmith, Material, StoredGeneration};
 use topicveil_crds::KmsSpec;
 use topicveil_engine::{Generation, GenerationId};
 use topicveil_operator::keys::ClusterKeys;

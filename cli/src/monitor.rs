@@ -6,9 +6,13 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tokio::sync::watch;
-use topicveil_control::{Control, Direct, Inspector, OperatorClient, telemetry};
-use topicveil_crds::{DEFAULT_CONNECTION, Manifests, Resource, StartFrom, TopicMonitorSpec, pod};
+use topicveil_api::{Control, OperatorClient};
+use topicveil_backends::Direct;
+use topicveil_crds::{Manifests, Resource, TopicMonitorSpec};
 use topicveil_monitor::Options;
+use topicveil_rules::{DEFAULT_CONNECTION, StartFrom, pod};
+use topicveil_runtime::Inspector;
+use topicveil_telemetry as telemetry;
 
 use crate::options::{KafkaOptions, KeyringOptions, ManifestOptions};
 

@@ -2,8 +2,8 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use topicveil_control::telemetry;
 use topicveil_operator::{Options, Settings};
+use topicveil_telemetry as telemetry;
 
 /// Runs the webhooks, the controllers and the control API. The Helm chart starts this.
 #[derive(clap::Args)]
@@ -39,7 +39,7 @@ pub struct Args {
     listen: SocketAddr,
 
     /// How often counts of records go to the audit.
-    #[arg(long, value_name = "PERIOD", env = "TOPICVEIL_AUDIT_INTERVAL", default_value = "60s", value_parser = topicveil_crds::parse_period)]
+    #[arg(long, value_name = "PERIOD", env = "TOPICVEIL_AUDIT_INTERVAL", default_value = "60s", value_parser = topicveil_rules::parse_period)]
     audit_interval: std::time::Duration,
     /// The operator's own namespace.
     #[arg(long, env = "POD_NAMESPACE")]

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::ValueHint;
-use topicveil_control::{
-    BrokerTls, Credentials, Direct, DirectOptions, Inspector, Workload, check_rules,
-};
-use topicveil_crds::{
-    DEFAULT_CONNECTION, ManifestError, Manifests, Resource, is_purpose, pod, split_address,
-};
+use topicveil_api::{BrokerTls, Credentials, Workload};
+use topicveil_backends::{Direct, DirectOptions, check_rules};
+use topicveil_crds::{ManifestError, Manifests, Resource};
 use topicveil_monitor::discovery::Sampler;
+use topicveil_rules::{DEFAULT_CONNECTION, is_purpose, pod, split_address};
+use topicveil_runtime::Inspector;
 
 const RELOAD_INTERVAL: Duration = Duration::from_millis(500);
 

@@ -2,8 +2,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use topicveil_control::{DirectOptions, telemetry};
+use topicveil_backends::DirectOptions;
 use topicveil_files::Task;
+use topicveil_telemetry as telemetry;
 
 use crate::file_pass::{FormatOptions, asks_operator, rules};
 use crate::options::{KeyringOptions, ManifestOptions, WorkloadOptions};
@@ -61,7 +62,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let summary = tokio::task::block_in_place(|| files.rewrite(&task, args.to.as_deref()));
     inspector.flush().await;
     if summary.as_ref().is_ok_and(|summary| summary.records > 0) {
-        for rule in topic.rules().unseen(topicveil_crds::Direction::Produce) {
+        for rule in topic.rules().unseen(topicveil_rules::Direction::Produce) {
             files.warn(format!("no record has the path of rule {rule}"));
         }
     }

@@ -3,8 +3,10 @@ use std::ops::RangeInclusive;
 use std::process::ExitCode;
 
 use tokio::sync::watch;
-use topicveil_control::{Direct, Inspector, telemetry};
+use topicveil_backends::Direct;
+use topicveil_runtime::Inspector;
 use topicveil_sidecar::{Proxy, ProxyOptions};
+use topicveil_telemetry as telemetry;
 
 use crate::options::{KafkaOptions, KeyringOptions, ManifestOptions, WorkloadOptions};
 
@@ -64,7 +66,7 @@ fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
 
 fn host(text: &str) -> Result<String, &'static str> {
     let is_host = text.parse::<std::net::IpAddr>().is_ok()
-        || topicveil_crds::split_address(&format!("{text}:1"))
+        || topicveil_rules::split_address(&format!("{text}:1"))
             .is_some_and(|(host, _)| host == text);
     is_host
         .then(|| text.into())

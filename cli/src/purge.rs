@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::json;
-use topicveil_control::{Direct, DirectOptions, Inspector, Topic, telemetry};
-use topicveil_crds::{Direction, Manifests, parse_retention};
+use topicveil_backends::{Direct, DirectOptions};
+use topicveil_crds::Manifests;
 use topicveil_files::{
     Destination, Draft, Format, Found, Selection, Subjects, Summary, Task, draft_path,
 };
+use topicveil_rules::{Direction, parse_retention};
+use topicveil_runtime::{Inspector, Topic};
+use topicveil_telemetry as telemetry;
 
 use crate::file_pass::{Files, FormatOptions, filter};
 use crate::options::KeyringOptions;

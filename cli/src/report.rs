@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use topicveil_control::{Direct, Inspector, telemetry};
-use topicveil_crds::{DEFAULT_CONNECTION, Manifests, Resource, parse_period};
+use topicveil_backends::Direct;
+use topicveil_crds::{Manifests, Resource};
 use topicveil_files::{Input, JsonLines};
 use topicveil_monitor::discovery::Sample;
 use topicveil_monitor::lineage::Lineage;
+use topicveil_rules::{DEFAULT_CONNECTION, parse_period};
+use topicveil_runtime::Inspector;
+use topicveil_telemetry as telemetry;
 
 use crate::options::{KafkaOptions, ManifestOptions};
 use crate::progress;

@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use clap::ValueHint;
-use topicveil_control::{Direct, Inspector, telemetry};
-use topicveil_crds::{DEFAULT_CONNECTION, Detector, glob_matches};
+use topicveil_backends::Direct;
 use topicveil_engine::detect::Detectors;
 use topicveil_monitor::discovery::{self, Inventory};
+use topicveil_rules::{DEFAULT_CONNECTION, Detector, glob_matches};
+use topicveil_runtime::Inspector;
+use topicveil_telemetry as telemetry;
 
 use crate::file_pass::{Files, FormatOptions};
 use crate::options::{KafkaOptions, ManifestOptions};

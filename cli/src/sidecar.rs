@@ -5,9 +5,11 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tokio::sync::watch;
-use topicveil_control::{Inspector, OperatorClient, telemetry};
-use topicveil_crds::pod::{self, Capture};
+use topicveil_api::OperatorClient;
+use topicveil_rules::pod::{self, Capture};
+use topicveil_runtime::Inspector;
 use topicveil_sidecar::pod::{Sidecar, SidecarOptions};
+use topicveil_telemetry as telemetry;
 
 /// Run as a pod's sidecar. The webhook adds this container and sets its environment
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
-use topicveil_control::check_rules;
+use topicveil_backends::check_rules;
 use topicveil_crds::{Document, ManifestError, Manifests};
 
 use crate::options::ManifestOptions;

@@ -1,62 +1,21 @@
-//! What a data path needs from outside: policy, schemas, keys, and a place for events.
-//!
-//! [`Control`] is the interface. [`Direct`] serves it from manifests, a registry, a keyring and
-//! Kafka; [`OperatorClient`] asks the operator, which serves the same parts over HTTPS. A data path
-//! holds an [`Inspector`], which compiles the policy, keeps what it has fetched through outages,
-//! and hands out a [`Topic`] on which records are inspected without waiting. [`Topic::drive`] is the
-//! one loop that looks up what a batch lacks.
+//! Re-exports only, so that code written against this crate keeps building. New code depends on
+//! `topicveil-api`, `topicveil-runtime`, `topicveil-backends` or `topicveil-telemetry`.
 
-mod audit;
-mod client;
-mod credentials;
-mod direct;
-mod events;
-mod features;
-mod http;
-mod inspector;
-mod interface;
-mod kafka;
-mod keys;
-mod module;
-mod policy;
-mod registry;
-mod report;
-mod streams;
-pub mod telemetry;
-
-pub use audit::{
-    AUDIT_INTERVAL, AuditEvent, AuditKind, Auditor, Counts, MAX_USAGES_PER_REQUEST, OTHER_REASON,
-    Subject, Usage, add_unread, reason_name,
+pub use topicveil_api::{
+    AUDIT_INTERVAL, AuditEvent, AuditKind, Auditor, BrokerTls, CONNECTION_HEADER, Connection,
+    Control, ControlError, Counts, Credentials, CredentialsError, Event, FEATURES_HEADER, Feature,
+    Features, GenerationAnswer, HeldRuleSet, Hidden, Identity, Login, MAX_EVENTS_PER_REQUEST,
+    MAX_USAGES_PER_REQUEST, OAuth, OAuthToken, OTHER_REASON, OperatorClient, Origin,
+    PURPOSE_HEADER, Policy, PolicyGrant, PolicyRuleSet, Report, Restriction, ScramHash, SecretData,
+    Subject, Unread, Usage, Violation, ViolationDetail, Warning, Workload, add_unread, broker_tls,
+    check_module, grants_of, internal_topic_globs, log_events, reason_name, restrictions_of,
 };
-pub use client::{CONNECTION_HEADER, OperatorClient, PURPOSE_HEADER};
-pub use credentials::{
-    Credentials, CredentialsError, Hidden, Identity, Login, OAuth, OAuthToken, ScramHash,
-    SecretData, broker_tls,
+pub use topicveil_backends::{
+    Direct, DirectOptions, KafkaContext, KafkaPublisher, KeyFile, Keyring, Keysmith, Material,
+    Registry, StoredGeneration, check_rules, kafka_config,
 };
-pub use direct::{Direct, DirectOptions, check_rules};
-pub use events::{
-    Event, EventFolder, MAX_EVENTS_PER_REQUEST, Origin, Tally, Violation, ViolationDetail,
-    log_events,
+pub use topicveil_runtime::{
+    Batch, BatchOptions, EventFolder, Fallback, Inspector, Lack, Needs, Tally, Topic, Uninspected,
+    UnreadCounts,
 };
-pub use features::{FEATURES_HEADER, Feature, Features};
-pub use inspector::{
-    Batch, BatchOptions, Fallback, Inspector, Lack, Needs, Topic, Uninspected, UnreadCounts,
-};
-pub use interface::{Control, ControlError, GenerationAnswer};
-pub use kafka::{KafkaContext, KafkaPublisher, kafka_config};
-pub use keys::{KeyFile, Keyring, Keysmith, Material, StoredGeneration};
-pub use module::check_module;
-pub use policy::{
-    BrokerTls, Connection, Policy, PolicyGrant, PolicyRuleSet, Restriction, grants_of,
-    restrictions_of,
-};
-pub use registry::Registry;
-pub use report::{HeldRuleSet, Report, Unread, Warning, Workload};
-pub use streams::internal_topic_globs;
-
-/// Every value behind our locks is valid between statements, so a poisoned lock is still usable.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use topicveil_telemetry as telemetry;

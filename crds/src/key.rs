@@ -5,11 +5,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use topicveil_rules::{SpecError, parse_period, parse_retention};
 
-use crate::{SpecError, is_default, parse_period, parse_retention};
-
-/// The key of rules that name no other. The operator creates it.
-pub const DEFAULT_KEY: &str = "default";
+use crate::is_default;
 
 /// How a key's generations are made and kept.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

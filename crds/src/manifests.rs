@@ -4,12 +4,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use topicveil_rules::{AccessPolicySpec, KafkaConnectionSpec, PiiRuleSpec, SpecError};
 
 use crate::located::Located;
-use crate::{
-    API_VERSION, AccessPolicySpec, ClusterPiiRuleSpec, EncryptionKeySpec, KafkaConnectionSpec,
-    PiiRuleSpec, SpecError, TopicMonitorSpec,
-};
+use crate::{API_VERSION, ClusterPiiRuleSpec, EncryptionKeySpec, TopicMonitorSpec};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const KINDS: [&str; 6] = [

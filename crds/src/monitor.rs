@@ -3,10 +3,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use topicveil_rules::{
+    DEFAULT_CONNECTION, Discovery, SpecError, StartFrom, check_topic_globs, check_topic_name,
+};
 
-use crate::choice::choice;
-use crate::glob::{check_topic_globs, check_topic_name};
-use crate::{DEFAULT_CONNECTION, Detector, Part, SpecError, is_default};
+use crate::is_default;
 
 /// What to read, and where to report.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -68,8 +69,6 @@ fn one() -> i32 {
     1
 }
 
-choice!(StartFrom { Earliest => "earliest", Latest => "latest", });
-
 impl TopicMonitorSpec {
     pub fn connection_name(&self) -> &str {
         self.connection.as_deref().unwrap_or(DEFAULT_CONNECTION)
@@ -110,26 +109,4 @@ pub struct MonitorStatus {
 
     /// With `discover`: fields that hold PII and that no rule protects.
     pub unprotected_fields: Vec<Discovery>,
-}
-
-/// One kind of PII in one field.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Discovery {
-    /// The topic in which it was seen.
-    pub topic: String,
-
-    /// The part of the Kafka record, as a rule's `in`.
-    #[serde(default, rename = "in", skip_serializing_if = "is_default")]
-    pub part: Part,
-
-    /// The schema's record or message, if there is one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub record: Option<String>,
-
-    /// The path, as a rule's `field`. Empty for a plain-text payload.
-    pub field: String,
-
-    /// The detector that found it.
-    pub kind: Detector,
 }

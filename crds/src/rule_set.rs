@@ -2,103 +2,35 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use topicveil_rules::{OnUnreadable, PiiRuleSpec, Processor, Rule, rule_set_spec};
 
-use crate::choice::choice;
-use crate::glob::check_topic_globs;
-use crate::{Action, Processor, Rule, SpecError, is_default};
+use crate::is_default;
+use crate::resource::resource;
 
-/// Declares a spec with the fields that PiiRule and ClusterPiiRule share. `serde(flatten)` would
-/// do, but it cannot refuse unknown fields or say on which line they are.
-macro_rules! rule_set_spec {
-    ($(#[$attribute:meta])* pub struct $name:ident { $($extra:tt)* }) => {
-        #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-        #[kube(group = "topicveil.dev", version = "v1alpha1", category = "topicveil")]
-        #[kube(status = "RuleStatus", derive = "PartialEq")]
-        #[kube(printcolumn = r#"{"name":"Topics","type":"string","jsonPath":".spec.topics"}"#)]
-        #[kube(printcolumn = r#"{"name":"Dry run","type":"boolean","jsonPath":".spec.dryRun"}"#)]
-        #[kube(printcolumn = r#"{"name":"Current","type":"integer","jsonPath":".status.currentSidecars"}"#)]
-        #[kube(printcolumn = r#"{"name":"Sidecars","type":"integer","jsonPath":".status.sidecars"}"#)]
-        #[serde(rename_all = "camelCase", deny_unknown_fields)]
-        $(#[$attribute])*
-        pub struct $name {
-            $($extra)*
-
-            /// Topics that the rules cover, as globs with `*` and `?`. Omitted: all topics.
-            #[serde(default, skip_serializing_if = "Vec::is_empty")]
-            pub topics: Vec<String>,
-
-            /// Report what the rules would do, and change or refuse nothing.
-            #[serde(default, skip_serializing_if = "is_default")]
-            pub dry_run: bool,
-
-            /// What to do with a record whose fields a rule needs but cannot read: `report`,
-            /// `block` or `quarantine`. Default: `report` if the rules only report, else `block`.
-            #[serde(default, skip_serializing_if = "Option::is_none")]
-            pub on_unreadable: Option<OnUnreadable>,
-
-            /// The EncryptionKey of quarantined records, which `quarantine` requires. Readers with
-            /// no grant for it are not given those records.
-            #[serde(default, skip_serializing_if = "Option::is_none")]
-            pub quarantine_key: Option<String>,
-
-            /// Every rule is matched against the original value. `block` wins over everything;
-            /// otherwise masks are applied first, then encryption.
-            #[serde(default)]
-            pub rules: Vec<Rule>,
-            /// Your own code, run on each record's value. Writers run in order, readers in reverse.
-            #[serde(default, skip_serializing_if = "Vec::is_empty")]
-            pub processors: Vec<Processor>,
-        }
-    };
-}
-
-rule_set_spec! {
-    /// Which fields hold PII, and what to do about them.
-    #[kube(kind = "PiiRule", namespaced)]
+resource! {
+    #[kube(kind = "PiiRule", namespaced, status = "RuleStatus")]
     #[kube(doc = "Reports, masks, encrypts or blocks fields for the workloads of its namespace.")]
-    pub struct PiiRuleSpec {}
+    #[kube(printcolumn = r#"{"name":"Topics","type":"string","jsonPath":".spec.topics"}"#)]
+    #[kube(printcolumn = r#"{"name":"Dry run","type":"boolean","jsonPath":".spec.dryRun"}"#)]
+    #[kube(printcolumn = r#"{"name":"Current","type":"integer","jsonPath":".status.currentSidecars"}"#)]
+    #[kube(printcolumn = r#"{"name":"Sidecars","type":"integer","jsonPath":".status.sidecars"}"#)]
+    pub struct PiiRule { spec: PiiRuleSpec, status: RuleStatus }
 }
 
 rule_set_spec! {
     /// Which fields hold PII, what to do about them, and in which namespaces.
-    #[kube(kind = "ClusterPiiRule")]
+    #[derive(CustomResource)]
+    #[kube(group = "topicveil.dev", version = "v1alpha1", kind = "ClusterPiiRule")]
+    #[kube(category = "topicveil", status = "RuleStatus", derive = "PartialEq")]
+    #[kube(printcolumn = r#"{"name":"Topics","type":"string","jsonPath":".spec.topics"}"#)]
+    #[kube(printcolumn = r#"{"name":"Dry run","type":"boolean","jsonPath":".spec.dryRun"}"#)]
+    #[kube(printcolumn = r#"{"name":"Current","type":"integer","jsonPath":".status.currentSidecars"}"#)]
+    #[kube(printcolumn = r#"{"name":"Sidecars","type":"integer","jsonPath":".status.sidecars"}"#)]
     #[kube(doc = "Reports, masks, encrypts or blocks fields for workloads in any namespace. A PiiRule can add to it and never weaken it.")]
     pub struct ClusterPiiRuleSpec {
         /// Namespaces whose workloads the rules cover. Omitted: all namespaces.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub namespace_selector: Option<LabelSelector>,
-    }
-}
-
-choice!(OnUnreadable { Report => "report", Block => "block", Quarantine => "quarantine", });
-
-impl PiiRuleSpec {
-    /// `onUnreadable`, or its default for these rules. `dryRun` is not considered.
-    pub fn unreadable_action(&self) -> OnUnreadable {
-        let acts = self.rules.iter().any(|rule| rule.action != Action::Report);
-        self.on_unreadable.unwrap_or(if acts {
-            OnUnreadable::Block
-        } else {
-            OnUnreadable::Report
-        })
-    }
-
-    /// Whether a rule or `onUnreadable` says `quarantine`. `dryRun` is not considered.
-    pub fn quarantines(&self) -> bool {
-        self.on_unreadable == Some(OnUnreadable::Quarantine)
-            || self.rules.iter().any(|it| it.action == Action::Quarantine)
-    }
-
-    /// Every EncryptionKey that the rules write with. `dryRun` is not considered.
-    pub fn key_names(&self) -> impl Iterator<Item = &str> {
-        let encrypting = self.rules.iter().filter(|it| it.action == Action::Encrypt);
-        encrypting
-            .map(Rule::key_name)
-            .chain(self.quarantine_key.as_deref())
-    }
-
-    pub fn check_topics(&self) -> Result<(), SpecError> {
-        check_topic_globs(&self.topics)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the engine asks of its caller.
 
-use topicveil_crds::Framing;
+use topicveil_rules::Framing;
 
 use crate::condition::Circumstances;
 use crate::crypto::{GenerationId, ReaderKey, WriterKey};

@@ -4,9 +4,9 @@ use std::fmt;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use topicveil_control::UnreadCounts;
-use topicveil_crds::Action;
 use topicveil_engine::Finding;
+use topicveil_rules::Action;
+use topicveil_runtime::UnreadCounts;
 
 use crate::Malformed;
 

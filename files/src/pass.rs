@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use tokio::runtime::Handle;
-use topicveil_control::{BatchOptions, Topic};
 use topicveil_engine::{Leaf, Record};
+use topicveil_runtime::{BatchOptions, Topic};
 
 use crate::chunk::{Chunk, Results, Sink, Source, State};
 use crate::error::Problem;

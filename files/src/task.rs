@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use topicveil_control::Topic;
 use topicveil_engine::{Filter, Need, Outcome, Record, Schema};
+use topicveil_runtime::Topic;
 
 use crate::Subjects;
 

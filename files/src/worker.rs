@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use topicveil_control::{BatchOptions, Counts, Needs, Topic};
-use topicveil_crds::{Action, Direction};
+use topicveil_api::Counts;
 use topicveil_engine::{Finding, Need, Outcome, Record, UnreadReason, Verdict};
+use topicveil_rules::{Action, Direction};
+use topicveil_runtime::{BatchOptions, Needs, Topic};
 
 use crate::chunk::{Fate, Records, Slot, State, unwritable};
 use crate::error::Problem;

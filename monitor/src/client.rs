@@ -7,7 +7,8 @@ use std::time::Duration;
 use rdkafka::error::KafkaResult;
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
-use topicveil_control::{Connection, Credentials, kafka_config};
+use topicveil_api::{Connection, Credentials};
+use topicveil_backends::kafka_config;
 use topicveil_engine::{Header, Need, Record};
 
 /// For any one question to a broker.

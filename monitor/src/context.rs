@@ -7,7 +7,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{ClientContext, TopicPartitionList};
-use topicveil_control::KafkaContext;
+use topicveil_backends::KafkaContext;
 
 use crate::ledger::Ledger;
 use crate::metrics::METRICS;

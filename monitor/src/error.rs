@@ -1,5 +1,5 @@
 use rdkafka::error::KafkaError;
-use topicveil_control::{ControlError, CredentialsError};
+use topicveil_api::{ControlError, CredentialsError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum MonitorError {

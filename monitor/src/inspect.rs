@@ -7,9 +7,10 @@ use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};
 use tokio::runtime::Handle;
 use tokio::time::Instant;
-use topicveil_control::{BatchOptions, EventFolder, Inspector, Origin, Tally, Topic, UnreadCounts};
-use topicveil_crds::{Action, Direction, Part};
+use topicveil_api::Origin;
 use topicveil_engine::{Finding, Need, Outcome, Record, UnreadReason};
+use topicveil_rules::{Action, Direction, Part};
+use topicveil_runtime::{BatchOptions, EventFolder, Inspector, Tally, Topic, UnreadCounts};
 
 use crate::Options;
 use crate::client::with_record;

@@ -5,7 +5,7 @@ use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::KafkaResult;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
-use topicveil_control::EventFolder;
+use topicveil_runtime::EventFolder;
 
 use crate::client::{Offsets, list_of_offsets, offsets_in};
 use crate::context::GroupConsumer;

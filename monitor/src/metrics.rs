@@ -4,7 +4,7 @@ use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
-use topicveil_control::telemetry::{BoundedLabel, register};
+use topicveil_telemetry::{BoundedLabel, register};
 
 static TOPICS: LazyLock<BoundedLabel> = LazyLock::new(|| BoundedLabel::new(200));
 

@@ -7,7 +7,8 @@ use rdkafka::Message;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::BorrowedMessage;
-use topicveil_control::{Connection, Credentials, KafkaContext, KafkaPublisher};
+use topicveil_api::{Connection, Credentials};
+use topicveil_backends::{KafkaContext, KafkaPublisher};
 use topicveil_engine::Need;
 
 use crate::MonitorError;

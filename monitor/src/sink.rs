@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use topicveil_control::{ControlError, KafkaPublisher, Violation, log_events};
+use topicveil_api::{ControlError, Violation, log_events};
+use topicveil_backends::KafkaPublisher;
 
 use crate::metrics::METRICS;
 

@@ -3,7 +3,7 @@ use std::sync::OnceLock;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
-use topicveil_crds::StartFrom;
+use topicveil_rules::StartFrom;
 
 use crate::client::{
     Offsets, Partition, REQUEST_TIMEOUT, list_of_offsets, offsets_in, partitions_in,

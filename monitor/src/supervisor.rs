@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-use topicveil_control::{Credentials, Inspector, Warning};
+use topicveil_api::{Credentials, Warning};
 use topicveil_crds::TopicMonitorSpec;
+use topicveil_runtime::Inspector;
 
 use crate::MonitorError;
 use crate::session::{Access, Session};

@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaResult;
-use topicveil_control::{Inspector, Warning};
-use topicveil_crds::{TopicMonitorSpec, topics_match};
+use topicveil_api::Warning;
+use topicveil_crds::TopicMonitorSpec;
+use topicveil_rules::topics_match;
+use topicveil_runtime::Inspector;
 
 use crate::client::{Partition, REQUEST_TIMEOUT};
 use crate::context::GroupConsumer;

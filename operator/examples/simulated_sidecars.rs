@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::mpsc;
-use topicveil_control::{Control, HeldRuleSet, OperatorClient, Report};
+use topicveil_api::{Control, HeldRuleSet, OperatorClient, Report};
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(30);
 

@@ -6,7 +6,7 @@
 
 use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::json;
-use topicveil_control::StoredGeneration;
+use topicveil_backends::StoredGeneration;
 
 use crate::kubernetes::{Fields, Kind, Object};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use serde_json::json;
-use topicveil_control::{KeyFile, StoredGeneration};
+use topicveil_backends::{KeyFile, StoredGeneration};
 use topicveil_crds::KeyStatus;
 use topicveil_engine::GenerationId;
 

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret, ServiceAccou
 use kube::api::{Api, ApiResource, DynamicObject, ListParams, Patch, PatchParams, PostParams};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use topicveil_control::SecretData;
+use topicveil_api::SecretData;
 use topicveil_crds::{
     AccessPolicy, ClusterPiiRule, EncryptionKey, KafkaConnection, PiiRule, TopicMonitor,
 };

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 use tokio::sync::watch;
-use topicveil_control::telemetry;
-use topicveil_crds::pod::ADMIN_PORT;
+use topicveil_rules::pod::ADMIN_PORT;
+use topicveil_telemetry as telemetry;
 
 use crate::admission::{self, Admission};
 use crate::api::ControlApi;

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use topicveil_control::{AuditEvent, Auditor, ControlError, Keysmith, SecretData, check_module};
-use topicveil_crds::{DEFAULT_CONNECTION, Processor};
+use topicveil_api::{AuditEvent, Auditor, ControlError, SecretData, check_module};
+use topicveil_backends::Keysmith;
+use topicveil_rules::{DEFAULT_CONNECTION, Processor};
 
 use crate::Settings;
 use crate::api::Backends;

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use kube::runtime::watcher::{Config, Event, watcher};
 use tokio::sync::watch;
 use topicveil_crds::GROUP;
-use topicveil_crds::pod::MONITOR_LABEL;
+use topicveil_rules::pod::MONITOR_LABEL;
 
 use crate::kubernetes::{Collection, Fields, Kind, Object};
 use crate::roster::ROSTER_LABEL;

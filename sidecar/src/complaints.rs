@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use topicveil_control::{Inspector, Warning};
+use topicveil_api::Warning;
+use topicveil_runtime::Inspector;
 
 use crate::lock;
 

@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use topicveil_control::{CredentialsError, Inspector};
-use topicveil_crds::DEFAULT_CONNECTION;
+use topicveil_api::CredentialsError;
+use topicveil_rules::DEFAULT_CONNECTION;
+use topicveil_runtime::Inspector;
 
 use crate::cluster::Cluster;
 use crate::ports::Ports;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::AbortHandle;
-use topicveil_control::Inspector;
+use topicveil_runtime::Inspector;
 
 use crate::complaints::Complaints;
 use crate::inspect::Workshop;

@@ -2,7 +2,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use clap::builder::styling::Style;
-use topicveil_control::Violation;
+use topicveil_api::Violation;
 
 pub struct Narrator {
     steps: u32,

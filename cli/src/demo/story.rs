@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use topicveil_control::Violation;
-use topicveil_crds::{Action, Direction};
+use topicveil_api::Violation;
+use topicveil_rules::{Action, Direction};
 
 use topicveil_monitor::discovery;
 

@@ -10,14 +10,15 @@ use rdkafka::producer::DefaultProducerContext;
 use tempfile::TempDir;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
-use topicveil_control::{Direct, DirectOptions, Inspector, Workload};
-use topicveil_crds::{
-    Action, DEFAULT_CONNECTION, Detector, Manifests, Resource, Rule, TopicMonitorSpec,
-};
+use topicveil_api::Workload;
+use topicveil_backends::{Direct, DirectOptions};
+use topicveil_crds::{Manifests, Resource, TopicMonitorSpec};
 use topicveil_engine::detect::Detectors;
 use topicveil_engine::{SchemaFormat, SchemaId, SchemaSource};
 use topicveil_monitor::MonitorError;
 use topicveil_monitor::discovery::{Inventory, Sampler};
+use topicveil_rules::{Action, DEFAULT_CONNECTION, Detector, Rule};
+use topicveil_runtime::Inspector;
 use topicveil_sidecar::{Proxy, ProxyOptions};
 
 use super::clients::{Events, PARTITIONS, Reader, Writer};

@@ -1,9 +1,11 @@
 //! The commands that need no server, run as users run them.
 
+mod crate_graph;
 mod demo;
 mod detect;
 mod files;
 mod frame;
+mod released_exports;
 mod scan;
 mod validate;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use topicveil_crds::{Detector, Mask};
+use topicveil_rules::{Detector, Mask};
 
 use crate::walk::{Kind, Value};
 

@@ -29,7 +29,7 @@ mod us_ssn;
 mod vocabulary;
 
 pub use person::is_proper_name;
-pub use topicveil_crds::Detector;
+pub use topicveil_rules::Detector;
 
 use evidence::Value;
 use number::Number;

@@ -1,6 +1,6 @@
 //! Apicurio's framing: a global or content ID, in a header or a prefix.
 
-use topicveil_crds::{Framing, Part};
+use topicveil_rules::{Framing, Part};
 
 use super::{BAD_HEADER, Frame, MessageChoice};
 use crate::record::Headers;

@@ -1,6 +1,6 @@
 //! Confluent's framing: an ID or a GUID, in a header or a prefix.
 
-use topicveil_crds::Part;
+use topicveil_rules::Part;
 
 use super::{BAD_HEADER, Frame, MessageChoice};
 use crate::record::Headers;

@@ -5,7 +5,7 @@ mod confluent;
 mod glue;
 pub(crate) mod streams;
 
-use topicveil_crds::{Framing, Part};
+use topicveil_rules::{Framing, Part};
 
 use crate::record::Headers;
 use crate::schema::SchemaId;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use topicveil_crds::{Action, PiiRuleSpec, topics_match};
+use topicveil_rules::{Action, PiiRuleSpec, topics_match};
 
 use super::TopicRules;
 use crate::cache::Cache;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use topicveil_crds::Part;
+use topicveil_rules::Part;
 
 use crate::need::Need;
 use crate::record::{OwnedHeader, Record, Rewritten};

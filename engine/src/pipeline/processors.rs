@@ -1,6 +1,6 @@
 //! Users' own code: a writer half after the rules on produce, a reader half before them on fetch.
 
-use topicveil_crds::{Action, Part};
+use topicveil_rules::{Action, Part};
 
 use super::Outcome;
 use crate::need::{Lookup, Need};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use topicveil_crds::{Action, Part};
+use topicveil_rules::{Action, Part};
 
 use super::Outcome;
 use crate::crypto::Envelope;

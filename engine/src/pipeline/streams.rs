@@ -1,7 +1,7 @@
 //! The internal topics of a Kafka Streams application. Streams wraps what it stores in ways that
 //! change between versions, so nothing is parsed: each part is encrypted whole, and comes back as it was.
 
-use topicveil_crds::{Action, Part};
+use topicveil_rules::{Action, Part};
 
 use super::Outcome;
 use crate::crypto::{Envelope, Form, WriterKey, has_binary_prefix};

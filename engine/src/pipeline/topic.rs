@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use topicveil_crds::{Action, Direction};
+use topicveil_rules::{Action, Direction};
 
 use super::streams::StreamsState;
 use super::{Outcome, quarantine};

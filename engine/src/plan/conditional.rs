@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use topicveil_crds::Direction;
+use topicveil_rules::Direction;
 
 use super::{Plans, Probe};
 use crate::cache::Cache;

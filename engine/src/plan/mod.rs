@@ -9,7 +9,7 @@ mod selector;
 
 use std::sync::{Arc, OnceLock};
 
-use topicveil_crds::{Direction, Part};
+use topicveil_rules::{Direction, Part};
 
 use alphabet::Symbol;
 pub(crate) use automaton::State;

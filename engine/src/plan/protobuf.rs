@@ -1,6 +1,6 @@
 //! The automaton's moves that only Protobuf needs: into an `Any`, and into an undeclared field.
 
-use topicveil_crds::Action;
+use topicveil_rules::Action;
 
 use super::alphabet::Symbol;
 use super::automaton::{Automaton, Position, State, TooComplex, Wait};

@@ -1,7 +1,7 @@
 //! A rule's `type`: whether a value counts.
 
 use regex::bytes::{Regex, RegexBuilder};
-use topicveil_crds::{Detector, MatchType, Rule};
+use topicveil_rules::{Detector, MatchType, Rule};
 
 use super::RuleError;
 use crate::crypto::text_envelopes;

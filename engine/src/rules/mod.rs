@@ -7,7 +7,7 @@ mod validate;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use topicveil_crds::{Action, Direction, OnUnreadable, Part, PiiRuleSpec, Rule};
+use topicveil_rules::{Action, Direction, OnUnreadable, Part, PiiRuleSpec, Rule};
 
 use crate::actions::CompiledMask;
 use crate::condition::Condition;

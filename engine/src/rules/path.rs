@@ -1,6 +1,6 @@
 //! A rule's `record`, `tag`, `field` and `pointer`, as one list of steps.
 
-use topicveil_crds::{Part, Rule};
+use topicveil_rules::{Part, Rule};
 
 use super::RuleError;
 use crate::schema::Label;

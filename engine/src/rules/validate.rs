@@ -1,6 +1,6 @@
 //! Refuses options that cannot work together, since an ignored option is a silent leak.
 
-use topicveil_crds::{Action, Direction, Mask, MatchType, Part, PiiRuleSpec, Rule};
+use topicveil_rules::{Action, Direction, Mask, MatchType, Part, PiiRuleSpec, Rule};
 
 use super::RuleError;
 

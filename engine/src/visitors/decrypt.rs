@@ -1,6 +1,6 @@
 //! Opens envelopes wherever they are, whether or not a rule still names the place.
 
-use topicveil_crds::{Action, Part};
+use topicveil_rules::{Action, Part};
 
 use super::payload::Payload;
 use super::{Context, Draft, Work, embedded, headers, names};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use topicveil_crds::{Action, Part};
+use topicveil_rules::{Action, Part};
 
 /// Distinct findings kept for one record. The first that blocks or quarantines is kept even past this.
 const MAX_PER_RECORD: usize = 256;

@@ -10,7 +10,7 @@ mod names;
 mod payload;
 pub(crate) mod survey;
 
-use topicveil_crds::Part;
+use topicveil_rules::Part;
 
 pub use findings::Finding;
 pub(crate) use findings::{Draft, Findings};

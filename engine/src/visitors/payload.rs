@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
-use topicveil_crds::Part;
+use topicveil_rules::Part;
 
 use super::Context;
 use crate::crypto::mentions_envelope;

@@ -1,6 +1,6 @@
 //! Shows a caller every value of a record, and what the rules would do about it.
 
-use topicveil_crds::{Detector, Part};
+use topicveil_rules::{Detector, Part};
 
 use super::payload::{NO_FIELDS, Payload, UNKNOWN_SCHEMA};
 use super::{Context, Work, headers, names};

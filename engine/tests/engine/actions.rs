@@ -1,8 +1,8 @@
 //! How rules combine, and what they say.
 
 use serde_json::json;
-use topicveil_crds::Action;
 use topicveil_engine::Need;
+use topicveil_rules::Action;
 
 use crate::world::{Message, World, framed, rule_set};
 

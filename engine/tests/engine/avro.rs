@@ -4,8 +4,8 @@ use apache_avro::types::Value as Avro;
 use apache_avro::writer::datum::GenericDatumWriter;
 use fastrand::Rng;
 use serde_json::{Value, json};
-use topicveil_crds::Framing;
 use topicveil_engine::{SchemaFormat, SchemaId, SchemaReference, SchemaSource};
+use topicveil_rules::Framing;
 
 use crate::world::{Message, World, damaged, framed, random_text};
 

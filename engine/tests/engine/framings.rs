@@ -6,8 +6,8 @@ use flate2::Compression;
 use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
 use serde_json::json;
-use topicveil_crds::Framing;
 use topicveil_engine::{SchemaCandidate, SchemaFormat, SchemaId, SchemaSource};
+use topicveil_rules::Framing;
 
 use crate::world::{Message, World, damaged};
 

@@ -1,8 +1,8 @@
 //! A name is data too, and a name with dots is a path.
 
 use serde_json::{Value, json};
-use topicveil_crds::Action;
 use topicveil_engine::{Record, SchemaFormat};
+use topicveil_rules::Action;
 
 use crate::world::{Message, World, framed};
 

@@ -4,8 +4,8 @@ use base64_simd::STANDARD;
 use fastrand::Rng;
 use prost_reflect::prost::Message as _;
 use serde_json::{Value, json};
-use topicveil_crds::Framing;
 use topicveil_engine::{SchemaFormat, SchemaId, SchemaReference, SchemaSource};
+use topicveil_rules::Framing;
 
 use crate::world::{Message, World, damaged, framed};
 

@@ -6,8 +6,8 @@ use fastrand::Rng;
 use prost_reflect::prost::Message as _;
 use prost_reflect::{DescriptorPool, DynamicMessage, MapKey, Value as Proto};
 use serde_json::{Value, json};
-use topicveil_crds::Part;
 use topicveil_engine::{Record, SchemaFormat, SchemaId, SchemaReference, SchemaSource};
+use topicveil_rules::Part;
 
 use crate::world::{Message, World, damaged, framed, random_text, rule_set};
 

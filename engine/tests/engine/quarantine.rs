@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
-use topicveil_crds::Action;
 use topicveil_engine::{Need, validate};
+use topicveil_rules::Action;
 
 use crate::world::{Message, World, rule_set};
 

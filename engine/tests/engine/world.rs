@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
-use topicveil_crds::Framing;
 use topicveil_engine::*;
+use topicveil_rules::Framing;
 
 pub struct World {
     pub rules: TopicRules,

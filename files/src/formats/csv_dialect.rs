@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
-use topicveil_crds::Detector;
 use topicveil_engine::detect::Detectors;
+use topicveil_rules::Detector;
 
 use crate::error::Problem;
 use crate::input::as_text;

@@ -9,8 +9,10 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{Message, Offset};
 use tokio::runtime::Handle;
-use topicveil_control::{BatchOptions, Connection, ControlError, Credentials, KafkaContext, Topic};
+use topicveil_api::{Connection, ControlError, Credentials};
+use topicveil_backends::KafkaContext;
 use topicveil_engine::Need;
+use topicveil_runtime::{BatchOptions, Topic};
 
 use super::Inventory;
 use crate::client::{

@@ -3,7 +3,8 @@
 
 use std::collections::HashSet;
 
-use topicveil_crds::{API_VERSION, Detector, Part};
+use topicveil_crds::API_VERSION;
+use topicveil_rules::{Detector, Part};
 
 use super::Inventory;
 use super::inventory::{Field, Place};

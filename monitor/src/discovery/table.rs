@@ -1,4 +1,4 @@
-use topicveil_crds::Part;
+use topicveil_rules::Part;
 
 use super::Inventory;
 use crate::columns;

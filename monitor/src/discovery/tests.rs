@@ -1,6 +1,7 @@
-use topicveil_crds::{Detector, Manifests, Part};
+use topicveil_crds::Manifests;
 use topicveil_engine::Leaf;
 use topicveil_engine::detect::Detectors;
+use topicveil_rules::{Detector, Part};
 
 use super::sample::newest;
 use super::{Inventory, suggest, table};

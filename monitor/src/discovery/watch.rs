@@ -6,9 +6,9 @@ use std::ops::ControlFlow;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use std::time::{Duration, Instant};
 
-use topicveil_control::{Policy, Warning};
-use topicveil_crds::{Detector, Discovery};
+use topicveil_api::{Policy, Warning};
 use topicveil_engine::detect::Detectors;
+use topicveil_rules::{Detector, Discovery};
 
 use super::{Inventory, Sample, SampleError, Sampler};
 use crate::session::Access;

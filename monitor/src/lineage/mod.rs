@@ -10,8 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
-use topicveil_control::{AuditEvent, AuditKind, Counts, Violation, Workload};
-use topicveil_crds::{Action, Direction};
+use topicveil_api::{AuditEvent, AuditKind, Counts, Violation, Workload};
+use topicveil_rules::{Action, Direction};
 
 use self::unread::{Unread, is_about_unreadable};
 use crate::discovery::field_name;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use topicveil_control::add_unread;
+use topicveil_api::add_unread;
 
 use super::Lineage;
 

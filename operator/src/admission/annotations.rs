@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use topicveil_crds::pod::{
+use topicveil_rules::pod::{
     CAPTURE_ANNOTATION, CONNECTION_ANNOTATION, CREDENTIALS_ANNOTATION, Capture, INJECT_ANNOTATION,
     PURPOSE_ANNOTATION,
 };
-use topicveil_crds::{DEFAULT_CONNECTION, is_purpose};
+use topicveil_rules::{DEFAULT_CONNECTION, is_purpose};
 
 use super::refusal::{Reason, Refusal};
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use topicveil_crds::pod::{SIDECAR_CONTAINER, SIDECAR_UID, TOKEN_AUDIENCE};
+use topicveil_rules::pod::{SIDECAR_CONTAINER, SIDECAR_UID, TOKEN_AUDIENCE};
 
 use super::object::{
     app_containers, has_our_name, is_our_hosts_mount, is_our_volume, items, name, text,

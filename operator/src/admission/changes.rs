@@ -1,7 +1,7 @@
 //! Changes to a pod that already exists, under Enforce: updates and ephemeral containers.
 
 use serde_json::Value;
-use topicveil_crds::pod::{CAPTURE_CONTAINER, SIDECAR_CONTAINER, SIDECAR_LABEL};
+use topicveil_rules::pod::{CAPTURE_CONTAINER, SIDECAR_CONTAINER, SIDECAR_LABEL};
 
 use super::bypass;
 use super::decision::Context;

@@ -8,10 +8,10 @@ use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::Value;
-use topicveil_crds::pod::{
+use topicveil_rules::pod::{
     CAPTURE_ANNOTATION, Capture, INJECT_ANNOTATION, MONITOR_LABEL, loopback_address,
 };
-use topicveil_crds::{KafkaConnectionSpec, split_address};
+use topicveil_rules::{KafkaConnectionSpec, split_address};
 
 use super::annotations::{self, Wishes};
 use super::object::{

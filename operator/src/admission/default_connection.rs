@@ -4,7 +4,8 @@
 use std::time::Duration;
 
 use kube::api::{Api, Patch, PatchParams};
-use topicveil_crds::{DEFAULT_CONNECTION, KafkaConnection, KafkaConnectionSpec};
+use topicveil_crds::KafkaConnection;
+use topicveil_rules::{DEFAULT_CONNECTION, KafkaConnectionSpec};
 
 /// It passes through our own webhook, so the first attempts of a new release fail.
 const QUIET_ATTEMPTS: u32 = 30;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 use serde_json::{Map, Value, json};
-use topicveil_crds::KafkaConnectionSpec;
-use topicveil_crds::pod::{CAPTURE_ANNOTATION, ENFORCE_LABEL};
+use topicveil_rules::KafkaConnectionSpec;
+use topicveil_rules::pod::{CAPTURE_ANNOTATION, ENFORCE_LABEL};
 
 use super::Options;
 use super::decision::{Context, Decision};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use topicveil_crds::KafkaConnectionSpec;
-use topicveil_crds::pod::{self, Capture};
+use topicveil_rules::KafkaConnectionSpec;
+use topicveil_rules::pod::{self, Capture};
 
 use super::annotations::quantity;
 use super::bypass;

@@ -1,7 +1,7 @@
 //! Reading Kubernetes objects as JSON, where absent, null and empty mean the same.
 
 use serde_json::Value;
-use topicveil_crds::pod::{CAPTURE_CONTAINER, SIDECAR_CONTAINER};
+use topicveil_rules::pod::{CAPTURE_CONTAINER, SIDECAR_CONTAINER};
 
 pub const TOKEN_VOLUME: &str = "topicveil-token";
 pub const STATE_VOLUME: &str = "topicveil-state";

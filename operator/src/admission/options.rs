@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use topicveil_crds::KafkaConnectionSpec;
-use topicveil_crds::pod::{Capture, ENFORCE_LABEL};
+use topicveil_rules::KafkaConnectionSpec;
+use topicveil_rules::pod::{Capture, ENFORCE_LABEL};
 
 /// The chart's values that concern admission.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

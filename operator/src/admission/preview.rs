@@ -7,7 +7,8 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::Value;
-use topicveil_crds::{API_VERSION, KafkaConnectionSpec, SpecError};
+use topicveil_crds::API_VERSION;
+use topicveil_rules::{KafkaConnectionSpec, SpecError};
 
 use super::decision::{Context, Decision};
 use super::injection::Template;

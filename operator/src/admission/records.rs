@@ -7,7 +7,7 @@ use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use serde_json::Value;
-use topicveil_control::telemetry::register;
+use topicveil_telemetry::register;
 
 use super::object::{items, name, text};
 use super::refusal::Refusal;

@@ -10,8 +10,9 @@ use kube::{Client, ResourceExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use topicveil_crds::pod::{self, Capture};
-use topicveil_crds::{KafkaConnection, KafkaConnectionSpec, Resource};
+use topicveil_crds::{KafkaConnection, Resource};
+use topicveil_rules::KafkaConnectionSpec;
+use topicveil_rules::pod::{self, Capture};
 
 use super::decision::{Context, Decision};
 use super::injection::Template;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::ResourceExt;
 use serde_json::json;
-use topicveil_crds::pod::{
+use topicveil_rules::pod::{
     CAPTURE_VARIABLE, CONNECTIONS_VARIABLE, CREDENTIALS_FOLDER, Capture, SIDECAR_CONTAINER,
 };
 

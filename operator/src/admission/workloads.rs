@@ -1,7 +1,7 @@
 //! Keeps our annotations on a workload's pod template in step with those on the workload.
 
 use serde_json::{Value, json};
-use topicveil_crds::pod::INJECT_ANNOTATION;
+use topicveil_rules::pod::INJECT_ANNOTATION;
 
 use super::annotations::{self, COPIED_ANNOTATION, Wishes, known_names, short_name};
 use super::object::{items, text};

@@ -6,8 +6,8 @@ use aws_lc_rs::digest::{SHA256, digest};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
-use topicveil_control::Workload;
-use topicveil_crds::pod::TOKEN_AUDIENCE;
+use topicveil_api::Workload;
+use topicveil_rules::pod::TOKEN_AUDIENCE;
 use warp::http::{HeaderMap, StatusCode, header};
 
 use crate::kubernetes::{Collection, Kind};

@@ -4,9 +4,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use topicveil_control::{
-    AuditEvent, Connection, ControlError, Credentials, Event, KafkaPublisher, Registry, Violation,
-};
+use topicveil_api::{AuditEvent, Connection, ControlError, Credentials, Event, Violation};
+use topicveil_backends::{KafkaPublisher, Registry};
 
 use crate::metrics;
 use crate::model::{ConnectionState, Model, Problem, RegistryAccess};
@@ -86,7 +85,7 @@ impl Backends {
         let state = connection(model, name)?;
         let (result, outcome) = match &state.violations_topic {
             None => {
-                topicveil_control::log_events(events);
+                topicveil_api::log_events(events);
                 ("logged", Ok(()))
             }
             Some(topic) => match self.produce(model, state, topic, events).await {
@@ -116,7 +115,7 @@ impl Backends {
     ) -> Result<(), ControlError> {
         let state = model.connections.get(name);
         let Some((state, topic)) = state.and_then(|it| Some((it, it.audit_topic.as_ref()?))) else {
-            topicveil_control::log_events(events);
+            topicveil_api::log_events(events);
             return Ok(());
         };
         self.produce(model, state, topic, events)

@@ -1,4 +1,5 @@
-use topicveil_control::{AuditKind, GenerationAnswer, StoredGeneration, Subject, Workload};
+use topicveil_api::{AuditKind, GenerationAnswer, Subject, Workload};
+use topicveil_backends::StoredGeneration;
 use topicveil_engine::{Generation, GenerationId, WriterMaterial};
 
 use super::ControlApi;

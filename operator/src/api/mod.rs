@@ -13,12 +13,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tokio::sync::watch;
-use topicveil_control::{
+use topicveil_api::{
     CONNECTION_HEADER, FEATURES_HEADER, Features, MAX_EVENTS_PER_REQUEST, MAX_USAGES_PER_REQUEST,
-    PURPOSE_HEADER, Subject, Usage, Violation, Workload, telemetry,
+    PURPOSE_HEADER, Subject, Usage, Violation, Workload,
 };
-use topicveil_crds::pod::MONITOR_LABEL;
-use topicveil_crds::{DEFAULT_CONNECTION, is_purpose};
+use topicveil_rules::pod::MONITOR_LABEL;
+use topicveil_rules::{DEFAULT_CONNECTION, is_purpose};
+use topicveil_telemetry as telemetry;
 use tracing::Instrument;
 use warp::http::{Method, StatusCode};
 use warp::reply::{Reply, Response};

@@ -1,4 +1,4 @@
-use topicveil_control::{Feature, Features, Workload};
+use topicveil_api::{Feature, Features, Workload};
 use topicveil_engine::SchemaSource;
 
 use super::ControlApi;

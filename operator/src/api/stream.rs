@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
-use topicveil_control::{Features, Workload};
+use topicveil_api::{Features, Workload};
 use warp::http::{StatusCode, header};
 use warp::reply::{Reply, Response};
 

@@ -19,7 +19,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use topicveil_control::telemetry::register;
+use topicveil_telemetry::register;
 
 use super::authority::Authority;
 use super::{CertificateError, Resolver};

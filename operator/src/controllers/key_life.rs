@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use topicveil_control::StoredGeneration;
+use topicveil_backends::StoredGeneration;
 use topicveil_crds::{EncryptionKeySpec, KeyStatus};
 
 use crate::model::Problem;

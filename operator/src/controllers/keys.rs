@@ -2,9 +2,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::json;
-use topicveil_control::{AuditEvent, AuditKind, ControlError, Material};
-use topicveil_crds::{DEFAULT_KEY, EncryptionKeySpec, KeyStatus};
+use topicveil_api::{AuditEvent, AuditKind, ControlError};
+use topicveil_backends::Material;
+use topicveil_crds::{EncryptionKeySpec, KeyStatus};
 use topicveil_engine::Generation;
+use topicveil_rules::DEFAULT_KEY;
 
 use super::key_life::{Held, Life, Step};
 use super::{Conditions, Controllers, ReconcileError, Surroundings};

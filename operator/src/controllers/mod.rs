@@ -64,7 +64,7 @@ enum ReconcileError {
     #[error(transparent)]
     Key(#[from] topicveil_engine::KeyError),
     #[error(transparent)]
-    Kms(#[from] topicveil_control::ControlError),
+    Kms(#[from] topicveil_api::ControlError),
 }
 
 impl Controllers {

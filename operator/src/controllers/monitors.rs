@@ -4,11 +4,9 @@ use std::time::Instant;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
-use topicveil_crds::pod::MONITOR_LABEL;
-use topicveil_crds::{
-    API_VERSION, Action, Direction, Discovery, MonitorStatus, PiiRuleSpec, TopicMonitorSpec,
-    topics_match,
-};
+use topicveil_crds::{API_VERSION, MonitorStatus, TopicMonitorSpec};
+use topicveil_rules::pod::MONITOR_LABEL;
+use topicveil_rules::{Action, Direction, Discovery, PiiRuleSpec, topics_match};
 
 use super::{Conditions, Controllers, RETRY, ReconcileError, Surroundings};
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};

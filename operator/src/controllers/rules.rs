@@ -1,4 +1,5 @@
-use topicveil_crds::{Action, Direction, Part, PiiRuleSpec, Rule, RuleStatus};
+use topicveil_crds::RuleStatus;
+use topicveil_rules::{Action, Direction, Part, PiiRuleSpec, Rule};
 
 use super::{Conditions, Surroundings};
 use crate::kubernetes::{Fields, Object};

@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
-use topicveil_control::{Feature, Features, Policy, PolicyRuleSet, Warning, internal_topic_globs};
-use topicveil_crds::{Action, Direction, Framing, Part, PiiRuleSpec, Rule, Ungranted};
+use topicveil_api::{Feature, Features, Policy, PolicyRuleSet, Warning, internal_topic_globs};
 use topicveil_engine::SchemaSource;
+use topicveil_rules::{Action, Direction, Framing, Part, PiiRuleSpec, Rule, Ungranted};
 
 use super::quarantine::{Quarantines, globs_or_all};
 

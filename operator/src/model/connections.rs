@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use topicveil_control::{Connection, Credentials, SecretData};
-use topicveil_crds::{ConnectionTls, KafkaConnectionSpec, SchemaRegistry};
+use topicveil_api::{Connection, Credentials, SecretData};
+use topicveil_rules::{ConnectionTls, KafkaConnectionSpec, SchemaRegistry};
 
 use super::Problem;
 use crate::kubernetes::{Fields, Object};

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use topicveil_control::StoredGeneration;
+use topicveil_backends::StoredGeneration;
 use topicveil_crds::{EncryptionKeySpec, KeyStatus, KmsSpec};
 use topicveil_engine::GenerationId;
 

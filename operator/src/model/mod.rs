@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use tokio::sync::watch;
-use topicveil_crds::AccessPolicySpec;
+use topicveil_rules::AccessPolicySpec;
 
 pub use compatibility::{enforces_registry_tags, too_old};
 pub use connections::{ConnectionState, RegistryAccess, resolve_connection};

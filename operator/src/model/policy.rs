@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
-use topicveil_control::{Features, Policy, PolicyGrant, Workload, grants_of, restrictions_of};
+use topicveil_api::{Features, Policy, PolicyGrant, Workload, grants_of, restrictions_of};
 use topicveil_engine::Actor;
 
 use super::{Model, RuleSet, Version, compatibility};

@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use topicveil_control::PolicyGrant;
-use topicveil_crds::PiiRuleSpec;
+use topicveil_api::PolicyGrant;
+use topicveil_rules::PiiRuleSpec;
 
 /// Past this many, readers inspect every topic.
 const MAX_GLOBS: usize = 200;

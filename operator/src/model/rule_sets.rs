@@ -4,8 +4,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use topicveil_control::PolicyRuleSet;
-use topicveil_crds::{ClusterPiiRuleSpec, PiiRuleSpec, RuleStatus};
+use topicveil_api::PolicyRuleSet;
+use topicveil_crds::{ClusterPiiRuleSpec, RuleStatus};
+use topicveil_rules::PiiRuleSpec;
 
 use super::Labels;
 use crate::kubernetes::{Fields, Object};

@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
-use topicveil_crds::{TopicMonitorSpec, pod};
+use topicveil_crds::TopicMonitorSpec;
+use topicveil_rules::pod;
 
 use crate::Settings;
 

@@ -1,5 +1,5 @@
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, VolumeMount};
-use topicveil_crds::pod;
+use topicveil_rules::pod;
 
 /// Whether a pod can do nothing but run `topicveil monitor`, and so needs no sidecar.
 ///

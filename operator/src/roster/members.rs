@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use tokio::sync::Notify;
-use topicveil_control::{Feature, Features, Report, Unread, Workload};
+use topicveil_api::{Feature, Features, Report, Unread, Workload};
 
 use super::{Group, Holding, Roster, unread};
 use crate::metrics;
@@ -313,7 +313,7 @@ fn bounded(mut report: Report) -> Report {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use topicveil_control::{HeldRuleSet, Warning};
+    use topicveil_api::{HeldRuleSet, Warning};
 
     use super::*;
     use crate::kubernetes::example;

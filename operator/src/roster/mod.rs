@@ -11,8 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use topicveil_control::{Unread, Warning};
-use topicveil_crds::Discovery;
+use topicveil_api::{Unread, Warning};
+use topicveil_rules::Discovery;
 
 pub use members::Members;
 pub use publish::RosterWriter;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::json;
-use topicveil_control::Warning;
+use topicveil_api::Warning;
 
 use super::{ENTRY, Group, Members, ROSTER_LABEL, Roster};
 use crate::Settings;

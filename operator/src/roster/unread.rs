@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use topicveil_control::{OTHER_REASON, Unread, reason_name};
+use topicveil_api::{OTHER_REASON, Unread, reason_name};
 
 /// For each pod. The smaller counts past this are added up as one.
 const MAX_ENTRIES: usize = 50;

@@ -8,7 +8,7 @@ mod table;
 mod workloads;
 
 use serde::Serialize;
-use topicveil_control::{Unread, Warning};
+use topicveil_api::{Unread, Warning};
 
 pub use gather::gather;
 pub(crate) use gather::gather_with;

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
-use topicveil_crds::pod::{
+use topicveil_rules::pod::{
     CAPTURE_VARIABLE, CONNECTIONS_VARIABLE, MONITOR_LABEL, SIDECAR_CONTAINER,
 };
 

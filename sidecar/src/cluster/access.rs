@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 
 use rustls::ClientConfig;
 use tokio::time::Instant;
-use topicveil_control::{
+use topicveil_api::{
     BrokerTls, Connection, ControlError, Credentials, CredentialsError, Hidden, Identity, OAuth,
     broker_tls,
 };

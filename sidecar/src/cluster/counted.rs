@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Mutex;
 
-use topicveil_crds::Direction;
+use topicveil_rules::Direction;
 
 use crate::lock;
 

@@ -10,8 +10,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use topicveil_control::{Inspector, Origin, Topic};
-use topicveil_crds::Direction;
+use topicveil_api::Origin;
+use topicveil_rules::Direction;
+use topicveil_runtime::{Inspector, Topic};
 
 pub use counted::StoredBatch;
 pub use topics::{SizeLimit, TopicSettings};
@@ -45,7 +46,7 @@ impl Cluster {
     }
 
     /// The connection as it now is or, if it has been deleted, as it last was.
-    pub fn connection(&self) -> Option<Arc<topicveil_control::Connection>> {
+    pub fn connection(&self) -> Option<Arc<topicveil_api::Connection>> {
         self.access.remember(self.inspector.connection(&self.name))
     }
 

@@ -10,9 +10,10 @@ use std::sync::{Arc, Mutex};
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Semaphore;
-use topicveil_control::{BatchOptions, Counts, Needs, Tally, Topic, Uninspected, UnreadCounts};
-use topicveil_crds::{Action, Part};
+use topicveil_api::Counts;
 use topicveil_engine::{Finding, Need};
+use topicveil_rules::{Action, Part};
+use topicveil_runtime::{BatchOptions, Needs, Tally, Topic, Uninspected, UnreadCounts};
 
 pub use fit::Fit;
 use walk::Bench;
@@ -160,7 +161,7 @@ struct Work<'a> {
     is_heavy: bool,
 }
 
-impl topicveil_control::Batch for Work<'_> {
+impl topicveil_runtime::Batch for Work<'_> {
     type Output = Inspection;
 
     async fn run(&mut self, rules: &Topic, needs: &mut Needs) -> Inspection {

@@ -1,7 +1,8 @@
 use std::time::Instant;
 
-use topicveil_control::{Counts, Needs, Tally, Topic, UnreadCounts};
+use topicveil_api::Counts;
 use topicveil_engine::{Header, Outcome, Verdict as Decision};
+use topicveil_runtime::{Needs, Tally, Topic, UnreadCounts};
 
 use super::{Inspection, Job, Verdict};
 use crate::metrics::METRICS;

@@ -12,7 +12,7 @@ use std::time::Duration;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use topicveil_crds::split_address;
+use topicveil_rules::split_address;
 
 pub use frames::{Frame, FrameError, Incoming, Link, Outgoing, Peer};
 pub use resolve::{is_aliased, resolve};

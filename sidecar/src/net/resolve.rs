@@ -2,7 +2,7 @@ use std::io;
 use std::net::SocketAddr;
 
 use tokio::net::lookup_host;
-use topicveil_crds::pod::loopback_address;
+use topicveil_rules::pod::loopback_address;
 
 use super::Address;
 

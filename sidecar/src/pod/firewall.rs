@@ -6,8 +6,8 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use topicveil_control::Control;
-use topicveil_crds::pod::{REDIRECT_PORT, SIDECAR_UID};
+use topicveil_api::Control;
+use topicveil_rules::pod::{REDIRECT_PORT, SIDECAR_UID};
 
 /// Is redirected even for the sidecar, which dials it to learn whether a port is captured.
 pub(super) const PROBE_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 150, 92);

@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use topicveil_crds::pod::{loopback_address, loopback_aliases};
+use topicveil_rules::pod::{loopback_address, loopback_aliases};
 
 use super::{Gap, NAME_NOT_CAPTURED, PORTS_NOT_CAPTURED};
 use crate::cluster::Cluster;

@@ -12,8 +12,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use topicveil_control::{Inspector, Warning};
-use topicveil_crds::pod::{CREDENTIALS_FOLDER, Capture, STATE_FOLDER};
+use topicveil_api::Warning;
+use topicveil_rules::pod::{CREDENTIALS_FOLDER, Capture, STATE_FOLDER};
+use topicveil_runtime::Inspector;
 
 pub use firewall::{FirewallError, install_redirect, wait_for_ports};
 

@@ -10,7 +10,7 @@ use futures::future::join_all;
 use socket2::SockRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use topicveil_crds::pod::REDIRECT_PORT;
+use topicveil_rules::pod::REDIRECT_PORT;
 
 use super::firewall::PROBE_ADDRESS;
 use super::{Gap, PORTS_NOT_CAPTURED};

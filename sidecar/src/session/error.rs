@@ -1,6 +1,6 @@
 use std::io;
 
-use topicveil_control::CredentialsError;
+use topicveil_api::CredentialsError;
 
 use super::login::LoginError;
 use crate::net::{FrameError, TlsError};

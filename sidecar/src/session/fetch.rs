@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use topicveil_control::{Counts, Fallback, Topic, UnreadCounts};
-use topicveil_crds::{Action, Direction};
+use topicveil_api::Counts;
+use topicveil_rules::{Action, Direction};
+use topicveil_runtime::{Fallback, Topic, UnreadCounts};
 
 use super::upstream::Upstream;
 use super::{Handling, Pending, Session, SessionError};

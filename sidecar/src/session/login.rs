@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use topicveil_control::{ControlError, Login};
+use topicveil_api::{ControlError, Login};
 
 use super::scram::Scram;
 use super::upstream::Upstream;

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::Ordering;
 
-use topicveil_control::{Counts, Fallback, Topic};
-use topicveil_crds::{Action, Direction};
+use topicveil_api::Counts;
+use topicveil_rules::{Action, Direction};
+use topicveil_runtime::{Fallback, Topic};
 
 use super::receipts::{Note, Parts, Receipts};
 use super::upstream::Upstream;

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use topicveil_control::{Origin, Tally, UnreadCounts};
-use topicveil_crds::{Action, Direction};
+use topicveil_api::Origin;
+use topicveil_rules::{Action, Direction};
+use topicveil_runtime::{Tally, UnreadCounts};
 
 use super::{Session, SessionError};
 use crate::cluster::{Cluster, StoredBatch};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use tokio::net::TcpStream;
-use topicveil_control::Credentials;
+use topicveil_api::Credentials;
 
 use super::SessionError;
 use crate::cluster::Cluster;

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use aws_lc_rs::{digest, hmac, pbkdf2, rand};
 use base64_simd::STANDARD as BASE64;
-use topicveil_control::ScramHash;
+use topicveil_api::ScramHash;
 
 use super::login::LoginError;
 

@@ -1,6 +1,6 @@
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
-use topicveil_control::Topic;
+use topicveil_runtime::Topic;
 
 use super::shares::ShareSession;
 use super::{Handling, Pending, Session, SessionError};

@@ -1,6 +1,6 @@
 //! Matches rules against a value and composes their actions: masks first, then encryption.
 
-use topicveil_crds::Action;
+use topicveil_rules::Action;
 
 use super::protected::Prior;
 use super::{Enforcer, Place};

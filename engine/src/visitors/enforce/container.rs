@@ -1,6 +1,6 @@
 //! Rules that act on an array, a map or an object as one value.
 
-use topicveil_crds::Action;
+use topicveil_rules::Action;
 
 use super::{Enforcer, Place};
 use crate::crypto::{Content, Form};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use topicveil_crds::{Action, Part};
+use topicveil_rules::{Action, Part};
 
 use super::Enforcer;
 use crate::crypto::Envelope;

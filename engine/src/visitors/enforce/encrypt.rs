@@ -1,6 +1,6 @@
 //! Writes envelopes, in place or in a header.
 
-use topicveil_crds::{Action, Part};
+use topicveil_rules::{Action, Part};
 
 use super::act::MAX_GROWTH;
 use super::{Enforcer, Place};

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use foldhash::{HashMap, HashSet};
-use topicveil_crds::{Action, Detector};
+use topicveil_rules::{Action, Detector};
 
 use super::{Enforcer, Place};
 use crate::actions::Masking;

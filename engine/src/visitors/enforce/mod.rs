@@ -9,7 +9,7 @@ mod keys;
 mod protected;
 mod report;
 
-use topicveil_crds::{Action, Part};
+use topicveil_rules::{Action, Part};
 
 use super::{Context, Work, headers, names};
 use crate::actions::MaskedSpan;

@@ -1,6 +1,6 @@
 //! Recognises values that an earlier hop has already masked or encrypted.
 
-use topicveil_crds::Action;
+use topicveil_rules::Action;
 
 use super::{Enforcer, Mode, Place};
 use crate::crypto::Envelope;

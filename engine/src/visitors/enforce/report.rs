@@ -1,6 +1,6 @@
 //! Turns matches, and what could not be read, into findings and counts.
 
-use topicveil_crds::{Action, Detector, OnUnreadable, Part};
+use topicveil_rules::{Action, Detector, OnUnreadable, Part};
 
 use super::{Enforcer, Mode, Place};
 use crate::rules::CompiledRule;

@@ -1,4 +1,4 @@
-use topicveil_control::Material;
+use topicveil_backends::Material;
 use topicveil_crds::{KmsSpec, Vault};
 use topicveil_engine::Generation;
 

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use topicveil_control::Workload;
+use topicveil_api::Workload;
 
 use super::*;
 use crate::kubernetes::example;

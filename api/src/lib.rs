@@ -1,0 +1,43 @@
+//! What the operator and pods say to each other: policy, keys, credentials, events and reports.
+//!
+//! [`Control`] is all that a data path needs from outside. [`OperatorClient`] asks the operator for
+//! it over HTTPS. Sidecars of any age read these types, so their JSON only ever gains fields.
+
+mod audit;
+mod client;
+mod credentials;
+mod events;
+mod features;
+pub mod http;
+mod interface;
+mod module;
+mod policy;
+mod report;
+mod streams;
+
+pub use audit::{
+    AUDIT_INTERVAL, AuditEvent, AuditKind, Auditor, Counts, MAX_USAGES_PER_REQUEST, OTHER_REASON,
+    Subject, Usage, add_unread, reason_name,
+};
+pub use client::{CONNECTION_HEADER, OperatorClient, PURPOSE_HEADER};
+pub use credentials::{
+    Credentials, CredentialsError, Hidden, Identity, Login, OAuth, OAuthToken, ScramHash,
+    SecretData, broker_tls,
+};
+pub use events::{Event, MAX_EVENTS_PER_REQUEST, Origin, Violation, ViolationDetail, log_events};
+pub use features::{FEATURES_HEADER, Feature, Features};
+pub use interface::{Control, ControlError, GenerationAnswer};
+pub use module::check_module;
+pub use policy::{
+    BrokerTls, Connection, Policy, PolicyGrant, PolicyRuleSet, Restriction, grants_of,
+    restrictions_of,
+};
+pub use report::{HeldRuleSet, Report, Unread, Warning, Workload};
+pub use streams::internal_topic_globs;
+
+/// Every value behind our locks is valid between statements, so a poisoned lock is still usable.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,149 @@
+//! librdkafka clients that log in as a connection and its credentials say.
+
+use std::error::Error;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use rdkafka::{ClientConfig, ClientContext};
+use topicveil_api::{Connection, ControlError, Credentials, Event, Login, OAuth, OAuthToken};
+
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Create clients from this with a [`KafkaContext`].
+pub fn kafka_config(connection: &Connection, credentials: &Credentials) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", connection.bootstrap.join(","));
+    config.set("client.id", "topicveil");
+    let protocol = match (&credentials.login, &connection.tls) {
+        (None, None) => "PLAINTEXT",
+        (None, Some(_)) => "SSL",
+        (Some(_), None) => "SASL_PLAINTEXT",
+        (Some(_), Some(_)) => "SASL_SSL",
+    };
+    config.set("security.protocol", protocol);
+    if let Some(tls) = &connection.tls {
+        match &tls.ca {
+            Some(pem) => config.set("ssl.ca.pem", pem),
+            None => config.set("ssl.ca.location", "probe"),
+        };
+        if let Some(identity) = &credentials.identity {
+            config.set("ssl.certificate.pem", &identity.certificate);
+            config.set("ssl.key.pem", identity.key.expose());
+        }
+    }
+    if let Some(login) = &credentials.login {
+        config.set("sasl.mechanism", login.mechanism());
+        if let Login::Plain { username, password }
+        | Login::Scram {
+            username, password, ..
+        } = login
+        {
+            config
+                .set("sasl.username", username)
+                .set("sasl.password", password.expose());
+        }
+    }
+    config
+}
+
+/// Gives librdkafka fresh OAuth tokens.
+#[derive(Clone, Debug, Default)]
+pub struct KafkaContext {
+    oauth: Option<OAuth>,
+}
+
+impl KafkaContext {
+    pub fn new(credentials: &Credentials) -> Self {
+        match &credentials.login {
+            Some(Login::OAuthBearer(oauth)) => Self {
+                oauth: Some(oauth.clone()),
+            },
+            _ => Self::default(),
+        }
+    }
+}
+
+impl ClientContext for KafkaContext {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn error(&self, error: rdkafka::error::KafkaError, reason: &str) {
+        // librdkafka reports the end of a partition as an error.
+        if error.rdkafka_error_code() != Some(rdkafka::error::RDKafkaErrorCode::PartitionEOF) {
+            tracing::error!("librdkafka: {error}: {reason}");
+        }
+    }
+
+    fn generate_oauth_token(
+        &self,
+        _: Option<&str>,
+    ) -> Result<rdkafka::client::OAuthToken, Box<dyn Error>> {
+        let token = fetch_blocking(
+            self.oauth
+                .as_ref()
+                .ok_or("the credentials hold no OAuth login")?,
+        )?;
+        let expires = (SystemTime::now() + token.lifetime).duration_since(UNIX_EPOCH)?;
+        Ok(rdkafka::client::OAuthToken {
+            token: token.value.expose().into(),
+            principal_name: "topicveil".into(),
+            lifetime_ms: expires.as_millis().try_into()?,
+        })
+    }
+}
+
+impl ConsumerContext for KafkaContext {}
+
+/// librdkafka calls back on whichever thread polls it, and an async one must not start a runtime.
+fn fetch_blocking(oauth: &OAuth) -> Result<OAuthToken, Box<dyn Error>> {
+    let fetch = || {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        std::io::Result::Ok(runtime.block_on(oauth.token()))
+    };
+    let joined = std::thread::scope(|scope| scope.spawn(fetch).join());
+    Ok(joined.map_err(|_| "fetching an OAuth token failed")???)
+}
+
+/// Writes events to Kafka, keyed by the topic that they are about.
+#[derive(Clone)]
+pub struct KafkaPublisher {
+    producer: FutureProducer<KafkaContext>,
+}
+
+impl KafkaPublisher {
+    pub fn new(connection: &Connection, credentials: &Credentials) -> Result<Self, ControlError> {
+        let producer = kafka_config(connection, credentials)
+            .set("acks", "all")
+            .set(
+                "message.timeout.ms",
+                DELIVERY_TIMEOUT.as_millis().to_string(),
+            )
+            .set("queue.buffering.max.kbytes", "16384")
+            .create_with_context(KafkaContext::new(credentials))
+            .map_err(|error| {
+                // This kind of error repeats the value, which may be a key.
+                let cause = match error {
+                    rdkafka::error::KafkaError::ClientConfig(_, _, name, _) => {
+                        format!("{name} is not valid")
+                    }
+                    other => other.to_string(),
+                };
+                ControlError::Invalid(format!("connection {}: {cause}", connection.name))
+            })?;
+        Ok(Self { producer })
+    }
+
+    /// Returns once every event is acknowledged. After an error some may have been written.
+    pub async fn publish(&self, topic: &str, events: &[impl Event]) -> Result<(), ControlError> {
+        let deliveries = events.iter().map(|event| async move {
+            let json = event.to_json();
+            let record = FutureRecord::to(topic).key(event.about()).payload(&json);
+            self.producer.send(record, DELIVERY_TIMEOUT).await.map_err(|(error, _)| {
+                ControlError::Unavailable(format!("cannot publish events to {topic}: {error}; check that it exists and may be written"))
+            })
+        });
+        futures::future::try_join_all(deliveries).await.map(drop)
+    }
+}

@@ -1,0 +1,20 @@
+//! Clients of outside systems: schema registries, KMSs, the keyring file and Kafka.
+//!
+//! The operator serves these to pods. [`Direct`] serves them in process, with no operator.
+
+mod direct;
+mod kafka;
+mod keys;
+mod registry;
+
+pub use direct::{Direct, DirectOptions, check_rules};
+pub use kafka::{KafkaContext, KafkaPublisher, kafka_config};
+pub use keys::{KeyFile, Keyring, Keysmith, Material, StoredGeneration};
+pub use registry::Registry;
+
+/// Every value behind our locks is valid between statements, so a poisoned lock is still usable.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

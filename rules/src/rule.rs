@@ -1,0 +1,133 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::choice::choice;
+use crate::{Detector, is_default};
+
+/// The key of rules that name no other. The operator creates it.
+pub const DEFAULT_KEY: &str = "default";
+
+/// Where to look, what counts as a match, and what to do about one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rule {
+    /// Full name of an Avro record or Protobuf message, or a JSON Schema's title, at any depth.
+    /// `field` is relative to it. Omitted: any payload, from its top.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<String>,
+
+    /// The part of the Kafka record to read: `value` (default), `key`, `headers`, or `payload`,
+    /// which is the serialized value as one opaque whole.
+    #[serde(default, rename = "in", skip_serializing_if = "is_default")]
+    pub part: Part,
+
+    /// Dotted path. Arrays and unions are passed through. `*` is any one name and `**` any depth,
+    /// as in `**.ssn`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+
+    /// RFC 6901 pointer into a JSON payload or, with `field`, into the JSON text that field holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pointer: Option<String>,
+
+    /// Selects the fields whose schema carries this `confluent:tags` tag. With none of `field`,
+    /// `pointer` and `tag`, the rule sees every value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
+
+    /// What counts as a match: `always` (default), `pattern-match` (see `regex`),
+    /// `proper-name-match`, or `detect` (see `detectors`). Null and absent values never match.
+    #[serde(default, rename = "type", skip_serializing_if = "is_default")]
+    pub match_type: MatchType,
+
+    /// For `pattern-match`: a regular expression that must match the whole value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub regex: Option<String>,
+
+    /// For `detect`: what to look for inside the value. Omitted: credit-card, iban, us-ssn, email,
+    /// phone, ip-address and person.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub detectors: Vec<Detector>,
+
+    /// What to do with a match: `report` (default), `mask`, `encrypt`, `block`, or
+    /// `quarantine`, which stores the record's value encrypted whole under `quarantineKey`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub action: Action,
+
+    /// For `mask`: the replacement, by the value's type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mask: Option<Mask>,
+
+    /// For `encrypt`: which key, and where the ciphertext goes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encrypt: Option<Encrypt>,
+
+    /// `produce` (default) acts on what a workload writes, and only reports plaintext that it
+    /// reads. `fetch` acts on what it reads, after decryption; `block` then withholds the record.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub direction: Direction,
+    /// A CEL condition over `record`, `headers`, `topic`, `workload` and `purpose`. The rule applies
+    /// if it is true, and also if it cannot be evaluated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<String>,
+}
+
+impl Rule {
+    /// The EncryptionKey that an `encrypt` action would use.
+    pub fn key_name(&self) -> &str {
+        self.encrypt
+            .as_ref()
+            .and_then(|encrypt| encrypt.key.as_deref())
+            .unwrap_or(DEFAULT_KEY)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Mask {
+    /// Replaces a string or bytes. Default: empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub string: Option<String>,
+
+    /// Replaces a 32-bit integer, or a JSON integer that fits one. Default: 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub int: Option<i32>,
+
+    /// Replaces a 64-bit integer. Default: 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub long: Option<i64>,
+
+    /// Replaces a floating-point number. Default: 0.0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub double: Option<f64>,
+
+    /// Keeps this many characters at the end of a string. A whole value is never kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_last: Option<u32>,
+    /// Likewise at the start, which coarsens a postcode. It may be combined with `keepLast`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_first: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Encrypt {
+    /// Name of an EncryptionKey. Default: `default`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+
+    /// For a type that cannot hold ciphertext (number, date, enum, UUID): leave its zero value and
+    /// carry the ciphertext in a record header. A sink that drops headers loses the value.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_header: bool,
+}
+
+choice!(Part { Value => "value", Key => "key", Headers => "headers", Payload => "payload", });
+choice!(Action { Report => "report", Mask => "mask", Encrypt => "encrypt", Block => "block", Quarantine => "quarantine", });
+choice!(Direction { Produce => "produce", Fetch => "fetch", });
+choice!(MatchType {
+    Always => "always",
+    PatternMatch => "pattern-match",
+    ProperNameMatch => "proper-name-match",
+    Detect => "detect",
+});

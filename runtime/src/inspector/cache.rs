@@ -1,0 +1,294 @@
+//! Schemas and keys that have been looked up. A batch reads a snapshot, and so takes no lock.
+//!
+//! That a schema does not exist is never kept here: it may exist by the time of the next batch.
+
+use std::borrow::Borrow;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::time::Instant;
+use topicveil_api::{Connection, ControlError, Policy};
+use topicveil_engine::{Engine, GenerationId, Lookup, Module, Schema, SchemaId, WriterKey};
+
+use super::numbers::{GivenIds, Numbers};
+use super::request::{Answer, Found, KnownGeneration, Request, SchemaScope};
+
+/// For each section. Past it the oldest entries go, and are looked up again if they are in use.
+const MAX_ENTRIES: usize = 4096;
+const MAX_SUBJECTS: usize = 16_384;
+/// Records that only look framed can name any number of schemas.
+const MAX_FAILURES: usize = 256;
+/// How long a failed lookup is retried in the background.
+const FAILURE_LIFETIME: Duration = Duration::from_secs(300);
+/// A generation's ID is random and is stored before it is used, so an unknown one comes to exist
+/// only by an import.
+const UNKNOWN_GENERATION_LIFETIME: Duration = Duration::from_secs(5);
+
+type Subjects = HashMap<Arc<SchemaScope>, (Arc<Subject>, Instant)>;
+
+#[derive(Clone, Default)]
+pub(super) struct Cache {
+    subjects: Arc<Subjects>,
+    pub given_ids: Arc<GivenIds>,
+    pub writers: Section<String, Arc<WriterKey>>,
+    pub generations: Section<GenerationId, KnownGeneration>,
+    /// Each question about one costs the operator a call to the API server.
+    unknown_generations: Arc<HashMap<GenerationId, ((), Instant)>>,
+    pub modules: Section<String, Arc<Module>>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Subject {
+    pub schemas: Section<SchemaId, Arc<Schema>>,
+    pub numbers: Numbers,
+}
+
+/// Failures stand apart, so that a stream of them neither evicts nor copies the rest.
+#[derive(Clone)]
+pub(super) struct Section<K, T> {
+    found: Arc<HashMap<K, (T, Instant)>>,
+    failed: Arc<HashMap<K, (ControlError, Instant)>>,
+}
+
+impl<K, T> Default for Section<K, T> {
+    fn default() -> Self {
+        Self {
+            found: Arc::default(),
+            failed: Arc::default(),
+        }
+    }
+}
+
+impl<K: Clone + Eq + Hash, T: Clone> Section<K, T> {
+    pub fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> Lookup<&T>
+    where
+        K: Borrow<Q>,
+    {
+        match self.found.get(key) {
+            Some((thing, _)) => Lookup::Found(thing),
+            None if self.failed.contains_key(key) => Lookup::Unavailable,
+            None => Lookup::Missing,
+        }
+    }
+
+    fn failure(&self, key: &K) -> Option<&ControlError> {
+        self.failed.get(key).map(|(error, _)| error)
+    }
+
+    fn things(&self) -> impl Iterator<Item = (&K, &T)> {
+        self.found.iter().map(|(key, (thing, _))| (key, thing))
+    }
+
+    fn store(&mut self, key: &K, answer: Result<Option<&T>, &ControlError>, now: Instant) {
+        match answer {
+            Ok(thing) => {
+                remove(&mut self.failed, key);
+                remove(&mut self.found, key);
+                if let Some(thing) = thing {
+                    with_room(&mut self.found, MAX_ENTRIES)
+                        .insert(key.clone(), (thing.clone(), now));
+                }
+            }
+            // An outage takes away nothing that we already have.
+            Err(_) if self.found.contains_key(key) => {}
+            Err(error) => {
+                let since = remove(&mut self.failed, key).map_or(now, |(_, since)| since);
+                with_room(&mut self.failed, MAX_FAILURES)
+                    .insert(key.clone(), (error.clone(), since));
+            }
+        }
+    }
+
+    pub fn keep(&mut self, wanted: impl Fn(&K, &T) -> bool) {
+        if !self.things().all(|(key, thing)| wanted(key, thing)) {
+            Arc::make_mut(&mut self.found).retain(|key, (thing, _)| wanted(key, thing));
+        }
+    }
+
+    fn forget_old_failures(&mut self, now: Instant) {
+        if !self.failed.is_empty() {
+            Arc::make_mut(&mut self.failed).retain(|_, (_, since)| now < *since + FAILURE_LIFETIME);
+        }
+    }
+}
+
+fn remove<K: Clone + Eq + Hash, V: Clone>(map: &mut Arc<HashMap<K, V>>, key: &K) -> Option<V> {
+    map.get(key)?;
+    Arc::make_mut(map).remove(key)
+}
+
+/// A full map loses its oldest eighth at once, so that a stream of new entries costs little each.
+fn with_room<K: Clone + Eq + Hash, V: Clone>(
+    map: &mut Arc<HashMap<K, (V, Instant)>>,
+    limit: usize,
+) -> &mut HashMap<K, (V, Instant)> {
+    let map = Arc::make_mut(map);
+    if map.len() >= limit {
+        let mut ages: Vec<_> = map.values().map(|(_, since)| *since).collect();
+        let last_to_go = *ages.select_nth_unstable(limit / 8).1;
+        map.retain(|_, (_, since)| *since > last_to_go);
+    }
+    map
+}
+
+impl Cache {
+    pub fn subject(&self, scope: &SchemaScope) -> Option<&Arc<Subject>> {
+        self.subjects.get(scope).map(|(subject, _)| subject)
+    }
+
+    pub fn subject_mut(&mut self, scope: &Arc<SchemaScope>, now: Instant) -> &mut Subject {
+        let entry = with_room(&mut self.subjects, MAX_SUBJECTS).entry(scope.clone());
+        Arc::make_mut(&mut entry.or_insert_with(|| (Arc::default(), now)).0)
+    }
+
+    pub fn store(&mut self, request: &Request, answer: &Answer, now: Instant) {
+        let answer = answer.as_ref().map(Option::as_ref);
+        match request {
+            Request::Schema(scope, id) => {
+                let answer = answer.map(|it| it.and_then(Found::schema));
+                if let Ok(Some(_)) = answer {
+                    Arc::make_mut(&mut self.given_ids).add(id);
+                }
+                let has_failed = self.failure(request).is_some();
+                if has_failed || !matches!(answer, Ok(None)) {
+                    self.subject_mut(scope, now).schemas.store(id, answer, now);
+                }
+            }
+            Request::WriterKey(name) => {
+                let answer = answer.map(|it| it.and_then(Found::writer));
+                self.writers.store(name, answer, now);
+            }
+            Request::Module(sha256) => {
+                let answer = answer.map(|it| it.and_then(Found::module));
+                self.modules.store(sha256, answer, now);
+            }
+            Request::Generation(id) => {
+                let answer = answer.map(|it| it.and_then(Found::generation));
+                self.generations.store(id, answer, now);
+                if let Ok(None) = answer {
+                    with_room(&mut self.unknown_generations, MAX_ENTRIES).insert(*id, ((), now));
+                }
+            }
+        }
+    }
+
+    pub fn is_unknown_generation(&self, id: &GenerationId) -> bool {
+        self.unknown_generations.contains_key(id)
+    }
+
+    pub fn failure(&self, request: &Request) -> Option<&ControlError> {
+        match request {
+            Request::Schema(scope, id) => self.subject(scope)?.schemas.failure(id),
+            Request::WriterKey(name) => self.writers.failure(name),
+            Request::Generation(id) => self.generations.failure(id),
+            Request::Module(sha256) => self.modules.failure(sha256),
+        }
+    }
+
+    /// Drops what has run out, and the keys that the policy no longer allows.
+    pub fn expire(&mut self, policy: &Policy, now: Instant) {
+        let has_moved = |scope: &SchemaScope| {
+            let moved = |it: &Connection| {
+                it.name == scope.connection
+                    && (&it.registry, it.framing) != (&scope.registry, scope.framing)
+            };
+            policy.connections.iter().any(moved)
+        };
+        let is_due = |it: &Subject| !it.schemas.failed.is_empty() || it.numbers.has_old(now);
+        let mut subjects = self.subjects.iter();
+        if subjects.any(|(scope, (subject, _))| has_moved(scope) || is_due(subject)) {
+            Arc::make_mut(&mut self.subjects).retain(|scope, (subject, _)| {
+                if is_due(subject) {
+                    let subject = Arc::make_mut(subject);
+                    subject.schemas.forget_old_failures(now);
+                    subject.numbers.forget_old(now);
+                }
+                !has_moved(scope)
+            });
+        }
+        self.writers.forget_old_failures(now);
+        self.modules.forget_old_failures(now);
+        self.generations.forget_old_failures(now);
+        if !self.unknown_generations.is_empty() {
+            Arc::make_mut(&mut self.unknown_generations)
+                .retain(|_, (_, since)| now < *since + UNKNOWN_GENERATION_LIFETIME);
+        }
+        self.generations.keep(|_, known| known.holds(policy, now));
+    }
+
+    /// Writing on with a key that the operator has withdrawn could make data that nobody can open.
+    pub fn drop_withdrawn_keys(&mut self, before: &Policy, after: &Policy) {
+        if before.destructions != after.destructions {
+            self.writers
+                .keep(|name, writer| after.keys.get(name) == Some(&writer.generation()));
+            self.generations
+                .keep(|id, _| after.keys.values().any(|current| current == id));
+        }
+        self.writers
+            .keep(|name, _| after.keys.contains_key(name) || !before.keys.contains_key(name));
+    }
+
+    /// Keys and modules to look up in the background: those that failed, are not yet held, or are
+    /// due for renewal.
+    pub fn wanted_keys(&self, policy: &Policy, engine: &Engine, now: Instant) -> Vec<Request> {
+        let failed_writers = self.writers.failed.keys().cloned();
+        let mut keys: Vec<_> = failed_writers.map(Request::WriterKey).collect();
+        let failed_generations = self.generations.failed.keys().copied();
+        keys.extend(failed_generations.map(Request::Generation));
+        for (name, writer) in self.writers.things() {
+            if writer.is_worn()
+                || policy
+                    .keys
+                    .get(name)
+                    .is_some_and(|current| *current != writer.generation())
+            {
+                keys.push(Request::WriterKey(name.clone()));
+            }
+        }
+        for (id, known) in self.generations.things() {
+            if known
+                .lease
+                .as_ref()
+                .is_some_and(|lease| now >= lease.renew_at)
+            {
+                keys.push(Request::Generation(*id));
+            }
+        }
+        let lacking = engine
+            .modules()
+            .filter(|it| !matches!(self.modules.get(*it), Lookup::Found(_)));
+        keys.extend(lacking.map(|sha256| Request::Module(sha256.into())));
+        let keys_in_rules = engine.encryption_keys();
+        let writes_with = |name: &String| {
+            let grants = policy.grants.iter();
+            let of_streams = grants.filter(|it| !it.streams_applications.is_empty());
+            let mut streams_keys = of_streams.flat_map(|it| it.outright_keys());
+            keys_in_rules.contains(name) || streams_keys.any(|it| it == name)
+        };
+        // Fetched ahead of need, these let the workload carry on if the operator then goes away.
+        for (name, id) in &policy.keys {
+            if writes_with(name) && matches!(self.writers.get(name), Lookup::Missing) {
+                keys.push(Request::WriterKey(name.clone()));
+            }
+            let lacks_reader = |known: &KnownGeneration| {
+                known.lease.is_none() && !known.is_destroyed && policy.grants_key(name)
+            };
+            match self.generations.get(id) {
+                Lookup::Found(known) if !lacks_reader(known) => {}
+                Lookup::Found(_) | Lookup::Missing => keys.push(Request::Generation(*id)),
+                Lookup::Unknown | Lookup::Unavailable => {}
+            }
+        }
+        keys
+    }
+
+    pub fn failed_schemas(&self) -> Vec<Request> {
+        let failed = self.subjects.iter().flat_map(|(scope, (subject, _))| {
+            let ids = subject.schemas.failed.keys();
+            ids.map(|id| Request::Schema(scope.clone(), *id))
+        });
+        failed.collect()
+    }
+}

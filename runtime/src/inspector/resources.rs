@@ -1,0 +1,406 @@
+//! How a [`Topic`] answers the engine, and notes what it had no answer for.
+
+use std::cell::RefCell;
+use std::sync::{Arc, Mutex};
+
+use foldhash::HashMap;
+use topicveil_engine::{
+    Access, Circumstances, GenerationId, Lookup, Module, Need, Outcome, Record, Resources, Schema,
+    SchemaId, WriterKey,
+};
+use topicveil_rules::{Framing, Part};
+
+use super::cache::{Cache, Subject};
+use super::numbers::Prefix;
+use super::request::{Found, KnownGeneration, Request, SchemaScope};
+use super::topic::Topic;
+use crate::lock;
+
+/// More than this are left for the next run.
+const MAX_MISSES: usize = 8192;
+
+/// What runs have lacked. The prefix is there if only keys and values that may be numbers did.
+#[derive(Default)]
+pub(super) struct Misses(Mutex<HashMap<Request, Option<Prefix>>>);
+
+impl Clone for Misses {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl Misses {
+    fn add(&self, request: Request, prefix: Option<Prefix>) {
+        let mut all = lock(&self.0);
+        let has_room = all.len() < MAX_MISSES;
+        match all.get_mut(&request) {
+            Some(earlier) => *earlier = earlier.and(prefix),
+            None if has_room => drop(all.insert(request, prefix)),
+            None => {}
+        }
+    }
+
+    pub fn take(&self) -> HashMap<Request, Option<Prefix>> {
+        std::mem::take(&mut lock(&self.0))
+    }
+}
+
+/// The cached schemas of a topic's keys, and of its values.
+#[derive(Clone)]
+pub(super) struct Subjects([(Arc<SchemaScope>, Option<Arc<Subject>>); 2]);
+
+impl Subjects {
+    pub fn new(
+        connection: &str,
+        registry: Option<&str>,
+        framing: Framing,
+        topic: Option<&str>,
+        cache: &Cache,
+    ) -> Self {
+        let scope = |part: &str| SchemaScope {
+            connection: connection.into(),
+            registry: registry.map(Into::into),
+            framing,
+            subject: topic.map(|topic| [topic, part].concat()),
+        };
+        let parts = ["-key", "-value"];
+        let mut subjects = Self(parts.map(|part| (Arc::new(scope(part)), None)));
+        subjects.read(cache);
+        subjects
+    }
+
+    pub fn read(&mut self, cache: &Cache) {
+        for (scope, subject) in &mut self.0 {
+            *subject = cache.subject(scope).cloned();
+        }
+    }
+
+    fn of(&self, part: Part) -> &(Arc<SchemaScope>, Option<Arc<Subject>>) {
+        match part {
+            Part::Key => &self.0[0],
+            _ => &self.0[1],
+        }
+    }
+
+    pub fn request(&self, part: Part, id: &SchemaId) -> Request {
+        Request::Schema(self.of(part).0.clone(), *id)
+    }
+}
+
+fn and_then<T, U>(lookup: Lookup<T>, found: impl FnOnce(T) -> Lookup<U>) -> Lookup<U> {
+    match lookup {
+        Lookup::Found(thing) => found(thing),
+        Lookup::Unknown => Lookup::Unknown,
+        Lookup::Missing => Lookup::Missing,
+        Lookup::Unavailable => Lookup::Unavailable,
+    }
+}
+
+/// What the cache has, or else what the batch was told, or else the cache's record of a failure.
+fn either<T>(cached: Lookup<T>, pinned: impl FnOnce() -> Lookup<T>) -> Lookup<T> {
+    match cached {
+        Lookup::Found(_) => cached,
+        _ => match pinned() {
+            Lookup::Missing => cached,
+            pinned => pinned,
+        },
+    }
+}
+
+fn shared<T>(lookup: Lookup<&Arc<T>>) -> Lookup<&T> {
+    and_then(lookup, |thing| Lookup::Found(&**thing))
+}
+
+impl Topic {
+    fn find_schema(&self, part: Part, id: &SchemaId) -> Lookup<&Schema> {
+        if let Some(schema) = &self.own_schema {
+            return Lookup::Found(schema);
+        }
+        let subject = self.subjects.of(part).1.as_ref();
+        let cached = subject.map_or(Lookup::Missing, |it| it.schemas.get(id));
+        let request = || self.subjects.request(part, id);
+        shared(either(cached, || self.pins.get(request, Found::schema)))
+    }
+
+    fn find_writer(&self, name: &str) -> Lookup<&WriterKey> {
+        let request = || Request::WriterKey(name.into());
+        let pinned = || self.pins.get(request, Found::writer);
+        shared(either(self.cache.writers.get(name), pinned))
+    }
+
+    fn find_module(&self, sha256: &str) -> Lookup<&Module> {
+        let request = || Request::Module(sha256.into());
+        let pinned = || self.pins.get(request, Found::module);
+        shared(either(self.cache.modules.get(sha256), pinned))
+    }
+
+    fn find_generation(&self, id: &GenerationId) -> Lookup<Access<'_>> {
+        let cached = and_then(self.cache.generations.get(id), |it| self.access(it));
+        if !matches!(cached, Lookup::Found(_)) && self.cache.is_unknown_generation(id) {
+            return Lookup::Unknown;
+        }
+        either(cached, || {
+            let pinned = self
+                .pins
+                .get(|| Request::Generation(*id), Found::generation);
+            and_then(pinned, |it| self.access(it))
+        })
+    }
+
+    fn access<'a>(&self, known: &'a KnownGeneration) -> Lookup<Access<'a>> {
+        let grants = self.grants.iter().filter(|it| it.names_key(&known.key));
+        match (grants.map(|grant| grant.any_field).max(), &known.lease) {
+            (None, _) => Lookup::Found(Access::Known),
+            _ if known.is_destroyed => Lookup::Found(Access::Destroyed),
+            (Some(any_field), Some(lease)) => Lookup::Found(Access::Granted {
+                key: &lease.reader,
+                any_field,
+            }),
+            (Some(_), None) => Lookup::Missing,
+        }
+    }
+
+    pub(super) fn lacks(&self, request: &Request) -> bool {
+        match request {
+            Request::Schema(scope, id) => {
+                let is_key = Arc::ptr_eq(scope, &self.subjects.of(Part::Key).0);
+                let part = if is_key { Part::Key } else { Part::Value };
+                matches!(self.find_schema(part, id), Lookup::Missing)
+            }
+            Request::WriterKey(name) => matches!(self.find_writer(name), Lookup::Missing),
+            Request::Generation(id) => matches!(self.find_generation(id), Lookup::Missing),
+            Request::Module(sha256) => matches!(self.find_module(sha256), Lookup::Missing),
+        }
+    }
+
+    fn noting<T>(&self, lookup: Lookup<T>, request: impl FnOnce() -> Request) -> Lookup<T> {
+        if let Lookup::Missing = lookup {
+            self.misses.add(request(), None);
+        }
+        lookup
+    }
+
+    /// Runs the engine on one record. If that lacks something, notes all that the record lacks.
+    pub(super) fn run<T>(
+        &self,
+        manner: Manner,
+        record: &Record,
+        outcome: &mut Outcome,
+        mut step: impl FnMut(&dyn Resources, &mut Outcome) -> Result<T, Need>,
+    ) -> Result<T, Need> {
+        let mut view = RecordView::new(self, manner, record);
+        let mut result = step(&view, outcome);
+        if let Err(Need::Schema(_)) = result {
+            // A number may have come out of an envelope.
+            let parts = [
+                outcome.key().or(record.key),
+                outcome.value().or(record.value),
+            ];
+            let prefixes = parts.map(Prefix::of_bytes);
+            if std::mem::replace(&mut view.prefixes, prefixes) != prefixes {
+                view.misses.get_mut().clear();
+                result = step(&view, outcome);
+            }
+        }
+        if let Err(need) = &result {
+            // The engine stops at the first, and one record can hold thousands of envelopes.
+            if matches!(need, Need::Generation(_)) && !view.misses.get_mut().is_empty() {
+                view.manner = Manner::Gathering;
+                drop(step(&view, outcome));
+            }
+            view.hand_in_misses();
+        }
+        result
+    }
+
+    /// For a step that must not be repeated.
+    pub(super) fn run_once<T>(
+        &self,
+        manner: Manner,
+        record: &Record,
+        step: impl FnOnce(&dyn Resources) -> Result<T, Need>,
+    ) -> Result<T, Need> {
+        let view = RecordView::new(self, manner, record);
+        let result = step(&view);
+        if result.is_err() {
+            view.hand_in_misses();
+        }
+        result
+    }
+}
+
+/// For a condition, or whatever else is run beside the rules.
+impl Resources for Topic {
+    fn framing(&self) -> Framing {
+        self.framing
+    }
+
+    fn schema(&self, id: &SchemaId) -> Lookup<&Schema> {
+        let request = || self.subjects.request(Part::Value, id);
+        self.noting(self.find_schema(Part::Value, id), request)
+    }
+
+    fn key_schema(&self, id: &SchemaId) -> Lookup<&Schema> {
+        let request = || self.subjects.request(Part::Key, id);
+        self.noting(self.find_schema(Part::Key, id), request)
+    }
+
+    fn writer_key(&self, name: &str) -> Lookup<&WriterKey> {
+        self.noting(self.find_writer(name), || Request::WriterKey(name.into()))
+    }
+
+    fn generation(&self, id: &GenerationId) -> Lookup<Access<'_>> {
+        self.noting(self.find_generation(id), || Request::Generation(*id))
+    }
+
+    fn module(&self, sha256: &str) -> Lookup<&Module> {
+        self.noting(self.find_module(sha256), || Request::Module(sha256.into()))
+    }
+
+    fn decrypts(&self) -> bool {
+        self.grants.iter().any(|grant| !grant.keys.is_empty())
+    }
+
+    fn masks_ungranted(&self) -> bool {
+        self.masks_ungranted
+    }
+
+    fn is_compacted(&self) -> bool {
+        self.is_compacted
+    }
+
+    fn circumstances(&self) -> &Circumstances {
+        self.circumstances.get_or_init(|| {
+            let roles: Vec<&str> = self
+                .grants
+                .iter()
+                .flat_map(|it| &it.roles)
+                .map(String::as_str)
+                .collect();
+            let purpose = self
+                .grants
+                .iter()
+                .find_map(|grant| grant.purpose.as_deref());
+            Circumstances::new(
+                self.name.as_deref(),
+                self.policy.actor.as_ref(),
+                &roles,
+                purpose.unwrap_or(""),
+            )
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Manner {
+    Traffic,
+    /// Shows the engine an outage as something still to be looked up, so it never goes on without.
+    WaitsForOutages,
+    /// Shows it missing generations as unknown, so that it goes on to name more. The result is void.
+    Gathering,
+}
+
+/// A topic's resources, for one record.
+struct RecordView<'a> {
+    topic: &'a Topic,
+    manner: Manner,
+    /// Of the key and of the value.
+    prefixes: [Option<Prefix>; 2],
+    misses: RefCell<Vec<(Request, Option<Prefix>)>>,
+}
+
+impl<'a> RecordView<'a> {
+    fn new(topic: &'a Topic, manner: Manner, record: &Record) -> Self {
+        Self {
+            topic,
+            manner,
+            prefixes: [record.key, record.value].map(Prefix::of_bytes),
+            misses: RefCell::default(),
+        }
+    }
+
+    fn hand_in_misses(self) {
+        for (request, prefix) in self.misses.into_inner() {
+            self.topic.misses.add(request, prefix);
+        }
+    }
+
+    fn answer<T>(
+        &self,
+        lookup: Lookup<T>,
+        miss: impl FnOnce() -> (Request, Option<Prefix>),
+    ) -> Lookup<T> {
+        match lookup {
+            Lookup::Missing => self.misses.borrow_mut().push(miss()),
+            Lookup::Unavailable if self.manner == Manner::WaitsForOutages => {
+                return Lookup::Missing;
+            }
+            _ => {}
+        }
+        lookup
+    }
+
+    fn schema_of(&self, part: Part, prefix: Option<Prefix>, id: &SchemaId) -> Lookup<&Schema> {
+        let Topic {
+            subjects, cache, ..
+        } = self.topic;
+        let lookup = self.topic.find_schema(part, id);
+        if let Lookup::Found(_) = lookup {
+            return lookup;
+        }
+        let prefix =
+            prefix.filter(|&it| Some(it) == Prefix::of_id(id) && cache.given_ids.are_far_from(it));
+        match (prefix, &subjects.of(part).1) {
+            (Some(prefix), Some(subject)) if subject.numbers.include(prefix) => Lookup::Unknown,
+            _ => self.answer(lookup, || (subjects.request(part, id), prefix)),
+        }
+    }
+}
+
+impl Resources for RecordView<'_> {
+    fn framing(&self) -> Framing {
+        self.topic.framing
+    }
+
+    fn schema(&self, id: &SchemaId) -> Lookup<&Schema> {
+        self.schema_of(Part::Value, self.prefixes[1], id)
+    }
+
+    fn key_schema(&self, id: &SchemaId) -> Lookup<&Schema> {
+        self.schema_of(Part::Key, self.prefixes[0], id)
+    }
+
+    fn writer_key(&self, name: &str) -> Lookup<&WriterKey> {
+        let miss = || (Request::WriterKey(name.into()), None);
+        self.answer(self.topic.find_writer(name), miss)
+    }
+
+    fn generation(&self, id: &GenerationId) -> Lookup<Access<'_>> {
+        let miss = || (Request::Generation(*id), None);
+        match self.answer(self.topic.find_generation(id), miss) {
+            Lookup::Missing if self.manner == Manner::Gathering => Lookup::Unknown,
+            other => other,
+        }
+    }
+
+    fn module(&self, sha256: &str) -> Lookup<&Module> {
+        let miss = || (Request::Module(sha256.into()), None);
+        self.answer(self.topic.find_module(sha256), miss)
+    }
+
+    fn decrypts(&self) -> bool {
+        self.topic.decrypts()
+    }
+
+    fn masks_ungranted(&self) -> bool {
+        self.topic.masks_ungranted
+    }
+
+    fn is_compacted(&self) -> bool {
+        self.topic.is_compacted
+    }
+
+    fn circumstances(&self) -> &Circumstances {
+        self.topic.circumstances()
+    }
+}

@@ -1,0 +1,20 @@
+//! Runs the engine for a data path: the compiled policy, the caches and the one batch driver.
+//!
+//! A data path holds an [`Inspector`], which compiles the policy, keeps what it has looked up through
+//! outages, and hands out a [`Topic`] on which records are inspected without waiting.
+//! [`Topic::drive`] is the one loop that looks up what a batch lacks.
+
+mod events;
+mod inspector;
+
+pub use events::{EventFolder, Tally};
+pub use inspector::{
+    Batch, BatchOptions, Fallback, Inspector, Lack, Needs, Topic, Uninspected, UnreadCounts,
+};
+
+/// Every value behind our locks is valid between statements, so a poisoned lock is still usable.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}
