@@ -46,7 +46,7 @@ impl Memory {
         }
     }
 
-    /// Waits its turn. `None` for more than the pool could ever give.
+    /// Waits until there is room. `None` for more than the pool could ever give.
     pub async fn lease(&self, pool: Pool, bytes: usize) -> Option<Lease> {
         if bytes > POOL_SIZE {
             return None;
@@ -60,15 +60,15 @@ impl Memory {
         pool.clone().acquire_many_owned(bytes as u32).await.ok()
     }
 
-    /// Runs `work`, which holds memory, but gives up once it has taken longer than `patience` and
+    /// Runs `work`, which holds memory, but gives up once it has taken longer than `timeout` and
     /// another session needs the room. A stall that harms nobody may last.
-    pub async fn unless_hoarding<T>(
+    pub async fn unless_stalled<T>(
         &self,
-        patience: Duration,
+        timeout: Duration,
         work: impl Future<Output = T>,
     ) -> Option<T> {
         let wanted = async {
-            sleep(patience).await;
+            sleep(timeout).await;
             while self.waiting.load(Ordering::Relaxed) == 0 {
                 sleep(Duration::from_secs(1)).await;
             }
@@ -83,7 +83,7 @@ impl Memory {
 
 /// Room for what one message is rewritten to. Most is reserved at once, since messages that each
 /// held a part and waited for more would block one another.
-pub struct Allowance {
+pub struct Reservation {
     expected: usize,
     spent: usize,
     lease: Option<Lease>,
@@ -93,9 +93,9 @@ pub struct Allowance {
     pub deadline: Instant,
 }
 
-impl Allowance {
+impl Reservation {
     /// Well inside the request timeout of any client.
-    const PATIENCE: Duration = Duration::from_secs(10);
+    const MAX_WAIT: Duration = Duration::from_secs(10);
 
     pub fn new(expected: usize) -> Self {
         let arrival = Instant::now();
@@ -104,14 +104,14 @@ impl Allowance {
             spent: 0,
             lease: None,
             arrival,
-            deadline: arrival + Self::PATIENCE,
+            deadline: arrival + Self::MAX_WAIT,
         }
     }
 
     pub async fn reserve(&mut self, memory: &Memory) {
         if self.lease.is_none() {
             self.lease = memory.lease(Pool::Rewritten, self.expected).await;
-            self.deadline = Instant::now() + Self::PATIENCE;
+            self.deadline = Instant::now() + Self::MAX_WAIT;
         }
     }
 
@@ -133,8 +133,8 @@ impl Allowance {
         true
     }
 
-    /// Gives back what was not spent.
-    pub fn settle(self) -> Option<Lease> {
+    /// A lease on what was spent. The rest returns to the pool.
+    pub fn into_lease(self) -> Option<Lease> {
         self.lease?.split(self.spent)
     }
 }

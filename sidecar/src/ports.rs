@@ -17,7 +17,7 @@ use crate::cluster::Cluster;
 use crate::lock;
 use crate::net::Address;
 use crate::server::{Listener, Server};
-use crate::session::{Route, Target};
+use crate::session::{Destination, Route};
 
 const MAX_BROKERS: usize = 480;
 /// Clients refresh their metadata every five minutes.
@@ -39,10 +39,10 @@ pub struct Ports {
     base: SocketAddr,
     range: RangeInclusive<u16>,
     file: Option<PathBuf>,
-    open: Mutex<HashMap<(String, Address), Open>>,
+    open: Mutex<HashMap<(String, Address), OpenPort>>,
 }
 
-struct Open {
+struct OpenPort {
     listener: Listener,
     advertised: Instant,
 }
@@ -93,7 +93,7 @@ impl Ports {
         tracing::info!(connection = key.0, broker = %key.1, port, "a broker has a local port");
         open.insert(
             key,
-            Open {
+            OpenPort {
                 listener,
                 advertised: Instant::now(),
             },
@@ -112,7 +112,7 @@ impl Ports {
     ) -> Option<Listener> {
         let route = Route {
             cluster: cluster.clone(),
-            target: Target::Broker(broker.clone()),
+            destination: Destination::Broker(broker.clone()),
         };
         server.listen((self.ip(), port).into(), route).ok()
     }
@@ -123,10 +123,10 @@ impl Ports {
         keys.map(|(_, broker)| broker.clone()).collect()
     }
 
-    fn save(&self, server: &Server, open: &HashMap<(String, Address), Open>) {
+    fn save(&self, server: &Server, open: &HashMap<(String, Address), OpenPort>) {
         let Some(file) = &self.file else { return };
         let mut text = String::new();
-        for ((connection, broker), Open { listener, .. }) in open {
+        for ((connection, broker), OpenPort { listener, .. }) in open {
             let _ = writeln!(text, "{} {connection} {broker}", listener.address.port());
         }
         let draft = file.with_extension("new");
@@ -136,7 +136,7 @@ impl Ports {
                 "cannot remember brokers' ports in {}: {error}",
                 file.display()
             );
-            server.complaints.log("ports", &message);
+            server.log.warn("ports", &message);
         }
     }
 
@@ -154,7 +154,7 @@ impl Ports {
             let listener = self.listen(server, cluster, &broker, port)?;
             Some((
                 (name.to_owned(), broker),
-                Open {
+                OpenPort {
                     listener,
                     advertised: Instant::now(),
                 },

@@ -14,7 +14,7 @@ use topicveil_runtime::Inspector;
 use crate::cluster::Cluster;
 use crate::ports::Ports;
 use crate::server::{Listener, Server};
-use crate::session::{self, Route, SessionError, Target};
+use crate::session::{self, Destination, Route, SessionError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProxyError {
@@ -71,11 +71,11 @@ impl Proxy {
         if cluster.bootstrap().is_empty() {
             return Err(ProxyError::NoBrokers);
         }
-        cluster.access.credentials()?;
+        cluster.auth.credentials()?;
         let server = Server::new(inspector, Ports::new(listen, broker_ports, None), advertise);
         let route = Route {
             cluster,
-            target: Target::Bootstrap,
+            destination: Destination::Bootstrap,
         };
         let listener = server.listen(listen, route.clone());
         let listener = listener.map_err(|error| ProxyError::Listen(listen, error))?;

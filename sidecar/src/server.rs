@@ -11,12 +11,12 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::AbortHandle;
 use topicveil_runtime::Inspector;
 
-use crate::complaints::Complaints;
-use crate::inspect::Workshop;
+use crate::inspect::WorkerPool;
 use crate::lock;
 use crate::memory::Memory;
 use crate::metrics::METRICS;
 use crate::ports::Ports;
+use crate::rate_limited_log::RateLimitedLog;
 use crate::session::{self, Route, SessionError};
 
 const MAX_CONNECTIONS: u32 = 1024;
@@ -26,9 +26,9 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 pub struct Server {
     pub inspector: Arc<Inspector>,
     pub memory: Memory,
-    pub workshop: Workshop,
+    pub workers: WorkerPool,
     pub ports: Ports,
-    pub complaints: Arc<Complaints>,
+    pub log: Arc<RateLimitedLog>,
     /// `None` gives each client the address that it connected to.
     advertise: Option<String>,
     connections: Arc<Semaphore>,
@@ -52,10 +52,10 @@ impl Server {
     pub fn new(inspector: Arc<Inspector>, ports: Ports, advertise: Option<String>) -> Arc<Self> {
         std::sync::LazyLock::force(&METRICS);
         Arc::new(Self {
-            complaints: Complaints::new(inspector.clone()),
+            log: RateLimitedLog::new(inspector.clone()),
             inspector,
             memory: Memory::new(),
-            workshop: Workshop::new(),
+            workers: WorkerPool::new(),
             ports,
             advertise,
             connections: Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)),
@@ -64,7 +64,7 @@ impl Server {
         })
     }
 
-    /// Leads every connection to `address` along one route.
+    /// Serves every connection to `address` with the same route.
     pub fn listen(self: &Arc<Self>, address: SocketAddr, route: Route) -> io::Result<Listener> {
         self.listen_with(address, move |server, stream| {
             let route = route.clone();
@@ -96,8 +96,8 @@ impl Server {
                     Ok((stream, _)) => server.admit(serve(server.clone(), stream)),
                     Err(error) => {
                         server
-                            .complaints
-                            .log("accept", &format!("cannot accept a connection: {error}"));
+                            .log
+                            .warn("accept", &format!("cannot accept a connection: {error}"));
                         tokio::time::sleep(Duration::from_millis(100)).await;
                     }
                 }
@@ -113,7 +113,7 @@ impl Server {
         self: &Arc<Self>,
         session: impl Future<Output = Result<(), SessionError>> + Send + 'static,
     ) {
-        let Ok(seat) = self.connections.clone().try_acquire_owned() else {
+        let Ok(permit) = self.connections.clone().try_acquire_owned() else {
             return self.failed(&SessionError::TooMany(MAX_CONNECTIONS));
         };
         let server = self.clone();
@@ -123,7 +123,7 @@ impl Server {
                 server.failed(&error);
             }
             METRICS.connections.dec();
-            drop(seat);
+            drop(permit);
         });
     }
 
@@ -146,8 +146,8 @@ impl Server {
         let (label, warning) = error.classify();
         METRICS.connection_failed(label);
         match warning {
-            Some(reason) => self.complaints.warn(reason, error.to_string()),
-            None => self.complaints.log(label, &error.to_string()),
+            Some(reason) => self.log.warn_in_status(reason, error.to_string()),
+            None => self.log.warn(label, &error.to_string()),
         }
     }
 

@@ -12,7 +12,7 @@ const MAX_BATCHES: usize = 16_384;
 /// The batches whose unread records have been counted. A producer that missed its answer sends a
 /// batch again, and a consumer gets one again whenever it resumes in the middle of it.
 #[derive(Default)]
-pub struct Counted {
+pub struct CountedBatches {
     /// The newer half, and the older.
     batches: Mutex<[HashSet<u64>; 2]>,
 }
@@ -26,7 +26,7 @@ pub struct StoredBatch<'a> {
     pub fingerprint: u64,
 }
 
-impl Counted {
+impl CountedBatches {
     pub fn is_new(&self, direction: Direction, batch: &StoredBatch) -> bool {
         let mut hasher = DefaultHasher::new();
         (direction == Direction::Fetch, batch).hash(&mut hasher);

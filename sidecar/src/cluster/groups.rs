@@ -7,7 +7,7 @@ use crate::lock;
 const MAX_CLIENTS: usize = 4096;
 const MAX_ID_LENGTH: usize = 512;
 /// Longer than the time between two heartbeats.
-const DOUBT: Duration = Duration::from_secs(60);
+const AMBIGUOUS_FOR: Duration = Duration::from_secs(60);
 
 /// Which group each client ID belongs to. Group requests and fetches travel on different
 /// connections, and the client's ID is all that they have in common.
@@ -20,7 +20,7 @@ struct Member {
     group: String,
     seen: Instant,
     /// Consumers of two groups share this client ID, as those left at the default do.
-    doubted_until: Option<Instant>,
+    ambiguous_until: Option<Instant>,
 }
 
 impl Groups {
@@ -32,7 +32,7 @@ impl Groups {
         if let Some(member) = members.get_mut(client_id) {
             if member.group != group {
                 member.group = group.into();
-                member.doubted_until = Some(member.seen + DOUBT);
+                member.ambiguous_until = Some(member.seen + AMBIGUOUS_FOR);
             }
             member.seen = now;
             return;
@@ -43,7 +43,7 @@ impl Groups {
         let member = Member {
             group: group.into(),
             seen: now,
-            doubted_until: None,
+            ambiguous_until: None,
         };
         members.insert(client_id.into(), member);
     }
@@ -52,7 +52,7 @@ impl Groups {
         let members = lock(&self.members);
         let member = members.get(client_id)?;
         member
-            .doubted_until
+            .ambiguous_until
             .is_none_or(|until| until < now)
             .then(|| member.group.clone())
     }
@@ -70,7 +70,7 @@ mod tests {
         groups.learn(b"rdkafka", "audit", now);
         assert_eq!(groups.of(b"rdkafka", now), None);
         assert_eq!(
-            groups.of(b"rdkafka", now + 2 * DOUBT).as_deref(),
+            groups.of(b"rdkafka", now + 2 * AMBIGUOUS_FOR).as_deref(),
             Some("audit")
         );
     }

@@ -1,9 +1,9 @@
 //! What the sessions of one KafkaConnection share.
 
-mod access;
+mod auth;
 mod counted;
-mod fences;
 mod groups;
+mod refused;
 mod topics;
 
 use std::path::PathBuf;
@@ -22,11 +22,11 @@ use crate::net::Address;
 pub struct Cluster {
     pub name: String,
     pub inspector: Arc<Inspector>,
-    pub access: access::Access,
+    pub auth: auth::BrokerAuth,
     pub topics: topics::Topics,
-    pub fences: fences::Fences,
+    pub refused: refused::RefusedBatches,
     pub groups: groups::Groups,
-    pub counted: counted::Counted,
+    pub counted: counted::CountedBatches,
     /// Which bootstrap address answered last.
     pub preferred: AtomicUsize,
 }
@@ -35,19 +35,19 @@ impl Cluster {
     pub fn new(name: &str, inspector: Arc<Inspector>, credentials: Option<PathBuf>) -> Arc<Self> {
         Arc::new(Self {
             name: name.into(),
-            access: access::Access::new(credentials, inspector.connection(name)),
+            auth: auth::BrokerAuth::new(credentials, inspector.connection(name)),
             inspector,
             topics: topics::Topics::default(),
-            fences: fences::Fences::default(),
+            refused: refused::RefusedBatches::default(),
             groups: groups::Groups::default(),
-            counted: counted::Counted::default(),
+            counted: counted::CountedBatches::default(),
             preferred: AtomicUsize::new(0),
         })
     }
 
     /// The connection as it now is or, if it has been deleted, as it last was.
     pub fn connection(&self) -> Option<Arc<topicveil_api::Connection>> {
-        self.access.remember(self.inspector.connection(&self.name))
+        self.auth.remember(self.inspector.connection(&self.name))
     }
 
     pub fn bootstrap(&self) -> Vec<Address> {
@@ -60,7 +60,7 @@ impl Cluster {
             .collect()
     }
 
-    pub fn rules(&self, topic: &str) -> Topic {
+    pub fn policy(&self, topic: &str) -> Topic {
         self.inspector.topic(&self.name, topic)
     }
 

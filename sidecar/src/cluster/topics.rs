@@ -14,7 +14,7 @@ const MAX_NAME_LENGTH: usize = 249;
 /// The default of a broker's `message.max.bytes`.
 const DEFAULT_LIMIT: usize = 1_048_588;
 const KNOWN_LIFETIME: Duration = Duration::from_secs(30);
-/// Long, because a broker logs each question that it refuses.
+/// Long, because a broker logs each request that it refuses.
 const GUESSED_LIFETIME: Duration = Duration::from_secs(3600);
 /// Short, because until the broker answers, records are blocked that could be quarantined.
 const UNKNOWN_CLEANUP_LIFETIME: Duration = Duration::from_secs(10);
@@ -23,7 +23,7 @@ const UNKNOWN_CLEANUP_LIFETIME: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SizeLimit {
     pub bytes: usize,
-    /// False if the broker would not say.
+    /// False if the broker did not give it.
     pub is_known: bool,
 }
 
@@ -39,7 +39,7 @@ impl Default for SizeLimit {
 #[derive(Clone, Copy, Default)]
 pub struct TopicSettings {
     pub limit: SizeLimit,
-    /// By its `cleanup.policy`. `None` if the broker would not say.
+    /// By its `cleanup.policy`. `None` if the broker did not give it.
     pub is_compacted: Option<bool>,
 }
 
@@ -50,7 +50,7 @@ pub struct Topics {
     /// Each with the time of asking, unless it is known to be out of date.
     settings: Mutex<HashMap<String, (TopicSettings, Option<Instant>)>>,
     /// What last kept a share group's records from being inspected.
-    lacks: Mutex<HashMap<String, Need>>,
+    unmet_needs: Mutex<HashMap<String, Need>>,
     /// Those of which the rules have changed some produced record.
     protected: Mutex<HashSet<String>>,
 }
@@ -73,14 +73,14 @@ impl Topics {
         }
     }
 
-    pub fn lack(&self, topic: &str) -> Option<Need> {
-        lock(&self.lacks).get(topic).cloned()
+    pub fn unmet_need(&self, topic: &str) -> Option<Need> {
+        lock(&self.unmet_needs).get(topic).cloned()
     }
 
-    pub fn set_lack(&self, topic: &str, need: Option<Need>) {
+    pub fn set_unmet_need(&self, topic: &str, need: Option<Need>) {
         match need {
-            Some(need) => lock(&self.lacks).insert(topic.into(), need),
-            None => lock(&self.lacks).remove(topic),
+            Some(need) => lock(&self.unmet_needs).insert(topic.into(), need),
+            None => lock(&self.unmet_needs).remove(topic),
         };
     }
 
@@ -99,10 +99,10 @@ impl Topics {
     }
 
     /// `None` when it is time to ask.
-    pub fn settings(&self, topic: &str, needs_cleanup: bool) -> Option<TopicSettings> {
+    pub fn settings(&self, topic: &str, needs_cleanup_policy: bool) -> Option<TopicSettings> {
         let (settings, asked) = *lock(&self.settings).get(topic)?;
         let lifetime = match settings.is_compacted {
-            None if needs_cleanup => UNKNOWN_CLEANUP_LIFETIME,
+            None if needs_cleanup_policy => UNKNOWN_CLEANUP_LIFETIME,
             _ if settings.limit.is_known => KNOWN_LIFETIME,
             _ => GUESSED_LIFETIME,
         };

@@ -3,8 +3,8 @@
 //! The work on a batch never waits: if a schema or key is missing, it ends, and the driver starts it
 //! again once they are there. So the buffers that it needs are few, and an outage ties up none.
 
-mod fit;
-mod walk;
+mod records;
+mod resize;
 
 use std::sync::{Arc, Mutex};
 
@@ -15,17 +15,17 @@ use topicveil_engine::{Finding, Need};
 use topicveil_rules::{Action, Part};
 use topicveil_runtime::{BatchOptions, Needs, Tally, Topic, Uninspected, UnreadCounts};
 
-pub use fit::Fit;
-use walk::Bench;
+use records::Scratch;
+pub use resize::Fit;
 
 use crate::lock;
-use crate::memory::{Allowance, Memory};
+use crate::memory::{Memory, Reservation};
 use crate::wire::MAX_SIZE;
 use crate::wire::batch::{Batch, BatchError};
 
-/// Batches that hold more than this take turns, off the threads that serve connections.
-const LIGHT_SIZE: usize = 2 << 20;
-const MAX_LANES: usize = 4;
+/// Batches that hold more than this are inspected one at a time, off the threads that serve connections.
+const LARGE_SIZE: usize = 2 << 20;
+const MAX_WORKERS: usize = 4;
 /// After a batch of this size, other connections get their turn.
 const YIELD_SIZE: usize = 8 << 10;
 
@@ -35,20 +35,20 @@ pub enum Job {
     Fetch,
 }
 
-pub enum Verdict {
+pub enum BatchOutcome {
     Unchanged,
     /// One batch or, for a produced batch that was split, several.
     Rewritten(Vec<Vec<u8>>),
     /// The indexes of produced records that a rule blocks, in order, with the reasons.
     Blocked(Vec<(i32, String)>),
-    /// The size that a produced batch could not be brought under its limit from.
-    Outgrown(usize),
+    /// A produced batch of this size, once rewritten, that cannot be made to fit its topic's limit.
+    OverLimit(usize),
     Unreadable(BatchError),
     /// Why the rules cannot be applied just now, and what they lack.
     Unavailable(String, Option<Need>),
 }
 
-impl Verdict {
+impl BatchOutcome {
     /// Why the rules were not run, if they were not.
     pub fn uninspected(&self) -> Option<Uninspected> {
         match self {
@@ -61,7 +61,7 @@ impl Verdict {
 }
 
 pub struct Inspection {
-    pub verdict: Verdict,
+    pub outcome: BatchOutcome,
     pub tally: Tally,
     /// Among the records that go on, if the batch does.
     pub unread: UnreadCounts,
@@ -71,10 +71,10 @@ pub struct Inspection {
     pub ends_withheld: bool,
 }
 
-impl From<Verdict> for Inspection {
-    fn from(verdict: Verdict) -> Self {
+impl From<BatchOutcome> for Inspection {
+    fn from(outcome: BatchOutcome) -> Self {
         Self {
-            verdict,
+            outcome,
             tally: Tally::default(),
             unread: UnreadCounts::default(),
             counts: Counts::default(),
@@ -102,105 +102,109 @@ pub fn batch_finding(action: Action, message: String) -> Arc<Finding> {
     })
 }
 
-pub struct Workshop {
-    lanes: Semaphore,
-    benches: Mutex<Vec<Bench>>,
-    heavy_lane: Semaphore,
+/// Limits how many batches are inspected at once, and keeps their buffers.
+pub struct WorkerPool {
+    permits: Semaphore,
+    scratches: Mutex<Vec<Scratch>>,
+    large_permit: Semaphore,
 }
 
-impl Workshop {
+impl WorkerPool {
     pub fn new() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let lanes = Semaphore::new(cores.min(MAX_LANES));
+        let permits = Semaphore::new(cores.min(MAX_WORKERS));
         Self {
-            lanes,
-            benches: Mutex::default(),
-            heavy_lane: Semaphore::new(1),
+            permits,
+            scratches: Mutex::default(),
+            large_permit: Semaphore::new(1),
         }
     }
 
     pub async fn inspect(
         &self,
-        rules: &mut Topic,
+        policy: &mut Topic,
         batch: Batch<'_>,
         job: Job,
         memory: &Memory,
-        allowance: &mut Allowance,
+        reservation: &mut Reservation,
     ) -> Inspection {
         let enforces = match job {
-            Job::Produce(_) => rules.enforces_produce(),
-            Job::Fetch => rules.enforces_fetch(),
+            Job::Produce(_) => policy.enforces_produce(),
+            Job::Fetch => policy.enforces_fetch(),
         };
         if enforces {
-            allowance.reserve(memory).await;
+            reservation.reserve(memory).await;
         }
         let options = BatchOptions {
-            arrival: allowance.arrival,
-            deadline: Some(allowance.deadline),
+            arrival: reservation.arrival,
+            deadline: Some(reservation.deadline),
             fingerprint: Some(batch.fingerprint()),
         };
-        let mut work = Work {
-            workshop: self,
+        let mut run = BatchRun {
+            workers: self,
             batch,
             job,
             memory,
-            allowance,
-            is_heavy: batch.size() > LIGHT_SIZE,
+            reservation,
+            is_large: batch.size() > LARGE_SIZE,
         };
-        let driven = rules.drive(&mut work, options).await;
-        driven.unwrap_or_else(|lack| Verdict::Unavailable(lack.to_string(), Some(lack.need)).into())
+        let driven = policy.drive(&mut run, options).await;
+        driven.unwrap_or_else(|lack| {
+            BatchOutcome::Unavailable(lack.to_string(), Some(lack.need)).into()
+        })
     }
 }
 
-struct Work<'a> {
-    workshop: &'a Workshop,
+struct BatchRun<'a> {
+    workers: &'a WorkerPool,
     batch: Batch<'a>,
     job: Job,
     memory: &'a Memory,
-    allowance: &'a mut Allowance,
-    is_heavy: bool,
+    reservation: &'a mut Reservation,
+    is_large: bool,
 }
 
-impl topicveil_runtime::Batch for Work<'_> {
+impl topicveil_runtime::Batch for BatchRun<'_> {
     type Output = Inspection;
 
-    async fn run(&mut self, rules: &Topic, needs: &mut Needs) -> Inspection {
+    async fn run(&mut self, policy: &Topic, needs: &mut Needs) -> Inspection {
         let Self {
-            workshop,
+            workers,
             batch,
             job,
             ..
         } = *self;
-        let (lane, inspection) = loop {
-            let lane = if self.is_heavy {
-                &workshop.heavy_lane
+        let (permit, inspection) = loop {
+            let permit = if self.is_large {
+                &workers.large_permit
             } else {
-                &workshop.lanes
+                &workers.permits
             }
             .acquire()
             .await;
-            let walked = if self.is_heavy {
-                aside(|| Bench::default().walk(rules, needs, batch, job, MAX_SIZE))
+            let result = if self.is_large {
+                run_blocking(|| Scratch::default().inspect(policy, needs, batch, job, MAX_SIZE))
             } else {
-                let mut bench = lock(&workshop.benches).pop().unwrap_or_default();
-                let walked = bench.walk(rules, needs, batch, job, LIGHT_SIZE);
-                lock(&workshop.benches).push(bench);
-                walked
+                let mut scratch = lock(&workers.scratches).pop().unwrap_or_default();
+                let result = scratch.inspect(policy, needs, batch, job, LARGE_SIZE);
+                lock(&workers.scratches).push(scratch);
+                result
             };
-            match walked {
-                Err(BatchError::TooLarge) if !self.is_heavy => self.is_heavy = true,
-                Err(error) => return Verdict::Unreadable(error).into(),
-                Ok(inspection) => break (lane, inspection),
+            match result {
+                Err(BatchError::TooLarge) if !self.is_large => self.is_large = true,
+                Err(error) => return BatchOutcome::Unreadable(error).into(),
+                Ok(inspection) => break (permit, inspection),
             }
         };
-        // The lane is held until the result has a lease of its own.
-        if let Verdict::Rewritten(batches) = &inspection.verdict {
+        // The permit is held until the result has a lease of its own.
+        if let BatchOutcome::Rewritten(batches) = &inspection.outcome {
             let size = batches.iter().map(Vec::len).sum();
-            if !self.allowance.spend(self.memory, size).await {
-                return Verdict::Unavailable("the proxy is short of memory".into(), None).into();
+            if !self.reservation.spend(self.memory, size).await {
+                return BatchOutcome::Unavailable("the proxy is short of memory".into(), None)
+                    .into();
             }
         }
-        drop(lane);
+        drop(permit);
         if batch.size() > YIELD_SIZE {
             tokio::task::yield_now().await;
         }
@@ -209,7 +213,7 @@ impl topicveil_runtime::Batch for Work<'_> {
 }
 
 /// Hands this thread's other connections to another thread while `work` runs.
-fn aside<T>(work: impl FnOnce() -> T) -> T {
+fn run_blocking<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
         _ => work(),

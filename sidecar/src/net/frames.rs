@@ -40,7 +40,7 @@ pub enum Peer {
 
 impl Peer {
     /// How long it may take over one message before its memory can be claimed.
-    pub fn patience(self) -> Duration {
+    pub fn stall_timeout(self) -> Duration {
         Duration::from_secs(if self == Self::Client { 5 } else { 30 })
     }
 }
@@ -124,7 +124,7 @@ impl Incoming {
         }
         let lease = memory.lease(pool, length).await;
         let body = memory
-            .unless_hoarding(self.peer.patience(), self.body(length))
+            .unless_stalled(self.peer.stall_timeout(), self.body(length))
             .await;
         Ok(Frame {
             bytes: body.ok_or(FrameError::Stalled)??,
@@ -163,13 +163,13 @@ pub struct Outgoing {
 }
 
 impl Outgoing {
-    /// Writes the pieces as one frame, without joining them.
-    pub async fn write(&mut self, pieces: &[&[u8]]) -> io::Result<()> {
-        let length = pieces.iter().map(|piece| piece.len()).sum::<usize>() as u32;
+    /// Writes the slices as one frame, without joining them.
+    pub async fn write(&mut self, slices: &[&[u8]]) -> io::Result<()> {
+        let length = slices.iter().map(|slice| slice.len()).sum::<usize>() as u32;
         let prefix = length.to_be_bytes();
-        let mut slices = vec![IoSlice::new(&prefix)];
-        slices.extend(pieces.iter().map(|piece| IoSlice::new(piece)));
-        let mut unwritten = &mut slices[..];
+        let mut buffers = vec![IoSlice::new(&prefix)];
+        buffers.extend(slices.iter().map(|slice| IoSlice::new(slice)));
+        let mut unwritten = &mut buffers[..];
         while !unwritten.is_empty() {
             match self.writer.write_vectored(unwritten).await? {
                 0 => return Err(io::ErrorKind::WriteZero.into()),

@@ -10,11 +10,11 @@ use std::sync::Arc;
 
 use topicveil_rules::pod::{loopback_address, loopback_aliases};
 
-use super::{Gap, NAME_NOT_CAPTURED, PORTS_NOT_CAPTURED};
+use super::{CaptureGap, NAME_NOT_CAPTURED, PORTS_NOT_CAPTURED};
 use crate::cluster::Cluster;
 use crate::net::{self, Address};
 use crate::server::{Listener, Server};
-use crate::session::{Route, Target};
+use crate::session::{Destination, Route};
 
 pub struct Loopback {
     hosts_file: Option<PathBuf>,
@@ -31,7 +31,11 @@ impl Loopback {
     }
 
     /// Listens for each name as the connections now are, and returns what it could not capture.
-    pub async fn capture(&mut self, server: &Arc<Server>, clusters: &[Arc<Cluster>]) -> Vec<Gap> {
+    pub async fn capture(
+        &mut self,
+        server: &Arc<Server>,
+        clusters: &[Arc<Cluster>],
+    ) -> Vec<CaptureGap> {
         let mut gaps = Vec::new();
         let entries = clusters.iter().flat_map(|cluster| {
             cluster
@@ -58,7 +62,7 @@ impl Loopback {
         for (cluster, address) in entries.iter().cloned().chain(other_ports) {
             if let Err(error) = self.listen(server, cluster, &address) {
                 let message = format!("cannot listen for {address}: {error}");
-                gaps.push(Gap {
+                gaps.push(CaptureGap {
                     reason: PORTS_NOT_CAPTURED,
                     message,
                     is_total: false,
@@ -71,7 +75,7 @@ impl Loopback {
             && let Err(error) = write_hosts(file, entries.iter().map(|(_, address)| address))
         {
             let message = format!("cannot write {}: {error}", file.display());
-            gaps.push(Gap {
+            gaps.push(CaptureGap {
                 reason: NAME_NOT_CAPTURED,
                 message,
                 is_total: true,
@@ -93,14 +97,14 @@ impl Loopback {
         if let Entry::Vacant(entry) = self.listeners.entry(local) {
             let route = Route {
                 cluster: cluster.clone(),
-                target: Target::Broker(address.clone()),
+                destination: Destination::Broker(address.clone()),
             };
             entry.insert(server.listen(local, route)?);
         }
         Ok(())
     }
 
-    async fn unaliased(&self, cluster: &Cluster) -> Option<Gap> {
+    async fn unaliased(&self, cluster: &Cluster) -> Option<CaptureGap> {
         let bootstrap = cluster.bootstrap();
         let mut missed = Vec::new();
         for Address { host, .. } in &bootstrap {
@@ -116,7 +120,7 @@ impl Loopback {
             cluster.name
         );
         let is_total = missed.len() == bootstrap.len();
-        (!missed.is_empty()).then_some(Gap {
+        (!missed.is_empty()).then_some(CaptureGap {
             reason: NAME_NOT_CAPTURED,
             message,
             is_total,

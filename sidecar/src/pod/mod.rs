@@ -49,7 +49,7 @@ enum Capturing {
 }
 
 /// Traffic that could pass the sidecar, or that it cannot serve.
-struct Gap {
+struct CaptureGap {
     reason: &'static str,
     message: String,
     /// None of a connection's traffic is covered, so the application must not start.
@@ -104,7 +104,7 @@ async fn watch_capture(
         for Cluster { name, .. } in clusters.iter().map(Arc::as_ref) {
             if server.inspector.connection(name).is_none() {
                 let message = format!("the KafkaConnection {name} does not exist: apply it");
-                gaps.push(Gap {
+                gaps.push(CaptureGap {
                     reason: CONNECTION_MISSING,
                     message,
                     is_total: true,
@@ -123,7 +123,7 @@ async fn watch_capture(
     }
 }
 
-fn show(inspector: &Inspector, gaps: &[Gap]) {
+fn show(inspector: &Inspector, gaps: &[CaptureGap]) {
     for reason in [CONNECTION_MISSING, PORTS_NOT_CAPTURED, NAME_NOT_CAPTURED] {
         let gaps = gaps.iter().filter(|gap| gap.reason == reason);
         let message = gaps

@@ -13,15 +13,15 @@ use tokio::net::TcpStream;
 use topicveil_rules::pod::REDIRECT_PORT;
 
 use super::firewall::PROBE_ADDRESS;
-use super::{Gap, PORTS_NOT_CAPTURED};
+use super::{CaptureGap, PORTS_NOT_CAPTURED};
 use crate::cluster::Cluster;
 use crate::net::{self, Address};
 use crate::server::{Listener, Server};
-use crate::session::{self, Route, SessionError, Target};
+use crate::session::{self, Destination, Route, SessionError};
 
 const PROBE_ANSWER: &[u8; 9] = b"topicveil";
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
-const LOOKUP_PATIENCE: Duration = Duration::from_secs(1);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Redirect {
     _listeners: (Listener, Option<Listener>),
@@ -44,7 +44,7 @@ impl Redirect {
     }
 
     /// The firewall was set when the pod started; connections and brokers may have changed since.
-    pub async fn gaps(&self, server: &Server, clusters: &[Arc<Cluster>]) -> Vec<Gap> {
+    pub async fn gaps(&self, server: &Server, clusters: &[Arc<Cluster>]) -> Vec<CaptureGap> {
         let mut gaps = Vec::new();
         for cluster in clusters {
             let Some(connection) = cluster.connection() else {
@@ -69,7 +69,7 @@ impl Redirect {
                     cluster.name
                 );
                 let is_total = open.len() == ports.len();
-                gaps.push(Gap {
+                gaps.push(CaptureGap {
                     reason: PORTS_NOT_CAPTURED,
                     message,
                     is_total,
@@ -133,7 +133,7 @@ async fn identify(
 ) -> Result<Route, SessionError> {
     let route = |cluster: &Arc<Cluster>, name| Route {
         cluster: cluster.clone(),
-        target: Target::Original(destination, name),
+        destination: Destination::Original(destination, name),
     };
     let on_port = |address: &Address| address.port == destination.port();
     let lists_port = |cluster: &&Arc<Cluster>| {
@@ -147,16 +147,16 @@ async fn identify(
     let has_tls = first
         .connection()
         .is_some_and(|connection| connection.tls.is_some());
-    let has_login = first.access.credentials()?.login.is_some();
+    let has_login = first.auth.credentials()?.login.is_some();
 
     // Where the answer only decides on a warning, slow DNS must not hold the application up.
     let decides = candidates.len() > 1 || has_tls || has_login;
-    let patience = if decides {
+    let timeout = if decides {
         Duration::MAX
     } else {
-        LOOKUP_PATIENCE
+        LOOKUP_TIMEOUT
     };
-    let owner = tokio::time::timeout(patience, owner_of(server, candidates, destination)).await;
+    let owner = tokio::time::timeout(timeout, owner_of(server, candidates, destination)).await;
     if let Ok(Some((cluster, name))) = owner {
         return Ok(route(cluster, name));
     }
@@ -171,7 +171,7 @@ async fn identify(
         first.name
     );
     if owner.is_ok() {
-        server.complaints.warn("UnknownDestination", message);
+        server.log.warn_in_status("UnknownDestination", message);
     }
     let bootstrap = first.bootstrap();
     let name = bootstrap

@@ -19,7 +19,7 @@ pub enum SessionError {
     #[error("a broker sent a malformed response: {0}")]
     Response(#[from] WireError),
     #[error("a broker sent a response out of turn")]
-    OutOfTurn,
+    UnexpectedResponse,
     #[error(
         "a client sent request {0} in version {1}, which the proxy cannot read and did not offer: \
          let the client negotiate versions, or upgrade Topicveil"
@@ -71,7 +71,7 @@ impl SessionError {
             }
             Self::Tls(_) => ("client_tls", Some("ApplicationUsesTls")),
             Self::Client(_) | Self::Request(_) => ("client", None),
-            Self::Broker(_) | Self::Response(_) | Self::OutOfTurn => ("broker", None),
+            Self::Broker(_) | Self::Response(_) | Self::UnexpectedResponse => ("broker", None),
             Self::Unsupported(..) => ("unsupported", Some("UnsupportedRequest")),
             Self::Unreachable(..) | Self::Loop(_) | Self::NoConnection(_) => ("unreachable", None),
             Self::UnknownBroker(..) => ("unknown_broker", Some("UnknownBroker")),

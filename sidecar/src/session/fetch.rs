@@ -10,8 +10,8 @@ use topicveil_runtime::{Fallback, Topic, UnreadCounts};
 use super::upstream::Upstream;
 use super::{Handling, Pending, Session, SessionError};
 use crate::cluster::StoredBatch;
-use crate::inspect::{Inspection, Job, Verdict, all_unread, batch_finding};
-use crate::memory::{Allowance, Lease};
+use crate::inspect::{BatchOutcome, Inspection, Job, all_unread, batch_finding};
+use crate::memory::{Lease, Reservation};
 use crate::metrics::METRICS;
 use crate::wire::api::Head;
 use crate::wire::batch::{self, Batch, BatchError};
@@ -71,53 +71,53 @@ pub async fn inspect(
     patch: &mut Patch,
 ) -> Result<Option<Lease>, SessionError> {
     let response = Response::parse(head, bytes)?;
-    session.localize(head, &response.addresses, patch)?;
-    let mut reading = Reading {
+    session.rewrite_addresses(head, &response.addresses, patch)?;
+    let mut rewriter = Rewriter {
         session,
         consumer,
         head,
-        allowance: Allowance::new(bytes.len()),
+        reservation: Reservation::new(bytes.len()),
     };
-    let (mut failed, mut untold) = (0, consumer.denied.clone());
+    let (mut failed, mut unlisted) = (0, consumer.denied.clone());
     for partitions in response
         .partitions
         .chunk_by(|one, next| one.topic == next.topic)
     {
-        untold.retain(|(topic, _)| TopicRef::Id(topic) != partitions[0].topic);
+        unlisted.retain(|(topic, _)| TopicRef::Id(topic) != partitions[0].topic);
         let name = session.cluster.topics.name(partitions[0].topic);
         let mut named = name
             .as_deref()
-            .map(|name| (name, session.cluster.rules(name)));
+            .map(|name| (name, session.cluster.policy(name)));
         for partition in partitions {
-            let outcome = match &mut named {
+            let result = match &mut named {
                 None => Err((code::UNKNOWN_TOPIC_ID, "unknown_topic")),
-                Some((_, rules)) if rules.is_denied() => {
-                    rules.count(Counts::default());
+                Some((_, policy)) if policy.is_denied() => {
+                    policy.count(Counts::default());
                     Err((code::TOPIC_AUTHORIZATION_FAILED, "denied"))
                 }
                 Some(_) if partition.records.value.is_empty() => Ok(()),
-                Some((_, rules)) if !rules.inspects_fetch() => {
+                Some((_, policy)) if !policy.inspects_fetch() => {
                     let read = batch::count_records(partition.records.value);
-                    rules.count(Counts {
+                    policy.count(Counts {
                         read,
                         ..Counts::default()
                     });
                     Ok(())
                 }
-                Some((name, rules)) => reading.partition(name, rules, partition, patch).await,
+                Some((name, policy)) => rewriter.partition(name, policy, partition, patch).await,
             };
-            if let Err((error, reason)) = outcome {
+            if let Err((error, reason)) = result {
                 METRICS.refused("fetch", reason);
                 partition.fail(head, error, patch);
                 failed += 1;
             }
         }
     }
-    untold
+    unlisted
         .iter()
         .for_each(|_| METRICS.refused("fetch", "denied"));
-    response.add_failures(head, &untold, code::TOPIC_AUTHORIZATION_FAILED, patch);
-    let lease = reading.allowance.settle();
+    response.add_failures(head, &unlisted, code::TOPIC_AUTHORIZATION_FAILED, patch);
+    let lease = rewriter.reservation.into_lease();
     if failed > 0 && failed == response.partitions.len() {
         tokio::time::sleep(FAILURE_DELAY).await;
     }
@@ -136,18 +136,18 @@ struct Delivery {
     ends_withheld: bool,
 }
 
-struct Reading<'a> {
+struct Rewriter<'a> {
     session: &'a Session,
     consumer: &'a Consumer,
     head: Head,
-    allowance: Allowance,
+    reservation: Reservation,
 }
 
-impl Reading<'_> {
+impl Rewriter<'_> {
     async fn partition(
         &mut self,
         name: &str,
-        rules: &mut Topic,
+        policy: &mut Topic,
         partition: &Partition<'_>,
         patch: &mut Patch,
     ) -> Result<(), Failure> {
@@ -157,7 +157,7 @@ impl Reading<'_> {
         // The edit of the last batch that had records, if they end in withheld ones.
         let mut withheld_end = None;
         while let Some((bytes, after)) = batch::split_first(rest) {
-            let delivery = match self.batch(name, rules, partition.index, bytes).await {
+            let delivery = match self.batch(name, policy, partition.index, bytes).await {
                 Ok(delivery) => delivery,
                 Err(_) if position > partition.start() && partition.may_be_cut() => break,
                 Err(failure) => return Err(failure),
@@ -180,11 +180,11 @@ impl Reading<'_> {
             *last = marked;
         }
         // The part of a batch that ends a response has not been inspected.
-        if !rest.is_empty() && rules.enforces_fetch() {
+        if !rest.is_empty() && policy.enforces_fetch() {
             edits.push((position..position + rest.len(), Vec::new()));
         }
         if counts != Counts::default() {
-            rules.count(counts);
+            policy.count(counts);
         }
         for (bytes, unread) in unread {
             let batch = StoredBatch {
@@ -199,7 +199,7 @@ impl Reading<'_> {
                 .counted
                 .is_new(Direction::Fetch, &batch)
             {
-                rules.count_unread(Direction::Fetch, &unread);
+                policy.count_unread(Direction::Fetch, &unread);
             }
         }
         if !edits.is_empty() {
@@ -223,14 +223,14 @@ impl Reading<'_> {
     async fn batch(
         &mut self,
         name: &str,
-        rules: &mut Topic,
+        policy: &mut Topic,
         partition: i32,
         bytes: &[u8],
     ) -> Result<Delivery, Failure> {
         let (server, cluster) = (&self.session.server, &self.session.cluster);
         let batch = Batch::parse(bytes);
         let Inspection {
-            verdict,
+            outcome,
             mut tally,
             unread,
             counts,
@@ -238,36 +238,36 @@ impl Reading<'_> {
         } = match batch {
             Ok(batch) if batch.is_control() || batch.count() == 0 => return Ok(Delivery::default()),
             Ok(batch) => {
-                let allowance = &mut self.allowance;
+                let reservation = &mut self.reservation;
                 server
-                    .workshop
-                    .inspect(rules, batch, Job::Fetch, &server.memory, allowance)
+                    .workers
+                    .inspect(policy, batch, Job::Fetch, &server.memory, reservation)
                     .await
             }
-            Err(error) => Verdict::Unreadable(error).into(),
+            Err(error) => BatchOutcome::Unreadable(error).into(),
         };
-        let is_damaged = matches!(verdict, Verdict::Unreadable(BatchError::Crc));
-        let outcome = match (verdict.uninspected(), verdict) {
-            (None, verdict) => Ok(Delivery {
-                replacement: match verdict {
-                    Verdict::Rewritten(mut batches) => batches.pop(),
+        let is_damaged = matches!(outcome, BatchOutcome::Unreadable(BatchError::Crc));
+        let result = match (outcome.uninspected(), outcome) {
+            (None, outcome) => Ok(Delivery {
+                replacement: match outcome {
+                    BatchOutcome::Rewritten(mut batches) => batches.pop(),
                     _ => None,
                 },
                 counts,
                 unread,
                 ends_withheld,
             }),
-            (Some(why), verdict) => {
-                let fallback = rules.fallback(Direction::Fetch, why);
-                match verdict {
-                    Verdict::Unavailable(cause, need) => {
+            (Some(why), outcome) => {
+                let fallback = policy.fallback(Direction::Fetch, why);
+                match outcome {
+                    BatchOutcome::Unavailable(cause, need) => {
                         if self.consumer.share_group.is_some() {
-                            cluster.topics.set_lack(name, need);
+                            cluster.topics.set_unmet_need(name, need);
                         }
                         let message = format!("cannot inspect records of {name}: {cause}");
-                        server.complaints.log("unavailable", &message);
+                        server.log.warn("unavailable", &message);
                     }
-                    Verdict::Unreadable(error) => {
+                    BatchOutcome::Unreadable(error) => {
                         let action = match fallback {
                             Fallback::Pass => Action::Report,
                             Fallback::Block | Fallback::Retry => Action::Block,
@@ -304,7 +304,7 @@ impl Reading<'_> {
                 .inspector
                 .report(&origin, batch.ok().map(|batch| batch.base_offset()), &tally);
         }
-        outcome
+        result
     }
 }
 

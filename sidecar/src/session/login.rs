@@ -35,8 +35,8 @@ pub enum LoginError {
 
 /// Logs in, or does so again. Returns how long the login lasts, unless that is for ever.
 pub async fn log_in(upstream: &mut Upstream<'_>) -> Result<Option<Duration>, SessionError> {
-    let access = &upstream.session.cluster.access;
-    let Some(login) = access.credentials()?.login else {
+    let auth = &upstream.session.cluster.auth;
+    let Some(login) = auth.credentials()?.login else {
         return Ok(None);
     };
     let accepted = match &login {
@@ -58,7 +58,7 @@ pub async fn log_in(upstream: &mut Upstream<'_>) -> Result<Option<Duration>, Ses
             accepted
         }
         Login::OAuthBearer(oauth) => {
-            let token = access.token(oauth).await.map_err(LoginError::Token)?;
+            let token = auth.token(oauth).await.map_err(LoginError::Token)?;
             handshake(upstream, login.mechanism()).await?;
             let message = format!("n,,\x01auth=Bearer {}\x01\x01", token.expose());
             let accepted = authenticate(upstream, &message).await?;
@@ -80,7 +80,7 @@ async fn handshake(
     upstream: &mut Upstream<'_>,
     mechanism: &'static str,
 ) -> Result<(), SessionError> {
-    let head = Head::own(api::SASL_HANDSHAKE, 1);
+    let head = Head::internal(api::SASL_HANDSHAKE, 1);
     let response = upstream
         .exchange(head, &[&sasl::handshake_request(head, mechanism)])
         .await?;
@@ -95,7 +95,7 @@ async fn handshake(
 }
 
 async fn authenticate(upstream: &mut Upstream<'_>, token: &str) -> Result<Challenge, SessionError> {
-    let head = Head::own(api::SASL_AUTHENTICATE, 1);
+    let head = Head::internal(api::SASL_AUTHENTICATE, 1);
     let request = sasl::authenticate_request(head, token.as_bytes());
     let response = upstream.exchange(head, &[&request]).await?;
     match Challenge::parse(head, &response.bytes)? {
@@ -116,7 +116,7 @@ pub async fn pass_handshake(
     let host_bound = ["GSSAPI", "AWS_MSK_IAM"]
         .into_iter()
         .find(|name| *name == mechanism);
-    let problem = upstream.holds_login.then_some(LoginError::Twice);
+    let problem = upstream.logs_in.then_some(LoginError::Twice);
     let problem = problem.or(host_bound.map(LoginError::HostBound));
     let tokens = match (problem, head.version, mechanism) {
         (None, 1.., _) => {
@@ -133,7 +133,7 @@ pub async fn pass_handshake(
                 upstream.session.server.failed(&problem.into());
             }
             upstream
-                .owe(Pending::Local(sasl::handshake_refusal(head)))
+                .enqueue(Pending::Local(sasl::handshake_refusal(head)))
                 .await?;
             return Ok(0);
         }
@@ -141,6 +141,6 @@ pub async fn pass_handshake(
     // Frames may pass unread only if the broker, too, will take them for tokens.
     let response = upstream.call(head, &[request]).await?.bytes;
     let is_accepted = Handshake::parse(head, &response)?.error == code::NONE;
-    upstream.owe(Pending::Local(response)).await?;
+    upstream.enqueue(Pending::Local(response)).await?;
     Ok(if is_accepted { tokens } else { 0 })
 }

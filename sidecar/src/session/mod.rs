@@ -4,7 +4,6 @@ mod error;
 mod fetch;
 mod login;
 mod produce;
-mod receipts;
 mod requests;
 mod responses;
 mod route;
@@ -23,7 +22,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 pub use error::SessionError;
-pub use route::{Route, Target};
+pub use route::{Destination, Route};
 
 use crate::cluster::Cluster;
 use crate::net::{self, Frame, Link, Peer};
@@ -46,26 +45,27 @@ struct Session {
     host: String,
     versions: Mutex<Option<Versions>>,
     /// Whether a request with acks=0 was sent. librdkafka's mock broker answers those too.
-    may_hear_unasked: AtomicBool,
+    has_sent_acks_0: AtomicBool,
     withheld_ends: withheld::WithheldEnds,
 }
 
-/// What the client, or the session itself, is owed next.
+/// A response that the client, or the session itself, is waiting for.
 enum Pending {
     Response(Head, Handling),
     /// A SASL token, which has no header.
     Token,
     Local(Vec<u8>),
     /// A Produce request of which nothing was forwarded.
-    Refused(Head, receipts::Receipts),
+    Refused(Head, produce::PendingResponse),
     /// Dropped once everything before it has been answered.
-    Mark(oneshot::Sender<()>),
+    Barrier(oneshot::Sender<()>),
 }
 
 enum Handling {
     Relay,
-    Own(oneshot::Sender<Frame>),
-    Produce(receipts::Receipts),
+    /// For a request of the proxy's own.
+    Internal(oneshot::Sender<Frame>),
+    Produce(produce::PendingResponse),
     Fetch(fetch::Consumer),
 }
 
@@ -88,7 +88,7 @@ pub async fn serve(
     let host = server
         .advertised_host(&stream)
         .map_err(SessionError::client)?;
-    let credentials = route.cluster.access.credentials()?;
+    let credentials = route.cluster.auth.credentials()?;
     let client = if net::is_client_hello(first[0]) {
         net::accept_client(stream, credentials.listener.as_ref()).await?
     } else {
@@ -119,7 +119,7 @@ pub async fn serve(
 /// Opens a port for each broker before any client has asked, so that clients from before a restart
 /// find theirs again.
 pub async fn discover(server: &Arc<Server>, route: &Route) -> Result<(), SessionError> {
-    let credentials = route.cluster.access.credentials()?;
+    let credentials = route.cluster.auth.credentials()?;
     let broker = route.dial(server, &credentials).await?;
     let session = Session::new(server, route, String::new());
     let (queue, pending) = mpsc::channel(1);
@@ -129,13 +129,13 @@ pub async fn discover(server: &Arc<Server>, route: &Route) -> Result<(), Session
         queue,
         credentials.login.is_some(),
     );
-    let head = Head::own(api::METADATA, 1);
+    let head = Head::internal(api::METADATA, 1);
     let ask = async {
         let response = upstream
             .call(head, &[&lookups::metadata_request(head, &[])])
             .await?;
         let addresses = Addresses::parse(head, &response.bytes, |_, _| {})?;
-        session.localize(head, &addresses, &mut Patch::default())
+        session.rewrite_addresses(head, &addresses, &mut Patch::default())
     };
     tokio::select! {
         asked = ask => asked,
@@ -150,13 +150,13 @@ impl Session {
             cluster: route.cluster.clone(),
             host,
             versions: Mutex::default(),
-            may_hear_unasked: AtomicBool::new(false),
+            has_sent_acks_0: AtomicBool::new(false),
             withheld_ends: Default::default(),
         }
     }
 
     /// Points a response's addresses at local ports, which are listening by the time it returns.
-    fn localize(
+    fn rewrite_addresses(
         &self,
         head: Head,
         addresses: &Addresses,

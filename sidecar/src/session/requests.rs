@@ -10,42 +10,45 @@ use crate::net::{FrameError, Incoming, Peer};
 use crate::wire::api::{self, Head};
 use crate::wire::versions;
 
-/// While draining, a client that is silent for this long has said all that it had to.
-const QUIET: Duration = Duration::from_millis(200);
-/// While draining, a busy client is heard for this long.
-const LAST_CALL: Duration = Duration::from_secs(5);
+/// While draining, a client that is silent for this long is taken to have no more requests.
+const DRAIN_IDLE_TIMEOUT: Duration = Duration::from_millis(200);
+/// While draining, a busy client's requests are read for this long.
+const DRAIN_READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a broker has to answer and hang up once the requests have ended.
-const FAREWELL: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn forward(mut client: Incoming, mut upstream: Upstream<'_>) -> Result<(), SessionError> {
-    let heard = listen(&mut client, &mut upstream).await;
-    if let Ok(()) | Err(SessionError::Client(_) | SessionError::Request(_)) = heard {
-        // Earlier requests are owed their answers, and closing before the broker does could reset
+    let result = read_requests(&mut client, &mut upstream).await;
+    if let Ok(()) | Err(SessionError::Client(_) | SessionError::Request(_)) = result {
+        // Earlier requests still need their responses, and closing before the broker does could reset
         // the connection under records sent with acks=0.
-        let farewell = async {
-            if upstream.finish().await.is_ok() && heard.is_ok() {
+        let close = async {
+            if upstream.finish().await.is_ok() && result.is_ok() {
                 std::future::pending::<()>().await;
             }
         };
-        let _ = timeout(FAREWELL, farewell).await;
+        let _ = timeout(CLOSE_TIMEOUT, close).await;
     }
-    heard
+    result
 }
 
-async fn listen(client: &mut Incoming, upstream: &mut Upstream<'_>) -> Result<(), SessionError> {
+async fn read_requests(
+    client: &mut Incoming,
+    upstream: &mut Upstream<'_>,
+) -> Result<(), SessionError> {
     let server = &upstream.session.server;
-    let mut last_call = None;
+    let mut deadline = None;
     let mut bare_tokens = 0;
     loop {
         if server.is_draining()
-            && *last_call.get_or_insert_with(|| Instant::now() + LAST_CALL) < Instant::now()
+            && *deadline.get_or_insert_with(|| Instant::now() + DRAIN_READ_TIMEOUT) < Instant::now()
         {
             return Ok(());
         }
         let has_more = tokio::select! {
             biased;
             has_more = client.has_more() => has_more.map_err(SessionError::Client)?,
-            () = async { server.draining().await; sleep(QUIET).await } => false,
+            () = async { server.draining().await; sleep(DRAIN_IDLE_TIMEOUT).await } => false,
         };
         if !has_more {
             return Ok(());
@@ -62,7 +65,7 @@ async fn listen(client: &mut Incoming, upstream: &mut Upstream<'_>) -> Result<()
         let handled = handle(upstream, &frame.bytes, &mut bare_tokens);
         let handled = server
             .memory
-            .unless_hoarding(Peer::Broker.patience(), handled)
+            .unless_stalled(Peer::Broker.stall_timeout(), handled)
             .await;
         handled.ok_or(SessionError::Broker(FrameError::Stalled))??;
     }
@@ -76,7 +79,11 @@ async fn handle(
     let head = Head::parse(request).map_err(SessionError::Request)?;
     if !head.is_supported() {
         return match head.key {
-            api::API_VERSIONS => upstream.owe(Pending::Local(versions::refusal(head))).await,
+            api::API_VERSIONS => {
+                upstream
+                    .enqueue(Pending::Local(versions::refusal(head)))
+                    .await
+            }
             _ => Err(SessionError::Unsupported(head.key, head.version)),
         };
     }

@@ -48,7 +48,7 @@ pub async fn relay(
             }
             None => {
                 relay.next_frame().await?;
-                relay.tolerate_unasked()?;
+                relay.check_extra_response()?;
             }
         }
     }
@@ -59,11 +59,11 @@ impl Relay<'_> {
     async fn answer(&mut self, pending: Pending) -> Result<bool, SessionError> {
         let mut patch = Patch::default();
         match pending {
-            Pending::Mark(mark) => drop(mark),
+            Pending::Barrier(barrier) => drop(barrier),
             Pending::Local(response) => self.write(&[&response]).await?,
-            Pending::Refused(head, mut receipts) => {
+            Pending::Refused(head, mut pending) => {
                 let response = produce::Response::empty(head);
-                receipts.settle(self.session, head, &response, &mut patch)?;
+                pending.complete(self.session, head, &response, &mut patch)?;
                 self.write(&patch.apply(&response)).await?;
             }
             Pending::Token => {
@@ -78,13 +78,13 @@ impl Relay<'_> {
                 };
                 let response = &frame.bytes;
                 match handling {
-                    Handling::Own(reply) => drop(reply.send(frame)),
+                    Handling::Internal(reply) => drop(reply.send(frame)),
                     Handling::Relay => {
-                        self.adapt(head, response, &mut patch)?;
+                        self.rewrite(head, response, &mut patch)?;
                         self.write(&patch.apply(response)).await?;
                     }
-                    Handling::Produce(mut receipts) => {
-                        receipts.settle(self.session, head, response, &mut patch)?;
+                    Handling::Produce(mut pending) => {
+                        pending.complete(self.session, head, response, &mut patch)?;
                         self.write(&patch.apply(response)).await?;
                     }
                     Handling::Fetch(consumer) => {
@@ -99,7 +99,7 @@ impl Relay<'_> {
         Ok(true)
     }
 
-    fn adapt(&self, head: Head, response: &[u8], patch: &mut Patch) -> Result<(), SessionError> {
+    fn rewrite(&self, head: Head, response: &[u8], patch: &mut Patch) -> Result<(), SessionError> {
         match head.key {
             api::API_VERSIONS => {
                 *lock(&self.session.versions) = versions::narrow(head, response, patch)?;
@@ -112,7 +112,7 @@ impl Relay<'_> {
                 let topics = &self.session.cluster.topics;
                 let addresses =
                     Addresses::parse(head, response, |id, name| topics.learn(id, name))?;
-                self.session.localize(head, &addresses, patch)
+                self.session.rewrite_addresses(head, &addresses, patch)
             }
             _ => Ok(()),
         }
@@ -125,7 +125,7 @@ impl Relay<'_> {
             if request.is_none_or(|head| frame.bytes.starts_with(&head.correlation.to_be_bytes())) {
                 return Ok(Some(frame));
             }
-            self.tolerate_unasked()?;
+            self.check_extra_response()?;
         }
         Ok(None)
     }
@@ -137,12 +137,12 @@ impl Relay<'_> {
             .map_err(SessionError::Broker)
     }
 
-    fn tolerate_unasked(&self) -> Result<(), SessionError> {
-        let is_expected = self.session.may_hear_unasked.load(Ordering::Relaxed);
+    fn check_extra_response(&self) -> Result<(), SessionError> {
+        let is_expected = self.session.has_sent_acks_0.load(Ordering::Relaxed);
         if is_expected {
             Ok(())
         } else {
-            Err(SessionError::OutOfTurn)
+            Err(SessionError::UnexpectedResponse)
         }
     }
 
@@ -152,7 +152,7 @@ impl Relay<'_> {
         };
         let memory = &self.session.server.memory;
         match memory
-            .unless_hoarding(Peer::Client.patience(), client.write(response))
+            .unless_stalled(Peer::Client.stall_timeout(), client.write(response))
             .await
         {
             Some(Ok(())) => {}

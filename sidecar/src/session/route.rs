@@ -15,11 +15,11 @@ use crate::server::Server;
 #[derive(Clone)]
 pub struct Route {
     pub cluster: Arc<Cluster>,
-    pub target: Target,
+    pub destination: Destination,
 }
 
 #[derive(Clone)]
-pub enum Target {
+pub enum Destination {
     /// Whichever of the connection's bootstrap addresses answers.
     Bootstrap,
     Broker(Address),
@@ -36,16 +36,16 @@ impl Route {
         let cluster = &self.cluster;
         let missing = || SessionError::NoConnection(cluster.name.clone());
         let connection = cluster.connection().ok_or_else(missing)?;
-        let (stream, name) = match &self.target {
-            Target::Broker(address) => (reach(server, address).await?, address.host.clone()),
-            Target::Original(address, name) => {
+        let (stream, name) = match &self.destination {
+            Destination::Broker(address) => (reach(server, address).await?, address.host.clone()),
+            Destination::Original(address, name) => {
                 let unreachable = |error| SessionError::Unreachable(address.to_string(), error);
                 (
                     net::connect(*address).await.map_err(unreachable)?,
                     name.clone(),
                 )
             }
-            Target::Bootstrap => {
+            Destination::Bootstrap => {
                 let listed = cluster.bootstrap();
                 let first = cluster.preferred.load(Ordering::Relaxed);
                 let mut outcome = Err(missing());
@@ -65,7 +65,7 @@ impl Route {
         let Some(trust) = &connection.tls else {
             return Ok(Link::plain(Peer::Broker, stream));
         };
-        let config = cluster.access.tls(trust, &credentials.identity)?;
+        let config = cluster.auth.tls(trust, &credentials.identity)?;
         Ok(net::secure_broker(stream, &name, config).await?)
     }
 }

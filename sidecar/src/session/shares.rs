@@ -48,16 +48,16 @@ impl ShareSession {
             let Some(name) = cluster.topics.name(TopicRef::Id(&partition.0)) else {
                 continue;
             };
-            let mut rules = cluster.rules(&name);
-            if rules.is_denied() {
-                rules.count(Default::default());
+            let mut policy = cluster.policy(&name);
+            if policy.is_denied() {
+                policy.count(Default::default());
                 obstacles.denied.push(partition);
-            } else if let Some(need) = cluster.topics.lack(&name) {
-                if rules.enforces_fetch() && rules.is_out_of_reach(&need).await {
+            } else if let Some(need) = cluster.topics.unmet_need(&name) {
+                if policy.enforces_fetch() && policy.is_out_of_reach(&need).await {
                     obstacles.lacks_schema_or_key = true;
                     break;
                 }
-                cluster.topics.set_lack(&name, None);
+                cluster.topics.set_unmet_need(&name, None);
             }
         }
         obstacles

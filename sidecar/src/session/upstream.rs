@@ -12,14 +12,14 @@ use crate::wire::addresses::Addresses;
 use crate::wire::api::{self, Head};
 use crate::wire::{TopicId, TopicRef, lookups};
 
-/// The sending side of the broker connection. The proxy's own questions travel on it too, between
-/// the client's requests, so they are asked with whatever login the client has made.
+/// The sending side of the broker connection. The proxy's own requests travel on it too, between
+/// the client's requests, so they are sent with whatever login the client has made.
 pub struct Upstream<'a> {
     pub session: &'a Session,
     broker: Outgoing,
     queue: mpsc::Sender<Pending>,
     /// Whether the proxy, and not the client, logs in.
-    pub holds_login: bool,
+    pub logs_in: bool,
     pub share_session: ShareSession,
     log_in_at: Option<Instant>,
     warned_at: Option<Instant>,
@@ -35,14 +35,14 @@ impl<'a> Upstream<'a> {
         session: &'a Session,
         broker: Outgoing,
         queue: mpsc::Sender<Pending>,
-        holds_login: bool,
+        logs_in: bool,
     ) -> Self {
-        let log_in_at = holds_login.then(Instant::now);
+        let log_in_at = logs_in.then(Instant::now);
         Self {
             session,
             broker,
             queue,
-            holds_login,
+            logs_in,
             share_session: ShareSession::default(),
             log_in_at,
             warned_at: None,
@@ -50,7 +50,7 @@ impl<'a> Upstream<'a> {
         }
     }
 
-    pub async fn owe(&mut self, pending: Pending) -> Result<(), SessionError> {
+    pub async fn enqueue(&mut self, pending: Pending) -> Result<(), SessionError> {
         self.queue.send(pending).await.map_err(hung_up)
     }
 
@@ -62,7 +62,7 @@ impl<'a> Upstream<'a> {
     ) -> Result<(), SessionError> {
         self.keep_logged_in().await?;
         if let Some(pending) = pending {
-            self.owe(pending).await?;
+            self.enqueue(pending).await?;
         }
         self.broker
             .write(request)
@@ -79,7 +79,7 @@ impl<'a> Upstream<'a> {
     /// [`Self::call`] for the steps of a login.
     pub async fn exchange(&mut self, head: Head, request: &[&[u8]]) -> Result<Frame, SessionError> {
         let (reply, response) = oneshot::channel();
-        self.owe(Pending::Response(head, Handling::Own(reply)))
+        self.enqueue(Pending::Response(head, Handling::Internal(reply)))
             .await?;
         self.broker
             .write(request)
@@ -100,29 +100,29 @@ impl<'a> Upstream<'a> {
 
     /// Waits until every request has been answered, then tells the broker that no more will come.
     pub async fn finish(&mut self) -> Result<(), SessionError> {
-        let (mark, passed) = oneshot::channel();
-        self.owe(Pending::Mark(mark)).await?;
+        let (barrier, passed) = oneshot::channel();
+        self.enqueue(Pending::Barrier(barrier)).await?;
         let _ = passed.await;
         self.broker.close().await.map_err(SessionError::broker)
     }
 
     /// For a topic that this client writes to. `is_protected` means that rules have changed some
     /// record of it, which says little of an internal topic: Streams wraps many of its values.
-    pub fn warn_of_destination(&mut self, topic: &str, rules: &Topic, is_protected: bool) {
-        let complaints = &self.session.server.complaints;
+    pub fn warn_of_destination(&mut self, topic: &str, policy: &Topic, is_protected: bool) {
+        let log = &self.session.server.log;
         let is_due = |last: Option<Instant>| last.is_none_or(|at| at.elapsed().as_secs() > 60);
-        if rules.is_streams_state() {
+        if policy.is_streams_state() {
             return;
         }
-        if let Some(advice) = rules.streams_advice() {
+        if let Some(advice) = policy.streams_advice() {
             if is_due(self.advised_at) {
                 self.advised_at = Some(Instant::now());
-                complaints.warn("StreamsStateUnprotected", advice.clone());
+                log.warn_in_status("StreamsStateUnprotected", advice.clone());
             }
             if !is_protected && METRICS.decrypted.get() > 0 && is_due(self.warned_at) {
                 self.warned_at = Some(Instant::now());
                 let message = format!("this application decrypts, and {advice}");
-                complaints.warn("UnprotectedOutput", message);
+                log.warn_in_status("UnprotectedOutput", message);
             }
         } else if !is_protected && METRICS.decrypted.get() > 0 && is_due(self.warned_at) {
             self.warned_at = Some(Instant::now());
@@ -130,7 +130,7 @@ impl<'a> Upstream<'a> {
                 "this application decrypts, and writes to {topic}, where no rule has protected anything: \
                  add a rule, such as `in: payload` with `action: encrypt`"
             );
-            complaints.warn("UnprotectedOutput", message);
+            log.warn_in_status("UnprotectedOutput", message);
         }
     }
 
@@ -140,7 +140,7 @@ impl<'a> Upstream<'a> {
         ids.retain(|id| **id != TopicId::default() && topics.name(TopicRef::Id(id)).is_none());
         if !ids.is_empty() {
             // Every broker that takes topic IDs in other requests has this version.
-            let head = Head::own(api::METADATA, 12);
+            let head = Head::internal(api::METADATA, 12);
             let response = self
                 .call(head, &[&lookups::metadata_request(head, &ids)])
                 .await?;
@@ -152,21 +152,21 @@ impl<'a> Upstream<'a> {
     pub async fn settings(
         &mut self,
         topic: &str,
-        needs_cleanup: bool,
+        needs_cleanup_policy: bool,
     ) -> Result<TopicSettings, SessionError> {
         let topics = &self.session.cluster.topics;
-        if let Some(settings) = topics.settings(topic, needs_cleanup) {
+        if let Some(settings) = topics.settings(topic, needs_cleanup_policy) {
             return Ok(settings);
         }
         let version = match lock(&self.session.versions).as_ref() {
             Some(versions) => versions.choose(api::DESCRIBE_CONFIGS, 1..=4),
             // The client has not asked for versions. Every broker since Kafka 1.1 has this one.
-            None => needs_cleanup.then_some(1),
+            None => needs_cleanup_policy.then_some(1),
         };
         let Some(version) = version else {
             return Ok(TopicSettings::default());
         };
-        let head = Head::own(api::DESCRIBE_CONFIGS, version);
+        let head = Head::internal(api::DESCRIBE_CONFIGS, version);
         let response = self
             .call(head, &[&lookups::configs_request(head, topic)])
             .await?;

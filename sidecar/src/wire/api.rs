@@ -56,7 +56,7 @@ impl Head {
     }
 
     /// For a request of the proxy's own. Responses are matched by order, so IDs need not differ.
-    pub fn own(key: i16, version: i16) -> Self {
+    pub fn internal(key: i16, version: i16) -> Self {
         Self {
             key,
             version,

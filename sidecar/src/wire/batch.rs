@@ -126,7 +126,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Checks the CRC and returns the records, decompressed into `buffer` if they have to be.
-    pub fn open<'b>(&self, buffer: &'b mut Vec<u8>, limit: usize) -> Result<&'b [u8], BatchError>
+    pub fn records<'b>(&self, buffer: &'b mut Vec<u8>, limit: usize) -> Result<&'b [u8], BatchError>
     where
         'a: 'b,
     {
@@ -138,14 +138,14 @@ impl<'a> Batch<'a> {
 
     /// The same span of offsets, holding `count` other records.
     pub fn rebuild(&self, records: &[u8], count: i32, codec: Codec) -> Result<Vec<u8>, BatchError> {
-        seal(*self.header, records, count, codec)
+        encode(*self.header, records, count, codec)
     }
 
     /// A batch of its own for some of the records, which are numbered from 0.
-    pub fn part(&self, records: &[u8], count: i32, codec: Codec) -> Result<Vec<u8>, BatchError> {
+    pub fn piece(&self, records: &[u8], count: i32, codec: Codec) -> Result<Vec<u8>, BatchError> {
         let mut header = *self.header;
         header[LAST_OFFSET_DELTA..][..4].copy_from_slice(&(count - 1).to_be_bytes());
-        seal(header, records, count, codec)
+        encode(header, records, count, codec)
     }
 
     /// For a batch with no record at its last offset: the batch without that offset, and then a
@@ -164,7 +164,7 @@ impl<'a> Batch<'a> {
         header[ATTRIBUTES..BASE_TIMESTAMP].copy_from_slice(&[0, CONTROL_BIT, 0, 0, 0, 0]);
         header.copy_within(MAX_TIMESTAMP..PRODUCER_ID, BASE_TIMESTAMP);
         header[PRODUCER_ID..COUNT].fill(0xff);
-        batches.extend(seal(header, &MARKER_RECORD, 1, Codec::None)?);
+        batches.extend(encode(header, &MARKER_RECORD, 1, Codec::None)?);
         Ok(batches)
     }
 }
@@ -176,7 +176,7 @@ fn checksum(header: &[u8], body: &[u8]) -> [u8; 4] {
     (digest.finalize() as u32).to_be_bytes()
 }
 
-fn seal(
+fn encode(
     mut header: [u8; HEADER_SIZE],
     records: &[u8],
     count: i32,

@@ -1,4 +1,4 @@
-//! Questions that the proxy itself asks of a broker.
+//! Requests that the proxy itself sends to a broker.
 
 use super::api::Head;
 use super::{TopicId, WireError, code};
@@ -7,7 +7,7 @@ const TOPIC_RESOURCE: u8 = 2;
 const SIZE_LIMIT: &str = "max.message.bytes";
 const CLEANUP_POLICY: &str = "cleanup.policy";
 
-/// Each is `None` if the broker will not say.
+/// Each is `None` if the broker does not give it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Configs {
     pub max_message_bytes: Option<usize>,

@@ -20,18 +20,18 @@ impl Patch {
         self.replace(range, Vec::new());
     }
 
-    /// The patched message, in pieces.
+    /// The patched message, as slices to be written in order.
     pub fn apply<'a>(&'a mut self, message: &'a [u8]) -> Vec<&'a [u8]> {
         self.edits
             .sort_by_key(|(range, _)| (range.start, range.end));
-        let mut pieces = Vec::with_capacity(self.edits.len() * 2 + 1);
+        let mut slices = Vec::with_capacity(self.edits.len() * 2 + 1);
         let mut position = 0;
         for (range, bytes) in &self.edits {
-            pieces.extend([&message[position..range.start], bytes]);
+            slices.extend([&message[position..range.start], bytes]);
             position = range.end;
         }
-        pieces.push(&message[position..]);
-        pieces.retain(|piece| !piece.is_empty());
-        pieces
+        slices.push(&message[position..]);
+        slices.retain(|slice| !slice.is_empty());
+        slices
     }
 }

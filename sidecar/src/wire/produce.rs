@@ -160,14 +160,14 @@ impl<'a> Request<'a> {
     }
 }
 
-pub struct Receipt {
+pub struct PartitionResponse {
     pub index: i32,
     pub error: i16,
     pub base_offset: Located<i64>,
 }
 
 pub struct Response<'a> {
-    pub topics: Vec<Topic<'a, Receipt>>,
+    pub topics: Vec<Topic<'a, PartitionResponse>>,
     pub addresses: Addresses<'a>,
     head: Head,
     count: Range<usize>,
@@ -189,7 +189,7 @@ impl<'a> Response<'a> {
                 let _message = reader.raw_string()?;
             }
             reader.skip_tags()?;
-            Ok(Receipt {
+            Ok(PartitionResponse {
                 index,
                 error,
                 base_offset,

@@ -216,7 +216,7 @@ fn a_batch_survives_every_codec_and_a_damaged_one_is_only_an_error() {
         assert_eq!(
             batch::Batch::parse(&whole)
                 .unwrap()
-                .open(&mut Vec::new(), 1000),
+                .records(&mut Vec::new(), 1000),
             Ok(&records[..])
         );
         assert_eq!(fuzzing::batch(&whole), 50);

@@ -6,7 +6,7 @@ use crate::lock;
 use crate::wire::TopicRef;
 use crate::wire::batch::Sequence;
 
-const MAX_FENCES: usize = 20_000;
+const MAX_REFUSED: usize = 20_000;
 
 /// A producer's ID, a hash of the topic, and the partition.
 type Key = (i64, u64, i32);
@@ -16,8 +16,8 @@ type Key = (i64, u64, i32);
 /// A broker that has no state for the producer would accept them whatever their sequence, and the
 /// client could then take the refused batch for delivered.
 #[derive(Default)]
-pub struct Fences {
-    refused: Mutex<HashMap<Key, (Sequence, Instant)>>,
+pub struct RefusedBatches {
+    batches: Mutex<HashMap<Key, (Sequence, Instant)>>,
 }
 
 fn key(topic: TopicRef, partition: i32, batch: Sequence) -> Key {
@@ -33,42 +33,42 @@ fn follows(later: i32, earlier: i32) -> bool {
     (1..1 << 30).contains(&(later.wrapping_sub(earlier) & i32::MAX))
 }
 
-impl Fences {
+impl RefusedBatches {
     /// For a batch that [`Self::admits`] let through.
-    pub fn raise(&self, topic: TopicRef, partition: i32, batch: Sequence) {
-        let mut refused = lock(&self.refused);
-        if refused.len() == MAX_FENCES {
-            let mut ages: Vec<Instant> = refused.values().map(|(_, raised)| *raised).collect();
-            let median = *ages.select_nth_unstable(MAX_FENCES / 2).1;
-            refused.retain(|_, (_, raised)| *raised > median);
+    pub fn insert(&self, topic: TopicRef, partition: i32, batch: Sequence) {
+        let mut batches = lock(&self.batches);
+        if batches.len() == MAX_REFUSED {
+            let mut ages: Vec<Instant> = batches.values().map(|(_, inserted)| *inserted).collect();
+            let median = *ages.select_nth_unstable(MAX_REFUSED / 2).1;
+            batches.retain(|_, (_, inserted)| *inserted > median);
         }
-        let fence = refused
+        let refused = batches
             .entry(key(topic, partition, batch))
             .or_insert((batch, Instant::now()));
-        if fence.0.epoch <= batch.epoch {
-            *fence = (batch, Instant::now());
+        if refused.0.epoch <= batch.epoch {
+            *refused = (batch, Instant::now());
         }
     }
 
     pub fn admits(&self, topic: TopicRef, partition: i32, batch: Sequence) -> bool {
-        let mut refused = lock(&self.refused);
-        if refused.is_empty() {
+        let mut batches = lock(&self.batches);
+        if batches.is_empty() {
             return true;
         }
         let key = key(topic, partition, batch);
-        let Some((fence, _)) = refused.get(&key) else {
+        let Some((refused, _)) = batches.get(&key) else {
             return true;
         };
         // After raising its epoch, Java may send a new batch ahead of those it has to send again.
-        if batch.epoch > fence.epoch && batch.first != 0 {
+        if batch.epoch > refused.epoch && batch.first != 0 {
             return false;
         }
-        if batch.epoch > fence.epoch || batch == *fence {
-            refused.remove(&key);
+        if batch.epoch > refused.epoch || batch == *refused {
+            batches.remove(&key);
             return true;
         }
         // An earlier batch is a retry, and an older epoch is for the broker to refuse.
-        batch.epoch < fence.epoch || !follows(batch.first, fence.first)
+        batch.epoch < refused.epoch || !follows(batch.first, refused.first)
     }
 }
 
@@ -86,19 +86,19 @@ mod tests {
         }
     }
 
-    fn fenced_at(first: i32) -> Fences {
-        let fences = Fences::default();
-        fences.raise(TOPIC, 0, batch(0, first));
-        fences
+    fn refused_at(first: i32) -> RefusedBatches {
+        let refused = RefusedBatches::default();
+        refused.insert(TOPIC, 0, batch(0, first));
+        refused
     }
 
     #[test]
     fn only_later_batches_of_the_same_producer_and_partition_are_held_back() {
-        let fences = fenced_at(10);
-        assert!(fences.admits(TOPIC, 0, batch(0, 5)));
-        assert!(fences.admits(TOPIC, 1, batch(0, 15)));
-        assert!(fences.admits(TopicRef::Name("other"), 0, batch(0, 15)));
-        assert!(fences.admits(
+        let refused = refused_at(10);
+        assert!(refused.admits(TOPIC, 0, batch(0, 5)));
+        assert!(refused.admits(TOPIC, 1, batch(0, 15)));
+        assert!(refused.admits(TopicRef::Name("other"), 0, batch(0, 15)));
+        assert!(refused.admits(
             TOPIC,
             0,
             Sequence {
@@ -106,20 +106,20 @@ mod tests {
                 ..batch(0, 15)
             }
         ));
-        assert!(!fences.admits(TOPIC, 0, batch(0, 15)));
+        assert!(!refused.admits(TOPIC, 0, batch(0, 15)));
     }
 
     #[test]
-    fn a_resent_sequence_or_a_new_epoch_lifts_the_fence() {
-        for lifting in [batch(0, 10), batch(1, 0)] {
-            let fences = fenced_at(10);
-            assert!(fences.admits(TOPIC, 0, lifting));
-            assert!(fences.admits(
+    fn a_resent_sequence_or_a_new_epoch_lets_later_batches_through() {
+        for resent in [batch(0, 10), batch(1, 0)] {
+            let refused = refused_at(10);
+            assert!(refused.admits(TOPIC, 0, resent));
+            assert!(refused.admits(
                 TOPIC,
                 0,
                 Sequence {
                     first: 15,
-                    ..lifting
+                    ..resent
                 }
             ));
         }
@@ -127,20 +127,20 @@ mod tests {
 
     #[test]
     fn a_new_epoch_must_begin_with_its_first_sequence() {
-        assert!(!fenced_at(0).admits(TOPIC, 0, batch(1, 2)));
+        assert!(!refused_at(0).admits(TOPIC, 0, batch(1, 2)));
     }
 
     #[test]
     fn a_sequence_that_has_wrapped_is_still_later() {
-        assert!(!fenced_at(i32::MAX - 1).admits(TOPIC, 0, batch(0, 3)));
+        assert!(!refused_at(i32::MAX - 1).admits(TOPIC, 0, batch(0, 3)));
     }
 
     #[test]
-    fn the_newest_fences_outlive_a_flood_of_others() {
-        let fences = Fences::default();
-        (0..3 * MAX_FENCES as i32)
-            .for_each(|partition| fences.raise(TOPIC, partition, batch(0, 0)));
-        assert!(lock(&fences.refused).len() <= MAX_FENCES);
-        assert!(!fences.admits(TOPIC, 3 * MAX_FENCES as i32 - 100, batch(0, 1)));
+    fn the_newest_refusals_outlive_a_flood_of_others() {
+        let refused = RefusedBatches::default();
+        (0..3 * MAX_REFUSED as i32)
+            .for_each(|partition| refused.insert(TOPIC, partition, batch(0, 0)));
+        assert!(lock(&refused.batches).len() <= MAX_REFUSED);
+        assert!(!refused.admits(TOPIC, 3 * MAX_REFUSED as i32 - 100, batch(0, 1)));
     }
 }

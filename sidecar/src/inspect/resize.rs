@@ -1,6 +1,6 @@
 //! Keeps a produced batch under its topic's limit, though ciphertext has made it longer.
 
-use super::Verdict;
+use super::BatchOutcome;
 use crate::cluster::SizeLimit;
 use crate::metrics::METRICS;
 use crate::wire::batch::{Batch, BatchError, HEADER_SIZE};
@@ -8,14 +8,14 @@ use crate::wire::compression::Codec;
 use crate::wire::record::Record;
 
 const SAMPLE_SIZE: usize = 64 << 10;
-const MAX_PARTS: usize = 1000;
+const MAX_PIECES: usize = 1000;
 
 #[derive(Clone, Copy, Default)]
 pub struct Fit(pub SizeLimit);
 
 impl Fit {
     /// Tries the client's codec, then gzip, which every consumer reads, then several batches.
-    pub(super) fn encode(self, batch: Batch, records: &[u8]) -> Result<Verdict, BatchError> {
+    pub(super) fn encode(self, batch: Batch, records: &[u8]) -> Result<BatchOutcome, BatchError> {
         let Self(SizeLimit { bytes, is_known }) = self;
         let codec = batch.codec()?;
         let mut whole = batch.rebuild(records, batch.count(), codec)?;
@@ -26,10 +26,10 @@ impl Fit {
             bytes.max(batch.size())
         };
         if whole.len() <= limit || batch.size() > limit {
-            return Ok(Verdict::Rewritten(vec![whole]));
+            return Ok(BatchOutcome::Rewritten(vec![whole]));
         }
 
-        // A broker recognises a retry by the sequence numbers of its last five batches, and parts
+        // A broker recognises a retry by the sequence numbers of its last five batches, and pieces
         // would use those up. Without sequence numbers, a retry may duplicate records anyway.
         let may_split = batch.sequence().is_none() && batch.count() > 1;
         let size = whole.len();
@@ -40,23 +40,23 @@ impl Fit {
             }
             if whole.len() <= limit {
                 METRICS.resized("compressed");
-                return Ok(Verdict::Rewritten(vec![whole]));
+                return Ok(BatchOutcome::Rewritten(vec![whole]));
             }
         }
         let mut splitter = Splitter {
             batch,
             codec,
             limit,
-            parts: Vec::new(),
+            pieces: Vec::new(),
         };
         if may_split && splitter.divide(records, size)? {
             METRICS.resized("split");
-            return Ok(Verdict::Rewritten(splitter.parts));
+            return Ok(BatchOutcome::Rewritten(splitter.pieces));
         }
         Ok(if is_known {
-            Verdict::Outgrown(whole.len())
+            BatchOutcome::OverLimit(whole.len())
         } else {
-            Verdict::Rewritten(vec![whole])
+            BatchOutcome::Rewritten(vec![whole])
         })
     }
 }
@@ -78,7 +78,7 @@ struct Splitter<'a> {
     batch: Batch<'a>,
     codec: Codec,
     limit: usize,
-    parts: Vec<Vec<u8>>,
+    pieces: Vec<Vec<u8>>,
 }
 
 impl Splitter<'_> {
@@ -99,15 +99,15 @@ impl Splitter<'_> {
                 record.write(&mut renumbered);
                 (records, count) = (after, count + 1);
             }
-            let mut part = self.batch.part(&renumbered, count, self.codec)?;
-            if part.len() > self.limit && count == 1 {
-                part = self.batch.part(&renumbered, count, Codec::Gzip)?;
+            let mut piece = self.batch.piece(&renumbered, count, self.codec)?;
+            if piece.len() > self.limit && count == 1 {
+                piece = self.batch.piece(&renumbered, count, Codec::Gzip)?;
             }
-            if part.len() <= self.limit && self.parts.len() < MAX_PARTS {
-                self.parts.push(part);
+            if piece.len() <= self.limit && self.pieces.len() < MAX_PIECES {
+                self.pieces.push(piece);
             } else if count == 1
-                || part.len() <= self.limit
-                || !self.divide(&run[..run.len() - records.len()], part.len())?
+                || piece.len() <= self.limit
+                || !self.divide(&run[..run.len() - records.len()], piece.len())?
             {
                 return Ok(false);
             }

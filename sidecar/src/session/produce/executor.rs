@@ -6,13 +6,13 @@ use topicveil_api::Counts;
 use topicveil_rules::{Action, Direction};
 use topicveil_runtime::{Fallback, Topic};
 
-use super::receipts::{Note, Parts, Receipts};
-use super::upstream::Upstream;
-use super::{Handling, Pending, SessionError};
+use super::response::{Note, Parts, PendingResponse};
 use crate::cluster::TopicSettings;
-use crate::inspect::{Fit, Inspection, Job, Verdict, all_unread, batch_finding};
-use crate::memory::Allowance;
+use crate::inspect::{BatchOutcome, Fit, Inspection, Job, all_unread, batch_finding};
+use crate::memory::Reservation;
 use crate::metrics::METRICS;
+use crate::session::upstream::Upstream;
+use crate::session::{Handling, Pending, SessionError};
 use crate::wire::api::Head;
 use crate::wire::batch::{Batch, BatchError};
 use crate::wire::produce::{self, Edit, Partition, Request, Response};
@@ -57,8 +57,8 @@ struct Forwarding<'a, 's> {
     head: Head,
     bytes: &'a [u8],
     request: &'a Request<'a>,
-    allowance: Allowance,
-    receipts: Receipts,
+    reservation: Reservation,
+    receipts: PendingResponse,
 }
 
 pub async fn forward(
@@ -69,7 +69,7 @@ pub async fn forward(
     let session = upstream.session;
     let request = &Request::parse(head, bytes).map_err(SessionError::Request)?;
     if request.acks == 0 {
-        session.may_hear_unasked.store(true, Ordering::Relaxed);
+        session.has_sent_acks_0.store(true, Ordering::Relaxed);
     }
     let ids = request.topics.iter().filter_map(|topic| match topic.topic {
         TopicRef::Id(id) => Some(id),
@@ -78,13 +78,16 @@ pub async fn forward(
     let ids = ids.collect();
     upstream.learn_names(ids).await?;
 
-    let (allowance, receipts) = (Allowance::new(bytes.len() * GROWTH), Receipts::default());
+    let (reservation, receipts) = (
+        Reservation::new(bytes.len() * GROWTH),
+        PendingResponse::default(),
+    );
     let mut forwarding = Forwarding {
         upstream,
         head,
         bytes,
         request,
-        allowance,
+        reservation,
         receipts,
     };
     let mut edits = Vec::new();
@@ -92,7 +95,7 @@ pub async fn forward(
         let name = session.cluster.topics.name(topic.topic);
         let mut named = name
             .as_deref()
-            .map(|name| (name, session.cluster.rules(name)));
+            .map(|name| (name, session.cluster.policy(name)));
         for partition in &topic.partitions {
             edits.push(
                 forwarding
@@ -103,11 +106,11 @@ pub async fn forward(
     }
 
     let Forwarding {
-        allowance,
+        reservation,
         mut receipts,
         ..
     } = forwarding;
-    let mut lease = allowance.settle();
+    let mut lease = reservation.into_lease();
     receipts.take_lease(&mut lease);
     let is_answered = request.acks != 0;
     match request.edit(edits) {
@@ -115,7 +118,7 @@ pub async fn forward(
             let pending = is_answered.then(|| Pending::Response(head, Handling::Produce(receipts)));
             upstream.send(&patch.apply(bytes), pending).await
         }
-        None if is_answered => upstream.owe(Pending::Refused(head, receipts)).await,
+        None if is_answered => upstream.enqueue(Pending::Refused(head, receipts)).await,
         None => Ok(()),
     }
 }
@@ -127,7 +130,7 @@ impl Forwarding<'_, '_> {
         mut named: Option<&mut (&str, Topic)>,
         partition: &Partition<'_>,
     ) -> Result<Edit, SessionError> {
-        let fences = &self.upstream.session.cluster.fences;
+        let fences = &self.upstream.session.cluster.refused;
         let batch = Batch::parse(partition.records.value);
         let sequence = batch.ok().and_then(|batch| batch.sequence());
         if sequence.is_some_and(|sequence| !fences.admits(topic, partition.index, sequence)) {
@@ -171,7 +174,7 @@ impl Forwarding<'_, '_> {
             }
             Err(refusal) => {
                 if let Some(sequence) = sequence {
-                    fences.raise(topic, partition.index, sequence);
+                    fences.insert(topic, partition.index, sequence);
                 }
                 self.refuse(topic, partition.index, refusal).await
             }
@@ -199,7 +202,7 @@ impl Forwarding<'_, '_> {
         rules.set_compacted(settings.is_compacted.unwrap_or(true));
         let cannot_quarantine = quarantines && settings.is_compacted.is_none();
         let Inspection {
-            verdict,
+            outcome: verdict,
             tally,
             mut unread,
             ..
@@ -207,13 +210,13 @@ impl Forwarding<'_, '_> {
             Ok(batch) => {
                 let (job, memory) = (Job::Produce(Fit(settings.limit)), &server.memory);
                 server
-                    .workshop
-                    .inspect(rules, batch, job, memory, &mut self.allowance)
+                    .workers
+                    .inspect(rules, batch, job, memory, &mut self.reservation)
                     .await
             }
-            Err(error) => Verdict::Unreadable(error).into(),
+            Err(error) => BatchOutcome::Unreadable(error).into(),
         };
-        if matches!(verdict, Verdict::Unchanged) && tally.is_empty() && unread.is_empty() {
+        if matches!(verdict, BatchOutcome::Unchanged) && tally.is_empty() && unread.is_empty() {
             return Ok(Ok(Edit::Keep));
         }
         let mut fails_closed = false;
@@ -234,17 +237,17 @@ impl Forwarding<'_, '_> {
             note.is_idempotent = batch.sequence().is_some();
         }
         let decision = match verdict {
-            Verdict::Unchanged => Ok(Edit::Keep),
-            Verdict::Rewritten(mut batches) => {
+            BatchOutcome::Unchanged => Ok(Edit::Keep),
+            BatchOutcome::Rewritten(mut batches) => {
                 let last = batches.pop().unwrap_or_default();
                 note.grew(partition.records.value.len(), last.len());
                 let sent = self.send_parts(topic, partition.index, batches, &mut note.parts);
                 sent.await?.map(|()| Edit::Replace(last))
             }
-            Verdict::Blocked(mut records) => {
+            BatchOutcome::Blocked(mut records) => {
                 if cannot_quarantine {
                     let warning = format!("{name}: {UNKNOWN_CLEANUP}");
-                    server.complaints.warn("CleanupPolicyUnknown", warning);
+                    server.log.warn_in_status("CleanupPolicyUnknown", warning);
                     for (_, reason) in &mut records {
                         *reason = format!("{reason} ({UNKNOWN_CLEANUP})");
                     }
@@ -254,11 +257,11 @@ impl Forwarding<'_, '_> {
                 records.retain(|_| self.head.version >= 8);
                 Err(Refusal { records, ..refusal })
             }
-            Verdict::Outgrown(size) => {
+            BatchOutcome::OverLimit(size) => {
                 let message = note.outgrew(partition.records.value.len(), size);
                 Err(Refusal::new(code::MESSAGE_TOO_LARGE, "too_large", message))
             }
-            Verdict::Unreadable(error) => {
+            BatchOutcome::Unreadable(error) => {
                 let action = if fails_closed {
                     Action::Block
                 } else {
@@ -272,8 +275,8 @@ impl Forwarding<'_, '_> {
                     Ok(Edit::Keep)
                 }
             }
-            Verdict::Unavailable(cause, _) => {
-                server.complaints.log(
+            BatchOutcome::Unavailable(cause, _) => {
+                server.log.warn(
                     "unavailable",
                     &format!("cannot inspect records of {name}: {cause}"),
                 );
@@ -315,7 +318,7 @@ impl Forwarding<'_, '_> {
                 .topics
                 .first()
                 .and_then(|topic| topic.partitions.first());
-            let receipt = receipt.ok_or(SessionError::OutOfTurn)?;
+            let receipt = receipt.ok_or(SessionError::UnexpectedResponse)?;
             if receipt.error != code::NONE {
                 let message = "the broker refused a part of the batch, which had to be split";
                 return Ok(Err(Refusal::new(receipt.error, "part_failed", message)));
@@ -337,7 +340,7 @@ impl Forwarding<'_, '_> {
         if self.request.acks == 0 {
             let lost =
                 format!("a batch was dropped, and with acks=0 its producer cannot know: {message}");
-            server.complaints.log("dropped", &lost);
+            server.log.warn("dropped", &lost);
             return Edit::Remove;
         }
         let entry = |records: &[(i32, String)]| {
@@ -348,7 +351,7 @@ impl Forwarding<'_, '_> {
         };
         let full = entry(&records);
         drop(records);
-        if self.allowance.spend(&server.memory, full.len()).await {
+        if self.reservation.spend(&server.memory, full.len()).await {
             self.receipts.refuse(topic, full, true);
         } else {
             self.receipts.refuse(topic, entry(&[]), false);

@@ -7,16 +7,16 @@ use topicveil_api::Origin;
 use topicveil_rules::{Action, Direction};
 use topicveil_runtime::{Tally, UnreadCounts};
 
-use super::{Session, SessionError};
 use crate::cluster::{Cluster, StoredBatch};
 use crate::inspect::batch_finding;
 use crate::memory::Lease;
+use crate::session::{Session, SessionError};
 use crate::wire::api::Head;
-use crate::wire::produce::{Receipt, Response};
+use crate::wire::produce::{PartitionResponse, Response};
 use crate::wire::{Patch, TopicRef, code};
 
 #[derive(Default)]
-pub struct Receipts {
+pub struct PendingResponse {
     /// By the topic's name or ID, and the partition.
     notes: HashMap<(Vec<u8>, i32), Note>,
     refusals: HashMap<Vec<u8>, Vec<Vec<u8>>>,
@@ -24,7 +24,7 @@ pub struct Receipts {
     _lease: Option<Lease>,
 }
 
-impl Receipts {
+impl PendingResponse {
     pub fn expect(&mut self, topic: TopicRef, note: Note) {
         self.notes
             .insert((topic.as_bytes().into(), note.origin.partition), note);
@@ -46,7 +46,7 @@ impl Receipts {
     }
 
     /// Gives findings their offsets, and adds the proxy's refusals to the broker's response.
-    pub fn settle(
+    pub fn complete(
         &mut self,
         session: &Session,
         head: Head,
@@ -66,7 +66,7 @@ impl Receipts {
             }
         }
         response.add(std::mem::take(&mut self.refusals), patch);
-        session.localize(head, &response.addresses, patch)
+        session.rewrite_addresses(head, &response.addresses, patch)
     }
 }
 
@@ -141,7 +141,7 @@ impl Note {
         }
     }
 
-    fn settle(mut self, receipt: &Receipt, patch: &mut Patch) {
+    fn settle(mut self, receipt: &PartitionResponse, patch: &mut Patch) {
         if receipt.error != code::NONE {
             self.was_refused(receipt.error);
         }

@@ -10,9 +10,9 @@ use topicveil_api::{
 
 use crate::lock;
 
-/// What it takes to get into a cluster. Credentials are read for every login, so that they rotate;
-/// what is dear to derive from them is kept while they stay the same.
-pub struct Access {
+/// TLS and login settings for a cluster. Credentials are read for every login, so that they rotate;
+/// what is costly to derive from them is kept while they stay the same.
+pub struct BrokerAuth {
     folder: Option<PathBuf>,
     connection: Mutex<Option<Arc<Connection>>>,
     tls: Mutex<Option<CachedTls>>,
@@ -31,7 +31,7 @@ struct CachedToken {
     stale_at: Instant,
 }
 
-impl Access {
+impl BrokerAuth {
     pub(super) fn new(folder: Option<PathBuf>, connection: Option<Arc<Connection>>) -> Self {
         let connection = Mutex::new(connection);
         Self {

@@ -1,4 +1,4 @@
-//! Tells of failures that come again with every retry, without flooding the log.
+//! Logs failures that recur with every retry, without flooding the log.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, Weak};
@@ -9,35 +9,37 @@ use topicveil_runtime::Inspector;
 
 use crate::lock;
 
+/// Appears in JSON logs and in users' log filters, so it does not follow this module's name.
+const LOG_TARGET: &str = "topicveil_sidecar::complaints";
 const INTERVAL: Duration = Duration::from_secs(10);
 /// Of one kind, in one interval.
 const MAX_MESSAGES: usize = 16;
-/// A warning whose cause has not come again for this long is withdrawn.
+/// A warning whose cause has not come again for this long is cleared.
 const WARNING_LIFETIME: Duration = Duration::from_secs(300);
 
-pub struct Complaints {
+pub struct RateLimitedLog {
     inspector: Arc<Inspector>,
     recent: Mutex<HashMap<&'static str, (Instant, HashSet<String>)>>,
 }
 
-impl Complaints {
+impl RateLimitedLog {
     pub fn new(inspector: Arc<Inspector>) -> Arc<Self> {
-        let complaints = Arc::new(Self {
+        let log = Arc::new(Self {
             inspector,
             recent: Mutex::default(),
         });
-        tokio::spawn(withdraw_old(Arc::downgrade(&complaints)));
-        complaints
+        tokio::spawn(clear_old_warnings(Arc::downgrade(&log)));
+        log
     }
 
-    pub fn log(&self, kind: &'static str, message: &str) {
+    pub fn warn(&self, kind: &'static str, message: &str) {
         if self.is_new(kind, message) {
-            tracing::warn!(kind, "{message}");
+            tracing::warn!(target: LOG_TARGET, kind, "{message}");
         }
     }
 
-    /// Also shows it in `topicveil status`.
-    pub fn warn(&self, reason: &'static str, message: String) {
+    /// Logs the message, and shows it in `topicveil status`.
+    pub fn warn_in_status(&self, reason: &'static str, message: String) {
         if self.is_new(reason, &message) {
             self.inspector.set_warning(Warning {
                 reason: reason.into(),
@@ -59,15 +61,15 @@ impl Complaints {
     }
 }
 
-async fn withdraw_old(complaints: Weak<Complaints>) {
+async fn clear_old_warnings(log: Weak<RateLimitedLog>) {
     loop {
         tokio::time::sleep(INTERVAL).await;
-        let Some(complaints) = complaints.upgrade() else {
+        let Some(log) = log.upgrade() else {
             return;
         };
-        let mut recent = lock(&complaints.recent);
+        let mut recent = lock(&log.recent);
         for (kind, _) in recent.extract_if(|_, (since, _)| since.elapsed() > WARNING_LIFETIME) {
-            complaints.inspector.clear_warning(kind);
+            log.inspector.clear_warning(kind);
         }
     }
 }

@@ -1,10 +1,12 @@
+//! Applies the rules to each record of a batch.
+
 use std::time::Instant;
 
 use topicveil_api::Counts;
-use topicveil_engine::{Header, Outcome, Verdict as Decision};
+use topicveil_engine::{Header, Outcome, Verdict};
 use topicveil_runtime::{Needs, Tally, Topic, UnreadCounts};
 
-use super::{Inspection, Job, Verdict};
+use super::{BatchOutcome, Inspection, Job};
 use crate::metrics::METRICS;
 use crate::wire::batch::{Batch, BatchError};
 use crate::wire::record::{Record, encode_headers};
@@ -15,7 +17,7 @@ const MAX_NAMED_RECORDS: usize = 10_000;
 
 /// Buffers that serve one batch after another.
 #[derive(Default)]
-pub struct Bench {
+pub struct Scratch {
     plain: Vec<u8>,
     rewritten: Vec<u8>,
     headers: Vec<u8>,
@@ -23,7 +25,7 @@ pub struct Bench {
 }
 
 #[derive(Default)]
-struct Pass {
+struct Totals {
     tally: Tally,
     unread: UnreadCounts,
     /// The offset delta of the last record that is not blocked.
@@ -35,73 +37,75 @@ struct Pass {
     decrypted_records: u64,
 }
 
-impl Bench {
+impl Scratch {
     /// `limit` caps the batch's size once decompressed. The result is void if a record has a need.
-    pub fn walk(
+    pub fn inspect(
         &mut self,
-        rules: &Topic,
+        policy: &Topic,
         needs: &mut Needs,
         batch: Batch,
         job: Job,
         limit: usize,
     ) -> Result<Inspection, BatchError> {
         let started = Instant::now();
-        let pass = self.apply(rules, needs, batch, job, limit)?;
+        let totals = self.apply(policy, needs, batch, job, limit)?;
         if !needs.is_empty() {
-            return Ok(Verdict::Unchanged.into());
+            return Ok(BatchOutcome::Unchanged.into());
         }
         if limit == MAX_SIZE {
             // Compressing needs the room.
             (self.plain, self.outcome) = Default::default();
         }
-        let (verdict, metrics) = match job {
-            Job::Produce(_) if pass.blocked > 0 => {
-                (Verdict::Blocked(pass.reasons), &METRICS.produce)
+        let (outcome, metrics) = match job {
+            Job::Produce(_) if totals.blocked > 0 => {
+                (BatchOutcome::Blocked(totals.reasons), &METRICS.produce)
             }
-            Job::Produce(_) if pass.changed == 0 => (Verdict::Unchanged, &METRICS.produce),
+            Job::Produce(_) if totals.changed == 0 => (BatchOutcome::Unchanged, &METRICS.produce),
             Job::Produce(fit) => (fit.encode(batch, &self.rewritten)?, &METRICS.produce),
-            Job::Fetch if pass.changed + pass.blocked == 0 => (Verdict::Unchanged, &METRICS.fetch),
+            Job::Fetch if totals.changed + totals.blocked == 0 => {
+                (BatchOutcome::Unchanged, &METRICS.fetch)
+            }
             Job::Fetch => {
-                let left = batch.count() - pass.blocked;
+                let left = batch.count() - totals.blocked;
                 let rebuilt = batch.rebuild(&self.rewritten, left, batch.codec()?)?;
-                (Verdict::Rewritten(vec![rebuilt]), &METRICS.fetch)
+                (BatchOutcome::Rewritten(vec![rebuilt]), &METRICS.fetch)
             }
         };
         metrics
             .unchanged
-            .inc_by((batch.count() - pass.changed - pass.blocked) as u64);
-        metrics.changed.inc_by(pass.changed as u64);
-        metrics.blocked.inc_by(pass.blocked as u64);
+            .inc_by((batch.count() - totals.changed - totals.blocked) as u64);
+        metrics.changed.inc_by(totals.changed as u64);
+        metrics.blocked.inc_by(totals.blocked as u64);
         metrics.seconds.observe(started.elapsed().as_secs_f64());
-        METRICS.decrypted.inc_by(pass.decrypted as u64);
+        METRICS.decrypted.inc_by(totals.decrypted as u64);
         Ok(Inspection {
-            verdict,
-            tally: pass.tally,
-            unread: pass.unread,
+            outcome,
+            tally: totals.tally,
+            unread: totals.unread,
             counts: Counts {
-                read: (batch.count() - pass.blocked) as u64,
-                withheld: pass.blocked as u64,
-                decrypted: pass.decrypted_records,
+                read: (batch.count() - totals.blocked) as u64,
+                withheld: totals.blocked as u64,
+                decrypted: totals.decrypted_records,
                 written: 0,
             },
-            ends_withheld: pass.blocked > 0 && pass.last_kept < Some(batch.last_offset_delta()),
+            ends_withheld: totals.blocked > 0 && totals.last_kept < Some(batch.last_offset_delta()),
         })
     }
 
     /// Leaves the records that remain in `self.rewritten`, if any was changed or blocked.
     fn apply(
         &mut self,
-        rules: &Topic,
+        policy: &Topic,
         needs: &mut Needs,
         batch: Batch,
         job: Job,
         limit: usize,
-    ) -> Result<Pass, BatchError> {
-        let plain = batch.open(&mut self.plain, limit)?;
+    ) -> Result<Totals, BatchError> {
+        let plain = batch.records(&mut self.plain, limit)?;
         let rewritten_limit = MAX_SIZE.min(2 * limit);
         let (rewritten, outcome) = (&mut self.rewritten, &mut self.outcome);
         rewritten.clear();
-        let mut pass = Pass::default();
+        let mut totals = Totals::default();
         let mut headers = Vec::new();
         // Runs of unchanged records are copied only when a changed one follows.
         let (mut rest, mut copied) = (plain, 0);
@@ -116,36 +120,38 @@ impl Bench {
                 headers: &headers,
             };
             let applied = match job {
-                Job::Produce(_) => rules.produce(&record, outcome),
-                Job::Fetch => rules.fetch(&record, outcome),
+                Job::Produce(_) => policy.produce(&record, outcome),
+                Job::Fetch => policy.fetch(&record, outcome),
             };
             needs.check(applied);
             if !needs.is_empty() {
                 continue;
             }
             if !outcome.findings().is_empty() {
-                pass.tally
+                totals
+                    .tally
                     .add(stored.offset_delta.into(), &record, outcome.findings());
             }
-            let decision = outcome.verdict();
-            if decision != Decision::Blocked {
-                pass.decrypted += outcome.decrypted();
-                pass.decrypted_records += u64::from(outcome.decrypted() > 0);
-                pass.unread.add(outcome);
-                pass.last_kept = Some(stored.offset_delta);
+            let verdict = outcome.verdict();
+            if verdict != Verdict::Blocked {
+                totals.decrypted += outcome.decrypted();
+                totals.decrypted_records += u64::from(outcome.decrypted() > 0);
+                totals.unread.add(outcome);
+                totals.last_kept = Some(stored.offset_delta);
             }
-            if matches!(decision, Decision::Unchanged) {
+            if matches!(verdict, Verdict::Unchanged) {
                 continue;
             }
             rewritten.extend_from_slice(&plain[copied..start]);
             copied = start + stored.encoded.len();
-            if matches!(decision, Decision::Changed) {
-                pass.changed += 1;
+            if matches!(verdict, Verdict::Changed) {
+                totals.changed += 1;
                 write_changed(stored, outcome, &mut self.headers, rewritten);
             } else {
-                pass.blocked += 1;
-                if matches!(job, Job::Produce(_)) && pass.reasons.len() < MAX_NAMED_RECORDS {
-                    pass.reasons
+                totals.blocked += 1;
+                if matches!(job, Job::Produce(_)) && totals.reasons.len() < MAX_NAMED_RECORDS {
+                    totals
+                        .reasons
                         .push((index, outcome.block_reason().unwrap_or_default()));
                 }
             }
@@ -159,7 +165,7 @@ impl Bench {
         if copied > 0 {
             rewritten.extend_from_slice(&plain[copied..]);
         }
-        Ok(pass)
+        Ok(totals)
     }
 }
 
