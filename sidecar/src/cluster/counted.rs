@@ -18,7 +18,7 @@ pub struct CountedBatches {
 }
 
 /// A batch in a log. The fingerprint tells apart those of a topic that was made again.
-#[derive(Hash)]
+#[derive(Debug, Hash, PartialEq, Eq)]
 pub struct StoredBatch<'a> {
     pub topic: &'a str,
     pub partition: i32,

@@ -15,6 +15,7 @@ use topicveil_rules::Direction;
 use topicveil_runtime::{Inspector, Topic};
 
 pub use counted::StoredBatch;
+pub use refused::RefusedBatches;
 pub use topics::{SizeLimit, TopicSettings};
 
 use crate::net::Address;
@@ -24,7 +25,7 @@ pub struct Cluster {
     pub inspector: Arc<Inspector>,
     pub auth: auth::BrokerAuth,
     pub topics: topics::Topics,
-    pub refused: refused::RefusedBatches,
+    pub refused: RefusedBatches,
     pub groups: groups::Groups,
     pub counted: counted::CountedBatches,
     /// Which bootstrap address answered last.
@@ -38,7 +39,7 @@ impl Cluster {
             auth: auth::BrokerAuth::new(credentials, inspector.connection(name)),
             inspector,
             topics: topics::Topics::default(),
-            refused: refused::RefusedBatches::default(),
+            refused: RefusedBatches::default(),
             groups: groups::Groups::default(),
             counted: counted::CountedBatches::default(),
             preferred: AtomicUsize::new(0),

@@ -34,8 +34,8 @@ fn follows(later: i32, earlier: i32) -> bool {
 }
 
 impl RefusedBatches {
-    /// For a batch that [`Self::admits`] let through.
-    pub fn insert(&self, topic: TopicRef, partition: i32, batch: Sequence) {
+    /// For a batch that [`Self::admits`] let through. When full, the older half is forgotten.
+    pub fn insert(&self, topic: TopicRef, partition: i32, batch: Sequence, now: Instant) {
         let mut batches = lock(&self.batches);
         if batches.len() == MAX_REFUSED {
             let mut ages: Vec<Instant> = batches.values().map(|(_, inserted)| *inserted).collect();
@@ -44,9 +44,9 @@ impl RefusedBatches {
         }
         let refused = batches
             .entry(key(topic, partition, batch))
-            .or_insert((batch, Instant::now()));
+            .or_insert((batch, now));
         if refused.0.epoch <= batch.epoch {
-            *refused = (batch, Instant::now());
+            *refused = (batch, now);
         }
     }
 
@@ -74,6 +74,8 @@ impl RefusedBatches {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     const TOPIC: TopicRef = TopicRef::Name("orders");
@@ -88,7 +90,7 @@ mod tests {
 
     fn refused_at(first: i32) -> RefusedBatches {
         let refused = RefusedBatches::default();
-        refused.insert(TOPIC, 0, batch(0, first));
+        refused.insert(TOPIC, 0, batch(0, first), Instant::now());
         refused
     }
 
@@ -138,8 +140,11 @@ mod tests {
     #[test]
     fn the_newest_refusals_outlive_a_flood_of_others() {
         let refused = RefusedBatches::default();
-        (0..3 * MAX_REFUSED as i32)
-            .for_each(|partition| refused.insert(TOPIC, partition, batch(0, 0)));
+        let start = Instant::now();
+        for partition in 0..3 * MAX_REFUSED as i32 {
+            let now = start + Duration::from_micros(partition as u64);
+            refused.insert(TOPIC, partition, batch(0, 0), now);
+        }
         assert!(lock(&refused.batches).len() <= MAX_REFUSED);
         assert!(!refused.admits(TOPIC, 3 * MAX_REFUSED as i32 - 100, batch(0, 1)));
     }

@@ -88,7 +88,7 @@ impl Topics {
         lock(&self.protected).contains(topic)
     }
 
-    pub fn note_protected(&self, topic: &str) {
+    pub fn mark_protected(&self, topic: &str) {
         let mut protected = lock(&self.protected);
         if topic.len() <= MAX_NAME_LENGTH && !protected.contains(topic) {
             if protected.len() == MAX_TOPICS {
@@ -130,7 +130,7 @@ impl Topics {
     }
 
     /// The broker found a batch of this size too large: ask again, or guess lower.
-    pub fn was_exceeded(&self, topic: &str, size: usize) {
+    pub fn lower_limit(&self, topic: &str, size: usize) {
         if let Some((TopicSettings { limit, .. }, asked)) = lock(&self.settings).get_mut(topic) {
             if limit.is_known {
                 *asked = None;

@@ -16,7 +16,7 @@ use topicveil_rules::{Action, Part};
 use topicveil_runtime::{BatchOptions, Needs, Tally, Topic, Uninspected, UnreadCounts};
 
 use records::Scratch;
-pub use resize::Fit;
+pub use resize::Resize;
 
 use crate::lock;
 use crate::memory::{Memory, Reservation};
@@ -31,7 +31,7 @@ const YIELD_SIZE: usize = 8 << 10;
 
 #[derive(Clone, Copy)]
 pub enum Job {
-    Produce(Fit),
+    Produce(Resize),
     Fetch,
 }
 
@@ -102,6 +102,10 @@ pub fn batch_finding(action: Action, message: String) -> Arc<Finding> {
     })
 }
 
+pub fn unreadable_finding(action: Action, error: BatchError) -> Arc<Finding> {
+    batch_finding(action, format!("Unreadable: {error}"))
+}
+
 /// Limits how many batches are inspected at once, and keeps their buffers.
 pub struct WorkerPool {
     permits: Semaphore,
@@ -123,11 +127,15 @@ impl WorkerPool {
     pub async fn inspect(
         &self,
         policy: &mut Topic,
-        batch: Batch<'_>,
+        batch: Result<Batch<'_>, BatchError>,
         job: Job,
         memory: &Memory,
         reservation: &mut Reservation,
     ) -> Inspection {
+        let batch = match batch {
+            Ok(batch) => batch,
+            Err(error) => return BatchOutcome::Unreadable(error).into(),
+        };
         let enforces = match job {
             Job::Produce(_) => policy.enforces_produce(),
             Job::Fetch => policy.enforces_fetch(),

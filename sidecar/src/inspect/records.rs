@@ -61,7 +61,7 @@ impl Scratch {
                 (BatchOutcome::Blocked(totals.reasons), &METRICS.produce)
             }
             Job::Produce(_) if totals.changed == 0 => (BatchOutcome::Unchanged, &METRICS.produce),
-            Job::Produce(fit) => (fit.encode(batch, &self.rewritten)?, &METRICS.produce),
+            Job::Produce(resize) => (resize.encode(batch, &self.rewritten)?, &METRICS.produce),
             Job::Fetch if totals.changed + totals.blocked == 0 => {
                 (BatchOutcome::Unchanged, &METRICS.fetch)
             }

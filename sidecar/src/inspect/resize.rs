@@ -10,13 +10,16 @@ use crate::wire::record::Record;
 const SAMPLE_SIZE: usize = 64 << 10;
 const MAX_PIECES: usize = 1000;
 
-#[derive(Clone, Copy, Default)]
-pub struct Fit(pub SizeLimit);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resize {
+    pub limit: SizeLimit,
+    pub may_split: bool,
+}
 
-impl Fit {
+impl Resize {
     /// Tries the client's codec, then gzip, which every consumer reads, then several batches.
     pub(super) fn encode(self, batch: Batch, records: &[u8]) -> Result<BatchOutcome, BatchError> {
-        let Self(SizeLimit { bytes, is_known }) = self;
+        let SizeLimit { bytes, is_known } = self.limit;
         let codec = batch.codec()?;
         let mut whole = batch.rebuild(records, batch.count(), codec)?;
         // A client that sends more than the guess has reason to think that the broker takes it.
@@ -29,9 +32,7 @@ impl Fit {
             return Ok(BatchOutcome::Rewritten(vec![whole]));
         }
 
-        // A broker recognises a retry by the sequence numbers of its last five batches, and pieces
-        // would use those up. Without sequence numbers, a retry may duplicate records anyway.
-        let may_split = batch.sequence().is_none() && batch.count() > 1;
+        let may_split = self.may_split && batch.count() > 1;
         let size = whole.len();
         if codec != Codec::Gzip && (!may_split || gzip_estimate(records)? <= limit) {
             let compressed = batch.rebuild(records, batch.count(), Codec::Gzip)?;
@@ -113,5 +114,97 @@ impl Splitter<'_> {
             }
         }
         Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::samples;
+
+    const LIMIT: usize = 1000;
+
+    fn random(count: usize, size: usize) -> Vec<Vec<u8>> {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut value = || (0..size).map(|_| random.u8(..)).collect();
+        (0..count).map(|_| value()).collect()
+    }
+
+    /// Takes a batch with values of `sent_size` that the rules have rewritten to `values`.
+    fn resize(
+        sent_size: usize,
+        values: &[Vec<u8>],
+        is_known: bool,
+        may_split: bool,
+    ) -> Result<Vec<Vec<u8>>, usize> {
+        let sent = samples::batch(&random(values.len(), sent_size), None);
+        let bytes = LIMIT;
+        let limit = SizeLimit { bytes, is_known };
+        let outcome = Resize { limit, may_split }
+            .encode(Batch::parse(&sent).unwrap(), &samples::records(values));
+        match outcome.unwrap() {
+            BatchOutcome::Rewritten(pieces) => Ok(pieces),
+            BatchOutcome::OverLimit(size) => Err(size),
+            _ => panic!("neither rewritten nor over the limit"),
+        }
+    }
+
+    #[test]
+    fn a_batch_that_fits_keeps_its_codec() {
+        let values = random(5, 100);
+        let whole = samples::batch(&values, None);
+        assert_eq!(resize(1, &values, true, true), Ok(vec![whole]));
+    }
+
+    #[test]
+    fn gzip_is_tried_before_splitting() {
+        for may_split in [false, true] {
+            let pieces = resize(1, &vec![vec![b'a'; 200]; 10], true, may_split).unwrap();
+            assert_eq!(pieces.len(), 1);
+            assert!(pieces[0].len() <= LIMIT);
+            let codec = Batch::parse(&pieces[0]).unwrap().codec();
+            assert!(matches!(codec, Ok(Codec::Gzip)));
+        }
+    }
+
+    #[test]
+    fn pieces_fit_and_hold_every_record_in_order_numbered_from_0() {
+        let values = random(20, 200);
+        let mut rest = &values[..];
+        for piece in resize(1, &values, true, true).unwrap() {
+            let held;
+            (held, rest) = rest.split_at(Batch::parse(&piece).unwrap().count() as usize);
+            assert!(piece.len() <= LIMIT);
+            assert_eq!(piece, samples::batch(held, None));
+        }
+        assert!(rest.is_empty());
+    }
+
+    #[test]
+    fn what_cannot_fit_is_refused_under_a_known_limit_and_sent_under_a_guess() {
+        let cases = [
+            (random(20, 200), false),
+            (random(1, 2000), true),
+            (random(2, 2000), true),
+        ];
+        for (values, may_split) in cases {
+            assert!(resize(1, &values, true, may_split).is_err_and(|size| size > LIMIT));
+            assert_eq!(resize(1, &values, false, may_split).unwrap().len(), 1);
+        }
+    }
+
+    #[test]
+    fn a_batch_that_came_over_a_known_limit_is_left_for_the_broker_to_refuse() {
+        let values = random(20, 200);
+        let whole = samples::batch(&values, None);
+        assert_eq!(resize(100, &values, true, true), Ok(vec![whole]));
+    }
+
+    #[test]
+    fn a_batch_that_came_over_a_guessed_limit_raises_the_guess_to_its_size() {
+        let pieces = resize(100, &random(20, 200), false, true).unwrap();
+        let largest = pieces.iter().map(Vec::len).max().unwrap();
+        let sent = samples::batch(&random(20, 100), None);
+        assert!((LIMIT..=sent.len()).contains(&largest));
     }
 }

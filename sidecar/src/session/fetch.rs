@@ -10,7 +10,7 @@ use topicveil_runtime::{Fallback, Topic, UnreadCounts};
 use super::upstream::Upstream;
 use super::{Handling, Pending, Session, SessionError};
 use crate::cluster::StoredBatch;
-use crate::inspect::{BatchOutcome, Inspection, Job, all_unread, batch_finding};
+use crate::inspect::{BatchOutcome, Inspection, Job, all_unread, unreadable_finding};
 use crate::memory::{Lease, Reservation};
 use crate::metrics::METRICS;
 use crate::wire::api::Head;
@@ -229,23 +229,25 @@ impl Rewriter<'_> {
     ) -> Result<Delivery, Failure> {
         let (server, cluster) = (&self.session.server, &self.session.cluster);
         let batch = Batch::parse(bytes);
+        if batch.is_ok_and(|batch| batch.is_control() || batch.count() == 0) {
+            return Ok(Delivery::default());
+        }
         let Inspection {
             outcome,
             mut tally,
             unread,
             counts,
             ends_withheld,
-        } = match batch {
-            Ok(batch) if batch.is_control() || batch.count() == 0 => return Ok(Delivery::default()),
-            Ok(batch) => {
-                let reservation = &mut self.reservation;
-                server
-                    .workers
-                    .inspect(policy, batch, Job::Fetch, &server.memory, reservation)
-                    .await
-            }
-            Err(error) => BatchOutcome::Unreadable(error).into(),
-        };
+        } = server
+            .workers
+            .inspect(
+                policy,
+                batch,
+                Job::Fetch,
+                &server.memory,
+                &mut self.reservation,
+            )
+            .await;
         let is_damaged = matches!(outcome, BatchOutcome::Unreadable(BatchError::Crc));
         let result = match (outcome.uninspected(), outcome) {
             (None, outcome) => Ok(Delivery {
@@ -272,7 +274,7 @@ impl Rewriter<'_> {
                             Fallback::Pass => Action::Report,
                             Fallback::Block | Fallback::Retry => Action::Block,
                         };
-                        tally.add_finding(0, batch_finding(action, format!("Unreadable: {error}")));
+                        tally.add_finding(0, unreadable_finding(action, error));
                     }
                     _ => {}
                 }

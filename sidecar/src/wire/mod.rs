@@ -16,6 +16,8 @@ mod patch;
 pub mod produce;
 mod reader;
 pub mod record;
+#[cfg(test)]
+pub mod samples;
 pub mod sasl;
 #[cfg(test)]
 mod tests;

@@ -1,65 +1,30 @@
-//! Produce requests. Each partition's batch is forwarded, rewritten record for record, or refused.
+//! Carries out the planner's steps for one Produce request.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use topicveil_api::Counts;
-use topicveil_rules::{Action, Direction};
-use topicveil_runtime::{Fallback, Topic};
+use topicveil_rules::Direction;
+use topicveil_runtime::Topic;
 
-use super::response::{Note, Parts, PendingResponse};
-use crate::cluster::TopicSettings;
-use crate::inspect::{BatchOutcome, Fit, Inspection, Job, all_unread, batch_finding};
+use super::planner::{
+    Coverage, Input, Planner, Problem, Refusal, RequestStep, Step, UNKNOWN_CLEANUP_POLICY,
+    plan_request,
+};
+use super::response::{PendingReport, PendingResponse};
+use crate::cluster::Cluster;
+use crate::inspect::Job;
 use crate::memory::Reservation;
 use crate::metrics::METRICS;
 use crate::session::upstream::Upstream;
 use crate::session::{Handling, Pending, SessionError};
 use crate::wire::api::Head;
-use crate::wire::batch::{Batch, BatchError};
 use crate::wire::produce::{self, Edit, Partition, Request, Response};
-use crate::wire::{TopicRef, code};
+use crate::wire::{Patch, TopicRef};
 
 /// How many times longer a request is expected to become, at most, by encryption.
 const GROWTH: usize = 4;
-const UNKNOWN_CLEANUP: &str = "nothing is quarantined in a topic whose cleanup.policy is not known: \
-                               allow this login DescribeConfigs on it";
-
-struct Refusal {
-    code: i16,
-    /// A metric's label.
-    reason: &'static str,
-    message: String,
-    records: Vec<(i32, String)>,
-}
-
-impl Refusal {
-    fn new(code: i16, reason: &'static str, message: impl std::fmt::Display) -> Self {
-        Self {
-            code,
-            reason,
-            message: format!("Topicveil: {message}"),
-            records: Vec::new(),
-        }
-    }
-
-    fn unreadable(error: BatchError) -> Self {
-        let code = match error {
-            BatchError::Crc => code::CORRUPT_MESSAGE,
-            BatchError::OldFormat => code::UNSUPPORTED_FOR_MESSAGE_FORMAT,
-            BatchError::TooLarge => code::MESSAGE_TOO_LARGE,
-            BatchError::Malformed(_) | BatchError::Compression => code::INVALID_RECORD,
-        };
-        Self::new(code, "unreadable", error)
-    }
-}
-
-struct Forwarding<'a, 's> {
-    upstream: &'a mut Upstream<'s>,
-    head: Head,
-    bytes: &'a [u8],
-    request: &'a Request<'a>,
-    reservation: Reservation,
-    receipts: PendingResponse,
-}
 
 pub async fn forward(
     upstream: &mut Upstream<'_>,
@@ -78,257 +43,174 @@ pub async fn forward(
     let ids = ids.collect();
     upstream.learn_names(ids).await?;
 
-    let (reservation, receipts) = (
-        Reservation::new(bytes.len() * GROWTH),
-        PendingResponse::default(),
-    );
-    let mut forwarding = Forwarding {
+    let mut executor = Executor {
         upstream,
         head,
         bytes,
         request,
-        reservation,
-        receipts,
+        reservation: Reservation::new(bytes.len() * GROWTH),
+        pending: PendingResponse::default(),
     };
     let mut edits = Vec::new();
     for topic in &request.topics {
         let name = session.cluster.topics.name(topic.topic);
-        let mut named = name
-            .as_deref()
-            .map(|name| (name, session.cluster.policy(name)));
+        let mut policy = name.as_deref().map(|name| session.cluster.policy(name));
+        let name = name.as_deref().unwrap_or_default();
         for partition in &topic.partitions {
-            edits.push(
-                forwarding
-                    .partition(topic.topic, named.as_mut(), partition)
-                    .await?,
-            );
+            let edit = executor.partition(topic.topic, name, policy.as_mut(), partition);
+            edits.push(edit.await?);
         }
     }
-
-    let Forwarding {
-        reservation,
-        mut receipts,
-        ..
-    } = forwarding;
-    let mut lease = reservation.into_lease();
-    receipts.take_lease(&mut lease);
-    let is_answered = request.acks != 0;
-    match request.edit(edits) {
-        Some(mut patch) => {
-            let pending = is_answered.then(|| Pending::Response(head, Handling::Produce(receipts)));
-            upstream.send(&patch.apply(bytes), pending).await
-        }
-        None if is_answered => upstream.enqueue(Pending::Refused(head, receipts)).await,
-        None => Ok(()),
-    }
+    executor.finish(edits).await
 }
 
-impl Forwarding<'_, '_> {
+struct Executor<'a, 's> {
+    upstream: &'a mut Upstream<'s>,
+    head: Head,
+    bytes: &'a [u8],
+    request: &'a Request<'a>,
+    reservation: Reservation,
+    pending: PendingResponse,
+}
+
+impl Executor<'_, '_> {
+    /// A topic ID that the broker does not know has an empty `name` and no `policy`.
     async fn partition(
         &mut self,
         topic: TopicRef<'_>,
-        mut named: Option<&mut (&str, Topic)>,
+        name: &str,
+        mut policy: Option<&mut Topic>,
         partition: &Partition<'_>,
     ) -> Result<Edit, SessionError> {
-        let fences = &self.upstream.session.cluster.refused;
-        let batch = Batch::parse(partition.records.value);
-        let sequence = batch.ok().and_then(|batch| batch.sequence());
-        if sequence.is_some_and(|sequence| !fences.admits(topic, partition.index, sequence)) {
-            let message = "an earlier batch of this producer was refused";
-            let refusal = Refusal::new(code::OUT_OF_ORDER_SEQUENCE_NUMBER, "out_of_order", message);
-            return Ok(self.refuse(topic, partition.index, refusal).await);
-        }
-        let decision = match &mut named {
-            None => {
-                let message = "the broker gives no name for this topic ID";
-                Err(Refusal::new(
-                    code::UNKNOWN_TOPIC_ID,
-                    "unknown_topic",
-                    message,
-                ))
-            }
-            Some((_, rules)) if !rules.inspects_produce() => Ok(Edit::Keep),
-            Some((name, rules)) => self.inspect(topic, name, rules, partition, batch).await?,
-        };
-        Ok(match decision {
-            Ok(edit) => {
-                if let Some((name, rules)) = &named {
-                    let topics = &self.upstream.session.cluster.topics;
-                    let is_changed = matches!(edit, Edit::Replace(_));
-                    if is_changed {
-                        topics.note_protected(name);
-                    }
-                    let is_protected =
-                        is_changed || (rules.enforces_produce() && topics.was_protected(name));
-                    self.upstream.warn_of_destination(name, rules, is_protected);
-                }
-                if let (Some((_, rules)), Ok(written @ 1..)) =
-                    (named, u64::try_from(batch.map_or(0, |it| it.count())))
-                {
-                    rules.count(Counts {
-                        written,
-                        ..Counts::default()
-                    });
-                }
-                edit
-            }
-            Err(refusal) => {
-                if let Some(sequence) = sequence {
-                    fences.insert(topic, partition.index, sequence);
-                }
-                self.refuse(topic, partition.index, refusal).await
-            }
-        })
-    }
-
-    async fn inspect(
-        &mut self,
-        topic: TopicRef<'_>,
-        name: &str,
-        rules: &mut Topic,
-        partition: &Partition<'_>,
-        batch: Result<Batch<'_>, BatchError>,
-    ) -> Result<Result<Edit, Refusal>, SessionError> {
         let (server, cluster) = (
             &self.upstream.session.server,
             &self.upstream.session.cluster,
         );
-        let quarantines = rules.rules().quarantines();
-        let settings = if rules.enforces_produce() {
-            self.upstream.settings(name, quarantines).await?
-        } else {
-            TopicSettings::default()
+        let input = Input {
+            topic,
+            partition: partition.index,
+            records: partition.records.value,
+            acks: self.request.acks,
+            coverage: coverage(policy.as_deref()),
         };
-        rules.set_compacted(settings.is_compacted.unwrap_or(true));
-        let cannot_quarantine = quarantines && settings.is_compacted.is_none();
-        let Inspection {
-            outcome: verdict,
-            tally,
-            mut unread,
-            ..
-        } = match batch {
-            Ok(batch) => {
-                let (job, memory) = (Job::Produce(Fit(settings.limit)), &server.memory);
-                server
-                    .workers
-                    .inspect(rules, batch, job, memory, &mut self.reservation)
-                    .await
-            }
-            Err(error) => BatchOutcome::Unreadable(error).into(),
-        };
-        if matches!(verdict, BatchOutcome::Unchanged) && tally.is_empty() && unread.is_empty() {
-            return Ok(Ok(Edit::Keep));
-        }
-        let mut fails_closed = false;
-        if let Some(why) = verdict.uninspected() {
-            fails_closed = rules.fallback(Direction::Produce, why) != Fallback::Pass;
-            unread = all_unread(batch, why);
-        }
-        let origin = cluster.origin(
-            Direction::Produce,
+        let mut active = ActiveBatch {
+            planner: Planner::new(input, &cluster.refused),
+            cluster,
             name,
-            partition.index,
-            self.request.client_id,
-        );
-        let mut note = Note::new(cluster.clone(), origin, tally);
-        note.unread = unread;
-        if let Ok(batch) = batch {
-            note.fingerprint = batch.fingerprint();
-            note.is_idempotent = batch.sequence().is_some();
-        }
-        let decision = match verdict {
-            BatchOutcome::Unchanged => Ok(Edit::Keep),
-            BatchOutcome::Rewritten(mut batches) => {
-                let last = batches.pop().unwrap_or_default();
-                note.grew(partition.records.value.len(), last.len());
-                let sent = self.send_parts(topic, partition.index, batches, &mut note.parts);
-                sent.await?.map(|()| Edit::Replace(last))
-            }
-            BatchOutcome::Blocked(mut records) => {
-                if cannot_quarantine {
-                    let warning = format!("{name}: {UNKNOWN_CLEANUP}");
-                    server.log.warn_in_status("CleanupPolicyUnknown", warning);
-                    for (_, reason) in &mut records {
-                        *reason = format!("{reason} ({UNKNOWN_CLEANUP})");
-                    }
-                }
-                let first = records.first().map_or("", |(_, reason)| reason);
-                let refusal = Refusal::new(code::INVALID_RECORD, "blocked", first);
-                records.retain(|_| self.head.version >= 8);
-                Err(Refusal { records, ..refusal })
-            }
-            BatchOutcome::OverLimit(size) => {
-                let message = note.outgrew(partition.records.value.len(), size);
-                Err(Refusal::new(code::MESSAGE_TOO_LARGE, "too_large", message))
-            }
-            BatchOutcome::Unreadable(error) => {
-                let action = if fails_closed {
-                    Action::Block
-                } else {
-                    Action::Report
-                };
-                note.tally
-                    .add_finding(0, batch_finding(action, format!("Unreadable: {error}")));
-                if fails_closed {
-                    Err(Refusal::unreadable(error))
-                } else {
-                    Ok(Edit::Keep)
-                }
-            }
-            BatchOutcome::Unavailable(cause, _) => {
-                server.log.warn(
-                    "unavailable",
-                    &format!("cannot inspect records of {name}: {cause}"),
-                );
-                let refusal = Refusal::new(code::NOT_ENOUGH_REPLICAS, "unavailable", cause);
-                if fails_closed {
-                    Err(refusal)
-                } else {
-                    Ok(Edit::Keep)
-                }
-            }
+            partition: partition.index,
+            client_id: self.request.client_id,
         };
-        match &decision {
-            Ok(_) => self.receipts.expect(topic, note),
-            Err(refusal) => note.was_refused(refusal.code),
+        let planner = &mut active.planner;
+        let mut step = planner.start(Instant::now());
+        loop {
+            step = match step {
+                Step::LookUpSettings {
+                    needs_cleanup_policy,
+                } => planner.on_settings(self.upstream.settings(name, needs_cleanup_policy).await?),
+                Step::Inspect {
+                    resize,
+                    is_compacted,
+                } => {
+                    let Some(policy) = policy.as_deref_mut() else {
+                        unreachable!("a topic with no policy is refused before it is inspected");
+                    };
+                    policy.set_compacted(is_compacted);
+                    let (batch, job) = (planner.batch(), Job::Produce(resize));
+                    let inspection = server
+                        .workers
+                        .inspect(policy, batch, job, &server.memory, &mut self.reservation)
+                        .await;
+                    let fallback = |why| policy.fallback(Direction::Produce, why);
+                    let next = planner.on_inspection(inspection, fallback, Instant::now());
+                    if let Some(problem) = planner.take_problem() {
+                        self.log(name, problem);
+                    }
+                    next
+                }
+                Step::SendPiece(piece) => {
+                    let patch = self.request.only(topic, partition.index, piece);
+                    let (error, base_offset) = self.call(patch).await?;
+                    planner.on_piece_response(error, base_offset, Instant::now())
+                }
+                Step::SendPieceWithoutAck(piece) => {
+                    let mut patch = self.request.only(topic, partition.index, piece);
+                    self.upstream.send(&patch.apply(self.bytes), None).await?;
+                    planner.next_piece()
+                }
+                Step::Forward {
+                    replacement,
+                    records,
+                } => {
+                    if let Some(report) = active.take_report() {
+                        self.pending.add_report(topic, report);
+                    }
+                    if let Some(policy) = policy {
+                        self.count_forwarded(name, policy, replacement.is_some(), records);
+                    }
+                    return Ok(replacement.map_or(Edit::Keep, Edit::Replace));
+                }
+                Step::Refuse(refusal) => {
+                    drop(active);
+                    self.refuse(topic, partition.index, refusal).await;
+                    return Ok(Edit::Remove);
+                }
+                Step::Discard(Refusal {
+                    reason, message, ..
+                }) => {
+                    METRICS.refused("produce", reason);
+                    let message = format!(
+                        "a batch was dropped, and with acks=0 its producer cannot know: {message}"
+                    );
+                    server.log.warn("dropped", &message);
+                    return Ok(Edit::Remove);
+                }
+            };
         }
-        Ok(decision)
     }
 
-    /// Sends all but the last part of a split batch. Each waits for the one before it, so that a
-    /// failure leaves no gap.
-    async fn send_parts(
-        &mut self,
-        topic: TopicRef<'_>,
-        partition: i32,
-        batches: Vec<Vec<u8>>,
-        parts: &mut Parts,
-    ) -> Result<Result<(), Refusal>, SessionError> {
-        for batch in batches {
-            let count = Batch::parse(&batch).map_or(0, |batch| batch.count());
-            let mut patch = self.request.only(topic, partition, batch);
-            let request = patch.apply(self.bytes);
-            if self.request.acks == 0 {
-                self.upstream.send(&request, None).await?;
-                continue;
-            }
-            let response = self.upstream.call(self.head, &request).await?;
-            let response = Response::parse(self.head, &response.bytes)?;
-            let receipt = response
-                .topics
-                .first()
-                .and_then(|topic| topic.partitions.first());
-            let receipt = receipt.ok_or(SessionError::UnexpectedResponse)?;
-            if receipt.error != code::NONE {
-                let message = "the broker refused a part of the batch, which had to be split";
-                return Ok(Err(Refusal::new(receipt.error, "part_failed", message)));
-            }
-            parts.add(receipt.base_offset.value, count);
-        }
-        Ok(Ok(()))
+    /// Sends a request for one partition. Returns the response's error and base offset.
+    async fn call(&mut self, mut patch: Patch) -> Result<(i16, i64), SessionError> {
+        let request = patch.apply(self.bytes);
+        let frame = self.upstream.call(self.head, &request).await?;
+        let response = Response::parse(self.head, &frame.bytes)?;
+        let topic = response.topics.first();
+        let partition = topic.and_then(|topic| topic.partitions.first());
+        let partition = partition.ok_or(SessionError::UnexpectedResponse)?;
+        Ok((partition.error, partition.base_offset.value))
     }
 
-    async fn refuse(&mut self, topic: TopicRef<'_>, partition: i32, refusal: Refusal) -> Edit {
+    fn log(&self, name: &str, problem: Problem) {
+        let log = &self.upstream.session.server.log;
+        match problem {
+            Problem::UnknownCleanupPolicy => {
+                let message = format!("{name}: {UNKNOWN_CLEANUP_POLICY}");
+                log.warn_in_status("CleanupPolicyUnknown", message);
+            }
+            Problem::Unavailable(cause) => {
+                let message = format!("cannot inspect records of {name}: {cause}");
+                log.warn("unavailable", &message);
+            }
+        }
+    }
+
+    fn count_forwarded(&mut self, name: &str, policy: &Topic, is_changed: bool, written: u64) {
+        let topics = &self.upstream.session.cluster.topics;
+        if is_changed {
+            topics.mark_protected(name);
+        }
+        let is_protected = is_changed || (policy.enforces_produce() && topics.was_protected(name));
+        self.upstream
+            .warn_if_unprotected(name, policy, is_protected);
+        if written > 0 {
+            policy.count(Counts {
+                written,
+                ..Counts::default()
+            });
+        }
+    }
+
+    /// The entry names the records at fault only if there is memory for them.
+    async fn refuse(&mut self, topic: TopicRef<'_>, partition: i32, refusal: Refusal) {
         let Refusal {
             code,
             reason,
@@ -336,13 +218,6 @@ impl Forwarding<'_, '_> {
             records,
         } = refusal;
         METRICS.refused("produce", reason);
-        let server = &self.upstream.session.server;
-        if self.request.acks == 0 {
-            let lost =
-                format!("a batch was dropped, and with acks=0 its producer cannot know: {message}");
-            server.log.warn("dropped", &lost);
-            return Edit::Remove;
-        }
         let entry = |records: &[(i32, String)]| {
             let records = records
                 .iter()
@@ -351,11 +226,73 @@ impl Forwarding<'_, '_> {
         };
         let full = entry(&records);
         drop(records);
-        if self.reservation.spend(&server.memory, full.len()).await {
-            self.receipts.refuse(topic, full, true);
+        let memory = &self.upstream.session.server.memory;
+        if self.reservation.spend(memory, full.len()).await {
+            self.pending.add_refusal(topic, full, true);
         } else {
-            self.receipts.refuse(topic, entry(&[]), false);
+            self.pending.add_refusal(topic, entry(&[]), false);
         }
-        Edit::Remove
+    }
+
+    async fn finish(self, edits: Vec<Edit>) -> Result<(), SessionError> {
+        let (upstream, head, mut pending) = (self.upstream, self.head, self.pending);
+        let mut lease = self.reservation.into_lease();
+        pending.take_lease(&mut lease);
+        match plan_request(self.request, edits) {
+            RequestStep::Send(mut patch) => {
+                let pending = Pending::Response(head, Handling::Produce(pending));
+                upstream.send(&patch.apply(self.bytes), Some(pending)).await
+            }
+            RequestStep::SendWithoutAck(mut patch) => {
+                // No response will come, so the reports need not wait.
+                drop(pending);
+                upstream.send(&patch.apply(self.bytes), None).await
+            }
+            RequestStep::Answer => upstream.enqueue(Pending::Refused(head, pending)).await,
+            RequestStep::Discard => Ok(()),
+        }
+    }
+}
+
+fn coverage(policy: Option<&Topic>) -> Coverage {
+    match policy {
+        None => Coverage::Unknown,
+        Some(policy) if policy.enforces_produce() => Coverage::Enforced {
+            quarantines: policy.rules().quarantines(),
+        },
+        Some(policy) if policy.inspects_produce() => Coverage::Reported,
+        Some(_) => Coverage::Uncovered,
+    }
+}
+
+/// A batch whose steps are being carried out. Unless its report is taken, dropping this publishes
+/// it: after a refusal, or if the session ends between two pieces.
+struct ActiveBatch<'a> {
+    planner: Planner<'a>,
+    cluster: &'a Arc<Cluster>,
+    name: &'a str,
+    partition: i32,
+    client_id: &'a [u8],
+}
+
+impl ActiveBatch<'_> {
+    fn take_report(&mut self) -> Option<PendingReport> {
+        let cluster = self.cluster;
+        Some(PendingReport {
+            report: self.planner.take_report()?,
+            origin: cluster.origin(
+                Direction::Produce,
+                self.name,
+                self.partition,
+                self.client_id,
+            ),
+            cluster: cluster.clone(),
+        })
+    }
+}
+
+impl Drop for ActiveBatch<'_> {
+    fn drop(&mut self) {
+        drop(self.take_report());
     }
 }

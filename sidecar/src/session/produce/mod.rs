@@ -1,6 +1,10 @@
 //! Produce requests. Each partition's batch is forwarded, rewritten record for record, or refused.
+//!
+//! `planner` makes the decisions, and does no I/O. `executor` carries out its steps for a request,
+//! and `response` for the broker's response.
 
 mod executor;
+mod planner;
 mod response;
 
 pub use executor::forward;

@@ -1,0 +1,79 @@
+//! Every error with which the proxy answers a produced batch.
+
+use std::fmt::Display;
+
+use crate::wire::batch::BatchError;
+use crate::wire::code;
+
+pub const UNKNOWN_CLEANUP_POLICY: &str = "nothing is quarantined in a topic whose cleanup.policy is \
+                                          not known: allow this login DescribeConfigs on it";
+pub(super) const OVER_LIMIT: &str = "Batch exceeds max.message.bytes once protected: raise the \
+                                     topic's limit, or lower the producer's batch.size";
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub code: i16,
+    /// A metric's label.
+    pub reason: &'static str,
+    pub message: String,
+    /// The indexes of the records at fault, in order, with the reasons.
+    pub records: Vec<(i32, String)>,
+}
+
+impl Refusal {
+    fn new(code: i16, reason: &'static str, message: impl Display) -> Self {
+        Self {
+            code,
+            reason,
+            message: format!("Topicveil: {message}"),
+            records: Vec::new(),
+        }
+    }
+
+    pub(super) fn out_of_order() -> Self {
+        let message = "an earlier batch of this producer was refused";
+        Self::new(code::OUT_OF_ORDER_SEQUENCE_NUMBER, "out_of_order", message)
+    }
+
+    pub(super) fn unknown_topic() -> Self {
+        let message = "the broker gives no name for this topic ID";
+        Self::new(code::UNKNOWN_TOPIC_ID, "unknown_topic", message)
+    }
+
+    pub(super) fn blocked(mut records: Vec<(i32, String)>, cannot_quarantine: bool) -> Self {
+        if cannot_quarantine {
+            for (_, reason) in &mut records {
+                *reason = format!("{reason} ({UNKNOWN_CLEANUP_POLICY})");
+            }
+        }
+        let first = records.first().map_or("", |(_, reason)| reason);
+        let refusal = Self::new(code::INVALID_RECORD, "blocked", first);
+        Self { records, ..refusal }
+    }
+
+    pub(super) fn over_limit(before: usize, after: usize) -> Self {
+        let message = format!("{OVER_LIMIT} (it grew from {before} to {after} bytes)");
+        Self::new(code::MESSAGE_TOO_LARGE, "too_large", message)
+    }
+
+    pub(super) fn unreadable(error: BatchError) -> Self {
+        let code = match error {
+            BatchError::Crc => code::CORRUPT_MESSAGE,
+            BatchError::OldFormat => code::UNSUPPORTED_FOR_MESSAGE_FORMAT,
+            BatchError::TooLarge => code::MESSAGE_TOO_LARGE,
+            BatchError::Malformed(_) | BatchError::Compression => code::INVALID_RECORD,
+        };
+        Self::new(code, "unreadable", error)
+    }
+
+    /// With an error that clients retry.
+    pub(super) fn unavailable(cause: &str) -> Self {
+        Self::new(code::NOT_ENOUGH_REPLICAS, "unavailable", cause)
+    }
+
+    /// With the broker's own error.
+    pub(super) fn piece_failed(error: i16) -> Self {
+        let message = "the broker refused a part of the batch, which had to be split";
+        Self::new(error, "part_failed", message)
+    }
+}
