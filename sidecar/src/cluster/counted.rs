@@ -13,7 +13,8 @@ const MAX_BATCHES: usize = 16_384;
 /// batch again, and a consumer gets one again whenever it resumes in the middle of it.
 #[derive(Default)]
 pub struct CountedBatches {
-    /// The newer half, and the older.
+    /// The newer half, and the older. A cache that favours entries in use would keep too few of
+    /// the latest, since most batches are seen only once.
     batches: Mutex<[HashSet<u64>; 2]>,
 }
 

@@ -1,6 +1,7 @@
-use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+use quick_cache::unsync::Cache;
 
 use crate::lock;
 
@@ -11,9 +12,16 @@ const AMBIGUOUS_FOR: Duration = Duration::from_secs(60);
 
 /// Which group each client ID belongs to. Group requests and fetches travel on different
 /// connections, and the client's ID is all that they have in common.
-#[derive(Default)]
 pub struct Groups {
-    members: Mutex<HashMap<Vec<u8>, Member>>,
+    members: Mutex<Cache<Vec<u8>, Member>>,
+}
+
+impl Default for Groups {
+    fn default() -> Self {
+        Self {
+            members: Mutex::new(Cache::new(MAX_CLIENTS)),
+        }
+    }
 }
 
 struct Member {
@@ -29,16 +37,13 @@ impl Groups {
             return;
         }
         let mut members = lock(&self.members);
-        if let Some(member) = members.get_mut(client_id) {
+        if let Some(mut member) = members.get_mut(client_id) {
             if member.group != group {
                 member.group = group.into();
                 member.ambiguous_until = Some(member.seen + AMBIGUOUS_FOR);
             }
             member.seen = now;
             return;
-        }
-        if members.len() == MAX_CLIENTS {
-            members.clear();
         }
         let member = Member {
             group: group.into(),

@@ -1,14 +1,15 @@
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use quick_cache::{sync, unsync};
 use topicveil_engine::Need;
 
 use crate::lock;
 use crate::wire::lookups::Configs;
 use crate::wire::{TopicId, TopicRef};
 
-/// A full cache starts again, and lookups refill it with what is in use.
+/// In each cache.
 const MAX_TOPICS: usize = 100_000;
 const MAX_NAME_LENGTH: usize = 249;
 /// The default of a broker's `message.max.bytes`.
@@ -43,33 +44,39 @@ pub struct TopicSettings {
     pub is_compacted: Option<bool>,
 }
 
-#[derive(Default)]
 pub struct Topics {
     /// Never stale: a topic that is made again has a new ID.
-    names: Mutex<HashMap<TopicId, Arc<str>>>,
+    names: sync::Cache<TopicId, Arc<str>>,
     /// Each with the time of asking, unless it is known to be out of date.
-    settings: Mutex<HashMap<String, (TopicSettings, Option<Instant>)>>,
+    settings: Mutex<unsync::Cache<String, (TopicSettings, Option<Instant>)>>,
     /// What last kept a share group's records from being inspected.
     unmet_needs: Mutex<HashMap<String, Need>>,
     /// Those of which the rules have changed some produced record.
-    protected: Mutex<HashSet<String>>,
+    protected: sync::Cache<String, ()>,
+}
+
+impl Default for Topics {
+    fn default() -> Self {
+        Self {
+            names: sync::Cache::new(MAX_TOPICS),
+            settings: Mutex::new(unsync::Cache::new(MAX_TOPICS)),
+            unmet_needs: Mutex::default(),
+            protected: sync::Cache::new(MAX_TOPICS),
+        }
+    }
 }
 
 impl Topics {
     pub fn name(&self, topic: TopicRef) -> Option<Arc<str>> {
         match topic {
             TopicRef::Name(name) => Some(name.into()),
-            TopicRef::Id(id) => lock(&self.names).get(id).cloned(),
+            TopicRef::Id(id) => self.names.get(id),
         }
     }
 
     pub fn learn(&self, id: &TopicId, name: &str) {
-        let mut names = lock(&self.names);
-        if name.len() <= MAX_NAME_LENGTH && !names.contains_key(id) {
-            if names.len() == MAX_TOPICS {
-                names.clear();
-            }
-            names.insert(*id, name.into());
+        if name.len() <= MAX_NAME_LENGTH && !self.names.contains_key(id) {
+            self.names.insert(*id, name.into());
         }
     }
 
@@ -85,16 +92,12 @@ impl Topics {
     }
 
     pub fn was_protected(&self, topic: &str) -> bool {
-        lock(&self.protected).contains(topic)
+        self.protected.get(topic).is_some()
     }
 
     pub fn mark_protected(&self, topic: &str) {
-        let mut protected = lock(&self.protected);
-        if topic.len() <= MAX_NAME_LENGTH && !protected.contains(topic) {
-            if protected.len() == MAX_TOPICS {
-                protected.clear();
-            }
-            protected.insert(topic.into());
+        if topic.len() <= MAX_NAME_LENGTH && !self.was_protected(topic) {
+            self.protected.insert(topic.into(), ());
         }
     }
 
@@ -120,9 +123,6 @@ impl Topics {
             limit: answer.max_message_bytes.map_or(earlier, known),
             is_compacted: answer.is_compacted,
         };
-        if all.len() == MAX_TOPICS {
-            all.clear();
-        }
         if topic.len() <= MAX_NAME_LENGTH {
             all.insert(topic.into(), (settings, Some(Instant::now())));
         }
@@ -131,12 +131,44 @@ impl Topics {
 
     /// The broker found a batch of this size too large: ask again, or guess lower.
     pub fn lower_limit(&self, topic: &str, size: usize) {
-        if let Some((TopicSettings { limit, .. }, asked)) = lock(&self.settings).get_mut(topic) {
+        if let Some(mut entry) = lock(&self.settings).get_mut(topic) {
+            let (TopicSettings { limit, .. }, asked) = &mut *entry;
             if limit.is_known {
                 *asked = None;
             } else {
                 limit.bytes = limit.bytes.min(size / 2);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_in_use_outlives_a_flood_of_others() {
+        let (topics, used) = (Topics::default(), [0xff; 16]);
+        topics.learn(&used, "orders");
+        for other in 0..2 * MAX_TOPICS as u128 {
+            topics.learn(&other.to_be_bytes(), "other");
+            assert!(topics.name(TopicRef::Id(&used)).is_some());
+        }
+        assert!(topics.names.len() <= MAX_TOPICS + topics.names.num_shards());
+    }
+
+    #[test]
+    fn a_refused_size_expires_a_known_limit_and_lowers_a_guess() {
+        let topics = Topics::default();
+        let known = Configs {
+            max_message_bytes: Some(9000),
+            is_compacted: None,
+        };
+        topics.set_settings("known", known);
+        topics.set_settings("guessed", Configs::default());
+        topics.lower_limit("known", 8000);
+        topics.lower_limit("guessed", 8000);
+        assert!(topics.settings("known", false).is_none());
+        assert_eq!(topics.settings("guessed", false).unwrap().limit.bytes, 4000);
     }
 }

@@ -5,23 +5,28 @@
 //! records, so one is put at the end of the stretch. Some other clients hand control records to the
 //! application, so only a client that asks for the same stretch twice gets it.
 
-use std::collections::HashMap;
 use std::sync::Mutex;
+
+use quick_cache::unsync::Cache;
 
 use crate::lock;
 use crate::wire::MAX_ENTRIES;
 
 /// By topic and partition: the first offset of the last response that ended in withheld records.
-#[derive(Default)]
-pub struct WithheldEnds(Mutex<HashMap<(String, i32), i64>>);
+pub struct WithheldEnds(Mutex<Cache<(String, i32), i64>>);
+
+impl Default for WithheldEnds {
+    fn default() -> Self {
+        Self(Mutex::new(Cache::new(MAX_ENTRIES)))
+    }
+}
 
 impl WithheldEnds {
     /// Notes such a response, and tells whether the one before began at the same offset.
     pub fn is_repeated(&self, topic: &str, partition: i32, first_offset: i64) -> bool {
-        let mut ends = lock(&self.0);
-        if ends.len() > MAX_ENTRIES {
-            ends.clear();
-        }
-        ends.insert((topic.into(), partition), first_offset) == Some(first_offset)
+        let (mut ends, key) = (lock(&self.0), (topic.to_owned(), partition));
+        let is_repeated = ends.get(&key) == Some(&first_offset);
+        ends.insert(key, first_offset);
+        is_repeated
     }
 }

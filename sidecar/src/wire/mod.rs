@@ -32,6 +32,7 @@ pub use writer::Writer;
 pub const MAX_SIZE: usize = 24 << 20;
 /// The most topics, partitions or brokers that one message may list.
 pub const MAX_ENTRIES: usize = 50_000;
+const MAX_VARINT_SIZE: usize = 10;
 
 pub type TopicId = [u8; 16];
 

@@ -1,6 +1,8 @@
 use std::ops::Range;
 
-use super::{TopicId, TopicRef, WireError};
+use integer_encoding::VarInt;
+
+use super::{MAX_VARINT_SIZE, TopicId, TopicRef, WireError};
 
 /// A value, and where in its message it lies.
 #[derive(Clone, Debug)]
@@ -98,29 +100,31 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// Zigzag if `T` is signed. A number that does not fit in `T` is an error.
+    fn variable<T: VarInt>(&mut self) -> Result<T, WireError> {
+        let Some((value, size)) = T::decode_var(self.rest) else {
+            let is_cut =
+                self.rest.len() < MAX_VARINT_SIZE && self.rest.iter().all(|it| *it >= 0x80);
+            return Err(if is_cut {
+                WireError::Truncated
+            } else {
+                WireError::Length
+            });
+        };
+        self.take(size)?;
+        Ok(value)
+    }
+
     pub fn varlong(&mut self) -> Result<u64, WireError> {
-        let (mut value, mut shift) = (0, 0);
-        while let [byte, rest @ ..] = self.rest {
-            self.rest = rest;
-            value |= ((*byte & 0x7f) as u64) << shift;
-            if *byte < 0x80 {
-                return Ok(value);
-            }
-            shift += 7;
-            if shift > 63 {
-                return Err(WireError::Length);
-            }
-        }
-        Err(WireError::Truncated)
+        self.variable()
     }
 
     pub fn varint(&mut self) -> Result<u32, WireError> {
-        u32::try_from(self.varlong()?).map_err(|_| WireError::Length)
+        self.variable()
     }
 
     pub fn zigzag(&mut self) -> Result<i32, WireError> {
-        let encoded = self.varint()?;
-        Ok((encoded >> 1) as i32 ^ -((encoded & 1) as i32))
+        self.variable()
     }
 
     /// A length of -1 is null. Every element takes a byte, so none can pass what is left.

@@ -1,5 +1,7 @@
 //! The records inside a batch, once decompressed.
 
+use integer_encoding::VarInt;
+
 use super::writer::put_varint;
 use super::{MAX_ENTRIES, Reader, WireError};
 
@@ -24,20 +26,14 @@ fn nullable<'a>(reader: &mut Reader<'a>) -> Result<Option<&'a [u8]>, WireError> 
     }
 }
 
-fn zigzag(value: i32) -> u32 {
-    ((value << 1) ^ (value >> 31)) as u32
-}
-
-fn varint_size(value: i32) -> usize {
-    (zigzag(value) | 1).ilog2() as usize / 7 + 1
-}
-
 fn nullable_size(bytes: Option<&[u8]>) -> usize {
-    bytes.map_or(1, |bytes| varint_size(bytes.len() as i32) + bytes.len())
+    bytes.map_or(1, |bytes| {
+        (bytes.len() as i32).required_space() + bytes.len()
+    })
 }
 
 fn put_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
-    put_varint(out, zigzag(bytes.map_or(-1, |bytes| bytes.len() as i32)));
+    put_varint(out, bytes.map_or(-1, |bytes| bytes.len() as i32));
     out.extend_from_slice(bytes.unwrap_or_default());
 }
 
@@ -84,13 +80,13 @@ impl<'a> Record<'a> {
     /// Encodes the fields as they now are.
     pub fn write(&self, out: &mut Vec<u8>) {
         let size = self.prelude.len()
-            + varint_size(self.offset_delta)
+            + self.offset_delta.required_space()
             + nullable_size(self.key)
             + nullable_size(self.value)
             + self.headers.len();
-        put_varint(out, zigzag(size as i32));
+        put_varint(out, size as i32);
         out.extend_from_slice(self.prelude);
-        put_varint(out, zigzag(self.offset_delta));
+        put_varint(out, self.offset_delta);
         put_nullable(out, self.key);
         put_nullable(out, self.value);
         out.extend_from_slice(self.headers);
@@ -103,7 +99,7 @@ pub fn encode_headers<'a>(
     out: &mut Vec<u8>,
 ) {
     out.clear();
-    put_varint(out, zigzag(headers.len() as i32));
+    put_varint(out, headers.len() as i32);
     for (name, value) in headers {
         put_nullable(out, Some(name));
         put_nullable(out, value);

@@ -7,7 +7,8 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message, Str
 use super::addresses::Addresses;
 use super::api::{self, Head};
 use super::compression::Codec;
-use super::{Patch, batch, fetch, fuzzing, produce, versions};
+use super::writer::put_varint;
+use super::{Patch, Reader, WireError, batch, fetch, fuzzing, produce, versions};
 
 fn head(key: i16, version: i16) -> Head {
     Head {
@@ -223,5 +224,36 @@ fn a_batch_survives_every_codec_and_a_damaged_one_is_only_an_error() {
         for _ in 0..500 {
             assert!(fuzzing::batch(&damaged(&mut random, &whole)) <= 100);
         }
+    }
+}
+
+#[test]
+fn a_varint_that_is_cut_off_or_too_large_for_its_type_is_an_error() {
+    let reader = |bytes| Reader::new(bytes, false);
+    for cut in [&[][..], &[0x80], &[0xff; 9]] {
+        assert_eq!(reader(cut).varlong(), Err(WireError::Truncated));
+    }
+    for endless in [&[0x80; 10][..], &[0xff; 100]] {
+        assert_eq!(reader(endless).varlong(), Err(WireError::Length));
+    }
+    let bit_32 = &[0x80, 0x80, 0x80, 0x80, 0x10];
+    assert_eq!(reader(bit_32).varlong(), Ok(1 << 32));
+    assert_eq!(reader(bit_32).varint(), Err(WireError::Length));
+    assert_eq!(reader(bit_32).zigzag(), Err(WireError::Length));
+    // A broker takes a number that is longer than it need be.
+    assert_eq!(reader(&[0x81, 0x80, 0]).varint(), Ok(1));
+}
+
+#[test]
+fn a_signed_varint_is_zigzag() {
+    for (value, encoded) in [
+        (-1, &[1][..]),
+        (64, &[0x80, 1]),
+        (i32::MIN, &[0xff, 0xff, 0xff, 0xff, 0x0f]),
+    ] {
+        let mut written = Vec::new();
+        put_varint(&mut written, value);
+        assert_eq!(written, encoded);
+        assert_eq!(Reader::new(encoded, false).zigzag(), Ok(value));
     }
 }

@@ -1,4 +1,6 @@
-use super::TopicRef;
+use integer_encoding::VarInt;
+
+use super::{MAX_VARINT_SIZE, TopicRef};
 
 /// Builds a message, or the replacement for a part of one.
 pub struct Writer {
@@ -6,12 +8,12 @@ pub struct Writer {
     flexible: bool,
 }
 
-pub(super) fn put_varint(out: &mut Vec<u8>, mut value: u32) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
+/// Zigzag if `value` is signed.
+pub(super) fn put_varint(out: &mut Vec<u8>, value: impl VarInt) {
+    let start = out.len();
+    out.extend_from_slice(&[0; MAX_VARINT_SIZE]);
+    let size = value.encode_var(&mut out[start..]);
+    out.truncate(start + size);
 }
 
 impl Writer {
