@@ -7,9 +7,14 @@ mod kafka;
 mod keys;
 mod registry;
 
-pub use direct::{Direct, DirectOptions, check_rules};
+pub use direct::{
+    Direct, DirectOptions, LoadError, check_files, check_rules, load_manifests, load_rules,
+};
 pub use kafka::{KafkaContext, KafkaPublisher, kafka_config};
-pub use keys::{KeyFile, Keyring, Keysmith, Material, StoredGeneration};
+pub use keys::{
+    Destruction, GenerationStore, Imported, KeyFile, KeyOperationError, KeyOperations, Keyring,
+    Keysmith, Material, StoreError, StoredGeneration,
+};
 pub use registry::Registry;
 
 /// Every value behind our locks is valid between statements, so a poisoned lock is still usable.

@@ -1,13 +1,11 @@
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
-use jiff::Timestamp;
-use topicveil_api::{AuditEvent, AuditKind, log_events};
-use topicveil_backends::{KeyFile, Keyring, Keysmith, Material, StoredGeneration};
+use anyhow::{Result, ensure};
+use topicveil_backends::{GenerationStore, KeyFile, KeyOperations, Keyring, Material};
 use topicveil_crds::KmsSpec;
-use topicveil_engine::{Generation, GenerationId};
+use topicveil_engine::GenerationId;
 use topicveil_operator::keys::ClusterKeys;
 
 use crate::options::ClusterOptions;
@@ -55,42 +53,45 @@ enum Command {
     },
 }
 
-enum Store {
-    Cluster(Box<ClusterKeys>),
-    Keyring(Keyring),
-}
-
-fn existing(path: &Path) -> Result<Keyring> {
-    path.metadata()
-        .with_context(|| path.display().to_string())?;
-    Ok(Keyring::new(path.into()))
-}
-
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let store = match (args.keyring, &args.command) {
-        (Some(path), Command::Import { .. }) => Store::Keyring(Keyring::new(path)),
-        (Some(path), _) => Store::Keyring(existing(&path)?),
-        (None, _) => Store::Cluster(Box::new(ClusterKeys::connect(&args.cluster.into()).await?)),
+    let store: Box<dyn GenerationStore> = match (args.keyring, &args.command) {
+        (Some(path), Command::Import { .. }) => Box::new(Keyring::new(path)),
+        (Some(path), _) => Box::new(Keyring::existing(&path)?),
+        (None, _) => Box::new(ClusterKeys::connect(&args.cluster.into()).await?),
     };
-    let started = Timestamp::now();
-    let held = match &store {
-        Store::Cluster(cluster) => cluster.read().await?,
-        Store::Keyring(keyring) => KeyFile::clone(&*keyring.read()?),
-    };
-    let said = match args.command {
-        Command::List => list(&held),
+    let keys = KeyOperations::read(&*store).await?;
+    let outcome = match args.command {
+        Command::List => list(keys.held()),
         Command::Export { file, plaintext } => {
-            store.export(&held, &file, plaintext, started).await?
+            let count = keys.export(&file, plaintext).await?;
+            format!("exported {count} generations to {}", file.display())
         }
-        Command::Import { file } => store.import(&held, &*existing(&file)?.read()?).await?,
-        Command::Rotate { key } => store.rotate(&held, &key).await?,
+        Command::Import { file } => {
+            let export = Keyring::existing(&file)?.read()?;
+            let imported = keys.import(&export).await?;
+            warn(&imported.warnings)?;
+            format!(
+                "imported {} generations; {} were here already",
+                imported.added, imported.already_held
+            )
+        }
+        Command::Rotate { key } => {
+            let id = keys.rotate(&key).await?;
+            format!("{key} now writes with generation {id}: export the keys again")
+        }
         Command::Destroy {
             key,
-            generation,
+            generation: id,
             yes,
-        } => store.destroy(&held, &key, generation, yes).await?,
+        } => {
+            let destruction = keys.prepare_destruction(&key, id).await?;
+            warn(&destruction.warnings)?;
+            ensure!(yes || confirm(&key, id)?, "nothing was destroyed");
+            destruction.confirm().await?;
+            format!("generation {id} of {key} is destroyed: delete the exports that hold it")
+        }
     };
-    writeln!(io::stdout(), "{}", said.trim_end())?;
+    writeln!(io::stdout(), "{}", outcome.trim_end())?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -124,156 +125,13 @@ fn list(held: &KeyFile) -> String {
     )
 }
 
-impl Store {
-    async fn export(
-        &self,
-        held: &KeyFile,
-        path: &Path,
-        plaintext: bool,
-        started: Timestamp,
-    ) -> Result<String> {
-        ensure!(
-            !path.exists(),
-            "{} exists, and may hold other keys: name a new file",
-            path.display()
-        );
-        let export = if plaintext {
-            held.clone()
-        } else {
-            held.seal()?
-        };
-        Keyring::new(path.into()).update(|file| *file = export)?;
-        let count = existing(path)?.read()?.generations.len();
-        if let Self::Cluster(cluster) = self {
-            let at = held
-                .generations
-                .iter()
-                .map(|it| it.created)
-                .fold(started, Timestamp::max);
-            for name in held.keys.keys() {
-                cluster.note_export(name, at).await?;
-            }
-        }
-        Ok(format!(
-            "exported {count} generations to {}",
-            path.display()
-        ))
-    }
-
-    async fn import(&self, held: &KeyFile, export: &KeyFile) -> Result<String> {
-        // Only `keys destroy` and `destroyAfter` destroy, so a tombstone never replaces material.
-        let new: Vec<_> = export
-            .generations
-            .iter()
-            .filter(|it| held.find(&it.id).is_none())
-            .collect();
-        match self {
-            Self::Keyring(keyring) => keyring.update(|file| {
-                file.generations.extend(new.iter().map(|&it| it.clone()));
-                file.generations
-                    .sort_by_key(|it| (it.is_deterministic() != Some(true)).then_some(it.created));
-            })?,
-            Self::Cluster(cluster) => {
-                for stored in &new {
-                    cluster.store(stored).await?;
-                }
-                for (name, spec) in &export.keys {
-                    cluster.declare(name, spec).await?;
-                    if held.keys.get(name).is_some_and(|kept| kept != spec) {
-                        writeln!(
-                            io::stderr(),
-                            "warning: the EncryptionKey {name} keeps the spec it has here; the export's is {spec}"
-                        )?;
-                    }
-                }
-            }
-        }
-        for stored in new
-            .iter()
-            .filter(|it| it.is_deterministic() == Some(true) && held.current(&it.key).is_some())
-        {
-            writeln!(
-                io::stderr(),
-                "warning: {} already has a generation here and keeps writing with it, so old and new ciphertext will not be equal",
-                stored.key
-            )?;
-        }
-        Ok(format!(
-            "imported {} generations; {} were here already",
-            new.len(),
-            export.generations.len() - new.len()
-        ))
-    }
-
-    async fn rotate(&self, held: &KeyFile, key: &str) -> Result<String> {
-        let current = held.current(key);
-        ensure!(
-            current.is_none_or(|it| it.is_deterministic() != Some(true)),
-            "{key} is deterministic, and never rotates: equal values would stop being equal"
-        );
-        let id = match (self, current) {
-            (Self::Cluster(cluster), _) => cluster.rotate(key).await?,
-            (Self::Keyring(_), None) => bail!("the keyring has no key {key}"),
-            (Self::Keyring(keyring), Some(current)) => {
-                let generation = Generation::random(false)?;
-                let stored = Keysmith::from_env()
-                    .seal(key, &generation, Timestamp::now(), current.kms())
-                    .await?;
-                keyring.update(|file| file.merge(stored))?;
-                generation.id().to_string()
-            }
-        };
-        Ok(format!(
-            "{key} now writes with generation {id}: export the keys again"
-        ))
-    }
-
-    async fn destroy(
-        &self,
-        held: &KeyFile,
-        key: &str,
-        id: GenerationId,
-        is_confirmed: bool,
-    ) -> Result<String> {
-        let stored = held
-            .find(&id)
-            .filter(|it| it.key == key && !it.is_destroyed());
-        let stored = stored.with_context(|| {
-            format!("{key} has no generation {id} to destroy: see `topicveil keys list`")
-        })?;
-        let is_in_use =
-            held.current(key) == Some(stored) && stored.is_deterministic() == Some(false);
-        ensure!(
-            !is_in_use,
-            "writers still use generation {id}: run `topicveil keys rotate {key}` first"
-        );
-        if let Self::Cluster(cluster) = self {
-            for workload in cluster.disconnected_workloads().await? {
-                writeln!(
-                    io::stderr(),
-                    "warning: {workload} cannot reach the operator, and may go on writing with this generation: restart it first"
-                )?;
-            }
-        }
-        ensure!(is_confirmed || confirm(stored)?, "nothing was destroyed");
-        match self {
-            Self::Cluster(cluster) => cluster.destroy(stored).await?,
-            Self::Keyring(keyring) => {
-                let by = std::env::var("USER").unwrap_or_else(|_| "unknown".into());
-                keyring.update(|file| file.merge(stored.tombstone(&by, Timestamp::now())))?;
-                log_events(&[AuditEvent {
-                    by: Some(by),
-                    ..AuditEvent::of_key(AuditKind::KeyDestroyed, key, Some(id))
-                }]);
-            }
-        }
-        Ok(format!(
-            "generation {id} of {key} is destroyed: delete the exports that hold it"
-        ))
-    }
+fn warn(warnings: &[String]) -> io::Result<()> {
+    warnings
+        .iter()
+        .try_for_each(|warning| writeln!(io::stderr(), "warning: {warning}"))
 }
 
-fn confirm(StoredGeneration { key, id, .. }: &StoredGeneration) -> Result<bool> {
+fn confirm(key: &str, id: GenerationId) -> Result<bool> {
     ensure!(
         io::stdin().is_terminal(),
         "destroying cannot be undone: confirm it at a terminal, or pass --yes"

@@ -1,16 +1,15 @@
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tokio::sync::watch;
 use topicveil_api::{Control, OperatorClient};
 use topicveil_backends::Direct;
-use topicveil_crds::{Manifests, Resource, TopicMonitorSpec};
+use topicveil_crds::TopicMonitorSpec;
 use topicveil_monitor::Options;
-use topicveil_rules::{DEFAULT_CONNECTION, StartFrom, pod};
+use topicveil_rules::{StartFrom, pod};
 use topicveil_runtime::Inspector;
 use topicveil_telemetry as telemetry;
 
@@ -95,27 +94,19 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
 
 fn in_a_pod(args: &Args, spec: &str) -> anyhow::Result<(Arc<dyn Control>, Options)> {
     let spec: TopicMonitorSpec = serde_json::from_str(spec).context(pod::MONITOR_SPEC_VARIABLE)?;
-    let connection = spec.connection_name().to_owned();
     let group = args
         .group
         .clone()
         .with_context(|| format!("set {}", pod::MONITOR_GROUP_VARIABLE))?;
-    let folder = Path::new(pod::CREDENTIALS_FOLDER).join(&connection);
-    let credentials = spec.credentials_secret.is_some().then_some(folder);
-    Ok((
-        OperatorClient::from_env()?,
-        Options {
-            spec,
-            connection,
-            group,
-            credentials,
-        },
-    ))
+    Ok((OperatorClient::from_env()?, Options::in_pod(spec, group)))
 }
 
 async fn from_files(args: &Args) -> anyhow::Result<(Arc<dyn Control>, Options)> {
     let manifests = args.manifests.load_rules()?;
-    let (default_group, mut spec) = declared_monitor(&manifests)?;
+    let mut options = Options::from_manifests(&manifests)?;
+    options.group = args.group.clone().unwrap_or(options.group);
+    options.credentials = args.kafka.credentials.clone();
+    let spec = &mut options.spec;
     if !args.topics.is_empty() {
         spec.topics = args.topics.clone();
     }
@@ -123,7 +114,10 @@ async fn from_files(args: &Args) -> anyhow::Result<(Arc<dyn Control>, Options)> 
         !spec.topics.is_empty(),
         "say what to read, with --topic or a TopicMonitor in -f"
     );
-    spec.violations_topic = args.violations_topic.clone().or(spec.violations_topic);
+    spec.violations_topic = args
+        .violations_topic
+        .clone()
+        .or(spec.violations_topic.take());
     spec.start_from = args.start_from.unwrap_or(spec.start_from);
 
     let mut direct = args.kafka.direct(manifests)?;
@@ -138,30 +132,6 @@ async fn from_files(args: &Args) -> anyhow::Result<(Arc<dyn Control>, Options)> 
         has_brokers,
         "name the brokers, with --bootstrap or a KafkaConnection in -f"
     );
-    args.manifests.follow(direct.clone());
-    let options = Options {
-        spec,
-        connection: DEFAULT_CONNECTION.into(),
-        group: args.group.clone().unwrap_or(default_group),
-        credentials: args.kafka.credentials.clone(),
-    };
+    direct.follow_files(&args.manifests.files);
     Ok((direct, options))
-}
-
-/// The TopicMonitor among the manifests, or an empty one, after the name of its group.
-fn declared_monitor(manifests: &Manifests) -> anyhow::Result<(String, TopicMonitorSpec)> {
-    let mut monitors = manifests
-        .documents
-        .iter()
-        .filter_map(|document| match &document.resource {
-            Resource::TopicMonitor(spec) => Some((&document.name, spec)),
-            _ => None,
-        });
-    match (monitors.next(), monitors.next()) {
-        (None, _) => Ok(("topicveil-monitor".into(), TopicMonitorSpec::default())),
-        (Some((name, spec)), None) => Ok((format!("topicveil-monitor.{name}"), spec.clone())),
-        (Some((first, _)), Some((second, _))) => {
-            bail!("-f holds the TopicMonitors {first} and {second}: give each a process of its own")
-        }
-    }
 }

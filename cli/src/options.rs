@@ -1,19 +1,15 @@
 //! Flags that several commands share.
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use clap::ValueHint;
 use topicveil_api::{BrokerTls, Credentials, Workload};
-use topicveil_backends::{Direct, DirectOptions, check_rules};
-use topicveil_crds::{ManifestError, Manifests, Resource};
+use topicveil_backends::{DirectOptions, load_manifests, load_rules};
+use topicveil_crds::Manifests;
 use topicveil_monitor::discovery::Sampler;
 use topicveil_rules::{DEFAULT_CONNECTION, is_purpose, pod, split_address};
 use topicveil_runtime::Inspector;
-
-const RELOAD_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args, Clone)]
 pub struct ManifestOptions {
@@ -186,71 +182,13 @@ impl KafkaOptions {
     }
 }
 
-fn has_rules(manifests: &Manifests) -> bool {
-    manifests
-        .documents
-        .iter()
-        .any(|document| document.resource.rule_set().is_some())
-}
-
 impl ManifestOptions {
     pub fn load(&self) -> anyhow::Result<Manifests> {
-        let manifests = Manifests::load(&self.files)?;
-        match check_rules(&manifests).into_iter().next() {
-            Some(mistake) => Err(mistake.into()),
-            None => Ok(manifests),
-        }
+        Ok(load_manifests(&self.files)?)
     }
 
     /// For a command that would let everything through if it had no rules.
     pub fn load_rules(&self) -> anyhow::Result<Manifests> {
-        ensure!(!self.files.is_empty(), "name the rules with -f");
-        let manifests = self.load()?;
-        ensure!(
-            has_rules(&manifests),
-            "-f holds no PiiRule, ClusterPiiRule or `rules:`"
-        );
-        Ok(manifests)
-    }
-
-    /// Applies edits to the files from now on. An invalid edit leaves the last rules in force.
-    pub fn follow(&self, direct: Arc<Direct>) {
-        // A pipe can be read only once.
-        if self.files.is_empty()
-            || !self
-                .files
-                .iter()
-                .all(|path| path.is_file() || path.is_dir())
-        {
-            return;
-        }
-        let options = self.clone();
-        std::thread::spawn(move || {
-            let mut previous = options.contents();
-            // Unknown, so that an edit made since the caller loaded the files is not missed.
-            let mut applied = None;
-            loop {
-                std::thread::sleep(RELOAD_INTERVAL);
-                let current = options.contents();
-                // Half of a file that is being written can be valid, and have fewer rules.
-                if current == previous && applied.as_ref() != Some(&current) {
-                    if let Err(error) = options
-                        .load_rules()
-                        .and_then(|new| Ok(direct.reload(&new)?))
-                    {
-                        tracing::warn!("the last valid rules stay in force: {error:#}");
-                    }
-                    applied = Some(current.clone());
-                }
-                previous = current;
-            }
-        });
-    }
-
-    fn contents(&self) -> Result<Vec<(String, Resource)>, ManifestError> {
-        let documents = Manifests::load(&self.files)?.documents.into_iter();
-        Ok(documents
-            .map(|document| (document.full_name(), document.resource))
-            .collect())
+        Ok(load_rules(&self.files)?)
     }
 }

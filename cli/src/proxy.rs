@@ -91,7 +91,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.workload.apply(&mut direct);
     let direct = Direct::start(direct).await?;
     direct.prepare_keys().await?;
-    args.manifests.follow(direct.clone());
+    direct.follow_files(&args.manifests.files);
 
     let (ready, readiness) = watch::channel(false);
     if let Some(address) = args.admin {

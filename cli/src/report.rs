@@ -7,10 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use topicveil_backends::Direct;
-use topicveil_crds::{Manifests, Resource};
 use topicveil_files::{Input, JsonLines};
 use topicveil_monitor::discovery::Sample;
-use topicveil_monitor::lineage::Lineage;
+use topicveil_monitor::lineage::{Lineage, event_topics, whole_topics};
 use topicveil_rules::{DEFAULT_CONNECTION, parse_period};
 use topicveil_runtime::Inspector;
 use topicveil_telemetry as telemetry;
@@ -50,20 +49,6 @@ enum Output {
     Json,
     Openlineage,
     Html,
-}
-
-fn event_topics(manifests: &Manifests) -> Vec<String> {
-    let named = manifests
-        .documents
-        .iter()
-        .flat_map(|document| match &document.resource {
-            Resource::KafkaConnection(spec) => {
-                [spec.violations_topic.clone(), spec.audit_topic.clone()]
-            }
-            Resource::TopicMonitor(spec) => [spec.violations_topic.clone(), None],
-            _ => [None, None],
-        });
-    named.flatten().collect()
 }
 
 pub async fn run(mut args: Args) -> Result<ExitCode> {
@@ -131,18 +116,7 @@ impl Args {
             "name the event topics with --topic, or give -f a KafkaConnection that has them"
         );
         let sampler = self.kafka.sampler(inspector)?;
-        let mut topics = sampler.topics()?;
-        for topic in &self.topics {
-            ensure!(
-                topics.contains_key(topic),
-                "there is no topic {topic}, or this login may not describe it"
-            );
-        }
-        topics.retain(|topic, _| self.topics.contains(topic));
-        let samples = topics
-            .iter()
-            .map(|(topic, partitions)| sampler.choose(topic, partitions, u64::MAX));
-        let samples = samples.collect::<Result<Vec<_>, _>>()?;
+        let samples = whole_topics(&sampler, &self.topics)?;
         let bar = progress::bar(
             samples.iter().map(Sample::offsets).sum(),
             "{pos}/{len} events",

@@ -1,10 +1,8 @@
-use std::collections::HashMap;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
-use topicveil_backends::check_rules;
-use topicveil_crds::{Document, ManifestError, Manifests};
+use topicveil_backends::check_files;
 
 use crate::options::ManifestOptions;
 
@@ -26,17 +24,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         !args.manifests.files.is_empty(),
         "name the manifests with -f"
     );
-    let (mut documents, mut mistakes) = (Vec::new(), Vec::new());
-    for path in &args.manifests.files {
-        match Manifests::load(std::slice::from_ref(path)) {
-            Ok(manifests) => {
-                mistakes.extend(check_rules(&manifests));
-                documents.extend(manifests.documents);
-            }
-            Err(mistake) => mistakes.push(mistake),
-        }
-    }
-    mistakes.extend(repeats(&documents));
+    let (documents, mistakes) = check_files(&args.manifests.files);
     for mistake in &mistakes {
         let _ = writeln!(io::stderr(), "{mistake}");
     }
@@ -48,19 +36,4 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         (count, _) => bail!("{count} mistakes"),
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// `kubectl apply` would let the later of two resources with one name replace the earlier.
-fn repeats(documents: &[Document]) -> Vec<ManifestError> {
-    let mut seen = HashMap::new();
-    let repeats = documents.iter().filter_map(|document| {
-        let name = document.full_name();
-        let kind = std::mem::discriminant(&document.resource);
-        let earlier = seen.insert((kind, name.clone()), &document.file)?;
-        Some(document.error_at(
-            "",
-            format!("{name} is also defined in {earlier}: rename one"),
-        ))
-    });
-    repeats.collect()
 }

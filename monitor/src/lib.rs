@@ -18,6 +18,7 @@ mod lag;
 mod ledger;
 pub mod lineage;
 mod metrics;
+mod options;
 mod session;
 mod sink;
 mod start;
@@ -26,4 +27,5 @@ mod topics;
 
 pub use columns::columns;
 pub use error::MonitorError;
-pub use supervisor::{Options, run};
+pub use options::{Options, SeveralMonitors};
+pub use supervisor::run;

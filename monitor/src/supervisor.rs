@@ -1,4 +1,3 @@
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -6,27 +5,16 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use topicveil_api::{Credentials, Warning};
-use topicveil_crds::TopicMonitorSpec;
 use topicveil_runtime::Inspector;
 
-use crate::MonitorError;
 use crate::session::{Access, Session};
 use crate::start::Start;
+use crate::{MonitorError, Options};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// Within the 30 s that Kubernetes allows a pod by default.
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 const CANNOT_CONNECT: &str = "CannotConnect";
-
-pub struct Options {
-    pub spec: TopicMonitorSpec,
-    /// The connection's name in the policy.
-    pub connection: String,
-    /// The consumer group, which replicas share.
-    pub group: String,
-    /// A folder laid out like a mounted Secret. Changes to it take effect with no restart.
-    pub credentials: Option<PathBuf>,
-}
 
 /// Monitors until `stop` resolves. `ready` is true while records are being read and reported.
 pub async fn run(

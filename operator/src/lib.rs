@@ -9,6 +9,7 @@ pub mod admission;
 mod api;
 mod certificates;
 mod controllers;
+mod generation_store;
 mod installation;
 mod key_secret;
 pub mod keys;

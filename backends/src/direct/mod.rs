@@ -1,6 +1,8 @@
 //! [`Control`] without Kubernetes: manifests, a registry, a keyring and Kafka.
 
 mod keys;
+mod manifests;
+mod reload;
 mod settings;
 
 use std::io::Read;
@@ -9,7 +11,8 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
-pub use settings::{DirectOptions, check_rules};
+pub use manifests::{LoadError, check_files, check_rules, load_manifests, load_rules};
+pub use settings::DirectOptions;
 use tokio::sync::watch;
 use topicveil_api::{
     AUDIT_INTERVAL, Auditor, Connection, Control, ControlError, Credentials, Event,

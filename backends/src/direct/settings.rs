@@ -7,10 +7,11 @@ use topicveil_api::{
     BrokerTls, Connection, ControlError, Policy, PolicyGrant, PolicyRuleSet, Workload, grants_of,
     restrictions_of,
 };
-use topicveil_crds::{ManifestError, Manifests, Resource};
+use topicveil_crds::{Manifests, Resource};
+use topicveil_engine::{Actor, SchemaId, SchemaSource};
 use topicveil_rules::{AccessPolicySpec, ConnectionTls, DEFAULT_CONNECTION, KafkaConnectionSpec};
 
-use topicveil_engine::{Actor, SchemaId, SchemaSource};
+use super::check_rules;
 
 #[derive(Clone, Debug, Default)]
 pub struct DirectOptions {
@@ -39,15 +40,6 @@ pub struct DirectOptions {
     pub audit_topic: Option<String>,
     /// Known without a registry.
     pub schemas: HashMap<SchemaId, SchemaSource>,
-}
-
-/// Every rule that the engine would refuse, each with its file and line.
-pub fn check_rules(manifests: &Manifests) -> Vec<ManifestError> {
-    let check = |document: &topicveil_crds::Document| {
-        let error = topicveil_engine::validate(&document.resource.rule_set()?).err()?;
-        Some(document.error_at(&error.path, &error))
-    };
-    manifests.documents.iter().filter_map(check).collect()
 }
 
 impl DirectOptions {

@@ -132,6 +132,17 @@ impl Keyring {
         }
     }
 
+    /// For a reader, to whom a mistyped path would pass for a keyring with no keys yet.
+    pub fn existing(path: &Path) -> Result<Self, ControlError> {
+        match path.metadata() {
+            Ok(_) => Ok(Self::new(path.into())),
+            Err(error) => Err(ControlError::Invalid(format!(
+                "{}: {error}",
+                path.display()
+            ))),
+        }
+    }
+
     pub fn read(&self) -> Result<Arc<KeyFile>, ControlError> {
         let (text, mut last) = (self.text()?, lock(&self.last));
         if let Some((_, file)) = last.as_ref().filter(|(before, _)| *before == text) {

@@ -1,12 +1,17 @@
-//! Generations at rest: the form they are stored in, the KMS that wraps them, and the key file.
+//! Generations at rest: their stored form, the KMS that wraps them, the key file, and the operations
+//! of `topicveil keys`.
 
 mod aws_kms;
 mod keyring;
 mod kms;
+mod operations;
 mod passphrase;
+mod store;
 mod stored;
 mod vault;
 
 pub use keyring::{KeyFile, Keyring};
 pub use kms::Keysmith;
+pub use operations::{Destruction, Imported, KeyOperationError, KeyOperations};
+pub use store::{GenerationStore, StoreError};
 pub use stored::{Material, StoredGeneration};

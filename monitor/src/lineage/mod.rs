@@ -4,6 +4,7 @@ mod graph;
 mod html;
 mod open_lineage;
 mod sections;
+mod source;
 mod unread;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,7 @@ use serde::Serialize;
 use topicveil_api::{AuditEvent, AuditKind, Counts, Violation, Workload};
 use topicveil_rules::{Action, Direction};
 
+pub use self::source::{SourceError, event_topics, whole_topics};
 use self::unread::{Unread, is_about_unreadable};
 use crate::discovery::field_name;
 

@@ -1,0 +1,78 @@
+//! Manifests from files, with their rules checked by the engine.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use topicveil_crds::{Document, ManifestError, Manifests};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Invalid(#[from] ManifestError),
+    #[error("name the rules with -f")]
+    NoFiles,
+    #[error("-f holds no PiiRule, ClusterPiiRule or `rules:`")]
+    NoRules,
+}
+
+/// Stops at the first mistake.
+pub fn load_manifests(paths: &[PathBuf]) -> Result<Manifests, ManifestError> {
+    let manifests = Manifests::load(paths)?;
+    match check_rules(&manifests).into_iter().next() {
+        Some(mistake) => Err(mistake),
+        None => Ok(manifests),
+    }
+}
+
+/// For a process that would let everything through if it had no rules.
+pub fn load_rules(paths: &[PathBuf]) -> Result<Manifests, LoadError> {
+    if paths.is_empty() {
+        return Err(LoadError::NoFiles);
+    }
+    let manifests = load_manifests(paths)?;
+    let mut documents = manifests.documents.iter();
+    if !documents.any(|it| it.resource.rule_set().is_some()) {
+        return Err(LoadError::NoRules);
+    }
+    Ok(manifests)
+}
+
+/// The resources that could be read, and the mistakes of all the files.
+pub fn check_files(paths: &[PathBuf]) -> (Vec<Document>, Vec<ManifestError>) {
+    let (mut documents, mut mistakes) = (Vec::new(), Vec::new());
+    for path in paths {
+        match Manifests::load(std::slice::from_ref(path)) {
+            Ok(manifests) => {
+                mistakes.extend(check_rules(&manifests));
+                documents.extend(manifests.documents);
+            }
+            Err(mistake) => mistakes.push(mistake),
+        }
+    }
+    mistakes.extend(repeats(&documents));
+    (documents, mistakes)
+}
+
+/// Every rule that the engine would refuse, each with its file and line.
+pub fn check_rules(manifests: &Manifests) -> Vec<ManifestError> {
+    let check = |document: &Document| {
+        let error = topicveil_engine::validate(&document.resource.rule_set()?).err()?;
+        Some(document.error_at(&error.path, &error))
+    };
+    manifests.documents.iter().filter_map(check).collect()
+}
+
+/// `kubectl apply` would let the later of two resources with one name replace the earlier.
+fn repeats(documents: &[Document]) -> Vec<ManifestError> {
+    let mut seen = HashMap::new();
+    let repeats = documents.iter().filter_map(|document| {
+        let name = document.full_name();
+        let kind = std::mem::discriminant(&document.resource);
+        let earlier = seen.insert((kind, name.clone()), &document.file)?;
+        Some(document.error_at(
+            "",
+            format!("{name} is also defined in {earlier}: rename one"),
+        ))
+    });
+    repeats.collect()
+}

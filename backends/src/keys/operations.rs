@@ -1,0 +1,223 @@
+//! Export, import, rotation and destruction, with the checks that hold for every store.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use topicveil_api::ControlError;
+use topicveil_engine::GenerationId;
+
+use super::{GenerationStore, KeyFile, Keyring, StoreError, StoredGeneration};
+
+#[derive(Debug, thiserror::Error)]
+pub enum KeyOperationError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Export(#[from] ControlError),
+    #[error("{} exists, and may hold other keys: name a new file", .0.display())]
+    ExportExists(PathBuf),
+    #[error("{0} is deterministic, and never rotates: equal values would stop being equal")]
+    Deterministic(String),
+    #[error("{key} has no generation {id} to destroy: see `topicveil keys list`")]
+    NoSuchGeneration { key: String, id: GenerationId },
+    #[error("writers still use generation {id}: run `topicveil keys rotate {key}` first")]
+    InUse { key: String, id: GenerationId },
+}
+
+/// One reading of a store. Each operation consumes it, so that none is judged by stale contents.
+pub struct KeyOperations<'a> {
+    store: &'a dyn GenerationStore,
+    held: KeyFile,
+    read_at: Timestamp,
+}
+
+pub struct Imported {
+    pub added: usize,
+    pub already_held: usize,
+    pub warnings: Vec<String>,
+}
+
+/// A destruction that is allowed, and waits to be confirmed.
+#[must_use = "nothing is destroyed until it is confirmed"]
+pub struct Destruction<'a> {
+    store: &'a dyn GenerationStore,
+    generation: StoredGeneration,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> KeyOperations<'a> {
+    pub async fn read(store: &'a dyn GenerationStore) -> Result<Self, KeyOperationError> {
+        let read_at = Timestamp::now();
+        let held = store.read().await?;
+        Ok(Self {
+            store,
+            held,
+            read_at,
+        })
+    }
+
+    pub fn held(&self) -> &KeyFile {
+        &self.held
+    }
+
+    /// Writes a new file, and returns how many generations were read back from it.
+    pub async fn export(self, path: &Path, plaintext: bool) -> Result<usize, KeyOperationError> {
+        if path.exists() {
+            return Err(KeyOperationError::ExportExists(path.into()));
+        }
+        let export = if plaintext {
+            self.held.clone()
+        } else {
+            self.held.seal()?
+        };
+        Keyring::new(path.into()).update(|file| *file = export)?;
+        let count = Keyring::existing(path)?.read()?.generations.len();
+        let created = self.held.generations.iter().map(|it| it.created);
+        let at = created.fold(self.read_at, Timestamp::max);
+        for name in self.held.keys.keys() {
+            self.store.note_export(name, at).await?;
+        }
+        Ok(count)
+    }
+
+    /// Adds what the store lacks, and replaces nothing.
+    pub async fn import(self, export: &KeyFile) -> Result<Imported, KeyOperationError> {
+        let Self { store, held, .. } = self;
+        // Only `keys destroy` and `destroyAfter` destroy, so a tombstone never replaces material.
+        let new: Vec<_> = export
+            .generations
+            .iter()
+            .filter(|it| held.find(&it.id).is_none())
+            .collect();
+        store.add(&new).await?;
+        let mut warnings = Vec::new();
+        for (name, spec) in &export.keys {
+            let differs = held.keys.get(name).is_some_and(|kept| kept != spec);
+            if store.declare(name, spec).await? && differs {
+                warnings.push(format!(
+                    "the EncryptionKey {name} keeps the spec it has here; the export's is {spec}"
+                ));
+            }
+        }
+        for stored in &new {
+            if stored.is_deterministic() == Some(true) && held.current(&stored.key).is_some() {
+                warnings.push(format!(
+                    "{} already has a generation here and keeps writing with it, so old and new ciphertext will not be equal",
+                    stored.key
+                ));
+            }
+        }
+        Ok(Imported {
+            added: new.len(),
+            already_held: export.generations.len() - new.len(),
+            warnings,
+        })
+    }
+
+    /// Returns the new generation's ID.
+    pub async fn rotate(self, key: &str) -> Result<String, KeyOperationError> {
+        let current = self.held.current(key);
+        if current.is_some_and(|it| it.is_deterministic() == Some(true)) {
+            return Err(KeyOperationError::Deterministic(key.into()));
+        }
+        Ok(self.store.rotate(key).await?)
+    }
+
+    /// Checks that the generation may be destroyed, and changes nothing.
+    pub async fn prepare_destruction(
+        self,
+        key: &str,
+        id: GenerationId,
+    ) -> Result<Destruction<'a>, KeyOperationError> {
+        let key = key.to_owned();
+        let found = self.held.find(&id);
+        let Some(stored) = found.filter(|it| it.key == key && !it.is_destroyed()) else {
+            return Err(KeyOperationError::NoSuchGeneration { key, id });
+        };
+        if self.held.current(&key) == Some(stored) && stored.is_deterministic() == Some(false) {
+            return Err(KeyOperationError::InUse { key, id });
+        }
+        let warning = |workload| {
+            format!(
+                "{workload} cannot reach the operator, and may go on writing with this generation: restart it first"
+            )
+        };
+        let disconnected = self.store.disconnected_workloads().await?;
+        Ok(Destruction {
+            store: self.store,
+            generation: stored.clone(),
+            warnings: disconnected.into_iter().map(warning).collect(),
+        })
+    }
+}
+
+impl Destruction<'_> {
+    /// Nothing that the generation encrypted can be read again.
+    pub async fn confirm(self) -> Result<(), KeyOperationError> {
+        Ok(self.store.destroy(&self.generation).await?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::TempDir;
+    use topicveil_engine::Generation;
+
+    use super::*;
+    use crate::Material;
+
+    fn keyring_with_key(deterministic: bool) -> (TempDir, Keyring, GenerationId) {
+        let folder = tempfile::tempdir().unwrap();
+        let keyring = Keyring::new(folder.path().join("keys.json"));
+        let generation = Generation::random(deterministic).unwrap();
+        let (id, material) = (generation.id(), Material::Plain(generation));
+        let stored = StoredGeneration::new("key", id, Timestamp::now(), material);
+        keyring.update(|file| file.merge(stored)).unwrap();
+        (folder, keyring, id)
+    }
+
+    async fn on(keyring: &Keyring) -> KeyOperations<'_> {
+        KeyOperations::read(keyring).await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_generation_is_destroyed_only_once_replaced_and_confirmed() {
+        let (_folder, keyring, id) = keyring_with_key(false);
+        let prepare = async |key| on(&keyring).await.prepare_destruction(key, id).await;
+        let is_destroyed = || keyring.read().unwrap().find(&id).unwrap().is_destroyed();
+        assert!(matches!(
+            prepare("key").await,
+            Err(KeyOperationError::InUse { .. })
+        ));
+        on(&keyring).await.rotate("key").await.unwrap();
+        assert!(matches!(
+            prepare("other").await,
+            Err(KeyOperationError::NoSuchGeneration { .. })
+        ));
+        let destruction = prepare("key").await.unwrap();
+        assert!(!is_destroyed());
+        destruction.confirm().await.unwrap();
+        assert!(is_destroyed());
+    }
+
+    #[tokio::test]
+    async fn an_imported_deterministic_generation_does_not_displace_the_one_in_use() {
+        let (_folder, older, _) = keyring_with_key(true);
+        let (_other_folder, keyring, id) = keyring_with_key(true);
+        let export = older.read().unwrap();
+        let imported = on(&keyring).await.import(&export).await.unwrap();
+        assert_eq!((imported.added, imported.warnings.len()), (1, 1));
+        assert_eq!(keyring.read().unwrap().current("key").unwrap().id, id);
+        let rotated = on(&keyring).await.rotate("key").await;
+        assert!(matches!(rotated, Err(KeyOperationError::Deterministic(_))));
+    }
+
+    #[tokio::test]
+    async fn an_export_never_replaces_a_file() {
+        let (folder, keyring, _) = keyring_with_key(false);
+        let path = folder.path().join("export.json");
+        assert_eq!(on(&keyring).await.export(&path, true).await.unwrap(), 1);
+        let again = on(&keyring).await.export(&path, true).await;
+        assert!(matches!(again, Err(KeyOperationError::ExportExists(_))));
+    }
+}

@@ -1,0 +1,42 @@
+//! The cluster's keys, as `topicveil keys` acts on them.
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use topicveil_backends::{GenerationStore, KeyFile, StoreError, StoredGeneration};
+
+use crate::keys::ClusterKeys;
+
+#[async_trait]
+impl GenerationStore for ClusterKeys {
+    async fn read(&self) -> Result<KeyFile, StoreError> {
+        Ok(ClusterKeys::read(self).await?)
+    }
+
+    async fn add(&self, generations: &[&StoredGeneration]) -> Result<(), StoreError> {
+        for generation in generations {
+            self.store(generation).await?;
+        }
+        Ok(())
+    }
+
+    async fn rotate(&self, key: &str) -> Result<String, StoreError> {
+        Ok(ClusterKeys::rotate(self, key).await?)
+    }
+
+    async fn destroy(&self, generation: &StoredGeneration) -> Result<(), StoreError> {
+        Ok(ClusterKeys::destroy(self, generation).await?)
+    }
+
+    async fn declare(&self, key: &str, spec: &serde_json::Value) -> Result<bool, StoreError> {
+        ClusterKeys::declare(self, key, spec).await?;
+        Ok(true)
+    }
+
+    async fn note_export(&self, key: &str, at: Timestamp) -> Result<(), StoreError> {
+        Ok(ClusterKeys::note_export(self, key, at).await?)
+    }
+
+    async fn disconnected_workloads(&self) -> Result<Vec<String>, StoreError> {
+        Ok(ClusterKeys::disconnected_workloads(self).await?)
+    }
+}
