@@ -4,10 +4,11 @@
 //! binary values can start like an ID, in any quantity. A subject whose waits keep coming to
 //! nothing is taken to hold such values, and only the IDs that could be new get a wait there.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
+use quick_cache::unsync::Cache;
 use tokio::time::Instant;
 use topicveil_engine::SchemaId;
 
@@ -41,9 +42,9 @@ enum Miss {
 
 pub(super) struct Misses {
     /// By subject: how many waits changed nothing, and when it last had such a miss.
-    history: HashMap<(Option<String>, Miss), (u32, Instant)>,
+    history: Cache<(Option<String>, Miss), (u32, Instant)>,
     existing: BTreeSet<u64>,
-    unknown: HashSet<Lookup>,
+    unknown: Cache<Lookup, ()>,
     unknown_since: Instant,
     /// When the look-alikes so far would have been asked for at the steady rate.
     busy_until: Instant,
@@ -52,9 +53,9 @@ pub(super) struct Misses {
 impl Misses {
     pub fn new(now: Instant) -> Self {
         Self {
-            history: HashMap::new(),
+            history: Cache::new(MAX_ENTRIES),
             existing: BTreeSet::new(),
-            unknown: HashSet::new(),
+            unknown: Cache::new(MAX_ENTRIES),
             unknown_since: now,
             busy_until: now,
         }
@@ -65,7 +66,7 @@ impl Misses {
             return Approach::Patient;
         }
         let was_unknown =
-            now < self.unknown_since + UNKNOWN_LIFETIME && self.unknown.contains(lookup);
+            now < self.unknown_since + UNKNOWN_LIFETIME && self.unknown.get(lookup).is_some();
         if self.could_be_new(&lookup.id) && !was_unknown {
             Approach::Patient
         } else {
@@ -100,27 +101,22 @@ impl Misses {
     }
 
     pub fn note_unknown(&mut self, lookup: &Lookup, now: Instant) {
-        if now >= self.unknown_since + UNKNOWN_LIFETIME || self.unknown.len() >= MAX_ENTRIES {
-            (self.unknown, self.unknown_since) = (HashSet::new(), now);
+        if now >= self.unknown_since + UNKNOWN_LIFETIME {
+            self.unknown.clear();
+            self.unknown_since = now;
         }
         if self.could_be_new(&lookup.id) {
-            self.unknown.insert(lookup.clone());
+            self.unknown.insert(lookup.clone(), ());
         }
         self.count(lookup, Miss::Unknown(discriminant(&lookup.id)), now);
     }
 
     fn count(&mut self, lookup: &Lookup, miss: Miss, now: Instant) {
-        if self.history.len() >= MAX_ENTRIES {
-            self.history.clear();
-        }
         let key = (lookup.subject.clone(), miss);
-        let (count, last) = self.history.entry(key).or_insert((0, now));
-        let earlier = if now < *last + HISTORY_LIFETIME {
-            *count
-        } else {
-            0
-        };
-        (*count, *last) = (earlier.saturating_add(1), now);
+        let history = self.history.get(&key);
+        let recent = history.filter(|(_, last)| now < *last + HISTORY_LIFETIME);
+        let count = recent.map_or(0, |&(count, _)| count).saturating_add(1);
+        self.history.insert(key, (count, now));
     }
 
     fn is_usual(&self, lookup: &Lookup, miss: Miss, now: Instant) -> bool {
@@ -180,6 +176,21 @@ mod tests {
             let got = misses.approach(&lookup(subject, id), now + after);
             assert_eq!(got, approach, "{subject} {id} after {after:?}");
         }
+    }
+
+    #[test]
+    fn a_subject_in_use_keeps_its_history_through_a_flood_of_others() {
+        let now = Instant::now();
+        let mut misses = Misses::new(now);
+        let longs = lookup("longs-value", 9000);
+        (0..MAX_FRUITLESS_WAITS).for_each(|_| misses.note_unknown(&longs, now));
+        for other in 0..MAX_ENTRIES + 1000 {
+            misses.note_unknown(&lookup(&other.to_string(), 9000), now);
+            if other % 1000 == 0 {
+                assert_eq!(misses.approach(&longs, now), Approach::Once, "{other}");
+            }
+        }
+        assert!(misses.history.len() <= MAX_ENTRIES);
     }
 
     #[test]

@@ -7,10 +7,11 @@ mod entry;
 mod glue;
 mod misses;
 
-use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use quick_cache::Weighter;
+use quick_cache::unsync::Cache;
 use tokio::time::{Instant, sleep};
 use topicveil_api::{ControlError, SecretData};
 use topicveil_engine::{SchemaCandidate, SchemaId, SchemaSource};
@@ -24,7 +25,7 @@ use crate::lock;
 
 const PEER: &str = "the schema registry";
 const MAX_SCHEMA_BYTES: usize = 16 << 20;
-const MAX_CACHE_BYTES: usize = 64 << 20;
+const MAX_CACHE_BYTES: u64 = 64 << 20;
 /// A topic's name and `-value`.
 const MAX_SUBJECT_BYTES: usize = 255;
 /// Before a miss is asked for again. A replica may lag behind a registration.
@@ -34,7 +35,8 @@ pub struct Registry {
     api: Api,
     framing: Framing,
     glue: Option<Glue>,
-    cache: Mutex<Cache>,
+    /// What an ID means never changes: new tags make a new version, with a new ID.
+    cache: Mutex<Cache<Lookup, SchemaSource, ByBytes>>,
     misses: Mutex<Misses>,
 }
 
@@ -44,12 +46,8 @@ struct Lookup {
     subject: Option<String>,
 }
 
-/// What an ID means never changes: new tags make a new version, with a new ID.
-#[derive(Default)]
-struct Cache {
-    schemas: HashMap<Lookup, SchemaSource>,
-    bytes: usize,
-}
+#[derive(Clone)]
+struct ByBytes;
 
 /// Whether to spend further requests on unlikely places.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,7 +74,7 @@ impl Registry {
             api: Api::new(spec, ca, login)?,
             framing: spec.framing,
             glue,
-            cache: Mutex::default(),
+            cache: Mutex::new(Cache::with_weighter(MAX_CACHE_BYTES, ByBytes)),
             misses: Mutex::new(Misses::new(Instant::now())),
         })
     }
@@ -107,7 +105,7 @@ impl Registry {
             id: *id,
             subject: subject.filter(|_| !is_universal).map(Into::into),
         };
-        if let Some(source) = lock(&self.cache).schemas.get(&key) {
+        if let Some(source) = lock(&self.cache).get(&key) {
             return Ok(Some(source.clone()));
         }
         let meanings = Box::pin(self.settle(&lookup)).await?;
@@ -237,19 +235,15 @@ impl Registry {
     }
 }
 
-impl Cache {
-    fn insert(&mut self, key: Lookup, source: SchemaSource) {
+impl Weighter<Lookup, SchemaSource> for ByBytes {
+    fn weight(&self, key: &Lookup, source: &SchemaSource) -> u64 {
         let references = source.references.iter().map(|it| it.text.len());
         let bytes = size_of::<(Lookup, SchemaSource)>()
             + key.subject.as_ref().map_or(0, String::len)
             + source.text.len()
             + references.sum::<usize>()
             + size_of_tags(&source.tags);
-        if self.bytes + bytes > MAX_CACHE_BYTES {
-            *self = Self::default();
-        }
-        self.bytes += bytes;
-        self.schemas.insert(key, source);
+        bytes as u64
     }
 }
 
