@@ -11,14 +11,15 @@ use topicveil_telemetry as telemetry;
 #[derive(clap::Args)]
 #[command(hide = true)]
 pub struct Args {
-    /// Never 0, which most images have
+    /// The sidecar's group. Never 0, which most images have
     #[arg(long, env = pod::SIDECAR_GROUP_VARIABLE, value_parser = clap::value_parser!(u32).range(1..))]
     sidecar_group: u32,
 
-    /// By default those of the connections, as the operator gives them
+    /// The ports to redirect, separated by commas [default: those of the connections]
     #[arg(long, env = pod::PORTS_VARIABLE, value_delimiter = ',')]
     ports: Vec<u16>,
 
+    /// The KafkaConnections that the pod uses, separated by commas
     #[arg(long, env = pod::CONNECTIONS_VARIABLE, value_delimiter = ',')]
     connections: Vec<String>,
 }

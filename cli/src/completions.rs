@@ -11,6 +11,7 @@ Examples:
   source <(topicveil completions bash)
   topicveil completions fish > ~/.config/fish/completions/topicveil.fish")]
 pub struct Args {
+    /// The shell to complete for
     shell: Shell,
 }
 

@@ -1,7 +1,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-/// Prints the CustomResourceDefinitions, for the chart
+/// Print the CustomResourceDefinitions, for the chart
 #[derive(clap::Args)]
 pub struct Args {}
 

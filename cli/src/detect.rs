@@ -12,7 +12,7 @@ use topicveil_rules::Detector;
 
 /// Find PII in text: JSON Lines of {"text"} in, {"spans"} out, in UTF-8 byte offsets
 #[derive(clap::Args)]
-#[command(after_help = r#"Example:
+#[command(after_help = r#"Examples:
   $ echo '{"text": "write to ann@example.com"}' | topicveil detect
   {"spans":[{"start":9,"end":24,"type":"email"}]}
 
@@ -20,7 +20,7 @@ A line may also give a "field", whose name is evidence: {"text": "4155550132", "
 
 Exit status: 0 every line was answered, whatever it held; 2 error."#)]
 pub struct Args {
-    /// What to look for, separated by commas. By default, the first seven
+    /// What to look for, separated by commas [default: the first seven]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = detector())]
     detectors: Vec<Detector>,
 

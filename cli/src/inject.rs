@@ -10,8 +10,14 @@ use topicveil_operator::admission::{Preview, Verdict};
 
 const MAX_MEBIBYTES: u64 = 16;
 
-/// Prints a manifest as the webhooks would change it, or why they would not
+/// Print a manifest as the webhooks would change it, or why they would not
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  topicveil inject -f connection.yaml deployment.yaml
+  helm template shop | topicveil inject -f connection.yaml -
+
+Exit status: 0 everything would be admitted; 1 something would be refused; 2 error.")]
 pub struct Args {
     /// Manifests with the cluster's KafkaConnections, or a folder of them. May be repeated
     #[arg(short = 'f', long = "filename", value_name = "MANIFESTS")]
@@ -25,7 +31,7 @@ pub struct Args {
     #[arg(long, default_value = concat!("topicveil:", env!("CARGO_PKG_VERSION")))]
     image: String,
 
-    /// Pods and workloads, as YAML or JSON, or `-`. Its Namespaces and KafkaConnections count too
+    /// Pods and workloads, as YAML or JSON, or `-` for standard input. Its Namespaces and KafkaConnections count too
     file: PathBuf,
 }
 

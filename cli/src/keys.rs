@@ -33,19 +33,27 @@ enum Command {
     List,
     /// Write every key to a new file, under the passphrase in TOPICVEIL_PASSPHRASE
     Export {
+        /// The file to create
         file: PathBuf,
         /// Use no passphrase. Keys that no KMS wraps are then in the clear
         #[arg(long)]
         plaintext: bool,
     },
     /// Add the generations of an export or keyring. Nothing is replaced or brought back
-    Import { file: PathBuf },
+    Import {
+        /// The export or keyring
+        file: PathBuf,
+    },
     /// Make a new generation for writers. Earlier ones still open what they wrote
-    Rotate { key: String },
+    Rotate {
+        /// The key's name
+        key: String,
+    },
     /// Destroy a generation, and so all that it encrypted, for good
     Destroy {
+        /// The key's name
         key: String,
-        /// As `keys list` shows it
+        /// The generation's ID, as `keys list` shows it
         generation: GenerationId,
         /// Do not ask for confirmation
         #[arg(long)]

@@ -37,9 +37,9 @@ Examples:
   topicveil protect -f rules.yaml --keyring keys.json customers.jsonl > protected.jsonl
   topicveil proxy -f rules.yaml --bootstrap kafka:9092 --listen 127.0.0.1:19092
 
-Exit status: 0 success, 1 findings or blocked records, 2 error.";
+Exit status: 0 success; 1 findings or blocked records; 2 error.";
 
-/// Keeps plaintext PII out of Kafka.
+/// Keep plaintext PII out of Kafka
 #[derive(Parser)]
 #[command(name = "topicveil", version, after_help = EXAMPLES)]
 enum Command {
@@ -131,4 +131,31 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error
         .downcast_ref::<io::Error>()
         .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_one_voice(command: &clap::Command) {
+        let name = command.get_name();
+        let about = command.get_about().expect(name).to_string();
+        let verb = about.split([' ', ',']).next().unwrap();
+        assert!(!verb.ends_with('s'), "{name}: begin with an imperative");
+        for argument in command.get_arguments().filter(|it| !it.is_hide_set()) {
+            let id = argument.get_id();
+            let help = argument.get_help().map(ToString::to_string);
+            let is_plain = |it: String| !it.contains("Default:") && !it.contains("By default");
+            assert!(
+                help.is_some_and(is_plain),
+                "{name} {id}: describe it, with any default as `[default: ...]`"
+            );
+        }
+        command.get_subcommands().for_each(assert_one_voice);
+    }
+
+    #[test]
+    fn every_command_and_argument_has_help_in_one_voice() {
+        assert_one_voice(&Command::command());
+    }
 }

@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long = "topic", value_name = "TOPIC", value_delimiter = ',')]
     topics: Vec<String>,
 
-    /// The topic for events. Without one they go to stderr
+    /// The topic for violation events [default: as in -f, else stderr]
     #[arg(long, value_name = "TOPIC")]
     violations_topic: Option<String>,
 

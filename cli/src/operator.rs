@@ -5,26 +5,26 @@ use anyhow::Context;
 use topicveil_operator::{Options, Settings};
 use topicveil_telemetry as telemetry;
 
-/// Runs the webhooks, the controllers and the control API. The Helm chart starts this.
+/// Run the webhooks, the controllers and the control API. The Helm chart starts this
 #[derive(clap::Args)]
 pub struct Args {
-    /// Name of the Service, the Lease and the webhook configurations.
+    /// The name of the Service, the Lease and the webhook configurations
     #[arg(long, default_value = "topicveil")]
     name: String,
 
-    /// Image for sidecars and monitors.
+    /// The image for sidecars and monitors
     #[arg(long)]
     image: String,
 
-    /// Their imagePullPolicy.
+    /// The imagePullPolicy of sidecars and monitors
     #[arg(long, value_name = "POLICY", value_parser = ["Always", "IfNotPresent", "Never"])]
     image_pull_policy: Option<String>,
 
-    /// An imagePullSecret for them, in their own namespace. May be repeated.
+    /// An imagePullSecret for sidecars and monitors, in their own namespace. May be repeated
     #[arg(long = "image-pull-secret", value_name = "SECRET")]
     image_pull_secrets: Vec<String>,
 
-    /// The chart's values for injection and enforcement.
+    /// The chart's values for injection and enforcement
     #[arg(
         long,
         value_name = "JSON",
@@ -34,22 +34,22 @@ pub struct Args {
     )]
     injection: String,
 
-    /// Address of the HTTPS server.
+    /// The address of the HTTPS server
     #[arg(long, value_name = "ADDRESS", default_value = "[::]:8443")]
     listen: SocketAddr,
 
-    /// How often counts of records go to the audit.
+    /// How often counts of records go to the audit
     #[arg(long, value_name = "PERIOD", env = "TOPICVEIL_AUDIT_INTERVAL", default_value = "60s", value_parser = topicveil_rules::parse_period)]
     audit_interval: std::time::Duration,
-    /// The operator's own namespace.
+    /// The operator's own namespace
     #[arg(long, env = "POD_NAMESPACE")]
     namespace: String,
 
-    /// Name of this replica's pod.
+    /// The name of this replica's pod
     #[arg(long, env = "POD_NAME")]
     pod_name: String,
 
-    /// UID of this replica's pod.
+    /// The UID of this replica's pod
     #[arg(long, env = "POD_UID")]
     pod_uid: Option<String>,
 }

@@ -64,16 +64,16 @@ impl From<ClusterOptions> for topicveil_operator::Cluster {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Access")]
 pub struct WorkloadOptions {
-    /// Whose grants apply, if -f holds an AccessPolicy. What it does is audited
+    /// The workload whose grants apply, if -f holds an AccessPolicy. What it does is audited
     #[arg(long, value_name = "NAMESPACE/ACCOUNT", value_parser = workload)]
     pub workload: Option<Workload>,
-    /// Why it reads
+    /// The workload's purpose, as a grant lists it
     #[arg(long, env = pod::PURPOSE_VARIABLE, value_parser = purpose)]
     pub purpose: Option<String>,
-    /// A label of its service account, for `when`. May be repeated
+    /// A label of the workload's service account, for `when`. May be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = label, requires = "workload")]
     label: Vec<(String, String)>,
-    /// A label of its namespace, for `when`. May be repeated
+    /// A label of the workload's namespace, for `when`. May be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = label, requires = "workload")]
     namespace_label: Vec<(String, String)>,
 }

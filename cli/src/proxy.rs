@@ -23,7 +23,7 @@ pub struct Args {
     #[command(flatten)]
     manifests: ManifestOptions,
 
-    /// Where clients connect
+    /// The address to which clients connect
     #[arg(long, value_name = "HOST:PORT", value_parser = socket_address)]
     listen: SocketAddr,
 
@@ -31,15 +31,15 @@ pub struct Args {
     #[arg(long, value_name = "HOST", value_parser = host)]
     advertise: Option<String>,
 
-    /// Each broker is served on one of these ports [default: 20000-29999]
+    /// The ports on which brokers are served, one each [default: 20000-29999]
     #[arg(long, value_name = "FIRST-LAST", value_parser = port_range)]
     broker_ports: Option<RangeInclusive<u16>>,
 
-    /// The topic for events. Without one they go to stderr
+    /// The topic for violation events [default: as in -f, else stderr]
     #[arg(long, value_name = "TOPIC")]
     violations_topic: Option<String>,
 
-    /// The topic for audit events. Without one they go to stderr
+    /// The topic for audit events [default: as in -f, else stderr]
     #[arg(long, value_name = "TOPIC")]
     audit_topic: Option<String>,
     /// Serve /metrics, /ready and /live here

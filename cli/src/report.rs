@@ -17,24 +17,26 @@ use topicveil_telemetry as telemetry;
 use crate::options::{KafkaOptions, ManifestOptions};
 use crate::progress;
 
-/// From the event topics: which fields hold what PII, and who writes, reads and decrypts them
+/// Show from the events which fields hold what PII, and who writes, reads and decrypts them
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   topicveil report -f connection.yaml --since 30d
   topicveil report --bootstrap kafka:9092 --topic violations,audit -o html > lineage.html
 
-Exit status: 0 no plaintext was reported; 1 some was; 2 error. Unread records are listed, and do not change it.")]
+Exit status: 0 no plaintext was reported; 1 some was; 2 error. Unread records are listed, and do
+not change it.")]
 pub struct Args {
-    /// Events as JSON Lines, such as the operator's log, or `-`
+    /// Events as JSON Lines, such as the operator's log, or `-` for standard input
     #[arg(value_name = "FILE", conflicts_with = "topics")]
     inputs: Vec<PathBuf>,
-    /// The event topics [default: those of the KafkaConnection and TopicMonitors in -f]
+    /// The event topics, separated by commas [default: those of the KafkaConnection and TopicMonitors in -f]
     #[arg(long = "topic", value_name = "TOPICS", value_delimiter = ',')]
     topics: Vec<String>,
     /// Leave out events older than this, such as 30d
     #[arg(long, value_name = "PERIOD", value_parser = parse_period)]
     since: Option<Duration>,
+    /// The output format
     #[arg(short, long, value_enum, default_value = "table")]
     output: Output,
     #[command(flatten)]

@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long)]
     suggest: bool,
 
-    /// What to look for, separated by commas. By default, everything
+    /// What to look for, separated by commas [default: all]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = crate::detect::detector())]
     detectors: Vec<Detector>,
 

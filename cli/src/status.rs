@@ -5,20 +5,24 @@ use topicveil_operator::status::gather;
 
 use crate::options::ClusterOptions;
 
-/// Shows what is enforced where in a cluster, and every warning.
-///
-/// Exits with 1 if a pod that should have a sidecar has none.
+/// Show what is enforced where in a cluster, and every warning
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  topicveil status
+  topicveil status -n shop -o json
+
+Exit status: 0 every pod that should have a sidecar has one; 1 some pod has none; 2 error.")]
 pub struct Args {
-    /// Show one namespace's workloads and rules. Default: all.
+    /// Show one namespace's workloads and rules [default: all]
     #[arg(short, long)]
     namespace: Option<String>,
 
-    /// Show every namespace, which is the default.
+    /// Show every namespace, which is the default
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
 
-    /// Print tables for people, or JSON for programs.
+    /// The output format
     #[arg(short, long, value_enum, default_value = "table")]
     output: Output,
 

@@ -13,7 +13,7 @@ Examples:
   topicveil validate -f rules.yaml
   topicveil validate -f policies/ -f connection.yaml
 
-Exit status: 0 valid, 2 not valid.")]
+Exit status: 0 valid; 2 not valid.")]
 pub struct Args {
     #[command(flatten)]
     manifests: ManifestOptions,
