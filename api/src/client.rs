@@ -17,7 +17,7 @@ use crate::{Control, ControlError, GenerationAnswer, Policy, Report, Usage, Viol
 
 /// The purpose that the pod declares.
 pub const PURPOSE_HEADER: &str = "topicveil-purpose";
-/// The connection whose audit topic hears of the keys that the pod is given.
+/// The connection whose audit topic records the keys that the pod is given.
 pub const CONNECTION_HEADER: &str = "topicveil-connection";
 
 const PEER: &str = "the operator";

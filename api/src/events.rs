@@ -81,6 +81,6 @@ pub fn log_events(events: &[impl Event]) {
         .flat_map(|event| [event.to_json(), vec![b'\n']])
         .flatten()
         .collect();
-    // There is nowhere left to complain about a closed standard error.
+    // There is nowhere left to report a closed standard error.
     let _ = std::io::stderr().write_all(&lines);
 }

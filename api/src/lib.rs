@@ -16,8 +16,8 @@ mod report;
 mod streams;
 
 pub use audit::{
-    AUDIT_INTERVAL, AuditEvent, AuditKind, Auditor, Counts, MAX_USAGES_PER_REQUEST, OTHER_REASON,
-    Subject, Usage, add_unread, reason_name,
+    AUDIT_INTERVAL, AuditContext, AuditEvent, AuditKind, Auditor, Counts, MAX_USAGES_PER_REQUEST,
+    OTHER_REASON, Usage, add_unread, reason_name,
 };
 pub use client::{CONNECTION_HEADER, OperatorClient, PURPOSE_HEADER};
 pub use credentials::{
@@ -41,3 +41,6 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
         .lock()
         .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+// Until the last of our crates uses the new name.
+pub type Subject = AuditContext;

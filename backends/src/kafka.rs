@@ -78,7 +78,7 @@ impl ClientContext for KafkaContext {
         &self,
         _: Option<&str>,
     ) -> Result<rdkafka::client::OAuthToken, Box<dyn Error>> {
-        let token = fetch_blocking(
+        let token = token_blocking(
             self.oauth
                 .as_ref()
                 .ok_or("the credentials hold no OAuth login")?,
@@ -95,14 +95,14 @@ impl ClientContext for KafkaContext {
 impl ConsumerContext for KafkaContext {}
 
 /// librdkafka calls back on whichever thread polls it, and an async one must not start a runtime.
-fn fetch_blocking(oauth: &OAuth) -> Result<OAuthToken, Box<dyn Error>> {
-    let fetch = || {
+fn token_blocking(oauth: &OAuth) -> Result<OAuthToken, Box<dyn Error>> {
+    let request = || {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
         std::io::Result::Ok(runtime.block_on(oauth.token()))
     };
-    let joined = std::thread::scope(|scope| scope.spawn(fetch).join());
+    let joined = std::thread::scope(|scope| scope.spawn(request).join());
     Ok(joined.map_err(|_| "fetching an OAuth token failed")???)
 }
 

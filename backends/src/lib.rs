@@ -12,8 +12,8 @@ pub use direct::{
 };
 pub use kafka::{KafkaContext, KafkaPublisher, kafka_config};
 pub use keys::{
-    Destruction, GenerationStore, Imported, KeyFile, KeyOperationError, KeyOperations, Keyring,
-    Keysmith, Material, StoreError, StoredGeneration,
+    Destruction, GenerationStore, Imported, KeyFile, KeyOperationError, KeyOperations, KeyWrapper,
+    Keyring, Material, StoreError, StoredGeneration,
 };
 pub use registry::Registry;
 
@@ -23,3 +23,6 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
         .lock()
         .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+// Until the last of our crates uses the new name.
+pub type Keysmith = KeyWrapper;

@@ -96,9 +96,9 @@ impl Document {
         }
     }
 
-    /// Places a complaint on the line of `path`, which is relative to `spec`.
-    pub fn error_at(&self, path: &str, complaint: impl ToString) -> ManifestError {
-        ManifestError::new(&self.file, Some(self.spec.line_of(path)), complaint)
+    /// Places a problem on the line of `path`, which is relative to `spec`.
+    pub fn error_at(&self, path: &str, problem: impl ToString) -> ManifestError {
+        ManifestError::new(&self.file, Some(self.spec.line_of(path)), problem)
     }
 }
 
@@ -279,7 +279,7 @@ spec:
       action: mask
 ";
 
-    fn complaint(text: &str) -> String {
+    fn problem(text: &str) -> String {
         Manifests::parse("rules.yaml", text)
             .unwrap_err()
             .to_string()
@@ -334,13 +334,13 @@ spec:
                 "rules.yaml:8: not valid YAML",
             ),
         ] {
-            let message = complaint(&RULE.replace(right, wrong));
+            let message = problem(&RULE.replace(right, wrong));
             assert!(message.starts_with(expected), "{message}");
         }
     }
 
     #[test]
     fn deep_nesting_is_refused_without_a_crash() {
-        assert!(complaint(&format!("rules: {}", "[".repeat(100_000))).contains("not valid YAML"));
+        assert!(problem(&format!("rules: {}", "[".repeat(100_000))).contains("not valid YAML"));
     }
 }

@@ -1,4 +1,4 @@
-//! The seam between rdkafka and the engine.
+//! rdkafka's settings, offsets and messages, in the forms that the monitor uses.
 
 use std::collections::{BTreeMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,7 +11,7 @@ use topicveil_api::{Connection, Credentials};
 use topicveil_backends::kafka_config;
 use topicveil_engine::{Header, Need, Record};
 
-/// For any one question to a broker.
+/// For any one request to a broker.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A topic, and a partition's number.

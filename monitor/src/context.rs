@@ -9,8 +9,8 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{ClientContext, TopicPartitionList};
 use topicveil_backends::KafkaContext;
 
-use crate::ledger::Ledger;
 use crate::metrics::METRICS;
+use crate::offset_tracker::OffsetTracker;
 use crate::start::Start;
 
 pub(crate) type GroupConsumer = BaseConsumer<GroupContext>;
@@ -18,23 +18,23 @@ pub(crate) type GroupConsumer = BaseConsumer<GroupContext>;
 /// What librdkafka's callbacks share with a session. They run inside `poll`, between records.
 pub(crate) struct GroupContext {
     kafka: KafkaContext,
-    ledger: Mutex<Ledger>,
+    tracker: Mutex<OffsetTracker>,
     pub start: Arc<Start>,
     pub has_joined: AtomicBool,
 }
 
 impl GroupContext {
-    pub fn new(kafka: KafkaContext, ledger: Ledger, start: Arc<Start>) -> Self {
+    pub fn new(kafka: KafkaContext, tracker: OffsetTracker, start: Arc<Start>) -> Self {
         Self {
             kafka,
-            ledger: Mutex::new(ledger),
+            tracker: Mutex::new(tracker),
             start,
             has_joined: AtomicBool::new(false),
         }
     }
 
-    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn tracker(&self) -> MutexGuard<'_, OffsetTracker> {
+        self.tracker.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -63,14 +63,14 @@ impl ConsumerContext for GroupContext {
                 self.has_joined.store(true, Ordering::Relaxed);
                 tracing::info!(partitions = partitions.count(), "partitions were assigned");
             }
-            Rebalance::Revoke(_) | Rebalance::Error(_) => self.ledger().hand_over(consumer),
+            Rebalance::Revoke(_) | Rebalance::Error(_) => self.tracker().hand_over(consumer),
         }
     }
 
     fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
         if let Err(error) = result {
             tracing::warn!(%error, "offsets were not committed; trying again");
-            self.ledger().forget_commits();
+            self.tracker().forget_commits();
         }
     }
 }

@@ -21,7 +21,7 @@ struct Hold {
 
 pub(crate) enum Until {
     /// A task that ends when the missing schema or key has arrived.
-    Fetched(Task),
+    LookedUp(Task),
     /// Earlier events have been acknowledged.
     Published,
 }
@@ -59,7 +59,7 @@ impl Holds {
     /// Resumes the partitions whose wait is over.
     pub fn release(&mut self, consumer: &GroupConsumer, is_published: bool) -> KafkaResult<()> {
         self.resume(consumer, |until| match until {
-            Until::Fetched(task) => task.0.is_finished(),
+            Until::LookedUp(task) => task.0.is_finished(),
             Until::Published => is_published,
         })
     }

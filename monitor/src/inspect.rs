@@ -10,7 +10,9 @@ use tokio::time::Instant;
 use topicveil_api::Origin;
 use topicveil_engine::{Finding, Need, Outcome, Record, UnreadReason};
 use topicveil_rules::{Action, Direction, Part};
-use topicveil_runtime::{BatchOptions, EventFolder, Inspector, Tally, Topic, UnreadCounts};
+use topicveil_runtime::{
+    BatchOptions, EventAggregator, Inspector, Tally, TopicPolicy, UnreadCounts,
+};
 
 use crate::Options;
 use crate::client::with_record;
@@ -32,7 +34,7 @@ pub(crate) struct Inspection<'a> {
 }
 
 struct TopicState {
-    rules: Topic,
+    rules: TopicPolicy,
     origin: Origin,
     records: Counter,
 }
@@ -97,7 +99,7 @@ impl<'a> Inspection<'a> {
     pub fn inspect(
         &mut self,
         message: &BorrowedMessage,
-        events: &mut EventFolder,
+        events: &mut EventAggregator,
     ) -> Result<(), Need> {
         let topic = state_of(
             &mut self.topics,

@@ -4,7 +4,7 @@
 //! one thread reads and inspects records while another follows the list of topics and the lag.
 //!
 //! A violation may be reported twice and is never missed, because of two rules:
-//! - an offset is committed only once the events before it are acknowledged (`ledger`);
+//! - an offset is committed only once the events before it are acknowledged (`offset_tracker`);
 //! - a record that cannot be inspected yet stops its partition, and is read again (`holds`).
 
 mod client;
@@ -15,9 +15,9 @@ mod error;
 mod holds;
 mod inspect;
 mod lag;
-mod ledger;
 pub mod lineage;
 mod metrics;
+mod offset_tracker;
 mod options;
 mod session;
 mod sink;

@@ -17,18 +17,18 @@ use crate::context::{GroupConsumer, GroupContext};
 use crate::discovery;
 use crate::holds::Until;
 use crate::inspect::Inspection;
-use crate::ledger::Ledger;
+use crate::offset_tracker::OffsetTracker;
 use crate::sink::Sink;
 use crate::supervisor::Supervisor;
 use crate::topics::Subscriber;
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(100);
-/// Events are folded by the second, so a cut cannot usefully come sooner.
-const CUT_INTERVAL: Duration = Duration::from_secs(1);
+/// Events are folded by the second, so a checkpoint cannot usefully come sooner.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How to reach Kafka. librdkafka takes it once, so a change means a new session.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Access {
+pub(crate) struct ClientSettings {
     pub connection: Arc<Connection>,
     pub credentials: Credentials,
 }
@@ -36,16 +36,19 @@ pub(crate) struct Access {
 /// One consumer's time in the group.
 pub(crate) struct Session<'a> {
     supervisor: &'a Supervisor,
-    access: Access,
+    settings: ClientSettings,
     consumer: GroupConsumer,
 }
 
 impl<'a> Session<'a> {
-    pub fn open(supervisor: &'a Supervisor, access: Access) -> Result<Self, MonitorError> {
-        let Access {
+    pub fn open(
+        supervisor: &'a Supervisor,
+        settings: ClientSettings,
+    ) -> Result<Self, MonitorError> {
+        let ClientSettings {
             connection,
             credentials,
-        } = &access;
+        } = &settings;
         let sink = match supervisor.options.spec.violations_topic.clone() {
             Some(name) => {
                 let publisher = KafkaPublisher::new(connection, credentials);
@@ -56,25 +59,25 @@ impl<'a> Session<'a> {
             }
             None => Sink::Log,
         };
-        let ledger = Ledger::new(sink, supervisor.runtime.clone());
+        let tracker = OffsetTracker::new(sink, supervisor.runtime.clone());
         let kafka = KafkaContext::new(credentials);
         let consumer = consumer_config(connection, credentials)
             .set("group.id", &supervisor.options.group)
             .set("client.id", "topicveil-monitor")
-            // Eager, as the ledger assumes: a rebalance takes every partition away first.
+            // Eager, as the tracker assumes: a rebalance takes every partition away first.
             .set("partition.assignment.strategy", "roundrobin")
             .set("session.timeout.ms", "10000")
             .set("heartbeat.interval.ms", "1000")
-            .create_with_context(GroupContext::new(kafka, ledger, supervisor.start.clone()))
+            .create_with_context(GroupContext::new(kafka, tracker, supervisor.start.clone()))
             .map_err(MonitorError::client)?;
         Ok(Self {
             supervisor,
-            access,
+            settings,
             consumer,
         })
     }
 
-    /// Reads until the monitor is stopped, its access changes or the consumer fails.
+    /// Reads until the monitor is stopped, its settings change or the consumer fails.
     pub fn run(self) -> Result<(), MonitorError> {
         let is_connected = AtomicBool::new(false);
         let subscriber = Subscriber {
@@ -88,10 +91,10 @@ impl<'a> Session<'a> {
             scope.spawn(|| subscriber.follow(session));
             let (_discovering, session) = std::sync::mpsc::channel();
             if self.supervisor.options.spec.discover {
-                scope.spawn(|| discovery::watch(self.supervisor, &self.access, session));
+                scope.spawn(|| discovery::watch(self.supervisor, &self.settings, session));
             }
             self.read(&is_connected).map_err(MonitorError::Consumer)?;
-            self.consumer.context().ledger().hand_over(&self.consumer);
+            self.consumer.context().tracker().hand_over(&self.consumer);
             Ok(())
         })
     }
@@ -116,19 +119,19 @@ impl<'a> Session<'a> {
             if let Some(message) = message_in(polled)? {
                 self.take(message, &mut inspection)?;
             }
-            let mut ledger = self.ledger();
-            ledger.advance(&self.consumer)?;
+            let mut tracker = self.tracker();
+            tracker.advance(&self.consumer)?;
             if Instant::now() < next_cut {
                 continue;
             }
-            next_cut = Instant::now() + CUT_INTERVAL;
-            let is_published = !ledger.is_backed_up();
-            ledger.cut(&self.consumer)?;
-            ledger.holds.release(&self.consumer, is_published)?;
+            next_cut = Instant::now() + CHECKPOINT_INTERVAL;
+            let is_published = !tracker.is_backed_up();
+            tracker.checkpoint(&self.consumer)?;
+            tracker.holds.release(&self.consumer, is_published)?;
             inspection.refresh();
-            let is_flowing = is_published && ledger.holds.is_empty();
+            let is_flowing = is_published && tracker.holds.is_empty();
             ready.send_replace(is_flowing && is_connected.load(Ordering::Relaxed));
-            if self.supervisor.has_other_access(&self.access) {
+            if self.supervisor.has_other_settings(&self.settings) {
                 tracing::info!("the connection or the credentials have changed; reconnecting");
                 break;
             }
@@ -136,39 +139,39 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.consumer.context().ledger()
+    fn tracker(&self) -> MutexGuard<'_, OffsetTracker> {
+        self.consumer.context().tracker()
     }
 
     fn take(&self, message: BorrowedMessage, inspection: &mut Inspection) -> KafkaResult<()> {
-        let mut ledger = self.ledger();
-        if ledger.is_backed_up() {
+        let mut tracker = self.tracker();
+        if tracker.is_backed_up() {
             let (partition, offset) = (partition_of(&message), message.offset());
-            return ledger
+            return tracker
                 .holds
                 .hold(&self.consumer, partition, offset, Until::Published);
         }
-        let Err(need) = inspection.inspect(&message, &mut ledger.events) else {
+        let Err(need) = inspection.inspect(&message, &mut tracker.events) else {
             return Ok(());
         };
-        drop(ledger);
+        drop(tracker);
         let backlog = self.gather(message, need, inspection)?;
         inspection.look_up(&backlog.messages);
 
-        let (mut ledger, mut held) = (self.ledger(), HashSet::new());
+        let (mut tracker, mut held) = (self.tracker(), HashSet::new());
         for message in &backlog.messages {
             let partition = partition_of(message);
             if !held.contains(&partition)
-                && let Err(need) = inspection.inspect(message, &mut ledger.events)
+                && let Err(need) = inspection.inspect(message, &mut tracker.events)
             {
-                let until = Until::Fetched(inspection.wait_for(message.topic(), need));
+                let until = Until::LookedUp(inspection.wait_for(message.topic(), need));
                 held.insert(partition.clone());
-                ledger
+                tracker
                     .holds
                     .hold(&self.consumer, partition, message.offset(), until)?;
             }
         }
-        ledger.waiting.clear();
+        tracker.waiting.clear();
         inspection.refresh();
         Ok(())
     }
@@ -183,13 +186,13 @@ impl<'a> Session<'a> {
         let (mut backlog, mut next) = (Backlog::default(), Some((first, Some(need))));
         while let Some((message, need)) = next {
             let (partition, offset) = (partition_of(&message), message.offset());
-            self.ledger().waiting.entry(partition).or_insert(offset);
+            self.tracker().waiting.entry(partition).or_insert(offset);
             backlog.push(message, need);
             if backlog.is_full() {
                 break;
             }
             let polled = message_in(self.consumer.poll(Duration::ZERO))?;
-            if self.ledger().waiting.is_empty() {
+            if self.tracker().waiting.is_empty() {
                 // The partitions were handed over, and their next owner reads these again.
                 backlog = Backlog::default();
             }
@@ -219,6 +222,6 @@ fn partition_of(message: &BorrowedMessage) -> Partition {
 impl Drop for Session<'_> {
     fn drop(&mut self) {
         self.supervisor.ready.send_replace(false);
-        self.consumer.context().ledger().close();
+        self.consumer.context().tracker().close();
     }
 }

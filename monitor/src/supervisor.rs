@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use topicveil_api::{Credentials, Warning};
 use topicveil_runtime::Inspector;
 
-use crate::session::{Access, Session};
+use crate::session::{ClientSettings, Session};
 use crate::start::Start;
 use crate::{MonitorError, Options};
 
@@ -63,12 +63,12 @@ impl Supervisor {
         self.stopping.load(Ordering::Relaxed)
     }
 
-    /// Whether there is a usable access that differs. A broken one leaves `current` in use.
-    pub fn has_other_access(&self, current: &Access) -> bool {
-        match self.access() {
-            Ok(access) => {
+    /// Whether there are usable settings that differ. Broken ones leave `current` in use.
+    pub fn has_other_settings(&self, current: &ClientSettings) -> bool {
+        match self.settings() {
+            Ok(settings) => {
                 self.inspector.clear_warning(CANNOT_CONNECT);
-                access.is_some_and(|access| access != *current)
+                settings.is_some_and(|settings| settings != *current)
             }
             Err(error) => {
                 self.warn(format!("the last valid credentials stay in use: {error}"));
@@ -80,9 +80,11 @@ impl Supervisor {
     fn run_sessions(&self) -> Result<(), MonitorError> {
         let mut has_started = false;
         while !self.is_stopping() {
-            let opened = self
-                .access()
-                .and_then(|access| access.map(|access| Session::open(self, access)).transpose());
+            let opened = self.settings().and_then(|settings| {
+                settings
+                    .map(|settings| Session::open(self, settings))
+                    .transpose()
+            });
             let problem = match opened {
                 Ok(Some(session)) => {
                     has_started = true;
@@ -103,7 +105,7 @@ impl Supervisor {
     }
 
     /// None until the KafkaConnection has been applied.
-    fn access(&self) -> Result<Option<Access>, MonitorError> {
+    fn settings(&self) -> Result<Option<ClientSettings>, MonitorError> {
         let credentials = self
             .options
             .credentials
@@ -111,7 +113,7 @@ impl Supervisor {
             .map(Credentials::from_folder);
         let credentials = credentials.transpose()?.unwrap_or_default();
         let connection = self.inspector.connection(&self.options.connection);
-        Ok(connection.map(|connection| Access {
+        Ok(connection.map(|connection| ClientSettings {
             connection,
             credentials,
         }))

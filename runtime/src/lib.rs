@@ -1,15 +1,15 @@
 //! Runs the engine for a data path: the compiled policy, the caches and the one batch driver.
 //!
 //! A data path holds an [`Inspector`], which compiles the policy, keeps what it has looked up through
-//! outages, and hands out a [`Topic`] on which records are inspected without waiting.
-//! [`Topic::drive`] is the one loop that looks up what a batch lacks.
+//! outages, and hands out a [`TopicPolicy`] on which records are inspected without waiting.
+//! [`TopicPolicy::drive`] is the one loop that looks up what a batch lacks.
 
 mod events;
 mod inspector;
 
-pub use events::{EventFolder, Tally};
+pub use events::{EventAggregator, Tally};
 pub use inspector::{
-    Batch, BatchOptions, Fallback, Inspector, Lack, Needs, Topic, Uninspected, UnreadCounts,
+    Batch, BatchOptions, Fallback, Inspector, Lack, Needs, TopicPolicy, Uninspected, UnreadCounts,
 };
 
 /// Every value behind our locks is valid between statements, so a poisoned lock is still usable.
@@ -18,3 +18,6 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
         .lock()
         .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+// Until the last of our crates uses the new name.
+pub type Topic = TopicPolicy;

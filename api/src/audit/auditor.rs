@@ -1,4 +1,4 @@
-//! Folds what all replicas of a workload do into one story, whose length follows time alone.
+//! Aggregates what all replicas of a workload do, so that the audit grows with time and not traffic.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Mutex;
@@ -18,9 +18,9 @@ const MAX_ENTRIES_PER_WORKLOAD: usize = 5000;
 /// Events that wait for an unreachable topic. Past this they go to the log.
 const MAX_WAITING: usize = 10_000;
 
-/// Who is acting, and whose audit topic hears of it.
+/// Who is acting, and which connection's audit topic records it.
 #[derive(Clone, Debug, Default)]
-pub struct Subject {
+pub struct AuditContext {
     pub connection: String,
     pub workload: Option<Workload>,
     pub purpose: Option<String>,
@@ -36,7 +36,7 @@ struct Entry {
 }
 
 #[derive(Default)]
-struct Story {
+struct WorkloadAudit {
     recorded: HashMap<Entry, Instant>,
     usage: HashMap<Entry, Sums>,
 }
@@ -50,7 +50,7 @@ struct Sums {
 
 struct State {
     since: (Timestamp, Instant),
-    stories: HashMap<Option<Workload>, Story>,
+    workloads: HashMap<Option<Workload>, WorkloadAudit>,
     ready: BTreeMap<String, Vec<AuditEvent>>,
 }
 
@@ -74,7 +74,7 @@ impl Entry {
     }
 }
 
-impl Subject {
+impl AuditContext {
     fn without_pod(&self) -> Option<Workload> {
         self.workload.clone().map(|workload| Workload {
             pod: None,
@@ -104,7 +104,7 @@ impl Auditor {
     pub fn new(interval: Duration) -> Self {
         let state = State {
             since: (Timestamp::now(), Instant::now()),
-            stories: HashMap::new(),
+            workloads: HashMap::new(),
             ready: BTreeMap::new(),
         };
         Self {
@@ -123,10 +123,14 @@ impl Auditor {
     }
 
     /// Notes that a key or topic was granted or refused.
-    pub fn access(&self, subject: &Subject, kind: AuditKind, name: &str) {
-        let (workload, state) = (subject.without_pod(), &mut *lock(&self.state));
-        let recorded = &mut state.stories.entry(workload.clone()).or_default().recorded;
-        let entry = subject.entry(kind, name, recorded);
+    pub fn access(&self, context: &AuditContext, kind: AuditKind, name: &str) {
+        let (workload, state) = (context.without_pod(), &mut *lock(&self.state));
+        let recorded = &mut state
+            .workloads
+            .entry(workload.clone())
+            .or_default()
+            .recorded;
+        let entry = context.entry(kind, name, recorded);
         if let std::collections::hash_map::Entry::Vacant(vacant) = recorded.entry(entry) {
             let entry = vacant.key();
             state
@@ -138,24 +142,24 @@ impl Auditor {
         }
     }
 
-    pub fn usage(&self, subject: &Subject, usage: &Usage) {
+    pub fn usage(&self, context: &AuditContext, usage: &Usage) {
         if let Some(kind @ (AuditKind::TopicGranted | AuditKind::TopicRefused)) = usage.access {
-            self.access(subject, kind, &usage.topic);
+            self.access(context, kind, &usage.topic);
         }
         if usage.counts != Counts::default() || usage.unread.values().any(|&it| it > 0) {
             let mut state = lock(&self.state);
             let known = &mut state
-                .stories
-                .entry(subject.without_pod())
+                .workloads
+                .entry(context.without_pod())
                 .or_default()
                 .usage;
             let sums = known
-                .entry(subject.entry(AuditKind::Usage, &usage.topic, known))
+                .entry(context.entry(AuditKind::Usage, &usage.topic, known))
                 .or_default();
             sums.counts += usage.counts;
             add_unread(&mut sums.unread, &usage.unread);
             sums.pods
-                .extend(subject.workload.as_ref().and_then(|it| it.pod.clone()));
+                .extend(context.workload.as_ref().and_then(|it| it.pod.clone()));
         }
     }
 
@@ -186,12 +190,12 @@ impl Auditor {
     fn take(&self, is_last: bool) -> BTreeMap<String, Vec<AuditEvent>> {
         let State {
             since,
-            stories,
+            workloads,
             ready,
         } = &mut *lock(&self.state);
         if is_last || since.1.elapsed() >= self.interval {
-            stories.retain(|workload, story| {
-                for (entry, sums) in story.usage.drain() {
+            workloads.retain(|workload, audit| {
+                for (entry, sums) in audit.usage.drain() {
                     let pods = Some(sums.pods.len()).filter(|&count| count > 0);
                     let event = AuditEvent {
                         since: Some(since.0),
@@ -202,8 +206,8 @@ impl Auditor {
                     };
                     ready.entry(entry.connection).or_default().push(event);
                 }
-                story.recorded.retain(|_, at| at.elapsed() < REPEAT);
-                !story.recorded.is_empty()
+                audit.recorded.retain(|_, at| at.elapsed() < REPEAT);
+                !audit.recorded.is_empty()
             });
             *since = (Timestamp::now(), Instant::now());
         }
@@ -220,16 +224,16 @@ mod tests {
             pod: Some(format!("pod-{pod}")),
             ..Workload::default()
         };
-        let subject = Subject {
+        let context = AuditContext {
             workload: Some(workload),
-            ..Subject::default()
+            ..AuditContext::default()
         };
         let counts = Counts {
             read: 2,
             ..Counts::default()
         };
         auditor.usage(
-            &subject,
+            &context,
             &Usage {
                 topic: topic.into(),
                 counts,
@@ -260,7 +264,7 @@ mod tests {
                 unread: [(reason.into(), 2)].into(),
                 ..Default::default()
             };
-            auditor.usage(&Subject::default(), &usage);
+            auditor.usage(&AuditContext::default(), &usage);
         }
         assert_eq!(
             serde_json::json!(auditor.take(true)[""][0])["unread"],

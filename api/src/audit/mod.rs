@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use topicveil_engine::GenerationId;
 
-pub use auditor::{AUDIT_INTERVAL, Auditor, Subject};
+pub use auditor::{AUDIT_INTERVAL, AuditContext, Auditor};
 pub use unread::{OTHER_REASON, add_unread, reason_name};
 
 use crate::Workload;
@@ -38,12 +38,12 @@ impl AddAssign for Counts {
     }
 }
 
-/// What one process did with one topic since it last said.
+/// What one process did with one topic since its last report.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub topic: String,
     pub counts: Counts,
-    /// `TopicGranted` or `TopicRefused`, if an AccessPolicy had a say in a read.
+    /// `TopicGranted` or `TopicRefused`, if an AccessPolicy applied to a read.
     pub access: Option<AuditKind>,
     /// Records that passed with some part unread, by the name of the reason.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

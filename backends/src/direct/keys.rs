@@ -92,7 +92,7 @@ impl Direct {
                 let generation = Generation::random(spec.deterministic)
                     .map_err(|error| ControlError::Unavailable(error.to_string()))?;
                 let new = self
-                    .keysmith
+                    .key_wrapper
                     .seal(name, &generation, Timestamp::now(), spec.kms().as_ref())
                     .await?;
                 // Another process may have been quicker.
@@ -123,7 +123,7 @@ impl Direct {
 
     async fn open(&self, stored: &StoredGeneration) -> Result<Generation, ControlError> {
         let kms = self.key_spec(&stored.key).and_then(|spec| spec.kms());
-        self.keysmith.open(stored, kms.as_ref()).await
+        self.key_wrapper.open(stored, kms.as_ref()).await
     }
 
     pub(super) async fn answer_for(
@@ -149,12 +149,12 @@ impl Direct {
             .is_some_and(|policy| policy.grants_key(&key))
         {
             self.auditor
-                .access(&self.subject(), AuditKind::KeyRefused, &key);
+                .access(&self.audit_context(), AuditKind::KeyRefused, &key);
             return Ok(GenerationAnswer::Known { key });
         }
         let generation = self.open(stored).await?;
         self.auditor
-            .access(&self.subject(), AuditKind::KeyGranted, &key);
+            .access(&self.audit_context(), AuditKind::KeyGranted, &key);
         Ok(GenerationAnswer::Granted {
             key,
             generation,

@@ -15,14 +15,14 @@ pub use manifests::{LoadError, check_files, check_rules, load_manifests, load_ru
 pub use settings::DirectOptions;
 use tokio::sync::watch;
 use topicveil_api::{
-    AUDIT_INTERVAL, Auditor, Connection, Control, ControlError, Credentials, Event,
-    GenerationAnswer, Policy, Report, SecretData, Subject, Usage, Violation, log_events,
+    AUDIT_INTERVAL, AuditContext, Auditor, Connection, Control, ControlError, Credentials, Event,
+    GenerationAnswer, Policy, Report, SecretData, Usage, Violation, log_events,
 };
 use topicveil_crds::Manifests;
 use topicveil_engine::{GenerationId, SchemaId, SchemaSource, WriterMaterial};
 use topicveil_rules::{DEFAULT_CONNECTION, KafkaConnectionSpec};
 
-use crate::{KafkaPublisher, Keyring, Keysmith, Registry, lock};
+use crate::{KafkaPublisher, KeyWrapper, Keyring, Registry, lock};
 
 const TICK: Duration = Duration::from_secs(1);
 /// More than any module may be.
@@ -33,7 +33,7 @@ pub struct Direct {
     spec: KafkaConnectionSpec,
     connection: Connection,
     keyring: Option<Keyring>,
-    keysmith: Keysmith,
+    key_wrapper: KeyWrapper,
     auditor: Auditor,
     manifests: Mutex<Manifests>,
     policies: watch::Sender<Option<Arc<Policy>>>,
@@ -75,7 +75,7 @@ impl Direct {
         let policy = options.policy(&options.manifests, &connection)?;
         let direct = Self {
             keyring: options.keyring.clone().map(Keyring::new),
-            keysmith: Keysmith::from_env(),
+            key_wrapper: KeyWrapper::from_env(),
             auditor: Auditor::new(AUDIT_INTERVAL),
             manifests: Mutex::new(options.manifests.clone()),
             policies: watch::Sender::new(Some(Arc::new(policy))),
@@ -91,7 +91,7 @@ impl Direct {
             .try_for_each(|keyring| keyring.read().map(drop))?;
         direct.registry()?;
         let direct = Arc::new(direct);
-        tokio::spawn(keep_up(Arc::downgrade(&direct)));
+        tokio::spawn(run_background_tasks(Arc::downgrade(&direct)));
         Ok(direct)
     }
 
@@ -108,11 +108,11 @@ impl Direct {
         Ok(())
     }
 
-    fn subject(&self) -> Subject {
+    fn audit_context(&self) -> AuditContext {
         let DirectOptions {
             workload, purpose, ..
         } = &self.options;
-        Subject {
+        AuditContext {
             connection: DEFAULT_CONNECTION.into(),
             workload: workload.clone(),
             purpose: purpose.clone(),
@@ -155,7 +155,7 @@ impl Direct {
     }
 }
 
-async fn keep_up(direct: Weak<Direct>) -> Option<()> {
+async fn run_background_tasks(direct: Weak<Direct>) -> Option<()> {
     loop {
         tokio::time::sleep(TICK).await;
         let direct = direct.upgrade()?;
@@ -233,7 +233,7 @@ impl Control for Direct {
     async fn audit(&self, _: &str, usage: &[Usage], is_last: bool) -> Result<(), ControlError> {
         usage
             .iter()
-            .for_each(|usage| self.auditor.usage(&self.subject(), usage));
+            .for_each(|usage| self.auditor.usage(&self.audit_context(), usage));
         self.publish_audit(is_last).await;
         Ok(())
     }

@@ -18,7 +18,7 @@ use zeroize::Zeroizing;
 use super::{Material, StoredGeneration, aws_kms, vault};
 use crate::lock;
 
-/// Shorter than a sidecar's patience, so that it hears the cause.
+/// Shorter than a sidecar's own timeout, so that it is told the cause.
 const TIMEOUT: Duration = Duration::from_secs(6);
 /// However many pods ask, a failing KMS is tried this often for each generation.
 const RETRY: Duration = Duration::from_secs(2);
@@ -41,12 +41,12 @@ type Logins = Box<dyn Fn(&KmsSpec) -> Result<SecretData, ControlError> + Send + 
 type Attempt = Option<(Result<Generation, ControlError>, Instant)>;
 
 /// Remembers what it has opened, so that KMS calls follow generations and not pods or records.
-pub struct Keysmith {
+pub struct KeyWrapper {
     logins: Logins,
     opened: Mutex<HashMap<GenerationId, Arc<tokio::sync::Mutex<Attempt>>>>,
 }
 
-impl Keysmith {
+impl KeyWrapper {
     pub fn new(
         logins: impl Fn(&KmsSpec) -> Result<SecretData, ControlError> + Send + Sync + 'static,
     ) -> Self {

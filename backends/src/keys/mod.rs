@@ -11,7 +11,7 @@ mod stored;
 mod vault;
 
 pub use keyring::{KeyFile, Keyring};
-pub use kms::Keysmith;
+pub use kms::KeyWrapper;
 pub use operations::{Destruction, Imported, KeyOperationError, KeyOperations};
 pub use store::{GenerationStore, StoreError};
 pub use stored::{Material, StoredGeneration};

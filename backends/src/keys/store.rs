@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use topicveil_api::{AuditEvent, AuditKind, log_events};
 use topicveil_engine::Generation;
 
-use super::{KeyFile, Keyring, Keysmith, StoredGeneration};
+use super::{KeyFile, KeyWrapper, Keyring, StoredGeneration};
 
 pub type StoreError = Box<dyn Error + Send + Sync>;
 
@@ -61,7 +61,7 @@ impl GenerationStore for Keyring {
             .current(key)
             .ok_or_else(|| format!("the keyring has no key {key}"))?;
         let generation = Generation::random(false)?;
-        let stored = Keysmith::from_env()
+        let stored = KeyWrapper::from_env()
             .seal(key, &generation, Timestamp::now(), current.kms())
             .await?;
         self.update(|file| file.merge(stored))?;

@@ -107,7 +107,7 @@ pub(super) async fn by_path(api: &Api, path: &[String]) -> Result<Option<Entry>,
     }))
 }
 
-/// Content fetched by its ID comes without a type.
+/// Content looked up by its ID comes without a type.
 fn format_of(text: &str) -> SchemaFormat {
     let is_avro = |schema: &Value| match schema["type"].as_str() {
         _ if !schema.is_object() => true,

@@ -12,7 +12,7 @@ use quick_cache::unsync::Cache;
 use tokio::time::Instant;
 use topicveil_engine::SchemaId;
 
-use super::Lookup;
+use super::SchemaLookup;
 
 pub(super) const MAX_FRUITLESS_WAITS: u32 = 8;
 const HISTORY_LIFETIME: Duration = Duration::from_secs(600);
@@ -29,7 +29,7 @@ const MAX_QUEUE: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Approach {
     /// Ask, and ask again after a miss.
-    Patient,
+    Retry,
     /// Ask once, in turn.
     Once,
 }
@@ -40,17 +40,17 @@ enum Miss {
     Fallback,
 }
 
-pub(super) struct Misses {
+pub(super) struct MissHistory {
     /// By subject: how many waits changed nothing, and when it last had such a miss.
     history: Cache<(Option<String>, Miss), (u32, Instant)>,
     existing: BTreeSet<u64>,
-    unknown: Cache<Lookup, ()>,
+    unknown: Cache<SchemaLookup, ()>,
     unknown_since: Instant,
     /// When the look-alikes so far would have been asked for at the steady rate.
     busy_until: Instant,
 }
 
-impl Misses {
+impl MissHistory {
     pub fn new(now: Instant) -> Self {
         Self {
             history: Cache::new(MAX_ENTRIES),
@@ -61,21 +61,21 @@ impl Misses {
         }
     }
 
-    pub fn approach(&self, lookup: &Lookup, now: Instant) -> Approach {
+    pub fn approach(&self, lookup: &SchemaLookup, now: Instant) -> Approach {
         if !self.is_usual(lookup, Miss::Unknown(discriminant(&lookup.id)), now) {
-            return Approach::Patient;
+            return Approach::Retry;
         }
         let was_unknown =
             now < self.unknown_since + UNKNOWN_LIFETIME && self.unknown.get(lookup).is_some();
         if self.could_be_new(&lookup.id) && !was_unknown {
-            Approach::Patient
+            Approach::Retry
         } else {
             Approach::Once
         }
     }
 
     /// Whether this subject's schemas are registered under other names, as a mirror's are.
-    pub fn expects_fallback(&self, lookup: &Lookup, now: Instant) -> bool {
+    pub fn expects_fallback(&self, lookup: &SchemaLookup, now: Instant) -> bool {
         self.is_usual(lookup, Miss::Fallback, now)
     }
 
@@ -89,7 +89,7 @@ impl Misses {
         })
     }
 
-    pub fn note_found(&mut self, lookup: &Lookup, is_fallback: bool, now: Instant) {
+    pub fn note_found(&mut self, lookup: &SchemaLookup, is_fallback: bool, now: Instant) {
         if self.existing.len() >= MAX_ENTRIES {
             self.existing.pop_first();
         }
@@ -100,7 +100,7 @@ impl Misses {
         }
     }
 
-    pub fn note_unknown(&mut self, lookup: &Lookup, now: Instant) {
+    pub fn note_unknown(&mut self, lookup: &SchemaLookup, now: Instant) {
         if now >= self.unknown_since + UNKNOWN_LIFETIME {
             self.unknown.clear();
             self.unknown_since = now;
@@ -111,7 +111,7 @@ impl Misses {
         self.count(lookup, Miss::Unknown(discriminant(&lookup.id)), now);
     }
 
-    fn count(&mut self, lookup: &Lookup, miss: Miss, now: Instant) {
+    fn count(&mut self, lookup: &SchemaLookup, miss: Miss, now: Instant) {
         let key = (lookup.subject.clone(), miss);
         let history = self.history.get(&key);
         let recent = history.filter(|(_, last)| now < *last + HISTORY_LIFETIME);
@@ -119,7 +119,7 @@ impl Misses {
         self.history.insert(key, (count, now));
     }
 
-    fn is_usual(&self, lookup: &Lookup, miss: Miss, now: Instant) -> bool {
+    fn is_usual(&self, lookup: &SchemaLookup, miss: Miss, now: Instant) -> bool {
         let history = self.history.get(&(lookup.subject.clone(), miss));
         history.is_some_and(|&(count, last)| {
             count >= MAX_FRUITLESS_WAITS && now < last + HISTORY_LIFETIME
@@ -146,8 +146,8 @@ fn number(id: &SchemaId) -> Option<u64> {
 mod tests {
     use super::*;
 
-    fn lookup(subject: &str, id: u32) -> Lookup {
-        Lookup {
+    fn lookup(subject: &str, id: u32) -> SchemaLookup {
+        SchemaLookup {
             id: SchemaId::Id(id),
             subject: Some(subject.into()),
         }
@@ -156,22 +156,22 @@ mod tests {
     #[test]
     fn a_subject_of_look_alikes_waits_only_for_ids_that_could_be_new() {
         let now = Instant::now();
-        let mut misses = Misses::new(now);
+        let mut misses = MissHistory::new(now);
         misses.note_found(&lookup("orders-value", 500), false, now);
         for id in 9000..9000 + MAX_FRUITLESS_WAITS {
             let longs = lookup("longs-value", id);
-            assert_eq!(misses.approach(&longs, now), Approach::Patient);
+            assert_eq!(misses.approach(&longs, now), Approach::Retry);
             misses.note_unknown(&longs, now);
         }
         misses.note_unknown(&lookup("longs-value", 502), now);
         for (subject, id, after, approach) in [
             ("longs-value", 7777, Duration::ZERO, Approach::Once),
             ("longs-value", 502, Duration::ZERO, Approach::Once),
-            ("longs-value", 502, UNKNOWN_LIFETIME, Approach::Patient),
-            ("longs-value", 7777, HISTORY_LIFETIME, Approach::Patient),
-            ("longs-value", 501, Duration::ZERO, Approach::Patient),
-            ("longs-value", 1, Duration::ZERO, Approach::Patient),
-            ("orders-value", 9000, Duration::ZERO, Approach::Patient),
+            ("longs-value", 502, UNKNOWN_LIFETIME, Approach::Retry),
+            ("longs-value", 7777, HISTORY_LIFETIME, Approach::Retry),
+            ("longs-value", 501, Duration::ZERO, Approach::Retry),
+            ("longs-value", 1, Duration::ZERO, Approach::Retry),
+            ("orders-value", 9000, Duration::ZERO, Approach::Retry),
         ] {
             let got = misses.approach(&lookup(subject, id), now + after);
             assert_eq!(got, approach, "{subject} {id} after {after:?}");
@@ -181,7 +181,7 @@ mod tests {
     #[test]
     fn a_subject_in_use_keeps_its_history_through_a_flood_of_others() {
         let now = Instant::now();
-        let mut misses = Misses::new(now);
+        let mut misses = MissHistory::new(now);
         let longs = lookup("longs-value", 9000);
         (0..MAX_FRUITLESS_WAITS).for_each(|_| misses.note_unknown(&longs, now));
         for other in 0..MAX_ENTRIES + 1000 {
@@ -196,7 +196,7 @@ mod tests {
     #[test]
     fn look_alikes_get_a_burst_then_a_queue_then_a_refusal() {
         let now = Instant::now();
-        let mut misses = Misses::new(now);
+        let mut misses = MissHistory::new(now);
         let waits: Vec<_> = std::iter::from_fn(|| misses.take_turn(now)).collect();
         assert_eq!(waits.iter().filter(|it| it.is_zero()).count(), 1001);
         assert_eq!((waits.len(), waits.last()), (1501, Some(&MAX_QUEUE)));

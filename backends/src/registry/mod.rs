@@ -20,7 +20,7 @@ use topicveil_rules::{Framing, SchemaRegistry};
 use self::api::{Api, Login};
 use self::entry::{Entry, size_of_tags};
 use self::glue::Glue;
-use self::misses::{Approach, LOOK_ALIKES_PER_SECOND, Misses};
+use self::misses::{Approach, LOOK_ALIKES_PER_SECOND, MissHistory};
 use crate::lock;
 
 const PEER: &str = "the schema registry";
@@ -36,12 +36,12 @@ pub struct Registry {
     framing: Framing,
     glue: Option<Glue>,
     /// What an ID means never changes: new tags make a new version, with a new ID.
-    cache: Mutex<Cache<Lookup, SchemaSource, ByBytes>>,
-    misses: Mutex<Misses>,
+    cache: Mutex<Cache<SchemaLookup, SchemaSource, ByBytes>>,
+    misses: Mutex<MissHistory>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Lookup {
+struct SchemaLookup {
     id: SchemaId,
     subject: Option<String>,
 }
@@ -75,7 +75,7 @@ impl Registry {
             framing: spec.framing,
             glue,
             cache: Mutex::new(Cache::with_weighter(MAX_CACHE_BYTES, ByBytes)),
-            misses: Mutex::new(Misses::new(Instant::now())),
+            misses: Mutex::new(MissHistory::new(Instant::now())),
         })
     }
 
@@ -96,12 +96,12 @@ impl Registry {
         }
         // No topic has such a name, and the colon would choose a context.
         let subject = subject.filter(|it| it.len() <= MAX_SUBJECT_BYTES && !it.contains(':'));
-        let lookup = Lookup {
+        let lookup = SchemaLookup {
             id: *id,
             subject: subject.map(Into::into),
         };
         let is_universal = matches!(id, SchemaId::Guid(_) | SchemaId::Glue(_));
-        let key = Lookup {
+        let key = SchemaLookup {
             id: *id,
             subject: subject.filter(|_| !is_universal).map(Into::into),
         };
@@ -117,7 +117,7 @@ impl Registry {
     }
 
     /// Asks until the answer is one that a lagging replica would not give, or the pauses run out.
-    async fn settle(&self, lookup: &Lookup) -> Result<Meanings, ControlError> {
+    async fn settle(&self, lookup: &SchemaLookup) -> Result<Meanings, ControlError> {
         let approach = lock(&self.misses).approach(lookup, Instant::now());
         let effort = match approach {
             Approach::Once => {
@@ -128,7 +128,7 @@ impl Registry {
                 }
                 Effort::Least
             }
-            Approach::Patient => {
+            Approach::Retry => {
                 for pause in PAUSES {
                     let meanings = self.ask(lookup, Effort::Least).await?;
                     let is_final = |(_, entry): &(_, Entry)| {
@@ -147,7 +147,7 @@ impl Registry {
         Ok(self.noted(lookup, meanings))
     }
 
-    fn noted(&self, lookup: &Lookup, meanings: Meanings) -> Meanings {
+    fn noted(&self, lookup: &SchemaLookup, meanings: Meanings) -> Meanings {
         let (mut misses, now) = (lock(&self.misses), Instant::now());
         match meanings.first() {
             Some((_, entry)) => misses.note_found(lookup, entry.is_fallback, now),
@@ -156,7 +156,7 @@ impl Registry {
         meanings
     }
 
-    async fn ask(&self, lookup: &Lookup, effort: Effort) -> Result<Meanings, ControlError> {
+    async fn ask(&self, lookup: &SchemaLookup, effort: Effort) -> Result<Meanings, ControlError> {
         let (api, id, subject) = (&self.api, &lookup.id, lookup.subject.as_deref());
         let name = id.to_string();
         let uuid = name.split_once('-').map_or("", |(_, uuid)| uuid);
@@ -193,7 +193,7 @@ impl Registry {
 
     /// The ID that the record means if its writer does not use Apicurio's default kind. Callers
     /// that give no subject are from before candidates, and could not read them.
-    fn other_reading(&self, lookup: &Lookup) -> Option<SchemaId> {
+    fn other_reading(&self, lookup: &SchemaLookup) -> Option<SchemaId> {
         lookup.subject.as_ref()?;
         match (self.framing, lookup.id) {
             (Framing::Apicurio2, SchemaId::ApicurioGlobal(_))
@@ -206,7 +206,7 @@ impl Registry {
 
     async fn assemble(
         &self,
-        lookup: &Lookup,
+        lookup: &SchemaLookup,
         meanings: Meanings,
     ) -> Result<Option<SchemaSource>, ControlError> {
         let (mut sources, mut dangling) = (Vec::new(), None);
@@ -235,10 +235,10 @@ impl Registry {
     }
 }
 
-impl Weighter<Lookup, SchemaSource> for ByBytes {
-    fn weight(&self, key: &Lookup, source: &SchemaSource) -> u64 {
+impl Weighter<SchemaLookup, SchemaSource> for ByBytes {
+    fn weight(&self, key: &SchemaLookup, source: &SchemaSource) -> u64 {
         let references = source.references.iter().map(|it| it.text.len());
-        let bytes = size_of::<(Lookup, SchemaSource)>()
+        let bytes = size_of::<(SchemaLookup, SchemaSource)>()
             + key.subject.as_ref().map_or(0, String::len)
             + source.text.len()
             + references.sum::<usize>()

@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use topicveil_api::{Connection, ControlError, Credentials};
 use topicveil_backends::KafkaContext;
 use topicveil_engine::Need;
-use topicveil_runtime::{BatchOptions, Topic};
+use topicveil_runtime::{BatchOptions, TopicPolicy};
 
 use super::Inventory;
 use crate::client::{
@@ -109,7 +109,7 @@ impl Sampler {
 
     /// Every topic that this login may describe, with its partitions.
     pub fn topics(&self) -> Result<BTreeMap<String, Vec<i32>>, SampleError> {
-        // An OAuth token is fetched, and renewed, only inside a poll.
+        // An OAuth token is requested, and renewed, only inside a poll.
         let _ = self.consumer.poll(POLL_TIMEOUT);
         let metadata = self.consumer.fetch_metadata(None, ANSWER_TIMEOUT);
         let metadata = metadata.map_err(|cause| SampleError::Unreachable {
@@ -172,7 +172,7 @@ impl Sampler {
     pub fn read(
         &self,
         sample: &Sample,
-        rules: &mut Topic,
+        rules: &mut TopicPolicy,
         inventory: &mut Inventory,
         progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
     ) -> Result<(), SampleError> {
@@ -292,7 +292,7 @@ impl Sampler {
     fn survey_all(
         &self,
         mut backlog: Backlog,
-        rules: &mut Topic,
+        rules: &mut TopicPolicy,
         options: BatchOptions,
         inventory: &mut Inventory,
     ) -> Result<(), ControlError> {
@@ -306,7 +306,11 @@ impl Sampler {
 }
 
 /// Adds nothing to `inventory` if the record lacks something.
-fn survey(message: &BorrowedMessage, rules: &Topic, inventory: &mut Inventory) -> Result<(), Need> {
+fn survey(
+    message: &BorrowedMessage,
+    rules: &TopicPolicy,
+    inventory: &mut Inventory,
+) -> Result<(), Need> {
     inventory.records += 1;
     with_record(message, |record| {
         let surveyed = rules.survey(record, &mut |leaf| inventory.add(leaf));

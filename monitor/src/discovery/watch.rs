@@ -11,7 +11,7 @@ use topicveil_engine::detect::Detectors;
 use topicveil_rules::{Detector, Discovery};
 
 use super::{Inventory, Sample, SampleError, Sampler};
-use crate::session::Access;
+use crate::session::ClientSettings;
 use crate::supervisor::Supervisor;
 use crate::topics::wants;
 
@@ -37,7 +37,7 @@ struct Watched {
 }
 
 /// Returns when the sender of `session` is dropped.
-pub(crate) fn watch(supervisor: &Supervisor, access: &Access, session: Receiver<()>) {
+pub(crate) fn watch(supervisor: &Supervisor, access: &ClientSettings, session: Receiver<()>) {
     let inspector = &supervisor.inspector;
     let warn = |message| {
         inspector.set_warning(Warning {

@@ -1,7 +1,7 @@
-//! Violation events: tallied for each batch, and folded under a flood.
+//! Violation events: tallied for each batch, and aggregated under a flood.
 
-mod folder;
+mod aggregator;
 mod tally;
 
-pub use folder::EventFolder;
+pub use aggregator::EventAggregator;
 pub use tally::Tally;

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use topicveil_api::{Connection, ControlError, Policy};
 use topicveil_engine::{Engine, GenerationId, Lookup, Module, Schema, SchemaId, WriterKey};
 
-use super::numbers::{GivenIds, Numbers};
+use super::numbers::{DeniedIds, KnownIdRanges};
 use super::request::{Answer, Found, KnownGeneration, Request, SchemaScope};
 
 /// For each section. Past it the oldest entries go, and are looked up again if they are in use.
@@ -26,33 +26,33 @@ const FAILURE_LIFETIME: Duration = Duration::from_secs(300);
 /// only by an import.
 const UNKNOWN_GENERATION_LIFETIME: Duration = Duration::from_secs(5);
 
-type Subjects = HashMap<Arc<SchemaScope>, (Arc<Subject>, Instant)>;
+type SubjectCaches = HashMap<Arc<SchemaScope>, (Arc<SubjectCache>, Instant)>;
 
 #[derive(Clone, Default)]
 pub(super) struct Cache {
-    subjects: Arc<Subjects>,
-    pub given_ids: Arc<GivenIds>,
-    pub writers: Section<String, Arc<WriterKey>>,
-    pub generations: Section<GenerationId, KnownGeneration>,
+    subjects: Arc<SubjectCaches>,
+    pub known_ids: Arc<KnownIdRanges>,
+    pub writers: CacheSection<String, Arc<WriterKey>>,
+    pub generations: CacheSection<GenerationId, KnownGeneration>,
     /// Each question about one costs the operator a call to the API server.
     unknown_generations: Arc<HashMap<GenerationId, ((), Instant)>>,
-    pub modules: Section<String, Arc<Module>>,
+    pub modules: CacheSection<String, Arc<Module>>,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Subject {
-    pub schemas: Section<SchemaId, Arc<Schema>>,
-    pub numbers: Numbers,
+pub(super) struct SubjectCache {
+    pub schemas: CacheSection<SchemaId, Arc<Schema>>,
+    pub numbers: DeniedIds,
 }
 
 /// Failures stand apart, so that a stream of them neither evicts nor copies the rest.
 #[derive(Clone)]
-pub(super) struct Section<K, T> {
+pub(super) struct CacheSection<K, T> {
     found: Arc<HashMap<K, (T, Instant)>>,
     failed: Arc<HashMap<K, (ControlError, Instant)>>,
 }
 
-impl<K, T> Default for Section<K, T> {
+impl<K, T> Default for CacheSection<K, T> {
     fn default() -> Self {
         Self {
             found: Arc::default(),
@@ -61,13 +61,13 @@ impl<K, T> Default for Section<K, T> {
     }
 }
 
-impl<K: Clone + Eq + Hash, T: Clone> Section<K, T> {
+impl<K: Clone + Eq + Hash, T: Clone> CacheSection<K, T> {
     pub fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> Lookup<&T>
     where
         K: Borrow<Q>,
     {
         match self.found.get(key) {
-            Some((thing, _)) => Lookup::Found(thing),
+            Some((value, _)) => Lookup::Found(value),
             None if self.failed.contains_key(key) => Lookup::Unavailable,
             None => Lookup::Missing,
         }
@@ -77,18 +77,18 @@ impl<K: Clone + Eq + Hash, T: Clone> Section<K, T> {
         self.failed.get(key).map(|(error, _)| error)
     }
 
-    fn things(&self) -> impl Iterator<Item = (&K, &T)> {
-        self.found.iter().map(|(key, (thing, _))| (key, thing))
+    fn entries(&self) -> impl Iterator<Item = (&K, &T)> {
+        self.found.iter().map(|(key, (value, _))| (key, value))
     }
 
     fn store(&mut self, key: &K, answer: Result<Option<&T>, &ControlError>, now: Instant) {
         match answer {
-            Ok(thing) => {
+            Ok(value) => {
                 remove(&mut self.failed, key);
                 remove(&mut self.found, key);
-                if let Some(thing) = thing {
+                if let Some(value) = value {
                     with_room(&mut self.found, MAX_ENTRIES)
-                        .insert(key.clone(), (thing.clone(), now));
+                        .insert(key.clone(), (value.clone(), now));
                 }
             }
             // An outage takes away nothing that we already have.
@@ -102,8 +102,8 @@ impl<K: Clone + Eq + Hash, T: Clone> Section<K, T> {
     }
 
     pub fn keep(&mut self, wanted: impl Fn(&K, &T) -> bool) {
-        if !self.things().all(|(key, thing)| wanted(key, thing)) {
-            Arc::make_mut(&mut self.found).retain(|key, (thing, _)| wanted(key, thing));
+        if !self.entries().all(|(key, value)| wanted(key, value)) {
+            Arc::make_mut(&mut self.found).retain(|key, (value, _)| wanted(key, value));
         }
     }
 
@@ -134,11 +134,11 @@ fn with_room<K: Clone + Eq + Hash, V: Clone>(
 }
 
 impl Cache {
-    pub fn subject(&self, scope: &SchemaScope) -> Option<&Arc<Subject>> {
+    pub fn subject(&self, scope: &SchemaScope) -> Option<&Arc<SubjectCache>> {
         self.subjects.get(scope).map(|(subject, _)| subject)
     }
 
-    pub fn subject_mut(&mut self, scope: &Arc<SchemaScope>, now: Instant) -> &mut Subject {
+    pub fn subject_mut(&mut self, scope: &Arc<SchemaScope>, now: Instant) -> &mut SubjectCache {
         let entry = with_room(&mut self.subjects, MAX_SUBJECTS).entry(scope.clone());
         Arc::make_mut(&mut entry.or_insert_with(|| (Arc::default(), now)).0)
     }
@@ -149,7 +149,7 @@ impl Cache {
             Request::Schema(scope, id) => {
                 let answer = answer.map(|it| it.and_then(Found::schema));
                 if let Ok(Some(_)) = answer {
-                    Arc::make_mut(&mut self.given_ids).add(id);
+                    Arc::make_mut(&mut self.known_ids).add(id);
                 }
                 let has_failed = self.failure(request).is_some();
                 if has_failed || !matches!(answer, Ok(None)) {
@@ -196,7 +196,7 @@ impl Cache {
             };
             policy.connections.iter().any(moved)
         };
-        let is_due = |it: &Subject| !it.schemas.failed.is_empty() || it.numbers.has_old(now);
+        let is_due = |it: &SubjectCache| !it.schemas.failed.is_empty() || it.numbers.has_old(now);
         let mut subjects = self.subjects.iter();
         if subjects.any(|(scope, (subject, _))| has_moved(scope) || is_due(subject)) {
             Arc::make_mut(&mut self.subjects).retain(|scope, (subject, _)| {
@@ -237,7 +237,7 @@ impl Cache {
         let mut keys: Vec<_> = failed_writers.map(Request::WriterKey).collect();
         let failed_generations = self.generations.failed.keys().copied();
         keys.extend(failed_generations.map(Request::Generation));
-        for (name, writer) in self.writers.things() {
+        for (name, writer) in self.writers.entries() {
             if writer.is_worn()
                 || policy
                     .keys
@@ -247,7 +247,7 @@ impl Cache {
                 keys.push(Request::WriterKey(name.clone()));
             }
         }
-        for (id, known) in self.generations.things() {
+        for (id, known) in self.generations.entries() {
             if known
                 .lease
                 .as_ref()
@@ -267,7 +267,7 @@ impl Cache {
             let mut streams_keys = of_streams.flat_map(|it| it.outright_keys());
             keys_in_rules.contains(name) || streams_keys.any(|it| it == name)
         };
-        // Fetched ahead of need, these let the workload carry on if the operator then goes away.
+        // Looked up in advance, these let the workload carry on if the operator then goes away.
         for (name, id) in &policy.keys {
             if writes_with(name) && matches!(self.writers.get(name), Lookup::Missing) {
                 keys.push(Request::WriterKey(name.clone()));

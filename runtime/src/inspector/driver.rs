@@ -18,10 +18,10 @@ use topicveil_rules::{Direction, Part};
 use super::numbers::{Prefix, SAMPLE};
 use super::pins::{MAX_PINS, Pins};
 use super::request::Request;
-use super::topic::Topic;
+use super::topic::TopicPolicy;
 use super::unread::Uninspected;
 
-/// Half of what the process allows itself, so that no batch takes all.
+/// Half of the process's limit, so that no batch takes all of it.
 const PARALLEL_LOOKUPS: usize = 128;
 
 /// Records that are run through the rules together.
@@ -32,7 +32,7 @@ pub trait Batch {
     /// dropped and this is called again, so until then it must count and report nothing.
     fn run(
         &mut self,
-        topic: &Topic,
+        topic: &TopicPolicy,
         needs: &mut Needs,
     ) -> impl Future<Output = Self::Output> + Send;
 }
@@ -97,7 +97,7 @@ pub enum Fallback {
     Retry,
 }
 
-impl Topic {
+impl TopicPolicy {
     pub async fn drive<B: Batch>(
         &mut self,
         batch: &mut B,
@@ -119,7 +119,7 @@ impl Topic {
         &mut self,
         runtime: &Handle,
         options: BatchOptions,
-        mut run: impl FnMut(&Topic, &mut Needs) -> T,
+        mut run: impl FnMut(&TopicPolicy, &mut Needs) -> T,
     ) -> Result<T, Lack> {
         self.begin(options);
         loop {
@@ -178,7 +178,7 @@ impl Topic {
         }
     }
 
-    /// Makes another run worth while, or says why none is.
+    /// Looks up what the last run lacked, or says why another run would not help.
     async fn supply(&mut self, need: Need, options: BatchOptions) -> Result<(), Lack> {
         let mut misses = self.misses.take();
         misses.retain(|request, _| !self.pins.has(request));
@@ -245,7 +245,7 @@ impl Topic {
         }
     }
 
-    /// Why `need` is not to be had.
+    /// Why `need` is unavailable.
     fn cause(&self, need: &Need) -> ControlError {
         let requests = self.requests(need);
         if let Some(failure) = requests.iter().find_map(|it| self.failure(it)) {

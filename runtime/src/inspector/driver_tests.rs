@@ -162,7 +162,7 @@ impl Values {
 impl Batch for Values {
     type Output = Vec<Vec<u8>>;
 
-    async fn run(&mut self, topic: &Topic, needs: &mut Needs) -> Self::Output {
+    async fn run(&mut self, topic: &TopicPolicy, needs: &mut Needs) -> Self::Output {
         self.runs += 1;
         let outcome = &mut Outcome::default();
         let run = |value: &Vec<u8>| {

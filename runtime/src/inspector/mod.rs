@@ -1,11 +1,11 @@
-//! What a data path holds: the compiled policy, what has been fetched for it, and its events.
+//! What a data path holds: the compiled policy, what has been looked up for it, and its events.
 
 mod ask;
+mod background;
 mod cache;
 mod driver;
 mod groups;
 mod lookups;
-mod meter;
 mod numbers;
 mod outbox;
 mod pins;
@@ -14,7 +14,7 @@ mod resources;
 mod rules;
 mod topic;
 mod unread;
-mod upkeep;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -25,10 +25,10 @@ use cache::Cache;
 pub use driver::{Batch, BatchOptions, Fallback, Lack, Needs};
 use outbox::Outbox;
 use request::{Answer, Request, SchemaScope};
-use rules::Rules;
+use rules::CompiledPolicy;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
-pub use topic::Topic;
+pub use topic::TopicPolicy;
 use topicveil_api::{Connection, Control, Origin, Policy, Report, Usage, Warning};
 use topicveil_rules::{DEFAULT_CONNECTION, Direction, Discovery};
 pub use unread::{Uninspected, UnreadCounts};
@@ -41,7 +41,7 @@ const WARNING_LIFETIME: Duration = Duration::from_secs(300);
 
 pub struct Inspector {
     control: Arc<dyn Control>,
-    rules: ArcSwap<Rules>,
+    rules: ArcSwap<CompiledPolicy>,
     policies: watch::Sender<Arc<Policy>>,
     /// Copied on a change only while some batch holds the snapshot.
     cache: Mutex<Arc<Cache>>,
@@ -51,7 +51,7 @@ pub struct Inspector {
     groups: groups::SeenGroups,
     unread: unread::UnreadTotals,
     outbox: Outbox,
-    meter: meter::Meter,
+    usage: usage::UsageCounter,
     warnings: Mutex<BTreeMap<String, String>>,
     unknown_schema_met: Mutex<Option<Instant>>,
     discoveries: Mutex<Vec<Discovery>>,
@@ -73,7 +73,7 @@ impl Inspector {
         };
         let inspector = Arc::new(Self {
             control,
-            rules: ArcSwap::from_pointee(Rules::compile(policy.clone(), None)),
+            rules: ArcSwap::from_pointee(CompiledPolicy::compile(policy.clone(), None)),
             policies: watch::Sender::new(policy),
             cache: Mutex::default(),
             compiled: Default::default(),
@@ -82,14 +82,14 @@ impl Inspector {
             groups: Default::default(),
             unread: unread::UnreadTotals::new(),
             outbox: Outbox::new(),
-            meter: Default::default(),
+            usage: Default::default(),
             warnings: Mutex::default(),
             unknown_schema_met: Mutex::default(),
             discoveries: Mutex::default(),
             policy_received: Arc::default(),
         });
         ask::initialise_metrics();
-        upkeep::spawn(&inspector, received);
+        background::spawn(&inspector, received);
         inspector
     }
 
@@ -108,13 +108,13 @@ impl Inspector {
         self.policies.subscribe()
     }
 
-    pub fn topic(self: &Arc<Self>, connection: &str, topic: &str) -> Topic {
-        Topic::new(self.clone(), &self.rules.load(), connection, Some(topic))
+    pub fn topic(self: &Arc<Self>, connection: &str, topic: &str) -> TopicPolicy {
+        TopicPolicy::new(self.clone(), &self.rules.load(), connection, Some(topic))
     }
 
     /// For records that belong to no topic: every rule and grant applies.
-    pub fn without_topic(self: &Arc<Self>) -> Topic {
-        Topic::new(self.clone(), &self.rules.load(), DEFAULT_CONNECTION, None)
+    pub fn without_topic(self: &Arc<Self>) -> TopicPolicy {
+        TopicPolicy::new(self.clone(), &self.rules.load(), DEFAULT_CONNECTION, None)
     }
 
     /// Queues a batch's events, and never waits.
@@ -138,7 +138,7 @@ impl Inspector {
                 unread: unread.iter().map(|(why, n)| (why.into(), n)).collect(),
                 ..Usage::default()
             };
-            self.meter.add(connection, topic, usage);
+            self.usage.add(connection, topic, usage);
         }
     }
 
@@ -172,7 +172,7 @@ impl Inspector {
         let sending = async {
             let (events, usage) = tokio::join!(
                 self.outbox.send(&*self.control, true),
-                self.meter.send(&*self.control, true)
+                self.usage.send(&*self.control, true)
             );
             events.and(usage)
         };
@@ -186,7 +186,7 @@ impl Inspector {
     fn apply(&self, policy: Arc<Policy>) {
         let earlier = self.rules.load_full();
         if earlier.policy != policy {
-            let rules = Arc::new(Rules::compile(policy.clone(), Some(&earlier)));
+            let rules = Arc::new(CompiledPolicy::compile(policy.clone(), Some(&earlier)));
             self.rules.store(rules.clone());
             self.change_cache(|cache| {
                 cache.drop_withdrawn_keys(&earlier.policy, &policy);

@@ -19,7 +19,7 @@ pub(super) const SAMPLE: usize = 8;
 /// Registries count upwards, so a new ID is at most this far from an old one.
 const NEARBY: u32 = 4096;
 /// No registry counts this far, so here one ID denied again and again is evidence too.
-const BEYOND_COUNTING: u32 = 1 << 22;
+const MAX_PLAUSIBLE_ID: u32 = 1 << 22;
 const LIFETIME: Duration = Duration::from_secs(300);
 
 /// What a key or value of eight bytes has in the place of a schema ID.
@@ -51,9 +51,9 @@ impl Prefix {
 
 /// The ranges in which schemas have been found.
 #[derive(Clone, Default)]
-pub(super) struct GivenIds(BTreeSet<u32>);
+pub(super) struct KnownIdRanges(BTreeSet<u32>);
 
-impl GivenIds {
+impl KnownIdRanges {
     pub fn add(&mut self, id: &SchemaId) {
         self.0.extend(Prefix::of_id(id).map(|it| it.0 / NEARBY));
     }
@@ -66,13 +66,13 @@ impl GivenIds {
 
 /// One subject's denied IDs by magnitude, each with the time of the first.
 #[derive(Clone, Default)]
-pub(super) struct Numbers(BTreeMap<u32, (Vec<Prefix>, Instant)>);
+pub(super) struct DeniedIds(BTreeMap<u32, (Vec<Prefix>, Instant)>);
 
-impl Numbers {
+impl DeniedIds {
     pub fn add_denied(&mut self, prefix: Prefix, now: Instant) {
         let entry = self.0.entry(prefix.magnitude());
         let (denied, _) = entry.or_insert((Vec::new(), now));
-        if denied.len() < SAMPLE && (prefix.0 >= BEYOND_COUNTING || !denied.contains(&prefix)) {
+        if denied.len() < SAMPLE && (prefix.0 >= MAX_PLAUSIBLE_ID || !denied.contains(&prefix)) {
             denied.push(prefix);
         }
     }

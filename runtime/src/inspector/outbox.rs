@@ -8,9 +8,9 @@ use prometheus_client::metrics::counter::Counter;
 use topicveil_api::{Control, ControlError, MAX_EVENTS_PER_REQUEST, Origin, Violation};
 use topicveil_telemetry as telemetry;
 
-use crate::{EventFolder, Tally, lock};
+use crate::{EventAggregator, Tally, lock};
 
-/// For each connection, and for the folder.
+/// For each connection, and for the aggregator.
 const MAX_WAITING: usize = 5000;
 
 static DROPPED: LazyLock<Counter> = LazyLock::new(|| {
@@ -23,7 +23,7 @@ static DROPPED: LazyLock<Counter> = LazyLock::new(|| {
 
 #[derive(Default)]
 pub(super) struct Outbox {
-    folder: Mutex<EventFolder>,
+    aggregator: Mutex<EventAggregator>,
     /// By connection, so that one unreachable cluster keeps back only its own events.
     queues: tokio::sync::Mutex<BTreeMap<String, VecDeque<Violation>>>,
 }
@@ -36,9 +36,9 @@ impl Outbox {
     }
 
     pub fn add(&self, origin: &Origin, base_offset: Option<i64>, tally: &Tally) {
-        let mut folder = lock(&self.folder);
-        if folder.waiting() < MAX_WAITING {
-            folder.add(origin, base_offset, tally, Timestamp::now());
+        let mut aggregator = lock(&self.aggregator);
+        if aggregator.waiting() < MAX_WAITING {
+            aggregator.add(origin, base_offset, tally, Timestamp::now());
         } else {
             DROPPED.inc_by(tally.count());
         }
@@ -48,8 +48,8 @@ impl Outbox {
     pub async fn send(&self, control: &dyn Control, everything: bool) -> Result<(), ControlError> {
         let mut queues = self.queues.lock().await;
         let due = match everything {
-            true => lock(&self.folder).drain_all(),
-            false => lock(&self.folder).drain(Timestamp::now()),
+            true => lock(&self.aggregator).drain_all(),
+            false => lock(&self.aggregator).drain(Timestamp::now()),
         };
         for (connection, event) in due {
             let queue = queues.entry(connection).or_default();

@@ -28,7 +28,7 @@ pub(super) struct SchemaScope {
     pub subject: Option<String>,
 }
 
-/// The thing, word that there is none, or a failure.
+/// What was found, `None` if there is no such thing, or a failure.
 pub(super) type Answer = Result<Option<Found>, ControlError>;
 
 #[derive(Clone)]

@@ -1,4 +1,4 @@
-//! How a [`Topic`] answers the engine, and notes what it had no answer for.
+//! How a [`TopicPolicy`] answers the engine, and notes what it had no answer for.
 
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
@@ -10,10 +10,10 @@ use topicveil_engine::{
 };
 use topicveil_rules::{Framing, Part};
 
-use super::cache::{Cache, Subject};
+use super::cache::{Cache, SubjectCache};
 use super::numbers::Prefix;
 use super::request::{Found, KnownGeneration, Request, SchemaScope};
-use super::topic::Topic;
+use super::topic::TopicPolicy;
 use crate::lock;
 
 /// More than this are left for the next run.
@@ -47,9 +47,9 @@ impl Misses {
 
 /// The cached schemas of a topic's keys, and of its values.
 #[derive(Clone)]
-pub(super) struct Subjects([(Arc<SchemaScope>, Option<Arc<Subject>>); 2]);
+pub(super) struct TopicSchemas([(Arc<SchemaScope>, Option<Arc<SubjectCache>>); 2]);
 
-impl Subjects {
+impl TopicSchemas {
     pub fn new(
         connection: &str,
         registry: Option<&str>,
@@ -75,7 +75,7 @@ impl Subjects {
         }
     }
 
-    fn of(&self, part: Part) -> &(Arc<SchemaScope>, Option<Arc<Subject>>) {
+    fn of(&self, part: Part) -> &(Arc<SchemaScope>, Option<Arc<SubjectCache>>) {
         match part {
             Part::Key => &self.0[0],
             _ => &self.0[1],
@@ -89,7 +89,7 @@ impl Subjects {
 
 fn and_then<T, U>(lookup: Lookup<T>, found: impl FnOnce(T) -> Lookup<U>) -> Lookup<U> {
     match lookup {
-        Lookup::Found(thing) => found(thing),
+        Lookup::Found(value) => found(value),
         Lookup::Unknown => Lookup::Unknown,
         Lookup::Missing => Lookup::Missing,
         Lookup::Unavailable => Lookup::Unavailable,
@@ -108,10 +108,10 @@ fn either<T>(cached: Lookup<T>, pinned: impl FnOnce() -> Lookup<T>) -> Lookup<T>
 }
 
 fn shared<T>(lookup: Lookup<&Arc<T>>) -> Lookup<&T> {
-    and_then(lookup, |thing| Lookup::Found(&**thing))
+    and_then(lookup, |value| Lookup::Found(&**value))
 }
 
-impl Topic {
+impl TopicPolicy {
     fn find_schema(&self, part: Part, id: &SchemaId) -> Lookup<&Schema> {
         if let Some(schema) = &self.own_schema {
             return Lookup::Found(schema);
@@ -183,12 +183,12 @@ impl Topic {
     /// Runs the engine on one record. If that lacks something, notes all that the record lacks.
     pub(super) fn run<T>(
         &self,
-        manner: Manner,
+        mode: LookupMode,
         record: &Record,
         outcome: &mut Outcome,
         mut step: impl FnMut(&dyn Resources, &mut Outcome) -> Result<T, Need>,
     ) -> Result<T, Need> {
-        let mut view = RecordView::new(self, manner, record);
+        let mut view = RecordView::new(self, mode, record);
         let mut result = step(&view, outcome);
         if let Err(Need::Schema(_)) = result {
             // A number may have come out of an envelope.
@@ -205,7 +205,7 @@ impl Topic {
         if let Err(need) = &result {
             // The engine stops at the first, and one record can hold thousands of envelopes.
             if matches!(need, Need::Generation(_)) && !view.misses.get_mut().is_empty() {
-                view.manner = Manner::Gathering;
+                view.mode = LookupMode::Gathering;
                 drop(step(&view, outcome));
             }
             view.hand_in_misses();
@@ -216,11 +216,11 @@ impl Topic {
     /// For a step that must not be repeated.
     pub(super) fn run_once<T>(
         &self,
-        manner: Manner,
+        mode: LookupMode,
         record: &Record,
         step: impl FnOnce(&dyn Resources) -> Result<T, Need>,
     ) -> Result<T, Need> {
-        let view = RecordView::new(self, manner, record);
+        let view = RecordView::new(self, mode, record);
         let result = step(&view);
         if result.is_err() {
             view.hand_in_misses();
@@ -230,7 +230,7 @@ impl Topic {
 }
 
 /// For a condition, or whatever else is run beside the rules.
-impl Resources for Topic {
+impl Resources for TopicPolicy {
     fn framing(&self) -> Framing {
         self.framing
     }
@@ -292,7 +292,7 @@ impl Resources for Topic {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Manner {
+pub(super) enum LookupMode {
     Traffic,
     /// Shows the engine an outage as something still to be looked up, so it never goes on without.
     WaitsForOutages,
@@ -302,18 +302,18 @@ pub(super) enum Manner {
 
 /// A topic's resources, for one record.
 struct RecordView<'a> {
-    topic: &'a Topic,
-    manner: Manner,
+    topic: &'a TopicPolicy,
+    mode: LookupMode,
     /// Of the key and of the value.
     prefixes: [Option<Prefix>; 2],
     misses: RefCell<Vec<(Request, Option<Prefix>)>>,
 }
 
 impl<'a> RecordView<'a> {
-    fn new(topic: &'a Topic, manner: Manner, record: &Record) -> Self {
+    fn new(topic: &'a TopicPolicy, mode: LookupMode, record: &Record) -> Self {
         Self {
             topic,
-            manner,
+            mode,
             prefixes: [record.key, record.value].map(Prefix::of_bytes),
             misses: RefCell::default(),
         }
@@ -332,7 +332,7 @@ impl<'a> RecordView<'a> {
     ) -> Lookup<T> {
         match lookup {
             Lookup::Missing => self.misses.borrow_mut().push(miss()),
-            Lookup::Unavailable if self.manner == Manner::WaitsForOutages => {
+            Lookup::Unavailable if self.mode == LookupMode::WaitsForOutages => {
                 return Lookup::Missing;
             }
             _ => {}
@@ -341,7 +341,7 @@ impl<'a> RecordView<'a> {
     }
 
     fn schema_of(&self, part: Part, prefix: Option<Prefix>, id: &SchemaId) -> Lookup<&Schema> {
-        let Topic {
+        let TopicPolicy {
             subjects, cache, ..
         } = self.topic;
         let lookup = self.topic.find_schema(part, id);
@@ -349,7 +349,7 @@ impl<'a> RecordView<'a> {
             return lookup;
         }
         let prefix =
-            prefix.filter(|&it| Some(it) == Prefix::of_id(id) && cache.given_ids.are_far_from(it));
+            prefix.filter(|&it| Some(it) == Prefix::of_id(id) && cache.known_ids.are_far_from(it));
         match (prefix, &subjects.of(part).1) {
             (Some(prefix), Some(subject)) if subject.numbers.include(prefix) => Lookup::Unknown,
             _ => self.answer(lookup, || (subjects.request(part, id), prefix)),
@@ -378,7 +378,7 @@ impl Resources for RecordView<'_> {
     fn generation(&self, id: &GenerationId) -> Lookup<Access<'_>> {
         let miss = || (Request::Generation(*id), None);
         match self.answer(self.topic.find_generation(id), miss) {
-            Lookup::Missing if self.manner == Manner::Gathering => Lookup::Unknown,
+            Lookup::Missing if self.mode == LookupMode::Gathering => Lookup::Unknown,
             other => other,
         }
     }

@@ -10,7 +10,7 @@ use topicveil_rules::{PiiRuleSpec, topics_match};
 
 use crate::lock;
 
-pub(super) struct Rules {
+pub(super) struct CompiledPolicy {
     pub policy: Arc<Policy>,
     /// Also those that have left the policy: their traffic goes on, and must be read as before.
     pub connections: Vec<Connection>,
@@ -31,8 +31,8 @@ pub(super) struct Unusable {
     pub holds_fetch: bool,
 }
 
-impl Rules {
-    pub fn compile(policy: Arc<Policy>, earlier: Option<&Rules>) -> Self {
+impl CompiledPolicy {
+    pub fn compile(policy: Arc<Policy>, earlier: Option<&CompiledPolicy>) -> Self {
         let is_gone = |old: &&Connection| policy.connections.iter().all(|it| it.name != old.name);
         let gone = earlier
             .iter()
@@ -56,7 +56,7 @@ impl Rules {
                 streams: Mutex::default(),
             };
         }
-        let held_earlier = earlier.map(Rules::held).unwrap_or_default();
+        let held_earlier = earlier.map(CompiledPolicy::held).unwrap_or_default();
         let (mut sets, mut unusable, mut held) = (Vec::new(), Vec::new(), Vec::new());
         for source in &policy.rule_sets {
             let PolicyRuleSet {

@@ -144,7 +144,7 @@ pub(super) async fn eventually(holds: impl AsyncFn() -> bool) {
         .unwrap();
 }
 
-type Step = fn(&Topic, &Record, &mut Outcome) -> Result<(), Need>;
+type Step = fn(&TopicPolicy, &Record, &mut Outcome) -> Result<(), Need>;
 
 /// Runs one record as a data path does, and returns the value that would go on.
 async fn run(
@@ -176,7 +176,7 @@ async fn run(
 }
 
 #[tokio::test]
-async fn with_the_operator_down_keys_fetched_ahead_still_work() {
+async fn with_the_operator_down_keys_looked_up_in_advance_still_work() {
     let (operator, inspector) = Operator::serving(ENCRYPT, true).await;
     eventually(async || {
         let cache = inspector.cache();
@@ -188,12 +188,12 @@ async fn with_the_operator_down_keys_fetched_ahead_still_work() {
     })
     .await;
     operator.set_down(true);
-    let sealed = run(&inspector, "people", Topic::produce, PLAIN)
+    let sealed = run(&inspector, "people", TopicPolicy::produce, PLAIN)
         .await
         .unwrap();
     assert_ne!(sealed, PLAIN);
     assert_eq!(
-        run(&inspector, "people", Topic::fetch, &sealed)
+        run(&inspector, "people", TopicPolicy::fetch, &sealed)
             .await
             .unwrap(),
         PLAIN
@@ -203,10 +203,10 @@ async fn with_the_operator_down_keys_fetched_ahead_still_work() {
 #[tokio::test]
 async fn a_lease_that_cannot_be_renewed_ends_in_an_error_not_in_ciphertext() {
     let (operator, inspector) = Operator::serving(ENCRYPT, false).await;
-    let sealed = run(&inspector, "people", Topic::produce, PLAIN)
+    let sealed = run(&inspector, "people", TopicPolicy::produce, PLAIN)
         .await
         .unwrap();
-    let read = async || run(&inspector, "people", Topic::fetch, &sealed).await;
+    let read = async || run(&inspector, "people", TopicPolicy::fetch, &sealed).await;
     operator.lease_seconds.store(2, Ordering::Relaxed);
     operator.send(ENCRYPT, true);
     eventually(async || read().await.as_deref() == Ok(PLAIN)).await;
@@ -226,19 +226,19 @@ async fn a_lease_that_cannot_be_renewed_ends_in_an_error_not_in_ciphertext() {
 #[tokio::test]
 async fn decryption_follows_the_grant_and_its_topics() {
     let (operator, inspector) = Operator::serving(ENCRYPT, false).await;
-    let sealed = run(&inspector, "people", Topic::produce, PLAIN)
+    let sealed = run(&inspector, "people", TopicPolicy::produce, PLAIN)
         .await
         .unwrap();
     let mut policies = inspector.policies();
     for granted in [true, false] {
         operator.send(ENCRYPT, granted);
         policies.changed().await.unwrap();
-        let read = run(&inspector, "people", Topic::fetch, &sealed)
+        let read = run(&inspector, "people", TopicPolicy::fetch, &sealed)
             .await
             .unwrap();
         assert_eq!(read, if granted { PLAIN } else { &sealed });
         assert_eq!(
-            run(&inspector, "other", Topic::fetch, &sealed)
+            run(&inspector, "other", TopicPolicy::fetch, &sealed)
                 .await
                 .unwrap(),
             sealed
@@ -251,12 +251,12 @@ async fn an_outage_stops_enforcing_rules_and_observers_but_not_reporting_traffic
     let (operator, enforcing) = Operator::serving(ENCRYPT, false).await;
     operator.set_down(true);
     assert!(
-        run(&enforcing, "people", Topic::produce, FRAMED)
+        run(&enforcing, "people", TopicPolicy::produce, FRAMED)
             .await
             .is_err()
     );
     operator.set_down(false);
-    let produce = async || run(&enforcing, "people", Topic::produce, FRAMED).await;
+    let produce = async || run(&enforcing, "people", TopicPolicy::produce, FRAMED).await;
     eventually(async || {
         produce()
             .await
@@ -268,13 +268,13 @@ async fn an_outage_stops_enforcing_rules_and_observers_but_not_reporting_traffic
     let (operator, reporting) = Operator::serving(r#"{"rules":[{"field":"ssn"}]}"#, false).await;
     operator.set_down(true);
     assert_eq!(
-        run(&reporting, "people", Topic::produce, FRAMED)
+        run(&reporting, "people", TopicPolicy::produce, FRAMED)
             .await
             .unwrap(),
         FRAMED
     );
     assert!(
-        run(&reporting, "people", Topic::observe, FRAMED)
+        run(&reporting, "people", TopicPolicy::observe, FRAMED)
             .await
             .is_err()
     );
@@ -284,7 +284,7 @@ async fn an_outage_stops_enforcing_rules_and_observers_but_not_reporting_traffic
 async fn a_rule_from_a_newer_release_holds_its_topics_and_says_so() {
     let newer = r#"{"topics":["people"],"rules":[{"field":"ssn","action":"shred"}]}"#;
     let (operator, inspector) = Operator::serving(newer, false).await;
-    let error = run(&inspector, "people", Topic::produce, PLAIN)
+    let error = run(&inspector, "people", TopicPolicy::produce, PLAIN)
         .await
         .unwrap_err();
     assert!(
@@ -293,13 +293,13 @@ async fn a_rule_from_a_newer_release_holds_its_topics_and_says_so() {
     );
     assert!(inspector.topic("default", "people").enforces_produce());
     assert_eq!(
-        run(&inspector, "people", Topic::fetch, PLAIN)
+        run(&inspector, "people", TopicPolicy::fetch, PLAIN)
             .await
             .unwrap(),
         PLAIN
     );
     assert_eq!(
-        run(&inspector, "other", Topic::produce, PLAIN)
+        run(&inspector, "other", TopicPolicy::produce, PLAIN)
             .await
             .unwrap(),
         PLAIN
@@ -316,7 +316,7 @@ async fn events_wait_out_an_outage() {
     let (operator, inspector) = Operator::serving(ENCRYPT, false).await;
     operator.set_down(true);
     for _ in 0..25 {
-        run(&inspector, "people", Topic::produce, PLAIN)
+        run(&inspector, "people", TopicPolicy::produce, PLAIN)
             .await
             .unwrap();
     }
@@ -349,7 +349,7 @@ async fn a_deleted_connection_keeps_its_framing_and_its_schemas() {
             connections,
             ..policy
         }));
-        let masked = run(&inspector, "people", Topic::produce, APICURIO).await;
+        let masked = run(&inspector, "people", TopicPolicy::produce, APICURIO).await;
         assert_eq!(masked.unwrap(), [&APICURIO[..9], &[0]].concat());
         operator.set_down(true);
     }

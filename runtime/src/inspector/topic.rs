@@ -8,16 +8,16 @@ use super::Inspector;
 use super::cache::Cache;
 use super::groups::GroupKind;
 use super::pins::Pins;
-use super::resources::{Manner, Misses, Subjects};
-use super::rules::Rules;
+use super::resources::{LookupMode, Misses, TopicSchemas};
+use super::rules::CompiledPolicy;
 use super::unread::UnreadCounts;
 
 /// One topic's rules and grants at one moment. Take one for each request or file.
 ///
 /// Inspecting never waits: it returns a [`Need`] for a schema or key that is not at hand.
-/// [`Topic::drive`] runs a batch until it has them all.
+/// [`TopicPolicy::drive`] runs a batch until it has them all.
 #[derive(Clone)]
-pub struct Topic {
+pub struct TopicPolicy {
     pub(super) inspector: Arc<Inspector>,
     rules: TopicRules,
     pub(super) connection: String,
@@ -36,15 +36,15 @@ pub struct Topic {
     pub(super) fetch_hold: Option<String>,
     pub(super) framing: Framing,
     pub(super) cache: Arc<Cache>,
-    pub(super) subjects: Subjects,
+    pub(super) subjects: TopicSchemas,
     pub(super) pins: Pins,
     pub(super) misses: Misses,
 }
 
-impl Topic {
+impl TopicPolicy {
     pub(super) fn new(
         inspector: Arc<Inspector>,
-        rules: &Rules,
+        rules: &CompiledPolicy,
         connection: &str,
         topic: Option<&str>,
     ) -> Self {
@@ -82,7 +82,7 @@ impl Topic {
                 .find(|it| it.holds_fetch)
                 .map(|it| it.reason.clone()),
             framing,
-            subjects: Subjects::new(connection, registry, framing, topic, &cache),
+            subjects: TopicSchemas::new(connection, registry, framing, topic, &cache),
             cache,
             pins: Pins::default(),
             misses: Misses::default(),
@@ -99,7 +99,7 @@ impl Topic {
         made
     }
 
-    /// An application's state is its own: no other rule, and no restriction, has a say in it.
+    /// An application's state is its own: no other rule, and no restriction, applies to it.
     fn hold_streams_state(&mut self, rules: TopicRules, keys: Vec<String>) {
         self.rules = rules;
         (self.is_denied, self.masks_ungranted) = (false, false);
@@ -164,7 +164,7 @@ impl Topic {
             access,
             ..Usage::default()
         };
-        self.inspector.meter.add(&self.connection, name, usage);
+        self.inspector.usage.add(&self.connection, name, usage);
     }
 
     /// Adds to the metrics, the report and the audit. Call it once the records have passed.
@@ -211,18 +211,24 @@ impl Topic {
     pub fn produce(&self, record: &Record, outcome: &mut Outcome) -> Result<(), Need> {
         match &self.produce_hold {
             Some(reason) => Err(Need::Rules(reason.clone())),
-            None => self.run(Manner::Traffic, record, outcome, |resources, outcome| {
-                self.rules.produce(record, resources, outcome)
-            }),
+            None => self.run(
+                LookupMode::Traffic,
+                record,
+                outcome,
+                |resources, outcome| self.rules.produce(record, resources, outcome),
+            ),
         }
     }
 
     pub fn fetch(&self, record: &Record, outcome: &mut Outcome) -> Result<(), Need> {
         match &self.fetch_hold {
             Some(reason) => Err(Need::Rules(reason.clone())),
-            None => self.run(Manner::Traffic, record, outcome, |resources, outcome| {
-                self.rules.fetch(record, resources, outcome)
-            }),
+            None => self.run(
+                LookupMode::Traffic,
+                record,
+                outcome,
+                |resources, outcome| self.rules.fetch(record, resources, outcome),
+            ),
         }
     }
 
@@ -231,7 +237,7 @@ impl Topic {
         match &self.produce_hold {
             Some(reason) => Err(Need::Rules(reason.clone())),
             None => self.run(
-                Manner::WaitsForOutages,
+                LookupMode::WaitsForOutages,
                 record,
                 outcome,
                 |resources, outcome| self.rules.observe(record, resources, outcome),
@@ -245,7 +251,7 @@ impl Topic {
         record: &Record,
         visit: &mut dyn FnMut(&Leaf),
     ) -> Result<Option<String>, Need> {
-        self.run_once(Manner::WaitsForOutages, record, |resources| {
+        self.run_once(LookupMode::WaitsForOutages, record, |resources| {
             self.rules.survey(record, resources, visit)
         })
     }

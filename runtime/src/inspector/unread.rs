@@ -30,7 +30,7 @@ static RECORDS: LazyLock<Family<[(&str, String); 3], Counter>> = LazyLock::new(|
 pub enum Uninspected {
     TooLarge,
     Corrupt,
-    /// A schema, a key or the memory for it was not to be had.
+    /// A schema, a key or the memory for it was unavailable.
     OutOfReach,
 }
 

@@ -10,13 +10,13 @@ use crate::lock;
 type Topics = HashMap<String, Usage>;
 
 #[derive(Default)]
-pub(super) struct Meter {
+pub(super) struct UsageCounter {
     by_connection: Mutex<HashMap<String, Topics>>,
     /// So that the last call before an exit waits for one that is under way.
     sending: tokio::sync::Mutex<()>,
 }
 
-impl Meter {
+impl UsageCounter {
     pub fn add(&self, connection: &str, topic: &str, more: Usage) {
         let mut all = lock(&self.by_connection);
         let topics = match all.get_mut(connection) {

@@ -155,6 +155,6 @@ async fn audit(inspector: Weak<Inspector>) -> Option<()> {
         sleep(USAGE_INTERVAL).await;
         let inspector = inspector.upgrade()?;
         // The counts are kept, and the outage is already being warned of.
-        let _ = inspector.meter.send(&*inspector.control, false).await;
+        let _ = inspector.usage.send(&*inspector.control, false).await;
     }
 }

@@ -5,7 +5,7 @@ use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::KafkaResult;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
-use topicveil_runtime::EventFolder;
+use topicveil_runtime::EventAggregator;
 
 use crate::client::{Offsets, list_of_offsets, offsets_in};
 use crate::context::GroupConsumer;
@@ -17,32 +17,32 @@ const BACKLOG_LIMIT: Duration = Duration::from_secs(10);
 /// How long a rebalance or an exit waits for each acknowledgement.
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Ties offsets to events. A *cut* takes the events so far together with the consumer's position;
-/// that position is committed once those events are acknowledged. One cut is in flight at a time.
-pub(crate) struct Ledger {
-    pub events: EventFolder,
+/// Ties offsets to events. A checkpoint takes the events so far together with the consumer's
+/// position, which is committed once those events are acknowledged. One is in flight at a time.
+pub(crate) struct OffsetTracker {
+    pub events: EventAggregator,
     pub holds: Holds,
     /// The first offsets of records that were polled and wait for a lookup. A rebalance empties it,
     /// and those records must then be dropped.
     pub waiting: Offsets,
     sink: Arc<Sink>,
     runtime: Handle,
-    in_flight: Option<Cut>,
+    in_flight: Option<Checkpoint>,
     committed: Offsets,
     is_closed: bool,
 }
 
-struct Cut {
+struct Checkpoint {
     offsets: Offsets,
     made: Instant,
     acknowledged: oneshot::Receiver<()>,
     _publishing: Task,
 }
 
-impl Ledger {
+impl OffsetTracker {
     pub fn new(sink: Sink, runtime: Handle) -> Self {
         Self {
-            events: EventFolder::default(),
+            events: EventAggregator::default(),
             holds: Holds::default(),
             waiting: Offsets::new(),
             sink: Arc::new(sink),
@@ -56,22 +56,22 @@ impl Ledger {
     pub fn is_backed_up(&self) -> bool {
         self.in_flight
             .as_ref()
-            .is_some_and(|cut| cut.made.elapsed() > BACKLOG_LIMIT)
+            .is_some_and(|checkpoint| checkpoint.made.elapsed() > BACKLOG_LIMIT)
     }
 
-    /// Commits the cut in flight, if it has been acknowledged.
+    /// Commits the checkpoint in flight, if it has been acknowledged.
     pub fn advance(&mut self, consumer: &GroupConsumer) -> KafkaResult<()> {
         match self
             .in_flight
-            .take_if(|cut| cut.acknowledged.try_recv().is_ok())
+            .take_if(|checkpoint| checkpoint.acknowledged.try_recv().is_ok())
         {
-            Some(cut) => self.commit(consumer, cut.offsets, CommitMode::Async),
+            Some(checkpoint) => self.commit(consumer, checkpoint.offsets, CommitMode::Async),
             None => Ok(()),
         }
     }
 
-    /// Makes a cut, unless one is in flight. Every record polled must be inspected, held or waiting.
-    pub fn cut(&mut self, consumer: &GroupConsumer) -> KafkaResult<()> {
+    /// Makes a checkpoint, unless one is in flight. Every record polled must be inspected, held or waiting.
+    pub fn checkpoint(&mut self, consumer: &GroupConsumer) -> KafkaResult<()> {
         if self.in_flight.is_some() {
             return Ok(());
         }
@@ -91,7 +91,7 @@ impl Ledger {
             sink.deliver(&events).await;
             let _ = acknowledge.send(());
         }));
-        self.in_flight = Some(Cut {
+        self.in_flight = Some(Checkpoint {
             offsets,
             made: Instant::now(),
             acknowledged,
@@ -109,8 +109,8 @@ impl Ledger {
             tracing::warn!(%error, "offsets were not committed: some events may be repeated");
         }
         self.waiting.clear();
-        if let Some(cut) = &mut self.in_flight {
-            cut.offsets.clear();
+        if let Some(checkpoint) = &mut self.in_flight {
+            checkpoint.offsets.clear();
         }
         self.forget_commits();
         if let Err(error) = self.holds.release_all(consumer) {
@@ -131,7 +131,7 @@ impl Ledger {
         let Some(mut offsets) = self.wait() else {
             return Ok(());
         };
-        self.cut(consumer)?;
+        self.checkpoint(consumer)?;
         offsets.extend(self.wait().unwrap_or_default());
         if consumer.assignment_lost() {
             return Ok(());
@@ -141,14 +141,15 @@ impl Ledger {
         self.commit(consumer, offsets, CommitMode::Sync)
     }
 
-    /// The offsets of the cut in flight once it is acknowledged, or None if that takes too long.
+    /// The offsets of the checkpoint in flight once it is acknowledged, or None if that takes too long.
     fn wait(&mut self) -> Option<Offsets> {
-        let Some(cut) = &mut self.in_flight else {
+        let Some(checkpoint) = &mut self.in_flight else {
             return Some(Offsets::new());
         };
-        let bounded = async { tokio::time::timeout(HANDOVER_TIMEOUT, &mut cut.acknowledged).await };
+        let bounded =
+            async { tokio::time::timeout(HANDOVER_TIMEOUT, &mut checkpoint.acknowledged).await };
         self.runtime.block_on(bounded).ok()?.ok()?;
-        self.in_flight.take().map(|cut| cut.offsets)
+        self.in_flight.take().map(|checkpoint| checkpoint.offsets)
     }
 
     fn commit(

@@ -25,7 +25,7 @@ static VIOLATIONS: LazyLock<Family<Labels, Counter>> = LazyLock::new(|| {
 /// Turns tallies into events. Past ten a second for one rule and topic it folds them into one event
 /// with a count, so a flood is counted but not amplified.
 #[derive(Debug, Default)]
-pub struct EventFolder {
+pub struct EventAggregator {
     ready: Vec<(String, Violation)>,
     /// The second to which `singles` and `folds` belong.
     second: i64,
@@ -40,7 +40,7 @@ struct Fold {
     has_offsets: bool,
 }
 
-impl EventFolder {
+impl EventAggregator {
     /// `base_offset` is that of the tallied batch, if it is known.
     pub fn add(
         &mut self,
@@ -215,8 +215,8 @@ mod tests {
             name: b"traceparent",
             value: Some(traceparent),
         }];
-        let mut folder = EventFolder::default();
-        folder.add(
+        let mut aggregator = EventAggregator::default();
+        aggregator.add(
             &origin(),
             Some(40),
             &tally(
@@ -236,29 +236,29 @@ mod tests {
             "traceId": "0af7651916cd43dd8448eb211c80319c",
         });
         assert_eq!(
-            serde_json::to_value(&folder.drain(at(60))[0].1).unwrap(),
+            serde_json::to_value(&aggregator.drain(at(60))[0].1).unwrap(),
             expected
         );
     }
 
     #[test]
     fn a_flood_is_counted_but_not_amplified() {
-        let mut folder = EventFolder::default();
+        let mut aggregator = EventAggregator::default();
         for batch in 0..100 {
-            folder.add(
+            aggregator.add(
                 &origin(),
                 Some(batch * 50),
                 &tally(50, &Record::default()),
                 at(1),
             );
         }
-        let offsets: Vec<_> = folder
+        let offsets: Vec<_> = aggregator
             .drain(at(1))
             .iter()
             .map(|(_, event)| event.offset.unwrap())
             .collect();
         assert_eq!(offsets, (0..10).collect::<Vec<_>>());
-        let [(_, folded)] = &folder.drain(at(2))[..] else {
+        let [(_, folded)] = &aggregator.drain(at(2))[..] else {
             panic!("expected one folded event")
         };
         assert_eq!(
@@ -269,10 +269,10 @@ mod tests {
 
     #[test]
     fn records_without_offsets_do_not_widen_a_range() {
-        let mut folder = EventFolder::default();
-        folder.add(&origin(), Some(100), &tally(12, &Record::default()), at(1));
-        folder.add(&origin(), None, &tally(3, &Record::default()), at(1));
-        let mut folded: Vec<_> = folder.drain_all()[10..]
+        let mut aggregator = EventAggregator::default();
+        aggregator.add(&origin(), Some(100), &tally(12, &Record::default()), at(1));
+        aggregator.add(&origin(), None, &tally(3, &Record::default()), at(1));
+        let mut folded: Vec<_> = aggregator.drain_all()[10..]
             .iter()
             .map(|(_, it)| (it.offset, it.count))
             .collect();
