@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, anyhow, ensure};
 use serde_json::Value;
 use topicveil_crds::{Manifests, Resource};
-use topicveil_operator::admission::{Preview, Verdict};
+use topicveil_operator::admission::{Preview, PreviewOutcome};
 
 const MAX_MEBIBYTES: u64 = 16;
 
@@ -68,7 +68,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // Printing nothing keeps a pipeline from applying the rest.
     if verdicts
         .iter()
-        .any(|verdict| matches!(verdict, Verdict::Refused(_)))
+        .any(|verdict| matches!(verdict, PreviewOutcome::Refused(_)))
     {
         return Ok(ExitCode::FAILURE);
     }

@@ -14,7 +14,7 @@ use crate::key_secret::{self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNO
 use crate::kubernetes::{Collection, Fields, Kind};
 use crate::status::{NOT_CONNECTED, gather_with};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct ClusterKeys {
     client: kube::Client,
@@ -100,7 +100,7 @@ impl ClusterKeys {
         .await
     }
 
-    /// Their sidecars keep the keys that they have, and hear of no rotation.
+    /// Their sidecars keep the keys that they have, and are told of no rotation.
     pub async fn disconnected_workloads(&self) -> Result<Vec<String>, ClusterError> {
         let workloads = gather_with(&self.client, None).await?.workloads;
         let cut_off = workloads.iter().filter(|it| it.has_warning(NOT_CONNECTED));
@@ -158,7 +158,7 @@ impl ClusterKeys {
             if let Some(result) = done(&status) {
                 return Ok(result);
             }
-            if started.elapsed() > PATIENCE {
+            if started.elapsed() > TIMEOUT {
                 let state = status.conditions.first().map_or("", |it| &it.message);
                 return Err(ClusterError::Kubernetes(format!(
                     "the operator has not acted on {name} yet, and will when it can. {state}"

@@ -18,7 +18,7 @@ mod leader;
 mod metrics;
 mod model;
 mod monitors;
-mod roster;
+mod replica_status;
 mod run;
 mod server;
 mod services;

@@ -14,7 +14,7 @@ use crate::api::ControlApi;
 use crate::certificates::{CertificateError, Certificates};
 use crate::controllers::Controllers;
 use crate::leader::Election;
-use crate::roster::{Members, RosterWriter};
+use crate::replica_status::{ConnectedPods, ReplicaStatusWriter};
 use crate::server::{self, Phase, Server};
 use crate::services::Services;
 use crate::{Settings, metrics, model, store};
@@ -70,7 +70,7 @@ pub async fn run(options: Options) -> Result<(), StartError> {
     };
 
     let (phase, phases) = watch::channel(Phase::Serving);
-    let members = Arc::new(Members::default());
+    let pods = Arc::new(ConnectedPods::default());
     let authority = certificates.authority();
     let services = Services::start(
         &client,
@@ -91,7 +91,7 @@ pub async fn run(options: Options) -> Result<(), StartError> {
             &settings.namespace,
             store.clone(),
             models.clone(),
-            members.clone(),
+            pods.clone(),
             phases.clone(),
             services.clone(),
         ),
@@ -118,7 +118,7 @@ pub async fn run(options: Options) -> Result<(), StartError> {
     );
     tokio::spawn(controllers.run(leadership));
     let mut election = Election::new(&client, &settings);
-    let roster = RosterWriter::new(&client, &settings, options.pod_uid);
+    let status_writer = ReplicaStatusWriter::new(&client, &settings, options.pod_uid);
 
     let serve_then_leave = async {
         tokio::select! {
@@ -139,12 +139,15 @@ pub async fn run(options: Options) -> Result<(), StartError> {
     };
     tokio::select! {
         () = serve_then_leave => {}
-        () = roster.follow(&members, models, store) => {}
+        () = status_writer.follow(&pods, models, store) => {}
     }
-    let (withdrawn, drained) = tokio::join!(roster.withdraw(), tokio::time::timeout(DRAIN, server));
+    let (withdrawn, drained) = tokio::join!(
+        status_writer.withdraw(),
+        tokio::time::timeout(DRAIN, server)
+    );
     services.publish_audit(true).await;
     if let Err(error) = withdrawn {
-        tracing::info!(%error, "the roster is left to run out");
+        tracing::info!(%error, "the replica's status is left to run out");
     }
     if drained.is_err() {
         tracing::warn!("some connections did not finish in time");

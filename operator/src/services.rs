@@ -60,11 +60,11 @@ impl Services {
             models,
             modules: Mutex::default(),
         });
-        tokio::spawn(services.clone().keep_up());
+        tokio::spawn(services.clone().run_periodic_tasks());
         services
     }
 
-    async fn keep_up(self: Arc<Self>) {
+    async fn run_periodic_tasks(self: Arc<Self>) {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             self.publish_audit(false).await;
@@ -90,7 +90,7 @@ impl Services {
         self.auditor.publish(is_last, send).await;
     }
 
-    /// A key belongs to no one connection, so every audit topic hears of it.
+    /// A key belongs to no one connection, so every audit topic gets the event.
     pub fn audit_key(&self, event: AuditEvent) {
         tracing::info!(key = event.key, generation = ?event.generation, change = ?event.audit, "a key has changed");
         let served = self.models.borrow().clone();

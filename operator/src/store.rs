@@ -11,7 +11,7 @@ use topicveil_crds::GROUP;
 use topicveil_rules::pod::MONITOR_LABEL;
 
 use crate::kubernetes::{Collection, Fields, Kind, Object};
-use crate::roster::ROSTER_LABEL;
+use crate::replica_status::REPLICA_STATUS_LABEL;
 
 const RETRY: Duration = Duration::from_secs(2);
 /// How long a watch on an API server that has vanished goes unnoticed.
@@ -72,7 +72,11 @@ pub async fn start(client: &kube::Client, namespace: &str) -> Store {
         (Kind::Namespace, None, all()),
         (Kind::ServiceAccount, None, all()),
         (Kind::Deployment, None, all().labels(MONITOR_LABEL)),
-        (Kind::ConfigMap, Some(namespace), all().labels(ROSTER_LABEL)),
+        (
+            Kind::ConfigMap,
+            Some(namespace),
+            all().labels(REPLICA_STATUS_LABEL),
+        ),
         (
             Kind::Secret,
             Some(namespace),

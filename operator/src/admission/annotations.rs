@@ -26,7 +26,7 @@ const RESOURCES: [(&str, &str, &str); 4] = [
 ];
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Wishes {
+pub struct PodAnnotations {
     pub inject: Option<bool>,
     /// Never empty.
     pub connections: Vec<String>,
@@ -95,7 +95,7 @@ pub fn check_not_a_label(metadata: &Value) -> Result<(), Refusal> {
     Ok(())
 }
 
-impl Wishes {
+impl PodAnnotations {
     pub fn read(metadata: &Value) -> Result<Self, Refusal> {
         check_not_a_label(metadata)?;
         let annotation = |name: &str| match &metadata["annotations"][name] {
@@ -242,12 +242,12 @@ mod tests {
 
     use super::*;
 
-    fn read(pairs: &[(&str, &str)]) -> Result<Wishes, Refusal> {
+    fn read(pairs: &[(&str, &str)]) -> Result<PodAnnotations, Refusal> {
         let annotations: Map<_, _> = pairs
             .iter()
             .map(|(name, value)| (format!("{PREFIX}{name}"), json!(value)))
             .collect();
-        Wishes::read(&json!({"annotations": annotations}))
+        PodAnnotations::read(&json!({"annotations": annotations}))
     }
 
     #[test]
@@ -302,14 +302,14 @@ mod tests {
     fn a_label_or_an_unquoted_value_is_refused_rather_than_ignored() {
         let label = json!({"labels": {INJECT_ANNOTATION: "true"}});
         assert!(
-            Wishes::read(&label)
+            PodAnnotations::read(&label)
                 .unwrap_err()
                 .message
                 .contains("make it an annotation")
         );
         let unquoted = json!({"annotations": {INJECT_ANNOTATION: true}});
         assert!(
-            Wishes::read(&unquoted)
+            PodAnnotations::read(&unquoted)
                 .unwrap_err()
                 .message
                 .contains("quotes")

@@ -178,7 +178,7 @@ pub fn drop_raw_sockets(patch: &mut Patch, pointer: &str, container: &Value) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::{World, pod_with};
+    use super::super::fixtures::{TestCluster, pod_with};
     use super::*;
 
     fn app(fields: Value) -> Value {
@@ -254,8 +254,12 @@ mod tests {
                 &[("inject", "true"), ("credentials", "login")],
                 spec.clone(),
             );
-            assert_eq!(World::enforcing().refusal(&pod), Some(reason), "{spec}");
-            assert_eq!(World::new().refusal(&pod), None, "{spec}");
+            assert_eq!(
+                TestCluster::enforcing().refusal(&pod),
+                Some(reason),
+                "{spec}"
+            );
+            assert_eq!(TestCluster::new().refusal(&pod), None, "{spec}");
         }
     }
 
@@ -269,7 +273,7 @@ mod tests {
             app(json!({"volumeMounts": [{"name": "topicveil-notes"}]})),
         ] {
             let pod = pod_with(&[("credentials", "login")], spec.clone());
-            assert_eq!(World::enforcing().refusal(&pod), None, "{spec}");
+            assert_eq!(TestCluster::enforcing().refusal(&pod), None, "{spec}");
         }
     }
 
@@ -277,6 +281,6 @@ mod tests {
     fn a_sidecar_from_an_older_release_or_a_mirror_is_no_forgery() {
         let restored = json!({"name": "topicveil", "image": "mirror:5000/x/topicveil@sha256:ab", "args": ["sidecar"]});
         let pod = pod_with(&[], json!({"initContainers": [restored]}));
-        assert_eq!(World::enforcing().refusal(&pod), None);
+        assert_eq!(TestCluster::enforcing().refusal(&pod), None);
     }
 }

@@ -4,12 +4,12 @@ use serde_json::Value;
 use topicveil_rules::pod::{CAPTURE_CONTAINER, SIDECAR_CONTAINER, SIDECAR_LABEL};
 
 use super::bypass;
-use super::decision::Context;
+use super::decision::DecisionContext;
 use super::object::{app_containers, credentials_secrets, has_our_name, init_container, items};
 use super::patch::Patch;
 use super::refusal::{Reason, Refusal};
 
-pub fn review(context: &Context, old: &Value, new: &Value) -> Result<Patch, Refusal> {
+pub fn review(context: &DecisionContext, old: &Value, new: &Value) -> Result<Patch, Refusal> {
     let mut patch = Patch::new(new);
     if !context.enforces(old) {
         return Ok(patch);
@@ -55,7 +55,11 @@ pub fn review(context: &Context, old: &Value, new: &Value) -> Result<Patch, Refu
 }
 
 /// For a monitor's pod, or one from before Enforce.
-fn check_runs_nothing_new(context: &Context, old: &Value, new: &Value) -> Result<(), Refusal> {
+fn check_runs_nothing_new(
+    context: &DecisionContext,
+    old: &Value,
+    new: &Value,
+) -> Result<(), Refusal> {
     let images = |pod| app_containers(pod).map(|(_, container)| &container["image"]);
     if images(old).eq(images(new)) {
         Ok(())
@@ -74,20 +78,20 @@ fn check_runs_nothing_new(context: &Context, old: &Value, new: &Value) -> Result
 mod tests {
     use serde_json::json;
 
-    use super::super::fixtures::{World, applied, pod_with};
+    use super::super::fixtures::{TestCluster, applied, pod_with};
     use super::*;
 
     fn change(old: &Value, edit: impl FnOnce(&mut Patch)) -> Result<Value, Reason> {
         let mut new = Patch::new(old);
         edit(&mut new);
-        let reviewed = review(&World::enforcing().context(), old, &new.document);
+        let reviewed = review(&TestCluster::enforcing().context(), old, &new.document);
         reviewed
             .map(|patch| applied(&new.document, &patch))
             .map_err(|refusal| refusal.reason)
     }
 
     fn injected() -> Value {
-        World::enforcing().inject(&pod_with(&[("credentials", "login")], json!({})))
+        TestCluster::enforcing().inject(&pod_with(&[("credentials", "login")], json!({})))
     }
 
     fn debug(old: &Value, mut container: Value) -> Result<Value, Reason> {

@@ -13,7 +13,7 @@ use topicveil_rules::pod::{
 };
 use topicveil_rules::{KafkaConnectionSpec, split_address};
 
-use super::annotations::{self, Wishes};
+use super::annotations::{self, PodAnnotations};
 use super::object::{
     HOSTS_PATH, app_containers, has_our_name, is_our_hosts_mount, items, name, service_account,
     text,
@@ -25,7 +25,7 @@ use crate::monitors::is_monitor_pod;
 const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
 
 /// All that a decision depends on, besides the pod.
-pub struct Context<'a> {
+pub struct DecisionContext<'a> {
     pub options: &'a Options,
     pub operator_namespace: &'a str,
     pub image: &'a str,
@@ -48,7 +48,7 @@ pub enum Skip {
 
 #[derive(Debug)]
 pub struct Plan {
-    pub wishes: Wishes,
+    pub annotations: PodAnnotations,
     pub enforced: bool,
     pub capture: Capture,
     /// The pod's own first and, under Enforce, all the others.
@@ -58,7 +58,7 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
-impl Context<'_> {
+impl DecisionContext<'_> {
     fn enforces_namespace(&self) -> bool {
         let (name, labels) = (self.namespace.name_any(), self.namespace.labels());
         self.options
@@ -96,16 +96,16 @@ impl Context<'_> {
         if let Some(skip) = self.skips(pod) {
             return Ok(Decision::Skip(skip));
         }
-        let wishes = Wishes::read(&pod["metadata"])?;
+        let annotations = PodAnnotations::read(&pod["metadata"])?;
         let enforced = self.enforces(pod);
         check_can_hold_sidecar(pod)?;
         if enforced {
-            self.check_no_bypass(pod, &wishes)?;
+            self.check_no_bypass(pod, &annotations)?;
         }
-        let capture = self.capture(wishes.capture.filter(|_| !enforced))?;
-        let connections = wishes.connections.clone();
+        let capture = self.capture(annotations.capture.filter(|_| !enforced))?;
+        let connections = annotations.connections.clone();
         let mut plan = Plan {
-            wishes,
+            annotations,
             enforced,
             capture,
             connections,
@@ -134,15 +134,19 @@ impl Context<'_> {
         Ok(Decision::Inject(plan))
     }
 
-    fn check_no_bypass(&self, pod: &Value, wishes: &Wishes) -> Result<(), Refusal> {
-        let secrets: Vec<_> = wishes.credentials.values().map(String::as_str).collect();
+    fn check_no_bypass(&self, pod: &Value, annotations: &PodAnnotations) -> Result<(), Refusal> {
+        let secrets: Vec<_> = annotations
+            .credentials
+            .values()
+            .map(String::as_str)
+            .collect();
         bypass::check_not_forged(pod, self.image)?;
         bypass::check_pod(pod, &secrets)?;
         bypass::check_user(&pod["spec"])?;
         app_containers(pod).try_for_each(|(_, container)| bypass::check_user(container))
     }
 
-    fn capture(&self, wish: Option<Capture>) -> Result<Capture, Refusal> {
+    fn capture(&self, requested: Option<Capture>) -> Result<Capture, Refusal> {
         let (labels, notes) = (self.namespace.labels(), self.namespace.annotations());
         let of_namespace = || {
             let text = notes
@@ -157,7 +161,7 @@ impl Context<'_> {
         let level = labels
             .get(POD_SECURITY_LABEL)
             .filter(|level| *level != "privileged");
-        match (wish.map(Ok).or_else(of_namespace).transpose()?, level) {
+        match (requested.map(Ok).or_else(of_namespace).transpose()?, level) {
             (Some(Capture::Redirect), Some(level)) => Reason::CannotCapture.refuse(format!(
                 "redirect needs NET_ADMIN, which Pod Security {level} forbids in this namespace: \
                  remove {CAPTURE_ANNOTATION} to use loopback"
@@ -171,14 +175,18 @@ impl Context<'_> {
     /// Under Enforce the pod cannot opt out, choose its capture or leave a connection uncovered.
     fn overrule(&self, plan: &mut Plan) {
         let ignored = |name| format!("{name} is ignored: this namespace enforces Topicveil");
-        if plan.wishes.inject == Some(false) {
+        if plan.annotations.inject == Some(false) {
             plan.warnings.push(ignored(INJECT_ANNOTATION));
         }
-        if plan.wishes.capture.is_some_and(|wish| wish != plan.capture) {
+        if plan
+            .annotations
+            .capture
+            .is_some_and(|requested| requested != plan.capture)
+        {
             plan.warnings.push(ignored(CAPTURE_ANNOTATION));
         }
         for (name, spec) in self.connections {
-            if plan.wishes.connections.contains(name) {
+            if plan.annotations.connections.contains(name) {
                 continue;
             }
             if plan.capture == Capture::Loopback && hosts(spec).any(is_address) {

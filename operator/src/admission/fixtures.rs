@@ -9,8 +9,8 @@ use topicveil_rules::KafkaConnectionSpec;
 use topicveil_rules::pod::{CAPTURE_ANNOTATION, ENFORCE_LABEL};
 
 use super::Options;
-use super::decision::{Context, Decision};
-use super::injection::Template;
+use super::decision::{Decision, DecisionContext};
+use super::injection::SidecarTemplate;
 use super::patch::Patch;
 use super::refusal::Reason;
 
@@ -18,17 +18,17 @@ const IMAGE: &str = "example.com/topicveil:2";
 
 /// The namespace `shop`, in a cluster that has a `default` connection.
 #[derive(Default)]
-pub struct World {
+pub struct TestCluster {
     pub options: Options,
     pub namespace: Namespace,
     connections: BTreeMap<String, KafkaConnectionSpec>,
 }
 
-impl World {
+impl TestCluster {
     pub fn new() -> Self {
-        let mut world = Self::default();
-        world.namespace.metadata.name = Some("shop".into());
-        world.with_connection("default", "kafka.kafka.svc:9092")
+        let mut cluster = Self::default();
+        cluster.namespace.metadata.name = Some("shop".into());
+        cluster.with_connection("default", "kafka.kafka.svc:9092")
     }
 
     pub fn enforcing() -> Self {
@@ -55,8 +55,8 @@ impl World {
         self
     }
 
-    pub fn context(&self) -> Context<'_> {
-        Context {
+    pub fn context(&self) -> DecisionContext<'_> {
+        DecisionContext {
             options: &self.options,
             operator_namespace: "topicveil-system",
             image: IMAGE,
@@ -77,7 +77,7 @@ impl World {
             panic!("the pod was skipped");
         };
         let resources = self.options.resources.clone();
-        let template = Template {
+        let template = SidecarTemplate {
             image: IMAGE.into(),
             resources,
             ..Default::default()

@@ -21,7 +21,7 @@ const GROUPS: std::ops::Range<u64> = 20_000..60_000;
 
 /// What every sidecar of one installation has in common.
 #[derive(Clone, Debug, Default)]
-pub struct Template {
+pub struct SidecarTemplate {
     pub image: String,
     pub pull_policy: Option<String>,
     pub pull_secrets: Vec<String>,
@@ -30,7 +30,7 @@ pub struct Template {
     pub resources: Value,
 }
 
-impl Template {
+impl SidecarTemplate {
     /// `random` picks the sidecar's group.
     pub fn inject(&self, pod: &Value, plan: &Plan, random: u64) -> Patch {
         let mut patch = Patch::new(pod);
@@ -98,7 +98,7 @@ impl Template {
         variables.push((pod::CONNECTIONS_VARIABLE.into(), plan.connections.join(",")));
         variables.push((pod::CAPTURE_VARIABLE.into(), plan.capture.to_string()));
         variables.extend(
-            plan.wishes
+            plan.annotations
                 .purpose
                 .clone()
                 .map(|it| (pod::PURPOSE_VARIABLE.into(), it)),
@@ -147,7 +147,7 @@ impl Template {
             &self.resources
         };
         let mut resources = Patch::new(defaults);
-        for (section, resource, text) in &plan.wishes.resources {
+        for (section, resource, text) in &plan.annotations.resources {
             resources.set(&format!("/{section}"), resource, json!(text));
             // A default gives way, so that one annotation is enough.
             let size = |section: &str| match &resources.document[section][resource] {
@@ -160,7 +160,7 @@ impl Template {
                 "limits"
             };
             let is_default = !plan
-                .wishes
+                .annotations
                 .resources
                 .iter()
                 .any(|it| (it.0, it.1) == (other, *resource));
@@ -251,7 +251,7 @@ fn token_volume() -> Value {
 }
 
 fn add_credentials(patch: &mut Patch, sidecar: &mut Patch, plan: &Plan) {
-    for (index, (connection, secret)) in plan.wishes.credentials.iter().enumerate() {
+    for (index, (connection, secret)) in plan.annotations.credentials.iter().enumerate() {
         let volume = format!("{CREDENTIALS_VOLUME_PREFIX}{index}");
         let folder = format!("{}/{connection}", pod::CREDENTIALS_FOLDER);
         patch.append(

@@ -9,6 +9,7 @@ mod bypass;
 mod changes;
 mod decision;
 mod default_connection;
+mod events;
 #[cfg(test)]
 mod fixtures;
 mod injection;
@@ -16,7 +17,6 @@ mod object;
 mod options;
 mod patch;
 mod preview;
-mod records;
 mod refusal;
 mod resources;
 mod review;
@@ -24,6 +24,9 @@ mod running;
 mod workloads;
 
 pub use options::Options;
-pub use preview::{Preview, PreviewError, Verdict};
+pub use preview::{Preview, PreviewError, PreviewOutcome};
 pub use review::{Admission, ReviewError};
 pub use running::{bypassable, wants_sidecar};
+
+#[deprecated(note = "renamed to `PreviewOutcome`")]
+pub type Verdict = PreviewOutcome;

@@ -10,8 +10,8 @@ use serde_json::Value;
 use topicveil_crds::API_VERSION;
 use topicveil_rules::{KafkaConnectionSpec, SpecError};
 
-use super::decision::{Context, Decision};
-use super::injection::Template;
+use super::decision::{Decision, DecisionContext};
+use super::injection::SidecarTemplate;
 use super::object::{items, name, text};
 use super::refusal::Refusal;
 use super::{Options, annotations, workloads};
@@ -26,7 +26,7 @@ pub struct Preview {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum PreviewOutcome {
     Injected(String),
     Skipped(String),
     Refused(String),
@@ -42,7 +42,7 @@ pub enum PreviewError {
     Connection(#[from] SpecError),
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for PreviewOutcome {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Injected(plan) => write!(formatter, "injected: {plan}"),
@@ -80,12 +80,12 @@ impl Preview {
         Ok(())
     }
 
-    /// Changes a pod, or a workload's pod template, as the webhooks would. Returns the verdict and
+    /// Changes a pod, or a workload's pod template, as the webhooks would. Returns the outcome and
     /// any warnings, or nothing for kinds that make no pods.
     pub fn admit(
         &self,
         object: &mut Value,
-    ) -> Result<Option<(Verdict, Vec<String>)>, PreviewError> {
+    ) -> Result<Option<(PreviewOutcome, Vec<String>)>, PreviewError> {
         let pointer = match text(&object["kind"]) {
             "Pod" => "",
             "ReplicaSet" | "ReplicationController" => "/spec/template",
@@ -101,9 +101,9 @@ impl Preview {
             return Err(PreviewError::NoContainers);
         }
         let mut warnings = Vec::new();
-        let verdict = self.change(object, pointer, &mut warnings);
+        let outcome = self.change(object, pointer, &mut warnings);
         Ok(Some((
-            verdict.unwrap_or_else(|refusal| Verdict::Refused(refusal.to_string())),
+            outcome.unwrap_or_else(|refusal| PreviewOutcome::Refused(refusal.to_string())),
             warnings,
         )))
     }
@@ -113,7 +113,7 @@ impl Preview {
         object: &mut Value,
         pointer: &str,
         warnings: &mut Vec<String>,
-    ) -> Result<Verdict, Refusal> {
+    ) -> Result<PreviewOutcome, Refusal> {
         let namespace = self.namespace(
             object["metadata"]["namespace"]
                 .as_str()
@@ -127,7 +127,7 @@ impl Preview {
             *warnings = annotations::misspelt(&object["metadata"]);
         }
         let options = Options::default();
-        let context = Context {
+        let context = DecisionContext {
             options: &options,
             operator_namespace: "topicveil-system",
             image: &self.image,
@@ -137,16 +137,16 @@ impl Preview {
         let mut absent = Value::Null;
         let pod = object.pointer_mut(pointer).unwrap_or(&mut absent);
         match context.decide(pod)? {
-            Decision::Skip(skip) => Ok(Verdict::Skipped(skip.to_string())),
+            Decision::Skip(skip) => Ok(PreviewOutcome::Skipped(skip.to_string())),
             Decision::Inject(plan) => {
-                let template = Template {
+                let template = SidecarTemplate {
                     image: self.image.clone(),
                     resources: options.resources,
                     ..Default::default()
                 };
                 *pod = template.inject(pod, &plan, 0).document;
                 warnings.extend(plan.warnings.iter().cloned());
-                Ok(Verdict::Injected(plan.to_string()))
+                Ok(PreviewOutcome::Injected(plan.to_string()))
             }
         }
     }

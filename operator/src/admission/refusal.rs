@@ -47,7 +47,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-/// Without the facts there is no safe answer but no.
+/// Without the cluster's state there is no safe answer but no.
 impl From<kube::Error> for Refusal {
     fn from(error: kube::Error) -> Self {
         Reason::ClusterUnreadable.because(format!(

@@ -14,11 +14,11 @@ use topicveil_crds::{KafkaConnection, Resource};
 use topicveil_rules::KafkaConnectionSpec;
 use topicveil_rules::pod::{self, Capture};
 
-use super::decision::{Context, Decision};
-use super::injection::Template;
+use super::decision::{Decision, DecisionContext};
+use super::events::{self, Events};
+use super::injection::SidecarTemplate;
 use super::object::init_container;
 use super::patch::Patch;
-use super::records::{self, Events};
 use super::refusal::{Reason, Refusal};
 use super::{Options, annotations, changes, default_connection, resources, workloads};
 use crate::Settings;
@@ -34,13 +34,13 @@ pub enum ReviewError {
 }
 
 #[derive(Deserialize)]
-struct Review {
-    request: Request,
+struct AdmissionReview {
+    request: AdmissionRequest,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Request {
+struct AdmissionRequest {
     uid: String,
     namespace: String,
     user_info: UserInfo,
@@ -56,7 +56,7 @@ struct Admitted {
 }
 
 /// Read afresh for each request: a cache that lags could admit an unprotected pod.
-struct Facts {
+struct ClusterState {
     namespace: Namespace,
     connections: BTreeMap<String, KafkaConnectionSpec>,
 }
@@ -96,7 +96,7 @@ impl Admission {
             .into_iter()
             .find(|it| *it == hook)
             .ok_or(ReviewError::UnknownHook)?;
-        let Review { request } =
+        let AdmissionReview { request } =
             serde_json::from_slice(body).map_err(|_| ReviewError::Malformed)?;
         let answer = match hook {
             "inject" => self.pod(&request, true).await,
@@ -104,17 +104,17 @@ impl Admission {
             "workloads" => self.workload(&request).await,
             _ => self.resource(&request).await,
         };
-        records::count(hook, answer.is_ok());
+        events::count(hook, answer.is_ok());
         if let Err(refusal) = &answer {
             tracing::info!(hook, namespace = request.namespace, reason = ?refusal.reason, "refused");
         }
         Ok(response(&request.uid, answer).to_string().into_bytes())
     }
 
-    /// Each pod is seen twice: to change it, and to judge it once every webhook has had its turn.
-    async fn pod(&self, request: &Request, may_change: bool) -> Result<Admitted, Refusal> {
-        let facts = self.facts(&request.namespace).await?;
-        let context = self.context(&facts);
+    /// Each pod is seen twice: to change it, and to judge it once every webhook has run.
+    async fn pod(&self, request: &AdmissionRequest, may_change: bool) -> Result<Admitted, Refusal> {
+        let state = self.cluster_state(&request.namespace).await?;
+        let context = self.context(&state);
         let (old, pod) = (&request.old_object, &request.object);
         let answer = match (old.is_null(), may_change) {
             (true, true) => self.inject(&context, pod),
@@ -131,7 +131,7 @@ impl Admission {
         answer
     }
 
-    fn inject(&self, context: &Context, pod: &Value) -> Result<Admitted, Refusal> {
+    fn inject(&self, context: &DecisionContext, pod: &Value) -> Result<Admitted, Refusal> {
         let Decision::Inject(plan) = context.decide(pod)? else {
             return Ok(Admitted::default());
         };
@@ -144,7 +144,7 @@ impl Admission {
             ),
         ];
         variables.extend(settings.telemetry.iter().cloned());
-        let template = Template {
+        let template = SidecarTemplate {
             image: settings.image.clone(),
             pull_policy: settings.image_pull_policy.clone(),
             pull_secrets: settings.image_pull_secrets.clone(),
@@ -158,7 +158,11 @@ impl Admission {
         ))
     }
 
-    fn confirm(&self, context: &Context, request: &Request) -> Result<Admitted, Refusal> {
+    fn confirm(
+        &self,
+        context: &DecisionContext,
+        request: &AdmissionRequest,
+    ) -> Result<Admitted, Refusal> {
         let pod = &request.object;
         let Decision::Inject(plan) = context.decide(pod)? else {
             return Ok(Admitted::default());
@@ -179,14 +183,14 @@ impl Admission {
         Ok(Admitted::default())
     }
 
-    async fn workload(&self, request: &Request) -> Result<Admitted, Refusal> {
+    async fn workload(&self, request: &AdmissionRequest) -> Result<Admitted, Refusal> {
         let (patch, mut warnings) = workloads::review(&request.old_object, &request.object)?;
         let template = workloads::template(&patch.document);
-        // Nobody sees what is said to a controller, so say now what its pods will hear.
+        // Nobody sees the answers that a controller gets, so give its pods' warnings now.
         if template != workloads::template(&request.old_object)
-            && let Ok(facts) = self.facts(&request.namespace).await
+            && let Ok(state) = self.cluster_state(&request.namespace).await
         {
-            match self.context(&facts).decide(template) {
+            match self.context(&state).decide(template) {
                 Ok(Decision::Inject(plan)) => warnings.extend(plan.warnings),
                 Ok(Decision::Skip(_)) => {}
                 Err(refusal) => warnings.push(format!("its pods will be refused: {refusal}")),
@@ -195,7 +199,7 @@ impl Admission {
         Ok(patched(patch, warnings))
     }
 
-    async fn resource(&self, request: &Request) -> Result<Admitted, Refusal> {
+    async fn resource(&self, request: &AdmissionRequest) -> Result<Admitted, Refusal> {
         let (old, new) = (request.old_object.clone(), request.object.clone());
         // Compiling many regular expressions would hold up other requests.
         let validated = tokio::task::spawn_blocking(move || resources::validate(&old, &new)).await;
@@ -215,7 +219,7 @@ impl Admission {
         Ok(Admitted::default())
     }
 
-    async fn facts(&self, namespace: &str) -> Result<Facts, kube::Error> {
+    async fn cluster_state(&self, namespace: &str) -> Result<ClusterState, kube::Error> {
         let namespaces = Api::<Namespace>::all(self.client.clone());
         // Untyped, so that one connection which this version cannot read does not stop every pod.
         let kind = ApiResource::erase::<KafkaConnection>(&());
@@ -227,19 +231,19 @@ impl Admission {
             let spec = KafkaConnectionSpec::deserialize(&object.data["spec"]).ok()?;
             spec.check().is_ok().then(|| (object.name_any(), spec))
         });
-        Ok(Facts {
+        Ok(ClusterState {
             namespace,
             connections: connections.collect(),
         })
     }
 
-    fn context<'a>(&'a self, facts: &'a Facts) -> Context<'a> {
-        Context {
+    fn context<'a>(&'a self, state: &'a ClusterState) -> DecisionContext<'a> {
+        DecisionContext {
             options: &self.options,
             operator_namespace: &self.settings.namespace,
             image: &self.settings.image,
-            namespace: &facts.namespace,
-            connections: &facts.connections,
+            namespace: &state.namespace,
+            connections: &state.connections,
         }
     }
 }

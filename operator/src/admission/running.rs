@@ -9,7 +9,7 @@ use topicveil_rules::pod::{
     CAPTURE_VARIABLE, CONNECTIONS_VARIABLE, CREDENTIALS_FOLDER, Capture, SIDECAR_CONTAINER,
 };
 
-use super::decision::Context;
+use super::decision::DecisionContext;
 use super::object::{credentials_secrets, init_container, items, text, variable};
 use super::{Options, bypass};
 
@@ -27,7 +27,7 @@ pub fn wants_sidecar(
     // A monitor is known here by its shape alone.
     let image = text(&pod["spec"]["containers"][0]["image"]);
     let connections = &BTreeMap::new();
-    let context = Context {
+    let context = DecisionContext {
         options,
         operator_namespace,
         image,
@@ -65,7 +65,7 @@ pub fn bypassable(pod: &Pod) -> Option<String> {
 mod tests {
     use serde_json::Value;
 
-    use super::super::fixtures::{World, asking_pod, pod_with};
+    use super::super::fixtures::{TestCluster, asking_pod, pod_with};
     use super::*;
 
     fn typed(pod: Value) -> Pod {
@@ -74,33 +74,33 @@ mod tests {
 
     #[test]
     fn a_pod_wants_a_sidecar_if_it_asks_or_its_namespace_enforces() {
-        let wants = |world: World, pod| {
+        let wants = |cluster: TestCluster, pod| {
             wants_sidecar(
-                &world.options,
+                &cluster.options,
                 "topicveil-system",
                 &typed(pod),
-                world.namespace.labels(),
+                cluster.namespace.labels(),
             )
         };
-        assert!(wants(World::new(), asking_pod(json!({}))));
-        assert!(wants(World::enforcing(), pod_with(&[], json!({}))));
-        assert!(!wants(World::new(), pod_with(&[], json!({}))));
+        assert!(wants(TestCluster::new(), asking_pod(json!({}))));
+        assert!(wants(TestCluster::enforcing(), pod_with(&[], json!({}))));
+        assert!(!wants(TestCluster::new(), pod_with(&[], json!({}))));
     }
 
     #[test]
     fn loopback_is_bypassable_unless_only_the_sidecar_has_credentials() {
-        let verdict = |world: World, pod| bypassable(&typed(world.inject(&pod)));
+        let bypass = |cluster: TestCluster, pod| bypassable(&typed(cluster.inject(&pod)));
         let with_login = |spec| pod_with(&[("inject", "true"), ("credentials", "login")], spec);
         let shared = json!({"volumes": [{"name": "v", "secret": {"secretName": "login"}}]});
-        assert_eq!(verdict(World::new(), asking_pod(json!({}))), None);
-        assert_eq!(verdict(World::loopback(), with_login(json!({}))), None);
+        assert_eq!(bypass(TestCluster::new(), asking_pod(json!({}))), None);
+        assert_eq!(bypass(TestCluster::loopback(), with_login(json!({}))), None);
         assert!(
-            verdict(World::loopback(), asking_pod(json!({})))
+            bypass(TestCluster::loopback(), asking_pod(json!({})))
                 .unwrap()
                 .contains("connection default")
         );
         assert!(
-            verdict(World::loopback(), with_login(shared))
+            bypass(TestCluster::loopback(), with_login(shared))
                 .unwrap()
                 .contains("credentials")
         );

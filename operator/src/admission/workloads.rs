@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use topicveil_rules::pod::INJECT_ANNOTATION;
 
-use super::annotations::{self, COPIED_ANNOTATION, Wishes, known_names, short_name};
+use super::annotations::{self, COPIED_ANNOTATION, PodAnnotations, known_names, short_name};
 use super::object::{items, text};
 use super::patch::Patch;
 use super::refusal::{Reason, Refusal};
@@ -95,7 +95,7 @@ fn copy_annotations(old: &Value, workload: &Value) -> Result<Patch, Refusal> {
     } else {
         patch.set(&target, COPIED_ANNOTATION, json!(copied.join(",")));
     }
-    Wishes::read(&template(&patch.document)["metadata"])?;
+    PodAnnotations::read(&template(&patch.document)["metadata"])?;
     Ok(patch)
 }
 
@@ -218,14 +218,14 @@ mod tests {
 
     #[test]
     fn a_contradiction_is_refused_when_made_and_a_warning_afterwards() {
-        let torn = workload("Deployment", INJECT, &[("inject", "false")]);
+        let conflicting = workload("Deployment", INJECT, &[("inject", "false")]);
         assert!(
-            review(&Value::Null, &torn)
+            review(&Value::Null, &conflicting)
                 .unwrap_err()
                 .message
                 .contains("keep only one")
         );
-        assert!(review(&torn, &torn).unwrap().1[0].contains("keep only one"));
+        assert!(review(&conflicting, &conflicting).unwrap().1[0].contains("keep only one"));
     }
 
     #[test]

@@ -29,7 +29,7 @@ pub struct Caller {
 
 pub struct Authenticator {
     reviews: Collection,
-    turns: Semaphore,
+    permits: Semaphore,
     cache: Mutex<Cache>,
 }
 
@@ -48,7 +48,7 @@ impl Authenticator {
     pub fn new(client: &kube::Client) -> Self {
         Self {
             reviews: Collection::new(client, Kind::TokenReview, None),
-            turns: Semaphore::new(CONCURRENT_REVIEWS),
+            permits: Semaphore::new(CONCURRENT_REVIEWS),
             cache: Mutex::new(Cache {
                 callers: HashMap::new(),
                 swept: Instant::now(),
@@ -97,7 +97,7 @@ impl Authenticator {
     }
 
     async fn review(&self, token: &str) -> Result<Workload, Failure> {
-        let _turn = tokio::time::timeout(MAX_WAIT, self.turns.acquire())
+        let _permit = tokio::time::timeout(MAX_WAIT, self.permits.acquire())
             .await
             .map_err(|_| Failure::unavailable("too many tokens are waiting for review"))?;
         let spec = json!({"spec": {"token": token, "audiences": [TOKEN_AUDIENCE]}});
@@ -110,7 +110,7 @@ impl Authenticator {
     }
 }
 
-/// What the token claims. It can only shorten the life that the review gives it.
+/// What the token claims. It can only shorten the validity that the review gives it.
 fn expiry(token: &str) -> Option<Timestamp> {
     let claims = base64_simd::URL_SAFE_NO_PAD
         .decode_to_vec(token.split('.').nth(1)?)

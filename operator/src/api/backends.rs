@@ -8,12 +8,12 @@ use topicveil_api::{AuditEvent, Connection, ControlError, Credentials, Event, Vi
 use topicveil_backends::{KafkaPublisher, Registry};
 
 use crate::metrics;
-use crate::model::{ConnectionState, Model, Problem, RegistryAccess};
+use crate::model::{ConnectionState, Model, Problem, RegistrySettings};
 use crate::server::Failure;
 
 #[derive(Default)]
 pub struct Backends {
-    registries: Clients<RegistryAccess, Registry>,
+    registries: Clients<RegistrySettings, Registry>,
     publishers: Clients<(Connection, Credentials), KafkaPublisher>,
 }
 
@@ -71,7 +71,8 @@ impl Backends {
             return Ok(None);
         };
         let access = access.map_err(|problem| not_ready(name, problem))?;
-        let make = |it: &RegistryAccess| Registry::new(&it.spec, it.ca.as_deref(), &it.credentials);
+        let make =
+            |it: &RegistrySettings| Registry::new(&it.spec, it.ca.as_deref(), &it.credentials);
         self.registries.get(model, name, access, make).map(Some)
     }
 

@@ -27,8 +27,8 @@ use warp::reply::{Reply, Response};
 use self::authentication::Authenticator;
 pub use self::backends::Backends;
 use crate::kubernetes::{Collection, Fields, Kind};
-use crate::model::{Labels, Models, Served};
-use crate::roster::Members;
+use crate::model::{Labels, Models, ServedModel};
+use crate::replica_status::ConnectedPods;
 use crate::server::{Failure, Phase, Request};
 use crate::services::Services;
 use crate::store::Store;
@@ -44,7 +44,7 @@ pub struct ControlApi {
     namespace: String,
     store: Store,
     models: Models,
-    members: Arc<Members>,
+    pods: Arc<ConnectedPods>,
     phase: watch::Receiver<Phase>,
     authenticator: Authenticator,
     services: Arc<Services>,
@@ -87,7 +87,7 @@ impl ControlApi {
         namespace: &str,
         store: Store,
         models: Models,
-        members: Arc<Members>,
+        pods: Arc<ConnectedPods>,
         phase: watch::Receiver<Phase>,
         services: Arc<Services>,
     ) -> Arc<Self> {
@@ -96,7 +96,7 @@ impl ControlApi {
             namespace: namespace.to_owned(),
             store,
             models,
-            members,
+            pods,
             phase,
             authenticator: Authenticator::new(client),
             services,
@@ -132,7 +132,7 @@ impl ControlApi {
         let caller = self.authenticator.authenticate(&request.headers).await?;
         let workload = &caller.workload;
         match route {
-            Route::Schema { .. } => admitted(self.members.admit_schema(workload, Instant::now()))?,
+            Route::Schema { .. } => admitted(self.pods.admit_schema(workload, Instant::now()))?,
             _ => self.charge(workload, 1)?,
         }
         let header = |name| {
@@ -270,22 +270,22 @@ impl ControlApi {
     }
 
     async fn report(&self, workload: &Workload, body: &[u8]) -> Result<(), Failure> {
-        let needs_monitor = self.members.report(workload, body).map_err(malformed)?;
+        let needs_monitor = self.pods.report(workload, body).map_err(malformed)?;
         if let Some(name) = workload.pod.as_ref().filter(|_| needs_monitor) {
             let pods = Collection::new(&self.client, Kind::Pod, Some(&workload.namespace));
             let pod = pods.get(name).await.map_err(Failure::unavailable)?;
             if let Some(monitor) = pod.as_ref().and_then(|pod| pod.label(MONITOR_LABEL)) {
-                self.members.set_monitor(workload, monitor);
+                self.pods.set_monitor(workload, monitor);
             }
         }
         Ok(())
     }
 
     fn charge(&self, workload: &Workload, cost: u32) -> Result<(), Failure> {
-        admitted(self.members.admit(workload, cost, Instant::now()))
+        admitted(self.pods.admit(workload, cost, Instant::now()))
     }
 
-    fn served(&self) -> Arc<Served> {
+    fn served(&self) -> Arc<ServedModel> {
         self.models.borrow().clone()
     }
 

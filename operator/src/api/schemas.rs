@@ -26,7 +26,7 @@ impl ControlApi {
         let Some(enforces) = enforces_registry_tags(&specs, schema) else {
             return Ok(());
         };
-        self.members.note_registry_tags(workload);
+        self.pods.note_registry_tags(workload);
         if enforces {
             return Err(Failure::unavailable(too_old(Feature::RegistryTags).message));
         }

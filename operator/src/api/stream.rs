@@ -49,7 +49,7 @@ impl ControlApi {
         }
         // The order is the pod's own, and decides which connection is its first.
         connections.dedup();
-        let presence = self.members.join(&caller.workload).ok_or_else(|| {
+        let guard = self.pods.join(&caller.workload).ok_or_else(|| {
             Failure(
                 StatusCode::TOO_MANY_REQUESTS,
                 "this pod has too many policy streams".into(),
@@ -80,7 +80,7 @@ impl ControlApi {
                 () = reached(&phase, Phase::Closed) => {}
                 () = tokio::time::sleep(valid_for) => {}
             }
-            drop(presence);
+            drop(guard);
         });
         let body = futures::stream::poll_fn(move |context| {
             lines
@@ -97,7 +97,7 @@ impl ControlApi {
 
 impl Subscription {
     async fn policy(&mut self) -> Result<Bytes, Failure> {
-        // The model comes first: a later change of labels brings a later model, and so another turn.
+        // The model comes first: a later change of labels brings a later model, and so another call.
         let served = self.models.borrow_and_update().clone();
         let Workload {
             namespace,
@@ -121,7 +121,7 @@ impl Subscription {
                 self.features,
             )
             .map_err(Failure::unavailable)?;
-        self.api.members.set_lacks(&self.workload, policy.lacks);
+        self.api.pods.set_lacks(&self.workload, policy.lacks);
         Ok(policy.line)
     }
 

@@ -21,7 +21,7 @@ const LIFETIME: SignedDuration = SignedDuration::from_hours(24 * 3650);
 const REPLACE_WITH_LEFT: SignedDuration = SignedDuration::from_hours(24 * 1825);
 const LEAF_LIFETIME: SignedDuration = SignedDuration::from_hours(24 * 30);
 /// rustls follows at most six.
-const MAX_ENDORSEMENTS: usize = 5;
+const MAX_CROSS_SIGNED: usize = 5;
 
 /// The fields are the keys of the Secret, and so a stored format.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -32,12 +32,12 @@ pub struct Authority {
     certificate: String,
     #[serde(rename = "ca.key")]
     key: String,
-    /// Trusted as well, for a replica that has not yet heard of this authority.
+    /// Trusted as well, for a replica that has not yet seen this authority.
     #[serde(rename = "previous.crt", default)]
     previous: String,
     /// This authority signed by the one before, that by the one before it, and so on.
     #[serde(rename = "endorsements.crt", default)]
-    endorsements: String,
+    cross_signed: String,
 }
 
 impl Authority {
@@ -46,13 +46,13 @@ impl Authority {
         let name = format!("Topicveil {:016x}", fastrand::u64(..));
         let (key, expires) = (KeyPair::generate()?, now + LIFETIME);
         let parameters = valid(authority_parameters(&name), now, expires);
-        let mut endorsements = String::new();
+        let mut cross_signed = String::new();
         if let Some(old) = predecessor {
-            endorsements = parameters.signed_by(&key, &old.issuer()?)?.pem();
+            cross_signed = parameters.signed_by(&key, &old.issuer()?)?.pem();
             let earlier = old
-                .endorsements
+                .cross_signed
                 .split_inclusive("-----END CERTIFICATE-----\n");
-            endorsements.extend(earlier.take(MAX_ENDORSEMENTS - 1));
+            cross_signed.extend(earlier.take(MAX_CROSS_SIGNED - 1));
         }
         Ok(Self {
             name,
@@ -62,7 +62,7 @@ impl Authority {
             previous: predecessor
                 .map(|old| old.certificate.clone())
                 .unwrap_or_default(),
-            endorsements,
+            cross_signed,
         })
     }
 
@@ -89,7 +89,7 @@ impl Authority {
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         parameters.use_authority_key_identifier_extension = true;
         let mut chain = vec![parameters.signed_by(&key, &self.issuer()?)?.into()];
-        chain.extend(CertificateDer::pem_slice_iter(self.endorsements.as_bytes()).flatten());
+        chain.extend(CertificateDer::pem_slice_iter(self.cross_signed.as_bytes()).flatten());
         Ok((
             CertifiedKey::new(chain, any_supported_type(&key.into())?),
             expires,

@@ -2,11 +2,11 @@
 //!
 //! The replicas share one authority in a Secret, and each signs itself a short-lived certificate
 //! whose key stays in memory. Sidecars are told the authority when their pod is created and never
-//! again, so a new authority is endorsed by the old: deleting the Secret rotates it and cuts
+//! again, so a new authority is cross-signed by the old: deleting the Secret rotates it and cuts
 //! nobody off. No replica leads; the API server settles races.
 
 mod authority;
-mod upkeep;
+mod reconciler;
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
-use self::upkeep::Upkeep;
+use self::reconciler::CertificateReconciler;
 use crate::Settings;
 
 #[derive(Debug, thiserror::Error)]
@@ -44,9 +44,9 @@ impl Certificates {
     ) -> Result<Self, CertificateError> {
         let resolver = Arc::new(Resolver::default());
         let (sender, authority) = watch::channel(String::new());
-        let mut upkeep = Upkeep::new(client, settings, resolver.clone(), sender);
-        upkeep.reconcile().await?;
-        tokio::spawn(upkeep.run());
+        let mut reconciler = CertificateReconciler::new(client, settings, resolver.clone(), sender);
+        reconciler.reconcile().await?;
+        tokio::spawn(reconciler.run());
         Ok(Self {
             resolver,
             authority,

@@ -8,8 +8,8 @@ use topicveil_crds::{EncryptionKeySpec, KeyStatus};
 use topicveil_engine::Generation;
 use topicveil_rules::DEFAULT_KEY;
 
-use super::key_life::{Held, Life, Step};
-use super::{Conditions, Controllers, ReconcileError, Surroundings};
+use super::key_state::{GenerationSecret, KeyState, Step};
+use super::{Conditions, Controllers, ReconcileContext, ReconcileError};
 use crate::key_secret::{self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNOTATION};
 use crate::kubernetes::{Collection, Fields, Kind, Object};
 use crate::model::Problem;
@@ -34,9 +34,9 @@ impl Controllers {
     pub(super) async fn reconcile_key(
         &self,
         key: &Object,
-        around: &Surroundings,
+        context: &ReconcileContext,
     ) -> Result<Option<KeyStatus>, ReconcileError> {
-        let conditions = Conditions::of(key, around.now);
+        let conditions = Conditions::of(key, context.now);
         let spec = match key
             .spec::<EncryptionKeySpec>()
             .and_then(|spec| spec.check().map(|()| spec).map_err(|it| it.to_string()))
@@ -53,9 +53,9 @@ impl Controllers {
         let replace = key.annotation(ROTATE_ANNOTATION);
         let cached = self.store.borrow().all(Kind::Secret);
         let cached = copies(key, cached.iter().map(|it| &**it));
-        let mut life = Life::new(&spec, &cached, key.status(), around.now);
-        if life.next_step(replace).is_none() {
-            let status = self.describe(key, &spec, life, Ok(()), &conditions).await;
+        let mut state = KeyState::new(&spec, &cached, key.status(), context.now);
+        if state.next_step(replace).is_none() {
+            let status = self.describe(key, &spec, state, Ok(()), &conditions).await;
             if json!(status) == key.data["status"] {
                 return Ok(Some(status));
             }
@@ -70,7 +70,7 @@ impl Controllers {
             return Ok(None);
         }
         let stored = copies(key, listed.iter());
-        let mut life = Life::new(&spec, &stored, key.status(), around.now);
+        let mut state = KeyState::new(&spec, &stored, key.status(), context.now);
         let mut progress = Ok(());
         // The status comes first, so that a new generation is in use before the next step.
         let KeyStatus {
@@ -79,15 +79,15 @@ impl Controllers {
             ..
         } = key.status();
         let is_recorded =
-            (&generations, &destroyed) == (&life.status.generations, &life.status.destroyed);
-        if let Some(step) = life.next_step(replace).filter(|_| is_recorded) {
+            (&generations, &destroyed) == (&state.status.generations, &state.status.destroyed);
+        if let Some(step) = state.next_step(replace).filter(|_| is_recorded) {
             match self
                 .take(
                     step,
                     key,
                     &spec,
                     generations.len() + destroyed.len() + 1,
-                    around,
+                    context,
                 )
                 .await
             {
@@ -97,7 +97,8 @@ impl Controllers {
             }
         }
         Ok(Some(
-            self.describe(key, &spec, life, progress, &conditions).await,
+            self.describe(key, &spec, state, progress, &conditions)
+                .await,
         ))
     }
 
@@ -111,7 +112,7 @@ impl Controllers {
         key: &Object,
         spec: &EncryptionKeySpec,
         number: usize,
-        around: &Surroundings,
+        context: &ReconcileContext,
     ) -> Result<(), ReconcileError> {
         let (keysmith, kms) = (&self.services.keysmith, spec.kms());
         match step {
@@ -141,7 +142,7 @@ impl Controllers {
             Step::Destroy(old) => {
                 self.secrets()
                     .create(&key_secret::for_copy(
-                        &old.tombstone("destroyAfter", around.now),
+                        &old.tombstone("destroyAfter", context.now),
                     ))
                     .await?;
             }
@@ -159,11 +160,11 @@ impl Controllers {
         &self,
         key: &Object,
         spec: &EncryptionKeySpec,
-        life: Life<'_>,
+        state: KeyState<'_>,
         progress: Result<(), Problem>,
         conditions: &Conditions,
     ) -> KeyStatus {
-        let opens = match life.current() {
+        let opens = match state.current() {
             Some(current) => self
                 .services
                 .keysmith
@@ -179,7 +180,7 @@ impl Controllers {
         let exported: Option<Timestamp> = key
             .annotation(EXPORTED_ANNOTATION)
             .and_then(|it| it.parse().ok());
-        let backup = match life.is_in_export(exported) {
+        let backup = match state.is_in_export(exported) {
             true => Ok(()),
             false => Err(Problem::new(
                 "NotExported",
@@ -187,13 +188,13 @@ impl Controllers {
             )),
         };
         let conditions = vec![
-            conditions.ready("Stored", life.check_material().and(progress).and(opens)),
+            conditions.ready("Stored", state.check_material().and(progress).and(opens)),
             conditions.condition("Exported", "Exported", backup),
         ];
         KeyStatus {
             conditions,
             last_export: exported.map(|it| it.to_string()),
-            ..life.status
+            ..state.status
         }
     }
 
@@ -216,7 +217,7 @@ impl Controllers {
         {
             let by = copies(key, secrets.iter().map(|it| &**it))
                 .into_iter()
-                .find_map(|Held { stored: it, .. }| match it.material {
+                .find_map(|GenerationSecret { stored: it, .. }| match it.material {
                     Material::Destroyed { by, .. } if it.id.to_string() == *id => Some(by),
                     _ => None,
                 });
@@ -232,9 +233,9 @@ impl Controllers {
     }
 }
 
-fn copies<'a>(key: &Object, secrets: impl Iterator<Item = &'a Object>) -> Vec<Held> {
+fn copies<'a>(key: &Object, secrets: impl Iterator<Item = &'a Object>) -> Vec<GenerationSecret> {
     let all = secrets.filter_map(|secret| {
-        Some(Held {
+        Some(GenerationSecret {
             secret: secret.name().to_owned(),
             stored: key_secret::read(secret)?,
             is_own: key_secret::is_own(key, secret),

@@ -6,7 +6,7 @@
 //! objects from memory, and writes those that differ. An idle cluster sees no writes.
 
 mod conditions;
-mod key_life;
+mod key_state;
 mod keys;
 mod monitors;
 mod rules;
@@ -25,15 +25,15 @@ use topicveil_crds::{KeyStatus, Status};
 
 use self::conditions::Conditions;
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
-use crate::model::{self, Labels, Models, Problem, Served};
-use crate::roster::Roster;
+use crate::model::{self, Labels, Models, Problem, ServedModel};
+use crate::replica_status::ReplicaStatus;
 use crate::services::Services;
 use crate::store::Store;
 use crate::{Settings, metrics};
 
 /// The least time between two passes over a kind.
-const SETTLE: Duration = Duration::from_millis(200);
-/// The most, after which failures are retried and expired rosters noticed.
+const DEBOUNCE: Duration = Duration::from_millis(200);
+/// The most, after which failures are retried and expired replica statuses noticed.
 const RETRY: Duration = Duration::from_secs(5);
 const CONCURRENT_WRITES: usize = 8;
 
@@ -49,9 +49,9 @@ pub struct Controllers {
 
 /// What one pass knows beyond the object in hand.
 #[derive(Default)]
-struct Surroundings {
-    served: Arc<Served>,
-    rosters: Vec<Roster>,
+struct ReconcileContext {
+    served: Arc<ServedModel>,
+    replicas: Vec<ReplicaStatus>,
     /// Namespaces with connected pods: how many, and the namespace's labels.
     connected: BTreeMap<String, (usize, Labels)>,
     now: Timestamp,
@@ -107,7 +107,7 @@ impl Controllers {
         let mut tried = HashMap::<String, (Option<String>, Instant)>::new();
         loop {
             let mut objects = store.borrow_and_update().all(kind);
-            let surroundings = self.surroundings(models.borrow_and_update().clone());
+            let context = self.context(models.borrow_and_update().clone());
             let not_ready = objects
                 .iter()
                 .filter(|object| conditions::not_ready(object).is_some());
@@ -126,7 +126,7 @@ impl Controllers {
             });
             let mut work = Vec::new();
             for object in &objects {
-                work.push(self.reconcile(kind, object, &surroundings));
+                work.push(self.reconcile(kind, object, &context));
             }
             let outcomes: Vec<_> = futures::stream::iter(work)
                 .buffered(CONCURRENT_WRITES)
@@ -150,9 +150,9 @@ impl Controllers {
                     (object.metadata.resource_version.clone(), Instant::now()),
                 );
             }
-            drop((objects, surroundings));
+            drop((objects, context));
 
-            tokio::time::sleep(SETTLE).await;
+            tokio::time::sleep(DEBOUNCE).await;
             tokio::select! {
                 Ok(()) = store.changed() => {}
                 Ok(()) = models.changed() => {}
@@ -161,15 +161,15 @@ impl Controllers {
         }
     }
 
-    fn surroundings(&self, served: Arc<Served>) -> Surroundings {
+    fn context(&self, served: Arc<ServedModel>) -> ReconcileContext {
         let now = Timestamp::now();
         let config_maps = self.store.borrow().all(Kind::ConfigMap);
-        let rosters: Vec<Roster> = config_maps
+        let replicas: Vec<ReplicaStatus> = config_maps
             .iter()
-            .filter_map(|it| Roster::read(it, now))
+            .filter_map(|it| ReplicaStatus::read(it, now))
             .collect();
         let mut connected = BTreeMap::new();
-        for group in rosters.iter().flat_map(|roster| &roster.groups) {
+        for group in replicas.iter().flat_map(|replica| &replica.groups) {
             let new = || {
                 (
                     0,
@@ -184,9 +184,9 @@ impl Controllers {
                 .or_insert_with(new)
                 .0 += group.pods.len();
         }
-        Surroundings {
+        ReconcileContext {
             served,
-            rosters,
+            replicas,
             connected,
             now,
         }
@@ -197,27 +197,29 @@ impl Controllers {
         &self,
         kind: Kind,
         object: &Object,
-        around: &Surroundings,
+        context: &ReconcileContext,
     ) -> Result<bool, ReconcileError> {
         let status = match kind {
-            Kind::EncryptionKey => Box::pin(self.reconcile_key(object, around))
+            Kind::EncryptionKey => Box::pin(self.reconcile_key(object, context))
                 .await?
                 .map(|it| json!(it)),
             Kind::TopicMonitor => Some(json!(
-                Box::pin(self.reconcile_monitor(object, around)).await?
+                Box::pin(self.reconcile_monitor(object, context)).await?
             )),
             Kind::KafkaConnection => Some(only_ready(
                 object,
-                self.connection_readiness(object, around),
-                around,
+                self.connection_readiness(object, context),
+                context,
             )),
-            Kind::AccessPolicy => {
-                Some(only_ready(object, access_readiness(object, around), around))
-            }
+            Kind::AccessPolicy => Some(only_ready(
+                object,
+                access_readiness(object, context),
+                context,
+            )),
             _ => rules::status(
                 object,
-                around,
-                Box::pin(self.module_readiness(object, around)).await,
+                context,
+                Box::pin(self.module_readiness(object, context)).await,
             )
             .map(|it| json!(it)),
         };
@@ -236,9 +238,9 @@ impl Controllers {
     async fn module_readiness(
         &self,
         object: &Object,
-        around: &Surroundings,
+        context: &ReconcileContext,
     ) -> Result<(), Problem> {
-        let set = around
+        let set = context
             .served
             .model
             .rule_set(object.namespace(), object.name());
@@ -254,10 +256,14 @@ impl Controllers {
         Ok(())
     }
 
-    fn connection_readiness(&self, object: &Object, around: &Surroundings) -> Result<(), Problem> {
+    fn connection_readiness(
+        &self,
+        object: &Object,
+        context: &ReconcileContext,
+    ) -> Result<(), Problem> {
         let secrets = self.store.borrow().all(Kind::Secret);
         let state = model::resolve_connection(object, &secrets).map_err(|mut problem| {
-            if around.served.model.connections.contains_key(object.name()) {
+            if context.served.model.connections.contains_key(object.name()) {
                 problem.message += "; its last valid version is in use until the operator restarts";
             }
             problem
@@ -267,10 +273,10 @@ impl Controllers {
     }
 }
 
-fn access_readiness(object: &Object, around: &Surroundings) -> Result<(), Problem> {
+fn access_readiness(object: &Object, context: &ReconcileContext) -> Result<(), Problem> {
     let spec = model::access_policy(object)
         .map_err(|problem| Problem::invalid(format!("{}; it grants nothing", problem.message)))?;
-    let model_keys = &around.served.model.keys;
+    let model_keys = &context.served.model.keys;
     let grants = spec.grants.iter();
     let streams = grants.filter(|grant| !grant.streams_applications.is_empty());
     let mut written = streams.flat_map(|grant| &grant.keys);
@@ -291,8 +297,12 @@ fn access_readiness(object: &Object, around: &Surroundings) -> Result<(), Proble
     }
 }
 
-fn only_ready(object: &Object, readiness: Result<(), Problem>, around: &Surroundings) -> Value {
+fn only_ready(
+    object: &Object,
+    readiness: Result<(), Problem>,
+    context: &ReconcileContext,
+) -> Value {
     json!(Status {
-        conditions: vec![Conditions::of(object, around.now).ready("InForce", readiness)]
+        conditions: vec![Conditions::of(object, context.now).ready("InForce", readiness)]
     })
 }

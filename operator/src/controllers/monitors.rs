@@ -8,7 +8,7 @@ use topicveil_crds::{API_VERSION, MonitorStatus, TopicMonitorSpec};
 use topicveil_rules::pod::MONITOR_LABEL;
 use topicveil_rules::{Action, Direction, Discovery, PiiRuleSpec, topics_match};
 
-use super::{Conditions, Controllers, RETRY, ReconcileError, Surroundings};
+use super::{Conditions, Controllers, RETRY, ReconcileContext, ReconcileError};
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
 use crate::model::Problem;
 use crate::monitors::{deployment, deployment_name};
@@ -34,7 +34,7 @@ impl Controllers {
     pub(super) async fn reconcile_monitor(
         &self,
         monitor: &Object,
-        around: &Surroundings,
+        context: &ReconcileContext,
     ) -> Result<MonitorStatus, ReconcileError> {
         let (namespace, name) = (monitor.namespace().unwrap_or_default(), monitor.name());
         let existing = self
@@ -58,18 +58,18 @@ impl Controllers {
             Err(problem) => readiness = Err(problem),
             Ok(spec) => {
                 let generation = self.deploy(monitor, &spec, existing.as_ref()).await?;
-                readiness = readiness.and(connection_exists(&spec, around)).and(
+                readiness = readiness.and(connection_exists(&spec, context)).and(
                     generation.and_then(|it| rolled_out(existing.as_deref(), it, spec.replicas)),
                 );
                 if spec.replicas == 0 {
                     reason = "ScaledToZero";
                 }
                 if spec.discover {
-                    status.unprotected_fields = self.unprotected_fields(monitor, &spec, around);
+                    status.unprotected_fields = self.unprotected_fields(monitor, &spec, context);
                 }
             }
         }
-        status.conditions = vec![Conditions::of(monitor, around.now).ready(reason, readiness)];
+        status.conditions = vec![Conditions::of(monitor, context.now).ready(reason, readiness)];
         Ok(status)
     }
 
@@ -173,7 +173,7 @@ impl Controllers {
         &self,
         monitor: &Object,
         spec: &TopicMonitorSpec,
-        around: &Surroundings,
+        context: &ReconcileContext,
     ) -> Vec<Discovery> {
         let namespace = monitor.namespace().unwrap_or_default();
         let labels = self
@@ -181,7 +181,7 @@ impl Controllers {
             .borrow()
             .namespace_labels(namespace)
             .unwrap_or_default();
-        let rule_sets = around.served.model.covering(namespace, &labels);
+        let rule_sets = context.served.model.covering(namespace, &labels);
         let earlier = monitor
             .status::<MonitorStatus>()
             .unprotected_fields
@@ -192,7 +192,7 @@ impl Controllers {
                         .iter()
                         .any(|(_, version)| might_protect(&version.spec, found))
             });
-        let groups = around.rosters.iter().flat_map(|roster| &roster.groups);
+        let groups = context.replicas.iter().flat_map(|replica| &replica.groups);
         let reported = groups
             .filter(|group| {
                 group.namespace == namespace && group.monitor.as_deref() == Some(monitor.name())
@@ -225,9 +225,9 @@ fn owner(monitor: &Object) -> OwnerReference {
     }
 }
 
-fn connection_exists(spec: &TopicMonitorSpec, around: &Surroundings) -> Result<(), Problem> {
+fn connection_exists(spec: &TopicMonitorSpec, context: &ReconcileContext) -> Result<(), Problem> {
     let name = spec.connection_name();
-    if around.served.model.connections.contains_key(name) {
+    if context.served.model.connections.contains_key(name) {
         return Ok(());
     }
     Err(Problem::new(

@@ -1,18 +1,18 @@
 use topicveil_crds::RuleStatus;
 use topicveil_rules::{Action, Direction, Part, PiiRuleSpec, Rule};
 
-use super::{Conditions, Surroundings};
+use super::{Conditions, ReconcileContext};
 use crate::kubernetes::{Fields, Object};
-use crate::model::{Keys, Problem, RuleSet, Version};
-use crate::roster::Holding;
+use crate::model::{Keys, Problem, RuleSet, RuleSetVersion};
+use crate::replica_status::RuleSetHolders;
 
 /// The status of a PiiRule or ClusterPiiRule, or `None` while the model has yet to catch up.
 pub(super) fn status(
     object: &Object,
-    around: &Surroundings,
+    context: &ReconcileContext,
     modules: Result<(), Problem>,
 ) -> Option<RuleStatus> {
-    let model = &around.served.model;
+    let model = &context.served.model;
     let set = model.rule_set(object.namespace(), object.name())?;
     let previous: RuleStatus = object.status();
     // The model may lag the object, and must not overwrite a newer last valid version.
@@ -23,8 +23,8 @@ pub(super) fn status(
     let mut status = RuleStatus::default();
     let mut readiness = Ok(());
     if let Some(version) = &set.in_force {
-        count(&mut status, object, set, version, around);
-        status.unseen_rules = unseen_rules(set, version, &previous, around);
+        count(&mut status, object, set, version, context);
+        status.unseen_rules = unseen_rules(set, version, &previous, context);
         readiness = check_keys(&version.spec, &model.keys, &mut status.warnings).and(modules);
         status.last_valid_spec = Some(version.stored.clone());
         status.last_valid_generation = set.generation_in_force();
@@ -47,7 +47,7 @@ pub(super) fn status(
         readiness = Err(Problem::invalid(format!("{problem}; {in_force}")));
         propagation = Err(Problem::invalid(in_force));
     }
-    let conditions = Conditions::of(object, around.now);
+    let conditions = Conditions::of(object, context.now);
     status.conditions = vec![
         conditions.ready("InForce", readiness),
         conditions.condition("Propagated", "HeldByAll", propagation),
@@ -61,42 +61,52 @@ fn count(
     status: &mut RuleStatus,
     object: &Object,
     set: &RuleSet,
-    version: &Version,
-    around: &Surroundings,
+    version: &RuleSetVersion,
+    context: &ReconcileContext,
 ) {
     let covered: usize = match object.namespace() {
-        Some(namespace) => around.connected.get(namespace).map_or(0, |(pods, _)| *pods),
-        None => around
+        Some(namespace) => context
+            .connected
+            .get(namespace)
+            .map_or(0, |(pods, _)| *pods),
+        None => context
             .connected
             .values()
             .filter(|(_, labels)| version.selects(labels))
             .map(|it| it.0)
             .sum(),
     };
-    let holders: usize = holdings(set, around).map(|holding| holding.holders).sum();
+    let holders: usize = holders_by_replica(set, context)
+        .map(|held| held.holders)
+        .sum();
     status.sidecars = covered.try_into().unwrap_or(i32::MAX);
     status.current_sidecars = holders.min(covered).try_into().unwrap_or(i32::MAX);
 }
 
-fn holdings<'a>(set: &'a RuleSet, around: &'a Surroundings) -> impl Iterator<Item = &'a Holding> {
-    let all = around
-        .rosters
+fn holders_by_replica<'a>(
+    set: &'a RuleSet,
+    context: &'a ReconcileContext,
+) -> impl Iterator<Item = &'a RuleSetHolders> {
+    let all = context
+        .replicas
         .iter()
-        .filter_map(|roster| roster.rule_sets.get(&set.uid));
-    all.filter(|holding| Some(holding.generation) == set.generation_in_force())
+        .filter_map(|replica| replica.rule_sets.get(&set.uid));
+    all.filter(|held| Some(held.generation) == set.generation_in_force())
 }
 
 /// A rule that has been seen stays so, after the pod that saw it has gone, until the next edit.
 fn unseen_rules(
     set: &RuleSet,
-    version: &Version,
+    version: &RuleSetVersion,
     previous: &RuleStatus,
-    around: &Surroundings,
+    context: &ReconcileContext,
 ) -> Vec<String> {
     let same_version = previous.last_valid_spec.as_ref() == Some(&version.stored);
     let rules = version.spec.rules.iter().enumerate();
     rules
-        .filter(|(index, _)| !holdings(set, around).any(|holding| holding.seen.contains(index)))
+        .filter(|(index, _)| {
+            !holders_by_replica(set, context).any(|held| held.seen.contains(index))
+        })
         .filter_map(|(index, rule)| Some(format!("rules[{index}]: {}", path(rule)?)))
         .filter(|entry| !same_version || previous.unseen_rules.contains(entry))
         .collect()
@@ -166,8 +176,8 @@ mod tests {
 
     use super::*;
     use crate::kubernetes::example;
-    use crate::model::{Labels, Model, Served, Sources};
-    use crate::roster::Roster;
+    use crate::model::{Labels, Model, ServedModel, Sources};
+    use crate::replica_status::ReplicaStatus;
 
     fn rule(rules: Value) -> Object {
         example("shop/a", 2, json!({"spec": {"rules": rules}}))
@@ -179,24 +189,24 @@ mod tests {
             rules: vec![Arc::new(object.clone())],
             ..Default::default()
         };
-        let roster = |&(generation, holders, seen): &(i64, usize, &[usize])| {
-            let holding = Holding {
+        let replica = |&(generation, holders, seen): &(i64, usize, &[usize])| {
+            let held = RuleSetHolders {
                 generation,
                 holders,
                 seen: seen.iter().copied().collect(),
             };
-            Roster {
-                rule_sets: [(object.uid().to_owned(), holding)].into(),
+            ReplicaStatus {
+                rule_sets: [(object.uid().to_owned(), held)].into(),
                 ..Default::default()
             }
         };
-        let around = Surroundings {
-            served: Arc::new(Served::new(Model::build(&sources, &Model::default()))),
-            rosters: replicas.iter().map(roster).collect(),
+        let context = ReconcileContext {
+            served: Arc::new(ServedModel::new(Model::build(&sources, &Model::default()))),
+            replicas: replicas.iter().map(replica).collect(),
             connected: [("shop".to_owned(), (3, Labels::new()))].into(),
             now: Timestamp::now(),
         };
-        status(object, &around, Ok(())).unwrap()
+        status(object, &context, Ok(())).unwrap()
     }
 
     #[test]

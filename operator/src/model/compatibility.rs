@@ -1,4 +1,4 @@
-//! Fits a policy to a sidecar that lacks some feature.
+//! Adapts a policy to a sidecar that lacks some feature.
 //!
 //! Every release holds the topics of a rule set that it cannot read, in each direction in which that
 //! set acts. So where a sidecar cannot comply, it is sent such a set.
@@ -17,7 +17,7 @@ const QUARANTINE_HEADER: &str = "topicveil-quarantine";
 
 /// `specs` are those of the policy's rule sets, in order. Returns the features that the sidecar
 /// lacks and this policy needs.
-pub(super) fn fit(
+pub(super) fn adapt(
     policy: &mut Policy,
     specs: &[&PiiRuleSpec],
     quarantines: &Quarantines,

@@ -14,11 +14,11 @@ pub struct ConnectionState {
     pub audit_topic: Option<String>,
     /// For publishing events. Sidecars work without it.
     pub credentials: Result<Credentials, Problem>,
-    pub registry: Option<Result<RegistryAccess, Problem>>,
+    pub registry: Option<Result<RegistrySettings, Problem>>,
 }
 
 #[derive(Clone, PartialEq)]
-pub struct RegistryAccess {
+pub struct RegistrySettings {
     pub spec: SchemaRegistry,
     pub ca: Option<String>,
     pub credentials: SecretData,
@@ -38,7 +38,7 @@ pub fn resolve_connection(
             .map_err(|error| Problem::new("SecretInvalid", format!("Secret {name}: {error}")))
     });
     let registry = spec.schema_registry.as_ref().map(|registry| {
-        Ok(RegistryAccess {
+        Ok(RegistrySettings {
             spec: registry.clone(),
             ca: authority(registry.tls.as_ref(), secrets)?,
             credentials: secret(registry.credentials_secret.as_deref(), secrets)?,

@@ -15,10 +15,10 @@ use tokio::sync::watch;
 use topicveil_rules::AccessPolicySpec;
 
 pub use compatibility::{enforces_registry_tags, too_old};
-pub use connections::{ConnectionState, RegistryAccess, resolve_connection};
+pub use connections::{ConnectionState, RegistrySettings, resolve_connection};
 pub use keys::Keys;
-pub use policy::{Labels, Served};
-pub use rule_sets::{RuleSet, Version};
+pub use policy::{Labels, ServedModel};
+pub use rule_sets::{RuleSet, RuleSetVersion};
 
 use self::quarantine::Quarantines;
 use crate::kubernetes::{Fields, Kind, Object};
@@ -121,7 +121,7 @@ pub fn access_policy(object: &Object) -> Result<AccessPolicySpec, Problem> {
     Ok(spec)
 }
 
-pub type Models = watch::Receiver<Arc<Served>>;
+pub type Models = watch::Receiver<Arc<ServedModel>>;
 
 /// Builds the first model, then follows the store. Receivers wake only when what is in force
 /// changes, and not for a status write.
@@ -140,7 +140,7 @@ pub async fn start(mut store: Store) -> Models {
     models
 }
 
-async fn rebuild(store: &mut Store, previous: Arc<Served>) -> Arc<Served> {
+async fn rebuild(store: &mut Store, previous: Arc<ServedModel>) -> Arc<ServedModel> {
     let sources = {
         let objects = store.borrow_and_update();
         Sources {
@@ -157,7 +157,7 @@ async fn rebuild(store: &mut Store, previous: Arc<Served>) -> Arc<Served> {
         }
     };
     // Validation compiles regexes, which must not hold up admission or the streams.
-    let build = move || Arc::new(Served::new(Model::build(&sources, &previous.model)));
+    let build = move || Arc::new(ServedModel::new(Model::build(&sources, &previous.model)));
     tokio::task::spawn_blocking(build)
         .await
         .unwrap_or_else(|error| {

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use topicveil_api::{Features, Policy, PolicyGrant, Workload, grants_of, restrictions_of};
 use topicveil_engine::Actor;
 
-use super::{Model, RuleSet, Version, compatibility};
+use super::{Model, RuleSet, RuleSetVersion, compatibility};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -18,7 +18,7 @@ impl Model {
         &'a self,
         namespace: &str,
         labels: &Labels,
-    ) -> Vec<(&'a RuleSet, &'a Version)> {
+    ) -> Vec<(&'a RuleSet, &'a RuleSetVersion)> {
         let sets = ["", namespace]
             .into_iter()
             .filter_map(|scope| self.rule_sets.get(scope));
@@ -37,9 +37,9 @@ impl Model {
 
 /// A model, and the policies that have been serialised from it.
 #[derive(Default)]
-pub struct Served {
+pub struct ServedModel {
     pub model: Model,
-    lines: Mutex<HashMap<Recipe, ServedPolicy>>,
+    lines: Mutex<HashMap<PolicyInputs, ServedPolicy>>,
 }
 
 #[derive(Clone)]
@@ -52,7 +52,7 @@ pub struct ServedPolicy {
 
 /// All that makes one policy differ from another of the same model.
 #[derive(PartialEq, Eq, Hash)]
-struct Recipe {
+struct PolicyInputs {
     /// Addresses, which identify versions for as long as the model lives.
     versions: Vec<usize>,
     grants: Vec<PolicyGrant>,
@@ -61,7 +61,7 @@ struct Recipe {
     features: Features,
 }
 
-impl Served {
+impl ServedModel {
     pub fn new(model: Model) -> Self {
         Self {
             model,
@@ -69,7 +69,7 @@ impl Served {
         }
     }
 
-    /// A workload's policy, fitted to its sidecar's features. Workloads with equal policies share the bytes.
+    /// A workload's policy, adapted to its sidecar's features. Workloads with equal policies share the bytes.
     pub fn policy_line(
         &self,
         workload: &Workload,
@@ -80,7 +80,7 @@ impl Served {
         features: Features,
     ) -> serde_json::Result<ServedPolicy> {
         let model = &self.model;
-        let versions: Vec<&Version> = model
+        let versions: Vec<&RuleSetVersion> = model
             .covering(&workload.namespace, labels)
             .iter()
             .map(|it| it.1)
@@ -99,7 +99,7 @@ impl Served {
         let connections = connections
             .iter()
             .filter_map(|name| model.connections.get(name));
-        let recipe = Recipe {
+        let inputs = PolicyInputs {
             versions: versions
                 .iter()
                 .map(|&version| std::ptr::from_ref(version).addr())
@@ -113,7 +113,7 @@ impl Served {
             features,
         };
         let mut lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(line) = lines.get(&recipe) {
+        if let Some(line) = lines.get(&inputs) {
             return Ok(line.clone());
         }
         let keys = versions.iter().flat_map(|version| version.keys());
@@ -135,7 +135,7 @@ impl Served {
             quarantine_topics: model.quarantines.topics(),
         };
         let specs: Vec<_> = versions.iter().map(|version| &version.spec).collect();
-        let lacks = compatibility::fit(&mut policy, &specs, &model.quarantines, features)?;
+        let lacks = compatibility::adapt(&mut policy, &specs, &model.quarantines, features)?;
         let mut line = serde_json::to_vec(&policy)?;
         line.push(b'\n');
         let line = ServedPolicy {
@@ -143,7 +143,7 @@ impl Served {
             lacks,
         };
         if lines.len() < MAX_SHARED_POLICIES {
-            lines.insert(recipe, line.clone());
+            lines.insert(inputs, line.clone());
         }
         Ok(line)
     }
@@ -159,7 +159,7 @@ mod tests {
     use crate::kubernetes::example;
     use crate::model::Sources;
 
-    fn served() -> Served {
+    fn served() -> ServedModel {
         let rules = json!([{"field": "ssn", "action": "mask"}]);
         let selector = json!({"matchLabels": {"tier": "pci"}});
         let grants = json!([{"serviceAccounts": ["shop/billing"], "keys": ["default"]}]);
@@ -176,7 +176,7 @@ mod tests {
             access: vec![object("billing", json!({"grants": grants}))],
             ..Default::default()
         };
-        Served::new(Model::build(&sources, &Model::default()))
+        ServedModel::new(Model::build(&sources, &Model::default()))
     }
 
     fn workload(namespace: &str, account: &str) -> Workload {

@@ -18,11 +18,11 @@ pub struct RuleSet {
     /// The resource's latest generation, which is in force unless it has a `problem`.
     pub generation: i64,
     pub problem: Option<String>,
-    pub in_force: Option<Arc<Version>>,
+    pub in_force: Option<Arc<RuleSetVersion>>,
 }
 
 /// One valid version of a rule set.
-pub struct Version {
+pub struct RuleSetVersion {
     pub spec: PiiRuleSpec,
     /// The resource's whole spec, as the status keeps it.
     pub stored: String,
@@ -48,10 +48,12 @@ impl RuleSet {
             None => valid_spec(object),
         };
         let (problem, in_force) = match checked {
-            Ok(spec) => (None, Version::new(object, object.generation(), spec)),
+            Ok(spec) => (None, RuleSetVersion::new(object, object.generation(), spec)),
             Err(problem) => {
                 let remembered = known.and_then(|known| known.in_force.clone());
-                let versions = Version::from_status(object).into_iter().chain(remembered);
+                let versions = RuleSetVersion::from_status(object)
+                    .into_iter()
+                    .chain(remembered);
                 (
                     Some(problem),
                     versions.max_by_key(|version| version.served.generation),
@@ -90,7 +92,7 @@ fn valid_spec(object: &Object) -> Result<Value, String> {
     Ok(spec)
 }
 
-impl Version {
+impl RuleSetVersion {
     fn from_status(object: &Object) -> Option<Arc<Self>> {
         let status: RuleStatus = object.status();
         let spec = serde_json::from_str(&status.last_valid_spec?).ok()?;

@@ -76,7 +76,7 @@ fn is_unprivileged(container: &Container) -> bool {
     })
 }
 
-/// Tokens and credentials are welcome; a mount anywhere else could replace the program.
+/// Tokens and credentials are allowed; a mount anywhere else could replace the program.
 fn is_harmless(mount: &VolumeMount, spec: &PodSpec) -> bool {
     let mut volumes = spec
         .volumes

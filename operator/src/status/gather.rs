@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use serde_json::json;
 use topicveil_crds::{MonitorStatus, RuleStatus, Status};
 
-use super::workloads::Census;
-use super::{Operator, Overview, Replica, Resource, Spread, warning};
+use super::workloads::WorkloadCollector;
+use super::{Operator, Overview, Propagation, Replica, ResourceOverview, warning};
 use crate::admission;
 use crate::installation::{Cluster, ClusterError, find_deployment};
 use crate::kubernetes::{Collection, Fields, Kind, Object};
-use crate::roster::{ROSTER_LABEL, Roster};
+use crate::replica_status::{REPLICA_STATUS_LABEL, ReplicaStatus};
 
 const INJECTION_VARIABLE: &str = "TOPICVEIL_INJECTION";
 
@@ -25,19 +25,19 @@ pub(crate) async fn gather_with(
     let (mut operator, options) = find_operator(client).await?;
 
     let config_maps = Collection::new(client, Kind::ConfigMap, Some(&operator.namespace));
-    let config_maps = config_maps.list(Some(ROSTER_LABEL)).await?;
-    let rosters: Vec<_> = config_maps
+    let config_maps = config_maps.list(Some(REPLICA_STATUS_LABEL)).await?;
+    let replicas: Vec<_> = config_maps
         .iter()
-        .filter_map(|it| Roster::read(it, Timestamp::now()))
+        .filter_map(|it| ReplicaStatus::read(it, Timestamp::now()))
         .collect();
     operator
         .replicas
-        .extend(rosters.iter().map(|roster| Replica {
-            name: roster.replica.clone(),
-            version: roster.version.clone(),
-            sidecars: roster.groups.iter().map(|group| group.pods.len()).sum(),
+        .extend(replicas.iter().map(|replica| Replica {
+            name: replica.replica.clone(),
+            version: replica.version.clone(),
+            sidecars: replica.groups.iter().map(|group| group.pods.len()).sum(),
         }));
-    if rosters.is_empty() {
+    if replicas.is_empty() {
         let message = "no replica is running: sidecars keep their last rules, and new pods that need one are refused";
         operator.warnings.push(warning("OperatorDown", message));
     }
@@ -66,22 +66,22 @@ pub(crate) async fn gather_with(
 
     let connections = resources.iter().filter(|it| it.kind == "KafkaConnection");
     let connections = connections.map(|it| it.name.as_str()).collect();
-    let mut census = Census::new(
+    let mut collector = WorkloadCollector::new(
         &options,
         &operator.namespace,
         &labels,
         connections,
-        &rosters,
+        &replicas,
     );
     for kind in [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet] {
         Collection::new(client, kind, only)
-            .visit(None, &mut |it| census.add_template(kind, &it))
+            .visit(None, &mut |it| collector.add_template(kind, &it))
             .await?;
     }
     Collection::new(client, Kind::Pod, only)
-        .visit(None, &mut |pod| census.add(&pod))
+        .visit(None, &mut |pod| collector.add(&pod))
         .await?;
-    let workloads = census.workloads();
+    let workloads = collector.workloads();
     Ok(Overview {
         operator,
         workloads,
@@ -116,7 +116,7 @@ async fn find_operator(
     Ok((operator, options))
 }
 
-fn resource(kind: Kind, object: &Object) -> Resource {
+fn resource(kind: Kind, object: &Object) -> ResourceOverview {
     let conditions = object.status::<Status>().conditions;
     let ready = conditions
         .iter()
@@ -149,7 +149,7 @@ fn resource(kind: Kind, object: &Object) -> Resource {
             )
         }));
         let dry_run = object.data["spec"]["dryRun"] == json!(true);
-        Spread {
+        Propagation {
             dry_run,
             sidecars: status.sidecars,
             current_sidecars: status.current_sidecars,
@@ -175,7 +175,7 @@ fn resource(kind: Kind, object: &Object) -> Resource {
         );
     }
     let namespace = object.namespace().map(str::to_owned);
-    Resource {
+    ResourceOverview {
         kind: format!("{kind:?}"),
         namespace,
         name: object.name().into(),

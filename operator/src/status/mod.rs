@@ -13,6 +13,13 @@ use topicveil_api::{Unread, Warning};
 pub use gather::gather;
 pub(crate) use gather::gather_with;
 
+#[deprecated(note = "renamed to `WorkloadOverview`")]
+pub type Workload = WorkloadOverview;
+#[deprecated(note = "renamed to `ResourceOverview`")]
+pub type Resource = ResourceOverview;
+#[deprecated(note = "renamed to `Propagation`")]
+pub type Spread = Propagation;
+
 const MISSING_SIDECAR: &str = "MissingSidecar";
 pub(crate) const NOT_CONNECTED: &str = "NotConnected";
 
@@ -21,8 +28,8 @@ pub(crate) const NOT_CONNECTED: &str = "NotConnected";
 #[serde(rename_all = "camelCase")]
 pub struct Overview {
     pub operator: Operator,
-    pub workloads: Vec<Workload>,
-    pub resources: Vec<Resource>,
+    pub workloads: Vec<WorkloadOverview>,
+    pub resources: Vec<ResourceOverview>,
 }
 
 impl Overview {
@@ -54,7 +61,7 @@ pub struct Replica {
 /// The pods of one controller, or a pod that has none.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Workload {
+pub struct WorkloadOverview {
     pub namespace: String,
     pub kind: String,
     pub name: String,
@@ -69,7 +76,7 @@ pub struct Workload {
     pub warnings: Vec<Warning>,
 }
 
-impl Workload {
+impl WorkloadOverview {
     pub(crate) fn has_warning(&self, reason: &str) -> bool {
         self.warnings.iter().any(|it| it.reason == reason)
     }
@@ -77,7 +84,7 @@ impl Workload {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Resource {
+pub struct ResourceOverview {
     pub kind: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
@@ -86,13 +93,13 @@ pub struct Resource {
     pub ready: bool,
     /// For rules.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub spread: Option<Spread>,
+    pub spread: Option<Propagation>,
     pub warnings: Vec<Warning>,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Spread {
+pub struct Propagation {
     pub dry_run: bool,
     pub sidecars: i32,
     pub current_sidecars: i32,

@@ -182,12 +182,12 @@ fn printable(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Workload, warning};
+    use super::super::{WorkloadOverview, warning};
     use super::*;
 
     #[test]
     fn workloads_line_up_and_their_warnings_stay_text() {
-        let workload = Workload {
+        let workload = WorkloadOverview {
             namespace: "shop".into(),
             kind: "Deployment".into(),
             name: "billing".into(),

@@ -6,37 +6,37 @@ use topicveil_rules::pod::{
     CAPTURE_VARIABLE, CONNECTIONS_VARIABLE, MONITOR_LABEL, SIDECAR_CONTAINER,
 };
 
-use super::{MISSING_SIDECAR, NOT_CONNECTED, Workload, warning};
+use super::{MISSING_SIDECAR, NOT_CONNECTED, WorkloadOverview, warning};
 use crate::admission;
 use crate::kubernetes::{Fields, Kind, Object};
 use crate::model::Labels;
-use crate::roster::{Group, Roster, unread};
+use crate::replica_status::{PodGroup, ReplicaStatus, unread};
 
 /// Sorts pods into workloads, one pod at a time.
-pub struct Census<'a> {
+pub struct WorkloadCollector<'a> {
     options: &'a admission::Options,
     operator_namespace: &'a str,
     namespaces: &'a BTreeMap<String, Labels>,
     connections: Vec<&'a str>,
     /// By namespace and pod.
-    connected: HashMap<(&'a str, &'a str), &'a Group>,
+    connected: HashMap<(&'a str, &'a str), &'a PodGroup>,
     /// Their next pods get a sidecar, but a rollout may be paused or stuck.
     injecting: BTreeSet<WorkloadId>,
-    workloads: BTreeMap<WorkloadId, Workload>,
+    workloads: BTreeMap<WorkloadId, WorkloadOverview>,
 }
 
 /// Namespace, name and kind.
 type WorkloadId = (String, String, String);
 
-impl<'a> Census<'a> {
+impl<'a> WorkloadCollector<'a> {
     pub fn new(
         options: &'a admission::Options,
         operator_namespace: &'a str,
         namespaces: &'a BTreeMap<String, Labels>,
         connections: Vec<&'a str>,
-        rosters: &'a [Roster],
+        replicas: &'a [ReplicaStatus],
     ) -> Self {
-        let groups = rosters.iter().flat_map(|roster| &roster.groups);
+        let groups = replicas.iter().flat_map(|replica| &replica.groups);
         let connected = groups
             .flat_map(|group| {
                 group
@@ -99,12 +99,15 @@ impl<'a> Census<'a> {
             return;
         }
 
-        let workload = self.workloads.entry(id).or_insert_with(|| Workload {
-            namespace: namespace.into(),
-            kind: kind.into(),
-            name: name.into(),
-            ..Default::default()
-        });
+        let workload = self
+            .workloads
+            .entry(id)
+            .or_insert_with(|| WorkloadOverview {
+                namespace: namespace.into(),
+                kind: kind.into(),
+                name: name.into(),
+                ..Default::default()
+            });
         workload.pods += 1;
         workload.captures.extend(capture.map(str::to_owned));
         workload
@@ -154,8 +157,8 @@ impl<'a> Census<'a> {
         }
     }
 
-    pub fn workloads(self) -> Vec<Workload> {
-        let mut workloads: Vec<Workload> = self.workloads.into_values().collect();
+    pub fn workloads(self) -> Vec<WorkloadOverview> {
+        let mut workloads: Vec<WorkloadOverview> = self.workloads.into_values().collect();
         for workload in &mut workloads {
             for list in [&mut workload.captures, &mut workload.versions] {
                 list.sort();

@@ -1,10 +1,10 @@
 use serde_json::json;
 
-use super::super::fixtures::{World, asking_pod, pod_with};
+use super::super::fixtures::{TestCluster, asking_pod, pod_with};
 use super::*;
 
-fn plan(world: &World, pod: &Value) -> Plan {
-    match world.context().decide(pod).unwrap() {
+fn plan(cluster: &TestCluster, pod: &Value) -> Plan {
+    match cluster.context().decide(pod).unwrap() {
         Decision::Inject(plan) => plan,
         Decision::Skip(skip) => panic!("skipped: {skip}"),
     }
@@ -12,18 +12,18 @@ fn plan(world: &World, pod: &Value) -> Plan {
 
 #[test]
 fn outside_enforce_only_a_pod_that_asks_is_injected() {
-    let world = World::new();
+    let cluster = TestCluster::new();
     for annotations in [
         &[][..],
         &[("inject", "false")],
         &[("connection", "not valid")],
     ] {
         assert_eq!(
-            world.context().skips(&pod_with(annotations, json!({}))),
+            cluster.context().skips(&pod_with(annotations, json!({}))),
             Some(Skip::NotAsked)
         );
     }
-    let plan = plan(&world, &asking_pod(json!({})));
+    let plan = plan(&cluster, &asking_pod(json!({})));
     assert_eq!(
         (plan.capture, plan.connections),
         (Capture::Redirect, vec!["default".into()])
@@ -32,9 +32,9 @@ fn outside_enforce_only_a_pod_that_asks_is_injected() {
 
 #[test]
 fn enforce_overrules_the_pod_and_covers_every_connection() {
-    let world = World::enforcing().with_connection("audit", "audit.svc:9093");
+    let cluster = TestCluster::enforcing().with_connection("audit", "audit.svc:9093");
     let plan = plan(
-        &world,
+        &cluster,
         &pod_with(&[("inject", "false"), ("capture", "loopback")], json!({})),
     );
     assert_eq!(plan.capture, Capture::Redirect);
@@ -44,17 +44,17 @@ fn enforce_overrules_the_pod_and_covers_every_connection() {
 
 #[test]
 fn the_helm_value_enforces_everywhere_but_in_listed_namespaces_and_the_operators() {
-    let mut world = World::new();
-    world.options.enforce.all_namespaces = true;
-    world.options.enforce.except_namespaces = vec!["kube-system".into()];
+    let mut cluster = TestCluster::new();
+    cluster.options.enforce.all_namespaces = true;
+    cluster.options.enforce.except_namespaces = vec!["kube-system".into()];
     for (namespace, enforced) in [
         ("shop", true),
         ("kube-system", false),
         ("topicveil-system", false),
     ] {
-        world.namespace.metadata.name = Some(namespace.into());
+        cluster.namespace.metadata.name = Some(namespace.into());
         assert_eq!(
-            world.context().enforces(&pod_with(&[], json!({}))),
+            cluster.context().enforces(&pod_with(&[], json!({}))),
             enforced,
             "{namespace}"
         );
@@ -63,44 +63,47 @@ fn the_helm_value_enforces_everywhere_but_in_listed_namespaces_and_the_operators
 
 #[test]
 fn an_exemption_holds_for_one_account_of_one_namespace_and_it_may_still_ask() {
-    let mut world = World::enforcing();
-    world.options.enforce.exempt_service_accounts = vec!["shop/broker".into(), "other/*".into()];
+    let mut cluster = TestCluster::enforcing();
+    cluster.options.enforce.exempt_service_accounts = vec!["shop/broker".into(), "other/*".into()];
     let account = |name: &str| json!({"serviceAccountName": name});
     assert_eq!(
-        world.context().skips(&pod_with(&[], account("broker"))),
+        cluster.context().skips(&pod_with(&[], account("broker"))),
         Some(Skip::Exempt)
     );
-    assert_eq!(world.context().skips(&pod_with(&[], account("app"))), None);
-    assert!(!plan(&world, &asking_pod(account("broker"))).enforced);
+    assert_eq!(
+        cluster.context().skips(&pod_with(&[], account("app"))),
+        None
+    );
+    assert!(!plan(&cluster, &asking_pod(account("broker"))).enforced);
 }
 
 #[test]
 fn the_monitor_label_alone_is_no_exemption() {
     let mut pod = pod_with(&[], json!({}));
     pod["metadata"]["labels"] = json!({MONITOR_LABEL: "demo"});
-    assert_eq!(World::enforcing().context().skips(&pod), None);
+    assert_eq!(TestCluster::enforcing().context().skips(&pod), None);
 }
 
 #[test]
 fn capture_comes_from_the_pod_then_the_namespace_then_pod_security() {
     let asking = asking_pod(json!({}));
     let redirect = pod_with(&[("inject", "true"), ("capture", "redirect")], json!({}));
-    let chosen = World::new().with_label(CAPTURE_ANNOTATION, "loopback");
+    let chosen = TestCluster::new().with_label(CAPTURE_ANNOTATION, "loopback");
     assert_eq!(plan(&chosen, &asking).capture, Capture::Loopback);
     assert_eq!(plan(&chosen, &redirect).capture, Capture::Redirect);
     for level in ["baseline", "restricted"] {
-        let world = World::new().with_label(POD_SECURITY_LABEL, level);
-        assert_eq!(plan(&world, &asking).capture, Capture::Loopback);
-        assert_eq!(world.refusal(&redirect), Some(Reason::CannotCapture));
+        let cluster = TestCluster::new().with_label(POD_SECURITY_LABEL, level);
+        assert_eq!(plan(&cluster, &asking).capture, Capture::Loopback);
+        assert_eq!(cluster.refusal(&redirect), Some(Reason::CannotCapture));
     }
-    let open = World::new().with_label(POD_SECURITY_LABEL, "privileged");
+    let open = TestCluster::new().with_label(POD_SECURITY_LABEL, "privileged");
     assert_eq!(plan(&open, &asking).capture, Capture::Redirect);
 }
 
 #[test]
 fn a_connection_that_is_not_applied_yet_is_a_warning() {
     let plan = plan(
-        &World::new(),
+        &TestCluster::new(),
         &pod_with(
             &[("inject", "true"), ("connection", "default,later")],
             json!({}),
@@ -120,7 +123,7 @@ fn a_pod_that_cannot_hold_a_sidecar_is_refused() {
             Reason::ReservedName,
         ),
     ] {
-        assert_eq!(World::new().refusal(&asking_pod(spec)), Some(reason));
+        assert_eq!(TestCluster::new().refusal(&asking_pod(spec)), Some(reason));
     }
 }
 
@@ -133,11 +136,11 @@ fn loopback_is_refused_where_it_would_capture_nothing() {
         json!({"containers": [{"name": "app", "volumeMounts": mounts}]}),
     ] {
         assert_eq!(
-            World::loopback().refusal(&asking_pod(spec)),
+            TestCluster::loopback().refusal(&asking_pod(spec)),
             Some(Reason::CannotCapture)
         );
     }
-    let by_address = World::loopback().with_connection("default", "10.0.0.7:9092");
+    let by_address = TestCluster::loopback().with_connection("default", "10.0.0.7:9092");
     assert_eq!(
         by_address.refusal(&asking_pod(json!({}))),
         Some(Reason::CannotCapture)
@@ -146,10 +149,10 @@ fn loopback_is_refused_where_it_would_capture_nothing() {
 
 #[test]
 fn another_teams_connection_by_address_does_not_stop_an_enforced_loopback_pod() {
-    let world = World::enforcing()
+    let cluster = TestCluster::enforcing()
         .with_label(CAPTURE_ANNOTATION, "loopback")
         .with_connection("theirs", "[fd00::1]:9092");
-    let plan = plan(&world, &pod_with(&[], json!({})));
+    let plan = plan(&cluster, &pod_with(&[], json!({})));
     assert_eq!(plan.connections, ["default"]);
     assert!(plan.warnings[0].contains("theirs is not captured"));
 }

@@ -1,4 +1,4 @@
-use super::super::fixtures::{World, asking_pod, pod_with};
+use super::super::fixtures::{TestCluster, asking_pod, pod_with};
 use super::super::object::{init_container, variable};
 use super::*;
 
@@ -14,8 +14,12 @@ fn sidecar_of(pod: &Value) -> &Value {
 fn the_patch_only_adds_and_keeps_fields_of_a_newer_kubernetes() {
     let setup = json!({"name": "setup", "fromTheFuture": {"x": [1, null]}});
     let pod = asking_pod(json!({"initContainers": [setup], "alsoNew": true, "volumes": []}));
-    for world in [World::new(), World::enforcing(), World::loopback()] {
-        let patch = world.patch(&pod);
+    for cluster in [
+        TestCluster::new(),
+        TestCluster::enforcing(),
+        TestCluster::loopback(),
+    ] {
+        let patch = cluster.patch(&pod);
         assert!(
             patch
                 .operations
@@ -39,18 +43,23 @@ fn injecting_twice_is_injecting_once() {
             ("credentials", "login"),
         ];
         let pod = pod_with(&annotations, json!({"initContainers": [{"name": "setup"}]}));
-        let both = World::enforcing().with_label(pod::CAPTURE_ANNOTATION, "loopback");
-        for world in [World::new(), World::enforcing(), World::loopback(), both] {
-            let once = world.inject(&pod);
-            assert_eq!(world.inject(&once), once);
+        let both = TestCluster::enforcing().with_label(pod::CAPTURE_ANNOTATION, "loopback");
+        for cluster in [
+            TestCluster::new(),
+            TestCluster::enforcing(),
+            TestCluster::loopback(),
+            both,
+        ] {
+            let once = cluster.inject(&pod);
+            assert_eq!(cluster.inject(&once), once);
         }
     }
 }
 
 #[test]
 fn a_tampered_sidecar_is_replaced_and_put_ahead_of_what_another_webhook_prepended() {
-    let world = World::enforcing();
-    let genuine = world.inject(&asking_pod(json!({})));
+    let cluster = TestCluster::enforcing();
+    let genuine = cluster.inject(&asking_pod(json!({})));
     let mut copy = Patch::new(&genuine);
     copy.set(
         "/spec/initContainers/1",
@@ -59,7 +68,7 @@ fn a_tampered_sidecar_is_replaced_and_put_ahead_of_what_another_webhook_prepende
     );
     copy.set("/spec/volumes/0", "projected", json!({}));
     copy.prepend("/spec/initContainers", json!({"name": "theirs"}));
-    let again = world.inject(&copy.document);
+    let again = cluster.inject(&copy.document);
     assert_eq!(
         names(&again["spec"]["initContainers"]),
         ["topicveil-capture", "topicveil", "theirs"]
@@ -70,8 +79,8 @@ fn a_tampered_sidecar_is_replaced_and_put_ahead_of_what_another_webhook_prepende
 
 #[test]
 fn capture_is_told_every_port_and_a_group_that_the_application_does_not_have() {
-    let world = World::enforcing().with_connection("audit", "audit.svc:9094");
-    let injected = world.inject(&asking_pod(
+    let cluster = TestCluster::enforcing().with_connection("audit", "audit.svc:9094");
+    let injected = cluster.inject(&asking_pod(
         json!({"securityContext": {"runAsGroup": GROUPS.start}}),
     ));
     let capture = init_container(&injected, pod::CAPTURE_CONTAINER).unwrap();
@@ -89,16 +98,16 @@ fn enforce_takes_raw_sockets_from_the_application() {
     let dropped = "/spec/containers/0/securityContext/capabilities/drop";
     let pod = asking_pod(json!({}));
     assert_eq!(
-        World::enforcing().inject(&pod).pointer(dropped),
+        TestCluster::enforcing().inject(&pod).pointer(dropped),
         Some(&json!(["NET_RAW"]))
     );
-    assert_eq!(World::new().inject(&pod).pointer(dropped), None);
+    assert_eq!(TestCluster::new().inject(&pod).pointer(dropped), None);
 }
 
 #[test]
 fn loopback_adds_aliases_beside_the_pods_own_and_no_privileged_step() {
     let own = json!({"ip": "10.0.0.7", "hostnames": ["db"]});
-    let injected = World::loopback().inject(&asking_pod(json!({"hostAliases": [own]})));
+    let injected = TestCluster::loopback().inject(&asking_pod(json!({"hostAliases": [own]})));
     assert_eq!(names(&injected["spec"]["initContainers"]), ["topicveil"]);
     let aliases = &injected["spec"]["hostAliases"];
     assert_eq!(aliases[0], own);
@@ -112,7 +121,7 @@ fn credentials_are_mounted_in_the_sidecar_only() {
         ("connection", "default,b"),
         ("credentials", "b=login"),
     ];
-    let injected = World::new().inject(&pod_with(&annotations, json!({})));
+    let injected = TestCluster::new().inject(&pod_with(&annotations, json!({})));
     let mount = &sidecar_of(&injected)["volumeMounts"][1];
     assert_eq!(mount["mountPath"], "/var/run/topicveil/credentials/b");
     assert_eq!(
@@ -129,14 +138,14 @@ fn one_resource_annotation_is_enough_and_a_pod_budget_replaces_the_defaults() {
         ("memory-request", "1Gi"),
         ("cpu-limit", "20m"),
     ];
-    let injected = World::new().inject(&pod_with(&annotations, json!({})));
+    let injected = TestCluster::new().inject(&pod_with(&annotations, json!({})));
     let both = json!({"cpu": "20m", "memory": "1Gi"});
     assert_eq!(
         sidecar_of(&injected)["resources"],
         json!({"requests": both, "limits": both})
     );
 
-    let injected = World::new().inject(&asking_pod(
+    let injected = TestCluster::new().inject(&asking_pod(
         json!({"resources": {"limits": {"cpu": "200m"}}}),
     ));
     assert_eq!(sidecar_of(&injected)["resources"], json!({}));

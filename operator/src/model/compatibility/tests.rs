@@ -4,7 +4,7 @@ use topicveil_api::Workload;
 
 use super::*;
 use crate::kubernetes::example;
-use crate::model::{Labels, Model, Served, Sources};
+use crate::model::{Labels, Model, ServedModel, Sources};
 
 const BOTH: [&str; 2] = ["produce", "fetch"];
 
@@ -29,7 +29,7 @@ fn sent(framing: &str, rules: &[(&str, Value)], mut access: Value) -> Sent {
         access: vec![object("access", &access)],
         ..Default::default()
     };
-    let served = Served::new(Model::build(&sources, &Model::default()));
+    let served = ServedModel::new(Model::build(&sources, &Model::default()));
     let workload = Workload {
         namespace: "shop".into(),
         service_account: "app".into(),

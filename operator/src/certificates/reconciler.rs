@@ -40,7 +40,7 @@ static EXPIRY: LazyLock<Gauge> = LazyLock::new(|| {
     )
 });
 
-pub struct Upkeep {
+pub struct CertificateReconciler {
     secrets: Api<Secret>,
     secret_name: String,
     configurations: [Api<DynamicObject>; 2],
@@ -52,7 +52,7 @@ pub struct Upkeep {
     serving: Option<(Authority, Timestamp)>,
 }
 
-impl Upkeep {
+impl CertificateReconciler {
     pub fn new(
         client: Client,
         settings: &Settings,
@@ -82,13 +82,13 @@ impl Upkeep {
             .map(|api| changes(api, &self.name));
         let mut changes =
             select_all(configurations.chain([changes(&self.secrets, &self.secret_name)]));
-        let mut patience = CHECK_EVERY;
+        let mut interval = CHECK_EVERY;
         loop {
-            let _ = tokio::time::timeout(patience, changes.next()).await;
-            patience = match self.reconcile().await {
+            let _ = tokio::time::timeout(interval, changes.next()).await;
+            interval = match self.reconcile().await {
                 Ok(()) => CHECK_EVERY,
                 Err(error) => {
-                    tracing::warn!(%error, "certificate upkeep failed");
+                    tracing::warn!(%error, "cannot reconcile the certificates");
                     RETRY_AFTER
                 }
             };

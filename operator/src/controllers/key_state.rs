@@ -10,7 +10,7 @@ use crate::model::Problem;
 
 /// One Secret of a key.
 #[derive(Clone)]
-pub(super) struct Held {
+pub(super) struct GenerationSecret {
     pub secret: String,
     pub stored: StoredGeneration,
     /// The operator made it for this EncryptionKey. Otherwise it is a copy or an import.
@@ -33,28 +33,28 @@ pub(super) enum Step<'a> {
     },
 }
 
-pub(super) struct Life<'a> {
+pub(super) struct KeyState<'a> {
     spec: &'a EncryptionKeySpec,
     now: Timestamp,
     /// The best copy of each generation, oldest first.
-    best: Vec<&'a Held>,
+    best: Vec<&'a GenerationSecret>,
     prunable: Option<Step<'a>>,
     pub status: KeyStatus,
 }
 
-impl<'a> Life<'a> {
+impl<'a> KeyState<'a> {
     /// `copies` holds every Secret of this key. `status` is what was known before.
     pub fn new(
         spec: &'a EncryptionKeySpec,
-        copies: &'a [Held],
+        copies: &'a [GenerationSecret],
         status: KeyStatus,
         now: Timestamp,
     ) -> Self {
         let kms = spec.kms();
-        let rank = |held: &Held| held.stored.rank(kms.as_ref());
+        let rank = |copy: &GenerationSecret| copy.stored.rank(kms.as_ref());
         let mut copies: Vec<_> = copies.iter().collect();
         copies.sort_by_key(|&it| (it.stored.created, it.stored.id, rank(it), &it.secret));
-        let mut life = Self {
+        let mut state = Self {
             spec,
             now,
             best: Vec::new(),
@@ -68,14 +68,14 @@ impl<'a> Life<'a> {
             let kept = &best.stored;
             let is_final = kept.is_destroyed() || (kms.is_some() && kept.kms() == kms.as_ref());
             let outdated = others.iter().find(|it| is_final && rank(it) < rank(best));
-            life.prunable = outdated
-                .map(|Held { secret, .. }| Step::Prune { secret, kept })
-                .or(life.prunable);
-            life.best.push(best);
+            state.prunable = outdated
+                .map(|GenerationSecret { secret, .. }| Step::Prune { secret, kept })
+                .or(state.prunable);
+            state.best.push(best);
         }
-        life.choose_current();
-        life.record_generations();
-        life
+        state.choose_current();
+        state.record_generations();
+        state
     }
 
     fn stored(&self) -> impl DoubleEndedIterator<Item = &'a StoredGeneration> {
@@ -91,7 +91,7 @@ impl<'a> Life<'a> {
     }
 
     fn choose_current(&mut self) {
-        let is_new = |it: &&&Held| {
+        let is_new = |it: &&&GenerationSecret| {
             let is_recorded = self.status.generations.contains(&it.stored.id.to_string());
             it.is_own && !is_recorded && self.is_usable(&it.stored)
         };
@@ -109,7 +109,7 @@ impl<'a> Life<'a> {
     }
 
     fn record_generations(&mut self) {
-        for Held { stored, .. } in &self.best {
+        for GenerationSecret { stored, .. } in &self.best {
             let (id, status) = (stored.id.to_string(), &mut self.status);
             if stored.is_destroyed() {
                 status.generations.retain(|it| *it != id);
@@ -133,11 +133,13 @@ impl<'a> Life<'a> {
 
     /// An export from before a generation was wrapped may need a KMS that has since been retired.
     pub fn is_in_export(&self, made: Option<Timestamp>) -> bool {
-        self.best.iter().all(|Held { stored, since, .. }| {
-            stored.is_destroyed()
-                || (made >= Some(stored.created)
-                    && (stored.kms().is_none() || made >= Some(*since)))
-        })
+        self.best
+            .iter()
+            .all(|GenerationSecret { stored, since, .. }| {
+                stored.is_destroyed()
+                    || (made >= Some(stored.created)
+                        && (stored.kms().is_none() || made >= Some(*since)))
+            })
     }
 
     pub fn current(&self) -> Option<&'a StoredGeneration> {

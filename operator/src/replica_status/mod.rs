@@ -1,11 +1,11 @@
 //! Who is connected, and what they hold.
 //!
 //! A sidecar talks to one replica. Each replica sums up its own sidecars in a ConfigMap, its
-//! roster; the leader and `topicveil status` add the rosters together.
+//! [`ReplicaStatus`]; the leader and `topicveil status` add those together.
 
-mod members;
-mod publish;
+mod pods;
 pub mod unread;
+mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,32 +14,33 @@ use serde::{Deserialize, Serialize};
 use topicveil_api::{Unread, Warning};
 use topicveil_rules::Discovery;
 
-pub use members::Members;
-pub use publish::RosterWriter;
+pub use pods::ConnectedPods;
+pub use writer::ReplicaStatusWriter;
 
 use crate::kubernetes::Object;
 
-pub const ROSTER_LABEL: &str = "topicveil.dev/roster";
+// These two, and the end of the ConfigMap's name, are shared with other releases.
+pub const REPLICA_STATUS_LABEL: &str = "topicveil.dev/roster";
 const ENTRY: &str = "roster.json";
-/// A replica whose roster is older than this has lost its node or the API server.
+/// A replica whose status is older than this has lost its node or the API server.
 const LIFETIME: SignedDuration = SignedDuration::from_secs(60);
 
-/// Replicas of two releases read each other's rosters during an upgrade: only add to this.
+/// Replicas of two releases read each other's during an upgrade: only add to this.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Roster {
+pub struct ReplicaStatus {
     pub replica: String,
     pub version: String,
     pub renewed: Timestamp,
-    pub groups: Vec<Group>,
+    pub groups: Vec<PodGroup>,
     /// By the resource's UID.
-    pub rule_sets: BTreeMap<String, Holding>,
+    pub rule_sets: BTreeMap<String, RuleSetHolders>,
 }
 
 /// Connected pods of one namespace that sent the same report.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Group {
+pub struct PodGroup {
     pub namespace: String,
     /// A name is empty if its token is bound to no pod.
     pub pods: Vec<String>,
@@ -59,17 +60,17 @@ pub struct Group {
 /// One generation of one rule set.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Holding {
+pub struct RuleSetHolders {
     pub generation: i64,
     pub holders: usize,
     /// Indexes of rules whose path has been met.
     pub seen: BTreeSet<usize>,
 }
 
-impl Roster {
+impl ReplicaStatus {
     /// `None` if its replica has stopped, or has not been heard from.
     pub fn read(config_map: &Object, now: Timestamp) -> Option<Self> {
-        let roster: Self = serde_json::from_str(config_map.data["data"][ENTRY].as_str()?).ok()?;
-        (now.duration_since(roster.renewed) < LIFETIME).then_some(roster)
+        let status: Self = serde_json::from_str(config_map.data["data"][ENTRY].as_str()?).ok()?;
+        (now.duration_since(status.renewed) < LIFETIME).then_some(status)
     }
 }

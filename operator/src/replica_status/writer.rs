@@ -6,28 +6,28 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::json;
 use topicveil_api::Warning;
 
-use super::{ENTRY, Group, Members, ROSTER_LABEL, Roster};
+use super::{ConnectedPods, ENTRY, PodGroup, REPLICA_STATUS_LABEL, ReplicaStatus};
 use crate::Settings;
 use crate::kubernetes::{Collection, Kind, KubernetesError};
 use crate::model::Models;
 use crate::store::Store;
 
 /// Lets the reports that answer one policy change arrive together, and bounds the rate of writes.
-const SETTLE: Duration = Duration::from_millis(500);
+const DEBOUNCE: Duration = Duration::from_millis(500);
 const RENEW: Duration = Duration::from_secs(20);
 const RETRY: Duration = Duration::from_secs(5);
 /// A ConfigMap holds 1 MiB.
 const MAX_BYTES: usize = 900 * 1024;
 
-/// Keeps this replica's roster in its ConfigMap.
-pub struct RosterWriter {
+/// Keeps this replica's status in its ConfigMap.
+pub struct ReplicaStatusWriter {
     config_maps: Collection,
     replica: String,
     /// The replica's pod, with which the ConfigMap is removed.
     owner: Option<OwnerReference>,
 }
 
-impl RosterWriter {
+impl ReplicaStatusWriter {
     pub fn new(client: &kube::Client, settings: &Settings, pod_uid: Option<String>) -> Self {
         let owner = pod_uid.map(|uid| OwnerReference {
             api_version: "v1".into(),
@@ -45,8 +45,8 @@ impl RosterWriter {
     }
 
     /// Never returns.
-    pub async fn follow(&self, members: &Arc<Members>, mut models: Models, store: Store) {
-        let mut written: Option<(Roster, Instant)> = None;
+    pub async fn follow(&self, pods: &Arc<ConnectedPods>, mut models: Models, store: Store) {
+        let mut written: Option<(ReplicaStatus, Instant)> = None;
         loop {
             let served = models.borrow_and_update().clone();
             let labels = |namespace: &str| {
@@ -55,63 +55,64 @@ impl RosterWriter {
                     .namespace_labels(namespace)
                     .unwrap_or_default()
             };
-            let roster = members.roster(&served.model, &labels);
+            let status = pods.summarise(&served.model, &labels);
             drop(served);
             if !written
                 .as_ref()
-                .is_some_and(|(last, at)| *last == roster && at.elapsed() < RENEW)
+                .is_some_and(|(last, at)| *last == status && at.elapsed() < RENEW)
             {
                 match self
-                    .write(Roster {
+                    .write(ReplicaStatus {
                         renewed: Timestamp::now(),
-                        ..roster.clone()
+                        ..status.clone()
                     })
                     .await
                 {
-                    Ok(()) => written = Some((roster, Instant::now())),
+                    Ok(()) => written = Some((status, Instant::now())),
                     Err(error) => tracing::warn!(%error, "sidecar counts are out of date"),
                 }
             }
             tokio::select! {
-                () = members.changed.notified() => {}
+                () = pods.changed.notified() => {}
                 Ok(()) = models.changed() => {}
                 () = tokio::time::sleep(RETRY) => {}
             }
-            tokio::time::sleep(SETTLE).await;
+            tokio::time::sleep(DEBOUNCE).await;
         }
     }
 
-    /// Leaves a roster that has already expired.
+    /// Leaves a status that has already expired.
     pub async fn withdraw(&self) -> Result<(), KubernetesError> {
-        self.write(Roster::default()).await
+        self.write(ReplicaStatus::default()).await
     }
 
-    async fn write(&self, mut roster: Roster) -> Result<(), KubernetesError> {
-        roster.replica = self.replica.clone();
-        roster.version = env!("CARGO_PKG_VERSION").into();
+    async fn write(&self, mut status: ReplicaStatus) -> Result<(), KubernetesError> {
+        status.replica = self.replica.clone();
+        status.version = env!("CARGO_PKG_VERSION").into();
         let name = format!("{}-roster", self.replica);
         let mut config_map =
-            Kind::ConfigMap.object(&name, json!({"data": {ENTRY: fitted(roster)}}));
-        config_map.metadata.labels = Some([(ROSTER_LABEL.to_owned(), "true".to_owned())].into());
+            Kind::ConfigMap.object(&name, json!({"data": {ENTRY: to_bounded_json(status)}}));
+        config_map.metadata.labels =
+            Some([(REPLICA_STATUS_LABEL.to_owned(), "true".to_owned())].into());
         config_map.metadata.owner_references = self.owner.clone().map(|owner| vec![owner]);
         self.config_maps.apply(&config_map).await.map(drop)
     }
 }
 
-/// The roster as JSON. If it is too large, the wordiest groups lose their details, so that one
+/// The status as JSON. If it is too large, the largest groups lose their details, so that one
 /// namespace cannot stop the counts of all.
-fn fitted(mut roster: Roster) -> String {
-    let text = json!(roster).to_string();
+fn to_bounded_json(mut status: ReplicaStatus) -> String {
+    let text = json!(status).to_string();
     let mut size = text.len();
     if size <= MAX_BYTES {
         return text;
     }
-    let details = |group: &Group| {
+    let details = |group: &PodGroup| {
         json!([group.warnings, group.discoveries, group.unread])
             .to_string()
             .len()
     };
-    let mut groups: Vec<_> = roster
+    let mut groups: Vec<_> = status
         .groups
         .iter_mut()
         .map(|group| (details(group), group))
@@ -131,7 +132,7 @@ fn fitted(mut roster: Roster) -> String {
         group.unread.clear();
         size = size + details(group) - before;
     }
-    json!(roster).to_string()
+    json!(status).to_string()
 }
 
 #[cfg(test)]
@@ -139,8 +140,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_oversized_roster_sheds_only_the_wordiest_groups() {
-        let group = |count| Group {
+    fn an_oversized_status_trims_only_the_largest_groups() {
+        let group = |count| PodGroup {
             pods: vec!["pod".into()],
             warnings: vec![
                 Warning {
@@ -152,16 +153,16 @@ mod tests {
             ..Default::default()
         };
         let groups = [vec![group(1)], vec![group(16); 200]].concat();
-        let text = fitted(Roster {
+        let text = to_bounded_json(ReplicaStatus {
             groups,
             ..Default::default()
         });
-        let roster: Roster = serde_json::from_str(&text).unwrap();
+        let status: ReplicaStatus = serde_json::from_str(&text).unwrap();
         assert!(text.len() <= MAX_BYTES);
         assert_eq!(
             (
-                roster.groups.len(),
-                roster.groups[0].warnings[0].reason.as_str()
+                status.groups.len(),
+                status.groups[0].warnings[0].reason.as_str()
             ),
             (201, "Noisy")
         );

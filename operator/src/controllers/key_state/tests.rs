@@ -8,8 +8,8 @@ fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
 }
 
-fn copy(form: &str, stored: StoredGeneration, second: i64) -> Held {
-    Held {
+fn copy(form: &str, stored: StoredGeneration, second: i64) -> GenerationSecret {
+    GenerationSecret {
         secret: format!("{}-{form}", stored.id),
         stored,
         is_own: false,
@@ -17,7 +17,7 @@ fn copy(form: &str, stored: StoredGeneration, second: i64) -> Held {
     }
 }
 
-fn imported(deterministic: bool, second: i64) -> Held {
+fn imported(deterministic: bool, second: i64) -> GenerationSecret {
     let generation = Generation::random(deterministic).unwrap();
     let stored = StoredGeneration::new(
         "k",
@@ -28,17 +28,22 @@ fn imported(deterministic: bool, second: i64) -> Held {
     copy("plain", stored, second)
 }
 
-fn made(deterministic: bool, second: i64) -> Held {
-    Held {
+fn made(deterministic: bool, second: i64) -> GenerationSecret {
+    GenerationSecret {
         is_own: true,
         ..imported(deterministic, second)
     }
 }
 
 /// Takes one step, as the controller would. False if there was none.
-fn step(spec: &EncryptionKeySpec, secrets: &mut Vec<Held>, status: &KeyStatus, now: i64) -> bool {
+fn step(
+    spec: &EncryptionKeySpec,
+    secrets: &mut Vec<GenerationSecret>,
+    status: &KeyStatus,
+    now: i64,
+) -> bool {
     let before = secrets.clone();
-    match Life::new(spec, &before, status.clone(), at(now)).next_step(None) {
+    match KeyState::new(spec, &before, status.clone(), at(now)).next_step(None) {
         None => return false,
         Some(Step::Generate { created }) => {
             let mut new = made(spec.deterministic, now);
@@ -61,9 +66,14 @@ fn step(spec: &EncryptionKeySpec, secrets: &mut Vec<Held>, status: &KeyStatus, n
 }
 
 /// Records the status before each step, until none is left.
-fn settle(spec: &EncryptionKeySpec, secrets: &mut Vec<Held>, status: &mut KeyStatus, now: i64) {
+fn settle(
+    spec: &EncryptionKeySpec,
+    secrets: &mut Vec<GenerationSecret>,
+    status: &mut KeyStatus,
+    now: i64,
+) {
     loop {
-        *status = Life::new(spec, secrets, status.clone(), at(now)).status;
+        *status = KeyState::new(spec, secrets, status.clone(), at(now)).status;
         if !step(spec, secrets, status, now) {
             return;
         }
@@ -83,16 +93,16 @@ fn a_crash_after_any_write_loses_no_generation_before_its_time() {
         for now in 0..80 {
             spec.vault = (now > 30).then(Vault::default);
             while random.u8(..4) > 0 {
-                let next = Life::new(&spec, &secrets, status.clone(), at(now)).status;
+                let next = KeyState::new(&spec, &secrets, status.clone(), at(now)).status;
                 if next == status {
                     step(&spec, &mut secrets, &status, now);
                 }
                 status = next;
             }
             used.extend(status.current_generation.clone().map(|id| (id, now)));
-            let life = Life::new(&spec, &secrets, status.clone(), at(now));
+            let state = KeyState::new(&spec, &secrets, status.clone(), at(now));
             let mut recent = used.iter().filter(|(_, when)| now - when < 25);
-            assert!(recent.all(|(id, _)| life.usable().any(|it| it.id.to_string() == *id)));
+            assert!(recent.all(|(id, _)| state.usable().any(|it| it.id.to_string() == *id)));
         }
         settle(&spec, &mut secrets, &mut status, 80);
         let vault = KmsSpec::Vault(Vault::default());
@@ -108,8 +118,8 @@ fn a_crash_after_any_write_loses_no_generation_before_its_time() {
 #[test]
 fn missing_material_is_an_error_and_is_not_made_again() {
     let spec = EncryptionKeySpec::default();
-    let healthy = Life::new(&spec, &[made(false, 1)], KeyStatus::default(), at(1)).status;
-    let mut lost = Life::new(&spec, &[], healthy.clone(), at(2));
+    let healthy = KeyState::new(&spec, &[made(false, 1)], KeyStatus::default(), at(1)).status;
+    let mut lost = KeyState::new(&spec, &[], healthy.clone(), at(2));
     assert!(lost.next_step(None).is_none());
     assert_eq!(
         (lost.check_material().unwrap_err().reason, lost.status),
@@ -163,21 +173,21 @@ fn an_import_never_becomes_current_and_cuts_no_retention_short() {
 fn a_change_of_kms_calls_for_a_new_export() {
     let (mut spec, mut status) = (EncryptionKeySpec::default(), KeyStatus::default());
     let mut secrets = vec![made(false, 1)];
-    assert!(Life::new(&spec, &secrets, status.clone(), at(2)).is_in_export(Some(at(2))));
+    assert!(KeyState::new(&spec, &secrets, status.clone(), at(2)).is_in_export(Some(at(2))));
     spec.vault = Some(Vault::default());
     settle(&spec, &mut secrets, &mut status, 3);
-    let life = Life::new(&spec, &secrets, status, at(4));
-    assert!(!life.is_in_export(Some(at(2))) && life.is_in_export(Some(at(4))));
+    let state = KeyState::new(&spec, &secrets, status, at(4));
+    assert!(!state.is_in_export(Some(at(2))) && state.is_in_export(Some(at(4))));
 }
 
 #[test]
 fn material_of_the_other_kind_is_not_adopted() {
     let (spec, secrets) = (EncryptionKeySpec::default(), [made(true, 1)]);
-    let life = Life::new(&spec, &secrets, KeyStatus::default(), at(2));
+    let state = KeyState::new(&spec, &secrets, KeyStatus::default(), at(2));
     assert_eq!(
         (
-            life.check_material().unwrap_err().reason,
-            life.status.current_generation
+            state.check_material().unwrap_err().reason,
+            state.status.current_generation
         ),
         ("DeterministicChanged", None)
     );

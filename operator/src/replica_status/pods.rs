@@ -6,7 +6,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use tokio::sync::Notify;
 use topicveil_api::{Feature, Features, Report, Unread, Workload};
 
-use super::{Group, Holding, Roster, unread};
+use super::{PodGroup, ReplicaStatus, RuleSetHolders, unread};
 use crate::metrics;
 use crate::model::{Labels, Model, too_old};
 
@@ -19,26 +19,26 @@ const SCHEMAS_PER_SECOND: f64 = 200.0;
 /// A pod needs one. The rest is room for streams that have died unnoticed.
 const MAX_STREAMS: u32 = 16;
 /// How long a pod with no stream is remembered: long enough to refill its allowance.
-const LINGER: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_WARNINGS: usize = 16;
 const MAX_DISCOVERIES: usize = 500;
 const MAX_TEXT: usize = 500;
 
 /// The pods that talk to this replica.
 #[derive(Default)]
-pub struct Members {
+pub struct ConnectedPods {
     state: Mutex<State>,
     pub(super) changed: Notify,
 }
 
 #[derive(Default)]
 struct State {
-    members: HashMap<Workload, Member>,
+    pods: HashMap<Workload, ConnectedPod>,
     /// By the digest of their text, so that a workload's pods share one copy.
     reports: HashMap<Vec<u8>, Weak<Report>>,
 }
 
-struct Member {
+struct ConnectedPod {
     streams: u32,
     report: Option<Arc<Report>>,
     /// Apart from the report, which could not be shared with these in it.
@@ -53,7 +53,7 @@ struct Member {
     active: Instant,
 }
 
-impl Member {
+impl ConnectedPod {
     /// A `tag` rule is no trouble while the tags are in the schemas' own text.
     fn missed_features(&self) -> Features {
         let is_missed = |it: &Feature| *it != Feature::RegistryTags || self.met_registry_tags;
@@ -62,25 +62,25 @@ impl Member {
 }
 
 /// Counts a pod as connected until it is dropped.
-pub struct Presence {
-    members: Arc<Members>,
+pub struct StreamGuard {
+    pods: Arc<ConnectedPods>,
     workload: Workload,
 }
 
-impl Drop for Presence {
+impl Drop for StreamGuard {
     fn drop(&mut self) {
         metrics::STREAMS.dec();
-        self.members
+        self.pods
             .state()
             .member(&self.workload, Instant::now())
             .streams -= 1;
-        self.members.changed.notify_one();
+        self.pods.changed.notify_one();
     }
 }
 
 impl State {
-    fn member(&mut self, workload: &Workload, now: Instant) -> &mut Member {
-        let new = Member {
+    fn member(&mut self, workload: &Workload, now: Instant) -> &mut ConnectedPod {
+        let new = ConnectedPod {
             streams: 0,
             report: None,
             unread: Vec::new(),
@@ -91,7 +91,7 @@ impl State {
             schema_allowance: REQUEST_BURST,
             active: now,
         };
-        let member = self.members.entry(workload.clone()).or_insert(new);
+        let member = self.pods.entry(workload.clone()).or_insert(new);
         let seconds = now.duration_since(member.active).as_secs_f64();
         let refilled = |left: f64, rate: f64| REQUEST_BURST.min(left + seconds * rate);
         member.allowance = refilled(member.allowance, REQUESTS_PER_SECOND);
@@ -109,7 +109,7 @@ fn spend(allowance: &mut f64, cost: u32) -> bool {
     has_enough
 }
 
-impl Members {
+impl ConnectedPods {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -125,7 +125,7 @@ impl Members {
     }
 
     /// `None` if the pod has too many streams.
-    pub fn join(self: &Arc<Self>, workload: &Workload) -> Option<Presence> {
+    pub fn join(self: &Arc<Self>, workload: &Workload) -> Option<StreamGuard> {
         let mut state = self.state();
         let member = state.member(workload, Instant::now());
         if member.streams >= MAX_STREAMS {
@@ -134,8 +134,8 @@ impl Members {
         member.streams += 1;
         metrics::STREAMS.inc();
         self.changed.notify_one();
-        Some(Presence {
-            members: self.clone(),
+        Some(StreamGuard {
+            pods: self.clone(),
             workload: workload.clone(),
         })
     }
@@ -145,7 +145,7 @@ impl Members {
         let (report, unread) = self.read(text)?;
         let mut state = self.state();
         let member = state.member(workload, Instant::now());
-        // Counts that merely grow wait for the roster's next turn.
+        // Counts that merely grow wait for the status's next turn.
         if member.unread.len() != unread.len() {
             self.changed.notify_one();
         }
@@ -201,10 +201,14 @@ impl Members {
         self.changed.notify_one();
     }
 
-    /// Sums up the members, and forgets those that have left. A report counts only for rule sets
+    /// Sums up the pods, and forgets those that have left. A report counts only for rule sets
     /// that cover its sender, so no namespace can change the figures of another's.
-    pub(super) fn roster(&self, model: &Model, labels: &dyn Fn(&str) -> Labels) -> Roster {
-        let mut roster = Roster::default();
+    pub(super) fn summarise(
+        &self,
+        model: &Model,
+        labels: &dyn Fn(&str) -> Labels,
+    ) -> ReplicaStatus {
+        let mut status = ReplicaStatus::default();
         for (mut group, report) in self.groups() {
             if let Some(report) = report {
                 let held: HashMap<_, _> = report
@@ -219,11 +223,11 @@ impl Members {
                         group.current = false;
                         continue;
                     };
-                    let new = || Holding {
+                    let new = || RuleSetHolders {
                         generation,
                         ..Default::default()
                     };
-                    let holding = roster.rule_sets.entry(set.uid.clone()).or_insert_with(new);
+                    let holding = status.rule_sets.entry(set.uid.clone()).or_insert_with(new);
                     holding.holders += group.pods.len();
                     let rules = version.spec.rules.len();
                     holding
@@ -237,25 +241,25 @@ impl Members {
                 }
             }
             if !group.pods.is_empty() {
-                roster.groups.push(group);
+                status.groups.push(group);
             }
         }
-        roster
+        status
             .groups
             .sort_by(|a, b| (&a.namespace, &a.pods).cmp(&(&b.namespace, &b.pods)));
-        roster
+        status
     }
 
     /// A pod that has just left makes a group with no pods: a short Job's last report still says
     /// which rules it saw.
-    fn groups(&self) -> Vec<(Group, Option<Arc<Report>>)> {
+    fn groups(&self) -> Vec<(PodGroup, Option<Arc<Report>>)> {
         let mut state = self.state();
         state
-            .members
-            .retain(|_, member| member.streams > 0 || member.active.elapsed() < LINGER);
+            .pods
+            .retain(|_, member| member.streams > 0 || member.active.elapsed() < IDLE_TIMEOUT);
         state.reports.retain(|_, report| report.strong_count() > 0);
         let mut groups = BTreeMap::new();
-        for (workload, member) in &state.members {
+        for (workload, member) in &state.pods {
             let key = (
                 &workload.namespace,
                 &member.monitor,
@@ -265,7 +269,7 @@ impl Members {
             let (group, _) = groups.entry(key).or_insert_with(|| {
                 let (namespace, monitor) = (workload.namespace.clone(), member.monitor.clone());
                 (
-                    Group {
+                    PodGroup {
                         namespace,
                         monitor,
                         warnings: member.missed_features().iter().map(too_old).collect(),
@@ -353,7 +357,7 @@ mod tests {
             ..Default::default()
         };
         let model = Model::build(&sources, &Model::default());
-        let members = Arc::new(Members::default());
+        let pods = Arc::new(ConnectedPods::default());
         let mut connected = Vec::new();
         for (workload, report) in [
             (pod("shop", "behind"), holding(1, vec![1])),
@@ -361,19 +365,19 @@ mod tests {
             (pod("other", "liar"), holding(2, vec![1])),
             (pod("shop", "gone"), holding(2, vec![0, 7])),
         ] {
-            connected.push(members.join(&workload).unwrap());
-            members.report(&workload, &report).unwrap();
+            connected.push(pods.join(&workload).unwrap());
+            pods.report(&workload, &report).unwrap();
         }
         connected.pop();
 
-        let roster = members.roster(&model, &|_| Labels::new());
+        let status = pods.summarise(&model, &|_| Labels::new());
 
-        let holding = &roster.rule_sets["uid-of-shop/a"];
+        let holding = &status.rule_sets["uid-of-shop/a"];
         assert_eq!(
             (holding.generation, holding.holders, &holding.seen),
             (2, 1, &[0].into())
         );
-        let groups: Vec<_> = roster
+        let groups: Vec<_> = status
             .groups
             .iter()
             .map(|it| (it.pods[0].as_str(), it.current))
@@ -386,18 +390,16 @@ mod tests {
 
     #[test]
     fn pods_that_differ_only_in_their_unread_counts_stay_one_group() {
-        let members = Arc::new(Members::default());
+        let pods = Arc::new(ConnectedPods::default());
         let mut connected = Vec::new();
         for (name, records) in [("a", 1), ("b", 2), ("b", 5)] {
             let unread = json!([{"topic": "people", "reason": "no-schema", "records": records}]);
             let report = json!({"version": "1", "unread": unread}).to_string();
-            connected.push(members.join(&pod("shop", name)));
-            members
-                .report(&pod("shop", name), report.as_bytes())
-                .unwrap();
+            connected.push(pods.join(&pod("shop", name)));
+            pods.report(&pod("shop", name), report.as_bytes()).unwrap();
         }
-        let roster = members.roster(&Model::default(), &|_| Labels::new());
-        let [group] = &roster.groups[..] else {
+        let status = pods.summarise(&Model::default(), &|_| Labels::new());
+        let [group] = &status.groups[..] else {
             panic!("expected one group")
         };
         let records = |pod: &str| group.unread[pod][0].records;
@@ -406,23 +408,19 @@ mod tests {
 
     #[test]
     fn a_pod_that_spends_its_allowance_waits_and_others_do_not() {
-        let (members, start) = (Members::default(), Instant::now());
-        assert!(members.admit(&pod("shop", "a"), 1000, start));
-        assert!(!members.admit(&pod("shop", "a"), 1, start));
-        assert!(members.admit(&pod("shop", "b"), 1, start));
-        assert!(members.admit(&pod("shop", "a"), 100, start + Duration::from_secs(1)));
+        let (pods, start) = (ConnectedPods::default(), Instant::now());
+        assert!(pods.admit(&pod("shop", "a"), 1000, start));
+        assert!(!pods.admit(&pod("shop", "a"), 1, start));
+        assert!(pods.admit(&pod("shop", "b"), 1, start));
+        assert!(pods.admit(&pod("shop", "a"), 100, start + Duration::from_secs(1)));
     }
 
     #[test]
     fn a_flood_of_schema_look_ups_leaves_the_pod_its_other_requests() {
-        let (members, pod, start) = (Members::default(), pod("shop", "a"), Instant::now());
-        let admitted = |now| {
-            (0..5000)
-                .filter(|_| members.admit_schema(&pod, now))
-                .count()
-        };
+        let (pods, pod, start) = (ConnectedPods::default(), pod("shop", "a"), Instant::now());
+        let admitted = |now| (0..5000).filter(|_| pods.admit_schema(&pod, now)).count();
         assert_eq!(admitted(start), 1000);
-        assert!(members.admit(&pod, 1000, start));
+        assert!(pods.admit(&pod, 1000, start));
         assert_eq!(admitted(start + Duration::from_secs(1)), 200);
     }
 
