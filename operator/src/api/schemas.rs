@@ -6,9 +6,32 @@ use crate::model::{enforces_registry_tags, too_old};
 use crate::server::Failure;
 
 impl ControlApi {
+    /// `subject` is the registry's subject, in whose context the ID is looked up.
+    pub(super) async fn schema(
+        &self,
+        workload: &Workload,
+        features: Features,
+        connection: &str,
+        id: &str,
+        subject: Option<&str>,
+    ) -> Result<Option<SchemaSource>, Failure> {
+        let id = id
+            .parse()
+            .map_err(|_| Failure::invalid("write a schema ID like id-7"))?;
+        let backends = &self.services.backends;
+        let Some(registry) = backends.registry(&self.served().model, connection)? else {
+            return Ok(None);
+        };
+        let schema = registry.schema_of_subject(&id, subject).await;
+        let schema = schema.map_err(Failure::unavailable)?;
+        self.check_tags_are_understood(workload, features, schema.as_ref())
+            .await?;
+        Ok(schema)
+    }
+
     /// Refuses a schema to a sidecar that would miss the tags beside it and so pass plaintext. It
     /// takes that for an outage, and holds the records of that schema.
-    pub(super) async fn check_tags_are_understood(
+    async fn check_tags_are_understood(
         &self,
         workload: &Workload,
         features: Features,

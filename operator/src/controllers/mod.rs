@@ -5,7 +5,9 @@
 //! queue of single objects. After any change, each kind's loop works out the status of all its
 //! objects from memory, and writes those that differ. An idle cluster sees no writes.
 
+mod access_policies;
 mod conditions;
+mod connections;
 mod key_state;
 mod keys;
 mod monitors;
@@ -25,7 +27,7 @@ use topicveil_crds::{KeyStatus, Status};
 
 use self::conditions::Conditions;
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
-use crate::model::{self, Labels, Models, Problem, ServedModel};
+use crate::model::{Labels, Models, Problem, ServedModel};
 use crate::replica_status::ReplicaStatus;
 use crate::services::Services;
 use crate::store::Store;
@@ -213,7 +215,7 @@ impl Controllers {
             )),
             Kind::AccessPolicy => Some(only_ready(
                 object,
-                access_readiness(object, context),
+                access_policies::readiness(object, context),
                 context,
             )),
             _ => rules::status(
@@ -233,67 +235,6 @@ impl Controllers {
             self.audit_key_changes(object, &status);
         }
         Ok(true)
-    }
-
-    async fn module_readiness(
-        &self,
-        object: &Object,
-        context: &ReconcileContext,
-    ) -> Result<(), Problem> {
-        let set = context
-            .served
-            .model
-            .rule_set(object.namespace(), object.name());
-        let Some(version) = set.and_then(|set| set.in_force.as_ref()) else {
-            return Ok(());
-        };
-        for processor in &version.spec.processors {
-            if let Err(cause) = self.services.module(object.namespace(), processor).await {
-                let message = format!("records wait for the processor {}: {cause}", processor.name);
-                return Err(Problem::new("ModuleUnavailable", message));
-            }
-        }
-        Ok(())
-    }
-
-    fn connection_readiness(
-        &self,
-        object: &Object,
-        context: &ReconcileContext,
-    ) -> Result<(), Problem> {
-        let secrets = self.store.borrow().all(Kind::Secret);
-        let state = model::resolve_connection(object, &secrets).map_err(|mut problem| {
-            if context.served.model.connections.contains_key(object.name()) {
-                problem.message += "; its last valid version is in use until the operator restarts";
-            }
-            problem
-        })?;
-        state.credentials?;
-        state.registry.transpose().map(drop)
-    }
-}
-
-fn access_readiness(object: &Object, context: &ReconcileContext) -> Result<(), Problem> {
-    let spec = model::access_policy(object)
-        .map_err(|problem| Problem::invalid(format!("{}; it grants nothing", problem.message)))?;
-    let model_keys = &context.served.model.keys;
-    let grants = spec.grants.iter();
-    let streams = grants.filter(|grant| !grant.streams_applications.is_empty());
-    let mut written = streams.flat_map(|grant| &grant.keys);
-    if let Some(key) = written.find(|key| model_keys.current(key).is_none()) {
-        let (reason, cause) = model_keys.why_not_current(key);
-        let message = format!(
-            "the internal topics of `streamsApplications` wait, since the EncryptionKey {key} {cause}"
-        );
-        return Err(Problem::new(reason, message));
-    }
-    let mut keys = spec.grants.iter().flat_map(|grant| &grant.keys);
-    match keys.find(|key| !model_keys.exists(key)) {
-        Some(key) => Err(Problem::new(
-            "KeyNotFound",
-            format!("create the EncryptionKey {key}; the grants are in force"),
-        )),
-        None => Ok(()),
     }
 }
 

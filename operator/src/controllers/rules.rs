@@ -1,10 +1,33 @@
 use topicveil_crds::RuleStatus;
 use topicveil_rules::{Action, Direction, Part, PiiRuleSpec, Rule};
 
-use super::{Conditions, ReconcileContext};
+use super::{Conditions, Controllers, ReconcileContext};
 use crate::kubernetes::{Fields, Object};
 use crate::model::{Keys, Problem, RuleSet, RuleSetVersion};
 use crate::replica_status::RuleSetHolders;
+
+impl Controllers {
+    pub(super) async fn module_readiness(
+        &self,
+        object: &Object,
+        context: &ReconcileContext,
+    ) -> Result<(), Problem> {
+        let set = context
+            .served
+            .model
+            .rule_set(object.namespace(), object.name());
+        let Some(version) = set.and_then(|set| set.in_force.as_ref()) else {
+            return Ok(());
+        };
+        for processor in &version.spec.processors {
+            if let Err(cause) = self.services.module(object.namespace(), processor).await {
+                let message = format!("records wait for the processor {}: {cause}", processor.name);
+                return Err(Problem::new("ModuleUnavailable", message));
+            }
+        }
+        Ok(())
+    }
+}
 
 /// The status of a PiiRule or ClusterPiiRule, or `None` while the model has yet to catch up.
 pub(super) fn status(

@@ -4,6 +4,9 @@
 //! [`ReplicaStatus`]; the leader and `topicveil status` add those together.
 
 mod pods;
+mod rate_limit;
+mod reports;
+mod summary;
 pub mod unread;
 mod writer;
 
