@@ -2,6 +2,10 @@
 //!
 //! Leading saves work and is not what keeps data safe: every write is conditional on the version
 //! that was read, so two replicas that both believe they lead do no harm.
+//!
+//! This is not kube-lease-manager (0.13), which needs the right to `patch` a Lease, patches without
+//! naming the version that it read, judges expiry by another node's clock, and goes on leading while
+//! it cannot renew.
 
 use std::time::{Duration, Instant};
 

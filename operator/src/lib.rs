@@ -17,6 +17,7 @@ mod kubernetes;
 mod leader;
 mod metrics;
 mod model;
+mod modules;
 mod monitors;
 mod replica_status;
 mod run;

@@ -17,7 +17,8 @@ use crate::leader::Election;
 use crate::replica_status::{ConnectedPods, ReplicaStatusWriter};
 use crate::server::{self, Phase, Server};
 use crate::services::Services;
-use crate::{Settings, metrics, model, store};
+use crate::store::Store;
+use crate::{Settings, metrics, model};
 
 /// Time for every node to stop sending this pod new connections.
 const LEAVING: Duration = Duration::from_secs(5);
@@ -61,7 +62,7 @@ pub async fn run(options: Options) -> Result<(), StartError> {
     let prepare = async {
         let certificates = Certificates::start(client.clone(), &settings).await;
         let certificates = certificates.map_err(StartError::Certificate)?;
-        let store = store::start(&client, &settings.namespace).await;
+        let store = Store::start(&client, &settings.namespace).await;
         Ok((certificates, model::start(store.clone()).await, store))
     };
     let (certificates, models, store) = tokio::select! {

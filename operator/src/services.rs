@@ -1,31 +1,25 @@
 //! What the control API and the controllers share: the KMS, the audit, modules and backends.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use topicveil_api::{AuditEvent, Auditor, ControlError, SecretData, check_module};
+use topicveil_api::{AuditEvent, Auditor, ControlError, SecretData};
 use topicveil_backends::Keysmith;
-use topicveil_rules::{DEFAULT_CONNECTION, Processor};
+use topicveil_rules::DEFAULT_CONNECTION;
 
 use crate::Settings;
 use crate::api::Backends;
-use crate::kubernetes::{Collection, Fields, Kind};
+use crate::kubernetes::{Fields, Kind};
 use crate::model::Models;
+use crate::modules::Modules;
 use crate::store::Store;
-
-const MAX_CACHED_MODULES: usize = 64;
 
 pub struct Services {
     pub keysmith: Keysmith,
     pub auditor: Auditor,
     pub backends: Backends,
-    client: kube::Client,
-    namespace: String,
+    pub modules: Modules,
     models: Models,
-    /// By namespace and SHA-256, so that one stays usable while its ConfigMap is being replaced.
-    modules: Mutex<HashMap<(String, String), Bytes>>,
 }
 
 impl Services {
@@ -41,7 +35,7 @@ impl Services {
             let Some(name) = kms.credentials_secret() else {
                 return Ok(SecretData::default());
             };
-            let secret = store.borrow().get(Kind::Secret, &namespace, name);
+            let secret = store.get(Kind::Secret, &namespace, name);
             let missing = || {
                 ControlError::Unavailable(format!(
                     "create the Secret {name} in the operator's namespace"
@@ -55,10 +49,8 @@ impl Services {
             keysmith,
             auditor: Auditor::new(audit_interval),
             backends: Backends::default(),
-            client: client.clone(),
-            namespace: settings.namespace.clone(),
+            modules: Modules::new(client, &settings.namespace),
             models,
-            modules: Mutex::default(),
         });
         tokio::spawn(services.clone().run_periodic_tasks());
         services
@@ -104,45 +96,5 @@ impl Services {
         names
             .iter()
             .for_each(|name| self.auditor.record(name, event.clone()));
-    }
-
-    /// `namespace` is that of the rule, if it has one.
-    pub async fn module(
-        &self,
-        namespace: Option<&str>,
-        processor: &Processor,
-    ) -> Result<Bytes, String> {
-        let namespace = namespace.unwrap_or(&self.namespace);
-        let cache = || self.modules.lock().unwrap_or_else(PoisonError::into_inner);
-        let place = (namespace.to_owned(), processor.sha256.clone());
-        if let Some(bytes) = cache().get(&place) {
-            return Ok(bytes.clone());
-        }
-        let entry = processor
-            .config_map
-            .as_ref()
-            .ok_or("in a cluster, give it a `configMap`")?;
-        let found = Collection::new(&self.client, Kind::ConfigMap, Some(namespace))
-            .get(&entry.name)
-            .await;
-        let bytes =
-            found
-                .map_err(|error| error.to_string())?
-                .and_then(|map| match map.data["binaryData"][&entry.key].as_str() {
-                    Some(encoded) => base64_simd::STANDARD.decode_to_vec(encoded).ok(),
-                    None => map.data["data"][&entry.key].as_str().map(Vec::from),
-                });
-        let bytes = bytes.ok_or_else(|| {
-            format!(
-                "create the ConfigMap {} in {namespace}, with the key {}",
-                entry.name, entry.key
-            )
-        })?;
-        check_module(&bytes, &processor.sha256).map_err(|error| error.to_string())?;
-        let mut cache = cache();
-        if cache.len() >= MAX_CACHED_MODULES {
-            cache.clear();
-        }
-        Ok(cache.entry(place).or_insert(bytes.into()).clone())
     }
 }

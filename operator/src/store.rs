@@ -1,11 +1,17 @@
-//! This replica's copy of the objects it works from, kept current by watches.
+//! This replica's copy of the objects it works from: one reflector for each kind.
+//!
+//! The objects are untyped, so one that this version cannot parse is kept like any other.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::runtime::watcher::{Config, Event, watcher};
+use futures::stream::BoxStream;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::reflector::{self, ObjectRef, reflector};
+use kube::runtime::watcher::{self, Config, Event, watcher};
 use tokio::sync::watch;
 use topicveil_crds::GROUP;
 use topicveil_rules::pod::MONITOR_LABEL;
@@ -17,100 +23,109 @@ const RETRY: Duration = Duration::from_secs(2);
 /// How long a watch on an API server that has vanished goes unnoticed.
 const WATCH_SECONDS: u32 = 60;
 
-/// Namespace (empty if there is none) and name.
-type Key = (String, String);
+pub type Watch = BoxStream<'static, watcher::Result<Event<Object>>>;
 
-/// A kind is absent until its first complete listing.
-#[derive(Default)]
-pub struct Objects {
-    kinds: BTreeMap<Kind, BTreeMap<Key, Arc<Object>>>,
-    /// Counts changes to namespaces and service accounts, whose labels decide what rules do.
-    pub namespace_changes: u64,
+#[derive(Clone)]
+pub struct Store {
+    kinds: Arc<BTreeMap<Kind, reflector::Store<Object>>>,
+    /// Signalled after each change of any kind. Its value is [`Self::namespace_changes`].
+    changes: watch::Receiver<u64>,
 }
 
-pub type Store = watch::Receiver<Objects>;
+impl Store {
+    /// Starts the watches, and returns once every one has listed its objects. A policy built any
+    /// sooner would lack rules, and so let plaintext through.
+    pub async fn start(client: &kube::Client, namespace: &str) -> Self {
+        let all = || Config::default().timeout(WATCH_SECONDS);
+        let mut watches: Vec<_> = Kind::OURS.map(|kind| (kind, None, all())).into();
+        watches.extend([
+            (Kind::Namespace, None, all()),
+            (Kind::ServiceAccount, None, all()),
+            (Kind::Deployment, None, all().labels(MONITOR_LABEL)),
+            (
+                Kind::ConfigMap,
+                Some(namespace),
+                all().labels(REPLICA_STATUS_LABEL),
+            ),
+            (
+                Kind::Secret,
+                Some(namespace),
+                all().fields("type!=helm.sh/release.v1"),
+            ),
+        ]);
+        let watches = watches.into_iter().map(|(kind, namespace, config)| {
+            let api = Collection::new(client, kind, namespace).api;
+            (kind, watcher(api, config).boxed())
+        });
+        Self::from_watches(watches.collect()).await
+    }
 
-impl Objects {
+    pub async fn from_watches(watches: Vec<(Kind, Watch)>) -> Self {
+        let (sender, changes) = watch::channel(0);
+        let mut kinds = BTreeMap::new();
+        for (kind, events) in watches {
+            let writer = Writer::new(kind.resource());
+            kinds.insert(kind, writer.as_reader());
+            let events = reflector(writer, events.modify(trim)).boxed();
+            tokio::spawn(signal_changes(kind, events, sender.clone()));
+        }
+        for objects in kinds.values() {
+            if objects.wait_until_ready().await.is_err() {
+                // A watch never ends. If its task has panicked, this replica must not serve.
+                std::future::pending::<()>().await;
+            }
+        }
+        Self {
+            kinds: Arc::new(kinds),
+            changes,
+        }
+    }
+
+    /// By namespace and name, so that every replica builds the same policies.
     pub fn all(&self, kind: Kind) -> Vec<Arc<Object>> {
-        self.kinds
+        let mut objects = self
+            .kinds
             .get(&kind)
-            .into_iter()
-            .flat_map(BTreeMap::values)
-            .cloned()
-            .collect()
+            .map(|it| it.state())
+            .unwrap_or_default();
+        objects.sort_unstable_by(|a, b| (a.namespace(), a.name()).cmp(&(b.namespace(), b.name())));
+        objects
     }
 
     pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<Arc<Object>> {
-        self.kinds
-            .get(&kind)?
-            .get(&(namespace.to_owned(), name.to_owned()))
-            .cloned()
+        let reference = ObjectRef::new_with(name, kind.resource()).within(namespace);
+        self.kinds.get(&kind)?.get(&reference)
     }
 
     pub fn namespace_labels(&self, name: &str) -> Option<BTreeMap<String, String>> {
-        Some(
-            self.get(Kind::Namespace, "", name)?
-                .metadata
-                .labels
-                .clone()
-                .unwrap_or_default(),
-        )
+        let reference = ObjectRef::new_with(name, Kind::Namespace.resource());
+        let namespace = self.kinds.get(&Kind::Namespace)?.get(&reference)?;
+        Some(namespace.metadata.labels.clone().unwrap_or_default())
     }
 
-    fn edit(&mut self, kind: Kind) -> &mut BTreeMap<Key, Arc<Object>> {
-        self.namespace_changes += u64::from(matches!(kind, Kind::Namespace | Kind::ServiceAccount));
-        self.kinds.entry(kind).or_default()
+    /// Counts changes to namespaces and service accounts, whose labels decide what rules do.
+    pub fn namespace_changes(&self) -> u64 {
+        *self.changes.borrow()
+    }
+
+    /// Call it before reading, so that [`Self::changed`] misses nothing that the read missed.
+    pub fn mark_seen(&mut self) {
+        self.changes.mark_unchanged();
+    }
+
+    pub async fn changed(&mut self) -> Result<(), watch::error::RecvError> {
+        self.changes.changed().await
     }
 }
 
-/// Starts the watches, and returns once every one has listed its objects. A policy built any
-/// sooner would lack rules, and so let plaintext through.
-pub async fn start(client: &kube::Client, namespace: &str) -> Store {
-    let all = || Config::default().timeout(WATCH_SECONDS);
-    let mut watches: Vec<_> = Kind::OURS.map(|kind| (kind, None, all())).into();
-    watches.extend([
-        (Kind::Namespace, None, all()),
-        (Kind::ServiceAccount, None, all()),
-        (Kind::Deployment, None, all().labels(MONITOR_LABEL)),
-        (
-            Kind::ConfigMap,
-            Some(namespace),
-            all().labels(REPLICA_STATUS_LABEL),
-        ),
-        (
-            Kind::Secret,
-            Some(namespace),
-            all().fields("type!=helm.sh/release.v1"),
-        ),
-    ]);
-    let count = watches.len();
-    let (sender, mut store) = watch::channel(Objects::default());
-    for (kind, namespace, config) in watches {
-        let collection = Collection::new(client, kind, namespace);
-        tokio::spawn(follow(kind, collection, config, sender.clone()));
-    }
-    // `sender` is alive, so this cannot fail.
-    let _ = store.wait_for(|objects| objects.kinds.len() == count).await;
-    store
-}
-
-async fn follow(kind: Kind, collection: Collection, config: Config, store: watch::Sender<Objects>) {
-    let mut events = watcher(collection.api, config).boxed();
-    // A new listing replaces the old only when it is complete.
-    let mut listing = BTreeMap::new();
+/// Drives a reflector, which has stored each event by the time it yields it.
+async fn signal_changes(kind: Kind, mut events: Watch, changes: watch::Sender<u64>) {
+    let is_counted = matches!(kind, Kind::Namespace | Kind::ServiceAccount);
     while let Some(event) = events.next().await {
         match event {
-            Ok(Event::Init) => listing.clear(),
-            Ok(Event::InitApply(object)) => listing.extend([entry(object)]),
-            Ok(Event::InitDone) => {
-                store.send_modify(|it| *it.edit(kind) = std::mem::take(&mut listing))
-            }
-            Ok(Event::Apply(object)) => {
-                store.send_modify(|it| it.edit(kind).extend([entry(object)]))
-            }
-            Ok(Event::Delete(object)) => {
-                store.send_modify(|it| drop(it.edit(kind).remove(&key(&object))))
-            }
+            // A new listing replaces the old only when it is complete.
+            Ok(Event::Init | Event::InitApply(_)) => {}
+            Ok(_) => changes.send_modify(|count| *count += u64::from(is_counted)),
             Err(error) => {
                 tracing::warn!(?kind, %error, "watch interrupted; trying again");
                 tokio::time::sleep(RETRY).await;
@@ -119,17 +134,79 @@ async fn follow(kind: Kind, collection: Collection, config: Config, store: watch
     }
 }
 
-fn key(object: &Object) -> Key {
-    (
-        object.namespace().unwrap_or_default().to_owned(),
-        object.name().to_owned(),
-    )
-}
-
-fn entry(mut object: Object) -> (Key, Arc<Object>) {
+/// Drops the metadata that nothing here reads, which is most of an object's size.
+fn trim(object: &mut Object) {
     object.metadata.managed_fields = None;
     if let Some(annotations) = &mut object.metadata.annotations {
         annotations.retain(|name, _| name.starts_with(GROUP));
     }
-    (key(&object), Arc::new(object))
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use futures::channel::mpsc;
+    use serde_json::json;
+
+    use super::*;
+    use crate::kubernetes::example;
+
+    fn rule(name: &str) -> Object {
+        example(name, 1, json!({"spec": {"rules": "not a list"}}))
+    }
+
+    fn names(store: &Store) -> Vec<String> {
+        let rules = store.all(Kind::PiiRule);
+        rules
+            .iter()
+            .map(|it| it.uid().replace("uid-of-", ""))
+            .collect()
+    }
+
+    #[tokio::test]
+    async fn a_listing_counts_only_when_complete_and_keeps_what_does_not_parse_in_order() {
+        let (sender, events) = mpsc::unbounded();
+        let send = |event| sender.unbounded_send(Ok(event)).unwrap();
+        let watches = vec![(Kind::PiiRule, events.boxed())];
+        let mut starting = Box::pin(Store::from_watches(watches));
+        let ordered = ["a/x", "a/y", "a/z", "a-b/a", "b/a", "b/b"];
+        send(Event::Init);
+        for name in ordered.iter().rev() {
+            send(Event::InitApply(rule(name)));
+        }
+        assert!((&mut starting).now_or_never().is_none());
+        tokio::task::yield_now().await;
+        assert!((&mut starting).now_or_never().is_none());
+        send(Event::InitDone);
+        let mut store = starting.await;
+        assert_eq!(names(&store), ordered);
+
+        store.mark_seen();
+        send(Event::Init);
+        send(Event::InitApply(rule("b/b")));
+        tokio::task::yield_now().await;
+        assert!(store.changed().now_or_never().is_none());
+        assert_eq!(names(&store), ordered);
+        send(Event::InitDone);
+        store.changed().await.unwrap();
+        assert_eq!(names(&store), ["b/b"]);
+        assert!(store.get(Kind::PiiRule, "b", "b").is_some());
+        assert!(store.get(Kind::PiiRule, "a", "b").is_none());
+        assert_eq!(store.namespace_changes(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_namespaces_new_labels_are_readable_when_its_change_is_counted() {
+        let (sender, events) = mpsc::unbounded();
+        sender.unbounded_send(Ok(Event::InitDone)).unwrap();
+        let mut store = Store::from_watches(vec![(Kind::Namespace, events.boxed())]).await;
+        store.mark_seen();
+        let before = store.namespace_changes();
+        let mut namespace = example("shop", 1, json!({}));
+        namespace.metadata.labels = Some([("tier".into(), "pci".into())].into());
+        sender.unbounded_send(Ok(Event::Apply(namespace))).unwrap();
+        store.changed().await.unwrap();
+        assert_eq!(store.namespace_changes(), before + 1);
+        assert_eq!(store.namespace_labels("shop").unwrap()["tier"], "pci");
+    }
 }

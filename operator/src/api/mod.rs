@@ -175,7 +175,7 @@ impl ControlApi {
 
     /// Never guesses: without a namespace's labels, its cluster rules cannot be chosen.
     async fn namespace_labels(&self, name: &str) -> Result<Labels, Failure> {
-        if let Some(labels) = self.store.borrow().namespace_labels(name) {
+        if let Some(labels) = self.store.namespace_labels(name) {
             return Ok(labels);
         }
         let namespaces = Collection::new(&self.client, Kind::Namespace, None);

@@ -21,7 +21,8 @@ impl ControlApi {
                 if processor.sha256 == sha256 && outcome.is_err() {
                     outcome = self
                         .services
-                        .module(namespace, processor)
+                        .modules
+                        .get(namespace, processor)
                         .await
                         .map_err(Failure::unavailable);
                 }

@@ -108,7 +108,6 @@ impl Subscription {
         let account = self
             .api
             .store
-            .borrow()
             .get(Kind::ServiceAccount, namespace, service_account);
         let account_labels = account.map(|it| it.metadata.labels.clone().unwrap_or_default());
         let policy = served

@@ -8,7 +8,7 @@ impl Controllers {
         object: &Object,
         context: &ReconcileContext,
     ) -> Result<(), Problem> {
-        let secrets = self.store.borrow().all(Kind::Secret);
+        let secrets = self.store.all(Kind::Secret);
         let state = model::resolve_connection(object, &secrets).map_err(|mut problem| {
             if context.served.model.connections.contains_key(object.name()) {
                 problem.message += "; its last valid version is in use until the operator restarts";

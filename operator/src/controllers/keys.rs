@@ -51,7 +51,7 @@ impl Controllers {
             }
         };
         let replace = key.annotation(ROTATE_ANNOTATION);
-        let cached = self.store.borrow().all(Kind::Secret);
+        let cached = self.store.all(Kind::Secret);
         let cached = copies(key, cached.iter().map(|it| &**it));
         let mut state = KeyState::new(&spec, &cached, key.status(), context.now);
         if state.next_step(replace).is_none() {
@@ -209,7 +209,7 @@ impl Controllers {
         {
             self.services.audit_key(event(AuditKind::KeyCreated, id));
         }
-        let secrets = self.store.borrow().all(Kind::Secret);
+        let secrets = self.store.all(Kind::Secret);
         for id in after
             .destroyed
             .iter()

@@ -108,7 +108,8 @@ impl Controllers {
         // Objects just written to, or just failed on: the version tried, and when.
         let mut tried = HashMap::<String, (Option<String>, Instant)>::new();
         loop {
-            let mut objects = store.borrow_and_update().all(kind);
+            store.mark_seen();
+            let mut objects = store.all(kind);
             let context = self.context(models.borrow_and_update().clone());
             let not_ready = objects
                 .iter()
@@ -165,7 +166,7 @@ impl Controllers {
 
     fn context(&self, served: Arc<ServedModel>) -> ReconcileContext {
         let now = Timestamp::now();
-        let config_maps = self.store.borrow().all(Kind::ConfigMap);
+        let config_maps = self.store.all(Kind::ConfigMap);
         let replicas: Vec<ReplicaStatus> = config_maps
             .iter()
             .filter_map(|it| ReplicaStatus::read(it, now))
@@ -176,7 +177,6 @@ impl Controllers {
                 (
                     0,
                     self.store
-                        .borrow()
                         .namespace_labels(&group.namespace)
                         .unwrap_or_default(),
                 )

@@ -39,7 +39,6 @@ impl Controllers {
         let (namespace, name) = (monitor.namespace().unwrap_or_default(), monitor.name());
         let existing = self
             .store
-            .borrow()
             .get(Kind::Deployment, namespace, &deployment_name(name));
         let count = |field: &str| {
             let count = existing
@@ -117,7 +116,7 @@ impl Controllers {
             Err(error) if error.is_conflict() => return Err(error),
             Err(error) => Err(Problem::new("DeploymentRefused", error)),
         };
-        let monitors = self.store.borrow().all(Kind::TopicMonitor);
+        let monitors = self.store.all(Kind::TopicMonitor);
         let live: BTreeSet<&str> = monitors.iter().map(|it| it.uid()).collect();
         let mut deployed = deployed();
         deployed.retain(|uid, _| live.contains(uid.as_str()));
@@ -176,11 +175,7 @@ impl Controllers {
         context: &ReconcileContext,
     ) -> Vec<Discovery> {
         let namespace = monitor.namespace().unwrap_or_default();
-        let labels = self
-            .store
-            .borrow()
-            .namespace_labels(namespace)
-            .unwrap_or_default();
+        let labels = self.store.namespace_labels(namespace).unwrap_or_default();
         let rule_sets = context.served.model.covering(namespace, &labels);
         let earlier = monitor
             .status::<MonitorStatus>()

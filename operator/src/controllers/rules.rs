@@ -20,7 +20,12 @@ impl Controllers {
             return Ok(());
         };
         for processor in &version.spec.processors {
-            if let Err(cause) = self.services.module(object.namespace(), processor).await {
+            if let Err(cause) = self
+                .services
+                .modules
+                .get(object.namespace(), processor)
+                .await
+            {
                 let message = format!("records wait for the processor {}: {cause}", processor.name);
                 return Err(Problem::new("ModuleUnavailable", message));
             }

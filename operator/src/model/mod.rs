@@ -141,20 +141,14 @@ pub async fn start(mut store: Store) -> Models {
 }
 
 async fn rebuild(store: &mut Store, previous: Arc<ServedModel>) -> Arc<ServedModel> {
-    let sources = {
-        let objects = store.borrow_and_update();
-        Sources {
-            rules: [
-                objects.all(Kind::ClusterPiiRule),
-                objects.all(Kind::PiiRule),
-            ]
-            .concat(),
-            connections: objects.all(Kind::KafkaConnection),
-            access: objects.all(Kind::AccessPolicy),
-            keys: objects.all(Kind::EncryptionKey),
-            secrets: objects.all(Kind::Secret),
-            namespace_changes: objects.namespace_changes,
-        }
+    store.mark_seen();
+    let sources = Sources {
+        namespace_changes: store.namespace_changes(),
+        rules: [store.all(Kind::ClusterPiiRule), store.all(Kind::PiiRule)].concat(),
+        connections: store.all(Kind::KafkaConnection),
+        access: store.all(Kind::AccessPolicy),
+        keys: store.all(Kind::EncryptionKey),
+        secrets: store.all(Kind::Secret),
     };
     // Validation compiles regexes, which must not hold up admission or the streams.
     let build = move || Arc::new(ServedModel::new(Model::build(&sources, &previous.model)));

@@ -49,12 +49,7 @@ impl ReplicaStatusWriter {
         let mut written: Option<(ReplicaStatus, Instant)> = None;
         loop {
             let served = models.borrow_and_update().clone();
-            let labels = |namespace: &str| {
-                store
-                    .borrow()
-                    .namespace_labels(namespace)
-                    .unwrap_or_default()
-            };
+            let labels = |namespace: &str| store.namespace_labels(namespace).unwrap_or_default();
             let status = pods.summarise(&served.model, &labels);
             drop(served);
             if !written
