@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::{Capabilities, Volume};
+use serde_json::json;
 use topicveil_rules::pod::{SIDECAR_CONTAINER, SIDECAR_UID, TOKEN_AUDIENCE};
 
-use super::object::{
-    app_containers, has_our_name, is_our_hosts_mount, is_our_volume, items, name, text,
-};
 use super::patch::Patch;
+use super::pod::{Container, Pod, list};
 use super::refusal::{Reason, Refusal};
+use super::reserved::{is_our_container, is_our_hosts_mount, is_our_volume};
 
 /// Each can change the pod's packet rules, send packets past them, or gain the power to.
 const CAPABILITIES: [&str; 5] = ["NET_ADMIN", "NET_RAW", "SYS_ADMIN", "SYS_MODULE", "ALL"];
@@ -27,90 +27,97 @@ const NODE_PATHS: [&str; 8] = [
 ];
 
 /// `secrets` hold the sidecar's credentials.
-pub fn check_pod(pod: &Value, secrets: &[&str]) -> Result<(), Refusal> {
-    let spec = &pod["spec"];
-    for field in ["shareProcessNamespace", "hostPID"] {
-        if spec[field] == true {
+pub fn check_pod(pod: &Pod, secrets: &[&str]) -> Result<(), Refusal> {
+    for (field, value) in [
+        ("shareProcessNamespace", pod.spec.share_process_namespace),
+        ("hostPID", pod.spec.host_pid),
+    ] {
+        if value == Some(true) {
             return Reason::SharedProcesses.refuse(format!(
                 "{field} would let the application into the sidecar's process: remove spec.{field}"
             ));
         }
     }
-    let volumes = items(&spec["volumes"]).iter();
-    for volume in volumes.filter(|volume| !is_our_volume(name(volume))) {
+    for volume in pod.volumes().iter().filter(|it| !is_our_volume(&it.name)) {
         check_volume(volume, secrets)?;
     }
-    app_containers(pod).try_for_each(|(_, container)| check_container(container, secrets))
+    pod.app_containers()
+        .try_for_each(|(_, container)| check_container(container, secrets))
 }
 
-pub fn check_container(container: &Value, secrets: &[&str]) -> Result<(), Refusal> {
+pub fn check_container(container: &Container, secrets: &[&str]) -> Result<(), Refusal> {
     let refuse = |reason: Reason, problem: String| {
-        reason.refuse(format!("container {:?} {problem}", name(container)))
+        reason.refuse(format!("container {:?} {problem}", container.name))
     };
-    let security = &container["securityContext"];
-    if security["privileged"] == true {
+    let security = container.security_context.as_ref();
+    if security.and_then(|it| it.privileged) == Some(true) {
         let problem = "could switch capture off: remove securityContext.privileged";
         return refuse(Reason::Privileged, problem.into());
     }
-    for added in items(&security["capabilities"]["add"]).iter().map(text) {
+    for added in capabilities(container)
+        .into_iter()
+        .flat_map(|it| list(&it.add))
+    {
         if CAPABILITIES.contains(&added.to_ascii_uppercase().trim_start_matches("CAP_")) {
             let problem =
                 format!("could go round the sidecar: remove {added} from capabilities.add");
             return refuse(Reason::Capability, problem);
         }
     }
-    let mounts = items(&container["volumeMounts"]).iter();
-    if let Some(mount) = mounts
-        .filter(|it| !is_our_hosts_mount(it))
-        .find(|it| is_our_volume(name(it)))
-    {
+    let mut mounts = list(&container.volume_mounts).iter();
+    if let Some(mount) = mounts.find(|it| is_our_volume(&it.name) && !is_our_hosts_mount(it)) {
         let problem = format!(
             "mounts the sidecar's volume {:?}: remove the mount",
-            name(mount)
+            mount.name
         );
         return refuse(Reason::SidecarVolume, problem);
     }
-    let singly = items(&container["env"])
+    let singly = list(&container.env)
         .iter()
-        .map(|it| name(&it["valueFrom"]["secretKeyRef"]));
-    let wholly = items(&container["envFrom"])
+        .filter_map(|it| Some(&it.value_from.as_ref()?.secret_key_ref.as_ref()?.name));
+    let wholly = list(&container.env_from)
         .iter()
-        .map(|it| name(&it["secretRef"]));
-    if let Some(secret) = singly.chain(wholly).find(|it| secrets.contains(it)) {
+        .filter_map(|it| Some(&it.secret_ref.as_ref()?.name));
+    if let Some(secret) = singly
+        .chain(wholly)
+        .find(|it| secrets.contains(&it.as_str()))
+    {
         let problem = format!(
             "reads the sidecar's credentials: remove Secret {secret:?} from its environment"
         );
         return refuse(Reason::SidecarVolume, problem);
     }
-    if container["targetContainerName"] == SIDECAR_CONTAINER {
+    if container.target_container_name.as_deref() == Some(SIDECAR_CONTAINER) {
         let problem = "would share the sidecar's processes: target another container";
         return refuse(Reason::SharedProcesses, problem.into());
     }
     Ok(())
 }
 
-fn check_volume(volume: &Value, secrets: &[&str]) -> Result<(), Refusal> {
+fn capabilities(container: &Container) -> Option<&Capabilities> {
+    container.security_context.as_ref()?.capabilities.as_ref()
+}
+
+fn check_volume(volume: &Volume, secrets: &[&str]) -> Result<(), Refusal> {
     let refuse = |problem: String| {
-        Reason::SidecarVolume.refuse(format!("volume {:?} {problem}: remove it", name(volume)))
+        Reason::SidecarVolume.refuse(format!("volume {:?} {problem}: remove it", volume.name))
     };
-    let sources = items(&volume["projected"]["sources"]);
-    let projected = sources.iter().map(|source| name(&source["secret"]));
-    let mut held = projected.chain([text(&volume["secret"]["secretName"])]);
-    if let Some(secret) = held.find(|it| secrets.contains(it)) {
+    let sources = || volume.projected.iter().flat_map(|it| list(&it.sources));
+    let projected = sources().filter_map(|it| Some(&it.secret.as_ref()?.name));
+    let mut held = projected.chain(volume.secret.iter().flat_map(|it| &it.secret_name));
+    if let Some(secret) = held.find(|it| secrets.contains(&it.as_str())) {
         return refuse(format!(
             "holds the sidecar's credentials, Secret {secret:?}"
         ));
     }
-    if sources
-        .iter()
-        .any(|it| it["serviceAccountToken"]["audience"] == TOKEN_AUDIENCE)
-    {
+    let mut tokens = sources().flat_map(|it| &it.service_account_token);
+    if tokens.any(|it| it.audience.as_deref() == Some(TOKEN_AUDIENCE)) {
         return refuse(format!(
             "holds a token with the sidecar's audience, {TOKEN_AUDIENCE}"
         ));
     }
-    if let Some(mounted) = volume["hostPath"]["path"].as_str() {
-        let mounted = Path::new("/").join(mounted);
+    if let Some(host_path) = &volume.host_path {
+        let mounted = Path::new("/").join(&host_path.path);
         if NODE_PATHS
             .iter()
             .any(|it| mounted.starts_with(it) || Path::new(it).starts_with(&mounted))
@@ -123,14 +130,23 @@ fn check_volume(volume: &Value, secrets: &[&str]) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// `owner` is a container, or the pod's spec.
-pub fn check_user(owner: &Value) -> Result<(), Refusal> {
-    if owner["securityContext"]["runAsUser"] != SIDECAR_UID {
+pub fn check_pod_users(pod: &Pod) -> Result<(), Refusal> {
+    let security = pod.spec.security_context.as_ref();
+    check_user("the pod", security.and_then(|it| it.run_as_user))?;
+    pod.app_containers()
+        .try_for_each(|(_, container)| check_container_user(container))
+}
+
+pub fn check_container_user(container: &Container) -> Result<(), Refusal> {
+    let security = container.security_context.as_ref();
+    let who = format!("container {:?}", container.name);
+    check_user(&who, security.and_then(|it| it.run_as_user))
+}
+
+fn check_user(who: &str, user: Option<i64>) -> Result<(), Refusal> {
+    if user != Some(SIDECAR_UID.into()) {
         return Ok(());
     }
-    let who = owner["name"]
-        .as_str()
-        .map_or("the pod".into(), |it| format!("container {it:?}"));
     Reason::SidecarUser.refuse(format!(
         "{who} runs as {SIDECAR_UID}, the sidecar's user: choose another runAsUser"
     ))
@@ -138,23 +154,21 @@ pub fn check_user(owner: &Value) -> Result<(), Refusal> {
 
 /// A sidecar from a backup or an earlier pass is replaced; a different program by its name is
 /// refused. Registries and tags may differ, since other webhooks rewrite them.
-pub fn check_not_forged(pod: &Value, image: &str) -> Result<(), Refusal> {
-    for container in items(&pod["spec"]["initContainers"])
-        .iter()
-        .filter(|it| has_our_name(it))
-    {
-        let command = if name(container) == SIDECAR_CONTAINER {
+pub fn check_not_forged(pod: &Pod, image: &str) -> Result<(), Refusal> {
+    let containers = pod.init_containers.iter().map(|(_, it)| it);
+    for container in containers.filter(|it| is_our_container(&it.name)) {
+        let command = if container.name == SIDECAR_CONTAINER {
             "sidecar"
         } else {
             "capture"
         };
-        if image_name(text(&container["image"])) != image_name(image)
-            || !items(&container["command"]).is_empty()
-            || container["args"] != json!([command])
+        if image_name(container.image.as_deref().unwrap_or_default()) != image_name(image)
+            || !list(&container.command).is_empty()
+            || list(&container.args) != [command]
         {
             return Reason::ForgedSidecar.refuse(format!(
                 "container {:?} is not Topicveil's: remove or rename it, and the real one is added",
-                name(container)
+                container.name
             ));
         }
     }
@@ -166,9 +180,11 @@ fn image_name(image: &str) -> Option<&str> {
 }
 
 /// Container runtimes grant NET_RAW unasked, and a raw socket is not subject to capture.
-pub fn drop_raw_sockets(patch: &mut Patch, pointer: &str, container: &Value) {
-    let dropped = items(&container["securityContext"]["capabilities"]["drop"]);
-    if !dropped.iter().any(|it| it == "ALL" || it == "NET_RAW") {
+pub fn drop_raw_sockets(patch: &mut Patch, pointer: &str, container: &Container) {
+    let mut dropped = capabilities(container)
+        .into_iter()
+        .flat_map(|it| list(&it.drop));
+    if !dropped.any(|it| it == "ALL" || it == "NET_RAW") {
         patch.append(
             &format!("{pointer}/securityContext/capabilities/drop"),
             json!("NET_RAW"),
@@ -178,6 +194,8 @@ pub fn drop_raw_sockets(patch: &mut Patch, pointer: &str, container: &Value) {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::super::fixtures::{TestCluster, pod_with};
     use super::*;
 

@@ -5,65 +5,55 @@ use topicveil_rules::pod::{CAPTURE_CONTAINER, SIDECAR_CONTAINER, SIDECAR_LABEL};
 
 use super::bypass;
 use super::decision::DecisionContext;
-use super::object::{app_containers, credentials_secrets, has_our_name, init_container, items};
 use super::patch::Patch;
+use super::pod::Pod;
 use super::refusal::{Reason, Refusal};
+use super::reserved::is_our_container;
 
 pub fn review(context: &DecisionContext, old: &Value, new: &Value) -> Result<Patch, Refusal> {
     let mut patch = Patch::new(new);
     if !context.enforces(old) {
         return Ok(patch);
     }
-    let label = |pod: &Value| pod["metadata"]["labels"][SIDECAR_LABEL].clone();
-    if label(old) != label(new) {
+    let (old, new) = (&Pod::parse(old)?, &Pod::parse(new)?);
+    if old.label(SIDECAR_LABEL) != new.label(SIDECAR_LABEL) {
         return Reason::ForgedSidecar.refuse(format!(
             "only Topicveil sets the label {SIDECAR_LABEL}: leave it as it is"
         ));
     }
-    if init_container(old, SIDECAR_CONTAINER).is_none() {
+    if old.init_container(SIDECAR_CONTAINER).is_none() {
         return check_runs_nothing_new(context, old, new).map(|()| patch);
     }
     for ours in [SIDECAR_CONTAINER, CAPTURE_CONTAINER] {
-        let image = |pod| init_container(pod, ours).map(|container| &container["image"]);
-        if image(old) != image(new) {
+        let [before, after] = [old, new].map(|pod| pod.init_container(ours).map(|it| &it.image));
+        if before != after {
             return Reason::ForgedSidecar.refuse(format!(
                 "the image of container {ours:?} cannot be changed: recreate the pod to get the \
                  current sidecar"
             ));
         }
     }
-    let existing = items(&old["spec"]["ephemeralContainers"]);
-    for (index, container) in items(&new["spec"]["ephemeralContainers"])
-        .iter()
-        .enumerate()
-    {
-        if existing.iter().any(|it| it["name"] == container["name"]) {
+    let existing = &old.ephemeral_containers;
+    for (pointer, container) in &new.ephemeral_containers {
+        if existing.iter().any(|(_, it)| it.name == container.name) {
             continue;
         }
-        if has_our_name(container) {
+        if is_our_container(&container.name) {
             return Reason::ReservedName.refuse("that name is the sidecar's: choose another");
         }
-        bypass::check_container(container, &credentials_secrets(new))?;
-        bypass::check_user(container)?;
-        bypass::drop_raw_sockets(
-            &mut patch,
-            &format!("/spec/ephemeralContainers/{index}"),
-            container,
-        );
+        bypass::check_container(container, &new.credentials_secrets())?;
+        bypass::check_container_user(container)?;
+        bypass::drop_raw_sockets(&mut patch, pointer, container);
     }
     Ok(patch)
 }
 
 /// For a monitor's pod, or one from before Enforce.
-fn check_runs_nothing_new(
-    context: &DecisionContext,
-    old: &Value,
-    new: &Value,
-) -> Result<(), Refusal> {
-    let images = |pod| app_containers(pod).map(|(_, container)| &container["image"]);
-    if images(old).eq(images(new)) {
+fn check_runs_nothing_new(context: &DecisionContext, old: &Pod, new: &Pod) -> Result<(), Refusal> {
+    let [before, after] = [old, new].map(|pod| pod.app_containers().map(|(_, it)| &it.image));
+    if before.eq(after) {
         Ok(())
-    } else if context.is_monitor(old) {
+    } else if context.is_monitor(&old.json) {
         Reason::MissingSidecar.refuse(
             "a monitor's pod has no sidecar, so it may run only the monitor: use another pod",
         )

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 
-use k8s_openapi::api::core::v1::{Namespace, Pod};
+use k8s_openapi::api::core::v1::{self, Namespace};
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,11 +14,10 @@ use topicveil_rules::pod::{
 use topicveil_rules::{KafkaConnectionSpec, split_address};
 
 use super::annotations::{self, PodAnnotations};
-use super::object::{
-    HOSTS_PATH, app_containers, has_our_name, is_our_hosts_mount, items, name, service_account,
-    text,
-};
+use super::json::service_account;
+use super::pod::{Pod, list};
 use super::refusal::{Reason, Refusal};
+use super::reserved::{HOSTS_PATH, is_our_alias, is_our_container, is_our_hosts_mount};
 use super::{Options, bypass};
 use crate::monitors::is_monitor_pod;
 
@@ -35,7 +34,7 @@ pub struct DecisionContext<'a> {
 
 #[derive(Debug)]
 pub enum Decision {
-    Inject(Plan),
+    Inject(Box<Plan>),
     Skip(Skip),
 }
 
@@ -48,6 +47,7 @@ pub enum Skip {
 
 #[derive(Debug)]
 pub struct Plan {
+    pub pod: Pod,
     pub annotations: PodAnnotations,
     pub enforced: bool,
     pub capture: Capture,
@@ -76,10 +76,11 @@ impl DecisionContext<'_> {
 
     pub fn is_monitor(&self, pod: &Value) -> bool {
         !pod["metadata"]["labels"][MONITOR_LABEL].is_null()
-            && Pod::deserialize(pod).is_ok_and(|pod| is_monitor_pod(&pod, self.image))
+            && v1::Pod::deserialize(pod).is_ok_and(|pod| is_monitor_pod(&pod, self.image))
     }
 
-    /// Why the pod needs no sidecar, if it needs none.
+    /// Why the pod needs no sidecar, if it needs none. This reads the JSON, since a pod that does
+    /// not parse is refused only if it needs one.
     pub fn skips(&self, pod: &Value) -> Option<Skip> {
         if self.is_monitor(pod) {
             Some(Skip::Monitor)
@@ -98,13 +99,15 @@ impl DecisionContext<'_> {
         }
         let annotations = PodAnnotations::read(&pod["metadata"])?;
         let enforced = self.enforces(pod);
-        check_can_hold_sidecar(pod)?;
+        let pod = Pod::parse(pod)?;
+        check_can_hold_sidecar(&pod)?;
         if enforced {
-            self.check_no_bypass(pod, &annotations)?;
+            self.check_no_bypass(&pod, &annotations)?;
         }
         let capture = self.capture(annotations.capture.filter(|_| !enforced))?;
         let connections = annotations.connections.clone();
         let mut plan = Plan {
+            pod,
             annotations,
             enforced,
             capture,
@@ -124,17 +127,17 @@ impl DecisionContext<'_> {
             }
         }
         if capture == Capture::Loopback {
-            self.check_loopback_works(pod, &plan.connections)?;
+            self.check_loopback_works(&plan.pod, &plan.connections)?;
         }
         plan.specs = plan
             .connections
             .iter()
             .map(|it| self.connections.get(it).cloned())
             .collect();
-        Ok(Decision::Inject(plan))
+        Ok(Decision::Inject(Box::new(plan)))
     }
 
-    fn check_no_bypass(&self, pod: &Value, annotations: &PodAnnotations) -> Result<(), Refusal> {
+    fn check_no_bypass(&self, pod: &Pod, annotations: &PodAnnotations) -> Result<(), Refusal> {
         let secrets: Vec<_> = annotations
             .credentials
             .values()
@@ -142,8 +145,7 @@ impl DecisionContext<'_> {
             .collect();
         bypass::check_not_forged(pod, self.image)?;
         bypass::check_pod(pod, &secrets)?;
-        bypass::check_user(&pod["spec"])?;
-        app_containers(pod).try_for_each(|(_, container)| bypass::check_user(container))
+        bypass::check_pod_users(pod)
     }
 
     fn capture(&self, requested: Option<Capture>) -> Result<Capture, Refusal> {
@@ -199,7 +201,7 @@ impl DecisionContext<'_> {
         }
     }
 
-    fn check_loopback_works(&self, pod: &Value, connections: &[String]) -> Result<(), Refusal> {
+    fn check_loopback_works(&self, pod: &Pod, connections: &[String]) -> Result<(), Refusal> {
         let mut captured = BTreeSet::new();
         for connection in connections {
             for host in self.connections.get(connection).into_iter().flat_map(hosts) {
@@ -212,23 +214,23 @@ impl DecisionContext<'_> {
                 captured.insert(loopback_address(host));
             }
         }
-        for alias in items(&pod["spec"]["hostAliases"])
+        for alias in list(&pod.spec.host_aliases)
             .iter()
             .filter(|it| !is_our_alias(it))
         {
-            let mut names = items(&alias["hostnames"]).iter().map(text);
+            let mut names = list(&alias.hostnames).iter();
             if let Some(host) = names.find(|host| captured.contains(&loopback_address(host))) {
                 return Reason::CannotCapture.refuse(format!(
                     "loopback must point {host} at the sidecar: remove it from spec.hostAliases"
                 ));
             }
         }
-        for (_, container) in app_containers(pod) {
-            let mut mounts = items(&container["volumeMounts"]).iter();
-            if mounts.any(|it| it["mountPath"] == HOSTS_PATH && !is_our_hosts_mount(it)) {
+        for (_, container) in pod.app_containers() {
+            let mut mounts = list(&container.volume_mounts).iter();
+            if mounts.any(|it| it.mount_path == HOSTS_PATH && !is_our_hosts_mount(it)) {
                 return Reason::CannotCapture.refuse(format!(
                     "container {:?} mounts its own {HOSTS_PATH}, which loopback needs: remove the mount",
-                    name(container)
+                    container.name
                 ));
             }
         }
@@ -236,31 +238,34 @@ impl DecisionContext<'_> {
     }
 }
 
-fn check_can_hold_sidecar(pod: &Value) -> Result<(), Refusal> {
-    let spec = &pod["spec"];
-    if spec["hostNetwork"] == true {
+fn check_can_hold_sidecar(pod: &Pod) -> Result<(), Refusal> {
+    let spec = &pod.spec;
+    if spec.host_network == Some(true) {
         return Reason::HostNetwork.refuse(
             "with hostNetwork, capture would take over the node's own traffic: remove spec.hostNetwork",
         );
     }
-    if spec["os"]["name"] == "windows" || spec["nodeSelector"]["kubernetes.io/os"] == "windows" {
+    let selected = spec
+        .node_selector
+        .as_ref()
+        .and_then(|it| it.get("kubernetes.io/os"));
+    if spec
+        .os
+        .iter()
+        .map(|os| &os.name)
+        .chain(selected)
+        .any(|os| os == "windows")
+    {
         return Reason::Windows
             .refuse("the sidecar runs only on Linux: cover this pod's topics with a TopicMonitor");
     }
-    match items(&spec["containers"])
-        .iter()
-        .find(|it| has_our_name(it))
-    {
+    match spec.containers.iter().find(|it| is_our_container(&it.name)) {
         Some(container) => Reason::ReservedName.refuse(format!(
             "the name {:?} is the sidecar's: rename that container",
-            name(container)
+            container.name
         )),
         None => Ok(()),
     }
-}
-
-pub fn is_our_alias(alias: &Value) -> bool {
-    alias["ip"] == loopback_address(text(&alias["hostnames"][0])).to_string()
 }
 
 fn hosts(spec: &KafkaConnectionSpec) -> impl Iterator<Item = &str> {

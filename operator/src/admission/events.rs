@@ -9,7 +9,7 @@ use prometheus_client::metrics::family::Family;
 use serde_json::Value;
 use topicveil_telemetry::register;
 
-use super::object::{items, name, text};
+use super::json::{items, name, text};
 use super::refusal::Refusal;
 
 const MAX_NOTE_BYTES: usize = 1024;

@@ -82,7 +82,7 @@ impl TestCluster {
             resources,
             ..Default::default()
         };
-        let patch = template.inject(pod, &plan, 0);
+        let patch = template.inject(&plan, 0);
         assert_eq!(applied(pod, &patch), patch.document);
         patch
     }

@@ -8,12 +8,14 @@ use topicveil_rules::pod::{self, Capture};
 
 use super::annotations::quantity;
 use super::bypass;
-use super::decision::{Plan, is_our_alias};
-use super::object::{
-    CREDENTIALS_VOLUME_PREFIX, HOSTS_PATH, HOSTS_VOLUME, STATE_VOLUME, TOKEN_VOLUME,
-    app_containers, has_our_name, is_our_hosts_mount, is_our_volume, items, name,
-};
+use super::decision::Plan;
+use super::json::{items, name};
 use super::patch::Patch;
+use super::pod::{Located, Pod, list};
+use super::reserved::{
+    CREDENTIALS_VOLUME_PREFIX, HOSTS_PATH, HOSTS_VOLUME, STATE_VOLUME, TOKEN_VOLUME, is_our_alias,
+    is_our_container, is_our_hosts_mount, is_our_volume,
+};
 
 const HOSTS_FOLDER: &str = "/var/run/topicveil/hosts";
 /// Within the 65,536 IDs that a user namespace maps.
@@ -32,17 +34,18 @@ pub struct SidecarTemplate {
 
 impl SidecarTemplate {
     /// `random` picks the sidecar's group.
-    pub fn inject(&self, pod: &Value, plan: &Plan, random: u64) -> Patch {
-        let mut patch = Patch::new(pod);
-        remove_earlier_injection(&mut patch, pod);
+    pub fn inject(&self, plan: &Plan, random: u64) -> Patch {
+        let pod = &plan.pod;
+        let mut patch = Patch::new(&pod.json);
+        remove_earlier_volumes_and_aliases(&mut patch, pod);
         if plan.enforced {
-            for (pointer, container) in app_containers(&patch.document.clone()) {
-                bypass::drop_raw_sockets(&mut patch, &pointer, container);
+            for (pointer, container) in pod.app_containers() {
+                bypass::drop_raw_sockets(&mut patch, pointer, container);
             }
         }
 
         let group = unused_group(pod, random);
-        let shared = self.container(pod, plan);
+        let shared = self.container(plan);
         self.connect_commands(&mut patch, &shared, plan);
         let mut sidecar = sidecar(&shared, group);
         patch.append("/spec/volumes", token_volume());
@@ -51,18 +54,21 @@ impl SidecarTemplate {
         if plan.capture == Capture::Loopback {
             match &plan.specs {
                 Some(specs) => add_host_aliases(&mut patch, specs),
-                None => share_hosts_file(&mut patch, &mut sidecar),
+                None => share_hosts_file(&mut patch, &mut sidecar, pod),
             }
         }
+        // Last, since from here on the pointers of the pod's own init containers are out of date.
+        let is_ours = |(_, container): &Located| is_our_container(&container.name);
+        patch.remove_items("/spec/initContainers", &pod.init_containers, is_ours);
         patch.prepend("/spec/initContainers", sidecar.document);
         if plan.capture == Capture::Redirect {
             patch.prepend("/spec/initContainers", capture(&shared, group));
         }
 
         for secret in &self.pull_secrets {
-            if !items(&pod["spec"]["imagePullSecrets"])
+            if list(&pod.spec.image_pull_secrets)
                 .iter()
-                .any(|it| name(it) == secret)
+                .all(|it| it.name != *secret)
             {
                 patch.append("/spec/imagePullSecrets", json!({"name": secret}));
             }
@@ -78,14 +84,17 @@ impl SidecarTemplate {
     /// Lets containers of our own image, such as a Job's `topicveil cat`, ask the operator. Under
     /// Enforce they get no token, since an image can be swapped later.
     fn connect_commands(&self, patch: &mut Patch, shared: &Value, plan: &Plan) {
-        let pod = patch.document.clone();
-        for (pointer, _) in app_containers(&pod).filter(|(_, it)| it["image"] == *self.image) {
+        let containers = plan.pod.app_containers();
+        for (pointer, _) in containers.filter(|(_, it)| it.image.as_ref() == Some(&self.image)) {
             for list in ["env", "volumeMounts"]
                 .into_iter()
                 .filter(|&it| it == "env" || !plan.enforced)
             {
                 let (place, ours) = (format!("{pointer}/{list}"), items(&shared[list]));
-                patch.remove_items(&place, |item| ours.iter().any(|it| name(it) == name(item)));
+                let present = patch.document.pointer(&place).cloned().unwrap_or_default();
+                patch.remove_items(&place, items(&present), |item| {
+                    ours.iter().any(|it| name(it) == name(item))
+                });
                 ours.iter()
                     .for_each(|item| patch.append(&place, item.clone()));
             }
@@ -93,7 +102,7 @@ impl SidecarTemplate {
     }
 
     /// What the sidecar and the capture step share.
-    fn container(&self, pod: &Value, plan: &Plan) -> Value {
+    fn container(&self, plan: &Plan) -> Value {
         let mut variables = self.variables.clone();
         variables.push((pod::CONNECTIONS_VARIABLE.into(), plan.connections.join(",")));
         variables.push((pod::CAPTURE_VARIABLE.into(), plan.capture.to_string()));
@@ -120,7 +129,7 @@ impl SidecarTemplate {
             "image": self.image,
             "args": [],
             "env": variables,
-            "resources": self.resources(pod, plan),
+            "resources": self.resources(plan),
             "volumeMounts": [{"name": TOKEN_VOLUME, "mountPath": pod::TOKEN_FOLDER, "readOnly": true}],
             "securityContext": {
                 "allowPrivilegeEscalation": false,
@@ -136,9 +145,10 @@ impl SidecarTemplate {
         container
     }
 
-    fn resources(&self, pod: &Value, plan: &Plan) -> Value {
-        // A budget for the whole pod is shared, and a container's must not exceed it.
-        let has_budget = pod["spec"]["resources"]
+    fn resources(&self, plan: &Plan) -> Value {
+        // A budget for the whole pod is shared, and a container's must not exceed it. One in
+        // the fields of a newer Kubernetes counts too, so this reads the JSON.
+        let has_budget = plan.pod.json["spec"]["resources"]
             .as_object()
             .is_some_and(|it| !it.is_empty());
         let defaults = if has_budget || !self.resources.is_object() {
@@ -176,23 +186,37 @@ impl SidecarTemplate {
     }
 }
 
-fn remove_earlier_injection(patch: &mut Patch, pod: &Value) {
-    for (pointer, _) in app_containers(pod) {
-        patch.remove_items(&format!("{pointer}/volumeMounts"), is_our_hosts_mount);
+/// What an earlier injection added, but for its containers.
+fn remove_earlier_volumes_and_aliases(patch: &mut Patch, pod: &Pod) {
+    for (pointer, container) in pod.app_containers() {
+        let mounts = list(&container.volume_mounts);
+        patch.remove_items(
+            &format!("{pointer}/volumeMounts"),
+            mounts,
+            is_our_hosts_mount,
+        );
     }
-    patch.remove_items("/spec/initContainers", has_our_name);
-    patch.remove_items("/spec/volumes", |volume| is_our_volume(name(volume)));
-    patch.remove_items("/spec/hostAliases", is_our_alias);
+    patch.remove_items("/spec/volumes", pod.volumes(), |it| is_our_volume(&it.name));
+    patch.remove_items(
+        "/spec/hostAliases",
+        list(&pod.spec.host_aliases),
+        is_our_alias,
+    );
 }
 
 /// Capture lets through only the sidecar's user together with this group. An image may name that
 /// user, unseen by admission, but it was built before the group was drawn.
-fn unused_group(pod: &Value, random: u64) -> u64 {
-    let owners = app_containers(pod)
-        .map(|(_, container)| container)
-        .chain([&pod["spec"]]);
-    let used: BTreeSet<_> = owners
-        .filter_map(|it| it["securityContext"]["runAsGroup"].as_u64())
+fn unused_group(pod: &Pod, random: u64) -> u64 {
+    let of_pod = pod
+        .spec
+        .security_context
+        .as_ref()
+        .and_then(|it| it.run_as_group);
+    let used: BTreeSet<_> = pod
+        .app_containers()
+        .filter_map(|(_, it)| it.security_context.as_ref()?.run_as_group)
+        .chain(of_pod)
+        .filter_map(|group| u64::try_from(group).ok())
         .collect();
     let mut group = GROUPS.start + random % (GROUPS.end - GROUPS.start);
     while used.contains(&group) {
@@ -290,14 +314,14 @@ fn add_host_aliases(patch: &mut Patch, specs: &[KafkaConnectionSpec]) {
 
 /// `hostAliases` are fixed at admission, so names that are not known yet go in a hosts file that
 /// the sidecar writes before the application starts.
-fn share_hosts_file(patch: &mut Patch, sidecar: &mut Patch) {
+fn share_hosts_file(patch: &mut Patch, sidecar: &mut Patch, app: &Pod) {
     add_folder(patch, sidecar, HOSTS_VOLUME, HOSTS_FOLDER);
     sidecar.append(
         "/env",
         variable(pod::HOSTS_FILE_VARIABLE, &format!("{HOSTS_FOLDER}/hosts")),
     );
     let mount = json!({"name": HOSTS_VOLUME, "mountPath": HOSTS_PATH, "subPath": "hosts", "readOnly": true});
-    for (pointer, _) in app_containers(&patch.document.clone()) {
+    for (pointer, _) in app.app_containers() {
         patch.append(&format!("{pointer}/volumeMounts"), mount.clone());
     }
 }

@@ -1,7 +1,7 @@
 //! The webhooks.
 //!
-//! [`Admission`] gathers what a request depends on, and pure functions decide. Objects stay JSON
-//! throughout and changes are explicit patch operations, so fields of a newer Kubernetes survive.
+//! [`Admission`] gathers what a request depends on, and pure functions decide. They read typed pods,
+//! and changes are patch operations on the original JSON, so fields of a newer Kubernetes survive.
 //! A pod's own copy of the sidecar is never trusted: it is removed, and a fresh one is added.
 
 mod annotations;
@@ -13,11 +13,13 @@ mod events;
 #[cfg(test)]
 mod fixtures;
 mod injection;
-mod object;
+mod json;
 mod options;
 mod patch;
+mod pod;
 mod preview;
 mod refusal;
+mod reserved;
 mod resources;
 mod review;
 mod running;

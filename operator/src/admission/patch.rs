@@ -50,7 +50,8 @@ impl Patch {
         self.insert(list, usize::MAX, value);
     }
 
-    pub fn remove_items(&mut self, list: &str, unwanted: impl Fn(&Value) -> bool) {
+    /// `typed` is the list at that pointer as it stands, parsed.
+    pub fn remove_items<T>(&mut self, list: &str, typed: &[T], unwanted: impl Fn(&T) -> bool) {
         let Some(items) = self
             .document
             .pointer_mut(list)
@@ -58,13 +59,13 @@ impl Patch {
         else {
             return;
         };
-        let indexes = (0..items.len())
-            .rev()
-            .filter(|&index| unwanted(&items[index]));
+        let is_unwanted = |index: &usize| typed.get(*index).is_some_and(&unwanted);
+        let indexes = (0..items.len()).rev().filter(is_unwanted);
         let removals =
             indexes.map(|index| json!({"op": "remove", "path": format!("{list}/{index}")}));
         self.operations.extend(removals);
-        items.retain(|item| !unwanted(item));
+        let mut typed = typed.iter();
+        items.retain(|_| !typed.next().is_some_and(&unwanted));
     }
 
     fn insert(&mut self, list: &str, index: usize, value: Value) {

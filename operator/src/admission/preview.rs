@@ -12,7 +12,7 @@ use topicveil_rules::{KafkaConnectionSpec, SpecError};
 
 use super::decision::{Decision, DecisionContext};
 use super::injection::SidecarTemplate;
-use super::object::{items, name, text};
+use super::json::{items, name, text};
 use super::refusal::Refusal;
 use super::{Options, annotations, workloads};
 
@@ -144,7 +144,7 @@ impl Preview {
                     resources: options.resources,
                     ..Default::default()
                 };
-                *pod = template.inject(pod, &plan, 0).document;
+                *pod = template.inject(&plan, 0).document;
                 warnings.extend(plan.warnings.iter().cloned());
                 Ok(PreviewOutcome::Injected(plan.to_string()))
             }

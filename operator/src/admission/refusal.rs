@@ -5,6 +5,7 @@ use std::fmt;
 pub enum Reason {
     InvalidAnnotation,
     InvalidResource,
+    UnreadablePod,
     SecretNotReadable,
     ImmutableJob,
     ReservedName,

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use topicveil_crds::{EncryptionKeySpec, Resource};
 
-use super::object::text;
+use super::json::text;
 use super::refusal::{Reason, Refusal};
 
 /// `old` is null for a new resource.

@@ -17,7 +17,6 @@ use topicveil_rules::pod::{self, Capture};
 use super::decision::{Decision, DecisionContext};
 use super::events::{self, Events};
 use super::injection::SidecarTemplate;
-use super::object::init_container;
 use super::patch::Patch;
 use super::refusal::{Reason, Refusal};
 use super::{Options, annotations, changes, default_connection, resources, workloads};
@@ -151,7 +150,7 @@ impl Admission {
             variables,
             resources: self.options.resources.clone(),
         };
-        let patch = template.inject(pod, &plan, fastrand::u64(..));
+        let patch = template.inject(&plan, fastrand::u64(..));
         Ok(patched(
             patch,
             [annotations::misspelt(&pod["metadata"]), plan.warnings].concat(),
@@ -167,7 +166,7 @@ impl Admission {
         let Decision::Inject(plan) = context.decide(pod)? else {
             return Ok(Admitted::default());
         };
-        let has = |name| init_container(pod, name).is_some();
+        let has = |name| plan.pod.init_container(name).is_some();
         if !has(pod::SIDECAR_CONTAINER)
             || plan.capture == Capture::Redirect && !has(pod::CAPTURE_CONTAINER)
         {

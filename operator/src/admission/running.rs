@@ -10,7 +10,7 @@ use topicveil_rules::pod::{
 };
 
 use super::decision::DecisionContext;
-use super::object::{credentials_secrets, init_container, items, text, variable};
+use super::pod::{self, list, variable};
 use super::{Options, bypass};
 
 /// Whether the pod would be given a sidecar, or refused, if it were created now.
@@ -23,9 +23,9 @@ pub fn wants_sidecar(
     let mut namespace = Namespace::default();
     namespace.metadata.name = pod.namespace();
     namespace.metadata.labels = Some(namespace_labels.clone());
-    let pod = json!(pod);
     // A monitor is known here by its shape alone.
-    let image = text(&pod["spec"]["containers"][0]["image"]);
+    let first = pod.spec.as_ref().and_then(|spec| spec.containers.first());
+    let image = first.and_then(|it| it.image.as_deref()).unwrap_or_default();
     let connections = &BTreeMap::new();
     let context = DecisionContext {
         options,
@@ -34,26 +34,29 @@ pub fn wants_sidecar(
         namespace: &namespace,
         connections,
     };
-    context.skips(&pod).is_none()
+    context.skips(&json!(pod)).is_none()
 }
 
 /// How the application of a pod with a sidecar could reach Kafka without it.
 pub fn bypassable(pod: &Pod) -> Option<String> {
-    let pod = json!(pod);
-    let sidecar = init_container(&pod, SIDECAR_CONTAINER)?;
-    if let Err(refusal) = bypass::check_pod(&pod, &credentials_secrets(&pod)) {
+    let pod = match pod::Pod::parse(&json!(pod)) {
+        Ok(pod) => pod,
+        Err(refusal) => return Some(refusal.message),
+    };
+    let sidecar = pod.init_container(SIDECAR_CONTAINER)?;
+    if let Err(refusal) = bypass::check_pod(&pod, &pod.credentials_secrets()) {
         return Some(refusal.message);
     }
     if variable(sidecar, CAPTURE_VARIABLE)? != Capture::Loopback.name() {
         return None;
     }
-    let mounts = items(&sidecar["volumeMounts"]);
+    let mounts = list(&sidecar.volume_mounts);
     let open = variable(sidecar, CONNECTIONS_VARIABLE)?
         .split(',')
         .find(|connection| {
             mounts
                 .iter()
-                .all(|mount| mount["mountPath"] != format!("{CREDENTIALS_FOLDER}/{connection}"))
+                .all(|mount| mount.mount_path != format!("{CREDENTIALS_FOLDER}/{connection}"))
         })?;
     Some(format!(
         "loopback captures only the names of connection {open}: use redirect, or give the \

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use topicveil_rules::pod::INJECT_ANNOTATION;
 
 use super::annotations::{self, COPIED_ANNOTATION, PodAnnotations, known_names, short_name};
-use super::object::{items, text};
+use super::json::{items, text};
 use super::patch::Patch;
 use super::refusal::{Reason, Refusal};
 

@@ -5,7 +5,7 @@ use super::*;
 
 fn plan(cluster: &TestCluster, pod: &Value) -> Plan {
     match cluster.context().decide(pod).unwrap() {
-        Decision::Inject(plan) => plan,
+        Decision::Inject(plan) => *plan,
         Decision::Skip(skip) => panic!("skipped: {skip}"),
     }
 }

@@ -1,9 +1,21 @@
 use super::super::fixtures::{TestCluster, asking_pod, pod_with};
-use super::super::object::{init_container, variable};
 use super::*;
 
 fn names(list: &Value) -> Vec<&str> {
     items(list).iter().map(name).collect()
+}
+
+fn init_container<'a>(pod: &'a Value, wanted: &str) -> Option<&'a Value> {
+    items(&pod["spec"]["initContainers"])
+        .iter()
+        .find(|it| name(it) == wanted)
+}
+
+fn variable<'a>(container: &'a Value, wanted: &str) -> Option<&'a str> {
+    items(&container["env"])
+        .iter()
+        .find(|it| name(it) == wanted)?["value"]
+        .as_str()
 }
 
 fn sidecar_of(pod: &Value) -> &Value {
@@ -148,5 +160,12 @@ fn one_resource_annotation_is_enough_and_a_pod_budget_replaces_the_defaults() {
     let injected = TestCluster::new().inject(&asking_pod(
         json!({"resources": {"limits": {"cpu": "200m"}}}),
     ));
+    assert_eq!(sidecar_of(&injected)["resources"], json!({}));
+}
+
+#[test]
+fn a_pod_budget_in_newer_fields_replaces_the_defaults_too() {
+    let pod = asking_pod(json!({"resources": {"fromTheFuture": {"cpu": "200m"}}}));
+    let injected = TestCluster::new().inject(&pod);
     assert_eq!(sidecar_of(&injected)["resources"], json!({}));
 }
