@@ -9,6 +9,8 @@ pub mod admission;
 mod api;
 mod certificates;
 mod controllers;
+#[cfg(test)]
+mod first_release;
 mod generation_store;
 mod installation;
 mod key_secret;

@@ -198,6 +198,4 @@ fn add(policy: &mut Policy, feature: Feature, spec: &Value) -> serde_json::Resul
 }
 
 #[cfg(test)]
-mod first_release;
-#[cfg(test)]
 mod tests;

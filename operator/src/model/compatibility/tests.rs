@@ -3,6 +3,7 @@ use std::sync::Arc;
 use topicveil_api::Workload;
 
 use super::*;
+use crate::first_release;
 use crate::kubernetes::example;
 use crate::model::{Labels, Model, ServedModel, Sources};
 

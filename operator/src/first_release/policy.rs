@@ -8,15 +8,17 @@ use serde::Deserialize;
 use serde_json::Value;
 use topicveil_rules::topics_match;
 
+use super::answers::GenerationId;
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Policy {
     pub rule_sets: Vec<RuleSet>,
     grants: Vec<Grant>,
     pub connections: Vec<Connection>,
-    keys: BTreeMap<String, String>,
-    restrictions: Vec<Value>,
-    actor: Option<Value>,
+    keys: BTreeMap<String, GenerationId>,
+    restrictions: Vec<Restriction>,
+    actor: Option<Actor>,
     destructions: usize,
 }
 
@@ -45,9 +47,39 @@ pub struct Connection {
     name: String,
     bootstrap: Vec<String>,
     ports: Vec<u16>,
-    tls: Option<Value>,
+    tls: Option<BrokerTls>,
     pub framing: Framing,
     pub registry: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Restriction {
+    topics: Vec<String>,
+    ungranted: Ungranted,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Ungranted {
+    Ciphertext,
+    Mask,
+    Deny,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Actor {
+    namespace: String,
+    service_account: String,
+    labels: BTreeMap<String, String>,
+    namespace_labels: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BrokerTls {
+    ca: Option<String>,
 }
 
 #[derive(Deserialize)]
