@@ -50,25 +50,25 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             .with_context(|| format!("{file}: {}", title(object)))?;
     }
 
-    let mut verdicts = Vec::new();
+    let mut outcomes = Vec::new();
     for object in documents.iter_mut().flat_map(objects) {
         let title = title(object);
         let admitted = preview
             .admit(object)
             .with_context(|| format!("{file}: {title}"))?;
-        if let Some((verdict, warnings)) = admitted {
-            writeln!(io::stderr(), "{title}: {verdict}")?;
+        if let Some((outcome, warnings)) = admitted {
+            writeln!(io::stderr(), "{title}: {outcome}")?;
             for warning in warnings {
                 writeln!(io::stderr(), "{title}: warning: {warning}")?;
             }
-            verdicts.push(verdict);
+            outcomes.push(outcome);
         }
     }
-    ensure!(!verdicts.is_empty(), "{file} holds no pod or workload");
+    ensure!(!outcomes.is_empty(), "{file} holds no pod or workload");
     // Printing nothing keeps a pipeline from applying the rest.
-    if verdicts
+    if outcomes
         .iter()
-        .any(|verdict| matches!(verdict, PreviewOutcome::Refused(_)))
+        .any(|outcome| matches!(outcome, PreviewOutcome::Refused(_)))
     {
         return Ok(ExitCode::FAILURE);
     }

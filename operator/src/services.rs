@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use topicveil_api::{AuditEvent, Auditor, ControlError, SecretData};
-use topicveil_backends::Keysmith;
+use topicveil_backends::KeyWrapper;
 use topicveil_rules::DEFAULT_CONNECTION;
 
 use crate::Settings;
@@ -15,7 +15,7 @@ use crate::modules::Modules;
 use crate::store::Store;
 
 pub struct Services {
-    pub keysmith: Keysmith,
+    pub key_wrapper: KeyWrapper,
     pub auditor: Auditor,
     pub backends: Backends,
     pub modules: Modules,
@@ -31,7 +31,7 @@ impl Services {
         audit_interval: Duration,
     ) -> Arc<Self> {
         let namespace = settings.namespace.clone();
-        let keysmith = Keysmith::new(move |kms| {
+        let key_wrapper = KeyWrapper::new(move |kms| {
             let Some(name) = kms.credentials_secret() else {
                 return Ok(SecretData::default());
             };
@@ -46,7 +46,7 @@ impl Services {
                 .ok_or_else(missing)
         });
         let services = Arc::new(Self {
-            keysmith,
+            key_wrapper,
             auditor: Auditor::new(audit_interval),
             backends: Backends::default(),
             modules: Modules::new(client, &settings.namespace),
@@ -61,7 +61,7 @@ impl Services {
             tokio::time::sleep(Duration::from_secs(1)).await;
             self.publish_audit(false).await;
             let served = self.models.borrow().clone();
-            self.keysmith.forget_unless(|id| {
+            self.key_wrapper.forget_unless(|id| {
                 !served
                     .model
                     .keys

@@ -133,7 +133,7 @@ impl ControlApi {
     async fn open(&self, model: &Model, stored: &StoredGeneration) -> Result<Generation, Failure> {
         let opened = self
             .services
-            .keysmith
+            .key_wrapper
             .open(stored, model.keys.kms(&stored.key));
         opened.await.map_err(Failure::unavailable)
     }

@@ -114,11 +114,11 @@ impl Controllers {
         number: usize,
         context: &ReconcileContext,
     ) -> Result<(), ReconcileError> {
-        let (keysmith, kms) = (&self.services.keysmith, spec.kms());
+        let (key_wrapper, kms) = (&self.services.key_wrapper, spec.kms());
         match step {
             Step::Generate { created } => {
                 let generation = Generation::random(spec.deterministic)?;
-                let stored = keysmith
+                let stored = key_wrapper
                     .seal(key.name(), &generation, created, kms.as_ref())
                     .await?;
                 self.secrets()
@@ -126,8 +126,8 @@ impl Controllers {
                     .await?;
             }
             Step::Rewrap(old) => {
-                let generation = keysmith.open(old, kms.as_ref()).await?;
-                let stored = keysmith
+                let generation = key_wrapper.open(old, kms.as_ref()).await?;
+                let stored = key_wrapper
                     .seal(key.name(), &generation, old.created, kms.as_ref())
                     .await?;
                 self.secrets()
@@ -148,7 +148,7 @@ impl Controllers {
             }
             Step::Prune { secret, kept } => {
                 if !kept.is_destroyed() {
-                    keysmith.prove(kept).await?;
+                    key_wrapper.prove(kept).await?;
                 }
                 self.secrets().delete(secret).await?;
             }
@@ -167,7 +167,7 @@ impl Controllers {
         let opens = match state.current() {
             Some(current) => self
                 .services
-                .keysmith
+                .key_wrapper
                 .open(current, spec.kms().as_ref())
                 .await
                 .map(drop)
