@@ -3,7 +3,8 @@
 //! An [`Engine`] holds compiled `rules`. For each topic they become a `plan`: one automaton over
 //! field names that answers for all rules at once. `framing` finds a record's schema, a walker from
 //! `formats` steps through its bytes, and one of the `visitors` decides about each value that it
-//! wants. Replacements are spliced in; every other byte stays as it came.
+//! wants. Replacements are spliced in; every other byte stays as it came. A value from a file or a
+//! table has no framing: its caller gives the format outright, as an [`Unframed`].
 //!
 //! When the engine lacks a schema or a key it returns a [`Need`]. The caller fetches that and runs
 //! the same record again.
@@ -40,8 +41,11 @@ mod pipeline;
 pub use candidates::SchemaCandidate;
 pub use condition::{Actor, Bound, Circumstances};
 pub use crypto::{Generation, GenerationId, KeyError, ReaderKey, WriterKey, WriterMaterial};
-pub use formats::Schema;
+#[cfg(feature = "arrow")]
+pub use formats::arrow::{Table, TableError, compact};
 pub use formats::avro::Layout;
+pub use formats::cells::{push_cell, split_cells};
+pub use formats::{Schema, Unframed};
 pub use need::{Lookup, Need};
 pub use pipeline::{Engine, Filter, Outcome, RuleSet, TopicRules, Verdict};
 pub use record::{Header, OwnedHeader, Record};

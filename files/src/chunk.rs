@@ -5,18 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use topicveil_engine::Schema;
+use topicveil_engine::{Schema, Table, Unframed};
 
 use crate::Malformed;
 use crate::error::Problem;
 
-/// Starts a record that the file's own schema describes.
-pub(crate) const FRAME: &[u8] = &[0, 0, 0, 0, 1];
-
 /// A file that is open for reading.
 pub(crate) struct Source {
     pub chunks: Box<dyn Iterator<Item = Result<Box<dyn Chunk>, Problem>> + Send>,
-    pub schema: Option<Arc<Schema>>,
     /// Writes a file of the same kind.
     pub sink: Box<dyn Sink>,
     pub warnings: Vec<String>,
@@ -31,7 +27,6 @@ impl Source {
             std::iter::from_fn(move || next().map(|it| it.map(|it| Box::new(it) as _)).transpose());
         Self {
             chunks: Box::new(chunks),
-            schema: None,
             sink: Box::new(sink),
             warnings: Vec::new(),
         }
@@ -105,6 +100,16 @@ pub(crate) fn write_all(out: &mut dyn Write, parts: &[&[u8]]) -> Result<(), Prob
 pub(crate) struct Records {
     pub bytes: Vec<u8>,
     pub slots: Vec<Slot>,
+    pub encoding: Encoding,
+}
+
+#[derive(Default)]
+pub(crate) enum Encoding {
+    #[default]
+    Json,
+    Schema(Arc<Schema>),
+    /// Each slot is the row of its index, and has no bytes.
+    Table(Arc<Table>),
 }
 
 pub(crate) struct Slot {
@@ -122,16 +127,21 @@ pub(crate) enum State {
 }
 
 impl Records {
-    /// Adds a record whose Avro encoding `write` appends.
-    pub fn push_framed(&mut self, number: u64, state: State, write: impl FnOnce(&mut Vec<u8>)) {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(FRAME);
-        write(&mut self.bytes);
-        self.slots.push(Slot {
-            number,
-            range: start..self.bytes.len(),
-            state,
-        });
+    pub fn with_schema(schema: &Arc<Schema>, bytes: Vec<u8>, slots: Vec<Slot>) -> Self {
+        Self {
+            bytes,
+            slots,
+            encoding: Encoding::Schema(schema.clone()),
+        }
+    }
+
+    pub fn value(&self, index: usize) -> Unframed<'_> {
+        let bytes = &self.bytes[self.slots[index].range.clone()];
+        match &self.encoding {
+            Encoding::Json => Unframed::json(bytes),
+            Encoding::Schema(schema) => Unframed::new(schema, bytes),
+            Encoding::Table(table) => table.row(index),
+        }
     }
 }
 
@@ -177,13 +187,7 @@ impl<'a> Results<'a> {
     }
 }
 
-impl<'a> Kept<'a> {
-    pub fn datum(&self) -> Result<&'a [u8], Problem> {
-        self.bytes
-            .strip_prefix(FRAME)
-            .ok_or_else(|| self.unwritable())
-    }
-
+impl Kept<'_> {
     pub fn unwritable(&self) -> Problem {
         unwritable(self.slot.number)
     }

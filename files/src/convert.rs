@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use crate::FileError;
 use crate::chunk::{Piece, Sink, write_all};
 use crate::error::Problem;
-use crate::formats::push_cell;
+use crate::formats::write_cell;
 use crate::json_lines::non_finite_as_null;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -225,7 +225,7 @@ fn push_row(cells: impl ExactSizeIterator<Item = String>, out: &mut Vec<u8>) {
     let is_alone = cells.len() == 1;
     for (index, cell) in cells.enumerate() {
         out.extend((index > 0).then_some(b','));
-        push_cell(cell.as_bytes(), b',', is_alone && cell.is_empty(), out);
+        write_cell(cell.as_bytes(), b',', is_alone && cell.is_empty(), out);
     }
     out.push(b'\n');
 }

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use tokio::runtime::Handle;
-use topicveil_engine::{Leaf, Record};
+use topicveil_engine::Leaf;
 use topicveil_runtime::{BatchOptions, Topic};
 
 use crate::chunk::{Chunk, Results, Sink, Source, State};
@@ -102,17 +102,11 @@ impl<'a> Pass<'a> {
         };
         let (
             Source {
-                chunks,
-                schema,
-                mut sink,
-                ..
+                chunks, mut sink, ..
             },
             mut telling,
         ) = self.open(&task.names(), &wanted)?;
-        let (task, converts) = (
-            task.clone().with_schema(schema.as_ref()),
-            converter.is_some(),
-        );
+        let converts = converter.is_some();
         let sink = converter.map_or(&mut *sink, |it| it as &mut dyn Sink);
         let new_worker = || {
             let mut worker = Worker::new(task.clone(), Handle::current());
@@ -148,29 +142,26 @@ impl<'a> Pass<'a> {
         let file = self.input.name.clone();
         let survey = || {
             let names: Vec<_> = topic.rules().names().into_iter().collect();
-            let (Source { chunks, schema, .. }, mut telling) =
-                self.open(&names, &Wanted::default())?;
-            let mut topic = schema.into_iter().fold(topic.clone(), Topic::with_schema);
+            let (Source { chunks, .. }, mut telling) = self.open(&names, &Wanted::default())?;
+            let mut topic = topic.clone();
             let runtime = Handle::current();
             for done in in_parallel(chunks, || {
                 |mut chunk: Box<dyn Chunk>| Ok((chunk.size(), chunk.records()?))
             }) {
                 let ((size, records), mut log) = (done?, Log::default());
-                let slots = records.slots.iter();
-                let slots = slots.filter(|slot| !matches!(slot.state, State::Empty));
+                let slots = records.slots.iter().enumerate();
+                let slots = slots.filter(|(_, slot)| !matches!(slot.state, State::Empty));
                 let mut waiting: Vec<_> = (telling.summary.records + 1..).zip(slots).collect();
                 log.summary.records = waiting.len() as u64;
                 let options = BatchOptions::without_deadline();
                 let driven = topic.drive_blocking(&runtime, options, |topic, needs| {
-                    waiting.retain(|&(place, slot)| {
-                        let record = Record {
-                            value: Some(&records.bytes[slot.range.clone()]),
-                            ..Record::default()
-                        };
+                    waiting.retain(|&(place, (index, slot))| {
                         let surveyed = match &slot.state {
                             State::Malformed(cause) => Ok(Some(cause.clone())),
                             _ => topic
-                                .survey(&record, &mut |leaf| visit(place, leaf))
+                                .survey_unframed(records.value(index), &mut |leaf| {
+                                    visit(place, leaf)
+                                })
                                 .map(|reason| reason.map(Malformed::Unreadable)),
                         };
                         if let Ok(Some(cause)) = &surveyed {
@@ -179,7 +170,7 @@ impl<'a> Pass<'a> {
                         needs.check(surveyed).is_none()
                     });
                 });
-                let first_waiting = waiting.first().map_or(0, |(_, slot)| slot.number);
+                let first_waiting = waiting.first().map_or(0, |(_, (_, slot))| slot.number);
                 driven.map_err(|lack| Problem::at(first_waiting, lack))?;
                 telling.add(log, size);
             }

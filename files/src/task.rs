@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use topicveil_engine::{Filter, Need, Outcome, Record, Schema};
+use topicveil_engine::{Filter, Need, Outcome, Unframed};
+use topicveil_rules::Direction;
 use topicveil_runtime::Topic;
 
 use crate::Subjects;
@@ -34,14 +35,13 @@ impl Selection {
     /// None if that cannot be told.
     pub(crate) fn holds(
         &self,
-        record: &Record,
+        record: Unframed,
         topic: &Topic,
         scratch: &mut Outcome,
     ) -> Result<Option<bool>, Need> {
-        let by_condition = self
-            .condition
-            .as_ref()
-            .map_or(Ok(Some(true)), |it| it.test(record, topic, scratch))?;
+        let by_condition = self.condition.as_ref().map_or(Ok(Some(true)), |it| {
+            it.test_unframed(record, topic, scratch)
+        })?;
         let Some(subjects) = self
             .subjects
             .as_ref()
@@ -52,7 +52,7 @@ impl Selection {
         Ok(
             match subjects
                 .field
-                .values(record, topic, scratch)?
+                .values_unframed(record, topic, scratch)?
                 .and_then(|values| subjects.own(&values))
             {
                 Some(true) => by_condition,
@@ -67,6 +67,13 @@ impl Task {
         let (Self::Protect(topic) | Self::Reveal(topic, _) | Self::Purge { opener: topic, .. }) =
             self;
         topic
+    }
+
+    pub(crate) fn direction(&self) -> Direction {
+        match self {
+            Self::Protect(_) => Direction::Produce,
+            Self::Reveal(..) | Self::Purge { .. } => Direction::Fetch,
+        }
     }
 
     /// Every field name that it spells.
@@ -98,23 +105,5 @@ impl Task {
             names.extend(eraser.rules().names());
         }
         names.into_iter().collect()
-    }
-
-    pub(crate) fn with_schema(self, schema: Option<&Arc<Schema>>) -> Self {
-        let Some(schema) = schema else { return self };
-        let with = |topic: Topic| topic.with_schema(schema.clone());
-        match self {
-            Self::Protect(topic) => Self::Protect(with(topic)),
-            Self::Reveal(topic, filter) => Self::Reveal(with(topic), filter),
-            Self::Purge {
-                opener,
-                selection,
-                eraser,
-            } => Self::Purge {
-                opener: with(opener),
-                selection,
-                eraser: eraser.map(with),
-            },
-        }
     }
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 use topicveil_api::Counts;
-use topicveil_engine::{Finding, Need, Outcome, Record, UnreadReason, Verdict};
-use topicveil_rules::{Action, Direction};
+use topicveil_engine::{Finding, Need, Outcome, Unframed, UnreadReason, Verdict};
+use topicveil_rules::{Action, Direction, OnUnreadable};
 use topicveil_runtime::{BatchOptions, Needs, Topic};
 
-use crate::chunk::{Fate, Records, Slot, State, unwritable};
+use crate::chunk::{Fate, Records, State, unwritable};
 use crate::error::Problem;
 use crate::notice::Log;
 use crate::{Malformed, Task};
@@ -41,13 +41,6 @@ enum Stop {
 impl From<Need> for Stop {
     fn from(need: Need) -> Self {
         Self::Need(need)
-    }
-}
-
-fn record_of<'a>(records: &'a Records, slot: &Slot) -> Record<'a> {
-    Record {
-        value: Some(&records.bytes[slot.range.clone()]),
-        ..Record::default()
     }
 }
 
@@ -93,12 +86,9 @@ impl Worker {
         } = decisions;
         let changed = fates.iter().filter(|it| matches!(it, Fate::Changed(_)));
         log.summary.changed = changed.count() as u64;
-        let direction = match self.task {
-            Task::Protect(_) => Direction::Produce,
-            _ => Direction::Fetch,
-        };
         self.topic.count(counts);
-        self.topic.count_unread(direction, &log.summary.unread);
+        self.topic
+            .count_unread(self.task.direction(), &log.summary.unread);
         Ok((fates, log))
     }
 
@@ -110,8 +100,9 @@ impl Worker {
         let summary = &mut decisions.log.summary;
         let driven = eraser.drive_blocking(&self.runtime, options, |eraser, needs| {
             decisions.to_erase.retain(|&index| {
-                let stored = record_of(records, &records.slots[index]);
-                if needs.check(eraser.fetch(&stored, outcome)).is_none() {
+                let stored = records.value(index);
+                let erased = eraser.apply_unframed(Direction::Fetch, stored, outcome);
+                if needs.check(erased).is_none() {
                     return true;
                 }
                 if outcome.verdict() == Verdict::Blocked {
@@ -119,7 +110,7 @@ impl Worker {
                 } else {
                     summary.unread.add(outcome);
                 }
-                if let Some(value) = outcome.value().filter(|it| Some(*it) != stored.value) {
+                if let Some(value) = outcome.value().filter(|it| *it != stored.bytes()) {
                     decisions.fates[index] = Fate::Changed(value.into());
                 }
                 false
@@ -147,13 +138,13 @@ impl Run<'_> {
         first_waiting: &mut u64,
     ) -> Result<Decisions, Problem> {
         self.decisions.fates.reserve(records.slots.len());
-        for slot in &records.slots {
+        for (index, slot) in records.slots.iter().enumerate() {
             self.decisions.log.summary.records += u64::from(!matches!(slot.state, State::Empty));
             let fate = match (&slot.state, self.task) {
                 (State::Empty, Task::Reveal(_, Some(_))) => Ok(Fate::Dropped),
                 (State::Empty, _) => Ok(Fate::Kept),
                 (State::Malformed(cause), _) => self.malformed(slot.number, cause),
-                (State::Value, _) => self.value(slot.number, &record_of(records, slot)),
+                (State::Value, _) => self.value(slot.number, records.value(index)),
             };
             match fate {
                 Ok(fate) => self.decisions.fates.push(fate),
@@ -169,22 +160,9 @@ impl Run<'_> {
         Ok(self.decisions)
     }
 
-    /// Leaves the result in `self.outcome`.
-    fn apply_rules(&mut self, record: &Record) -> Result<(), Need> {
-        match self.task {
-            Task::Protect(_) => self.topic.produce(record, self.outcome),
-            Task::Reveal(..) | Task::Purge { .. } => self.topic.fetch(record, self.outcome),
-        }
-    }
-
-    /// Kafka's path decides by `onUnreadable`, so this asks what it would do with broken JSON.
     fn malformed(&mut self, number: u64, cause: &Malformed) -> Result<Fate, Stop> {
-        self.apply_rules(&Record {
-            value: Some(b"{"),
-            ..Record::default()
-        })?;
-        let is_only_reported =
-            self.outcome.verdict() == Verdict::Unchanged && !self.outcome.findings().is_empty();
+        let on_unreadable = self.topic.on_unreadable(self.task.direction())?;
+        let is_only_reported = on_unreadable == Some(OnUnreadable::Report);
         let left_out = match self.task {
             Task::Protect(_) => self.topic.enforces_produce() && !is_only_reported,
             Task::Reveal(_, filter) => {
@@ -201,8 +179,9 @@ impl Run<'_> {
         Ok(Fate::Kept)
     }
 
-    fn value(&mut self, number: u64, stored: &Record) -> Result<Fate, Stop> {
-        self.apply_rules(stored)?;
+    fn value(&mut self, number: u64, stored: Unframed) -> Result<Fate, Stop> {
+        self.topic
+            .apply_unframed(self.task.direction(), stored, self.outcome)?;
         let (topic, outcome, scratch) = (self.topic, &*self.outcome, &mut *self.scratch);
         let Decisions {
             fates,
@@ -218,19 +197,16 @@ impl Run<'_> {
             log.summary.left_out += 1;
             return Ok(Fate::Dropped);
         }
-        if outcome.headers().is_some() {
+        if outcome.headers().is_some() || outcome.is_unwritable() {
             return Err(Stop::Unwritable);
         }
-        let seen = Record {
-            value: outcome.value().or(stored.value),
-            ..*stored
-        };
+        let seen = stored.rewritten(outcome.value());
         let is_blocked = outcome.verdict() == Verdict::Blocked;
         let is_wanted = match self.task {
             Task::Purge {
                 selection, eraser, ..
             } => {
-                let is_selected = selection.holds(&seen, topic, scratch)?;
+                let is_selected = selection.holds(seen, topic, scratch)?;
                 log.summary.undecided += u64::from(is_selected.is_none());
                 return Ok(match (is_selected, eraser) {
                     (Some(true), Some(_)) => {
@@ -244,7 +220,9 @@ impl Run<'_> {
                     _ => Fate::Kept,
                 });
             }
-            Task::Reveal(_, Some(filter)) if !is_blocked => filter.test(&seen, topic, scratch)?,
+            Task::Reveal(_, Some(filter)) if !is_blocked => {
+                filter.test_unframed(seen, topic, scratch)?
+            }
             _ => Some(true),
         };
         if is_wanted != Some(true) {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::candidates::Candidate;
-use super::{avro, connect, json, protobuf};
+use super::{avro, cells, connect, json, protobuf};
 use crate::schema::{Label, Labels, SchemaFormat, SchemaSource};
 
 /// A schema ready for walking. Compile each one once: plans are cached by its identity.
@@ -23,6 +23,11 @@ pub(crate) enum Types {
     Protobuf(protobuf::Types),
     Json(json::Types),
     Connect(connect::Types),
+    /// One string, with nothing around it.
+    Text,
+    Cells(cells::Columns),
+    #[cfg(feature = "arrow")]
+    Arrow(super::arrow::Types),
     Invalid(String),
 }
 
@@ -40,6 +45,12 @@ impl Schema {
         })
     }
 
+    /// For a value that is one string, whatever it looks like: a line of a text file.
+    pub fn of_text() -> Schema {
+        Self::build(|_| Ok(Types::Text))
+    }
+
+    #[deprecated(note = "use `of_text`, `of_cells` or `of_arrow`, which need no Avro encoding")]
     pub fn of_layout(layout: &avro::Layout) -> Schema {
         Self::build(|labels| avro::of_layout(layout, labels).map(Types::Avro))
     }
@@ -58,6 +69,14 @@ impl Schema {
                 .or(Err("it does not follow its schema")),
             Types::Invalid(reason) => Err(reason),
             _ => Err("its schema is not Avro"),
+        }
+    }
+
+    /// Whether it describes one value, with no fields.
+    pub(crate) fn is_scalar(&self) -> bool {
+        match &self.types {
+            Types::Avro(types) => types.is_scalar(),
+            other => matches!(other, Types::Text),
         }
     }
 

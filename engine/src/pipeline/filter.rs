@@ -4,11 +4,12 @@ use serde_json::Value as Json;
 
 use super::Outcome;
 use crate::condition::{Bound, Condition};
+use crate::formats::Unframed;
 use crate::need::Need;
 use crate::plan::Probe;
-use crate::record::{Headers, Record};
+use crate::record::Record;
 use crate::resources::Resources;
-use crate::visitors::collect;
+use crate::visitors::{View, collect};
 
 /// A condition by itself, to choose records with.
 pub struct Filter(Probe);
@@ -25,14 +26,27 @@ impl Filter {
         resources: &dyn Resources,
         scratch: &mut Outcome,
     ) -> Result<Option<bool>, Need> {
-        let (values, headers) = (
-            self.values(record, resources, scratch)?,
-            Headers::Borrowed(record.headers),
-        );
-        Ok(self
-            .0
-            .condition
-            .evaluate(values, headers, resources.circumstances(), true))
+        self.test_view(record.into(), resources, scratch)
+    }
+
+    pub fn test_unframed(
+        &self,
+        value: Unframed,
+        resources: &dyn Resources,
+        scratch: &mut Outcome,
+    ) -> Result<Option<bool>, Need> {
+        self.test_view(value.into(), resources, scratch)
+    }
+
+    fn test_view(
+        &self,
+        record: View,
+        resources: &dyn Resources,
+        scratch: &mut Outcome,
+    ) -> Result<Option<bool>, Need> {
+        let values = collect::run(&self.0, record, resources, true, &mut scratch.work)?;
+        let condition = &self.0.condition;
+        Ok(condition.evaluate(values, record.headers, resources.circumstances(), true))
     }
 
     /// The values that it names, as a tree of the record. None if they cannot be told.
@@ -43,6 +57,15 @@ impl Filter {
         scratch: &mut Outcome,
     ) -> Result<Option<Json>, Need> {
         collect::run(&self.0, record.into(), resources, true, &mut scratch.work)
+    }
+
+    pub fn values_unframed(
+        &self,
+        value: Unframed,
+        resources: &dyn Resources,
+        scratch: &mut Outcome,
+    ) -> Result<Option<Json>, Need> {
+        collect::run(&self.0, value.into(), resources, true, &mut scratch.work)
     }
 
     /// The paths below `record` that it reads. An empty one is the whole record.

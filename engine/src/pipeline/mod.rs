@@ -7,6 +7,7 @@ mod processors;
 mod quarantine;
 mod streams;
 mod topic;
+mod unframed;
 
 pub use engine::{Engine, RuleSet};
 pub use filter::Filter;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use topicveil_rules::Part;
 
 use crate::need::Need;
-use crate::record::{OwnedHeader, Record, Rewritten};
+use crate::record::{OwnedHeader, Rewritten};
 use crate::resources::Resources;
 use crate::unread::UnreadReason;
-use crate::visitors::{Finding, Work, decrypt};
+use crate::visitors::{Finding, View, Work, decrypt};
 
 /// Envelopes grow by a third with each layer, so no record that we wrote has this many.
 const MAX_ENVELOPE_LAYERS: usize = 64;
@@ -103,20 +103,22 @@ impl Outcome {
         self.is_quarantined && self.work.findings.blocking().is_none()
     }
 
+    /// Whether an unframed value is blocked only because a processor, or a rule on the whole
+    /// payload, would have replaced it by something that its format cannot hold.
+    pub fn is_unwritable(&self) -> bool {
+        self.work.is_unwritable
+    }
+
     pub(super) fn reset(&mut self) {
         let work = &mut self.work;
         work.findings.clear();
         (work.decrypted, work.unread_in_value, work.unread_elsewhere) = Default::default();
-        self.is_quarantined = false;
+        (self.is_quarantined, work.is_unwritable) = (false, false);
         self.done.unset();
     }
 
     /// Opens envelopes, and those inside them.
-    pub(super) fn decrypt(
-        &mut self,
-        record: &Record,
-        resources: &dyn Resources,
-    ) -> Result<(), Need> {
+    pub(super) fn decrypt(&mut self, record: View, resources: &dyn Resources) -> Result<(), Need> {
         for _ in 0..MAX_ENVELOPE_LAYERS {
             let view = self.done.over(record);
             let has_more = decrypt::run(view, resources, &mut self.work, &mut self.next)?;

@@ -4,17 +4,16 @@ use topicveil_rules::{Action, Part};
 
 use super::Outcome;
 use crate::need::{Lookup, Need};
-use crate::record::Record;
 use crate::resources::Resources;
 use crate::rules::Processor;
-use crate::visitors::Draft;
+use crate::visitors::{Draft, View};
 
 const OUTRANKED: &str = "its reader is not run where a ClusterPiiRule has fetch rules, which it could evade: move it to a ClusterPiiRule";
 
 impl Processor {
     pub fn write(
         &self,
-        record: &Record,
+        record: View,
         resources: &dyn Resources,
         outcome: &mut Outcome,
     ) -> Result<(), Need> {
@@ -26,7 +25,7 @@ impl Processor {
         &self,
         cluster_filters: bool,
         on_failure: Action,
-        record: &Record,
+        record: View,
         resources: &dyn Resources,
         outcome: &mut Outcome,
     ) -> Result<(), Need> {
@@ -39,14 +38,14 @@ impl Processor {
         half: &str,
         objection: Option<&str>,
         on_failure: Action,
-        record: &Record,
+        record: View,
         resources: &dyn Resources,
         outcome: &mut Outcome,
     ) -> Result<(), Need> {
         let input = outcome.done.over(record);
-        let (Some(value), None) = (input.value, outcome.work.findings.blocking()) else {
+        if input.value.is_none() || outcome.work.findings.blocking().is_some() {
             return Ok(());
-        };
+        }
         let Lookup::Found(module) = resources.module(&self.sha256) else {
             return Err(Need::Module(self.sha256.clone()));
         };
@@ -54,6 +53,8 @@ impl Processor {
             return Ok(());
         }
         outcome.next.unset();
+        let mut buffer = Vec::new();
+        let value = input.whole_value(&mut buffer);
         let ran = objection.map_or_else(
             || module.run(half, value, input.headers, outcome.next.value.start()),
             Err,
@@ -67,6 +68,11 @@ impl Processor {
                 on_failure,
                 message,
             ));
+        } else if let Some(made) = outcome.next.value.get().filter(|it| !input.can_hold(it)) {
+            if made != value {
+                outcome.work.refuse_replacement(&self.name);
+            }
+            outcome.next.unset();
         }
         outcome.advance();
         Ok(())

@@ -7,10 +7,10 @@ use topicveil_rules::{Action, Part};
 use super::Outcome;
 use crate::crypto::Envelope;
 use crate::need::{Lookup, Need};
-use crate::record::{Header, Record};
+use crate::record::Header;
 use crate::resources::{Access, Resources};
 use crate::rules::SetOptions;
-use crate::visitors::{Draft, Findings, writer_key};
+use crate::visitors::{Draft, Findings, View, writer_key};
 use crate::walk::Value;
 
 /// Its value names the rule.
@@ -22,7 +22,7 @@ const NO_VALUE: &str = "It cannot be quarantined, as it has no value to encrypt"
 /// Follows the rules, if one of them has asked for it.
 pub(super) fn apply(
     sets: &[Arc<SetOptions>],
-    record: &Record,
+    record: View,
     resources: &dyn Resources,
     outcome: &mut Outcome,
 ) -> Result<(), Need> {
@@ -68,7 +68,7 @@ pub(super) fn apply(
 
 /// Blocks a quarantined record, and says so, unless this reader can open it.
 pub(super) fn withholds(
-    record: &Record,
+    record: View,
     resources: &dyn Resources,
     outcome: &mut Outcome,
 ) -> Result<bool, Need> {

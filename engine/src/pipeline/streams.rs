@@ -6,11 +6,11 @@ use topicveil_rules::{Action, Part};
 use super::Outcome;
 use crate::crypto::{Envelope, Form, WriterKey, has_binary_prefix};
 use crate::need::{Lookup, Need};
-use crate::record::{Header, Record};
+use crate::record::Header;
 use crate::resources::{Access, Resources};
 use crate::unread::UnreadReason;
 use crate::visitors::decrypt::{ALTERED, DESTROYED, UNKNOWN};
-use crate::visitors::{Draft, Work, writer_key};
+use crate::visitors::{Draft, View, Work, writer_key};
 
 pub(super) struct StreamsState {
     /// What findings give as their rule.
@@ -28,11 +28,15 @@ impl StreamsState {
 
     pub fn write(
         &self,
-        record: &Record,
+        record: View,
         resources: &dyn Resources,
         outcome: &mut Outcome,
     ) -> Result<(), Need> {
         let Outcome { work, done, .. } = outcome;
+        if record.has_schema() {
+            work.refuse_replacement(&self.name);
+            return Ok(());
+        }
         let first = writer_key(resources, self.keys.first().map_or("", String::as_str))?;
         if let Some(key) = record.key {
             match self.deterministic_key(resources)? {
@@ -48,11 +52,11 @@ impl StreamsState {
             self.report(work, Part::Payload, Action::Encrypt);
         }
         // A repartition topic has the headers of the record that was read, after decryption.
-        if !record.headers.is_empty() {
+        if record.headers.iter().next().is_some() {
             done.headers.start();
         }
         let mut envelope = work.scratch.take_buffer();
-        for &header in record.headers {
+        for header in record.headers.iter() {
             envelope.clear();
             if let Some(value) = header.value {
                 work.seal_whole(first, value, Form::Binary, &mut envelope)?;
@@ -82,7 +86,7 @@ impl StreamsState {
     /// Opens one layer only: an envelope inside is part of the state.
     pub fn read(
         &self,
-        record: &Record,
+        record: View,
         resources: &dyn Resources,
         outcome: &mut Outcome,
     ) -> Result<(), Need> {
@@ -113,7 +117,7 @@ impl StreamsState {
         {
             done.headers.start();
             let mut plaintext = work.scratch.take_buffer();
-            for &header in record.headers {
+            for header in record.headers.iter() {
                 let value = match header.value.filter(is_sealed) {
                     Some(envelope) => {
                         self.open(envelope, resources, work, &mut plaintext)?;

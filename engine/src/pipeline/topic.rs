@@ -12,9 +12,9 @@ use crate::plan::{Conditional, Plans};
 use crate::record::Record;
 use crate::resources::Resources;
 use crate::rules::{CompiledSet, Processor, SetOptions};
-use crate::visitors::collect;
 use crate::visitors::enforce::{self, Mode};
 use crate::visitors::survey::{self, Leaf};
+use crate::visitors::{View, collect};
 
 #[derive(Clone)]
 pub struct TopicRules(Arc<Directions>);
@@ -84,15 +84,17 @@ impl TopicRules {
 
     /// The rules whose path no record has had so far, which is how a typo shows.
     pub fn unseen(&self, direction: Direction) -> impl Iterator<Item = &str> {
-        let rules = if direction == Direction::Produce {
-            &self.0.produce
-        } else {
-            &self.0.fetch
-        };
-        rules
+        self.conditional(direction)
             .rules()
             .filter(|rule| !rule.was_seen() && rule.when.is_none())
             .map(|rule| rule.name.as_str())
+    }
+
+    pub(super) fn conditional(&self, direction: Direction) -> &Conditional {
+        match direction {
+            Direction::Produce => &self.0.produce,
+            Direction::Fetch => &self.0.fetch,
+        }
     }
 
     /// Every field name that some rule or condition spells.
@@ -146,6 +148,15 @@ impl TopicRules {
         resources: &dyn Resources,
         outcome: &mut Outcome,
     ) -> Result<(), Need> {
+        self.produce_view(record.into(), resources, outcome)
+    }
+
+    pub(super) fn produce_view(
+        &self,
+        record: View,
+        resources: &dyn Resources,
+        outcome: &mut Outcome,
+    ) -> Result<(), Need> {
         outcome.reset();
         if let Some(state) = &self.0.streams_state {
             return state.write(record, resources, outcome);
@@ -162,6 +173,15 @@ impl TopicRules {
     pub fn fetch(
         &self,
         record: &Record,
+        resources: &dyn Resources,
+        outcome: &mut Outcome,
+    ) -> Result<(), Need> {
+        self.fetch_view(record.into(), resources, outcome)
+    }
+
+    pub(super) fn fetch_view(
+        &self,
+        record: View,
         resources: &dyn Resources,
         outcome: &mut Outcome,
     ) -> Result<(), Need> {
@@ -202,6 +222,7 @@ impl TopicRules {
         resources: &dyn Resources,
         outcome: &mut Outcome,
     ) -> Result<(), Need> {
+        let record = View::from(record);
         outcome.reset();
         for processor in self.0.processors.iter().rev() {
             processor.read(false, Action::Report, record, resources, outcome)?;
@@ -217,7 +238,16 @@ impl TopicRules {
         resources: &dyn Resources,
         visit: &mut dyn FnMut(&Leaf),
     ) -> Result<Option<String>, Need> {
-        survey::run(&self.0.produce.all, record.into(), resources, visit)
+        self.survey_view(record.into(), resources, visit)
+    }
+
+    pub(super) fn survey_view(
+        &self,
+        record: View,
+        resources: &dyn Resources,
+        visit: &mut dyn FnMut(&Leaf),
+    ) -> Result<Option<String>, Need> {
+        survey::run(&self.0.produce.all, record, resources, visit)
     }
 }
 
@@ -225,7 +255,7 @@ impl TopicRules {
 fn apply(
     mode: Mode,
     rules: &Conditional,
-    record: &Record,
+    record: View,
     resources: &dyn Resources,
     outcome: &mut Outcome,
 ) -> Result<(), Need> {
@@ -248,7 +278,7 @@ fn apply(
 fn run(
     mode: Mode,
     plans: &Plans,
-    record: &Record,
+    record: View,
     resources: &dyn Resources,
     outcome: &mut Outcome,
 ) -> Result<(), Need> {

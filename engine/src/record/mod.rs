@@ -62,21 +62,3 @@ impl<'a> Headers<'a> {
             .value
     }
 }
-
-/// The input of one stage.
-#[derive(Clone, Copy)]
-pub(crate) struct View<'a> {
-    pub key: Option<&'a [u8]>,
-    pub value: Option<&'a [u8]>,
-    pub headers: Headers<'a>,
-}
-
-impl<'a> From<&Record<'a>> for View<'a> {
-    fn from(record: &Record<'a>) -> Self {
-        Self {
-            key: record.key,
-            value: record.value,
-            headers: Headers::Borrowed(record.headers),
-        }
-    }
-}

@@ -2,7 +2,7 @@
 
 use std::mem::swap;
 
-use super::{Header, Headers, OwnedHeader, Record, View};
+use super::{Header, OwnedHeader};
 
 #[derive(Default)]
 pub(crate) struct Rewritten {
@@ -30,18 +30,6 @@ impl Rewritten {
         }
         if later.headers.is_set {
             swap(&mut self.headers, &mut later.headers);
-        }
-    }
-
-    /// The record with the rewritten parts in place of its own.
-    pub fn over<'a>(&'a self, record: &Record<'a>) -> View<'a> {
-        View {
-            key: self.key.get().or(record.key),
-            value: self.value.get().or(record.value),
-            headers: self
-                .headers
-                .get()
-                .map_or(Headers::Borrowed(record.headers), Headers::Owned),
         }
     }
 }

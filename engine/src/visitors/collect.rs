@@ -3,14 +3,12 @@
 use serde_json::{Map, Value as Json};
 
 use super::payload::Payload;
-use super::{Context, Work};
+use super::{Context, View, Work};
 use crate::crypto::{Content, Envelope};
-use crate::formats::Types;
 use crate::formats::connect::{PAYLOAD, SCHEMA};
 use crate::formats::json::Opening;
 use crate::need::Need;
 use crate::plan::{Probe, Selector, State};
-use crate::record::View;
 use crate::resources::Resources;
 use crate::unread::Unread;
 use crate::walk::{
@@ -33,14 +31,15 @@ pub(crate) fn run(
     work: &mut Work,
 ) -> Result<Option<Json>, Need> {
     let (plan, paths) = (&probe.plan, &probe.condition.paths);
-    let Some(bytes) = record.value.filter(|it| Envelope::parse(it).is_none()) else {
+    let context = Context::new(resources, record, work);
+    let Some(bytes) = record.value.filter(|it| context.as_envelope(it).is_none()) else {
         return Ok(None);
     };
-    if bytes.is_empty() || paths.is_empty() {
+    if context.is_blank(bytes) || paths.is_empty() {
         return Ok(Some(Map::new().into()));
     }
     let mut collector = Collector {
-        context: Context::new(resources, record.headers, work),
+        context,
         selector: Selector::literal(plan),
         tree: Json::Null,
         is_doubtful: false,
@@ -51,11 +50,7 @@ pub(crate) fn run(
     let (payload, _) = collector.context.identify(bytes)?;
     let needs_fields = paths.iter().any(|path| !path.is_empty());
     let start = match (&payload, payload.schema()) {
-        (_, Some(schema))
-            if needs_fields && matches!(&schema.types, Types::Avro(it) if it.is_scalar()) =>
-        {
-            return Ok(None);
-        }
+        (_, Some(schema)) if needs_fields && schema.is_scalar() => return Ok(None),
         (_, Some(schema)) => {
             let binding = collector.selector.bind(schema);
             collector.selector.start(&binding)

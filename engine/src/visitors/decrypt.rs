@@ -3,12 +3,12 @@
 use topicveil_rules::{Action, Part};
 
 use super::payload::Payload;
-use super::{Context, Draft, Work, embedded, headers, names};
+use super::{Context, Draft, View, Work, embedded, headers, names};
 use crate::crypto::{Content, Envelope, mentions_envelope};
 use crate::formats::connect;
 use crate::formats::json::{self, Opening};
 use crate::need::{Lookup, Need};
-use crate::record::{Rewritten, Slot, View};
+use crate::record::{Rewritten, Slot};
 use crate::resources::{Access, Resources};
 use crate::unread::Unread;
 use crate::walk::{Place, Scratch, Stop, Target, Tracker, Untracked, Value, Visitor, Walked};
@@ -25,7 +25,7 @@ pub(crate) fn run(
     out: &mut Rewritten,
 ) -> Result<bool, Need> {
     out.unset();
-    let context = Context::new(resources, record.headers, work);
+    let context = Context::new(resources, record, work);
     let mut decrypter = Decrypter {
         context,
         uncovered_more: false,
@@ -69,7 +69,7 @@ impl Decrypter<'_> {
         else {
             return Ok(());
         };
-        let (payload, body) = match Envelope::parse(bytes) {
+        let (payload, body) = match self.context.as_envelope(bytes) {
             Some(_) => (Payload::Opaque, bytes),
             None => self.context.identify(bytes)?,
         };

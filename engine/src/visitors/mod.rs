@@ -9,15 +9,18 @@ mod headers;
 mod names;
 mod payload;
 pub(crate) mod survey;
+mod view;
 
 use topicveil_rules::Part;
 
 pub use findings::Finding;
 pub(crate) use findings::{Draft, Findings};
 use headers::HeaderEdits;
+pub(crate) use view::View;
 
 use crate::actions::{FieldHashes, seal};
 use crate::crypto::{Content, Envelope, Form, WriterKey};
+use crate::formats::Format;
 use crate::need::{Lookup, Need};
 use crate::record::Headers;
 use crate::resources::Resources;
@@ -31,6 +34,8 @@ pub(crate) struct Work {
     pub decrypted: usize,
     pub unread_in_value: UnreadReasons,
     pub unread_elsewhere: UnreadReasons,
+    /// See [`Self::refuse_replacement`].
+    pub is_unwritable: bool,
     pub scratch: Scratch,
     field_hashes: FieldHashes,
     headers: HeaderEdits,
@@ -100,16 +105,18 @@ struct Context<'a> {
     part: Part,
     resources: &'a dyn Resources,
     headers: Headers<'a>,
+    format: Option<Format<'a>>,
     work: &'a mut Work,
 }
 
 impl<'a> Context<'a> {
-    fn new(resources: &'a dyn Resources, headers: Headers<'a>, work: &'a mut Work) -> Self {
-        work.headers.start(headers);
+    fn new(resources: &'a dyn Resources, record: View<'a>, work: &'a mut Work) -> Self {
+        work.headers.start(record.headers);
         Self {
             part: Part::Value,
             resources,
-            headers,
+            headers: record.headers,
+            format: record.format,
             work,
         }
     }

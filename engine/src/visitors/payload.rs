@@ -7,16 +7,19 @@ use quick_cache::sync::Cache;
 use topicveil_rules::Part;
 
 use super::Context;
-use crate::crypto::mentions_envelope;
+use crate::crypto::{Envelope, mentions_envelope};
+#[cfg(feature = "arrow")]
+use crate::formats::arrow;
 use crate::formats::connect::{self, Wrapper};
 use crate::formats::json::{self, Opening};
-use crate::formats::{Schema, Types, avro, protobuf};
+use crate::formats::{Format, Schema, Types, avro, protobuf};
 use crate::framing::{self, Frame, streams};
 use crate::need::{Lookup, Need};
 use crate::schema::SchemaId;
 use crate::unread::{Unread, UnreadReason};
+use crate::walk::cursor::Cursor;
 use crate::walk::{
-    Edits, Kind, Place, Scratch, Target, Tracker, Untracked, Value, Visitor, Walked,
+    Edits, Kind, Place, Scratch, Stop, Target, Tracker, Untracked, Value, Visitor, Walked,
 };
 
 pub(super) const NO_FIELDS: Unread = UnreadReason::UnknownFraming
@@ -43,6 +46,10 @@ impl Weighter<Vec<u8>, Arc<Schema>> for TextSize {
 
 pub(super) enum Payload<'a> {
     Framed(&'a Schema, Frame<'a>),
+    /// Under a schema that the caller has given.
+    Unframed(&'a Schema),
+    #[cfg(feature = "arrow")]
+    Row(&'a arrow::Table, usize),
     Connect(Arc<Schema>, Wrapper),
     /// JSON with no schema, or something that opens like it.
     Json(Opening),
@@ -73,8 +80,24 @@ impl<'a> Context<'a> {
         Ok((whole, bytes))
     }
 
+    /// Whether a key or a value has nothing in it to read.
+    pub(super) fn is_blank(&self, bytes: &[u8]) -> bool {
+        bytes.is_empty() && !self.format.is_some_and(Format::has_schema)
+    }
+
+    /// The envelope that a whole key or value is.
+    pub(super) fn as_envelope<'b>(&self, bytes: &'b [u8]) -> Option<Envelope<'b>> {
+        Envelope::parse(bytes).filter(|_| !self.format.is_some_and(Format::has_schema))
+    }
+
     /// A quick test that spares most records a walk.
     pub(super) fn may_hold_envelope(&self, bytes: &[u8]) -> bool {
+        match self.format {
+            #[cfg(feature = "arrow")]
+            Some(Format::Row(table, _)) if table.may_hold_envelope() => return true,
+            Some(_) => return mentions_envelope(bytes) || connect::may_hide_envelope(bytes),
+            None => {}
+        }
         let frame = || framing::read(self.resources.framing(), self.part, bytes, self.headers);
         mentions_envelope(bytes)
             || connect::may_hide_envelope(bytes)
@@ -82,9 +105,12 @@ impl<'a> Context<'a> {
     }
 
     fn classify(&self, bytes: &[u8]) -> Result<Payload<'a>, Need> {
+        if let Some(format) = self.format {
+            return Ok(Payload::of(format, bytes));
+        }
         let frame = match framing::read(self.resources.framing(), self.part, bytes, self.headers) {
             Ok(Some(frame)) => frame,
-            Ok(None) => return Ok(Payload::unframed(bytes)),
+            Ok(None) => return Ok(Payload::schemaless(bytes)),
             Err(message) => {
                 return Ok(Payload::Unreadable(
                     UnreadReason::Malformed.because(message),
@@ -112,8 +138,21 @@ impl<'a> Context<'a> {
     }
 }
 
-impl Payload<'_> {
-    fn unframed(bytes: &[u8]) -> Self {
+impl<'a> Payload<'a> {
+    pub fn of(format: Format<'a>, bytes: &[u8]) -> Self {
+        match format {
+            Format::Json => Self::schemaless(bytes),
+            Format::Schema(Schema {
+                types: Types::Invalid(message),
+                ..
+            }) => Self::Unreadable(UnreadReason::InvalidSchema.because(message)),
+            Format::Schema(schema) => Self::Unframed(schema),
+            #[cfg(feature = "arrow")]
+            Format::Row(table, row) => Self::Row(table, row),
+        }
+    }
+
+    fn schemaless(bytes: &[u8]) -> Self {
         match json::opening(bytes) {
             Opening::Object => Self::connect(bytes).unwrap_or(Self::Json(Opening::Object)),
             opening @ (Opening::Array | Opening::String) if json::is_valid(bytes) => {
@@ -133,17 +172,19 @@ impl Payload<'_> {
 
     pub fn schema(&self) -> Option<&Schema> {
         match self {
-            Self::Framed(schema, _) => Some(schema),
+            Self::Framed(schema, _) | Self::Unframed(schema) => Some(schema),
+            #[cfg(feature = "arrow")]
+            Self::Row(table, _) => Some(table.schema()),
             Self::Connect(schema, _) => Some(schema),
             _ => None,
         }
     }
 
     /// Whether it can be read, and ends where the bytes do.
-    fn is_all_of(&self, bytes: &[u8]) -> bool {
+    pub fn is_all_of(&self, bytes: &[u8]) -> bool {
         match self {
             Self::Opaque => Value::opaque(bytes).kind == Kind::String,
-            Self::Framed(..) | Self::Connect(..) | Self::Json(_) => {
+            Self::Framed(..) | Self::Unframed(_) | Self::Connect(..) | Self::Json(_) => {
                 let (checker, edits) = (&mut Checker::default(), &mut Edits::default());
                 self.walk(checker, (), bytes, edits).is_ok()
             }
@@ -188,6 +229,9 @@ impl Payload<'_> {
                 Ok(())
             }
             Self::Framed(schema, frame) => walk_body(visitor, schema, frame, root, bytes, edits),
+            Self::Unframed(schema) => walk_unframed(visitor, schema, root, bytes, edits),
+            #[cfg(feature = "arrow")]
+            Self::Row(table, row) => arrow::walk(visitor, table, *row, root, bytes, edits),
             Self::Connect(schema, wrapper) => match &schema.types {
                 Types::Connect(types) => wrapper.walk(visitor, types, root, bytes, edits),
                 _ => json::walk_untyped(visitor, root, bytes, 0, edits),
@@ -218,6 +262,30 @@ fn walk_body<V: Visitor>(
         Types::Connect(_) | Types::Invalid(_) => {
             json::walk_untyped(visitor, root, bytes, frame.body, edits)
         }
+        _ => Err(Stop::Malformed("its schema is one for files and tables")),
+    }
+}
+
+fn walk_unframed<V: Visitor>(
+    visitor: &mut V,
+    schema: &Schema,
+    root: &Place<V::State>,
+    bytes: &[u8],
+    edits: &mut Edits,
+) -> Walked {
+    match &schema.types {
+        Types::Avro(types) => {
+            avro::walk_datum(visitor, types, root, Cursor { bytes, at: 0 }, edits)
+        }
+        Types::Json(types) => types.walk(visitor, root, bytes, 0, edits),
+        Types::Cells(columns) => columns.walk(visitor, root, bytes, edits),
+        Types::Text if visitor.wants_text(root.state) => {
+            let target = Target::verbatim(edits, 0..bytes.len());
+            visitor.leaf(root, &Value::text(Kind::String, bytes), target)
+        }
+        Types::Text => Ok(()),
+        // A Protobuf schema does not say which of its messages this is.
+        _ => Err(Stop::Malformed("its schema is not enough to read it by")),
     }
 }
 

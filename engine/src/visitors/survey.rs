@@ -3,13 +3,12 @@
 use topicveil_rules::{Detector, Part};
 
 use super::payload::{NO_FIELDS, Payload, UNKNOWN_SCHEMA};
-use super::{Context, Work, headers, names};
+use super::{Context, View, Work, headers, names};
 use crate::crypto::{Envelope, hashed_part};
 use crate::detect::Span;
 use crate::formats::json;
 use crate::need::Need;
 use crate::plan::{Plans, Selector, State};
-use crate::record::View;
 use crate::resources::Resources;
 use crate::unread::Unread;
 use crate::walk::{Edits, Kind, Place, Scratch, Stop, Target, Tracker, Value, Visitor, Walked};
@@ -44,7 +43,7 @@ pub(crate) fn run(
 ) -> Result<Option<String>, Need> {
     let mut work = Work::default();
     let mut surveyor = Surveyor {
-        context: Context::new(resources, record.headers, &mut work),
+        context: Context::new(resources, record, &mut work),
         selector: Selector::new(&plans.key),
         visit,
         is_covered: false,
@@ -100,7 +99,9 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
         bytes: Option<&'b [u8]>,
     ) -> Result<Option<(Payload<'a>, &'b [u8])>, Need> {
         self.context.part = part;
-        let Some(bytes) = bytes.filter(|it| !it.is_empty() && Envelope::parse(it).is_none()) else {
+        let context = &self.context;
+        let is_clear = |it: &&[u8]| !context.is_blank(it) && context.as_envelope(it).is_none();
+        let Some(bytes) = bytes.filter(is_clear) else {
             return Ok(None);
         };
         match self.context.identify(bytes)? {

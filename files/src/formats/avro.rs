@@ -8,11 +8,11 @@ use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::schema::{NamesRef, ResolvedSchema};
 use apache_avro::types::Value;
 use apache_avro::{BigDecimal, Codec, Schema as Avro};
+use integer_encoding::{VarInt, VarIntReader};
 use topicveil_engine::{Schema, SchemaFormat, SchemaSource};
 
-use super::datum::{push_bytes, push_long, read_long};
 use crate::Input;
-use crate::chunk::{Chunk, Piece, Plain, Records, Results, Source, State};
+use crate::chunk::{Chunk, Piece, Plain, Records, Results, Slot, Source, State};
 use crate::error::Problem;
 use crate::input::MAX_RECORD_BYTES;
 
@@ -37,6 +37,19 @@ fn damaged() -> Problem {
         "it is not an Avro container file, or is cut short, or has a block of over {} MiB",
         MAX_RECORD_BYTES >> 20
     ))
+}
+
+fn read_long(reader: &mut impl Read) -> Option<i64> {
+    reader.read_varint().ok()
+}
+
+fn push_long(value: i64, out: &mut Vec<u8>) {
+    out.extend(value.encode_var_vec());
+}
+
+fn push_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    push_long(bytes.len() as i64, out);
+    out.extend_from_slice(bytes);
 }
 
 fn read_sized(reader: &mut impl Read) -> Option<Vec<u8>> {
@@ -104,7 +117,7 @@ pub(super) fn open(Input { mut reader, .. }: Input) -> Result<Source, Problem> {
     let (container, mut number) = (
         Arc::new(Container {
             text,
-            schema: schema.clone(),
+            schema,
             codec,
             marker,
         }),
@@ -128,16 +141,13 @@ pub(super) fn open(Input { mut reader, .. }: Input) -> Result<Source, Problem> {
             bytes,
         }))
     };
-    Ok(Source {
-        schema: Some(schema),
-        ..Source::new(
-            next,
-            Plain {
-                head,
-                ..Plain::default()
-            },
-        )
-    })
+    Ok(Source::new(
+        next,
+        Plain {
+            head,
+            ..Plain::default()
+        },
+    ))
 }
 
 impl Chunk for Block {
@@ -146,33 +156,34 @@ impl Chunk for Block {
     }
 
     fn records(&mut self) -> Result<Records, Problem> {
-        let (mut records, mut plain) = (Records::default(), std::mem::take(&mut self.bytes));
+        let (mut slots, mut plain) = (Vec::new(), std::mem::take(&mut self.bytes));
         self.container
             .codec
             .decompress(&mut plain)
             .map_err(|_| Problem::at(self.numbers.start, "its block does not decompress"))?;
-        let mut rest = plain.as_slice();
+        let mut end = 0;
         for number in self.numbers.clone() {
             let length = self
                 .container
                 .schema
-                .measure(rest)
+                .measure(&plain[end..])
                 .map_err(|cause| Problem::at(number, cause))?;
-            let datum = rest.split_off(..length).ok_or_else(damaged)?;
-            records.push_framed(number, State::Value, |out| out.extend_from_slice(datum));
+            end += length;
+            slots.push(Slot {
+                number,
+                range: end - length..end,
+                state: State::Value,
+            });
         }
-        if rest.is_empty() {
-            Ok(records)
+        if end == plain.len() {
+            Ok(Records::with_schema(&self.container.schema, plain, slots))
         } else {
             Err(damaged())
         }
     }
 
     fn render(&self, results: Results) -> Result<Piece, Problem> {
-        let datums: Vec<_> = results
-            .kept()
-            .map(|record| record.datum())
-            .collect::<Result<_, _>>()?;
+        let datums: Vec<_> = results.kept().map(|record| record.bytes).collect();
         let (mut body, mut out) = (datums.concat(), Vec::new());
         if !datums.is_empty() {
             self.container
@@ -195,7 +206,7 @@ impl Chunk for Block {
         let mut out = String::new();
         for record in results.kept() {
             let json = reader
-                .read_value(&mut record.datum()?)
+                .read_value(&mut &*record.bytes)
                 .and_then(|mut value| {
                     spell_out(&mut value, &schema, resolved.get_names());
                     serde_json::Value::try_from(value)

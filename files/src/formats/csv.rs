@@ -3,11 +3,10 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use topicveil_engine::{Layout, Schema};
+use topicveil_engine::{Schema, push_cell, split_cells};
 
 use super::csv_dialect::{Dialect, Row, Rows, split};
-use super::datum::{push_bytes, push_long, read_bytes, read_long};
-use crate::chunk::{Chunk, Kept, Piece, Plain, Records, Results, Source, State};
+use crate::chunk::{Chunk, Kept, Piece, Plain, Records, Results, Slot, Source, State};
 use crate::error::Problem;
 use crate::input::{BUFFER_BYTES, MAX_RECORD_BYTES, as_text};
 use crate::{Input, Malformed};
@@ -16,6 +15,7 @@ struct Table {
     delimiter: u8,
     /// As the header has them.
     columns: Vec<String>,
+    schema: Arc<Schema>,
     /// More than there are columns if every row ends in a delimiter.
     most_cells: usize,
 }
@@ -121,13 +121,14 @@ pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result
         None if reading.is_end => head.append(&mut reading.unread),
         None => return Err(Problem::new("there is no header in its first 256 KiB")),
     }
-    let fields = columns
+    let paths: Vec<_> = columns
         .iter()
-        .map(|column| field(column, names))
+        .map(|column| path(column, names))
         .collect::<Result<_, _>>()?;
     let table = Arc::new(Table {
         delimiter,
         columns,
+        schema: Arc::new(Schema::of_cells(&paths)),
         most_cells,
     });
     let source = Source::new(
@@ -137,17 +138,12 @@ pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result
             ..Plain::default()
         },
     );
-    Ok(Source {
-        schema: Some(Arc::new(Schema::of_layout(&Layout::Record(fields)))),
-        warnings,
-        ..source
-    })
+    Ok(Source { warnings, ..source })
 }
 
 /// A column under the name that rules give it, whatever its case. `a.b` is `b` inside `a`.
-fn field(column: &str, names: &[&str]) -> Result<(String, Layout), Problem> {
+fn path(column: &str, names: &[&str]) -> Result<Vec<String>, Problem> {
     let lower = column.trim().to_lowercase();
-    let text = Layout::Optional(Box::new(Layout::String));
     match (
         &names
             .iter()
@@ -155,17 +151,14 @@ fn field(column: &str, names: &[&str]) -> Result<(String, Layout), Problem> {
             .collect::<Vec<_>>()[..],
         column.split_once('.'),
     ) {
-        ([name], _) => Ok(((**name).into(), text)),
+        ([name], _) => Ok(vec![(**name).into()]),
         ([one, other, ..], _) => Err(Problem::new(format!(
             "{one:?} and {other:?} both name one of its columns: spell them alike"
         ))),
         ([], Some((outer, inner))) if !outer.is_empty() && column.matches('.').count() < 32 => {
-            Ok((
-                field(outer, names)?.0,
-                Layout::Record(vec![field(inner, names)?]),
-            ))
+            Ok([path(outer, names)?, path(inner, names)?].concat())
         }
-        _ => Ok((column.into(), text)),
+        _ => Ok(vec![column.into()]),
     }
 }
 
@@ -180,7 +173,7 @@ fn check_quotes(rows: &[Row]) -> Result<(), Problem> {
     }
 }
 
-pub(crate) fn push_cell(text: &[u8], delimiter: u8, must_quote: bool, out: &mut Vec<u8>) {
+pub(crate) fn write_cell(text: &[u8], delimiter: u8, must_quote: bool, out: &mut Vec<u8>) {
     if !must_quote
         && text.trim_ascii() == text
         && !text
@@ -199,19 +192,8 @@ pub(crate) fn push_cell(text: &[u8], delimiter: u8, must_quote: bool, out: &mut 
 
 impl Part {
     fn cells<'a>(&self, record: &Kept<'a>) -> Result<Vec<Option<&'a [u8]>>, Problem> {
-        let mut datum = record.datum()?;
-        let cell = |_| {
-            Some(if read_long(&mut datum)? == 0 {
-                None
-            } else {
-                Some(read_bytes(&mut datum)?)
-            })
-        };
-        self.table
-            .columns
-            .iter()
-            .map(cell)
-            .collect::<Option<_>>()
+        split_cells(record.bytes)
+            .filter(|cells| cells.len() == self.table.columns.len())
             .ok_or_else(|| record.unwritable())
     }
 }
@@ -223,7 +205,8 @@ impl Chunk for Part {
 
     fn records(&mut self) -> Result<Records, Problem> {
         check_quotes(&self.rows.rows)?;
-        let (mut records, width) = (Records::default(), self.table.columns.len());
+        let width = self.table.columns.len();
+        let (mut bytes, mut slots) = (Vec::with_capacity(self.bytes.len()), Vec::new());
         for row in &self.rows.rows {
             as_text(&self.bytes[row.range.clone()], row.line)?;
             let state = match row.cells.iter().rposition(|cell| !cell.text.is_empty()) {
@@ -237,16 +220,18 @@ impl Chunk for Part {
                 }
                 Some(_) => State::Value,
             };
-            records.push_framed(row.line, state, |out| {
-                for cell in
-                    (0..width).map(|at| row.cells.get(at).filter(|cell| !cell.text.is_empty()))
-                {
-                    push_long(cell.is_some().into(), out);
-                    cell.inspect(|cell| push_bytes(&self.rows.texts[cell.text.clone()], out));
-                }
+            let start = bytes.len();
+            for at in 0..width {
+                let cell = row.cells.get(at).filter(|cell| !cell.text.is_empty());
+                push_cell(cell.map(|it| &self.rows.texts[it.text.clone()]), &mut bytes);
+            }
+            slots.push(Slot {
+                number: row.line,
+                range: start..bytes.len(),
+                state,
             });
         }
-        Ok(records)
+        Ok(Records::with_schema(&self.table.schema, bytes, slots))
     }
 
     fn render(&self, results: Results) -> Result<Piece, Problem> {
@@ -268,7 +253,7 @@ impl Chunk for Part {
                 // A row of one empty cell would be a blank line.
                 let must_quote = self.bytes[cell.range.start] == b'"'
                     || (text.is_empty() && row.cells.len() == 1);
-                push_cell(text, self.table.delimiter, must_quote, &mut out);
+                write_cell(text, self.table.delimiter, must_quote, &mut out);
                 copied = cell.range.end;
             }
             out.extend_from_slice(&self.bytes[copied..row.range.end]);

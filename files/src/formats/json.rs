@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use super::lines::{json_of, state_of_json};
 use crate::Input;
-use crate::chunk::{Chunk, Piece, Plain, Records, Results, Slot, Source, State};
+use crate::chunk::{Chunk, Encoding, Piece, Plain, Records, Results, Slot, Source, State};
 use crate::error::Problem;
 use crate::input::{BUFFER_BYTES, MAX_RECORD_BYTES};
 
@@ -122,10 +122,7 @@ impl Splitter {
     }
 
     fn chunk(&mut self) -> Result<Option<Values>, Problem> {
-        let Records {
-            mut bytes,
-            mut slots,
-        } = Records::default();
+        let (mut bytes, mut slots) = (Vec::new(), Vec::new());
         while bytes.len() < BUFFER_BYTES && !self.is_closed && self.advance(&mut bytes)? {
             let (number, start) = (self.line, bytes.len());
             let (mut depth, mut in_string, mut is_escaped, mut is_whole) =
@@ -163,7 +160,11 @@ impl Splitter {
             });
         }
         Ok((!slots.is_empty()).then_some(Values {
-            records: Records { bytes, slots },
+            records: Records {
+                bytes,
+                slots,
+                encoding: Encoding::Json,
+            },
             in_array: self.in_array,
         }))
     }
@@ -190,7 +191,7 @@ impl Chunk for Values {
     }
 
     fn render(&self, results: Results) -> Result<Piece, Problem> {
-        let (Records { bytes, slots }, mut out) = (results.0, Vec::new());
+        let (Records { bytes, slots, .. }, mut out) = (results.0, Vec::new());
         for record in results.kept() {
             out.extend((self.in_array && !out.is_empty()).then_some(b','));
             let previous_end = record

@@ -3,10 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use topicveil_engine::{Layout, Schema};
+use topicveil_engine::Schema;
 
-use super::datum::{push_bytes, read_bytes};
-use crate::chunk::{Chunk, Kept, Piece, Plain, Records, Results, Slot, Source, State};
+use crate::chunk::{Chunk, Encoding, Kept, Piece, Plain, Records, Results, Slot, Source, State};
 use crate::error::Problem;
 use crate::input::as_text;
 use crate::json_lines::{check, content};
@@ -111,6 +110,7 @@ impl Chunk for JsonLines {
         Ok(Records {
             bytes: std::mem::take(&mut self.0.bytes),
             slots,
+            encoding: Encoding::Json,
         })
     }
 
@@ -139,21 +139,18 @@ fn range_in(whole: &[u8], part: &[u8]) -> Range<usize> {
 pub(super) fn open_text(mut input: Input) -> Result<Source, Problem> {
     let head = input.take_mark()?.into();
     let mut next = reading(input);
-    let source = Source::new(
-        move || Ok(next()?.map(Text)),
+    // As a string, a line that opens with `{` is not taken for broken JSON.
+    let schema = Arc::new(Schema::of_text());
+    Ok(Source::new(
+        move || Ok(next()?.map(|lines| Text(lines, schema.clone()))),
         Plain {
             head,
             ..Plain::default()
         },
-    );
-    // As a string, a line that opens with `{` is not taken for broken JSON.
-    Ok(Source {
-        schema: Some(Arc::new(Schema::of_layout(&Layout::String))),
-        ..source
-    })
+    ))
 }
 
-struct Text(Lines);
+struct Text(Lines, Arc<Schema>);
 
 impl Text {
     /// Each line's number, text and line end. A carriage return alone ends a line too.
@@ -176,50 +173,43 @@ impl Text {
     }
 }
 
-fn text_of<'a>(record: &Kept<'a>) -> Result<&'a [u8], Problem> {
-    read_bytes(&mut record.datum()?).ok_or_else(|| record.unwritable())
-}
-
 impl Chunk for Text {
     fn size(&self) -> u64 {
         self.0.bytes.len() as u64
     }
 
     fn records(&mut self) -> Result<Records, Problem> {
-        let mut records = Records::default();
+        let mut slots = Vec::new();
         for (number, text, _) in self.lines() {
             let state = if as_text(text, number)?.is_empty() {
                 State::Empty
             } else {
                 State::Value
             };
-            records.push_framed(number, state, |out| push_bytes(text, out));
+            slots.push(Slot {
+                number,
+                range: range_in(&self.0.bytes, text),
+                state,
+            });
         }
-        Ok(records)
+        Ok(Records::with_schema(&self.1, self.0.bytes.clone(), slots))
     }
 
     fn render(&self, results: Results) -> Result<Piece, Problem> {
         let (ends, mut out): (Vec<_>, _) = (self.lines().map(|it| it.2).collect(), Vec::new());
         for record in results.kept() {
-            out.extend_from_slice(text_of(&record)?);
+            out.extend_from_slice(record.bytes);
             out.extend_from_slice(ends[record.index]);
         }
         Ok(Piece::Bytes(out))
     }
 
     fn export(&self, results: Results) -> Result<Piece, Problem> {
-        let line = |record| {
-            Ok(format!(
-                "{}\n",
-                serde_json::json!({"text": String::from_utf8_lossy(text_of(&record)?)})
-            ))
+        let line = |record: Kept| {
+            let text = String::from_utf8_lossy(record.bytes);
+            format!("{}\n", serde_json::json!({"text": text}))
         };
-        Ok(Piece::Bytes(
-            results
-                .kept()
-                .map(line)
-                .collect::<Result<String, Problem>>()?
-                .into(),
-        ))
+        let lines: String = results.kept().map(line).collect();
+        Ok(Piece::Bytes(lines.into()))
     }
 }

@@ -1,10 +1,8 @@
 //! The kinds of file, and how one is recognised.
 
-mod arrow_rows;
 mod avro;
 mod csv;
 mod csv_dialect;
-mod datum;
 mod json;
 mod lines;
 mod parquet;
@@ -14,7 +12,7 @@ mod pushdown;
 use std::io::BufRead;
 use std::path::Path;
 
-pub(crate) use csv::push_cell;
+pub(crate) use csv::write_cell;
 pub use csv_dialect::Dialect;
 pub(crate) use pushdown::Wanted;
 

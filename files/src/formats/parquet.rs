@@ -3,19 +3,18 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchReader, StructArray};
-use arrow_schema::DataType;
+use arrow_array::{RecordBatch, RecordBatchReader};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowWriter, ProjectionMask};
 use parquet::file::properties::WriterProperties;
-use topicveil_engine::{Layout, Schema};
+use topicveil_engine::{Schema, Table, TableError, compact};
 
 use super::Wanted;
-use super::arrow_rows::{Column, layout};
 use super::parquet_types::Types;
 use crate::Input;
-use crate::chunk::{Chunk, Fate, Piece, Records, Results, Sink, Source, State, write_all};
+use crate::chunk::{
+    Chunk, Encoding, Piece, Records, Results, Sink, Slot, Source, State, write_all,
+};
 use crate::error::Problem;
 use crate::input::BUFFER_BYTES;
 
@@ -24,7 +23,7 @@ const MAX_ROW_GROUP_BYTES: usize = 32 << 20;
 const MAX_BATCH_ROWS: usize = 2048;
 
 struct Batch {
-    rows: RecordBatch,
+    table: Arc<Table>,
     first_number: u64,
     size: u64,
 }
@@ -68,11 +67,7 @@ pub(super) fn open(mut input: Input, wanted: &Wanted) -> Result<Source, Problem>
         .build()
         .map_err(unreadable)?;
 
-    let Layout::Optional(row) =
-        layout(&DataType::Struct(reader.schema().fields().clone())).map_err(Problem::new)?
-    else {
-        return Err(unreadable("it has no columns"));
-    };
+    let schema = Arc::new(Schema::of_arrow(reader.schema().fields()).map_err(Problem::new)?);
     let writer = ArrowWriter::try_new(Vec::new(), index.schema().clone(), Some(like(&types)))
         .map_err(unreadable)?;
     let mut number = 1;
@@ -83,23 +78,15 @@ pub(super) fn open(mut input: Input, wanted: &Wanted) -> Result<Source, Problem>
         let count = rows.num_rows() as u64;
         number += count;
         Ok(Some(Batch {
-            rows,
+            table: Arc::new(Table::new(schema.clone(), rows).map_err(unreadable)?),
             first_number: number - count,
             size: length.saturating_mul(count) / all_rows,
         }))
     };
-    Ok(Source {
-        schema: Some(Arc::new(Schema::of_layout(&row))),
-        ..Source::new(
-            next,
-            Writer(
-                writer,
-                types
-                    .has_range_index()
-                    .then(|| index.metadata().file_metadata().num_rows()),
-            ),
-        )
-    })
+    let required_rows = types
+        .has_range_index()
+        .then(|| index.metadata().file_metadata().num_rows());
+    Ok(Source::new(next, Writer(writer, required_rows)))
 }
 
 fn like(types: &Types) -> WriterProperties {
@@ -131,9 +118,12 @@ fn like(types: &Types) -> WriterProperties {
 }
 
 impl Batch {
-    fn column(&self) -> Result<Column, Problem> {
-        let rows: ArrayRef = Arc::new(StructArray::from(self.rows.clone()));
-        Column::new(&rows, false).map_err(unreadable)
+    fn rebuild(&self, results: Results) -> Result<RecordBatch, Problem> {
+        let kept = results.kept().map(|record| (record.index, record.bytes));
+        self.table.rebuild(kept).map_err(|error| match error {
+            TableError::Misfit(row) => Problem::at(self.first_number + row as u64, error),
+            _ => unreadable(error),
+        })
     }
 }
 
@@ -143,46 +133,29 @@ impl Chunk for Batch {
     }
 
     fn records(&mut self) -> Result<Records, Problem> {
-        let (column, mut records) = (self.column()?, Records::default());
-        for (row, number) in (0..self.rows.num_rows()).zip(self.first_number..) {
-            records.push_framed(number, State::Value, |out| column.encode(row, out));
-        }
-        Ok(records)
+        let slots = (self.first_number..).map(|number| Slot {
+            number,
+            range: 0..0,
+            state: State::Value,
+        });
+        Ok(Records {
+            bytes: Vec::new(),
+            slots: slots.take(self.table.len()).collect(),
+            encoding: Encoding::Table(self.table.clone()),
+        })
     }
 
     fn render(&self, results: Results) -> Result<Piece, Problem> {
-        if !results.kept().any(|record| record.is_changed) {
-            let kept: BooleanArray = results
-                .1
-                .iter()
-                .map(|fate| Some(matches!(fate, Fate::Kept)))
-                .collect();
-            return arrow_select::filter::filter_record_batch(&self.rows, &kept)
-                .map(Piece::Arrow)
-                .map_err(unreadable);
-        }
-        // Arrow's own text would quote the value.
-        let misfit = |number| {
-            Problem::at(
-                number,
-                "a new value here or just after does not fit its column's type: change the mask, or widen the column",
-            )
-        };
-        let mut column = self.column()?;
-        for record in results.kept() {
-            column
-                .decode(&mut record.datum()?)
-                .ok_or_else(|| misfit(record.slot.number))?;
-        }
-        let rows = column.finish().and_then(|rows| {
-            RecordBatch::try_new(self.rows.schema(), rows.as_struct().columns().to_vec())
-        });
-        rows.map(Piece::Arrow)
-            .map_err(|_| misfit(self.first_number))
+        self.rebuild(results).map(Piece::Arrow)
     }
 
+    /// A row group's batches share its dictionaries, which hold what rules take out of any of them.
     fn export(&self, results: Results) -> Result<Piece, Problem> {
-        self.render(results)
+        let rows = self.rebuild(results)?;
+        match results.kept().any(|record| record.is_changed) {
+            true => compact(&rows).map(Piece::Arrow).map_err(unreadable),
+            false => Ok(Piece::Arrow(rows)),
+        }
     }
 }
 

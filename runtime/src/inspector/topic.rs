@@ -1,8 +1,10 @@
 use std::sync::{Arc, OnceLock};
 
 use topicveil_api::{AuditKind, Counts, Policy, PolicyGrant, Usage};
-use topicveil_engine::{Circumstances, Leaf, Need, Outcome, Record, Resources, Schema, TopicRules};
-use topicveil_rules::{Direction, Framing, Ungranted, topics_match};
+use topicveil_engine::{
+    Circumstances, Leaf, Need, Outcome, Record, Resources, Schema, TopicRules, Unframed,
+};
+use topicveil_rules::{Direction, Framing, OnUnreadable, Ungranted, topics_match};
 
 use super::Inspector;
 use super::cache::Cache;
@@ -138,6 +140,7 @@ impl TopicPolicy {
     }
 
     /// For records of a file that carries its schema. Frame them with any ID.
+    #[deprecated(note = "give the schema with each value, as an `Unframed`")]
     pub fn with_schema(self, schema: Arc<Schema>) -> Self {
         Self {
             own_schema: Some(schema),
@@ -254,5 +257,46 @@ impl TopicPolicy {
         self.run_once(LookupMode::WaitsForOutages, record, |resources| {
             self.rules.survey(record, resources, visit)
         })
+    }
+
+    /// Produces or fetches a value of a known format, from a file or a table.
+    pub fn apply_unframed(
+        &self,
+        direction: Direction,
+        value: Unframed,
+        outcome: &mut Outcome,
+    ) -> Result<(), Need> {
+        self.check_hold(direction)?;
+        let step = |resources: &dyn Resources, outcome: &mut Outcome| match direction {
+            Direction::Produce => self.rules.produce_unframed(value, resources, outcome),
+            Direction::Fetch => self.rules.fetch_unframed(value, resources, outcome),
+        };
+        self.run(LookupMode::Traffic, &Record::default(), outcome, step)
+    }
+
+    pub fn survey_unframed(
+        &self,
+        value: Unframed,
+        visit: &mut dyn FnMut(&Leaf),
+    ) -> Result<Option<String>, Need> {
+        self.run_once(
+            LookupMode::WaitsForOutages,
+            &Record::default(),
+            |resources| self.rules.survey_unframed(value, resources, visit),
+        )
+    }
+
+    /// See [`TopicRules::on_unreadable`].
+    pub fn on_unreadable(&self, direction: Direction) -> Result<Option<OnUnreadable>, Need> {
+        self.check_hold(direction)?;
+        Ok(self.rules.on_unreadable(direction, self))
+    }
+
+    fn check_hold(&self, direction: Direction) -> Result<(), Need> {
+        let hold = match direction {
+            Direction::Produce => &self.produce_hold,
+            Direction::Fetch => &self.fetch_hold,
+        };
+        hold.clone().map_or(Ok(()), |it| Err(Need::Rules(it)))
     }
 }

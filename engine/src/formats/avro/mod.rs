@@ -13,4 +13,4 @@ pub(crate) use compile::compile;
 pub use layout::Layout;
 pub(crate) use layout::of_layout;
 pub(crate) use schema::Types;
-pub(crate) use walk::walk;
+pub(crate) use walk::{walk, walk_datum};

@@ -37,6 +37,17 @@ pub(crate) fn walk<V: Visitor>(
         bytes,
         at: frame.body,
     };
+    walk_datum(visitor, types, root, cursor, edits)
+}
+
+/// Walks a datum as Avro's specification has it, from the cursor to the end.
+pub(crate) fn walk_datum<V: Visitor>(
+    visitor: &mut V,
+    types: &Types,
+    root: &Place<V::State>,
+    cursor: Cursor,
+    edits: &mut Edits,
+) -> Walked {
     let mut walker = Walker {
         visitor,
         types: &types.all,

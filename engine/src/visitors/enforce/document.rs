@@ -5,7 +5,6 @@ use std::sync::Arc;
 use topicveil_rules::{Action, Part};
 
 use super::Enforcer;
-use crate::crypto::Envelope;
 use crate::formats::Types;
 use crate::formats::connect::PAYLOAD;
 use crate::formats::json::Opening;
@@ -35,7 +34,7 @@ impl Enforcer<'_, '_> {
 
     pub(super) fn document(&mut self, bytes: &[u8], edits: &mut Edits) -> Result<(), Need> {
         let (plan, rules) = (self.selector.plan, self.selector.plan.rules());
-        if let Some(envelope) = Envelope::parse(bytes)
+        if let Some(envelope) = self.context.as_envelope(bytes)
             && self.is_sealed(&envelope, plan.enforces)?
         {
             return self.sealed_document(bytes, edits);
@@ -43,7 +42,7 @@ impl Enforcer<'_, '_> {
         let (payload, bytes) = self.context.identify(bytes)?;
         if let Some(schema) = payload.schema() {
             match &schema.types {
-                Types::Avro(types) if types.is_scalar() => {
+                _ if schema.is_scalar() => {
                     self.without_fields(LONE_VALUE, |rule| rule.path.needs_schema());
                 }
                 Types::Connect(types) => {

@@ -11,12 +11,12 @@ mod report;
 
 use topicveil_rules::{Action, Part};
 
-use super::{Context, Work, headers, names};
+use super::{Context, View, Work, headers, names};
 use crate::actions::MaskedSpan;
 use crate::detect::Span;
 use crate::need::Need;
 use crate::plan::{Plan, Plans, Selector, State};
-use crate::record::{Rewritten, View};
+use crate::record::Rewritten;
 use crate::resources::Resources;
 use crate::rules::CompiledRule;
 use crate::unread::Unread;
@@ -75,7 +75,7 @@ pub(crate) fn run(
     let mut edits = work.scratch.take_edits();
     let mut enforcer = Enforcer {
         mode,
-        context: Context::new(resources, record.headers, work),
+        context: Context::new(resources, record, work),
         selector: Selector::new(&plans.key),
         payload_rules: &plans.payload,
         was_unreadable: false,
@@ -83,9 +83,8 @@ pub(crate) fn run(
         growth: 0,
         last_editor: None,
     };
-    let is_there = |bytes: &&[u8]| !bytes.is_empty();
     if enforcer.turn_to(Part::Key, &plans.key)
-        && let Some(key) = record.key.filter(is_there)
+        && let Some(key) = record.key.filter(|it| !it.is_empty())
     {
         enforcer.record_key(key, &mut edits)?;
         edits.finish(key, &mut out.key);
@@ -104,21 +103,13 @@ pub(crate) fn run(
             )
         })?;
     }
-    if let Some(value) = record.value.filter(is_there) {
+    if let Some(value) = record.value.filter(|it| !enforcer.context.is_blank(it)) {
         if enforcer.turn_to(Part::Value, &plans.value) {
             enforcer.document(value, &mut edits)?;
             edits.finish(value, &mut out.value);
         }
         if enforcer.turn_to(Part::Payload, &plans.payload) {
-            enforcer.guarded(
-                0..plans.payload.rules().len(),
-                &mut edits,
-                |enforcer, edits| {
-                    let place = Place::root(enforcer.selector.start(plans.payload.fieldless())?);
-                    let target = Target::verbatim(edits, 0..value.len());
-                    enforcer.act(&place, &Value::opaque(value), out.value.get(), target)
-                },
-            )?;
+            enforcer.payload(record, out.value.get(), &mut edits)?;
             edits.finish(value, &mut out.value);
         }
     }
@@ -147,6 +138,29 @@ impl<'plan> Enforcer<'_, 'plan> {
     fn turn_to(&mut self, part: Part, plan: &'plan Plan) -> bool {
         (self.context.part, self.selector) = (part, Selector::new(plan));
         !plan.rules().is_empty()
+    }
+
+    /// `rewritten` is the value as the rules on its fields have left it.
+    fn payload(
+        &mut self,
+        record: View,
+        rewritten: Option<&[u8]>,
+        edits: &mut Edits,
+    ) -> Result<(), Need> {
+        let (plan, mut buffer) = (self.selector.plan, Vec::new());
+        let value = record.whole_value(&mut buffer);
+        let rewritten = rewritten.filter(|_| !record.has_schema());
+        self.guarded(0..plan.rules().len(), edits, |enforcer, edits| {
+            let place = Place::root(enforcer.selector.start(plan.fieldless())?);
+            let target = Target::verbatim(edits, 0..value.len());
+            enforcer.act(&place, &Value::opaque(value), rewritten, target)
+        })?;
+        if record.has_schema() && !edits.is_empty() {
+            edits.clear();
+            let rule = self.last_editor.map_or("", |it| &it.name);
+            self.context.work.refuse_replacement(rule);
+        }
+        Ok(())
     }
 }
 
