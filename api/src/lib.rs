@@ -42,5 +42,5 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
         .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-// Until the last of our crates uses the new name.
+#[deprecated(note = "renamed to `AuditContext`")]
 pub type Subject = AuditContext;

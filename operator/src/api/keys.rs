@@ -1,4 +1,4 @@
-use topicveil_api::{AuditKind, GenerationAnswer, Subject, Workload};
+use topicveil_api::{AuditContext, AuditKind, GenerationAnswer, Workload};
 use topicveil_backends::StoredGeneration;
 use topicveil_engine::{Generation, GenerationId, WriterMaterial};
 
@@ -16,7 +16,7 @@ impl ControlApi {
     pub(super) async fn writer_key(
         &self,
         workload: &Workload,
-        subject: &Subject,
+        audit: &AuditContext,
         key: &str,
     ) -> Result<WriterMaterial, Failure> {
         let Workload {
@@ -27,7 +27,7 @@ impl ControlApi {
         let labels = self.namespace_labels(namespace).await?;
         let model = &self.served().model;
         let rule_sets = model.covering(namespace, &labels);
-        let grants = model.grants(workload, subject.purpose.as_deref());
+        let grants = model.grants(workload, audit.purpose.as_deref());
         if !rule_sets
             .iter()
             .flat_map(|(_, version)| version.keys())
@@ -46,7 +46,7 @@ impl ControlApi {
         let generation = match stored.is_deterministic() {
             Some(false) => Some(self.open(model, stored).await?),
             _ => {
-                self.open_if_granted(model, workload, subject, key, Ok(stored))
+                self.open_if_granted(model, workload, audit, key, Ok(stored))
                     .await?
             }
         };
@@ -62,7 +62,7 @@ impl ControlApi {
     pub(super) async fn generation(
         &self,
         workload: &Workload,
-        subject: &Subject,
+        audit: &AuditContext,
         id: &str,
     ) -> Result<GenerationAnswer, Failure> {
         let id: GenerationId = id
@@ -92,7 +92,7 @@ impl ControlApi {
         });
         Ok(
             match self
-                .open_if_granted(model, workload, subject, &key, stored)
+                .open_if_granted(model, workload, audit, &key, stored)
                 .await?
             {
                 Some(generation) => GenerationAnswer::Granted {
@@ -109,24 +109,24 @@ impl ControlApi {
         &self,
         model: &Model,
         workload: &Workload,
-        subject: &Subject,
+        audit: &AuditContext,
         key: &str,
         stored: Result<&StoredGeneration, Failure>,
     ) -> Result<Option<Generation>, Failure> {
         if !model
-            .grants(workload, subject.purpose.as_deref())
+            .grants(workload, audit.purpose.as_deref())
             .iter()
             .any(|grant| grant.names_key(key))
         {
             self.services
                 .auditor
-                .access(subject, AuditKind::KeyRefused, key);
+                .access(audit, AuditKind::KeyRefused, key);
             return Ok(None);
         }
         let generation = self.open(model, stored?).await?;
         self.services
             .auditor
-            .access(subject, AuditKind::KeyGranted, key);
+            .access(audit, AuditKind::KeyGranted, key);
         Ok(Some(generation))
     }
 

@@ -17,7 +17,7 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 use topicveil_api::{
-    CONNECTION_HEADER, FEATURES_HEADER, Features, PURPOSE_HEADER, Subject, Workload,
+    AuditContext, CONNECTION_HEADER, FEATURES_HEADER, Features, PURPOSE_HEADER, Workload,
 };
 use topicveil_rules::{DEFAULT_CONNECTION, is_purpose};
 use topicveil_telemetry as telemetry;
@@ -117,7 +117,7 @@ impl ControlApi {
         let connection =
             connection.filter(|name| self.served().model.connections.contains_key(*name));
         let features = Features::from_header(header(FEATURES_HEADER));
-        let subject = Subject {
+        let audit = AuditContext {
             connection: connection.unwrap_or(DEFAULT_CONNECTION).into(),
             workload: Some(workload.clone()),
             purpose: header(PURPOSE_HEADER)
@@ -126,7 +126,7 @@ impl ControlApi {
         };
         Ok(match route {
             Route::Usage(_) => {
-                self.usage(&subject, &request.body(MAX_REPORT_BYTES).await?)?;
+                self.usage(&audit, &request.body(MAX_REPORT_BYTES).await?)?;
                 StatusCode::NO_CONTENT.into_response()
             }
             Route::Module(sha256) => self
@@ -135,7 +135,7 @@ impl ControlApi {
                 .to_vec()
                 .into_response(),
             Route::Policy => {
-                self.stream_policy(caller, subject.purpose, features, &request.query)
+                self.stream_policy(caller, audit.purpose, features, &request.query)
                     .await?
             }
             Route::Schema { connection, id } => {
@@ -147,10 +147,10 @@ impl ControlApi {
                 warp::reply::json(&schema).into_response()
             }
             Route::WriterKey(key) => {
-                warp::reply::json(&self.writer_key(workload, &subject, key).await?).into_response()
+                warp::reply::json(&self.writer_key(workload, &audit, key).await?).into_response()
             }
             Route::Generation(id) => {
-                warp::reply::json(&self.generation(workload, &subject, id).await?).into_response()
+                warp::reply::json(&self.generation(workload, &audit, id).await?).into_response()
             }
             Route::Events(connection) => {
                 self.events(workload, connection, request.body(MAX_EVENTS_BYTES).await?)

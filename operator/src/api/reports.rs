@@ -1,7 +1,7 @@
 //! What pods send: events, usage counts and reports about themselves.
 
 use topicveil_api::{
-    MAX_EVENTS_PER_REQUEST, MAX_USAGES_PER_REQUEST, Subject, Usage, Violation, Workload,
+    AuditContext, MAX_EVENTS_PER_REQUEST, MAX_USAGES_PER_REQUEST, Usage, Violation, Workload,
 };
 use topicveil_rules::pod::MONITOR_LABEL;
 use warp::http::StatusCode;
@@ -37,7 +37,7 @@ impl ControlApi {
             .await
     }
 
-    pub(super) fn usage(&self, subject: &Subject, body: &[u8]) -> Result<(), Failure> {
+    pub(super) fn usage(&self, audit: &AuditContext, body: &[u8]) -> Result<(), Failure> {
         let usage: Vec<Usage> = serde_json::from_slice(body).map_err(malformed)?;
         if usage.len() > MAX_USAGES_PER_REQUEST {
             return Err(Failure::invalid(format!(
@@ -48,7 +48,7 @@ impl ControlApi {
             usage
                 .topic
                 .truncate(usage.topic.floor_char_boundary(MAX_TOPIC_BYTES));
-            self.services.auditor.usage(subject, &usage);
+            self.services.auditor.usage(audit, &usage);
         }
         Ok(())
     }
