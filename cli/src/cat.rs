@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use topicveil_api::Counts;
 use topicveil_backends::DirectOptions;
-use topicveil_files::{Converter, Destination, Format, Summary, Target, Task};
+use topicveil_files::{Converter, Destination, Format, OutputFormat, Summary, Task};
 use topicveil_telemetry as telemetry;
 
-use crate::file_pass::{Files, FormatOptions, filter, rules};
+use crate::file_options::{Files, FormatOptions, filter, rules};
 use crate::options::{KeyringOptions, ManifestOptions, WorkloadOptions};
 
 /// Decrypt files and apply fetch rules: records on stdout, findings on stderr
@@ -109,11 +109,11 @@ impl Args {
             let pass = files.open(file)?;
             let is_alone = files.found.len() == 1 && self.columns.is_empty();
             let target = match (self.output, pass.format) {
-                (Some(Output::Arrow), _) => Some(Target::Arrow),
+                (Some(Output::Arrow), _) => Some(OutputFormat::Arrow),
                 (None, Format::Csv | Format::Json | Format::Text) if is_alone => None,
                 (None, Format::Text) if self.columns.is_empty() && converter.is_none() => None,
-                (Some(Output::Csv), _) | (None, Format::Csv) => Some(Target::Csv),
-                _ => Some(Target::JsonLines),
+                (Some(Output::Csv), _) | (None, Format::Csv) => Some(OutputFormat::Csv),
+                _ => Some(OutputFormat::JsonLines),
             };
             let destination = match target {
                 Some(target) => Destination::Converted(

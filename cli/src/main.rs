@@ -6,7 +6,7 @@ mod completions;
 mod definitions;
 mod demo;
 mod detect;
-mod file_pass;
+mod file_options;
 mod inject;
 mod keys;
 mod monitor;

@@ -6,7 +6,7 @@ use topicveil_backends::DirectOptions;
 use topicveil_files::Task;
 use topicveil_telemetry as telemetry;
 
-use crate::file_pass::{FormatOptions, asks_operator, rules};
+use crate::file_options::{FormatOptions, asks_operator, rules};
 use crate::options::{KeyringOptions, ManifestOptions, WorkloadOptions};
 
 /// Apply produce rules to files: protected records on stdout, findings on stderr

@@ -9,13 +9,13 @@ use serde_json::json;
 use topicveil_backends::{Direct, DirectOptions};
 use topicveil_crds::Manifests;
 use topicveil_files::{
-    Destination, Draft, Format, Found, Selection, Subjects, Summary, Task, draft_path,
+    DataFile, Destination, Draft, Format, Selection, Subjects, Summary, Task, draft_path,
 };
 use topicveil_rules::{Direction, parse_retention};
-use topicveil_runtime::{Inspector, Topic};
+use topicveil_runtime::{Inspector, TopicPolicy};
 use topicveil_telemetry as telemetry;
 
-use crate::file_pass::{Files, FormatOptions, filter};
+use crate::file_options::{Files, FormatOptions, filter};
 use crate::options::KeyringOptions;
 
 /// Delete aged files, chosen records or single fields, for good
@@ -57,7 +57,7 @@ pub struct Args {
     format: FormatOptions,
 }
 
-async fn topic(direct: DirectOptions) -> Result<Topic> {
+async fn topic(direct: DirectOptions) -> Result<TopicPolicy> {
     Ok(Inspector::start(Direct::start(direct).await?)
         .await
         .without_topic())
@@ -137,7 +137,7 @@ impl Args {
     }
 
     /// Fetch rules, since those mask ciphertext too.
-    async fn eraser(&self) -> Result<Option<Topic>> {
+    async fn eraser(&self) -> Result<Option<TopicPolicy>> {
         if self.fields.is_empty() {
             return Ok(None);
         }
@@ -155,7 +155,7 @@ impl Args {
         .map(Some)
     }
 
-    fn purge(&self, files: &Files, file: &Found, task: &Task) -> Result<Summary> {
+    fn purge(&self, files: &Files, file: &DataFile, task: &Task) -> Result<Summary> {
         let name = || file.path.display().to_string();
         let say = |what: String| {
             writeln!(

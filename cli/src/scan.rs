@@ -13,7 +13,7 @@ use topicveil_rules::{DEFAULT_CONNECTION, Detector, glob_matches};
 use topicveil_runtime::Inspector;
 use topicveil_telemetry as telemetry;
 
-use crate::file_pass::{Files, FormatOptions};
+use crate::file_options::{Files, FormatOptions};
 use crate::options::{KafkaOptions, ManifestOptions};
 
 /// Show which fields of topics or files hold PII, and never a value

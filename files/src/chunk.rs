@@ -1,4 +1,4 @@
-//! What every format gives the pipeline.
+//! What every format provides: chunks of records, and a way to write them back.
 
 use std::io::Write;
 use std::ops::Range;
@@ -39,33 +39,33 @@ pub(crate) trait Chunk: Send {
     fn size(&self) -> u64;
     fn records(&mut self) -> Result<Records, Problem>;
     /// In the file's own format.
-    fn render(&self, results: Results) -> Result<Piece, Problem>;
+    fn render(&self, results: Results) -> Result<Output, Problem>;
     /// As JSON Lines or Arrow, for another format to be made of.
-    fn export(&self, results: Results) -> Result<Piece, Problem>;
+    fn export(&self, results: Results) -> Result<Output, Problem>;
 }
 
-pub(crate) enum Piece {
+pub(crate) enum Output {
     Bytes(Vec<u8>),
     Arrow(RecordBatch),
 }
 
 pub(crate) trait Sink {
-    fn write(&mut self, piece: Piece, out: &mut dyn Write) -> Result<(), Problem>;
+    fn write(&mut self, output: Output, out: &mut dyn Write) -> Result<(), Problem>;
     fn finish(&mut self, out: &mut dyn Write) -> Result<(), Problem>;
 }
 
-/// A file that is its pieces one after another, with these around them.
+/// A file that is the bytes of its chunks one after another, with these around them.
 #[derive(Default)]
-pub(crate) struct Plain {
+pub(crate) struct ByteSink {
     pub head: Vec<u8>,
     pub separator: &'static [u8],
     pub tail: &'static [u8],
     pub has_begun: bool,
 }
 
-impl Sink for Plain {
-    fn write(&mut self, piece: Piece, out: &mut dyn Write) -> Result<(), Problem> {
-        let Piece::Bytes(bytes) = piece else {
+impl Sink for ByteSink {
+    fn write(&mut self, output: Output, out: &mut dyn Write) -> Result<(), Problem> {
+        let Output::Bytes(bytes) = output else {
             return Err(Problem::new("its records cannot be written as they were"));
         };
         if bytes.is_empty() {
@@ -99,7 +99,7 @@ pub(crate) fn write_all(out: &mut dyn Write, parts: &[&[u8]]) -> Result<(), Prob
 #[derive(Default)]
 pub(crate) struct Records {
     pub bytes: Vec<u8>,
-    pub slots: Vec<Slot>,
+    pub entries: Vec<Entry>,
     pub encoding: Encoding,
 }
 
@@ -108,11 +108,11 @@ pub(crate) enum Encoding {
     #[default]
     Json,
     Schema(Arc<Schema>),
-    /// Each slot is the row of its index, and has no bytes.
+    /// Each entry is the row of its index, and has no bytes.
     Table(Arc<Table>),
 }
 
-pub(crate) struct Slot {
+pub(crate) struct Entry {
     /// Its line or, in a binary file, its place from 1.
     pub number: u64,
     pub range: Range<usize>,
@@ -127,16 +127,16 @@ pub(crate) enum State {
 }
 
 impl Records {
-    pub fn with_schema(schema: &Arc<Schema>, bytes: Vec<u8>, slots: Vec<Slot>) -> Self {
+    pub fn with_schema(schema: &Arc<Schema>, bytes: Vec<u8>, entries: Vec<Entry>) -> Self {
         Self {
             bytes,
-            slots,
+            entries,
             encoding: Encoding::Schema(schema.clone()),
         }
     }
 
     pub fn value(&self, index: usize) -> Unframed<'_> {
-        let bytes = &self.bytes[self.slots[index].range.clone()];
+        let bytes = &self.bytes[self.entries[index].range.clone()];
         match &self.encoding {
             Encoding::Json => Unframed::json(bytes),
             Encoding::Schema(schema) => Unframed::new(schema, bytes),
@@ -145,19 +145,19 @@ impl Records {
     }
 }
 
-pub(crate) enum Fate {
+pub(crate) enum Decision {
     Kept,
     Changed(Vec<u8>),
     Dropped,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Results<'a>(pub &'a Records, pub &'a [Fate]);
+pub(crate) struct Results<'a>(pub &'a Records, pub &'a [Decision]);
 
 /// A record that is to be written.
 pub(crate) struct Kept<'a> {
     pub index: usize,
-    pub slot: &'a Slot,
+    pub entry: &'a Entry,
     pub bytes: &'a [u8],
     pub is_changed: bool,
 }
@@ -165,31 +165,31 @@ pub(crate) struct Kept<'a> {
 impl<'a> Results<'a> {
     pub fn kept(self) -> impl Iterator<Item = Kept<'a>> {
         self.0
-            .slots
+            .entries
             .iter()
             .zip(self.1)
             .enumerate()
-            .filter_map(|(index, (slot, fate))| match fate {
-                Fate::Kept => Some(Kept {
+            .filter_map(|(index, (entry, decision))| match decision {
+                Decision::Kept => Some(Kept {
                     index,
-                    slot,
-                    bytes: &self.0.bytes[slot.range.clone()],
+                    entry,
+                    bytes: &self.0.bytes[entry.range.clone()],
                     is_changed: false,
                 }),
-                Fate::Changed(bytes) => Some(Kept {
+                Decision::Changed(bytes) => Some(Kept {
                     index,
-                    slot,
+                    entry,
                     bytes,
                     is_changed: true,
                 }),
-                Fate::Dropped => None,
+                Decision::Dropped => None,
             })
     }
 }
 
 impl Kept<'_> {
     pub fn unwritable(&self) -> Problem {
-        unwritable(self.slot.number)
+        unwritable(self.entry.number)
     }
 }
 

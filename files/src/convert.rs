@@ -11,20 +11,20 @@ use arrow_schema::{DataType, Schema, SchemaRef};
 use serde_json::value::RawValue;
 
 use crate::FileError;
-use crate::chunk::{Piece, Sink, write_all};
+use crate::chunk::{Output, Sink, write_all};
 use crate::error::Problem;
 use crate::formats::write_cell;
 use crate::json_lines::non_finite_as_null;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
+pub enum OutputFormat {
     JsonLines,
     Csv,
     Arrow,
 }
 
 pub struct Converter {
-    target: Target,
+    format: OutputFormat,
     /// Empty for all.
     pub(crate) columns: Vec<String>,
     /// Those of `columns` that no record has had.
@@ -57,9 +57,9 @@ fn unwritten(error: arrow_schema::ArrowError) -> Problem {
 }
 
 impl Converter {
-    pub fn new(target: Target, columns: Vec<String>) -> Self {
+    pub fn new(format: OutputFormat, columns: Vec<String>) -> Self {
         Self {
-            target,
+            format,
             unmet: columns.clone(),
             columns,
             header: None,
@@ -69,7 +69,7 @@ impl Converter {
 
     /// Ends the stream, and returns the columns that were asked for and never met.
     pub fn close(mut self, out: &mut dyn Write) -> Result<Vec<String>, FileError> {
-        if self.target == Target::Arrow {
+        if self.format == OutputFormat::Arrow {
             let mut close = || {
                 let writer = &mut self.stream(Arc::new(Schema::empty()))?.1;
                 writer.finish().map_err(unwritten)?;
@@ -94,10 +94,10 @@ impl Converter {
         Ok(self.arrow.insert(stream))
     }
 
-    fn project(&mut self, piece: Piece) -> Result<Piece, Problem> {
-        match piece {
-            _ if self.columns.is_empty() => Ok(piece),
-            Piece::Arrow(rows) => {
+    fn project(&mut self, output: Output) -> Result<Output, Problem> {
+        match output {
+            _ if self.columns.is_empty() => Ok(output),
+            Output::Arrow(rows) => {
                 let found: Vec<_> = self
                     .columns
                     .iter()
@@ -105,9 +105,9 @@ impl Converter {
                     .collect();
                 self.unmet
                     .retain(|name| rows.column_by_name(name).is_none());
-                rows.project(&found).map(Piece::Arrow).map_err(uneven)
+                rows.project(&found).map(Output::Arrow).map_err(uneven)
             }
-            Piece::Bytes(lines) => {
+            Output::Bytes(lines) => {
                 let mut out = String::new();
                 for object in objects(&lines) {
                     let object = object?;
@@ -130,7 +130,7 @@ impl Converter {
                     });
                     out += &format!("{{{}}}\n", members.collect::<Vec<_>>().join(","));
                 }
-                Ok(Piece::Bytes(out.into()))
+                Ok(Output::Bytes(out.into()))
             }
         }
     }
@@ -164,19 +164,19 @@ impl Converter {
         Ok(out)
     }
 
-    fn arrow(&mut self, piece: Piece) -> Result<Vec<u8>, Problem> {
-        let own = match &piece {
-            Piece::Arrow(rows) => rows.schema(),
-            Piece::Bytes(lines) => Arc::new(
+    fn arrow(&mut self, output: Output) -> Result<Vec<u8>, Problem> {
+        let own = match &output {
+            Output::Arrow(rows) => rows.schema(),
+            Output::Bytes(lines) => Arc::new(
                 arrow_json::reader::infer_json_schema(&lines[..], None)
                     .map_err(uneven)?
                     .0,
             ),
         };
         let (schema, writer) = self.stream(own.clone())?;
-        let batches = match piece {
-            Piece::Arrow(rows) if own.fields() == schema.fields() => vec![rows],
-            Piece::Bytes(lines)
+        let batches = match output {
+            Output::Arrow(rows) if own.fields() == schema.fields() => vec![rows],
+            Output::Bytes(lines)
                 if fits(
                     &DataType::Struct(own.fields().clone()),
                     &DataType::Struct(schema.fields().clone()),
@@ -230,10 +230,10 @@ fn push_row(cells: impl ExactSizeIterator<Item = String>, out: &mut Vec<u8>) {
     out.push(b'\n');
 }
 
-fn json_lines(piece: Piece) -> Result<Vec<u8>, Problem> {
-    let rows = match piece {
-        Piece::Bytes(lines) => return Ok(lines),
-        Piece::Arrow(rows) => rows,
+fn json_lines(output: Output) -> Result<Vec<u8>, Problem> {
+    let rows = match output {
+        Output::Bytes(lines) => return Ok(lines),
+        Output::Arrow(rows) => rows,
     };
     let mut writer = arrow_json::WriterBuilder::new()
         .with_explicit_nulls(true)
@@ -243,18 +243,18 @@ fn json_lines(piece: Piece) -> Result<Vec<u8>, Problem> {
 }
 
 impl Sink for Converter {
-    fn write(&mut self, piece: Piece, out: &mut dyn Write) -> Result<(), Problem> {
-        let is_parsed = self.target != Target::JsonLines || !self.columns.is_empty();
-        let piece = match piece {
-            Piece::Bytes(lines) if is_parsed => Piece::Bytes(non_finite_as_null(&lines).into()),
-            piece => piece,
+    fn write(&mut self, output: Output, out: &mut dyn Write) -> Result<(), Problem> {
+        let is_parsed = self.format != OutputFormat::JsonLines || !self.columns.is_empty();
+        let output = match output {
+            Output::Bytes(lines) if is_parsed => Output::Bytes(non_finite_as_null(&lines).into()),
+            output => output,
         };
-        let bytes = match (self.project(piece)?, self.target) {
-            (Piece::Bytes(lines), _) if lines.is_empty() => lines,
-            (piece, Target::Arrow) => self.arrow(piece)?,
-            (Piece::Arrow(rows), _) if rows.num_rows() == 0 => Vec::new(),
-            (piece, Target::JsonLines) => json_lines(piece)?,
-            (piece, Target::Csv) => self.csv(&json_lines(piece)?)?,
+        let bytes = match (self.project(output)?, self.format) {
+            (Output::Bytes(lines), _) if lines.is_empty() => lines,
+            (output, OutputFormat::Arrow) => self.arrow(output)?,
+            (Output::Arrow(rows), _) if rows.num_rows() == 0 => Vec::new(),
+            (output, OutputFormat::JsonLines) => json_lines(output)?,
+            (output, OutputFormat::Csv) => self.csv(&json_lines(output)?)?,
         };
         write_all(out, &[&bytes])
     }

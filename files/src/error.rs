@@ -1,6 +1,6 @@
 use std::io;
 
-/// Why a pass stopped before the end of its input. No text here quotes a record.
+/// Why a file was not read to its end. No text here quotes a record.
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
     #[error("cannot read {file}: {cause}")]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::error::Problem;
 use crate::{FileError, Format};
 
-pub struct Found {
+pub struct DataFile {
     pub path: PathBuf,
     /// Below the folder that was named, or the file's own name.
     pub relative: PathBuf,
@@ -20,7 +20,7 @@ pub fn find_files(
     paths: &[PathBuf],
     any_name: bool,
     passed_over: &mut dyn FnMut(&Path),
-) -> Result<Vec<Found>, FileError> {
+) -> Result<Vec<DataFile>, FileError> {
     let mut found = Vec::new();
     for root in paths {
         let mut search = || -> io::Result<()> {
@@ -30,7 +30,7 @@ pub fn find_files(
                 } else {
                     root.metadata()?.len()
                 };
-                found.push(Found {
+                found.push(DataFile {
                     path: root.clone(),
                     relative: root.file_name().unwrap_or_default().into(),
                     size,
@@ -44,7 +44,7 @@ pub fn find_files(
                     pending.extend(entries(&path)?);
                 } else if metadata.is_file() && (any_name || Format::of_path(&path).is_some()) {
                     let relative = path.strip_prefix(root).unwrap_or(&path).into();
-                    found.push(Found {
+                    found.push(DataFile {
                         path,
                         relative,
                         size: metadata.len(),

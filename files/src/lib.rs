@@ -1,7 +1,7 @@
 //! The engine over files at rest.
 //!
 //! A format cuts an [`Input`] into chunks. Each chunk is worked on by one of several threads: it
-//! turns itself into records that the engine can read, a [`Task`] decides the fate of each, and the
+//! turns itself into records that the engine can read, a [`Task`] decides what becomes of each, and the
 //! chunk writes itself back in its own format or in another. Only a few chunks are in memory at once.
 
 mod chunk;
@@ -12,21 +12,28 @@ mod formats;
 mod input;
 mod json_lines;
 mod notice;
-mod pass;
-mod pipeline;
+mod open_file;
+mod parallel;
 mod replace;
 mod subjects;
 mod task;
 mod worker;
 
-pub use convert::{Converter, Target};
+pub use convert::{Converter, OutputFormat};
 pub use error::FileError;
-pub use folder::{Found, find_files};
+pub use folder::{DataFile, find_files};
 pub use formats::{Dialect, Format};
 pub use input::Input;
 pub use json_lines::{JsonLines, Line, Malformed};
 pub use notice::Summary;
-pub use pass::{Destination, Pass, Watcher};
+pub use open_file::{Destination, OpenFile, Watcher};
 pub use replace::{Draft, draft_path};
 pub use subjects::Subjects;
 pub use task::{Selection, Task};
+
+#[deprecated(note = "renamed to `DataFile`")]
+pub type Found = DataFile;
+#[deprecated(note = "renamed to `OpenFile`")]
+pub type Pass<'a> = OpenFile<'a>;
+#[deprecated(note = "renamed to `OutputFormat`")]
+pub type Target = OutputFormat;

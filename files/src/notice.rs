@@ -1,4 +1,4 @@
-//! What the user hears of a pass.
+//! What the user is told about a file.
 
 use std::fmt;
 use std::ops::AddAssign;
@@ -13,7 +13,7 @@ use crate::Malformed;
 /// For each file, of findings and of malformed records. The summary counts the rest.
 pub(crate) const MAX_NOTICES: usize = 100;
 
-/// What a pass did, counted in records.
+/// What was done, counted in records.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
     /// All that were read, malformed ones included.
@@ -69,15 +69,15 @@ pub(crate) enum Notice {
     Malformed { cause: Malformed, left_out: bool },
 }
 
-/// What one chunk has to say.
+/// The summary and the notices of one chunk.
 #[derive(Default)]
-pub(crate) struct Log {
+pub(crate) struct ChunkReport {
     pub summary: Summary,
     /// Each with its record's number.
     pub notices: Vec<(u64, Notice)>,
 }
 
-impl Log {
+impl ChunkReport {
     pub fn findings(&mut self, number: u64, findings: &[Arc<Finding>]) {
         self.summary.with_findings += u64::from(!findings.is_empty());
         if self.summary.with_findings <= MAX_NOTICES as u64 + 1 {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use topicveil_engine::{Filter, Need, Outcome, Unframed};
 use topicveil_rules::Direction;
-use topicveil_runtime::Topic;
+use topicveil_runtime::TopicPolicy;
 
 use crate::Subjects;
 
@@ -12,15 +12,15 @@ use crate::Subjects;
 #[expect(clippy::large_enum_variant, reason = "there is one for each thread")]
 pub enum Task {
     /// Applies produce rules.
-    Protect(Topic),
+    Protect(TopicPolicy),
     /// Decrypts, applies fetch rules, and then the filter.
-    Reveal(Topic, Option<Arc<Filter>>),
+    Reveal(TopicPolicy, Option<Arc<Filter>>),
     /// Drops the selected records or, with an `eraser`, applies its fetch rules to them. The `opener`
     /// decrypts for the selection alone: what is written is never decrypted.
     Purge {
-        opener: Topic,
+        opener: TopicPolicy,
         selection: Arc<Selection>,
-        eraser: Option<Topic>,
+        eraser: Option<TopicPolicy>,
     },
 }
 
@@ -36,7 +36,7 @@ impl Selection {
     pub(crate) fn holds(
         &self,
         record: Unframed,
-        topic: &Topic,
+        topic: &TopicPolicy,
         scratch: &mut Outcome,
     ) -> Result<Option<bool>, Need> {
         let by_condition = self.condition.as_ref().map_or(Ok(Some(true)), |it| {
@@ -63,7 +63,7 @@ impl Selection {
 }
 
 impl Task {
-    pub(crate) fn topic(&self) -> &Topic {
+    pub(crate) fn topic(&self) -> &TopicPolicy {
         let (Self::Protect(topic) | Self::Reveal(topic, _) | Self::Purge { opener: topic, .. }) =
             self;
         topic

@@ -1,4 +1,4 @@
-//! Decides the fate of each record of a chunk. A chunk is one batch for the driver.
+//! Decides what becomes of each record of a chunk. A chunk is one batch for the driver.
 
 use std::sync::Arc;
 
@@ -6,39 +6,39 @@ use tokio::runtime::Handle;
 use topicveil_api::Counts;
 use topicveil_engine::{Finding, Need, Outcome, Unframed, UnreadReason, Verdict};
 use topicveil_rules::{Action, Direction, OnUnreadable};
-use topicveil_runtime::{BatchOptions, Needs, Topic};
+use topicveil_runtime::{BatchOptions, Needs, TopicPolicy};
 
-use crate::chunk::{Fate, Records, State, unwritable};
+use crate::chunk::{Decision, Records, State, unwritable};
 use crate::error::Problem;
-use crate::notice::Log;
+use crate::notice::ChunkReport;
 use crate::{Malformed, Task};
 
 /// One thread's copy of a task.
 pub(crate) struct Worker {
     task: Task,
     /// The task's topics, with the keys as they were for the last chunk.
-    topic: Topic,
-    eraser: Option<Topic>,
+    topic: TopicPolicy,
+    eraser: Option<TopicPolicy>,
     runtime: Handle,
     outcomes: [Outcome; 2],
 }
 
 /// What one run over a chunk comes to.
 #[derive(Default)]
-struct Decisions {
-    fates: Vec<Fate>,
-    log: Log,
+struct ChunkResult {
+    decisions: Vec<Decision>,
+    report: ChunkReport,
     counts: Counts,
     /// The indexes of the records whose fields a purge is to empty.
     to_erase: Vec<usize>,
 }
 
-enum Stop {
+enum RecordError {
     Need(Need),
     Unwritable,
 }
 
-impl From<Need> for Stop {
+impl From<Need> for RecordError {
     fn from(need: Need) -> Self {
         Self::Need(need)
     }
@@ -61,45 +61,47 @@ impl Worker {
         }
     }
 
-    pub fn decide(&mut self, records: &Records) -> Result<(Vec<Fate>, Log), Problem> {
+    pub fn decide(&mut self, records: &Records) -> Result<(Vec<Decision>, ChunkReport), Problem> {
         let (options, mut first_waiting) = (BatchOptions::without_deadline(), 0);
         let [outcome, scratch] = &mut self.outcomes;
         let driven = self
             .topic
             .drive_blocking(&self.runtime, options, |topic, needs| {
-                let run = Run {
+                let run = ChunkRun {
                     task: &self.task,
                     topic,
                     outcome,
                     scratch,
-                    decisions: Decisions::default(),
+                    result: ChunkResult::default(),
                 };
                 run.chunk(records, needs, &mut first_waiting)
             });
-        let mut decisions = driven.map_err(|lack| Problem::at(first_waiting, lack))??;
-        self.erase(records, &mut decisions)?;
-        let Decisions {
-            fates,
-            mut log,
+        let mut result = driven.map_err(|lack| Problem::at(first_waiting, lack))??;
+        self.erase(records, &mut result)?;
+        let ChunkResult {
+            decisions,
+            mut report,
             counts,
             ..
-        } = decisions;
-        let changed = fates.iter().filter(|it| matches!(it, Fate::Changed(_)));
-        log.summary.changed = changed.count() as u64;
+        } = result;
+        let changed = decisions
+            .iter()
+            .filter(|it| matches!(it, Decision::Changed(_)));
+        report.summary.changed = changed.count() as u64;
         self.topic.count(counts);
         self.topic
-            .count_unread(self.task.direction(), &log.summary.unread);
-        Ok((fates, log))
+            .count_unread(self.task.direction(), &report.summary.unread);
+        Ok((decisions, report))
     }
 
-    fn erase(&mut self, records: &Records, decisions: &mut Decisions) -> Result<(), Problem> {
+    fn erase(&mut self, records: &Records, result: &mut ChunkResult) -> Result<(), Problem> {
         let Some(eraser) = &mut self.eraser else {
             return Ok(());
         };
         let (options, outcome) = (BatchOptions::without_deadline(), &mut self.outcomes[0]);
-        let summary = &mut decisions.log.summary;
+        let summary = &mut result.report.summary;
         let driven = eraser.drive_blocking(&self.runtime, options, |eraser, needs| {
-            decisions.to_erase.retain(|&index| {
+            result.to_erase.retain(|&index| {
                 let stored = records.value(index);
                 let erased = eraser.apply_unframed(Direction::Fetch, stored, outcome);
                 if needs.check(erased).is_none() {
@@ -111,56 +113,56 @@ impl Worker {
                     summary.unread.add(outcome);
                 }
                 if let Some(value) = outcome.value().filter(|it| *it != stored.bytes()) {
-                    decisions.fates[index] = Fate::Changed(value.into());
+                    result.decisions[index] = Decision::Changed(value.into());
                 }
                 false
             });
         });
-        let first_waiting = decisions.to_erase.first();
-        let number = first_waiting.map_or(0, |&index| records.slots[index].number);
+        let first_waiting = result.to_erase.first();
+        let number = first_waiting.map_or(0, |&index| records.entries[index].number);
         driven.map_err(|lack| Problem::at(number, lack))
     }
 }
 
-struct Run<'a> {
+struct ChunkRun<'a> {
     task: &'a Task,
-    topic: &'a Topic,
+    topic: &'a TopicPolicy,
     outcome: &'a mut Outcome,
     scratch: &'a mut Outcome,
-    decisions: Decisions,
+    result: ChunkResult,
 }
 
-impl Run<'_> {
+impl ChunkRun<'_> {
     fn chunk(
         mut self,
         records: &Records,
         needs: &mut Needs,
         first_waiting: &mut u64,
-    ) -> Result<Decisions, Problem> {
-        self.decisions.fates.reserve(records.slots.len());
-        for (index, slot) in records.slots.iter().enumerate() {
-            self.decisions.log.summary.records += u64::from(!matches!(slot.state, State::Empty));
-            let fate = match (&slot.state, self.task) {
-                (State::Empty, Task::Reveal(_, Some(_))) => Ok(Fate::Dropped),
-                (State::Empty, _) => Ok(Fate::Kept),
-                (State::Malformed(cause), _) => self.malformed(slot.number, cause),
-                (State::Value, _) => self.value(slot.number, records.value(index)),
+    ) -> Result<ChunkResult, Problem> {
+        self.result.decisions.reserve(records.entries.len());
+        for (index, entry) in records.entries.iter().enumerate() {
+            self.result.report.summary.records += u64::from(!matches!(entry.state, State::Empty));
+            let decision = match (&entry.state, self.task) {
+                (State::Empty, Task::Reveal(_, Some(_))) => Ok(Decision::Dropped),
+                (State::Empty, _) => Ok(Decision::Kept),
+                (State::Malformed(cause), _) => self.malformed(entry.number, cause),
+                (State::Value, _) => self.value(entry.number, records.value(index)),
             };
-            match fate {
-                Ok(fate) => self.decisions.fates.push(fate),
-                Err(Stop::Unwritable) => return Err(unwritable(slot.number)),
-                Err(Stop::Need(need)) => {
+            match decision {
+                Ok(decision) => self.result.decisions.push(decision),
+                Err(RecordError::Unwritable) => return Err(unwritable(entry.number)),
+                Err(RecordError::Need(need)) => {
                     if needs.is_empty() {
-                        *first_waiting = slot.number;
+                        *first_waiting = entry.number;
                     }
                     needs.check::<()>(Err(need));
                 }
             }
         }
-        Ok(self.decisions)
+        Ok(self.result)
     }
 
-    fn malformed(&mut self, number: u64, cause: &Malformed) -> Result<Fate, Stop> {
+    fn malformed(&mut self, number: u64, cause: &Malformed) -> Result<Decision, RecordError> {
         let on_unreadable = self.topic.on_unreadable(self.task.direction())?;
         let is_only_reported = on_unreadable == Some(OnUnreadable::Report);
         let left_out = match self.task {
@@ -170,35 +172,35 @@ impl Run<'_> {
             }
             Task::Purge { .. } => false,
         };
-        let log = &mut self.decisions.log;
-        log.malformed(number, cause, left_out);
+        let report = &mut self.result.report;
+        report.malformed(number, cause, left_out);
         if left_out {
-            return Ok(Fate::Dropped);
+            return Ok(Decision::Dropped);
         }
-        log.summary.unread.add_reason(UnreadReason::Malformed);
-        Ok(Fate::Kept)
+        report.summary.unread.add_reason(UnreadReason::Malformed);
+        Ok(Decision::Kept)
     }
 
-    fn value(&mut self, number: u64, stored: Unframed) -> Result<Fate, Stop> {
+    fn value(&mut self, number: u64, stored: Unframed) -> Result<Decision, RecordError> {
         self.topic
             .apply_unframed(self.task.direction(), stored, self.outcome)?;
         let (topic, outcome, scratch) = (self.topic, &*self.outcome, &mut *self.scratch);
-        let Decisions {
-            fates,
-            log,
+        let ChunkResult {
+            decisions,
+            report,
             counts,
             to_erase,
-        } = &mut self.decisions;
+        } = &mut self.result;
         // A record in a file has no headers, so neither the mark of quarantine nor an envelope in
         // one could be kept.
         if outcome.is_quarantined() {
             let findings: Vec<_> = outcome.findings().iter().map(as_block).collect();
-            log.findings(number, &findings);
-            log.summary.left_out += 1;
-            return Ok(Fate::Dropped);
+            report.findings(number, &findings);
+            report.summary.left_out += 1;
+            return Ok(Decision::Dropped);
         }
         if outcome.headers().is_some() || outcome.is_unwritable() {
-            return Err(Stop::Unwritable);
+            return Err(RecordError::Unwritable);
         }
         let seen = stored.rewritten(outcome.value());
         let is_blocked = outcome.verdict() == Verdict::Blocked;
@@ -207,17 +209,17 @@ impl Run<'_> {
                 selection, eraser, ..
             } => {
                 let is_selected = selection.holds(seen, topic, scratch)?;
-                log.summary.undecided += u64::from(is_selected.is_none());
+                report.summary.undecided += u64::from(is_selected.is_none());
                 return Ok(match (is_selected, eraser) {
                     (Some(true), Some(_)) => {
-                        to_erase.push(fates.len());
-                        Fate::Kept
+                        to_erase.push(decisions.len());
+                        Decision::Kept
                     }
                     (Some(true), None) => {
-                        log.summary.left_out += 1;
-                        Fate::Dropped
+                        report.summary.left_out += 1;
+                        Decision::Dropped
                     }
-                    _ => Fate::Kept,
+                    _ => Decision::Kept,
                 });
             }
             Task::Reveal(_, Some(filter)) if !is_blocked => {
@@ -226,11 +228,11 @@ impl Run<'_> {
             _ => Some(true),
         };
         if is_wanted != Some(true) {
-            log.summary.undecided += u64::from(is_wanted.is_none());
-            return Ok(Fate::Dropped);
+            report.summary.undecided += u64::from(is_wanted.is_none());
+            return Ok(Decision::Dropped);
         }
-        log.findings(number, outcome.findings());
-        log.summary.left_out += u64::from(is_blocked);
+        report.findings(number, outcome.findings());
+        report.summary.left_out += u64::from(is_blocked);
         match self.task {
             Task::Protect(_) => counts.written += u64::from(!is_blocked),
             _ if is_blocked => counts.withheld += 1,
@@ -240,11 +242,11 @@ impl Run<'_> {
             }
         }
         if is_blocked {
-            return Ok(Fate::Dropped);
+            return Ok(Decision::Dropped);
         }
-        log.summary.unread.add(outcome);
-        let changed = outcome.value().map(|it| Fate::Changed(it.into()));
-        Ok(changed.unwrap_or(Fate::Kept))
+        report.summary.unread.add(outcome);
+        let changed = outcome.value().map(|it| Decision::Changed(it.into()));
+        Ok(changed.unwrap_or(Decision::Kept))
     }
 }
 

@@ -12,7 +12,7 @@ use integer_encoding::{VarInt, VarIntReader};
 use topicveil_engine::{Schema, SchemaFormat, SchemaSource};
 
 use crate::Input;
-use crate::chunk::{Chunk, Piece, Plain, Records, Results, Slot, Source, State};
+use crate::chunk::{ByteSink, Chunk, Entry, Output, Records, Results, Source, State};
 use crate::error::Problem;
 use crate::input::MAX_RECORD_BYTES;
 
@@ -143,9 +143,9 @@ pub(super) fn open(Input { mut reader, .. }: Input) -> Result<Source, Problem> {
     };
     Ok(Source::new(
         next,
-        Plain {
+        ByteSink {
             head,
-            ..Plain::default()
+            ..ByteSink::default()
         },
     ))
 }
@@ -156,7 +156,7 @@ impl Chunk for Block {
     }
 
     fn records(&mut self) -> Result<Records, Problem> {
-        let (mut slots, mut plain) = (Vec::new(), std::mem::take(&mut self.bytes));
+        let (mut entries, mut plain) = (Vec::new(), std::mem::take(&mut self.bytes));
         self.container
             .codec
             .decompress(&mut plain)
@@ -169,20 +169,20 @@ impl Chunk for Block {
                 .measure(&plain[end..])
                 .map_err(|cause| Problem::at(number, cause))?;
             end += length;
-            slots.push(Slot {
+            entries.push(Entry {
                 number,
                 range: end - length..end,
                 state: State::Value,
             });
         }
         if end == plain.len() {
-            Ok(Records::with_schema(&self.container.schema, plain, slots))
+            Ok(Records::with_schema(&self.container.schema, plain, entries))
         } else {
             Err(damaged())
         }
     }
 
-    fn render(&self, results: Results) -> Result<Piece, Problem> {
+    fn render(&self, results: Results) -> Result<Output, Problem> {
         let datums: Vec<_> = results.kept().map(|record| record.bytes).collect();
         let (mut body, mut out) = (datums.concat(), Vec::new());
         if !datums.is_empty() {
@@ -194,10 +194,10 @@ impl Chunk for Block {
             push_bytes(&body, &mut out);
             out.extend(self.container.marker);
         }
-        Ok(Piece::Bytes(out))
+        Ok(Output::Bytes(out))
     }
 
-    fn export(&self, results: Results) -> Result<Piece, Problem> {
+    fn export(&self, results: Results) -> Result<Output, Problem> {
         let schema = Avro::parse_str(&self.container.text).map_err(Problem::new)?;
         let resolved = ResolvedSchema::try_from(&schema).map_err(Problem::new)?;
         let reader = GenericDatumReader::builder(&schema)
@@ -215,12 +215,12 @@ impl Chunk for Block {
             out += &format!(
                 "{}\n",
                 json.map_err(|_| Problem::at(
-                    record.slot.number,
+                    record.entry.number,
                     "the record cannot be written as JSON"
                 ))?
             );
         }
-        Ok(Piece::Bytes(out.into()))
+        Ok(Output::Bytes(out.into()))
     }
 }
 

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use topicveil_engine::{Schema, push_cell, split_cells};
 
 use super::csv_dialect::{Dialect, Row, Rows, split};
-use crate::chunk::{Chunk, Kept, Piece, Plain, Records, Results, Slot, Source, State};
+use crate::chunk::{ByteSink, Chunk, Entry, Kept, Output, Records, Results, Source, State};
 use crate::error::Problem;
 use crate::input::{BUFFER_BYTES, MAX_RECORD_BYTES, as_text};
 use crate::{Input, Malformed};
 
-struct Table {
+struct Header {
     delimiter: u8,
     /// As the header has them.
     columns: Vec<String>,
@@ -20,20 +20,20 @@ struct Table {
     most_cells: usize,
 }
 
-struct Part {
-    table: Arc<Table>,
+struct CsvChunk {
+    header: Arc<Header>,
     bytes: Vec<u8>,
     rows: Rows,
 }
 
-struct Reading {
+struct ChunkReader {
     input: Input,
     unread: Vec<u8>,
     line: u64,
     is_end: bool,
 }
 
-impl Reading {
+impl ChunkReader {
     /// Doubles what is held, so that a long row is split only a few times.
     fn fill(&mut self) -> Result<(), Problem> {
         if self.unread.len() > MAX_RECORD_BYTES {
@@ -53,9 +53,9 @@ impl Reading {
         Ok(())
     }
 
-    fn next(&mut self, table: &Arc<Table>) -> Result<Option<Part>, Problem> {
+    fn next(&mut self, header: &Arc<Header>) -> Result<Option<CsvChunk>, Problem> {
         loop {
-            let rows = split(&self.unread, table.delimiter, self.line, self.is_end);
+            let rows = split(&self.unread, header.delimiter, self.line, self.is_end);
             let end = if self.is_end {
                 self.unread.len()
             } else {
@@ -64,8 +64,8 @@ impl Reading {
             if end > 0 {
                 self.line = rows.last_line;
                 let bytes = self.unread.drain(..end).collect();
-                return Ok(Some(Part {
-                    table: table.clone(),
+                return Ok(Some(CsvChunk {
+                    header: header.clone(),
                     bytes,
                     rows,
                 }));
@@ -80,18 +80,18 @@ impl Reading {
 
 pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result<Source, Problem> {
     let mut head = input.take_mark()?.to_vec();
-    let mut reading = Reading {
+    let mut reader = ChunkReader {
         input,
         unread: Vec::new(),
         line: 1,
         is_end: false,
     };
-    reading.fill()?;
-    if reading.unread.contains(&0) {
+    reader.fill()?;
+    if reader.unread.contains(&0) {
         return Err(Problem::at(1, Malformed::Encoding));
     }
-    let delimiter = dialect.delimiter_of(&reading.unread, reading.is_end)?;
-    let start = split(&reading.unread, delimiter, 1, reading.is_end);
+    let delimiter = dialect.delimiter_of(&reader.unread, reader.is_end)?;
+    let start = split(&reader.unread, delimiter, 1, reader.is_end);
     let (mut columns, mut warnings, mut most_cells) = (Vec::new(), Vec::new(), 0);
     match dialect.header_of(&start, names)? {
         Some(index) => {
@@ -115,27 +115,27 @@ pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result
                     header.line
                 ));
             }
-            reading.line = split(&reading.unread[..header.range.end], delimiter, 1, true).last_line;
-            head.extend(reading.unread.drain(..header.range.end));
+            reader.line = split(&reader.unread[..header.range.end], delimiter, 1, true).last_line;
+            head.extend(reader.unread.drain(..header.range.end));
         }
-        None if reading.is_end => head.append(&mut reading.unread),
+        None if reader.is_end => head.append(&mut reader.unread),
         None => return Err(Problem::new("there is no header in its first 256 KiB")),
     }
     let paths: Vec<_> = columns
         .iter()
         .map(|column| path(column, names))
         .collect::<Result<_, _>>()?;
-    let table = Arc::new(Table {
+    let header = Arc::new(Header {
         delimiter,
         columns,
         schema: Arc::new(Schema::of_cells(&paths)),
         most_cells,
     });
     let source = Source::new(
-        move || reading.next(&table),
-        Plain {
+        move || reader.next(&header),
+        ByteSink {
             head,
-            ..Plain::default()
+            ..ByteSink::default()
         },
     );
     Ok(Source { warnings, ..source })
@@ -190,23 +190,23 @@ pub(crate) fn write_cell(text: &[u8], delimiter: u8, must_quote: bool, out: &mut
     out.push(b'"');
 }
 
-impl Part {
+impl CsvChunk {
     fn cells<'a>(&self, record: &Kept<'a>) -> Result<Vec<Option<&'a [u8]>>, Problem> {
         split_cells(record.bytes)
-            .filter(|cells| cells.len() == self.table.columns.len())
+            .filter(|cells| cells.len() == self.header.columns.len())
             .ok_or_else(|| record.unwritable())
     }
 }
 
-impl Chunk for Part {
+impl Chunk for CsvChunk {
     fn size(&self) -> u64 {
         self.bytes.len() as u64
     }
 
     fn records(&mut self) -> Result<Records, Problem> {
         check_quotes(&self.rows.rows)?;
-        let width = self.table.columns.len();
-        let (mut bytes, mut slots) = (Vec::with_capacity(self.bytes.len()), Vec::new());
+        let width = self.header.columns.len();
+        let (mut bytes, mut entries) = (Vec::with_capacity(self.bytes.len()), Vec::new());
         for row in &self.rows.rows {
             as_text(&self.bytes[row.range.clone()], row.line)?;
             let state = match row.cells.iter().rposition(|cell| !cell.text.is_empty()) {
@@ -214,7 +214,7 @@ impl Chunk for Part {
                 // An unquoted delimiter moves cells to the next column, even if the last one is empty.
                 Some(last)
                     if last >= width
-                        || (last + 1 == width && row.cells.len() > self.table.most_cells) =>
+                        || (last + 1 == width && row.cells.len() > self.header.most_cells) =>
                 {
                     State::Malformed(Malformed::ExtraCells)
                 }
@@ -225,16 +225,16 @@ impl Chunk for Part {
                 let cell = row.cells.get(at).filter(|cell| !cell.text.is_empty());
                 push_cell(cell.map(|it| &self.rows.texts[it.text.clone()]), &mut bytes);
             }
-            slots.push(Slot {
+            entries.push(Entry {
                 number: row.line,
                 range: start..bytes.len(),
                 state,
             });
         }
-        Ok(Records::with_schema(&self.table.schema, bytes, slots))
+        Ok(Records::with_schema(&self.header.schema, bytes, entries))
     }
 
-    fn render(&self, results: Results) -> Result<Piece, Problem> {
+    fn render(&self, results: Results) -> Result<Output, Problem> {
         let mut out = Vec::with_capacity(self.bytes.len());
         for record in results.kept() {
             let row = &self.rows.rows[record.index];
@@ -253,26 +253,26 @@ impl Chunk for Part {
                 // A row of one empty cell would be a blank line.
                 let must_quote = self.bytes[cell.range.start] == b'"'
                     || (text.is_empty() && row.cells.len() == 1);
-                write_cell(text, self.table.delimiter, must_quote, &mut out);
+                write_cell(text, self.header.delimiter, must_quote, &mut out);
                 copied = cell.range.end;
             }
             out.extend_from_slice(&self.bytes[copied..row.range.end]);
         }
         out.extend_from_slice(&self.bytes[self.rows.rows.last().map_or(0, |row| row.range.end)..]);
-        Ok(Piece::Bytes(out))
+        Ok(Output::Bytes(out))
     }
 
-    fn export(&self, results: Results) -> Result<Piece, Problem> {
+    fn export(&self, results: Results) -> Result<Output, Problem> {
         let mut out = String::new();
         for record in results.kept() {
-            match &record.slot.state {
+            match &record.entry.state {
                 State::Empty => continue,
-                State::Malformed(cause) => return Err(Problem::at(record.slot.number, cause)),
+                State::Malformed(cause) => return Err(Problem::at(record.entry.number, cause)),
                 State::Value => {}
             }
             let mut object = serde_json::Map::new();
             for (name, text) in self
-                .table
+                .header
                 .columns
                 .iter()
                 .zip(self.cells(&record)?)
@@ -287,6 +287,6 @@ impl Chunk for Part {
             }
             out += &format!("{}\n", serde_json::Value::Object(object));
         }
-        Ok(Piece::Bytes(out.into()))
+        Ok(Output::Bytes(out.into()))
     }
 }

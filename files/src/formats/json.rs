@@ -4,12 +4,12 @@ use std::io::BufRead;
 
 use super::lines::{json_of, state_of_json};
 use crate::Input;
-use crate::chunk::{Chunk, Encoding, Piece, Plain, Records, Results, Slot, Source, State};
+use crate::chunk::{ByteSink, Chunk, Encoding, Entry, Output, Records, Results, Source, State};
 use crate::error::Problem;
 use crate::input::{BUFFER_BYTES, MAX_RECORD_BYTES};
 
 /// Records, each after the white space that led up to it.
-struct Values {
+struct JsonChunk {
     records: Records,
     in_array: bool,
 }
@@ -48,7 +48,7 @@ pub(super) fn open(mut input: Input) -> Result<Source, Problem> {
     let separator: &[u8] = if splitter.in_array { b"," } else { b"" };
     Ok(Source::new(
         move || splitter.chunk(),
-        Plain {
+        ByteSink {
             head,
             separator,
             tail,
@@ -121,8 +121,8 @@ impl Splitter {
         }
     }
 
-    fn chunk(&mut self) -> Result<Option<Values>, Problem> {
-        let (mut bytes, mut slots) = (Vec::new(), Vec::new());
+    fn chunk(&mut self) -> Result<Option<JsonChunk>, Problem> {
+        let (mut bytes, mut entries) = (Vec::new(), Vec::new());
         while bytes.len() < BUFFER_BYTES && !self.is_closed && self.advance(&mut bytes)? {
             let (number, start) = (self.line, bytes.len());
             let (mut depth, mut in_string, mut is_escaped, mut is_whole) =
@@ -153,16 +153,16 @@ impl Splitter {
                     "this is not JSON: a record is missing beside a comma or bracket",
                 ));
             }
-            slots.push(Slot {
+            entries.push(Entry {
                 number,
                 range: start..bytes.len(),
                 state: State::Value,
             });
         }
-        Ok((!slots.is_empty()).then_some(Values {
+        Ok((!entries.is_empty()).then_some(JsonChunk {
             records: Records {
                 bytes,
-                slots,
+                entries,
                 encoding: Encoding::Json,
             },
             in_array: self.in_array,
@@ -170,7 +170,7 @@ impl Splitter {
     }
 }
 
-impl Chunk for Values {
+impl Chunk for JsonChunk {
     fn size(&self) -> u64 {
         self.records.bytes.len() as u64
     }
@@ -178,11 +178,11 @@ impl Chunk for Values {
     /// After a mistake there is no telling where records start, so it ends the file.
     fn records(&mut self) -> Result<Records, Problem> {
         let mut records = std::mem::take(&mut self.records);
-        for slot in &mut records.slots {
-            slot.state = state_of_json(&records.bytes[slot.range.clone()]);
-            if let State::Malformed(_) = slot.state {
+        for entry in &mut records.entries {
+            entry.state = state_of_json(&records.bytes[entry.range.clone()]);
+            if let State::Malformed(_) = entry.state {
                 return Err(Problem::at(
-                    slot.number,
+                    entry.number,
                     "the record that starts here is not a valid JSON object or array in UTF-8",
                 ));
             }
@@ -190,21 +190,21 @@ impl Chunk for Values {
         Ok(records)
     }
 
-    fn render(&self, results: Results) -> Result<Piece, Problem> {
-        let (Records { bytes, slots, .. }, mut out) = (results.0, Vec::new());
+    fn render(&self, results: Results) -> Result<Output, Problem> {
+        let (Records { bytes, entries, .. }, mut out) = (results.0, Vec::new());
         for record in results.kept() {
             out.extend((self.in_array && !out.is_empty()).then_some(b','));
             let previous_end = record
                 .index
                 .checked_sub(1)
-                .map_or(0, |at| slots[at].range.end);
-            out.extend_from_slice(&bytes[previous_end..record.slot.range.start]);
+                .map_or(0, |at| entries[at].range.end);
+            out.extend_from_slice(&bytes[previous_end..record.entry.range.start]);
             out.extend_from_slice(json_of(&record)?);
         }
-        Ok(Piece::Bytes(out))
+        Ok(Output::Bytes(out))
     }
 
-    fn export(&self, results: Results) -> Result<Piece, Problem> {
+    fn export(&self, results: Results) -> Result<Output, Problem> {
         let mut out = Vec::new();
         for record in results.kept() {
             out.extend(
@@ -214,6 +214,6 @@ impl Chunk for Values {
             );
             out.push(b'\n');
         }
-        Ok(Piece::Bytes(out))
+        Ok(Output::Bytes(out))
     }
 }

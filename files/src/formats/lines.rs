@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use topicveil_engine::Schema;
 
-use crate::chunk::{Chunk, Encoding, Kept, Piece, Plain, Records, Results, Slot, Source, State};
+use crate::chunk::{
+    ByteSink, Chunk, Encoding, Entry, Kept, Output, Records, Results, Source, State,
+};
 use crate::error::Problem;
 use crate::input::as_text;
 use crate::json_lines::{check, content};
@@ -18,7 +20,7 @@ struct Lines {
     opens_file: bool,
 }
 
-fn reading(mut input: Input) -> impl FnMut() -> Result<Option<Lines>, Problem> {
+fn chunk_reader(mut input: Input) -> impl FnMut() -> Result<Option<Lines>, Problem> {
     let (mut number, mut opens_file) = (1, true);
     move || {
         let mut lines = Lines {
@@ -47,11 +49,11 @@ impl Lines {
 }
 
 pub(super) fn open_json(input: Input) -> Source {
-    let mut next = reading(input);
-    Source::new(move || Ok(next()?.map(JsonLines)), Plain::default())
+    let mut next = chunk_reader(input);
+    Source::new(move || Ok(next()?.map(JsonLinesChunk)), ByteSink::default())
 }
 
-struct JsonLines(Lines);
+struct JsonLinesChunk(Lines);
 
 /// `null` is a tombstone, as exports write it.
 pub(super) fn state_of_json(text: &[u8]) -> State {
@@ -75,13 +77,13 @@ pub(super) fn json_of<'a>(record: &Kept<'a>) -> Result<&'a [u8], Problem> {
     }
 }
 
-impl Chunk for JsonLines {
+impl Chunk for JsonLinesChunk {
     fn size(&self) -> u64 {
         self.0.bytes.len() as u64
     }
 
     fn records(&mut self) -> Result<Records, Problem> {
-        let mut slots = Vec::new();
+        let mut entries = Vec::new();
         for (number, text) in self
             .0
             .each()
@@ -91,7 +93,7 @@ impl Chunk for JsonLines {
             let state = state_of_json(text);
             // Pieces of a file in another format can pass for records that no rule covers.
             let is_foreign = self.0.opens_file
-                && slots.is_empty()
+                && entries.is_empty()
                 && (!text.starts_with(b"{") || text.contains(&0));
             if let State::Malformed(cause) = &state
                 && (is_foreign || matches!(cause, Malformed::Indented | Malformed::LineEnds))
@@ -101,7 +103,7 @@ impl Chunk for JsonLines {
                     format!("this is not JSON Lines: {cause}"),
                 ));
             }
-            slots.push(Slot {
+            entries.push(Entry {
                 number,
                 range: range_in(&self.0.bytes, text),
                 state,
@@ -109,12 +111,12 @@ impl Chunk for JsonLines {
         }
         Ok(Records {
             bytes: std::mem::take(&mut self.0.bytes),
-            slots,
+            entries,
             encoding: Encoding::Json,
         })
     }
 
-    fn render(&self, results: Results) -> Result<Piece, Problem> {
+    fn render(&self, results: Results) -> Result<Output, Problem> {
         let mut out = Vec::with_capacity(results.0.bytes.len());
         for record in results.kept() {
             if record.is_changed && memchr::memchr(b'\n', record.bytes).is_some() {
@@ -123,10 +125,10 @@ impl Chunk for JsonLines {
             out.extend_from_slice(json_of(&record)?);
             out.push(b'\n');
         }
-        Ok(Piece::Bytes(out))
+        Ok(Output::Bytes(out))
     }
 
-    fn export(&self, results: Results) -> Result<Piece, Problem> {
+    fn export(&self, results: Results) -> Result<Output, Problem> {
         self.render(results)
     }
 }
@@ -138,21 +140,21 @@ fn range_in(whole: &[u8], part: &[u8]) -> Range<usize> {
 
 pub(super) fn open_text(mut input: Input) -> Result<Source, Problem> {
     let head = input.take_mark()?.into();
-    let mut next = reading(input);
+    let mut next = chunk_reader(input);
     // As a string, a line that opens with `{` is not taken for broken JSON.
     let schema = Arc::new(Schema::of_text());
     Ok(Source::new(
-        move || Ok(next()?.map(|lines| Text(lines, schema.clone()))),
-        Plain {
+        move || Ok(next()?.map(|lines| TextChunk(lines, schema.clone()))),
+        ByteSink {
             head,
-            ..Plain::default()
+            ..ByteSink::default()
         },
     ))
 }
 
-struct Text(Lines, Arc<Schema>);
+struct TextChunk(Lines, Arc<Schema>);
 
-impl Text {
+impl TextChunk {
     /// Each line's number, text and line end. A carriage return alone ends a line too.
     fn lines(&self) -> impl Iterator<Item = (u64, &[u8], &[u8])> {
         self.0.each().flat_map(|(number, line)| {
@@ -173,43 +175,43 @@ impl Text {
     }
 }
 
-impl Chunk for Text {
+impl Chunk for TextChunk {
     fn size(&self) -> u64 {
         self.0.bytes.len() as u64
     }
 
     fn records(&mut self) -> Result<Records, Problem> {
-        let mut slots = Vec::new();
+        let mut entries = Vec::new();
         for (number, text, _) in self.lines() {
             let state = if as_text(text, number)?.is_empty() {
                 State::Empty
             } else {
                 State::Value
             };
-            slots.push(Slot {
+            entries.push(Entry {
                 number,
                 range: range_in(&self.0.bytes, text),
                 state,
             });
         }
-        Ok(Records::with_schema(&self.1, self.0.bytes.clone(), slots))
+        Ok(Records::with_schema(&self.1, self.0.bytes.clone(), entries))
     }
 
-    fn render(&self, results: Results) -> Result<Piece, Problem> {
+    fn render(&self, results: Results) -> Result<Output, Problem> {
         let (ends, mut out): (Vec<_>, _) = (self.lines().map(|it| it.2).collect(), Vec::new());
         for record in results.kept() {
             out.extend_from_slice(record.bytes);
             out.extend_from_slice(ends[record.index]);
         }
-        Ok(Piece::Bytes(out))
+        Ok(Output::Bytes(out))
     }
 
-    fn export(&self, results: Results) -> Result<Piece, Problem> {
+    fn export(&self, results: Results) -> Result<Output, Problem> {
         let line = |record: Kept| {
             let text = String::from_utf8_lossy(record.bytes);
             format!("{}\n", serde_json::json!({"text": text}))
         };
         let lines: String = results.kept().map(line).collect();
-        Ok(Piece::Bytes(lines.into()))
+        Ok(Output::Bytes(lines.into()))
     }
 }

@@ -14,7 +14,7 @@ use std::path::Path;
 
 pub(crate) use csv::write_cell;
 pub use csv_dialect::Dialect;
-pub(crate) use pushdown::Wanted;
+pub(crate) use pushdown::Pushdown;
 
 use crate::Input;
 use crate::chunk::Source;
@@ -71,7 +71,7 @@ impl Format {
         input: Input,
         dialect: Dialect,
         names: &[&str],
-        wanted: &Wanted,
+        pushdown: &Pushdown,
     ) -> Result<Source, Problem> {
         match self {
             Self::JsonLines => Ok(lines::open_json(input)),
@@ -79,7 +79,7 @@ impl Format {
             Self::Json => json::open(input),
             Self::Csv => csv::open(input, dialect, names),
             Self::Avro => avro::open(input),
-            Self::Parquet => parquet::open(input, wanted),
+            Self::Parquet => parquet::open(input, pushdown),
         }
     }
 }

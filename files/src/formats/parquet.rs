@@ -9,11 +9,11 @@ use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowWriter, ProjectionMask};
 use parquet::file::properties::WriterProperties;
 use topicveil_engine::{Schema, Table, TableError, compact};
 
-use super::Wanted;
-use super::parquet_types::Types;
+use super::Pushdown;
+use super::parquet_types::ParquetTypes;
 use crate::Input;
 use crate::chunk::{
-    Chunk, Encoding, Piece, Records, Results, Sink, Slot, Source, State, write_all,
+    Chunk, Encoding, Entry, Output, Records, Results, Sink, Source, State, write_all,
 };
 use crate::error::Problem;
 use crate::input::BUFFER_BYTES;
@@ -22,7 +22,7 @@ use crate::input::BUFFER_BYTES;
 const MAX_ROW_GROUP_BYTES: usize = 32 << 20;
 const MAX_BATCH_ROWS: usize = 2048;
 
-struct Batch {
+struct ParquetChunk {
     table: Arc<Table>,
     first_number: u64,
     size: u64,
@@ -32,7 +32,7 @@ fn unreadable(error: impl std::fmt::Display) -> Problem {
     Problem::new(format!("it cannot be read as Parquet: {error}"))
 }
 
-pub(super) fn open(mut input: Input, wanted: &Wanted) -> Result<Source, Problem> {
+pub(super) fn open(mut input: Input, pushdown: &Pushdown) -> Result<Source, Problem> {
     let file = match input.file.take() {
         Some(file) => file,
         // The index is at the end, so a pipe has to be kept somewhere: in a file with no name.
@@ -40,7 +40,7 @@ pub(super) fn open(mut input: Input, wanted: &Wanted) -> Result<Source, Problem>
             .and_then(|mut copy| io::copy(&mut input.reader, &mut copy).map(|_| copy))?,
     };
     let length = file.metadata()?.len();
-    let types = Types::of(&file).map_err(unreadable)?;
+    let types = ParquetTypes::of(&file).map_err(unreadable)?;
     let index = &types.index;
     let all_rows = index.metadata().file_metadata().num_rows().max(1) as u64;
     let plain_size = index.metadata().row_groups().iter().fold(0_u64, |sum, it| {
@@ -49,7 +49,7 @@ pub(super) fn open(mut input: Input, wanted: &Wanted) -> Result<Source, Problem>
     let fields = index.schema().fields().iter().enumerate();
     // With no column at all, there would be no rows to count.
     let mut columns: Vec<_> = fields
-        .filter(|(_, it)| wanted.needs_column(it.name()))
+        .filter(|(_, it)| pushdown.needs_column(it.name()))
         .map(|it| it.0)
         .collect();
     columns.extend(
@@ -60,7 +60,7 @@ pub(super) fn open(mut input: Input, wanted: &Wanted) -> Result<Source, Problem>
     );
     let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, index.clone())
         .with_projection(ProjectionMask::roots(index.parquet_schema(), columns))
-        .with_row_groups(wanted.row_groups(index))
+        .with_row_groups(pushdown.row_groups(index))
         .with_batch_size(
             (BUFFER_BYTES / (plain_size / all_rows).max(1) as usize).clamp(1, MAX_BATCH_ROWS),
         )
@@ -68,8 +68,12 @@ pub(super) fn open(mut input: Input, wanted: &Wanted) -> Result<Source, Problem>
         .map_err(unreadable)?;
 
     let schema = Arc::new(Schema::of_arrow(reader.schema().fields()).map_err(Problem::new)?);
-    let writer = ArrowWriter::try_new(Vec::new(), index.schema().clone(), Some(like(&types)))
-        .map_err(unreadable)?;
+    let writer = ArrowWriter::try_new(
+        Vec::new(),
+        index.schema().clone(),
+        Some(properties_like(&types)),
+    )
+    .map_err(unreadable)?;
     let mut number = 1;
     let next = move || {
         let Some(rows) = reader.next().transpose().map_err(unreadable)? else {
@@ -77,7 +81,7 @@ pub(super) fn open(mut input: Input, wanted: &Wanted) -> Result<Source, Problem>
         };
         let count = rows.num_rows() as u64;
         number += count;
-        Ok(Some(Batch {
+        Ok(Some(ParquetChunk {
             table: Arc::new(Table::new(schema.clone(), rows).map_err(unreadable)?),
             first_number: number - count,
             size: length.saturating_mul(count) / all_rows,
@@ -89,7 +93,7 @@ pub(super) fn open(mut input: Input, wanted: &Wanted) -> Result<Source, Problem>
     Ok(Source::new(next, Writer(writer, required_rows)))
 }
 
-fn like(types: &Types) -> WriterProperties {
+fn properties_like(types: &ParquetTypes) -> WriterProperties {
     let original = types.index.metadata();
     let mut metadata = original.file_metadata().key_value_metadata().cloned();
     metadata
@@ -117,7 +121,7 @@ fn like(types: &Types) -> WriterProperties {
         .build()
 }
 
-impl Batch {
+impl ParquetChunk {
     fn rebuild(&self, results: Results) -> Result<RecordBatch, Problem> {
         let kept = results.kept().map(|record| (record.index, record.bytes));
         self.table.rebuild(kept).map_err(|error| match error {
@@ -127,39 +131,39 @@ impl Batch {
     }
 }
 
-impl Chunk for Batch {
+impl Chunk for ParquetChunk {
     fn size(&self) -> u64 {
         self.size
     }
 
     fn records(&mut self) -> Result<Records, Problem> {
-        let slots = (self.first_number..).map(|number| Slot {
+        let entries = (self.first_number..).map(|number| Entry {
             number,
             range: 0..0,
             state: State::Value,
         });
         Ok(Records {
             bytes: Vec::new(),
-            slots: slots.take(self.table.len()).collect(),
+            entries: entries.take(self.table.len()).collect(),
             encoding: Encoding::Table(self.table.clone()),
         })
     }
 
-    fn render(&self, results: Results) -> Result<Piece, Problem> {
-        self.rebuild(results).map(Piece::Arrow)
+    fn render(&self, results: Results) -> Result<Output, Problem> {
+        self.rebuild(results).map(Output::Arrow)
     }
 
     /// A row group's batches share its dictionaries, which hold what rules take out of any of them.
-    fn export(&self, results: Results) -> Result<Piece, Problem> {
+    fn export(&self, results: Results) -> Result<Output, Problem> {
         let rows = self.rebuild(results)?;
         match results.kept().any(|record| record.is_changed) {
-            true => compact(&rows).map(Piece::Arrow).map_err(unreadable),
-            false => Ok(Piece::Arrow(rows)),
+            true => compact(&rows).map(Output::Arrow).map_err(unreadable),
+            false => Ok(Output::Arrow(rows)),
         }
     }
 }
 
-/// Writes to memory, which is emptied after each piece. It may have to write a set number of rows.
+/// Writes to memory, which is emptied after each chunk. It may have to write a set number of rows.
 struct Writer(ArrowWriter<Vec<u8>>, Option<i64>);
 
 impl Writer {
@@ -174,8 +178,8 @@ impl Writer {
 }
 
 impl Sink for Writer {
-    fn write(&mut self, piece: Piece, out: &mut dyn Write) -> Result<(), Problem> {
-        let Piece::Arrow(rows) = piece else {
+    fn write(&mut self, output: Output, out: &mut dyn Write) -> Result<(), Problem> {
+        let Output::Arrow(rows) = output else {
             return Err(Problem::new("its records cannot be written as Parquet"));
         };
         let written = self.0.write(&rows);

@@ -10,13 +10,13 @@ use parquet::column::reader::ColumnReader;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
-pub(super) struct Types {
+pub(super) struct ParquetTypes {
     pub index: ArrowReaderMetadata,
     /// Some DATE column is read as milliseconds, and must be written as days again.
     pub has_wide_dates: bool,
 }
 
-impl Types {
+impl ParquetTypes {
     pub fn of(file: &File) -> Result<Self> {
         let usual = ArrowReaderMetadata::load(file, Default::default())?;
         let (mut leaves, mut has_wide_dates) =

@@ -13,13 +13,13 @@ use topicveil_engine::{Bound, Filter, TopicRules};
 
 /// What a reader has asked for. The default is everything.
 #[derive(Default)]
-pub(crate) struct Wanted<'a> {
+pub(crate) struct Pushdown<'a> {
     pub columns: &'a [String],
     pub filter: Option<&'a Filter>,
     pub rules: Option<&'a TopicRules>,
 }
 
-impl Wanted<'_> {
+impl Pushdown<'_> {
     fn rules_read(&self, column: &str) -> bool {
         self.rules.is_some_and(|rules| rules.fetch_reads(column))
     }

@@ -12,11 +12,11 @@ use topicveil_api::{Control, OperatorClient};
 use topicveil_backends::{Direct, DirectOptions};
 use topicveil_engine::Filter;
 use topicveil_files::{
-    Destination, Dialect, Draft, FileError, Format, Found, Input, Pass, Summary, Task, Watcher,
-    find_files,
+    DataFile, Destination, Dialect, Draft, FileError, Format, Input, OpenFile, Summary, Task,
+    Watcher, find_files,
 };
 use topicveil_rules::{DEFAULT_CONNECTION, pod};
-use topicveil_runtime::{Inspector, Topic};
+use topicveil_runtime::{Inspector, TopicPolicy};
 
 use crate::progress;
 
@@ -58,7 +58,7 @@ pub fn filter(text: Option<&str>) -> Result<Option<Filter>> {
 
 /// The files of one command, and its progress through them.
 pub struct Files<'a> {
-    pub found: Vec<Found>,
+    pub found: Vec<DataFile>,
     /// Some file in a folder was not read.
     pub is_incomplete: bool,
     options: &'a FormatOptions,
@@ -104,7 +104,7 @@ impl Files<'_> {
         self.tell(&format!("warning: {warning}"));
     }
 
-    pub fn open(&self, file: &Found) -> Result<Pass<'_>> {
+    pub fn open(&self, file: &DataFile) -> Result<OpenFile<'_>> {
         let mut input = Input::open(&file.path)?;
         self.bar.set_message(input.name().to_owned());
         let format = self
@@ -115,7 +115,7 @@ impl Files<'_> {
             delimiter: self.options.delimiter,
             header_line: self.options.header_line,
         };
-        Ok(Pass {
+        Ok(OpenFile {
             input,
             format,
             dialect,
@@ -124,7 +124,7 @@ impl Files<'_> {
     }
 
     /// A rule's typo is warned of once for all files, so one that it misses would go unnoticed.
-    fn run(&self, pass: Pass, task: &Task, out: &mut dyn Write) -> Result<Summary> {
+    fn run(&self, pass: OpenFile, task: &Task, out: &mut dyn Write) -> Result<Summary> {
         let name = pass.input.name().to_owned();
         let summary = pass.run(task, Destination::Same(out))?;
         if matches!(task, Task::Protect(_))
@@ -220,7 +220,7 @@ pub async fn rules(
     direct: DirectOptions,
     topic: Option<&str>,
     writes: bool,
-) -> Result<(Arc<Inspector>, Topic)> {
+) -> Result<(Arc<Inspector>, TopicPolicy)> {
     let has_identity = asks_operator(&direct) || direct.workload.is_some();
     ensure!(
         topic.is_some() || !has_identity,

@@ -1,16 +1,16 @@
-//! One trip over one file. It blocks, and must be made where a Tokio runtime is at hand.
+//! Runs a task or a survey over one file. That blocks, and must be done where a Tokio runtime is at hand.
 
 use std::io::Write;
 
 use tokio::runtime::Handle;
 use topicveil_engine::Leaf;
-use topicveil_runtime::{BatchOptions, Topic};
+use topicveil_runtime::{BatchOptions, TopicPolicy};
 
 use crate::chunk::{Chunk, Results, Sink, Source, State};
 use crate::error::Problem;
-use crate::formats::Wanted;
-use crate::notice::{Log, MAX_NOTICES, Notice};
-use crate::pipeline::in_parallel;
+use crate::formats::Pushdown;
+use crate::notice::{ChunkReport, MAX_NOTICES, Notice};
+use crate::parallel::in_parallel;
 use crate::worker::Worker;
 use crate::{Converter, Dialect, FileError, Format, Input, Malformed, Summary, Task};
 
@@ -20,7 +20,7 @@ pub trait Watcher {
     fn advance(&self, bytes: u64);
 }
 
-pub struct Pass<'a> {
+pub struct OpenFile<'a> {
     pub input: Input,
     pub format: Format,
     pub dialect: Dialect,
@@ -33,8 +33,8 @@ pub enum Destination<'a> {
     Converted(&'a mut Converter, &'a mut dyn Write),
 }
 
-/// Passes on a file's first notices.
-struct Telling<'a> {
+/// Tells a file's first notices, and adds up its summary.
+struct Reporter<'a> {
     file: String,
     watcher: &'a dyn Watcher,
     /// Findings, and malformed records.
@@ -42,9 +42,9 @@ struct Telling<'a> {
     summary: Summary,
 }
 
-impl Telling<'_> {
-    fn add(&mut self, log: Log, size: u64) {
-        for (number, notice) in log.notices {
+impl Reporter<'_> {
+    fn add(&mut self, report: ChunkReport, size: u64) {
+        for (number, notice) in report.notices {
             let told = &mut self.told[usize::from(matches!(notice, Notice::Malformed { .. }))];
             *told += 1;
             match *told {
@@ -57,22 +57,24 @@ impl Telling<'_> {
                 _ => {}
             }
         }
-        self.summary += log.summary;
+        self.summary += report.summary;
         self.watcher.advance(size);
     }
 }
 
-impl<'a> Pass<'a> {
-    fn open(self, names: &[&str], wanted: &Wanted) -> Result<(Source, Telling<'a>), Problem> {
+impl<'a> OpenFile<'a> {
+    fn open(self, names: &[&str], pushdown: &Pushdown) -> Result<(Source, Reporter<'a>), Problem> {
         let file = self.input.name.clone();
-        let source = self.format.open(self.input, self.dialect, names, wanted)?;
+        let source = self
+            .format
+            .open(self.input, self.dialect, names, pushdown)?;
         source
             .warnings
             .iter()
             .for_each(|it| self.watcher.tell(&format!("warning: {file}: {it}")));
         Ok((
             source,
-            Telling {
+            Reporter {
                 file,
                 watcher: self.watcher,
                 told: [0; 2],
@@ -92,71 +94,71 @@ impl<'a> Pass<'a> {
             Destination::Same(out) => (None, out),
             Destination::Converted(converter, out) => (Some(converter), out),
         };
-        let wanted = match task {
-            Task::Reveal(topic, filter) => Wanted {
+        let pushdown = match task {
+            Task::Reveal(topic, filter) => Pushdown {
                 columns: converter.as_ref().map_or(&[], |it| &it.columns),
                 filter: filter.as_deref(),
                 rules: Some(topic.rules()),
             },
-            _ => Wanted::default(),
+            _ => Pushdown::default(),
         };
         let (
             Source {
                 chunks, mut sink, ..
             },
-            mut telling,
-        ) = self.open(&task.names(), &wanted)?;
+            mut reporter,
+        ) = self.open(&task.names(), &pushdown)?;
         let converts = converter.is_some();
         let sink = converter.map_or(&mut *sink, |it| it as &mut dyn Sink);
         let new_worker = || {
             let mut worker = Worker::new(task.clone(), Handle::current());
             move |mut chunk: Box<dyn Chunk>| {
                 let (size, records) = (chunk.size(), chunk.records()?);
-                let (fates, log) = worker.decide(&records)?;
-                let results = Results(&records, &fates);
+                let (decisions, report) = worker.decide(&records)?;
+                let results = Results(&records, &decisions);
                 Ok((
                     if converts {
                         chunk.export(results)
                     } else {
                         chunk.render(results)
                     }?,
-                    log,
+                    report,
                     size,
                 ))
             }
         };
         for done in in_parallel(chunks, new_worker) {
-            let (piece, log, size) = done?;
-            telling.add(log, size);
-            sink.write(piece, out)?;
+            let (output, report, size) = done?;
+            reporter.add(report, size);
+            sink.write(output, out)?;
         }
-        sink.finish(out).map(|()| telling.summary)
+        sink.finish(out).map(|()| reporter.summary)
     }
 
     /// Shows `visit` every value, with its record's place from 1. Chunks are decoded in parallel.
     pub fn survey(
         self,
-        topic: &Topic,
+        topic: &TopicPolicy,
         visit: &mut dyn FnMut(u64, &Leaf),
     ) -> Result<Summary, FileError> {
         let file = self.input.name.clone();
         let survey = || {
             let names: Vec<_> = topic.rules().names().into_iter().collect();
-            let (Source { chunks, .. }, mut telling) = self.open(&names, &Wanted::default())?;
+            let (Source { chunks, .. }, mut reporter) = self.open(&names, &Pushdown::default())?;
             let mut topic = topic.clone();
             let runtime = Handle::current();
             for done in in_parallel(chunks, || {
                 |mut chunk: Box<dyn Chunk>| Ok((chunk.size(), chunk.records()?))
             }) {
-                let ((size, records), mut log) = (done?, Log::default());
-                let slots = records.slots.iter().enumerate();
-                let slots = slots.filter(|(_, slot)| !matches!(slot.state, State::Empty));
-                let mut waiting: Vec<_> = (telling.summary.records + 1..).zip(slots).collect();
-                log.summary.records = waiting.len() as u64;
+                let ((size, records), mut report) = (done?, ChunkReport::default());
+                let entries = records.entries.iter().enumerate();
+                let entries = entries.filter(|(_, entry)| !matches!(entry.state, State::Empty));
+                let mut waiting: Vec<_> = (reporter.summary.records + 1..).zip(entries).collect();
+                report.summary.records = waiting.len() as u64;
                 let options = BatchOptions::without_deadline();
                 let driven = topic.drive_blocking(&runtime, options, |topic, needs| {
-                    waiting.retain(|&(place, (index, slot))| {
-                        let surveyed = match &slot.state {
+                    waiting.retain(|&(place, (index, entry))| {
+                        let surveyed = match &entry.state {
                             State::Malformed(cause) => Ok(Some(cause.clone())),
                             _ => topic
                                 .survey_unframed(records.value(index), &mut |leaf| {
@@ -165,16 +167,16 @@ impl<'a> Pass<'a> {
                                 .map(|reason| reason.map(Malformed::Unreadable)),
                         };
                         if let Ok(Some(cause)) = &surveyed {
-                            log.malformed(slot.number, cause, false);
+                            report.malformed(entry.number, cause, false);
                         }
                         needs.check(surveyed).is_none()
                     });
                 });
-                let first_waiting = waiting.first().map_or(0, |(_, (_, slot))| slot.number);
+                let first_waiting = waiting.first().map_or(0, |(_, (_, entry))| entry.number);
                 driven.map_err(|lack| Problem::at(first_waiting, lack))?;
-                telling.add(log, size);
+                reporter.add(report, size);
             }
-            Ok(telling.summary)
+            Ok(reporter.summary)
         };
         survey().map_err(|problem: Problem| problem.in_file(&file))
     }
