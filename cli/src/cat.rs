@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use topicveil_api::Counts;
 use topicveil_backends::DirectOptions;
-use topicveil_files::{Converter, Destination, Format, OutputFormat, Summary, Task};
+use topicveil_files::{OutputFormat, Summary, Task};
 use topicveil_telemetry as telemetry;
 
-use crate::file_options::{Files, FormatOptions, filter, rules};
+use crate::file_options::{FormatOptions, conclude, filter, rules};
 use crate::options::{KeyringOptions, ManifestOptions, WorkloadOptions};
 
 /// Decrypt files and apply fetch rules: records on stdout, findings on stderr
@@ -82,9 +82,14 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         );
     }
     let task = Task::Reveal(topic.clone(), filter);
+    let format = args.output.map(|output| match output {
+        Output::Jsonl => OutputFormat::JsonLines,
+        Output::Csv => OutputFormat::Csv,
+        Output::Arrow => OutputFormat::Arrow,
+    });
     let summary = tokio::task::block_in_place(|| match &args.to {
-        Some(folder) => files.rewrite(&task, Some(folder)),
-        None => args.print(&files, &task),
+        Some(folder) => files.write_below(&task, folder),
+        None => files.write_converted(&task, format, &args.columns, &mut io::stdout()),
     });
     inspector.flush().await;
     if let Ok(Summary {
@@ -99,39 +104,5 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             files.warn(format!("no record has the path of rule {rule}"));
         }
     }
-    files.conclude(summary)
-}
-
-impl Args {
-    fn print(&self, files: &Files, task: &Task) -> Result<Summary> {
-        let (mut total, mut converter, out) = (Summary::default(), None, &mut io::stdout());
-        for file in &files.found {
-            let pass = files.open(file)?;
-            let is_alone = files.found.len() == 1 && self.columns.is_empty();
-            let target = match (self.output, pass.format) {
-                (Some(Output::Arrow), _) => Some(OutputFormat::Arrow),
-                (None, Format::Csv | Format::Json | Format::Text) if is_alone => None,
-                (None, Format::Text) if self.columns.is_empty() && converter.is_none() => None,
-                (Some(Output::Csv), _) | (None, Format::Csv) => Some(OutputFormat::Csv),
-                _ => Some(OutputFormat::JsonLines),
-            };
-            let destination = match target {
-                Some(target) => Destination::Converted(
-                    converter.get_or_insert_with(|| Converter::new(target, self.columns.clone())),
-                    out,
-                ),
-                None => Destination::Same(out),
-            };
-            total += pass.run(task, destination)?;
-        }
-        for column in converter
-            .map(|it| it.close(out))
-            .transpose()?
-            .into_iter()
-            .flatten()
-        {
-            files.warn(format!("no record has the column {column}"));
-        }
-        Ok(total)
-    }
+    conclude(&files, summary)
 }

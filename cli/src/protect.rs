@@ -1,3 +1,4 @@
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -6,7 +7,7 @@ use topicveil_backends::DirectOptions;
 use topicveil_files::Task;
 use topicveil_telemetry as telemetry;
 
-use crate::file_options::{FormatOptions, asks_operator, rules};
+use crate::file_options::{FormatOptions, asks_operator, conclude, rules};
 use crate::options::{KeyringOptions, ManifestOptions, WorkloadOptions};
 
 /// Apply produce rules to files: protected records on stdout, findings on stderr
@@ -59,12 +60,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         args.format.find(&args.inputs)?,
         Task::Protect(topic.clone()),
     );
-    let summary = tokio::task::block_in_place(|| files.rewrite(&task, args.to.as_deref()));
+    let summary = tokio::task::block_in_place(|| match &args.to {
+        Some(folder) => files.write_below(&task, folder),
+        None => files.write_joined(&task, &mut io::stdout()),
+    });
     inspector.flush().await;
     if summary.as_ref().is_ok_and(|summary| summary.records > 0) {
         for rule in topic.rules().unseen(topicveil_rules::Direction::Produce) {
             files.warn(format!("no record has the path of rule {rule}"));
         }
     }
-    files.conclude(summary)
+    conclude(&files, summary)
 }

@@ -1,5 +1,5 @@
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,14 +8,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::json;
 use topicveil_backends::{Direct, DirectOptions};
 use topicveil_crds::Manifests;
-use topicveil_files::{
-    DataFile, Destination, Draft, Format, Selection, Subjects, Summary, Task, draft_path,
-};
-use topicveil_rules::{Direction, parse_retention};
+use topicveil_files::{Purge, Purged, Selection, Subjects};
+use topicveil_rules::parse_retention;
 use topicveil_runtime::{Inspector, TopicPolicy};
 use topicveil_telemetry as telemetry;
 
-use crate::file_options::{Files, FormatOptions, filter};
+use crate::file_options::{FormatOptions, filter};
 use crate::options::KeyringOptions;
 
 /// Delete aged files, chosen records or single fields, for good
@@ -80,48 +78,18 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         ..Default::default()
     })
     .await?;
-    let task = Task::Purge {
+    let own_files = [&args.keyring.keyring, &args.subjects];
+    let purge = Purge {
+        older_than: args.older_than,
+        selection,
         opener,
-        selection: selection.clone(),
-        eraser: eraser.clone(),
+        eraser,
+        spared: own_files.into_iter().flatten().cloned().collect(),
+        is_dry_run: args.dry_run,
     };
-
-    let (mut total, mut is_unsearched) = (Summary::default(), false);
-    for file in &files.found {
-        let summary = tokio::task::block_in_place(|| args.purge(&files, file, &task))?;
-        let lacks_field = selection
-            .subjects
-            .as_ref()
-            .is_some_and(|it| !it.take_has_met_field());
-        // With --where, the field is not looked for in records that it rules out.
-        if lacks_field && summary.records > 0 && args.condition.is_none() {
-            files.warn(format!(
-                "{}: no record has a readable --subject-field",
-                file.path.display()
-            ));
-            is_unsearched = true;
-        }
-        total += summary;
-    }
-    files.tell_unread(&total);
-    if total.undecided > 0 {
-        files.warn(format!("{} records could not be judged, and are kept: a field is null, absent or of another type, is encrypted and needs --keyring, or names other subjects as well", total.undecided));
-    }
-    if let Some((unmet @ 1.., all)) = selection.subjects.as_ref().map(Subjects::unmet) {
-        files.warn(format!(
-            "{unmet} of {all} subjects are in no record; letter case matters"
-        ));
-    }
-    for rule in eraser
-        .iter()
-        .filter(|_| total.records > 0)
-        .flat_map(|it| it.rules().unseen(Direction::Fetch))
-    {
-        files.warn(format!("no chosen record has the path of {rule}"));
-    }
-    Ok(crate::exit_code(
-        total.undecided + total.malformed > 0 || files.is_incomplete || is_unsearched,
-    ))
+    let report = |path: &Path, purged| args.report(path, purged);
+    let is_all_judged = tokio::task::block_in_place(|| purge.run(&files, report))?;
+    Ok(crate::exit_code(!is_all_judged))
 }
 
 impl Args {
@@ -155,77 +123,13 @@ impl Args {
         .map(Some)
     }
 
-    fn purge(&self, files: &Files, file: &DataFile, task: &Task) -> Result<Summary> {
-        let name = || file.path.display().to_string();
-        let say = |what: String| {
-            writeln!(
-                io::stdout(),
-                "{}: {}{what}",
-                name(),
-                if self.dry_run { "would be " } else { "" }
-            )
+    fn report(&self, path: &Path, purged: Purged) -> Result<()> {
+        let what = match purged {
+            Purged::File => "deleted".into(),
+            Purged::Records { count, of } => format!("deleted: {count} of {of} records"),
+            Purged::Fields { count, of } => format!("changed: {count} of {of} records"),
         };
-        let before = file.path.metadata().with_context(name)?;
-        ensure!(before.is_file(), "{} is not a regular file", name());
-        let own_files = [&self.keyring.keyring, &self.subjects];
-        let real = file.path.canonicalize().with_context(name)?;
-        if own_files
-            .into_iter()
-            .flatten()
-            .any(|it| it.canonicalize().is_ok_and(|it| it == real))
-        {
-            return Ok(Summary::default());
-        }
-        let age = before.modified()?.elapsed().unwrap_or_default();
-        if self.older_than.is_some_and(|limit| age <= limit) {
-            return Ok(Summary::default());
-        }
-        if self.condition.is_none() && self.subjects.is_none() && self.fields.is_empty() {
-            if !self.dry_run {
-                std::fs::remove_file(&real).with_context(name)?;
-                let _ = std::fs::remove_file(draft_path(&real));
-            }
-            say("deleted".into())?;
-            return Ok(Summary::default());
-        }
-        let mut draft = (!self.dry_run)
-            .then(|| Draft::of(&file.path))
-            .transpose()
-            .with_context(name)?;
-        let mut nowhere = io::sink();
-        let out = draft
-            .as_mut()
-            .map_or(&mut nowhere as &mut dyn Write, |it| &mut it.file);
-        let pass = files.open(file)?;
-        if pass.format == Format::Text && !self.fields.is_empty() {
-            files.warn(format!(
-                "{}: plain text has no fields: pass --format if it is not",
-                name()
-            ));
-            return Ok(Summary {
-                malformed: 1,
-                ..Summary::default()
-            });
-        }
-        let summary = pass.run(task, Destination::Same(out))?;
-        let Summary {
-            records,
-            changed,
-            left_out,
-            ..
-        } = summary;
-        if changed + left_out > 0 {
-            draft
-                .map(|it| it.place(Some(&before), true))
-                .transpose()
-                .with_context(name)?;
-            let (count, how) = if self.fields.is_empty() {
-                (left_out, "deleted")
-            } else {
-                (changed, "changed")
-            };
-            say(format!("{how}: {count} of {records} records"))?;
-        }
-        Ok(summary)
+        let mood = if self.dry_run { "would be " } else { "" };
+        Ok(writeln!(io::stdout(), "{}: {mood}{what}", path.display())?)
     }
 }

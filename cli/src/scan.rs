@@ -8,12 +8,13 @@ use anyhow::ensure;
 use clap::ValueHint;
 use topicveil_backends::Direct;
 use topicveil_engine::detect::Detectors;
+use topicveil_files::FileSet;
 use topicveil_monitor::discovery::{self, Inventory};
 use topicveil_rules::{DEFAULT_CONNECTION, Detector, glob_matches};
 use topicveil_runtime::Inspector;
 use topicveil_telemetry as telemetry;
 
-use crate::file_options::{Files, FormatOptions};
+use crate::file_options::FormatOptions;
 use crate::options::{KafkaOptions, ManifestOptions};
 
 /// Show which fields of topics or files hold PII, and never a value
@@ -201,7 +202,7 @@ impl Args {
     fn scan_files(
         &self,
         inspector: &Arc<Inspector>,
-        files: &Files,
+        files: &FileSet,
     ) -> anyhow::Result<Vec<Inventory>> {
         let rules = match &self.topics[..] {
             [] => inspector.without_topic(),
@@ -209,9 +210,9 @@ impl Args {
             _ => anyhow::bail!("with files, give --topic at most once"),
         };
         let scan = |file| {
-            let pass = files.open(file)?;
-            let mut inventory = self.inventory(pass.input.name());
-            let summary = pass.survey(&rules, &mut |record, leaf| {
+            let open = files.open(file)?;
+            let mut inventory = self.inventory(open.input.name());
+            let summary = open.survey(&rules, &mut |record, leaf| {
                 inventory.records = record;
                 inventory.add(leaf);
             })?;
@@ -221,6 +222,6 @@ impl Args {
             (inventory.records, inventory.unreadable) = (summary.records, summary.malformed);
             Ok(inventory)
         };
-        files.found.iter().map(scan).collect()
+        files.files.iter().map(scan).collect()
     }
 }

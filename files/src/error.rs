@@ -1,4 +1,5 @@
 use std::io;
+use std::path::{Path, PathBuf};
 
 /// Why a file was not read to its end. No text here quotes a record.
 #[derive(Debug, thiserror::Error)]
@@ -13,6 +14,30 @@ pub enum FileError {
         line: Option<u64>,
         cause: String,
     },
+}
+
+/// Why a command stopped before the end of its files.
+#[derive(Debug, thiserror::Error)]
+pub enum FileSetError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("{}: {cause}", .path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("standard input has no name to write under: leave out --to")]
+    Unnamed,
+    #[error("two files would both be written as {}: take them one at a time", .0.display())]
+    SameName(PathBuf),
+    #[error("{} would replace its own source: give --to another folder", .0.display())]
+    OwnSource(PathBuf),
+    #[error("these files cannot be joined into one: name a folder with --to")]
+    CannotJoin,
+    #[error("{} is not a regular file", .0.display())]
+    NotRegular(PathBuf),
+}
+
+pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> FileSetError {
+    let path = path.into();
+    |cause| FileSetError::Io { path, cause }
 }
 
 /// A [`FileError`] that is not yet told which file it is about.

@@ -1,12 +1,15 @@
 //! The engine over files at rest.
 //!
-//! A format cuts an [`Input`] into chunks. Each chunk is worked on by one of several threads: it
-//! turns itself into records that the engine can read, a [`Task`] decides what becomes of each, and the
-//! chunk writes itself back in its own format or in another. Only a few chunks are in memory at once.
+//! A [`FileSet`] is the files of one command, which can be written elsewhere or go through a
+//! [`Purge`]. Each becomes an [`OpenFile`], and its format cuts it into chunks. A chunk is worked on
+//! by one of several threads: it shows the engine its records, a [`Task`] decides what becomes of
+//! each, and the chunk writes itself back in its own format or in another. Only a few chunks are in
+//! memory at once.
 
 mod chunk;
 mod convert;
 mod error;
+mod file_set;
 mod folder;
 mod formats;
 mod input;
@@ -14,19 +17,23 @@ mod json_lines;
 mod notice;
 mod open_file;
 mod parallel;
+mod purge;
 mod replace;
 mod subjects;
 mod task;
 mod worker;
+mod write;
 
 pub use convert::{Converter, OutputFormat};
-pub use error::FileError;
+pub use error::{FileError, FileSetError};
+pub use file_set::{FileSet, ReadOptions};
 pub use folder::{DataFile, find_files};
 pub use formats::{Dialect, Format};
 pub use input::Input;
 pub use json_lines::{JsonLines, Line, Malformed};
 pub use notice::Summary;
 pub use open_file::{Destination, OpenFile, Watcher};
+pub use purge::{Purge, Purged};
 pub use replace::{Draft, draft_path};
 pub use subjects::Subjects;
 pub use task::{Selection, Task};

@@ -18,6 +18,9 @@ pub trait Watcher {
     /// A line for the user, which names the file.
     fn tell(&self, line: &str);
     fn advance(&self, bytes: u64);
+    /// The size of all files together.
+    fn expect(&self, _bytes: u64) {}
+    fn begin(&self, _file: &str) {}
 }
 
 pub struct OpenFile<'a> {
