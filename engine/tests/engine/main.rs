@@ -2,6 +2,8 @@
 #![cfg(test)]
 
 mod actions;
+#[cfg(feature = "arrow")]
+mod arrow;
 mod avro;
 mod avro_schemas;
 mod combinations;
@@ -20,6 +22,7 @@ mod protobuf_schemas;
 mod protobuf_well_known;
 mod quarantine;
 mod streams;
+mod unframed;
 mod unread;
 mod valid_masks;
 mod world;
