@@ -26,7 +26,7 @@ pub struct Args {
     /// Treat the records as this topic's. Without it, every rule applies whatever its `topics`
     #[arg(long)]
     topic: Option<String>,
-    /// Write this format [default: the input's own, and jsonl for Avro and Parquet]
+    /// The output format [default: the input's own, and jsonl for Avro and Parquet]
     #[arg(short, long, value_enum)]
     output: Option<Output>,
     /// Write only these top-level fields, separated by commas

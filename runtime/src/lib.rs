@@ -18,6 +18,3 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
         .lock()
         .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
-
-// Until the last of our crates uses the new name.
-pub type Topic = TopicPolicy;

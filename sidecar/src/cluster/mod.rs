@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicUsize;
 
 use topicveil_api::Origin;
 use topicveil_rules::Direction;
-use topicveil_runtime::{Inspector, Topic};
+use topicveil_runtime::{Inspector, TopicPolicy};
 
 pub use counted::StoredBatch;
 pub use refused::RefusedBatches;
@@ -61,7 +61,7 @@ impl Cluster {
             .collect()
     }
 
-    pub fn policy(&self, topic: &str) -> Topic {
+    pub fn policy(&self, topic: &str) -> TopicPolicy {
         self.inspector.topic(&self.name, topic)
     }
 

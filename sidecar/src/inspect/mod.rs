@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use topicveil_api::Counts;
 use topicveil_engine::{Finding, Need};
 use topicveil_rules::{Action, Part};
-use topicveil_runtime::{BatchOptions, Needs, Tally, Topic, Uninspected, UnreadCounts};
+use topicveil_runtime::{BatchOptions, Needs, Tally, TopicPolicy, Uninspected, UnreadCounts};
 
 use records::Scratch;
 pub use resize::Resize;
@@ -126,7 +126,7 @@ impl WorkerPool {
 
     pub async fn inspect(
         &self,
-        policy: &mut Topic,
+        policy: &mut TopicPolicy,
         batch: Result<Batch<'_>, BatchError>,
         job: Job,
         memory: &Memory,
@@ -175,7 +175,7 @@ struct BatchRun<'a> {
 impl topicveil_runtime::Batch for BatchRun<'_> {
     type Output = Inspection;
 
-    async fn run(&mut self, policy: &Topic, needs: &mut Needs) -> Inspection {
+    async fn run(&mut self, policy: &TopicPolicy, needs: &mut Needs) -> Inspection {
         let Self {
             workers,
             batch,

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use topicveil_api::Counts;
 use topicveil_engine::{Header, Outcome, Verdict};
-use topicveil_runtime::{Needs, Tally, Topic, UnreadCounts};
+use topicveil_runtime::{Needs, Tally, TopicPolicy, UnreadCounts};
 
 use super::{BatchOutcome, Inspection, Job};
 use crate::metrics::METRICS;
@@ -41,7 +41,7 @@ impl Scratch {
     /// `limit` caps the batch's size once decompressed. The result is void if a record has a need.
     pub fn inspect(
         &mut self,
-        policy: &Topic,
+        policy: &TopicPolicy,
         needs: &mut Needs,
         batch: Batch,
         job: Job,
@@ -95,7 +95,7 @@ impl Scratch {
     /// Leaves the records that remain in `self.rewritten`, if any was changed or blocked.
     fn apply(
         &mut self,
-        policy: &Topic,
+        policy: &TopicPolicy,
         needs: &mut Needs,
         batch: Batch,
         job: Job,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use topicveil_api::Counts;
 use topicveil_rules::{Action, Direction};
-use topicveil_runtime::{Fallback, Topic, UnreadCounts};
+use topicveil_runtime::{Fallback, TopicPolicy, UnreadCounts};
 
 use super::upstream::Upstream;
 use super::{Handling, Pending, Session, SessionError};
@@ -147,7 +147,7 @@ impl Rewriter<'_> {
     async fn partition(
         &mut self,
         name: &str,
-        policy: &mut Topic,
+        policy: &mut TopicPolicy,
         partition: &Partition<'_>,
         patch: &mut Patch,
     ) -> Result<(), Failure> {
@@ -223,7 +223,7 @@ impl Rewriter<'_> {
     async fn batch(
         &mut self,
         name: &str,
-        policy: &mut Topic,
+        policy: &mut TopicPolicy,
         partition: i32,
         bytes: &[u8],
     ) -> Result<Delivery, Failure> {

@@ -1,6 +1,6 @@
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
-use topicveil_runtime::Topic;
+use topicveil_runtime::TopicPolicy;
 
 use super::shares::ShareSession;
 use super::{Handling, Pending, Session, SessionError};
@@ -108,7 +108,7 @@ impl<'a> Upstream<'a> {
 
     /// For a topic that this client writes to. `is_protected` means that rules have changed some
     /// record of it, which says little of an internal topic: Streams wraps many of its values.
-    pub fn warn_if_unprotected(&mut self, topic: &str, policy: &Topic, is_protected: bool) {
+    pub fn warn_if_unprotected(&mut self, topic: &str, policy: &TopicPolicy, is_protected: bool) {
         let log = &self.session.server.log;
         let is_due = |last: Option<Instant>| last.is_none_or(|at| at.elapsed().as_secs() > 60);
         if policy.is_streams_state() {

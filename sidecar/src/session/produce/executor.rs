@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use topicveil_api::Counts;
 use topicveil_rules::Direction;
-use topicveil_runtime::Topic;
+use topicveil_runtime::TopicPolicy;
 
 use super::planner::{
     Coverage, Input, Planner, Problem, Refusal, RequestStep, Step, UNKNOWN_CLEANUP_POLICY,
@@ -79,7 +79,7 @@ impl Executor<'_, '_> {
         &mut self,
         topic: TopicRef<'_>,
         name: &str,
-        mut policy: Option<&mut Topic>,
+        mut policy: Option<&mut TopicPolicy>,
         partition: &Partition<'_>,
     ) -> Result<Edit, SessionError> {
         let (server, cluster) = (
@@ -193,7 +193,13 @@ impl Executor<'_, '_> {
         }
     }
 
-    fn count_forwarded(&mut self, name: &str, policy: &Topic, is_changed: bool, written: u64) {
+    fn count_forwarded(
+        &mut self,
+        name: &str,
+        policy: &TopicPolicy,
+        is_changed: bool,
+        written: u64,
+    ) {
         let topics = &self.upstream.session.cluster.topics;
         if is_changed {
             topics.mark_protected(name);
@@ -254,7 +260,7 @@ impl Executor<'_, '_> {
     }
 }
 
-fn coverage(policy: Option<&Topic>) -> Coverage {
+fn coverage(policy: Option<&TopicPolicy>) -> Coverage {
     match policy {
         None => Coverage::Unknown,
         Some(policy) if policy.enforces_produce() => Coverage::Enforced {
