@@ -93,8 +93,11 @@ impl Input {
 
 /// In UTF-16 or a compressed file, rules would find nothing and say nothing.
 pub(crate) fn as_text(bytes: &[u8], line: u64) -> Result<&str, Problem> {
-    let text = str::from_utf8(bytes)
-        .ok()
-        .filter(|_| memchr::memchr(0, bytes).is_none());
-    text.ok_or_else(|| Problem::at(line, crate::Malformed::Encoding))
+    match str::from_utf8(bytes) {
+        Ok(_) if memchr::memchr(0, bytes).is_some() => Err(Problem::at(
+            line,
+            "the line is not UTF-8 text, or holds a NUL: remove that, or save the file as UTF-8",
+        )),
+        text => text.map_err(|_| Problem::at(line, crate::Malformed::Encoding)),
+    }
 }

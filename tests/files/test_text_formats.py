@@ -48,6 +48,7 @@ def test_csv_keeps_its_dialect_and_gives_the_same_findings(how):
     [
         (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN.replace("Ann", "Zoë").encode("latin-1"), "people.csv:3: the line is not UTF-8"),
+        (CLEAN.replace("Ann", "Ann\0"), "people.csv:3: the line is not UTF-8 text, or holds a NUL"),
         (CLEAN.replace(",a", ',"a'), "people.csv:2: a quoted cell is not closed"),
         ("Ann,536-22-1847\nBob,536-22-1848\n", "column names"),
         ("a,b;ssn\n1,2;3\n", "--delimiter"),

@@ -87,8 +87,9 @@ pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result
         is_end: false,
     };
     reader.fill()?;
-    if reader.unread.contains(&0) {
-        return Err(Problem::at(1, Malformed::Encoding));
+    if let Some(nul) = memchr::memchr(0, &reader.unread) {
+        let line = memchr::memchr_iter(b'\n', &reader.unread[..nul]).count() as u64 + 1;
+        as_text(&reader.unread[..=nul], line)?;
     }
     let delimiter = dialect.delimiter_of(&reader.unread, reader.is_end)?;
     let start = split(&reader.unread, delimiter, 1, reader.is_end);
