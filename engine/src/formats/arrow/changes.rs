@@ -30,9 +30,9 @@ impl<'a> Change<'a> {
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
-        for number in [self.column, self.index, self.raw.len()] {
-            push_varint(number as u64, out);
-        }
+        push_varint(self.column as u64, out);
+        push_varint(self.index as u64, out);
+        push_varint(self.raw.len() as u64, out);
         out.extend_from_slice(self.raw);
     }
 }

@@ -39,8 +39,11 @@ impl<'t, 'a> Rebuilder<'t, 'a> {
                 Shape::List { .. } | Shape::Map { .. } if raw.is_empty() => raw,
                 _ => return None,
             };
-            self.new[column].resize(self.table.readers[column].array.len(), None);
-            *self.new[column].get_mut(index)? = Some(raw);
+            let new = &mut self.new[column];
+            if new.is_empty() {
+                *new = vec![None; self.table.readers[column].array.len()];
+            }
+            *new.get_mut(index)? = Some(raw);
         }
         Some(())
     }

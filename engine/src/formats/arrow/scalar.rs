@@ -121,6 +121,11 @@ impl Scalar {
         Some(())
     }
 
+    /// Whether what [`Self::write`] wrote is the value that `raw` already is.
+    pub fn is_same(&self, written: &[u8], raw: &[u8]) -> bool {
+        written.starts_with(raw) && self.narrow(written) == Some(raw)
+    }
+
     /// What [`Self::write`] wrote, as an array holds it. None if it does not fit.
     pub fn narrow<'a>(&self, raw: &'a [u8]) -> Option<&'a [u8]> {
         let of_width = |width: usize| Some(raw).filter(|it| it.len() == width);

@@ -149,7 +149,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
         if !edits.is_empty() {
             let mut new = self.visitor.scratch().take_buffer();
             edits.render(raw, &mut new);
-            if scalar.narrow(&new) != Some(raw) {
+            if !scalar.is_same(&new, raw) {
                 self.edits.replace(span, |out| {
                     let raw = &new;
                     Change { column, index, raw }.write(out);
