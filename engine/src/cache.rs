@@ -1,41 +1,23 @@
-use std::borrow::Borrow;
+use std::convert::Infallible;
 use std::hash::Hash;
-use std::sync::{PoisonError, RwLock};
 
-use foldhash::HashMap;
+use quick_cache::Equivalent;
 
-/// A shared memo that starts afresh when it is full, so that input cannot make it grow.
-pub(crate) struct Cache<K, V> {
-    entries: RwLock<HashMap<K, V>>,
-    capacity: usize,
-}
+/// Values that can always be made again. It is bounded, so that input cannot make it grow.
+pub(crate) struct Cache<K, V>(quick_cache::sync::Cache<K, V>);
 
 impl<K: Hash + Eq, V: Clone> Cache<K, V> {
     pub fn new(capacity: usize) -> Self {
-        Self {
-            entries: RwLock::default(),
-            capacity,
-        }
+        Self(quick_cache::sync::Cache::new(capacity))
     }
 
     pub fn get_or_make<Q>(&self, key: &Q, make: impl FnOnce() -> V) -> V
     where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+        Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
     {
-        if let Some(value) = self
-            .entries
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(key)
-        {
-            return value.clone();
-        }
-        let value = make();
-        let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
-        if entries.len() >= self.capacity {
-            entries.clear();
-        }
-        entries.entry(key.to_owned()).or_insert(value).clone()
+        let Ok(value) = self
+            .0
+            .get_or_insert_with(key, || Ok::<_, Infallible>(make()));
+        value
     }
 }

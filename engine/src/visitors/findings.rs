@@ -55,7 +55,8 @@ impl<'a> Draft<'a> {
 #[derive(Default)]
 pub(crate) struct Findings {
     pub list: Vec<Arc<Finding>>,
-    /// Each finding, with the place in `list` that it last had.
+    /// Each finding, with the place in `list` that it last had. Not a cache that evicts: one that
+    /// went in the middle of a record would be listed twice.
     remembered: HashMap<Box<[u8]>, (Arc<Finding>, usize)>,
     key: Vec<u8>,
 }
