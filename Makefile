@@ -57,7 +57,7 @@ lint: install
 	lab/run ruff format --check
 	lab/run mypy
 	lab/run mypy examples/decrypt.py
-	lab/run mypy --ignore-missing-imports engine/training
+	lab/run mypy --ignore-missing-imports detect/training
 	test -z "$$(gofmt -l tests/clients/go)" && go vet -C tests/clients/go
 	shellcheck -x $(SHELL_SCRIPTS)
 	lab/install kafkajs

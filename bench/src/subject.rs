@@ -12,7 +12,7 @@ pub struct Subject {
     schemas: [Schema; 2],
     key: WriterKey,
     caesar: Module,
-    circumstances: Circumstances,
+    circumstances: ConditionContext,
 }
 
 impl Subject {
@@ -38,7 +38,7 @@ impl Subject {
             }),
             key: WriterKey::new(&Generation::random(false)?.derive_writer()?)?,
             caesar: Module::compile(include_bytes!("../../examples/caesar/caesar.wat")),
-            circumstances: Circumstances::default(),
+            circumstances: ConditionContext::default(),
         })
     }
 
@@ -95,7 +95,7 @@ impl Resources for Subject {
         false
     }
 
-    fn circumstances(&self) -> &Circumstances {
+    fn circumstances(&self) -> &ConditionContext {
         &self.circumstances
     }
 

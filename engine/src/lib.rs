@@ -11,7 +11,6 @@
 
 // Each group imports only from the groups above it. `tests/engine/layers.rs` holds them to that.
 mod cache;
-pub mod detect;
 mod record;
 mod schema;
 mod unread;
@@ -39,7 +38,7 @@ mod visitors;
 mod pipeline;
 
 pub use candidates::SchemaCandidate;
-pub use condition::{Actor, Bound, Circumstances};
+pub use condition::{Actor, Bound, ConditionContext};
 pub use crypto::{Generation, GenerationId, KeyError, ReaderKey, WriterKey, WriterMaterial};
 #[cfg(feature = "arrow")]
 pub use formats::arrow::{Table, TableError, compact};
@@ -52,7 +51,11 @@ pub use record::{Header, OwnedHeader, Record};
 pub use resources::{Access, Resources};
 pub use rules::{RuleError, validate};
 pub use schema::{SchemaFormat, SchemaId, SchemaReference, SchemaSource};
+pub use topicveil_detect as detect;
 pub use unread::UnreadReason;
 pub use visitors::Finding;
 pub use visitors::survey::Leaf;
 pub use wasm::Module;
+
+#[deprecated(note = "use `ConditionContext`")]
+pub type Circumstances = ConditionContext;

@@ -2,7 +2,7 @@
 
 use topicveil_rules::Framing;
 
-use crate::condition::Circumstances;
+use crate::condition::ConditionContext;
 use crate::crypto::{GenerationId, ReaderKey, WriterKey};
 use crate::formats::Schema;
 use crate::need::Lookup;
@@ -23,7 +23,7 @@ pub trait Resources {
     fn decrypts(&self) -> bool;
     /// Whether envelopes that this reader may not open are emptied.
     fn masks_ungranted(&self) -> bool;
-    fn circumstances(&self) -> &Circumstances;
+    fn circumstances(&self) -> &ConditionContext;
     /// Any answer but `Found` is an outage.
     fn module(&self, sha256: &str) -> Lookup<&Module>;
     /// Whether compaction could replace a good record by a quarantined one, which then blocks.

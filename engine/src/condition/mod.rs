@@ -29,12 +29,12 @@ pub struct Actor {
 /// What is the same for every record of a topic. A condition that needs what is absent here cannot
 /// be evaluated.
 #[derive(Clone, Default)]
-pub struct Circumstances {
+pub struct ConditionContext {
     topic: Option<Value>,
     of_actor: Vec<(&'static str, Value)>,
 }
 
-impl Circumstances {
+impl ConditionContext {
     pub fn new(topic: Option<&str>, actor: Option<&Actor>, roles: &[&str], purpose: &str) -> Self {
         let workload = actor.map(|actor| {
             let mut facts = serde_json::json!(actor);
@@ -80,7 +80,7 @@ impl Condition {
         &self,
         record: Option<Json>,
         headers: Headers,
-        circumstances: &Circumstances,
+        circumstances: &ConditionContext,
         is_actor: bool,
     ) -> Option<bool> {
         let mut context = Context::with_env(ENVIRONMENT.clone());
@@ -97,7 +97,7 @@ impl Condition {
                 .collect();
             context.add_variable_from_value("headers", headers);
         }
-        let Circumstances { topic, of_actor } = circumstances;
+        let ConditionContext { topic, of_actor } = circumstances;
         if let Some(topic) = topic {
             context.add_variable_from_value("topic", topic.clone());
         }

@@ -1,11 +1,11 @@
 //! A rule's `type`: whether a value counts.
 
 use regex::bytes::{Regex, RegexBuilder};
+use topicveil_detect::{Detectors, Span, is_proper_name};
 use topicveil_rules::{Detector, MatchType, Rule};
 
 use super::RuleError;
 use crate::crypto::text_envelopes;
-use crate::detect::{Detectors, Span, is_proper_name};
 
 const MAX_COMPILED_REGEX_BYTES: usize = 4 << 20;
 

@@ -1,6 +1,7 @@
 //! Names in a record: which may be data, how a path is shown, and what an envelope is bound to.
 
-use crate::detect::is_proper_name;
+use topicveil_detect::is_proper_name;
+
 use crate::plan::array_position;
 use crate::rules::{Path, Segment, push_escaped};
 use crate::walk::{Place, Step};

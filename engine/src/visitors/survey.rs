@@ -1,11 +1,11 @@
 //! Shows a caller every value of a record, and what the rules would do about it.
 
+use topicveil_detect::Span;
 use topicveil_rules::{Detector, Part};
 
 use super::payload::{NO_FIELDS, Payload, UNKNOWN_SCHEMA};
 use super::{Context, View, Work, headers, names};
 use crate::crypto::{Envelope, hashed_part};
-use crate::detect::Span;
 use crate::formats::json;
 use crate::need::Need;
 use crate::plan::{Plans, Selector, State};

@@ -1,5 +1,5 @@
 use serde_json::json;
-use topicveil_engine::{Actor, Circumstances, SchemaFormat, validate};
+use topicveil_engine::{Actor, ConditionContext, SchemaFormat, validate};
 
 use crate::world::{Message, World, damaged, framed, rule_set};
 
@@ -13,7 +13,8 @@ fn blocking(when: &str) -> World {
         labels,
         ..Actor::default()
     };
-    world.circumstances = Circumstances::new(Some("people"), Some(&actor), &["clerk"], "billing");
+    world.circumstances =
+        ConditionContext::new(Some("people"), Some(&actor), &["clerk"], "billing");
     world
 }
 

@@ -13,7 +13,7 @@ pub struct World {
     pub any_field: bool,
     pub masks_ungranted: bool,
     pub is_compacted: bool,
-    pub circumstances: Circumstances,
+    pub circumstances: ConditionContext,
     pub modules: HashMap<String, Module>,
     schemas: HashMap<SchemaId, Schema>,
     writers: HashMap<&'static str, WriterKey>,
@@ -88,7 +88,7 @@ impl World {
             any_field: false,
             masks_ungranted: false,
             is_compacted: false,
-            circumstances: Circumstances::default(),
+            circumstances: ConditionContext::default(),
             modules: HashMap::new(),
             schemas: HashMap::new(),
             writers: HashMap::new(),
@@ -262,7 +262,7 @@ impl Resources for World {
         self.masks_ungranted
     }
 
-    fn circumstances(&self) -> &Circumstances {
+    fn circumstances(&self) -> &ConditionContext {
         &self.circumstances
     }
 

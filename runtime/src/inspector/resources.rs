@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use topicveil_engine::{
-    Access, Circumstances, GenerationId, Lookup, Module, Need, Outcome, Record, Resources, Schema,
-    SchemaId, WriterKey,
+    Access, ConditionContext, GenerationId, Lookup, Module, Need, Outcome, Record, Resources,
+    Schema, SchemaId, WriterKey,
 };
 use topicveil_rules::{Framing, Part};
 
@@ -269,7 +269,7 @@ impl Resources for TopicPolicy {
         self.is_compacted
     }
 
-    fn circumstances(&self) -> &Circumstances {
+    fn circumstances(&self) -> &ConditionContext {
         self.circumstances.get_or_init(|| {
             let roles: Vec<&str> = self
                 .grants
@@ -281,7 +281,7 @@ impl Resources for TopicPolicy {
                 .grants
                 .iter()
                 .find_map(|grant| grant.purpose.as_deref());
-            Circumstances::new(
+            ConditionContext::new(
                 self.name.as_deref(),
                 self.policy.actor.as_ref(),
                 &roles,
@@ -400,7 +400,7 @@ impl Resources for RecordView<'_> {
         self.topic.is_compacted
     }
 
-    fn circumstances(&self) -> &Circumstances {
+    fn circumstances(&self) -> &ConditionContext {
         self.topic.circumstances()
     }
 }

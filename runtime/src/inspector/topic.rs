@@ -2,7 +2,7 @@ use std::sync::{Arc, OnceLock};
 
 use topicveil_api::{AuditKind, Counts, Policy, PolicyGrant, Usage};
 use topicveil_engine::{
-    Circumstances, Leaf, Need, Outcome, Record, Resources, Schema, TopicRules, Unframed,
+    ConditionContext, Leaf, Need, Outcome, Record, Resources, Schema, TopicRules, Unframed,
 };
 use topicveil_rules::{Direction, Framing, OnUnreadable, Ungranted, topics_match};
 
@@ -30,7 +30,7 @@ pub struct TopicPolicy {
     pub(super) masks_ungranted: bool,
     may_hold_quarantined: bool,
     pub(super) is_compacted: bool,
-    pub(super) circumstances: OnceLock<Circumstances>,
+    pub(super) circumstances: OnceLock<ConditionContext>,
     /// Takes the place of every schema ID.
     pub(super) own_schema: Option<Arc<Schema>>,
     /// Why traffic must wait: rules that cover it could not be read.

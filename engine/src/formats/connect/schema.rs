@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use base64_simd::STANDARD;
 use foldhash::HashMap;
 use serde_json::Value as Json;
+use topicveil_detect::{Detector, Detectors};
 
 use crate::crypto::Content;
-use crate::detect::{Detector, Detectors};
 use crate::formats::json;
 use crate::formats::semantic::Semantic;
 use crate::schema::{Label, LabelId, Labels};

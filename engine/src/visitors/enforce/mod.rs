@@ -9,11 +9,11 @@ mod keys;
 mod protected;
 mod report;
 
+use topicveil_detect::Span;
 use topicveil_rules::{Action, Part};
 
 use super::{Context, View, Work, headers, names};
 use crate::actions::MaskedSpan;
-use crate::detect::Span;
 use crate::need::Need;
 use crate::plan::{Plan, Plans, Selector, State};
 use crate::record::Rewritten;

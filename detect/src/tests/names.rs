@@ -1,6 +1,6 @@
 use super::{check, mark};
-use crate::detect::Detector::*;
-use crate::detect::is_proper_name;
+use crate::Detector::*;
+use crate::is_proper_name;
 
 #[test]
 fn first_last_and_full_names_are_proper_names() {

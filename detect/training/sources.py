@@ -1,6 +1,6 @@
 """Reads the openly licensed lists that the lexicon and the generated samples are made from.
 
-`rebuild` unpacks them into one folder; engine/src/detect/data/NOTICE credits each.
+`rebuild` unpacks them into one folder; detect/src/data/NOTICE credits each.
 """
 
 import importlib

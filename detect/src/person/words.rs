@@ -1,7 +1,7 @@
 //! Splits text into words, each with its letter case, the punctuation before it and its lexicon entry.
 
 use super::lexicon::{Column, Entry, Key};
-use crate::detect::text::{byte, byte_before, char_at};
+use crate::text::{byte, byte_before, char_at};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Shape {

@@ -1,4 +1,4 @@
-//! What the scripts in `engine/training` need to rebuild the data. Not a stable interface.
+//! What the scripts in `detect/training` need to rebuild the data. Not a stable interface.
 
 use super::evidence::Value;
 use super::person::{self, Model};

@@ -1,4 +1,4 @@
-//! The half of training that must agree with the detector bit for bit; `engine/training/rebuild`
+//! The half of training that must agree with the detector bit for bit; `detect/training/rebuild`
 //! runs it. It reads standard input and writes standard output:
 //!
 //! - `pack`: the lexicon, from tab-separated lines to its table.
@@ -8,7 +8,7 @@
 use std::error::Error;
 use std::io::{BufWriter, Write};
 
-use topicveil_engine::detect::training;
+use topicveil_detect::training;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

@@ -1,4 +1,4 @@
-use crate::detect::{Detector, Detectors, is_proper_name};
+use crate::{Detector, Detectors, is_proper_name};
 
 const PIECES: [&[u8]; 40] = [
     b"4012",

@@ -1,5 +1,5 @@
 use super::check_in;
-use crate::detect::Detector::*;
+use crate::Detector::*;
 
 #[test]
 fn a_field_name_is_read_in_any_case_convention() {

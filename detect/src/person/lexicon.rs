@@ -10,7 +10,7 @@ const ENTRY_BITS: u32 = 40;
 const WIDTHS: [u32; COLUMNS] = [3, 3, 3, 2, 3, 3, 4, 4, 6, 9];
 pub const COLUMNS: usize = 10;
 
-/// `engine/training/lexicon.py` defines the scales. Zero always means "not listed".
+/// `detect/training/lexicon.py` defines the scales. Zero always means "not listed".
 #[derive(Clone, Copy)]
 pub enum Column {
     FirstName,

@@ -1,5 +1,5 @@
 use super::check;
-use crate::detect::Detector::*;
+use crate::Detector::*;
 
 #[test]
 fn ibans_are_found_in_any_case_and_grouping() {

@@ -1,7 +1,7 @@
 //! Describes a word by itself, its neighbours and the run of capitalised words it stands in.
 //!
 //! Each feature is hashed to one of 65,536 weights. Any change here, even to the order of the
-//! features, needs the model retrained with `engine/training/rebuild`.
+//! features, needs the model retrained with `detect/training/rebuild`.
 
 use super::lexicon::Column::{self, *};
 use super::words::{Gap, Shape, Word, Words};

@@ -1,5 +1,5 @@
 use super::check;
-use crate::detect::Detector::*;
+use crate::Detector::*;
 
 #[test]
 fn cards_of_every_network_are_found() {

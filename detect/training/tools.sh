@@ -8,7 +8,7 @@ work=$target/training
 python=$work/venv/bin/python
 
 [[ -x $python ]] || python3 -m venv "$work/venv"
-"$python" -m pip install --quiet --disable-pip-version-check -r engine/training/requirements.txt
+"$python" -m pip install --quiet --disable-pip-version-check -r detect/training/requirements.txt
 
 # spaCy's models are not on PyPI.
 spacy_models=$work/spacy/lib/python3.11/site-packages
