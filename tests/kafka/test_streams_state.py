@@ -69,4 +69,6 @@ def test_an_application_that_no_grant_lists_is_given_the_line_to_add(
     clients("librdkafka").consume(source, 1, group)
     with Connection(proxy.bootstrap) as raw:
         assert raw.produce(topic, batch([STATE])).error == 0
+        refusal = raw.produce(topic, batch([b'{"ssn":"1"}']))
+    assert f"add `streamsApplications: [{application}]`" in refusal.message
     assert f"add `streamsApplications: [{application}]`" in proxy.log()

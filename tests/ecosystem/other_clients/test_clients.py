@@ -146,7 +146,10 @@ def test_it_gets_past_withheld_records_and_commits_past_them(kafka, proxy, consu
     topic, planted = kafka.create_topic(partitions=len(PARTITIONS)), unique("pii")
     hidden = [{"hidden": random.Random(seed).randbytes(5000).hex()} for seed in range(40)]
     visible = []
-    for partition, (config, batches) in enumerate(PARTITIONS):
+    # At its defaults KafkaJS commits only after a record that it has handed on.
+    last = ["V"] if client == "KafkaJS" else []
+    partitions = [(config, batches + last) for config, batches in PARTITIONS]
+    for partition, (config, batches) in enumerate(partitions):
         producer = Producer({"bootstrap.servers": proxy.bootstrap, "linger.ms": 1000, **config})
         producer.list_topics(topic, 120)
         if transactional := "transactional.id" in config:
@@ -164,6 +167,6 @@ def test_it_gets_past_withheld_records_and_commits_past_them(kafka, proxy, consu
 
     read = [record["value"] for record in consume(client, topic)]
     assert sorted(read, key=lambda it: it["card"].split("-")[-2]) == visible
-    sent = sum(len(batch) for _, batches in PARTITIONS for batch in batches)
+    sent = sum(len(batch) for _, batches in partitions for batch in batches)
     assert sum(not is_marker(it) for it in segments.records(kafka, topic)) == sent
     segments.assert_absent(kafka, planted, written=[topic])

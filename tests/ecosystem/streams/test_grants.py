@@ -58,19 +58,19 @@ def test_an_id_does_not_cover_a_longer_one(kafka, open_shop):
     eventually(lambda: f"streamsApplications: [{longer}]" in shop.proxy.log(), "the advice")
 
 
-def fetch_error(shop, topic):
+def fetch_error(shop, topic, offset=0):
     with Connection(shop.proxy.bootstrap) as connection:
-        connection.send_fetch(topic)
+        connection.send_fetch(topic, offset)
         return connection.fetched()[0]
 
 
-def assert_stalls(shop, application, changelog):
+def assert_stalls(shop, application, changelog, offset):
     def refusals():
         return shop.metric("topicveil_proxy_refused_batches_total", "fetch")
 
     before = refusals()
     application.until(lambda: refusals() >= before + 3)
-    assert for_code(fetch_error(shop, changelog)).retriable
+    assert for_code(fetch_error(shop, changelog, offset)).retriable
     assert application.state() == "REBALANCING"
     assert history(shop) == ["c1"]
 
@@ -88,7 +88,7 @@ def test_state_under_a_key_that_left_the_grant_waits_until_it_is_back(kafka, ope
     eventually(lambda: fetch_error(shop, changelog), "the grant to change")
     shop.send({"purchases": "ann=c2@2"})
     with shop.application("Accumulate", IN_MEMORY) as application:
-        assert_stalls(shop, application, changelog)
+        assert_stalls(shop, application, changelog, 0)
         assert not application.restored()
         shop.apply(granted)
         application.until(lambda: history(shop) == ["c1", "c1+c2"])
@@ -109,4 +109,4 @@ def test_altered_state_is_never_restored(kafka, open_shop):
     kafka.produce(changelog, [bytes(altered)], key=state.key)
     shop.send({"purchases": "ann=c2@2"})
     with shop.application("Accumulate", IN_MEMORY) as application:
-        assert_stalls(shop, application, changelog)
+        assert_stalls(shop, application, changelog, state.offset + 1)

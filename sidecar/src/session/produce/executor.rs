@@ -149,8 +149,9 @@ impl Executor<'_, '_> {
                     }
                     return Ok(replacement.map_or(Edit::Keep, Edit::Replace));
                 }
-                Step::Refuse(refusal) => {
+                Step::Refuse(mut refusal) => {
                     drop(active);
+                    refusal.advise(|| policy?.streams_advice());
                     self.refuse(topic, partition.index, refusal).await;
                     return Ok(Edit::Remove);
                 }

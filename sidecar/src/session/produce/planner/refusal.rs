@@ -51,6 +51,16 @@ impl Refusal {
         Self { records, ..refusal }
     }
 
+    /// Adds a cure for blocked records, to the first of them too: Java shows only a record's own reason.
+    pub fn advise(&mut self, advice: impl FnOnce() -> Option<String>) {
+        if let Some((_, first)) = self.records.first_mut()
+            && let Some(advice) = advice()
+        {
+            *first = format!("{first}. {advice}");
+            self.message = format!("{}. {advice}", self.message);
+        }
+    }
+
     pub(super) fn over_limit(before: usize, after: usize) -> Self {
         let message = format!("{OVER_LIMIT} (it grew from {before} to {after} bytes)");
         Self::new(code::MESSAGE_TOO_LARGE, "too_large", message)
