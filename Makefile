@@ -5,14 +5,14 @@ PARTS ?= engine files sidecar monitor soak
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SHELL_SCRIPTS = $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py')
 
-.PHONY: install build manifests demo test test-ecosystem chaos lint image down bench bench-scale fuzz
+.PHONY: install build manifests demo test test-rust test-loopback test-cluster test-ecosystem chaos lint image down bench bench-scale fuzz
 
 install:
 	lab/install
 
-# Always the whole workspace, so that features unify and every target shares one build.
+# Always the whole workspace and its tests, so that features unify and every target shares one build.
 build: install
-	cargo build --workspace --locked
+	cargo build --workspace --all-targets --locked
 
 manifests: build
 	lab/run charts/generate
@@ -22,9 +22,17 @@ demo:
 	cargo build --workspace --locked
 	lab/run python -m demo
 
-test: build
+# The parts share no server, and mostly wait: `make -j3 test` runs them side by side.
+test: test-cluster test-loopback test-rust
+
+test-rust: build
 	cargo test --workspace --locked
-	lab/run pytest
+
+test-loopback: build
+	lab/run pytest --ignore tests/cluster --ignore tests/chaos
+
+test-cluster: build
+	lab/run pytest tests/cluster tests/chaos
 
 test-ecosystem: build
 	lab/install ecosystem

@@ -98,6 +98,8 @@ def test_the_values_schema_knows_every_field_of_a_connection():
     def fields(schema):
         if reference := schema.get("$ref"):
             schema = values["definitions"][reference.rpartition("/")[2]]
+        if choices := schema.get("enum"):
+            return set(choices) - {None}
         return {name: fields(field) for name, field in schema.get("properties", {}).items()}
 
     values = json.loads((CHART / "values.schema.json").read_text())
