@@ -107,7 +107,7 @@ def test_a_hundred_idle_resources_get_no_status_writes(
     writes, before = eventually(settled), versions()
     assert len(before) >= 100
 
-    # Longer than the controllers' retry interval and the renewal of the replicas' rosters.
+    # Longer than the controllers' retry interval and the renewal of the replicas' statuses.
     time.sleep(22)
 
     assert versions() == before
