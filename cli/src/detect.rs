@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::anyhow;
 use clap::ValueHint;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use topicveil_engine::detect::{Detectors, NOTICE, Span};
+use topicveil_detect::{Detectors, NOTICE, Span};
 use topicveil_files::{Input, JsonLines};
 use topicveil_rules::Detector;
 

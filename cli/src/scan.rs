@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 use clap::ValueHint;
 use topicveil_backends::Direct;
-use topicveil_engine::detect::Detectors;
+use topicveil_detect::Detectors;
 use topicveil_files::FileSet;
 use topicveil_monitor::discovery::{self, Inventory};
 use topicveil_rules::{DEFAULT_CONNECTION, Detector, glob_matches};

@@ -13,7 +13,7 @@ use tokio::task::JoinHandle;
 use topicveil_api::Workload;
 use topicveil_backends::{Direct, DirectOptions};
 use topicveil_crds::{Manifests, Resource, TopicMonitorSpec};
-use topicveil_engine::detect::Detectors;
+use topicveil_detect::Detectors;
 use topicveil_engine::{SchemaFormat, SchemaId, SchemaSource};
 use topicveil_monitor::MonitorError;
 use topicveil_monitor::discovery::{Inventory, Sampler};

@@ -6,7 +6,8 @@ use super::{Schema, Types};
 use crate::schema::{Label, LabelId};
 use crate::walk::cursor::{Cursor, push_varint};
 use crate::walk::{
-    Edits, Kind, Nesting, Place, Step, Stop, Target, Tracker, Value, Visitor, Walked, check_depth,
+    Edits, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, WalkError, WalkResult,
+    check_depth,
 };
 
 /// For each column, the names that lead to it.
@@ -36,7 +37,7 @@ pub fn split_cells(row: &[u8]) -> Option<Vec<Option<&[u8]>>> {
 }
 
 #[inline]
-fn read_cell<'a>(cursor: &mut Cursor<'a>) -> Walked<Option<&'a [u8]>> {
+fn read_cell<'a>(cursor: &mut Cursor<'a>) -> WalkResult<Option<&'a [u8]>> {
     let length = cursor.varint()?.checked_sub(1);
     let length = length.map(|it| usize::try_from(it).unwrap_or(usize::MAX));
     length.map(|it| cursor.take(it)).transpose()
@@ -49,7 +50,7 @@ impl Columns {
         root: &Place<V::State>,
         bytes: &[u8],
         edits: &mut Edits,
-    ) -> Walked {
+    ) -> WalkResult {
         let mut cursor = Cursor { bytes, at: 0 };
         visitor.begin(root, Nesting::Named, false);
         for path in &self.0 {
@@ -59,7 +60,7 @@ impl Columns {
         }
         match cursor.is_done() {
             true => Ok(()),
-            false => Err(Stop::TrailingBytes),
+            false => Err(WalkError::TrailingBytes),
         }
     }
 }
@@ -72,7 +73,7 @@ fn visit<V: Visitor>(
     text: Option<&[u8]>,
     span: Range<usize>,
     edits: &mut Edits,
-) -> Walked {
+) -> WalkResult {
     if let [(name, label), rest @ ..] = path {
         check_depth(place.depth)?;
         let name = name.as_bytes();

@@ -36,7 +36,7 @@ struct Node<'a> {
 
 /// The nodes of the trie that the start of a name has reached, in order.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Progress(Vec<usize>);
+pub(crate) struct TriePosition(Vec<usize>);
 
 impl<'a> PathTags<'a> {
     pub fn new(paths: &'a BTreeMap<String, Vec<String>>) -> Result<Self, String> {
@@ -69,11 +69,11 @@ impl<'a> PathTags<'a> {
         self.labels_at(&self.advance(&self.start(), full_name), labels)
     }
 
-    pub fn start(&self) -> Progress {
+    pub fn start(&self) -> TriePosition {
         self.close(vec![0])
     }
 
-    pub fn advance(&self, from: &Progress, text: &str) -> Progress {
+    pub fn advance(&self, from: &TriePosition, text: &str) -> TriePosition {
         let mut progress = from.clone();
         for character in text.chars() {
             if progress.0.is_empty() {
@@ -99,26 +99,26 @@ impl<'a> PathTags<'a> {
 
     /// Into any element of an array. Confluent's Java client adds `[0]` to the name there, and its
     /// Python client nothing, so both count. A path that names one index counts for all.
-    pub fn advance_to_element(&self, from: &Progress) -> Progress {
+    pub fn advance_to_element(&self, from: &TriePosition) -> TriePosition {
         let mut reached = BTreeSet::new();
         let mut last = self.advance(from, "[");
         while !last.0.is_empty() {
             let digits = ('0'..='9').flat_map(|it| self.advance(&last, &it.to_string()).0);
-            last = Progress(digits.filter(|&at| reached.insert(at)).collect());
+            last = TriePosition(digits.filter(|&at| reached.insert(at)).collect());
         }
-        let indexed = self.advance(&Progress(reached.into_iter().collect()), "]");
+        let indexed = self.advance(&TriePosition(reached.into_iter().collect()), "]");
         self.close([indexed.0.as_slice(), &from.0].concat())
     }
 
     /// The tags of the paths that end where the name has got to.
-    pub fn labels_at(&self, progress: &Progress, labels: &mut Labels) -> Vec<LabelId> {
+    pub fn labels_at(&self, progress: &TriePosition, labels: &mut Labels) -> Vec<LabelId> {
         let tags = progress.0.iter().flat_map(|&at| &self.nodes[at].tags);
         tags.map(|&tag| labels.add(Label::Tag(tag.into())))
             .collect()
     }
 
     /// Adds the nodes behind stars, which may match nothing.
-    fn close(&self, mut reached: Vec<usize>) -> Progress {
+    fn close(&self, mut reached: Vec<usize>) -> TriePosition {
         let mut index = 0;
         while let Some(&at) = reached.get(index) {
             for star in [Token::WithinName, Token::AcrossNames] {
@@ -128,7 +128,7 @@ impl<'a> PathTags<'a> {
         }
         reached.sort_unstable();
         reached.dedup();
-        Progress(reached)
+        TriePosition(reached)
     }
 }
 

@@ -8,13 +8,14 @@ use flate2::write::ZlibEncoder;
 
 use super::{Codec, Frame, MessageChoice};
 use crate::schema::SchemaId;
-use crate::walk::{Stop, Walked};
+use crate::walk::{WalkError, WalkResult};
 
 const VERSION: u8 = 3;
 const UNCOMPRESSED: u8 = 0;
 const COMPRESSED: u8 = 5;
 const MAX_INFLATED_BYTES: usize = 32 << 20;
-const NOT_ZLIB: Stop = Stop::Malformed("its body is not the zlib that its prefix announces");
+const NOT_ZLIB: WalkError =
+    WalkError::Malformed("its body is not the zlib that its prefix announces");
 
 static ZLIB: Codec = Codec {
     decompress,
@@ -36,29 +37,29 @@ pub(super) fn read<'a>(bytes: &[u8]) -> Option<Frame<'a>> {
     })
 }
 
-fn decompress(body: &[u8], into: &mut Vec<u8>) -> Walked {
+fn decompress(body: &[u8], into: &mut Vec<u8>) -> WalkResult {
     let mut decoder = ZlibDecoder::new(body);
     let mut limited = decoder.by_ref().take(MAX_INFLATED_BYTES as u64 + 1);
     if limited.read_to_end(into).or(Err(NOT_ZLIB))? > MAX_INFLATED_BYTES {
-        return Err(Stop::Malformed(
+        return Err(WalkError::Malformed(
             "its zlib body inflates to more than 32 MiB",
         ));
     }
     // Consumers ignore what follows the stream, but the broker would keep it.
     if !decoder.into_inner().is_empty() {
-        return Err(Stop::Malformed("it goes on after its zlib body"));
+        return Err(WalkError::Malformed("it goes on after its zlib body"));
     }
     Ok(())
 }
 
-fn compress(body: &[u8], into: &mut Vec<u8>) -> Walked {
+fn compress(body: &[u8], into: &mut Vec<u8>) -> WalkResult {
     if body.len() > MAX_INFLATED_BYTES {
         // It could never be inflated again to open its envelopes.
-        return Err(Stop::Malformed("its zlib body would grow past 32 MiB"));
+        return Err(WalkError::Malformed("its zlib body would grow past 32 MiB"));
     }
     let mut encoder = ZlibEncoder::new(into, Compression::default());
     let written = encoder.write_all(body).and_then(|()| encoder.try_finish());
-    written.or(Err(Stop::Malformed("its body cannot be compressed")))
+    written.or(Err(WalkError::Malformed("its body cannot be compressed")))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use topicveil_rules::{Framing, Part};
 
 use crate::record::Headers;
 use crate::schema::SchemaId;
-use crate::walk::Walked;
+use crate::walk::WalkResult;
 
 const BAD_HEADER: &str = "its schema ID header is malformed";
 
@@ -27,8 +27,8 @@ pub(crate) struct Frame<'a> {
 
 /// Each function appends to its second argument.
 pub(crate) struct Codec {
-    pub decompress: fn(&[u8], &mut Vec<u8>) -> Walked,
-    pub compress: fn(&[u8], &mut Vec<u8>) -> Walked,
+    pub decompress: fn(&[u8], &mut Vec<u8>) -> WalkResult,
+    pub compress: fn(&[u8], &mut Vec<u8>) -> WalkResult,
 }
 
 impl<'a> Frame<'a> {

@@ -6,17 +6,17 @@ use super::Outcome;
 use crate::condition::{Bound, Condition};
 use crate::formats::Unframed;
 use crate::need::Need;
-use crate::plan::Probe;
+use crate::plan::ConditionPlan;
 use crate::record::Record;
 use crate::resources::Resources;
 use crate::visitors::{View, collect};
 
 /// A condition by itself, to choose records with.
-pub struct Filter(Probe);
+pub struct Filter(ConditionPlan);
 
 impl Filter {
     pub fn new(text: &str) -> Result<Self, String> {
-        Ok(Self(Probe::new(Arc::new(Condition::new(text)?))))
+        Ok(Self(ConditionPlan::new(Arc::new(Condition::new(text)?))))
     }
 
     /// None if it cannot be evaluated. `scratch` is only lent for its memory.

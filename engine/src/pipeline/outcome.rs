@@ -8,7 +8,7 @@ use crate::need::Need;
 use crate::record::{OwnedHeader, Rewritten};
 use crate::resources::Resources;
 use crate::unread::UnreadReason;
-use crate::visitors::{Finding, View, Work, decrypt};
+use crate::visitors::{Finding, RecordState, View, decrypt};
 
 /// Envelopes grow by a third with each layer, so no record that we wrote has this many.
 const MAX_ENVELOPE_LAYERS: usize = 64;
@@ -24,7 +24,7 @@ pub enum Verdict {
 /// Keep one for each thread or connection: every call resets it and reuses its memory.
 #[derive(Default)]
 pub struct Outcome {
-    pub(super) work: Work,
+    pub(super) work: RecordState,
     /// The result of the stages so far.
     pub(super) done: Rewritten,
     /// Where the running stage writes.

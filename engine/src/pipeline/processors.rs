@@ -6,7 +6,7 @@ use super::Outcome;
 use crate::need::{Lookup, Need};
 use crate::resources::Resources;
 use crate::rules::Processor;
-use crate::visitors::{Draft, View};
+use crate::visitors::{FindingRef, View};
 
 const OUTRANKED: &str = "its reader is not run where a ClusterPiiRule has fetch rules, which it could evade: move it to a ClusterPiiRule";
 
@@ -62,7 +62,7 @@ impl Processor {
         if let Err(reason) = ran {
             outcome.next.unset();
             let message = ["Processor failed: ", reason];
-            outcome.work.findings.add(&Draft::of_record(
+            outcome.work.findings.add(&FindingRef::of_record(
                 &self.name,
                 Part::Payload,
                 on_failure,

@@ -10,7 +10,7 @@ use crate::need::{Lookup, Need};
 use crate::record::Header;
 use crate::resources::{Access, Resources};
 use crate::rules::SetOptions;
-use crate::visitors::{Draft, Findings, View, writer_key};
+use crate::visitors::{FindingRef, Findings, View, writer_key};
 use crate::walk::Value;
 
 /// Its value names the rule.
@@ -94,7 +94,7 @@ pub(super) fn withholds(
 }
 
 fn block(findings: &mut Findings, rule: &str, message: &str) {
-    findings.add(&Draft::of_record(
+    findings.add(&FindingRef::of_record(
         rule,
         Part::Payload,
         Action::Block,

@@ -10,7 +10,7 @@ use crate::record::Header;
 use crate::resources::{Access, Resources};
 use crate::unread::UnreadReason;
 use crate::visitors::decrypt::{ALTERED, DESTROYED, UNKNOWN};
-use crate::visitors::{Draft, View, Work, writer_key};
+use crate::visitors::{FindingRef, RecordState, View, writer_key};
 
 pub(super) struct StreamsState {
     /// What findings give as their rule.
@@ -137,7 +137,7 @@ impl StreamsState {
         &self,
         bytes: &[u8],
         resources: &dyn Resources,
-        work: &mut Work,
+        work: &mut RecordState,
         out: &mut Vec<u8>,
     ) -> Result<(), Need> {
         let envelope = Envelope::parse(bytes).ok_or_else(|| self.unopened(ALTERED))?;
@@ -168,14 +168,18 @@ impl StreamsState {
         ))
     }
 
-    fn report(&self, work: &mut Work, part: Part, action: Action) {
+    fn report(&self, work: &mut RecordState, part: Part, action: Action) {
         let message = match action {
             Action::Report => {
                 "State of a Streams application is stored without being encrypted whole"
             }
             _ => "Value is state of a Streams application",
         };
-        work.findings
-            .add(&Draft::of_record(&self.name, part, action, [message, ""]));
+        work.findings.add(&FindingRef::of_record(
+            &self.name,
+            part,
+            action,
+            [message, ""],
+        ));
     }
 }

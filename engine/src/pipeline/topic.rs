@@ -262,14 +262,16 @@ fn apply(
     if rules.conditions.is_empty() {
         return run(mode, &rules.all, record, resources, outcome);
     }
-    let plans = rules.choose(|probe| {
+    let plans = rules.choose(|condition_plan| {
         let (view, work) = (outcome.done.over(record), &mut outcome.work);
         // The rules themselves know whether they must wait for what is unavailable.
-        let values = collect::run(probe, view, resources, false, work)?;
-        let holds =
-            probe
-                .condition
-                .evaluate(values, view.headers, resources.circumstances(), mode.acts());
+        let values = collect::run(condition_plan, view, resources, false, work)?;
+        let holds = condition_plan.condition.evaluate(
+            values,
+            view.headers,
+            resources.circumstances(),
+            mode.acts(),
+        );
         Ok(holds.unwrap_or(true))
     })?;
     run(mode, &plans, record, resources, outcome)

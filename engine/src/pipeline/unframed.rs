@@ -68,8 +68,8 @@ impl TopicRules {
 
 /// Unless the rules `act`, they only report, as produce rules do on fetch.
 fn strictest(rules: &Conditional, acts: bool, resources: &dyn Resources) -> Option<OnUnreadable> {
-    let applying = rules.choose(|probe| {
-        let (condition, headers) = (&probe.condition, Headers::Borrowed(&[]));
+    let applying = rules.choose(|condition_plan| {
+        let (condition, headers) = (&condition_plan.condition, Headers::Borrowed(&[]));
         let record = condition.paths.is_empty().then(|| Map::new().into());
         let holds = condition.evaluate(record, headers, resources.circumstances(), acts);
         Ok(holds.unwrap_or(true))

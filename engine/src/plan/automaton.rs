@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::alphabet::{Alphabet, EMBEDDED, FIRST_CONTAINER, Move, OTHER, OTHER_INDEX, Symbol};
 use crate::rules::{CompiledRule, Segment};
-use crate::walk::{Container, Stop};
+use crate::walk::{Container, WalkError};
 
 const CHUNK: usize = 64;
 const MAX_STATES: usize = 256 * CHUNK;
@@ -25,7 +25,7 @@ type Chunk = Box<[OnceLock<State>]>;
 #[derive(Clone, Copy)]
 pub(crate) struct TooComplex;
 
-impl From<TooComplex> for Stop {
+impl From<TooComplex> for WalkError {
     fn from(_: TooComplex) -> Self {
         Self::TooComplex
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use topicveil_rules::Direction;
 
-use super::{Plans, Probe};
+use super::{ConditionPlan, Plans};
 use crate::cache::Cache;
 use crate::condition::Condition;
 use crate::need::Need;
@@ -18,19 +18,19 @@ pub(crate) struct Conditional {
     direction: Direction,
     /// Each rule, with the place of its condition in `conditions`.
     rules: Vec<(Arc<CompiledRule>, Option<usize>)>,
-    pub conditions: Vec<Probe>,
+    pub conditions: Vec<ConditionPlan>,
     by_results: Cache<Vec<bool>, Arc<Plans>>,
 }
 
 impl Conditional {
     pub fn new(rules: &[Arc<CompiledRule>], direction: Direction) -> Self {
-        let mut conditions: Vec<Probe> = Vec::new();
+        let mut conditions: Vec<ConditionPlan> = Vec::new();
         let mut place = |condition: &Arc<Condition>| {
             conditions
                 .iter()
                 .position(|it| it.condition.text == condition.text)
                 .unwrap_or_else(|| {
-                    conditions.push(Probe::new(condition.clone()));
+                    conditions.push(ConditionPlan::new(condition.clone()));
                     conditions.len() - 1
                 })
         };
@@ -52,7 +52,7 @@ impl Conditional {
 
     pub fn choose(
         &self,
-        holds: impl FnMut(&Probe) -> Result<bool, Need>,
+        holds: impl FnMut(&ConditionPlan) -> Result<bool, Need>,
     ) -> Result<Arc<Plans>, Need> {
         let results: Vec<bool> = self
             .conditions

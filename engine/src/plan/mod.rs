@@ -2,8 +2,8 @@
 
 mod alphabet;
 mod automaton;
+mod condition;
 mod conditional;
-mod probe;
 mod protobuf;
 mod selector;
 
@@ -14,8 +14,8 @@ use topicveil_rules::{Direction, Part};
 use alphabet::Symbol;
 pub(crate) use automaton::State;
 use automaton::{Automaton, StateId, TooComplex};
+pub(crate) use condition::ConditionPlan;
 pub(crate) use conditional::Conditional;
-pub(crate) use probe::Probe;
 pub(crate) use selector::{Selector, array_position};
 
 use crate::cache::Cache;

@@ -7,7 +7,7 @@ use super::{Binding, Plan, State};
 use crate::formats::Schema;
 use crate::rules::CompiledRule;
 use crate::schema::LabelId;
-use crate::walk::{AnyPart, Container, Tracker, Walked};
+use crate::walk::{AnyPart, Container, Tracker, WalkResult};
 
 pub(crate) struct Selector<'plan> {
     pub plan: &'plan Plan,
@@ -37,7 +37,7 @@ impl<'plan> Selector<'plan> {
         self.binding.insert(self.plan.for_schema(schema)).clone()
     }
 
-    pub fn start(&self, binding: &Binding) -> Walked<&'plan State> {
+    pub fn start(&self, binding: &Binding) -> WalkResult<&'plan State> {
         Ok(self.plan.automaton.state(binding.start?)?)
     }
 
@@ -54,16 +54,16 @@ impl<'plan> Selector<'plan> {
         self.plan.automaton.live_rules(state)
     }
 
-    pub fn embedded(&self, from: &'plan State) -> Walked<&'plan State> {
+    pub fn embedded(&self, from: &'plan State) -> WalkResult<&'plan State> {
         Ok(self.plan.automaton.embedded(from)?)
     }
 
-    pub fn inside(&self, from: &'plan State, container: Container) -> Walked<&'plan State> {
+    pub fn inside(&self, from: &'plan State, container: Container) -> WalkResult<&'plan State> {
         Ok(self.plan.automaton.inside(from, container)?)
     }
 
     /// For a name in which dots mean nothing.
-    pub fn exact_name(&self, from: &'plan State, name: &[u8]) -> Walked<&'plan State> {
+    pub fn exact_name(&self, from: &'plan State, name: &[u8]) -> WalkResult<&'plan State> {
         Ok(self.plan.automaton.name(from, name)?)
     }
 
@@ -74,7 +74,7 @@ impl<'plan> Selector<'plan> {
 
     /// As in MongoDB's updates, where `cards.0.number` and `cards.$[].number` go through an array.
     #[cold]
-    fn spelled_path(&self, mut state: &'plan State, name: &[u8]) -> Walked<&'plan State> {
+    fn spelled_path(&self, mut state: &'plan State, name: &[u8]) -> WalkResult<&'plan State> {
         for segment in name.split(|&byte| byte == b'.') {
             let named = self.exact_name(state, segment)?;
             state = match array_position(segment) {
@@ -102,7 +102,7 @@ impl<'plan> Tracker for Selector<'plan> {
     type State = &'plan State;
 
     #[inline]
-    fn field(&self, from: &'plan State, label: LabelId, name: &[u8]) -> Walked<&'plan State> {
+    fn field(&self, from: &'plan State, label: LabelId, name: &[u8]) -> WalkResult<&'plan State> {
         match self.symbols()[label] {
             DOTTED => self.name(from, name),
             symbol => Ok(self.plan.automaton.step(from, symbol)?),
@@ -110,7 +110,7 @@ impl<'plan> Tracker for Selector<'plan> {
     }
 
     #[inline]
-    fn name(&self, from: &'plan State, name: &[u8]) -> Walked<&'plan State> {
+    fn name(&self, from: &'plan State, name: &[u8]) -> WalkResult<&'plan State> {
         let exact = self.exact_name(from, name)?;
         if from.is_dead() || !self.splits_dotted_names || !name.contains(&b'.') {
             return Ok(exact);
@@ -119,30 +119,30 @@ impl<'plan> Tracker for Selector<'plan> {
     }
 
     #[inline]
-    fn element(&self, from: &'plan State, index: usize) -> Walked<&'plan State> {
+    fn element(&self, from: &'plan State, index: usize) -> WalkResult<&'plan State> {
         Ok(self.plan.automaton.element(from, index)?)
     }
 
     #[inline]
-    fn marked(&self, mut state: &'plan State, marks: &[LabelId]) -> Walked<&'plan State> {
+    fn marked(&self, mut state: &'plan State, marks: &[LabelId]) -> WalkResult<&'plan State> {
         for &mark in marks {
             state = self.plan.automaton.mark(state, self.symbols()[mark])?;
         }
         Ok(state)
     }
 
-    fn either(&self, one: &'plan State, other: &'plan State) -> Walked<&'plan State> {
+    fn either(&self, one: &'plan State, other: &'plan State) -> WalkResult<&'plan State> {
         Ok(self.plan.automaton.either(one, other)?)
     }
 
-    fn in_any(&self, from: &'plan State, part: AnyPart) -> Walked<&'plan State> {
+    fn in_any(&self, from: &'plan State, part: AnyPart) -> WalkResult<&'plan State> {
         Ok(self
             .plan
             .automaton
             .step(from, FIRST_OF_ANY + part.index())?)
     }
 
-    fn undeclared(&self, from: &'plan State, declared: &[LabelId]) -> Walked<&'plan State> {
+    fn undeclared(&self, from: &'plan State, declared: &[LabelId]) -> WalkResult<&'plan State> {
         let symbols = declared.iter().map(|&label| self.symbols()[label]);
         Ok(self.plan.automaton.undeclared(from, symbols)?)
     }

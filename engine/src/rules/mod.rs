@@ -180,7 +180,7 @@ impl CompiledRule {
         self.action != Action::Report && !self.set.dry_run
     }
 
-    /// Whether the record's fate depends on this rule being able to read it.
+    /// Whether what happens to the record depends on this rule being able to read it.
     pub fn must_read(&self) -> bool {
         self.enforces() || (self.set.on_unreadable != OnUnreadable::Report && !self.set.dry_run)
     }

@@ -3,16 +3,17 @@
 use serde_json::{Map, Value as Json};
 
 use super::payload::Payload;
-use super::{Context, View, Work};
+use super::{Context, RecordState, View};
 use crate::crypto::{Content, Envelope};
 use crate::formats::connect::{PAYLOAD, SCHEMA};
 use crate::formats::json::Opening;
 use crate::need::Need;
-use crate::plan::{Probe, Selector, State};
+use crate::plan::{ConditionPlan, Selector, State};
 use crate::resources::Resources;
 use crate::unread::Unread;
 use crate::walk::{
-    DECIMAL, Edits, Nesting, Place, Scratch, Step, Stop, Target, Tracker, Value, Visitor, Walked,
+    DECIMAL, Edits, Nesting, Place, Scratch, Step, Target, Tracker, Value, Visitor, WalkError,
+    WalkResult,
 };
 
 const MAX_VALUES: usize = 10_000;
@@ -24,13 +25,13 @@ const MAX_PATH_BYTES: usize = 64 << 20;
 /// The values that a condition names, as a tree of the record, unless a consumer might see others.
 /// Without `waits`, so it is when its schema is out of reach.
 pub(crate) fn run(
-    probe: &Probe,
+    condition_plan: &ConditionPlan,
     record: View,
     resources: &dyn Resources,
     waits: bool,
-    work: &mut Work,
+    work: &mut RecordState,
 ) -> Result<Option<Json>, Need> {
-    let (plan, paths) = (&probe.plan, &probe.condition.paths);
+    let (plan, paths) = (&condition_plan.plan, &condition_plan.condition.paths);
     let context = Context::new(resources, record, work);
     let Some(bytes) = record.value.filter(|it| context.as_envelope(it).is_none()) else {
         return Ok(None);
@@ -66,7 +67,7 @@ pub(crate) fn run(
     };
     let walked =
         start.and_then(|start| payload.walk(&mut collector, start, bytes, &mut Edits::default()));
-    if walked.err().map(Stop::cause).transpose()?.is_some() || collector.is_doubtful {
+    if walked.err().map(WalkError::cause).transpose()?.is_some() || collector.is_doubtful {
         return Ok(None);
     }
     let tree = match collector.tree {
@@ -195,7 +196,7 @@ impl<'plan> Visitor for Collector<'_, 'plan> {
         !state.is_dead()
     }
 
-    fn leaf(&mut self, place: &Place<Self::State>, value: &Value, _: Target) -> Walked {
+    fn leaf(&mut self, place: &Place<Self::State>, value: &Value, _: Target) -> WalkResult {
         // On the way to what a path names, it could be an object that was encrypted whole.
         self.is_doubtful |= Envelope::parse(value.stored).is_some();
         if !place.state.selected.is_empty() {
@@ -210,7 +211,7 @@ impl<'plan> Visitor for Collector<'_, 'plan> {
         !entry.selected.is_empty() && Envelope::parse(key).is_some()
     }
 
-    fn key(&mut self, _: &Place<Self::State>, _: &Value, _: Target, _: &mut Vec<u8>) -> Walked {
+    fn key(&mut self, _: &Place<Self::State>, _: &Value, _: Target, _: &mut Vec<u8>) -> WalkResult {
         self.is_doubtful = true;
         Ok(())
     }

@@ -3,7 +3,7 @@
 use topicveil_rules::{Action, Part};
 
 use super::payload::Payload;
-use super::{Context, Draft, View, Work, embedded, headers, names};
+use super::{Context, FindingRef, RecordState, View, embedded, headers, names};
 use crate::crypto::{Content, Envelope, mentions_envelope};
 use crate::formats::connect;
 use crate::formats::json::{self, Opening};
@@ -11,7 +11,9 @@ use crate::need::{Lookup, Need};
 use crate::record::{Rewritten, Slot};
 use crate::resources::{Access, Resources};
 use crate::unread::Unread;
-use crate::walk::{Place, Scratch, Stop, Target, Tracker, Untracked, Value, Visitor, Walked};
+use crate::walk::{
+    Place, Scratch, Target, Tracker, Untracked, Value, Visitor, WalkError, WalkResult,
+};
 
 pub(crate) const DESTROYED: &str = "its key generation has been destroyed";
 pub(crate) const UNKNOWN: &str = "its key generation is unknown";
@@ -21,7 +23,7 @@ pub(crate) const ALTERED: &str = "it has been altered";
 pub(crate) fn run(
     record: View,
     resources: &dyn Resources,
-    work: &mut Work,
+    work: &mut RecordState,
     out: &mut Rewritten,
 ) -> Result<bool, Need> {
     out.unset();
@@ -80,7 +82,7 @@ impl Decrypter<'_> {
             _ => payload
                 .walk(self, (), body, &mut edits)
                 .err()
-                .map(Stop::cause)
+                .map(WalkError::cause)
                 .transpose()?,
         };
         match unread {
@@ -109,7 +111,7 @@ impl Decrypter<'_> {
         envelope: &Envelope,
         empty: Option<(&[u8], Content)>,
         mut write: impl FnMut(&[u8], Content) -> bool,
-    ) -> Walked<bool> {
+    ) -> WalkResult<bool> {
         let resources = self.context.resources;
         let problem = match resources.generation(&envelope.generation) {
             Lookup::Missing | Lookup::Unavailable => {
@@ -166,7 +168,7 @@ impl Decrypter<'_> {
             }
             None => "Record is unreadable, so nothing in it was decrypted: ",
         };
-        work.findings.add(&Draft {
+        work.findings.add(&FindingRef {
             rule: "",
             part: self.context.part,
             record: place.and_then(|place| place.record),
@@ -212,7 +214,7 @@ impl Visitor for Decrypter<'_> {
         self.context.has_carriers()
     }
 
-    fn leaf(&mut self, place: &Place<()>, value: &Value, mut target: Target) -> Walked {
+    fn leaf(&mut self, place: &Place<()>, value: &Value, mut target: Target) -> WalkResult {
         let write = |stored: &[u8], content| target.write(stored, content);
         if let Some((header, envelope)) = self.context.carried(place, value) {
             if self.open(place, &envelope, Some((value.zero, value.content)), write)? {
@@ -254,7 +256,7 @@ impl Visitor for Decrypter<'_> {
         key: &Value,
         mut target: Target,
         new_name: &mut Vec<u8>,
-    ) -> Walked {
+    ) -> WalkResult {
         let Some(envelope) = Envelope::parse(key.stored) else {
             return Ok(());
         };

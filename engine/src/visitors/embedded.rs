@@ -2,7 +2,7 @@
 
 use super::payload::Payload;
 use crate::formats::json;
-use crate::walk::{Place, Step, Stop, Visitor, Walked};
+use crate::walk::{Place, Step, Visitor, WalkError, WalkResult};
 
 /// JSON in a string in JSON in a string...
 const MAX_EMBEDDINGS: usize = 4;
@@ -14,10 +14,10 @@ pub(super) fn walk<V: Visitor>(
     state: V::State,
     text: &[u8],
     out: &mut Vec<u8>,
-) -> Walked<bool> {
+) -> WalkResult<bool> {
     if holder.embeddings() >= MAX_EMBEDDINGS {
         return Err(match json::is_valid(text) {
-            true => Stop::TooManyEmbeddings,
+            true => WalkError::TooManyEmbeddings,
             false => json::NOT_JSON,
         });
     }

@@ -25,7 +25,7 @@ pub struct Finding {
 }
 
 /// A finding that borrows its text.
-pub(crate) struct Draft<'a> {
+pub(crate) struct FindingRef<'a> {
     pub rule: &'a str,
     pub part: Part,
     pub record: Option<&'a str>,
@@ -36,7 +36,7 @@ pub(crate) struct Draft<'a> {
     pub dry_run: bool,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> FindingRef<'a> {
     /// For a finding that is about no one field.
     pub fn of_record(rule: &'a str, part: Part, action: Action, message: [&'a str; 2]) -> Self {
         Self {
@@ -79,7 +79,7 @@ impl Findings {
         self.doing(Action::Block).next()
     }
 
-    pub fn add(&mut self, draft: &Draft) {
+    pub fn add(&mut self, draft: &FindingRef) {
         let decides = matches!(draft.action, Action::Block | Action::Quarantine) && !draft.dry_run;
         if self.list.len() >= MAX_PER_RECORD
             && (!decides || self.doing(draft.action).next().is_some())

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use crate::crypto::Envelope;
 use crate::framing;
 use crate::record::{Header, HeaderList, Headers};
-use crate::walk::{Kind, Place, Step, Target, Value, Visitor, Walked};
+use crate::walk::{Kind, Place, Step, Target, Value, Visitor, WalkResult};
 
 /// Followed by a JSON pointer to the value's place.
 pub(super) const PREFIX: &[u8] = b"topicveil:";
@@ -33,7 +33,7 @@ enum Change {
 }
 
 #[derive(Clone)]
-enum Fate {
+enum HeaderOutcome {
     Kept,
     Replaced(Range<usize>, Option<Range<usize>>),
     Removed,
@@ -45,7 +45,7 @@ pub(super) struct HeaderEdits {
     carriers: Vec<usize>,
     changes: Vec<Change>,
     bytes: Vec<u8>,
-    fates: Vec<Fate>,
+    fates: Vec<HeaderOutcome>,
 }
 
 impl HeaderEdits {
@@ -117,22 +117,25 @@ impl HeaderEdits {
             return;
         }
         self.fates.clear();
-        self.fates.extend(headers.iter().map(|_| Fate::Kept));
+        self.fates
+            .extend(headers.iter().map(|_| HeaderOutcome::Kept));
         let mut runs = HashSet::default();
         for change in &self.changes {
             match change {
                 // Protobuf sends an array an element at a time, and each asks for the same run.
                 Change::RemoveRun(run) if runs.insert(run) => {
                     for &index in &self.carriers[run.clone()] {
-                        self.fates[index] = Fate::Removed;
+                        self.fates[index] = HeaderOutcome::Removed;
                     }
                 }
                 Change::Replace { index, name, value } => {
-                    self.fates[*index] = Fate::Replaced(name.clone(), value.clone())
+                    self.fates[*index] = HeaderOutcome::Replaced(name.clone(), value.clone())
                 }
-                Change::RemoveCarriers { last } if matches!(self.fates[*last], Fate::Kept) => {
+                Change::RemoveCarriers { last }
+                    if matches!(self.fates[*last], HeaderOutcome::Kept) =>
+                {
                     for &index in named(&self.carriers, headers, headers.get(*last).name) {
-                        self.fates[index] = Fate::Removed;
+                        self.fates[index] = HeaderOutcome::Removed;
                     }
                 }
                 _ => {}
@@ -140,14 +143,14 @@ impl HeaderEdits {
         }
         let bytes = |range: &Range<usize>| &self.bytes[range.clone()];
         out.start();
-        for (header, fate) in headers.iter().zip(&self.fates) {
-            match fate {
-                Fate::Kept => out.push(header),
-                Fate::Replaced(name, value) => out.push(Header {
+        for (header, outcome) in headers.iter().zip(&self.fates) {
+            match outcome {
+                HeaderOutcome::Kept => out.push(header),
+                HeaderOutcome::Replaced(name, value) => out.push(Header {
                     name: bytes(name),
                     value: value.as_ref().map(bytes),
                 }),
-                Fate::Removed => {}
+                HeaderOutcome::Removed => {}
             }
         }
         for change in &self.changes {
@@ -172,9 +175,9 @@ pub(super) fn walk<V: Visitor>(
     visitor: &mut V,
     headers: Headers,
     root: &Place<V::State>,
-    state_of: impl Fn(&V, &[u8]) -> Walked<V::State>,
+    state_of: impl Fn(&V, &[u8]) -> WalkResult<V::State>,
     changes: impl Fn(&mut V) -> &mut HeaderEdits,
-) -> Walked {
+) -> WalkResult {
     for (index, header) in headers.iter().enumerate() {
         let state = state_of(visitor, header.name)?;
         // Rewriting one of these would make the record itself unreadable.

@@ -14,7 +14,7 @@ mod view;
 use topicveil_rules::Part;
 
 pub use findings::Finding;
-pub(crate) use findings::{Draft, Findings};
+pub(crate) use findings::{FindingRef, Findings};
 use headers::HeaderEdits;
 pub(crate) use view::View;
 
@@ -29,7 +29,7 @@ use crate::walk::{Place, Scratch, Value};
 
 /// Results so far, and memory that is reused from record to record.
 #[derive(Default)]
-pub(crate) struct Work {
+pub(crate) struct RecordState {
     pub findings: Findings,
     pub decrypted: usize,
     pub unread_in_value: UnreadReasons,
@@ -53,7 +53,7 @@ struct Checkpoint {
     unread: [UnreadReasons; 2],
 }
 
-impl Work {
+impl RecordState {
     /// Appends the envelope of a whole key, value or header, which is bound to no name.
     pub fn seal_whole(
         &mut self,
@@ -106,11 +106,11 @@ struct Context<'a> {
     resources: &'a dyn Resources,
     headers: Headers<'a>,
     format: Option<Format<'a>>,
-    work: &'a mut Work,
+    work: &'a mut RecordState,
 }
 
 impl<'a> Context<'a> {
-    fn new(resources: &'a dyn Resources, record: View<'a>, work: &'a mut Work) -> Self {
+    fn new(resources: &'a dyn Resources, record: View<'a>, work: &'a mut RecordState) -> Self {
         work.headers.start(record.headers);
         Self {
             part: Part::Value,

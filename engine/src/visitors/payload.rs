@@ -19,7 +19,7 @@ use crate::schema::SchemaId;
 use crate::unread::{Unread, UnreadReason};
 use crate::walk::cursor::Cursor;
 use crate::walk::{
-    Edits, Kind, Place, Scratch, Stop, Target, Tracker, Untracked, Value, Visitor, Walked,
+    Edits, Kind, Place, Scratch, Target, Tracker, Untracked, Value, Visitor, WalkError, WalkResult,
 };
 
 pub(super) const NO_FIELDS: Unread = UnreadReason::UnknownFraming
@@ -198,7 +198,7 @@ impl<'a> Payload<'a> {
         start: V::State,
         bytes: &[u8],
         edits: &mut Edits,
-    ) -> Walked {
+    ) -> WalkResult {
         let root = &Place::root(start);
         match self {
             Self::Framed(
@@ -254,7 +254,7 @@ fn walk_body<V: Visitor>(
     root: &Place<V::State>,
     bytes: &[u8],
     edits: &mut Edits,
-) -> Walked {
+) -> WalkResult {
     match &schema.types {
         Types::Avro(types) => avro::walk(visitor, types, frame, root, bytes, edits),
         Types::Protobuf(types) => protobuf::walk(visitor, types, frame, root, bytes, edits),
@@ -262,7 +262,9 @@ fn walk_body<V: Visitor>(
         Types::Connect(_) | Types::Invalid(_) => {
             json::walk_untyped(visitor, root, bytes, frame.body, edits)
         }
-        _ => Err(Stop::Malformed("its schema is one for files and tables")),
+        _ => Err(WalkError::Malformed(
+            "its schema is one for files and tables",
+        )),
     }
 }
 
@@ -272,7 +274,7 @@ fn walk_unframed<V: Visitor>(
     root: &Place<V::State>,
     bytes: &[u8],
     edits: &mut Edits,
-) -> Walked {
+) -> WalkResult {
     match &schema.types {
         Types::Avro(types) => {
             avro::walk_datum(visitor, types, root, Cursor { bytes, at: 0 }, edits)
@@ -285,7 +287,9 @@ fn walk_unframed<V: Visitor>(
         }
         Types::Text => Ok(()),
         // A Protobuf schema does not say which of its messages this is.
-        _ => Err(Stop::Malformed("its schema is not enough to read it by")),
+        _ => Err(WalkError::Malformed(
+            "its schema is not enough to read it by",
+        )),
     }
 }
 
@@ -316,7 +320,7 @@ impl Visitor for Checker {
         false
     }
 
-    fn leaf(&mut self, _: &Place<()>, _: &Value, _: Target) -> Walked {
+    fn leaf(&mut self, _: &Place<()>, _: &Value, _: Target) -> WalkResult {
         Ok(())
     }
 }

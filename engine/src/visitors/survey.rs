@@ -4,14 +4,16 @@ use topicveil_detect::Span;
 use topicveil_rules::{Detector, Part};
 
 use super::payload::{NO_FIELDS, Payload, UNKNOWN_SCHEMA};
-use super::{Context, View, Work, headers, names};
+use super::{Context, RecordState, View, headers, names};
 use crate::crypto::{Envelope, hashed_part};
 use crate::formats::json;
 use crate::need::Need;
 use crate::plan::{Plans, Selector, State};
 use crate::resources::Resources;
 use crate::unread::Unread;
-use crate::walk::{Edits, Kind, Place, Scratch, Stop, Target, Tracker, Value, Visitor, Walked};
+use crate::walk::{
+    Edits, Kind, Place, Scratch, Target, Tracker, Value, Visitor, WalkError, WalkResult,
+};
 
 /// One value met by [`TopicRules::survey`](crate::TopicRules::survey).
 pub struct Leaf<'a> {
@@ -41,7 +43,7 @@ pub(crate) fn run(
     resources: &dyn Resources,
     visit: &mut dyn FnMut(&Leaf),
 ) -> Result<Option<String>, Need> {
-    let mut work = Work::default();
+    let mut work = RecordState::default();
     let mut surveyor = Surveyor {
         context: Context::new(resources, record, &mut work),
         selector: Selector::new(&plans.key),
@@ -148,7 +150,7 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
     fn walk(
         &mut self,
         payload: &Payload,
-        start: Walked<&'plan State>,
+        start: WalkResult<&'plan State>,
         bytes: &[u8],
     ) -> Result<(), Need> {
         let walked =
@@ -156,8 +158,8 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
         self.note_failure(walked)
     }
 
-    fn note_failure(&mut self, walked: Walked) -> Result<(), Need> {
-        if let Some(unread) = walked.err().map(Stop::cause).transpose()? {
+    fn note_failure(&mut self, walked: WalkResult) -> Result<(), Need> {
+        if let Some(unread) = walked.err().map(WalkError::cause).transpose()? {
             self.unread = Some(unread.message.into());
         }
         Ok(())
@@ -221,7 +223,7 @@ impl<'plan> Visitor for Surveyor<'_, 'plan, '_> {
         true
     }
 
-    fn leaf(&mut self, place: &Place<Self::State>, value: &Value, _: Target) -> Walked {
+    fn leaf(&mut self, place: &Place<Self::State>, value: &Value, _: Target) -> WalkResult {
         self.show(place, value, false);
         Ok(())
     }
@@ -236,7 +238,7 @@ impl<'plan> Visitor for Surveyor<'_, 'plan, '_> {
         key: &Value,
         _: Target,
         _: &mut Vec<u8>,
-    ) -> Walked {
+    ) -> WalkResult {
         self.show(entry, key, true);
         Ok(())
     }

@@ -3,12 +3,12 @@
 use topicveil_rules::{Action, Part};
 
 use super::payload::Payload;
-use super::{Draft, Work};
+use super::{FindingRef, RecordState};
 use crate::crypto::Content;
 use crate::formats::{Format, Types, Unframed};
 use crate::record::{Headers, Record, Rewritten};
 use crate::walk::{
-    Edits, Kind, Place, Scratch, Target, Tracker, Untracked, Value, Visitor, Walked,
+    Edits, Kind, Place, Scratch, Target, Tracker, Untracked, Value, Visitor, WalkResult,
 };
 
 const UNWRITABLE: &str =
@@ -90,13 +90,13 @@ impl<'a> View<'a> {
     }
 }
 
-impl Work {
+impl RecordState {
     /// Blocks a record whose value `rule` would replace by what its format cannot hold.
     pub fn refuse_replacement(&mut self, rule: &str) {
         if self.findings.blocking().is_none() {
             self.is_unwritable = true;
             let message = [UNWRITABLE, ""];
-            let draft = Draft::of_record(rule, Part::Payload, Action::Block, message);
+            let draft = FindingRef::of_record(rule, Part::Payload, Action::Block, message);
             self.findings.add(&draft);
         }
     }
@@ -128,7 +128,7 @@ impl Visitor for Joiner<'_> {
         true
     }
 
-    fn leaf(&mut self, _: &Place<()>, value: &Value, _: Target) -> Walked {
+    fn leaf(&mut self, _: &Place<()>, value: &Value, _: Target) -> WalkResult {
         if value.content == Content::Raw {
             self.0.extend(value.stored.iter().chain(&[0]));
         }
@@ -139,7 +139,13 @@ impl Visitor for Joiner<'_> {
         true
     }
 
-    fn key(&mut self, entry: &Place<()>, key: &Value, target: Target, _: &mut Vec<u8>) -> Walked {
+    fn key(
+        &mut self,
+        entry: &Place<()>,
+        key: &Value,
+        target: Target,
+        _: &mut Vec<u8>,
+    ) -> WalkResult {
         self.leaf(entry, key, target)
     }
 }

@@ -1,8 +1,8 @@
 //! Bounds-checked reading of the varints and byte runs that Avro and Protobuf are made of.
 
-use super::{Stop, Walked};
+use super::{WalkError, WalkResult};
 
-const TRUNCATED: Stop = Stop::Malformed("it ends before its schema says it should");
+const TRUNCATED: WalkError = WalkError::Malformed("it ends before its schema says it should");
 
 #[derive(Clone, Copy)]
 pub(crate) struct Cursor<'a> {
@@ -17,7 +17,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
-    pub fn take(&mut self, length: usize) -> Walked<&'a [u8]> {
+    pub fn take(&mut self, length: usize) -> WalkResult<&'a [u8]> {
         let Some(taken) = self
             .bytes
             .get(self.at..)
@@ -29,12 +29,12 @@ impl<'a> Cursor<'a> {
         Ok(taken)
     }
 
-    pub fn array<const N: usize>(&mut self) -> Walked<[u8; N]> {
+    pub fn array<const N: usize>(&mut self) -> WalkResult<[u8; N]> {
         self.take(N)?.try_into().map_err(|_| TRUNCATED)
     }
 
     #[inline(always)]
-    pub fn varint(&mut self) -> Walked<u64> {
+    pub fn varint(&mut self) -> WalkResult<u64> {
         if let Some(&byte @ ..0x80) = self.bytes.get(self.at) {
             self.at += 1;
             return Ok(byte.into());
@@ -45,7 +45,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Takes a copy, so that the caller's cursor can stay in registers.
-    fn long_varint(mut self) -> Walked<(u64, usize)> {
+    fn long_varint(mut self) -> WalkResult<(u64, usize)> {
         let (mut value, mut shift) = (0, 0);
         while shift < 64 {
             let Some(&byte) = self.bytes.get(self.at) else {
@@ -58,22 +58,25 @@ impl<'a> Cursor<'a> {
             }
             shift += 7;
         }
-        Err(Stop::Malformed("a number in it is over ten bytes long"))
+        Err(WalkError::Malformed(
+            "a number in it is over ten bytes long",
+        ))
     }
 
     #[inline(always)]
-    pub fn zigzag(&mut self) -> Walked<i64> {
+    pub fn zigzag(&mut self) -> WalkResult<i64> {
         self.varint().map(unzigzag)
     }
 
     /// A zigzag number that counts or indexes something.
     #[inline(always)]
-    pub fn zigzag_size(&mut self) -> Walked<usize> {
+    pub fn zigzag_size(&mut self) -> WalkResult<usize> {
         if let Some(&byte) = self.bytes.get(self.at).filter(|&byte| byte & 0x81 == 0) {
             self.at += 1;
             return Ok(usize::from(byte >> 1));
         }
-        usize::try_from(self.zigzag()?).map_err(|_| Stop::Malformed("a length in it is negative"))
+        usize::try_from(self.zigzag()?)
+            .map_err(|_| WalkError::Malformed("a length in it is negative"))
     }
 }
 

@@ -3,9 +3,9 @@
 mod any;
 pub(crate) mod cursor;
 mod edits;
+mod error;
 mod place;
 mod scratch;
-mod stop;
 mod value;
 mod visitor;
 
@@ -14,9 +14,9 @@ use std::io::Write;
 
 pub(crate) use any::{AnyPart, Packed};
 pub(crate) use edits::{EditMark, Edits};
+pub(crate) use error::{WalkError, WalkResult};
 pub(crate) use place::{Place, Step, check_depth};
 pub(crate) use scratch::Scratch;
-pub(crate) use stop::{Stop, Walked};
 pub(crate) use value::{Constraint, DECIMAL, Kind, Target, Value};
 pub(crate) use visitor::{Container, Inside, Nesting, Tracker, Untracked, Visitor, Whole};
 

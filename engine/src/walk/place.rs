@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::{Stop, Walked};
+use super::{WalkError, WalkResult};
 
 /// Records, arrays and maps within each other.
 const MAX_DEPTH: usize = 512;
@@ -45,11 +45,11 @@ pub(crate) struct Place<'a, S> {
 
 /// Walkers call this on entering a container.
 #[inline]
-pub(crate) fn check_depth(depth: usize) -> Walked {
+pub(crate) fn check_depth(depth: usize) -> WalkResult {
     if depth < MAX_DEPTH {
         Ok(())
     } else {
-        Err(Stop::TooDeep)
+        Err(WalkError::TooDeep)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{AnyPart, EditMark, Edits, Place, Scratch, Target, Value, Walked};
+use super::{AnyPart, EditMark, Edits, Place, Scratch, Target, Value, WalkResult};
 use crate::crypto::Envelope;
 use crate::schema::LabelId;
 use crate::unread::Unread;
@@ -12,22 +12,22 @@ pub(crate) trait Tracker {
     type State: Copy;
 
     /// Into a field that the schema declares.
-    fn field(&self, from: Self::State, label: LabelId, name: &[u8]) -> Walked<Self::State>;
+    fn field(&self, from: Self::State, label: LabelId, name: &[u8]) -> WalkResult<Self::State>;
     /// Into a member whose name is read from the record.
-    fn name(&self, from: Self::State, name: &[u8]) -> Walked<Self::State>;
-    fn element(&self, from: Self::State, index: usize) -> Walked<Self::State>;
+    fn name(&self, from: Self::State, name: &[u8]) -> WalkResult<Self::State>;
+    fn element(&self, from: Self::State, index: usize) -> WalkResult<Self::State>;
     /// Notes the schema's record names and tags for a place.
-    fn marked(&self, from: Self::State, marks: &[LabelId]) -> Walked<Self::State>;
+    fn marked(&self, from: Self::State, marks: &[LabelId]) -> WalkResult<Self::State>;
     /// For a place that has two paths, as inside a wrapper.
-    fn either(&self, one: Self::State, other: Self::State) -> Walked<Self::State>;
+    fn either(&self, one: Self::State, other: Self::State) -> WalkResult<Self::State>;
 
     /// Into a part of a Protobuf `Any`.
-    fn in_any(&self, from: Self::State, _part: AnyPart) -> Walked<Self::State> {
+    fn in_any(&self, from: Self::State, _part: AnyPart) -> WalkResult<Self::State> {
         Ok(from)
     }
 
     /// Into a field of which all that is known is that it is none of these.
-    fn undeclared(&self, from: Self::State, _declared: &[LabelId]) -> Walked<Self::State> {
+    fn undeclared(&self, from: Self::State, _declared: &[LabelId]) -> WalkResult<Self::State> {
         Ok(from)
     }
 
@@ -48,23 +48,23 @@ pub(crate) struct Untracked;
 impl Tracker for Untracked {
     type State = ();
 
-    fn field(&self, (): (), _: LabelId, _: &[u8]) -> Walked {
+    fn field(&self, (): (), _: LabelId, _: &[u8]) -> WalkResult {
         Ok(())
     }
 
-    fn name(&self, (): (), _: &[u8]) -> Walked {
+    fn name(&self, (): (), _: &[u8]) -> WalkResult {
         Ok(())
     }
 
-    fn element(&self, (): (), _: usize) -> Walked {
+    fn element(&self, (): (), _: usize) -> WalkResult {
         Ok(())
     }
 
-    fn marked(&self, (): (), _: &[LabelId]) -> Walked {
+    fn marked(&self, (): (), _: &[LabelId]) -> WalkResult {
         Ok(())
     }
 
-    fn either(&self, (): (), (): ()) -> Walked {
+    fn either(&self, (): (), (): ()) -> WalkResult {
         Ok(())
     }
 }
@@ -87,7 +87,7 @@ pub(crate) trait Visitor {
     /// Likewise for any other scalar.
     fn wants_scalar(&self, state: Self::State) -> bool;
     /// Decides about one non-null scalar.
-    fn leaf(&mut self, place: &Place<Self::State>, value: &Value, target: Target) -> Walked;
+    fn leaf(&mut self, place: &Place<Self::State>, value: &Value, target: Target) -> WalkResult;
 
     /// Whether headers carry values that belong back in this part, so that zeros matter even if
     /// the encoding leaves them out.
@@ -118,7 +118,7 @@ pub(crate) trait Visitor {
         _key: &Value,
         _target: Target,
         _new_name: &mut Vec<u8>,
-    ) -> Walked {
+    ) -> WalkResult {
         Ok(())
     }
 
@@ -128,12 +128,17 @@ pub(crate) trait Visitor {
     fn begin(&mut self, _place: &Place<Self::State>, _nesting: Nesting, _may_repeat: bool) {}
 
     /// How to walk the contents of a container that could be emptied or replaced.
-    fn inside(&self, state: Self::State, _container: Container) -> Walked<Inside<Self::State>> {
+    fn inside(&self, state: Self::State, _container: Container) -> WalkResult<Inside<Self::State>> {
         Ok(Inside { state, taken: None })
     }
 
     /// Follows the contents of a container that [`Self::inside`] has taken.
-    fn whole(&mut self, _place: &Place<Self::State>, _whole: Whole, _edits: &mut Edits) -> Walked {
+    fn whole(
+        &mut self,
+        _place: &Place<Self::State>,
+        _whole: Whole,
+        _edits: &mut Edits,
+    ) -> WalkResult {
         Ok(())
     }
 
@@ -141,7 +146,7 @@ pub(crate) trait Visitor {
     fn validate(&mut self, _place: &Place<Self::State>, _is_valid: impl FnOnce() -> bool) {}
 
     /// Whether the bytes of a nested message were encrypted as one value, which hides its fields.
-    fn is_encrypted(&mut self, _place: &Place<Self::State>, bytes: &[u8]) -> Walked<bool> {
+    fn is_encrypted(&mut self, _place: &Place<Self::State>, bytes: &[u8]) -> WalkResult<bool> {
         Ok(Envelope::parse(bytes).is_some())
     }
 

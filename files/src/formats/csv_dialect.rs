@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
-use topicveil_engine::detect::Detectors;
+use topicveil_detect::Detectors;
 use topicveil_rules::Detector;
 
 use crate::error::Problem;

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, HashMap};
 
+use topicveil_detect::{Detectors, Span};
 use topicveil_engine::Leaf;
-use topicveil_engine::detect::{Detectors, Span};
 use topicveil_rules::{Detector, Part};
 
 /// Fields are counted only up to this many, since an object's keys may be data without end.

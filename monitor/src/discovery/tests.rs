@@ -1,6 +1,6 @@
 use topicveil_crds::Manifests;
+use topicveil_detect::Detectors;
 use topicveil_engine::Leaf;
-use topicveil_engine::detect::Detectors;
 use topicveil_rules::{Detector, Part};
 
 use super::sample::newest;

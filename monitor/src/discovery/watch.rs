@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use std::time::{Duration, Instant};
 
 use topicveil_api::{Policy, Warning};
-use topicveil_engine::detect::Detectors;
+use topicveil_detect::Detectors;
 use topicveil_rules::{Detector, Discovery};
 
 use super::{Inventory, Sample, SampleError, Sampler};

@@ -5,9 +5,9 @@
 
 use super::schema::ColumnId;
 use crate::walk::cursor::{Cursor, push_varint};
-use crate::walk::{Stop, Walked};
+use crate::walk::{WalkError, WalkResult};
 
-pub(super) const FOREIGN: Stop = Stop::Malformed("its changes were not made to this row");
+pub(super) const FOREIGN: WalkError = WalkError::Malformed("its changes were not made to this row");
 
 #[derive(Clone, Copy)]
 pub(super) struct Change<'a> {
@@ -19,7 +19,7 @@ pub(super) struct Change<'a> {
 impl<'a> Change<'a> {
     /// None after the last.
     #[inline]
-    pub fn read(cursor: &mut Cursor<'a>) -> Walked<Option<Self>> {
+    pub fn read(cursor: &mut Cursor<'a>) -> WalkResult<Option<Self>> {
         if cursor.is_done() {
             return Ok(None);
         }

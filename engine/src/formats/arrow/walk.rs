@@ -9,8 +9,8 @@ use super::scalar::{MAX_DIGIT_BYTES, Scalar};
 use super::schema::{Column, ColumnId, Field, ROOT, Shape};
 use crate::walk::cursor::Cursor;
 use crate::walk::{
-    Container, Edits, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, Walked, Whole,
-    check_depth,
+    Container, Edits, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, WalkResult,
+    Whole, check_depth,
 };
 
 /// The visitor sees the row with `changes` made, and its own become `edits` to those.
@@ -21,7 +21,7 @@ pub(crate) fn walk<V: Visitor>(
     root: &Place<V::State>,
     changes: &[u8],
     edits: &mut Edits,
-) -> Walked {
+) -> WalkResult {
     if row >= table.len() {
         return Err(FOREIGN);
     }
@@ -63,7 +63,7 @@ struct Cell {
 }
 
 impl<'a, V: Visitor> Walker<'a, V> {
-    fn advance(&mut self) -> Walked {
+    fn advance(&mut self) -> WalkResult {
         self.at = self.rest.at;
         self.next = Change::read(&mut self.rest)?;
         Ok(())
@@ -71,7 +71,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
 
     /// What an earlier stage has put here, and the span that a new change would take.
     #[inline]
-    fn take_change(&mut self, cell: Cell) -> Walked<(Option<&'a [u8]>, Range<usize>)> {
+    fn take_change(&mut self, cell: Cell) -> WalkResult<(Option<&'a [u8]>, Range<usize>)> {
         let is_here = |it: &Change| (it.column, it.index) == (cell.column, cell.index);
         let (start, change) = (self.at, self.next.filter(is_here));
         if change.is_some() {
@@ -89,7 +89,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
                 && (!self.visitor.seeks_only_envelopes() || self.table.mentions_envelope(column)))
     }
 
-    fn value(&mut self, column: ColumnId, index: usize, place: &Place<V::State>) -> Walked {
+    fn value(&mut self, column: ColumnId, index: usize, place: &Place<V::State>) -> WalkResult {
         let cell = Cell { column, index };
         match &self.columns[column].shape {
             _ if self.readers[column].is_null(index) => self.visitor.null(place),
@@ -111,7 +111,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
         Ok(())
     }
 
-    fn scalar(&mut self, scalar: &Scalar, cell: Cell, place: &Place<V::State>) -> Walked {
+    fn scalar(&mut self, scalar: &Scalar, cell: Cell, place: &Place<V::State>) -> WalkResult {
         let (changed, span) = self.take_change(cell)?;
         let is_wanted = match scalar.is_text() {
             true => self.visitor.wants_text(place.state),
@@ -137,8 +137,8 @@ impl<'a, V: Visitor> Walker<'a, V> {
         Cell { column, index }: Cell,
         raw: &[u8],
         span: Range<usize>,
-        visit: impl FnOnce(&mut V, Target) -> Walked,
-    ) -> Walked {
+        visit: impl FnOnce(&mut V, Target) -> WalkResult,
+    ) -> WalkResult {
         let mut edits = self.visitor.scratch().take_edits();
         let target = Target {
             edits: &mut edits,
@@ -162,7 +162,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
         Ok(())
     }
 
-    fn record(&mut self, fields: &[Field], index: usize, place: &Place<V::State>) -> Walked {
+    fn record(&mut self, fields: &[Field], index: usize, place: &Place<V::State>) -> WalkResult {
         check_depth(place.depth)?;
         self.visitor.begin(place, Nesting::Named, false);
         for field in fields {
@@ -181,8 +181,8 @@ impl<'a, V: Visitor> Walker<'a, V> {
         container: Container,
         cell @ Cell { column, index }: Cell,
         place: &Place<V::State>,
-        item: impl Fn(&mut Self, V::State, usize, usize) -> Walked,
-    ) -> Walked {
+        item: impl Fn(&mut Self, V::State, usize, usize) -> WalkResult,
+    ) -> WalkResult {
         check_depth(place.depth)?;
         let nesting = match container {
             Container::Map => Nesting::Named,
@@ -223,7 +223,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
         index: usize,
         map: &Place<V::State>,
         inside: V::State,
-    ) -> Walked {
+    ) -> WalkResult {
         let (cell, keys) = (Cell { column, index }, &self.readers[column]);
         let (changed, span) = self.take_change(cell)?;
         let key = match changed {

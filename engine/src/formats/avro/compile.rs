@@ -7,7 +7,7 @@ use super::logical;
 use super::names::{Definition, Names, namespace_of};
 use super::scalar::{MAX_FIXED_SIZE, Scalar};
 use super::schema::{Field, Record, Type, Types};
-use super::skip::Stride;
+use super::skip::SkipMethod;
 use crate::formats::path_tags::PathTags;
 use crate::formats::schema_text;
 use crate::schema::{Label, Labels, SchemaSource};
@@ -161,7 +161,7 @@ impl Table<'_> {
             label: self.labels.add(Label::Field(name.into())),
             tags,
             type_index,
-            stride: Stride::of(&self.all, type_index),
+            stride: SkipMethod::of(&self.all, type_index),
         })
     }
 

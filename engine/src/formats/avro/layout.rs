@@ -2,7 +2,7 @@
 
 use super::scalar::{self, MAX_FIXED_SIZE, Scalar};
 use super::schema::{Field, Record, Type, Types};
-use super::skip::Stride;
+use super::skip::SkipMethod;
 use crate::schema::{Label, Labels};
 
 /// Unlike Avro's, its names may be any text, and its records have none.
@@ -69,7 +69,7 @@ fn add(layout: &Layout, all: &mut Vec<Type>, labels: &mut Labels) -> Result<usiz
                     label,
                     tags: Vec::new(),
                     type_index,
-                    stride: Stride::of(all, type_index),
+                    stride: SkipMethod::of(all, type_index),
                 });
             }
             Type::Record(Record {

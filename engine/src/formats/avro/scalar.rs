@@ -4,7 +4,7 @@ use super::logical::TimeOfDay;
 use crate::crypto::Envelope;
 use crate::formats::semantic::Semantic;
 use crate::walk::cursor::{Cursor, push_zigzag};
-use crate::walk::{DECIMAL, Kind, Stop, Value, Walked, parse, print};
+use crate::walk::{DECIMAL, Kind, Value, WalkError, WalkResult, parse, print};
 
 pub(super) const MAX_FIXED_SIZE: usize = 1 << 16;
 static ZEROS: [u8; MAX_FIXED_SIZE] = [0; MAX_FIXED_SIZE];
@@ -55,7 +55,7 @@ impl Scalar {
     }
 
     #[inline(always)]
-    pub fn skip(&self, cursor: &mut Cursor) -> Walked {
+    pub fn skip(&self, cursor: &mut Cursor) -> WalkResult {
         match self {
             Self::String => sized(cursor).map(drop),
             Self::Int | Self::Long | Self::Time(..) => cursor.varint().map(drop),
@@ -68,14 +68,18 @@ impl Scalar {
     }
 
     #[inline(always)]
-    fn bytes<'a>(&self, cursor: &mut Cursor<'a>) -> Walked<&'a [u8]> {
+    fn bytes<'a>(&self, cursor: &mut Cursor<'a>) -> WalkResult<&'a [u8]> {
         match self.size() {
             Some(size) => cursor.take(size),
             None => sized(cursor),
         }
     }
 
-    pub fn read<'a>(&'a self, cursor: &mut Cursor<'a>, text: &'a mut Vec<u8>) -> Walked<Value<'a>> {
+    pub fn read<'a>(
+        &'a self,
+        cursor: &mut Cursor<'a>,
+        text: &'a mut Vec<u8>,
+    ) -> WalkResult<Value<'a>> {
         Ok(match self {
             Self::Boolean => Value::boolean(boolean(cursor)?),
             Self::Int => Value::number(Kind::Int, print(cursor.zigzag()?, text)),
@@ -145,22 +149,22 @@ impl Scalar {
 }
 
 #[inline(always)]
-pub(super) fn sized<'a>(cursor: &mut Cursor<'a>) -> Walked<&'a [u8]> {
+pub(super) fn sized<'a>(cursor: &mut Cursor<'a>) -> WalkResult<&'a [u8]> {
     let length = cursor.zigzag_size()?;
     cursor.take(length)
 }
 
 #[inline(always)]
-fn boolean(cursor: &mut Cursor) -> Walked<bool> {
+fn boolean(cursor: &mut Cursor) -> WalkResult<bool> {
     match cursor.array()? {
         [byte @ (0 | 1)] => Ok(byte == 1),
-        _ => Err(Stop::Malformed("a boolean in it is neither 0 nor 1")),
+        _ => Err(WalkError::Malformed("a boolean in it is neither 0 nor 1")),
     }
 }
 
 #[inline(always)]
-fn symbol<'a>(symbols: &'a [String], cursor: &mut Cursor) -> Walked<&'a String> {
+fn symbol<'a>(symbols: &'a [String], cursor: &mut Cursor) -> WalkResult<&'a String> {
     symbols
         .get(cursor.zigzag_size()?)
-        .ok_or(Stop::Malformed("an enum in it has no such symbol"))
+        .ok_or(WalkError::Malformed("an enum in it has no such symbol"))
 }

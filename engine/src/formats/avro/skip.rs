@@ -3,13 +3,14 @@
 use super::scalar::{Scalar, sized};
 use super::schema::{Record, Type, Types};
 use crate::walk::cursor::Cursor;
-use crate::walk::{Stop, Walked, check_depth};
+use crate::walk::{WalkError, WalkResult, check_depth};
 
-pub(super) const WRONG_SIZE: Stop = Stop::Malformed("a block in it is not of the size it declares");
+pub(super) const WRONG_SIZE: WalkError =
+    WalkError::Malformed("a block in it is not of the size it declares");
 
 impl Types {
     /// The length of the datum that `bytes` starts with.
-    pub fn measure(&self, bytes: &[u8]) -> Walked<usize> {
+    pub fn measure(&self, bytes: &[u8]) -> WalkResult<usize> {
         let mut cursor = Cursor { bytes, at: 0 };
         skip(&self.all, self.root, &mut cursor, 0).map(|()| cursor.at)
     }
@@ -17,14 +18,14 @@ impl Types {
 
 /// How to pass over a field. The commonest types need no look at the table.
 #[derive(Clone, Copy)]
-pub(super) enum Stride {
+pub(super) enum SkipMethod {
     Sized,
     Varint,
     Fixed(usize),
     ByType(usize),
 }
 
-impl Stride {
+impl SkipMethod {
     pub fn of(types: &[Type], index: usize) -> Self {
         match types[index] {
             Type::Scalar(Scalar::String | Scalar::Bytes | Scalar::Logical(..)) => Self::Sized,
@@ -36,7 +37,7 @@ impl Stride {
     }
 
     #[inline(always)]
-    pub fn skip(self, types: &[Type], cursor: &mut Cursor, depth: usize) -> Walked {
+    pub fn skip(self, types: &[Type], cursor: &mut Cursor, depth: usize) -> WalkResult {
         match self {
             Self::Sized => sized(cursor).map(drop),
             Self::Varint => cursor.varint().map(drop),
@@ -52,19 +53,19 @@ pub(super) fn resolve<'t>(
     types: &'t [Type],
     index: usize,
     cursor: &mut Cursor,
-) -> Walked<&'t Type> {
+) -> WalkResult<&'t Type> {
     let mut found = &types[index];
     while let Type::Union(variants) = found {
         match variants.get(cursor.zigzag_size()?) {
             Some(&variant) => found = &types[variant],
-            None => return Err(Stop::Malformed("a union in it has no such branch")),
+            None => return Err(WalkError::Malformed("a union in it has no such branch")),
         }
     }
     Ok(found)
 }
 
 #[inline(always)]
-pub(super) fn skip(types: &[Type], index: usize, cursor: &mut Cursor, depth: usize) -> Walked {
+pub(super) fn skip(types: &[Type], index: usize, cursor: &mut Cursor, depth: usize) -> WalkResult {
     match resolve(types, index, cursor)? {
         Type::Scalar(scalar) => scalar.skip(cursor),
         Type::Null | Type::Union(_) => Ok(()),
@@ -76,7 +77,7 @@ pub(super) fn skip(types: &[Type], index: usize, cursor: &mut Cursor, depth: usi
 }
 
 #[inline(always)]
-fn skip_fields(types: &[Type], record: &Record, cursor: &mut Cursor, depth: usize) -> Walked {
+fn skip_fields(types: &[Type], record: &Record, cursor: &mut Cursor, depth: usize) -> WalkResult {
     check_depth(depth)?;
     for field in &record.fields {
         field.stride.skip(types, cursor, depth + 1)?;
@@ -90,7 +91,7 @@ fn skip_container(
     container: &Type,
     mut cursor: Cursor,
     depth: usize,
-) -> Walked<usize> {
+) -> WalkResult<usize> {
     let cursor = &mut cursor;
     check_depth(depth)?;
     let (items, has_keys) = match container {

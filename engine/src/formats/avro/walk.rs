@@ -7,8 +7,8 @@ use crate::crypto::{Envelope, mentions_envelope};
 use crate::framing::Frame;
 use crate::walk::cursor::{Cursor, push_zigzag};
 use crate::walk::{
-    Container, Edits, Kind, Nesting, Place, Step, Stop, Target, Tracker, Value, Visitor, Walked,
-    Whole, check_depth,
+    Container, Edits, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, WalkError,
+    WalkResult, Whole, check_depth,
 };
 
 /// Skipping is far quicker than walking, but looking ahead at every depth would be quadratic.
@@ -21,7 +21,7 @@ pub(crate) fn walk<V: Visitor>(
     root: &Place<V::State>,
     bytes: &[u8],
     edits: &mut Edits,
-) -> Walked {
+) -> WalkResult {
     // Stored records may have an envelope in the place of both the length and the bytes.
     if matches!(types.all[types.root], Type::Scalar(Scalar::Bytes))
         && (!frame.bytes_have_length || Envelope::parse(&bytes[frame.body..]).is_some())
@@ -47,7 +47,7 @@ pub(crate) fn walk_datum<V: Visitor>(
     root: &Place<V::State>,
     cursor: Cursor,
     edits: &mut Edits,
-) -> Walked {
+) -> WalkResult {
     let mut walker = Walker {
         visitor,
         types: &types.all,
@@ -58,7 +58,7 @@ pub(crate) fn walk_datum<V: Visitor>(
     if walker.cursor.is_done() {
         Ok(())
     } else {
-        Err(Stop::TrailingBytes)
+        Err(WalkError::TrailingBytes)
     }
 }
 
@@ -70,7 +70,7 @@ struct Walker<'a, V> {
 }
 
 impl<'a, V: Visitor> Walker<'a, V> {
-    fn value(&mut self, type_index: usize, place: &Place<V::State>) -> Walked {
+    fn value(&mut self, type_index: usize, place: &Place<V::State>) -> WalkResult {
         if self.visitor.seeks_only_envelopes()
             && (1..=LOOK_AHEAD_DEPTH).contains(&place.depth)
             && matches!(
@@ -97,7 +97,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
         }
     }
 
-    fn scalar(&mut self, scalar: &Scalar, place: &Place<V::State>) -> Walked {
+    fn scalar(&mut self, scalar: &Scalar, place: &Place<V::State>) -> WalkResult {
         let is_wanted = match scalar.is_text() {
             true => self.visitor.wants_text(place.state),
             false => self.visitor.wants_scalar(place.state),
@@ -122,7 +122,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
         Ok(())
     }
 
-    fn record(&mut self, record: &Record, place: &Place<V::State>) -> Walked {
+    fn record(&mut self, record: &Record, place: &Place<V::State>) -> WalkResult {
         check_depth(place.depth)?;
         let place = place.child(
             Step::Record(&record.name),
@@ -149,7 +149,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
         Ok(())
     }
 
-    fn collection(&mut self, of: Container, items: usize, place: &Place<V::State>) -> Walked {
+    fn collection(&mut self, of: Container, items: usize, place: &Place<V::State>) -> WalkResult {
         check_depth(place.depth)?;
         let is_map = of == Container::Map;
         let nesting = if is_map {
@@ -184,7 +184,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
         self.visitor.whole(place, whole, self.edits)
     }
 
-    fn entry(&mut self, values: usize, map: &Place<V::State>, inside: V::State) -> Walked {
+    fn entry(&mut self, values: usize, map: &Place<V::State>, inside: V::State) -> WalkResult {
         let start = self.cursor.at;
         let key = sized(&mut self.cursor)?;
         let place = map.child(Step::MapKey(key), self.visitor.tracker().name(inside, key)?);
@@ -209,7 +209,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
     }
 
     /// Calls `item` for each item of an array or map.
-    fn blocks(&mut self, mut item: impl FnMut(&mut Self) -> Walked) -> Walked {
+    fn blocks(&mut self, mut item: impl FnMut(&mut Self) -> WalkResult) -> WalkResult {
         loop {
             let count = self.cursor.zigzag()?;
             if count == 0 {

@@ -11,7 +11,7 @@ use crate::crypto::Content;
 use crate::formats::json;
 use crate::formats::semantic::Semantic;
 use crate::schema::{Label, LabelId, Labels};
-use crate::walk::{Container, DECIMAL, Kind, Place, Step, Target, Value, Visitor, Walked};
+use crate::walk::{Container, DECIMAL, Kind, Place, Step, Target, Value, Visitor, WalkResult};
 
 const CONNECT_DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
 const DEBEZIUM_DECIMAL: &str = "io.debezium.data.VariableScaleDecimal";
@@ -26,10 +26,10 @@ pub(crate) struct Types {
 pub(super) struct Shape {
     /// A struct's name.
     name: Option<(String, [LabelId; 1])>,
-    holds: Holds,
+    holds: FieldType,
 }
 
-enum Holds {
+enum FieldType {
     Boolean,
     Number(Kind),
     String(Option<Semantic>),
@@ -86,33 +86,33 @@ impl Types {
         self.shapes.is_empty()
     }
 
-    fn push(&mut self, holds: Holds) -> usize {
+    fn push(&mut self, holds: FieldType) -> usize {
         self.shapes.push(Shape { name: None, holds });
         self.shapes.len() - 1
     }
 
     fn add(&mut self, schema: &Json, labels: &mut Labels) -> Option<usize> {
-        let (index, name) = (self.push(Holds::Boolean), schema["name"].as_str());
+        let (index, name) = (self.push(FieldType::Boolean), schema["name"].as_str());
         self.shapes[index].holds = match schema["type"].as_str()? {
-            "boolean" => Holds::Boolean,
-            "int8" | "int16" | "int32" => Holds::Number(Kind::Int),
-            "int64" => Holds::Number(Kind::Long),
-            "float" => Holds::Number(Kind::Float),
-            "double" => Holds::Number(Kind::Double),
-            "string" => {
-                Holds::String(name.and_then(|it| Semantic::of_string(it, &schema["parameters"])))
-            }
+            "boolean" => FieldType::Boolean,
+            "int8" | "int16" | "int32" => FieldType::Number(Kind::Int),
+            "int64" => FieldType::Number(Kind::Long),
+            "float" => FieldType::Number(Kind::Float),
+            "double" => FieldType::Number(Kind::Double),
+            "string" => FieldType::String(
+                name.and_then(|it| Semantic::of_string(it, &schema["parameters"])),
+            ),
             "bytes" if name == Some(CONNECT_DECIMAL) => {
                 let scale = schema["parameters"]["scale"].as_str();
-                Holds::Decimal(scale.and_then(|it| it.parse().ok()).unwrap_or(0))
+                FieldType::Decimal(scale.and_then(|it| it.parse().ok()).unwrap_or(0))
             }
-            "bytes" => Holds::Bytes(None),
-            "array" => Holds::Array(self.add(&schema["items"], labels)?),
+            "bytes" => FieldType::Bytes(None),
+            "array" => FieldType::Array(self.add(&schema["items"], labels)?),
             "map" => {
                 let keys = self.add(&schema["keys"], labels)?;
                 let values = self.add(&schema["values"], labels)?;
-                let entry = self.push(Holds::Entry([keys, values]));
-                Holds::Map { entry, values }
+                let entry = self.push(FieldType::Entry([keys, values]));
+                FieldType::Map { entry, values }
             }
             "struct" => {
                 let label = name.map(|it| (it.into(), [labels.add(Label::Record(it.into()))]));
@@ -121,8 +121,8 @@ impl Types {
                 for field in schema["fields"].as_array()? {
                     let (field_name, shape) = (field["field"].as_str()?, self.add(field, labels)?);
                     if (name, field_name) == (Some(DEBEZIUM_DECIMAL), "value") {
-                        self.shapes[shape].holds = Holds::Decimal(0);
-                    } else if let Holds::Bytes(semantic) = &mut self.shapes[shape].holds {
+                        self.shapes[shape].holds = FieldType::Decimal(0);
+                    } else if let FieldType::Bytes(semantic) = &mut self.shapes[shape].holds {
                         *semantic = name.and_then(|it| Semantic::of_member(it, field_name));
                     }
                     let field = Field {
@@ -131,7 +131,7 @@ impl Types {
                     };
                     fields.insert(field_name.as_bytes().into(), field);
                 }
-                Holds::Struct(fields)
+                FieldType::Struct(fields)
             }
             _ => return None,
         };
@@ -151,32 +151,32 @@ impl json::Shape for Shape {
 
     fn member<'a>(&self, name: &'a [u8]) -> (Step<'a>, Option<usize>) {
         match &self.holds {
-            Holds::Struct(fields) => match fields.get(name) {
+            FieldType::Struct(fields) => match fields.get(name) {
                 Some(field) if field.is_named_by_data => (Step::MapKey(name), Some(field.shape)),
                 Some(field) => (Step::Field(name), Some(field.shape)),
                 None => (Step::FreeKey(name), None),
             },
-            Holds::Map { values, .. } => (Step::MapKey(name), Some(*values)),
+            FieldType::Map { values, .. } => (Step::MapKey(name), Some(*values)),
             _ => (Step::FreeKey(name), None),
         }
     }
 
     fn declares(&self, name: &[u8]) -> bool {
-        matches!(&self.holds, Holds::Struct(fields) if fields.contains_key(name))
+        matches!(&self.holds, FieldType::Struct(fields) if fields.contains_key(name))
     }
 
     fn element(&self, index: usize) -> Option<usize> {
         match self.holds {
-            Holds::Array(items) | Holds::Map { entry: items, .. } => Some(items),
-            Holds::Entry(pair) => pair.get(index).copied(),
+            FieldType::Array(items) | FieldType::Map { entry: items, .. } => Some(items),
+            FieldType::Entry(pair) => pair.get(index).copied(),
             _ => None,
         }
     }
 
     fn container(&self, _: bool) -> Option<Container> {
         match self.holds {
-            Holds::Array(_) => Some(Container::Array),
-            Holds::Map { .. } => Some(Container::Map),
+            FieldType::Array(_) => Some(Container::Array),
+            FieldType::Map { .. } => Some(Container::Map),
             _ => None,
         }
     }
@@ -187,18 +187,18 @@ impl json::Shape for Shape {
         place: &Place<V::State>,
         value: Value,
         target: Target,
-    ) -> Walked {
+    ) -> WalkResult {
         let is_literal = value.content == Content::Json;
         let (kind, type_name) = match self.holds {
-            Holds::String(Some(ref semantic)) if !is_literal => {
+            FieldType::String(Some(ref semantic)) if !is_literal => {
                 return visitor.leaf(place, &semantic.value(value.stored), target);
             }
-            Holds::Bytes(_) | Holds::Decimal(_) if !is_literal => {
+            FieldType::Bytes(_) | FieldType::Decimal(_) if !is_literal => {
                 return self.base64_leaf(visitor, place, value, target);
             }
-            Holds::Number(kind) if is_literal => (kind, "a number or date"),
-            Holds::Decimal(_) => (Kind::Other, DECIMAL),
-            Holds::Boolean if is_literal => (Kind::Other, "a boolean"),
+            FieldType::Number(kind) if is_literal => (kind, "a number or date"),
+            FieldType::Decimal(_) => (Kind::Other, DECIMAL),
+            FieldType::Boolean if is_literal => (Kind::Other, "a boolean"),
             // A string, or not what the schema says: an envelope does no more harm than that.
             _ => return visitor.leaf(place, &value, target),
         };
@@ -219,15 +219,15 @@ impl Shape {
         place: &Place<V::State>,
         text: Value,
         target: Target,
-    ) -> Walked {
+    ) -> WalkResult {
         let mut bytes = visitor.scratch().take_buffer();
         if STANDARD.decode_append(text.stored, &mut bytes).is_err() {
             return visitor.leaf(place, &text, target);
         }
         let mut digits = visitor.scratch().take_buffer();
         let value = match self.holds {
-            Holds::Decimal(scale) => Value::decimal(&bytes, scale, &[0], &mut digits),
-            Holds::Bytes(Some(ref semantic)) => semantic.value(&bytes),
+            FieldType::Decimal(scale) => Value::decimal(&bytes, scale, &[0], &mut digits),
+            FieldType::Bytes(Some(ref semantic)) => semantic.value(&bytes),
             _ => Value::text(Kind::Bytes, &bytes),
         };
         let encode = &|stored: &[u8], content, out: &mut Vec<u8>| {

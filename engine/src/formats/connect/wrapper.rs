@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Types;
 use crate::crypto::mentions_envelope;
 use crate::formats::json::{self, Scanner};
-use crate::walk::{Edits, Place, Step, Tracker, Visitor, Walked};
+use crate::walk::{Edits, Place, Step, Tracker, Visitor, WalkResult};
 
 pub(crate) const SCHEMA: &str = "schema";
 pub(crate) const PAYLOAD: &str = "payload";
@@ -64,7 +64,7 @@ impl Wrapper {
         root: &Place<V::State>,
         bytes: &[u8],
         edits: &mut Edits,
-    ) -> Walked {
+    ) -> WalkResult {
         let is_schema_first = self.schema.start < self.payload.start;
         if is_schema_first {
             self.open_schema(visitor, root, bytes, edits)?;
@@ -89,7 +89,7 @@ impl Wrapper {
         root: &Place<V::State>,
         bytes: &[u8],
         edits: &mut Edits,
-    ) -> Walked {
+    ) -> WalkResult {
         let mut members = [(SCHEMA, &self.schema), (PAYLOAD, &self.payload)];
         members.sort_by_key(|(_, span)| span.start);
         for (name, span) in members {
@@ -111,7 +111,7 @@ impl Wrapper {
         root: &Place<V::State>,
         bytes: &[u8],
         edits: &mut Edits,
-    ) -> Walked {
+    ) -> WalkResult {
         if !V::OPENS_ENVELOPES || !mentions_envelope(&bytes[self.schema.clone()]) {
             return Ok(());
         }

@@ -1,9 +1,9 @@
 //! JSON's grammar over bytes. Strings may hold any byte, since lenient consumers accept that.
 
 use crate::walk::BYTE_ORDER_MARK;
-use crate::walk::{Stop, Walked, check_depth};
+use crate::walk::{WalkError, WalkResult, check_depth};
 
-pub(crate) const NOT_JSON: Stop = Stop::Malformed("it is not valid JSON");
+pub(crate) const NOT_JSON: WalkError = WalkError::Malformed("it is not valid JSON");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Opening {
@@ -48,7 +48,7 @@ pub(crate) fn is_valid(bytes: &[u8]) -> bool {
     let mut scanner = Scanner::new(bytes, 0);
     match scanner.skip(0).and_then(|()| scanner.end()) {
         Ok(()) => true,
-        Err(stop) => matches!(stop, Stop::TooDeep),
+        Err(stop) => matches!(stop, WalkError::TooDeep),
     }
 }
 
@@ -95,7 +95,7 @@ impl<'a> Scanner<'a> {
         is_next
     }
 
-    pub fn end(&mut self) -> Walked {
+    pub fn end(&mut self) -> WalkResult {
         if self.peek().is_none() {
             Ok(())
         } else {
@@ -105,7 +105,7 @@ impl<'a> Scanner<'a> {
 
     /// After an item: whether another follows.
     #[inline]
-    pub fn has_more(&mut self, closer: u8) -> Walked<bool> {
+    pub fn has_more(&mut self, closer: u8) -> WalkResult<bool> {
         if self.eat(b',') {
             Ok(true)
         } else if self.eat(closer) {
@@ -117,7 +117,7 @@ impl<'a> Scanner<'a> {
 
     /// A member's name and its colon.
     #[inline]
-    pub fn name(&mut self) -> Walked<Quoted<'a>> {
+    pub fn name(&mut self) -> WalkResult<Quoted<'a>> {
         let name = self.string()?;
         if self.eat(b':') {
             Ok(name)
@@ -127,7 +127,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    pub fn string(&mut self) -> Walked<Quoted<'a>> {
+    pub fn string(&mut self) -> WalkResult<Quoted<'a>> {
         if !self.eat(b'"') {
             return Err(NOT_JSON);
         }
@@ -156,7 +156,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// A number, `true`, `false` or `null`. Python writes `NaN` and `Infinity` as numbers.
-    pub fn literal(&mut self) -> Walked<&'a [u8]> {
+    pub fn literal(&mut self) -> WalkResult<&'a [u8]> {
         let rest = &self.bytes[self.at..];
         let length = match rest {
             [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => 4,
@@ -169,7 +169,7 @@ impl<'a> Scanner<'a> {
         Ok(&rest[..length])
     }
 
-    pub fn skip(&mut self, depth: usize) -> Walked {
+    pub fn skip(&mut self, depth: usize) -> WalkResult {
         let closer = match self.peek() {
             Some(b'"') => return self.string().map(drop),
             Some(b'{') => b'}',

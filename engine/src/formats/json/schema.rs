@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use super::keywords;
 use super::restrictions::Restrictions;
 use super::subschema::{Applied, Id, JsonType, Keyword, Members, Subschemas};
-use crate::formats::path_tags::{PathTags, Progress};
+use crate::formats::path_tags::{PathTags, TriePosition};
 use crate::schema::{Label, LabelId, Labels, SchemaSource};
 use crate::walk::{Container, Step};
 
@@ -96,13 +96,13 @@ pub(crate) fn compile(source: &SchemaSource, labels: &mut Labels) -> Result<Type
 struct Place {
     /// Those that its parents give it.
     subschemas: Vec<Applied>,
-    path: Progress,
+    path: TriePosition,
     /// Those that its path gives it.
     tags: Vec<LabelId>,
 }
 
 /// A keyword, and whether it holds only for some records.
-type Said<'a> = (&'a Keyword, bool);
+type AppliedKeyword<'a> = (&'a Keyword, bool);
 
 struct Table<'a> {
     all: &'a Arc<Subschemas>,
@@ -132,7 +132,7 @@ impl<'a> Table<'a> {
         Ok(())
     }
 
-    fn keywords(&mut self, place: &Place, of: JsonType) -> Result<Vec<Said<'a>>, String> {
+    fn keywords(&mut self, place: &Place, of: JsonType) -> Result<Vec<AppliedKeyword<'a>>, String> {
         let all = self.all;
         let expanded = all.expand(&place.subschemas, of);
         let said = expanded.iter().flat_map(|applied| {

@@ -5,8 +5,8 @@ use super::schema;
 use super::text::encode;
 use crate::schema::LabelId;
 use crate::walk::{
-    Container, Edits, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, Walked, Whole,
-    check_depth, parse, print,
+    Container, Edits, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, WalkResult,
+    Whole, check_depth, parse, print,
 };
 
 /// What a schema says about one place. Shapes refer to each other by index, and the first is the root.
@@ -42,7 +42,7 @@ pub(crate) trait Shape {
         place: &Place<V::State>,
         value: Value,
         target: Target,
-    ) -> Walked;
+    ) -> WalkResult;
 }
 
 impl Shape for schema::Shape {
@@ -84,7 +84,7 @@ impl Shape for schema::Shape {
         place: &Place<V::State>,
         value: Value,
         target: Target,
-    ) -> Walked {
+    ) -> WalkResult {
         visitor.leaf(place, &self.restrictions.constrain(value), target)
     }
 }
@@ -97,7 +97,7 @@ impl schema::Types {
         bytes: &[u8],
         start: usize,
         edits: &mut Edits,
-    ) -> Walked {
+    ) -> WalkResult {
         walk(visitor, &self.shapes, root, bytes, start, edits)
     }
 }
@@ -108,7 +108,7 @@ pub(crate) fn walk_untyped<V: Visitor>(
     bytes: &[u8],
     start: usize,
     edits: &mut Edits,
-) -> Walked {
+) -> WalkResult {
     walk::<V, schema::Shape>(visitor, &[], root, bytes, start, edits)
 }
 
@@ -120,7 +120,7 @@ pub(in crate::formats) fn walk<V: Visitor, S: Shape>(
     bytes: &[u8],
     start: usize,
     edits: &mut Edits,
-) -> Walked {
+) -> WalkResult {
     let mut walker = Walker {
         visitor,
         shapes,
@@ -142,7 +142,7 @@ struct Walker<'a, V, S> {
 }
 
 impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
-    fn value(&mut self, shape: Option<&'a S>, place: &Place<V::State>) -> Walked {
+    fn value(&mut self, shape: Option<&'a S>, place: &Place<V::State>) -> WalkResult {
         if !self.visitor.enters(place.state) {
             return self.scanner.skip(place.depth);
         }
@@ -170,7 +170,7 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
         &self,
         shape: &'p S,
         place: &'p Place<'p, V::State>,
-    ) -> Walked<Place<'p, V::State>> {
+    ) -> WalkResult<Place<'p, V::State>> {
         let mut marked = match shape.title() {
             Some(title) => place.child(Step::Record(title), place.state),
             None => *place,
@@ -184,7 +184,7 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
         is_object: bool,
         shape: Option<&'a S>,
         place: &Place<V::State>,
-    ) -> Walked {
+    ) -> WalkResult {
         check_depth(place.depth)?;
         let (nesting, free, empty) = match is_object {
             true => (Nesting::Named, Container::FreeObject, b"{}"),
@@ -240,7 +240,7 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
         shape: Option<&'a S>,
         place: &Place<V::State>,
         inside: V::State,
-    ) -> Walked {
+    ) -> WalkResult {
         let mut buffer = self.visitor.scratch().take_buffer();
         loop {
             let start = self.scanner.at;
@@ -279,7 +279,7 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
         entry: Place<V::State>,
         key: &Value,
         start: usize,
-    ) -> Walked {
+    ) -> WalkResult {
         let mut name = Scanner {
             bytes: self.scanner.bytes,
             at: start,
@@ -302,7 +302,7 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
         shape: Option<&'a S>,
         place: &Place<V::State>,
         inside: V::State,
-    ) -> Walked {
+    ) -> WalkResult {
         for index in 0.. {
             let state = self.visitor.tracker().element(inside, index)?;
             let element = shape
@@ -316,7 +316,7 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
         Ok(())
     }
 
-    fn string(&mut self, shape: Option<&S>, place: &Place<V::State>) -> Walked {
+    fn string(&mut self, shape: Option<&S>, place: &Place<V::State>) -> WalkResult {
         let (start, mut buffer) = (self.scanner.at, self.visitor.scratch().take_buffer());
         let text = self.scanner.string()?.text(&mut buffer);
         self.leaf(Value::text(Kind::String, text), shape, place, start)?;
@@ -324,7 +324,7 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
         Ok(())
     }
 
-    fn literal(&mut self, shape: Option<&S>, place: &Place<V::State>) -> Walked {
+    fn literal(&mut self, shape: Option<&S>, place: &Place<V::State>) -> WalkResult {
         let (start, mut buffer) = (self.scanner.at, self.visitor.scratch().take_buffer());
         match self.scanner.literal()? {
             b"null" => self.visitor.null(place),
@@ -343,7 +343,7 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
         shape: Option<&S>,
         place: &Place<V::State>,
         start: usize,
-    ) -> Walked {
+    ) -> WalkResult {
         let free = Value {
             too_narrow: None,
             is_free: true,

@@ -1,9 +1,9 @@
 //! Whether some bytes could be a message of a given type.
 
-use super::schema::{Holds, Message, Types};
+use super::schema::{FieldType, Message, Types};
 use super::wire::{Tag, WRONG_WIRE, Wire};
 use crate::walk::cursor::Cursor;
-use crate::walk::{Walked, check_depth};
+use crate::walk::{WalkResult, check_depth};
 
 impl Types {
     /// An undeclared field rules nothing out: a newer writer may have added it.
@@ -17,7 +17,7 @@ impl Types {
         body: &mut Cursor,
         group: Option<u64>,
         depth: usize,
-    ) -> Walked {
+    ) -> WalkResult {
         check_depth(depth)?;
         while let Some(tag) = body.next_tag(group)? {
             let Some(field) = message.position(tag.number).map(|at| &message.fields[at]) else {
@@ -26,10 +26,10 @@ impl Types {
             };
             let depth = depth + 1 + usize::from(field.repeated.is_some());
             match (&field.holds, tag.wire) {
-                (Holds::Scalar(scalar), wire) if scalar.wire() == wire => {
+                (FieldType::Scalar(scalar), wire) if scalar.wire() == wire => {
                     body.skip_field(tag, depth)?
                 }
-                (Holds::Scalar(scalar), Wire::Delimited) if field.repeated.is_some() => {
+                (FieldType::Scalar(scalar), Wire::Delimited) if field.repeated.is_some() => {
                     let mut run = Cursor {
                         bytes: body.delimited()?,
                         at: 0,
@@ -44,14 +44,14 @@ impl Types {
                         )?;
                     }
                 }
-                (&Holds::Message(inner), Wire::Delimited) => {
+                (&FieldType::Message(inner), Wire::Delimited) => {
                     let contents = &mut Cursor {
                         bytes: body.delimited()?,
                         at: 0,
                     };
                     self.check(&self.messages[inner], contents, None, depth)?;
                 }
-                (&Holds::Message(inner), Wire::StartGroup) => {
+                (&FieldType::Message(inner), Wire::StartGroup) => {
                     self.check(&self.messages[inner], body, Some(tag.number), depth)?;
                 }
                 _ => return Err(WRONG_WIRE),

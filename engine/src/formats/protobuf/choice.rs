@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use super::schema::{Message, Shape, Siblings, Types};
 use crate::framing::MessageChoice;
 use crate::walk::cursor::Cursor;
-use crate::walk::{Stop, Walked};
+use crate::walk::{WalkError, WalkResult};
 
-const NO_SUCH_MESSAGE: Stop = Stop::Malformed("it names a message that its schema does not have");
-const AMBIGUOUS: Stop = Stop::Malformed(
+const NO_SUCH_MESSAGE: WalkError =
+    WalkError::Malformed("it names a message that its schema does not have");
+const AMBIGUOUS: WalkError = WalkError::Malformed(
     "its index or name could mean several nested messages of its schema: \
     declare the record's message at the top of a file",
 );
@@ -31,7 +32,7 @@ impl Types {
         choice: MessageChoice,
         body: &mut Cursor,
         guesses: bool,
-    ) -> Walked<&Message> {
+    ) -> WalkResult<&Message> {
         let first = || only(self.top.written.first());
         let candidates = match choice {
             MessageChoice::IndexesInBody => self.by_indexes(body),

@@ -6,7 +6,7 @@ use super::descriptor::{self, File, IMPLICIT, REPEATED};
 use super::files::Files;
 use super::names::{Definition, Names, check_name, join};
 use super::scalar::Scalar;
-use super::schema::{Field, Holds, Message, Shape, Siblings, Types};
+use super::schema::{Field, FieldType, Message, Shape, Siblings, Types};
 use crate::formats::path_tags::PathTags;
 use crate::schema::SchemaSource;
 use crate::schema::{Label, LabelId, Labels};
@@ -65,8 +65,8 @@ fn mark_mixed(messages: &mut [Message]) {
         let keys = usize::from(message.shape == Shape::MapEntry);
         for field in message.fields.iter().skip(keys) {
             match &field.holds {
-                Holds::Message(inner) => holders[*inner].push(index),
-                Holds::Scalar(scalar) => mixed.extend((!scalar.is_text()).then_some(index)),
+                FieldType::Message(inner) => holders[*inner].push(index),
+                FieldType::Scalar(scalar) => mixed.extend((!scalar.is_text()).then_some(index)),
             }
         }
     }
@@ -185,8 +185,8 @@ impl Linker<'_> {
     ) -> Result<Field, String> {
         let full_name = join(scope, &field.name);
         let holds = match self.holds(scope, field)? {
-            Holds::Scalar(Scalar::Bytes) if full_name == "confluent.type.Decimal.value" => {
-                Holds::Scalar(Scalar::Decimal)
+            FieldType::Scalar(Scalar::Bytes) if full_name == "confluent.type.Decimal.value" => {
+                FieldType::Scalar(Scalar::Decimal)
             }
             holds => holds,
         };
@@ -210,14 +210,16 @@ impl Linker<'_> {
         })
     }
 
-    fn holds(&mut self, scope: &str, field: &descriptor::Field) -> Result<Holds, String> {
+    fn holds(&mut self, scope: &str, field: &descriptor::Field) -> Result<FieldType, String> {
         if let Some(scalar) = Scalar::numbered(field.type_number) {
-            return Ok(Holds::Scalar(scalar));
+            return Ok(FieldType::Scalar(scalar));
         }
         check_name(&field.type_name)?;
         match self.names.resolve(scope, &field.type_name) {
-            Some((name, Definition::Message(..))) => Ok(Holds::Message(self.index(name))),
-            Some((_, Definition::Enum(inner))) => Ok(Holds::Scalar(Scalar::Enum(inner.clone()))),
+            Some((name, Definition::Message(..))) => Ok(FieldType::Message(self.index(name))),
+            Some((_, Definition::Enum(inner))) => {
+                Ok(FieldType::Scalar(Scalar::Enum(inner.clone())))
+            }
             None => {
                 let mut imports = self.files.registered().flat_map(|file| &file.imports);
                 let missing = imports.find(|name| self.files.named(name).is_none());

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::wire::Wire;
 use crate::walk::cursor::{Cursor, push_varint, push_zigzag, unzigzag};
-use crate::walk::{Kind, Value, Walked};
+use crate::walk::{Kind, Value, WalkResult};
 use crate::walk::{parse, print};
 
 #[derive(Clone)]
@@ -84,7 +84,11 @@ impl Scalar {
     }
 
     /// Narrows a varint as consumers do, by dropping its high bits.
-    pub fn read<'a>(&'a self, cursor: &mut Cursor<'a>, text: &'a mut Vec<u8>) -> Walked<Value<'a>> {
+    pub fn read<'a>(
+        &'a self,
+        cursor: &mut Cursor<'a>,
+        text: &'a mut Vec<u8>,
+    ) -> WalkResult<Value<'a>> {
         let (kind, digits) = match self {
             Self::String => return Ok(Value::text(Kind::String, cursor.delimited()?)),
             Self::Bytes => return Ok(Value::text(Kind::Bytes, cursor.delimited()?)),

@@ -63,7 +63,7 @@ pub(super) enum Shape {
 impl Shape {
     pub fn of(name: &str, fields: &[Field]) -> Self {
         let is = |field: &Field, number, name: &str| {
-            let is_text = matches!(&field.holds, Holds::Scalar(it) if it.is_text());
+            let is_text = matches!(&field.holds, FieldType::Scalar(it) if it.is_text());
             field.number == number && field.name == name && field.repeated.is_none() && is_text
         };
         match (name.strip_prefix("google.protobuf."), fields) {
@@ -92,14 +92,14 @@ pub(super) struct Field {
     pub name: String,
     pub label: LabelId,
     pub tags: Vec<LabelId>,
-    pub holds: Holds,
+    pub holds: FieldType,
     /// For a repeated field or a map, its place among those of its message.
     pub repeated: Option<usize>,
     /// Writers leave it out when it is zero.
     pub omits_zero: bool,
 }
 
-pub(super) enum Holds {
+pub(super) enum FieldType {
     Scalar(Scalar),
     /// With a length, or as a group. Registries print a group as an ordinary field.
     Message(usize),

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use crate::walk::cursor::Cursor;
-use crate::walk::{Stop, Walked, check_depth};
+use crate::walk::{WalkError, WalkResult, check_depth};
 
-pub(super) const WRONG_WIRE: Stop =
-    Stop::Malformed("a field in it is not of the type that its schema gives");
-const BAD_GROUP: Stop = Stop::Malformed("a group in it is not closed properly");
+pub(super) const WRONG_WIRE: WalkError =
+    WalkError::Malformed("a field in it is not of the type that its schema gives");
+const BAD_GROUP: WalkError = WalkError::Malformed("a group in it is not closed properly");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Wire {
@@ -27,8 +27,8 @@ pub(super) struct Tag {
 
 impl<'a> Cursor<'a> {
     #[inline]
-    pub(super) fn tag(&mut self) -> Walked<Tag> {
-        const BAD_TAG: Stop = Stop::Malformed("a field in it has an invalid tag");
+    pub(super) fn tag(&mut self) -> WalkResult<Tag> {
+        const BAD_TAG: WalkError = WalkError::Malformed("a field in it has an invalid tag");
         let tag = self.varint()?;
         let wire = match tag & 7 {
             0 => Wire::Varint,
@@ -52,7 +52,7 @@ impl<'a> Cursor<'a> {
 
     /// None at the end of the bytes or, for a group, past the end tag with that number.
     #[inline]
-    pub(super) fn next_tag(&mut self, group: Option<u64>) -> Walked<Option<Tag>> {
+    pub(super) fn next_tag(&mut self, group: Option<u64>) -> WalkResult<Option<Tag>> {
         if self.is_done() {
             return group.map_or(Ok(None), |_| Err(BAD_GROUP));
         }
@@ -61,19 +61,19 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
-    pub(super) fn delimited(&mut self) -> Walked<&'a [u8]> {
+    pub(super) fn delimited(&mut self) -> WalkResult<&'a [u8]> {
         let length = usize::try_from(self.varint()?).unwrap_or(usize::MAX);
         self.take(length)
     }
 
     /// Where the contents of a length-delimited field are.
-    pub(super) fn delimited_span(&mut self) -> Walked<Range<usize>> {
+    pub(super) fn delimited_span(&mut self) -> WalkResult<Range<usize>> {
         let length = self.delimited()?.len();
         Ok(self.at - length..self.at)
     }
 
     #[inline]
-    pub(super) fn skip_field(&mut self, tag: Tag, depth: usize) -> Walked {
+    pub(super) fn skip_field(&mut self, tag: Tag, depth: usize) -> WalkResult {
         match tag.wire {
             Wire::Varint => self.varint().map(drop),
             Wire::Fixed64 => self.take(8).map(drop),
@@ -84,7 +84,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    fn skip_group(&mut self, number: u64, depth: usize) -> Walked {
+    fn skip_group(&mut self, number: u64, depth: usize) -> WalkResult {
         check_depth(depth)?;
         loop {
             let tag = self.tag()?;

@@ -2,12 +2,12 @@
 
 use topicveil_rules::Action;
 
-use super::protected::Prior;
+use super::protected::Protection;
 use super::{Enforcer, Place};
 use crate::actions::{MaskedSpan, Masking};
 use crate::crypto::Content;
 use crate::rules::CompiledRule;
-use crate::walk::{EditMark, Edits, Target, Value, Visitor, Walked};
+use crate::walk::{EditMark, Edits, Target, Value, Visitor, WalkResult};
 
 /// How much one record may grow. Each replacement also counts for the memory that tracks it.
 pub(super) const MAX_GROWTH: usize = 32 << 20;
@@ -32,16 +32,16 @@ impl<'plan> Enforcer<'_, 'plan> {
         value: &Value,
         rewritten: Option<&[u8]>,
         target: Target,
-    ) -> Walked {
+    ) -> WalkResult {
         let text = rewritten.unwrap_or(value.stored);
         let prior = match place.state.selected.is_empty() && place.state.pointing.is_empty() {
-            true => Prior::Clear,
+            true => Protection::Clear,
             false => match self.prior(place, value)? {
                 Some(prior) => prior,
                 None => return Ok(()),
             },
         };
-        if prior != Prior::Clear || !value.kind.is_text() || !self.enters_text(place, text) {
+        if prior != Protection::Clear || !value.kind.is_text() || !self.enters_text(place, text) {
             if place.state.selected.is_empty() {
                 return Ok(());
             }
@@ -62,7 +62,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         &mut self,
         place: &Place<'_, 'plan>,
         value: &Value,
-        prior: Prior,
+        prior: Protection,
         was_entered: bool,
     ) -> Decision<'plan> {
         let mut decision = Decision::default();
@@ -128,7 +128,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         decision: &Decision<'plan>,
         rewritten: Option<&[u8]>,
         mut target: Target,
-    ) -> Walked {
+    ) -> WalkResult {
         let mut masked = Vec::new();
         let mut current = rewritten.unwrap_or(value.stored);
         if !decision.masking.is_empty() {

@@ -6,7 +6,7 @@ use super::{Enforcer, Place};
 use crate::crypto::{Content, Form};
 use crate::formats::json;
 use crate::rules::CompiledRule;
-use crate::walk::{Edits, Visitor, Walked, Whole};
+use crate::walk::{Edits, Visitor, WalkResult, Whole};
 
 impl<'plan> Enforcer<'_, 'plan> {
     pub(super) fn act_on_container(
@@ -14,7 +14,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         place: &Place<'_, 'plan>,
         whole: Whole,
         edits: &mut Edits,
-    ) -> Walked {
+    ) -> WalkResult {
         let Whole {
             container,
             input,

@@ -13,7 +13,7 @@ use crate::plan::{Binding, Plan};
 use crate::rules::CompiledRule;
 use crate::unread::{Unread, UnreadReason};
 use crate::visitors::payload::{NO_FIELDS, Payload, UNKNOWN_SCHEMA};
-use crate::walk::{Edits, Kind, Value, Walked};
+use crate::walk::{Edits, Kind, Value, WalkResult};
 
 const LONE_VALUE: Unread = UnreadReason::UnknownFraming.because("its schema has no fields");
 
@@ -183,7 +183,7 @@ impl Enforcer<'_, '_> {
         &mut self,
         rules: impl IntoIterator<Item = usize>,
         edits: &mut Edits,
-        walk: impl FnOnce(&mut Self, &mut Edits) -> Walked,
+        walk: impl FnOnce(&mut Self, &mut Edits) -> WalkResult,
     ) -> Result<(), Need> {
         let before = self.context.work.checkpoint();
         if let Err(stop) = walk(self, edits) {

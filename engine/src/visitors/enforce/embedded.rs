@@ -6,7 +6,7 @@ use crate::formats::json::{self, Opening};
 use crate::rules::{CompiledRule, Segment};
 use crate::unread::UnreadReason;
 use crate::visitors::embedded;
-use crate::walk::Walked;
+use crate::walk::WalkResult;
 
 impl<'plan> Enforcer<'_, 'plan> {
     pub(super) fn enters_text(&mut self, place: &Place<'_, 'plan>, text: &[u8]) -> bool {
@@ -39,7 +39,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         place: &Place<'_, 'plan>,
         text: &[u8],
         out: &mut Vec<u8>,
-    ) -> Walked<Option<bool>> {
+    ) -> WalkResult<Option<bool>> {
         let (before, inside) = (
             self.context.work.checkpoint(),
             self.selector.embedded(place.state)?,

@@ -8,7 +8,7 @@ use crate::actions::seal;
 use crate::crypto::{Content, Form};
 use crate::rules::CompiledRule;
 use crate::visitors::{headers, names, writer_key};
-use crate::walk::{Target, Value, Visitor, Walked};
+use crate::walk::{Target, Value, Visitor, WalkResult};
 
 const NEEDS_DETERMINISTIC: &str = "A record key can be encrypted only with a deterministic \
     EncryptionKey, or equal keys would stop being equal";
@@ -23,7 +23,7 @@ impl Enforcer<'_, '_> {
         value: &Value,
         plaintext: &[u8],
         target: &mut Target,
-    ) -> Walked {
+    ) -> WalkResult {
         let mut envelope = self.scratch().take_buffer();
         if self.seal(
             rule,
@@ -76,7 +76,7 @@ impl Enforcer<'_, '_> {
         plaintext: (&[u8], Content),
         form: Form,
         out: &mut Vec<u8>,
-    ) -> Walked<bool> {
+    ) -> WalkResult<bool> {
         let key = writer_key(self.context.resources, &rule.key)?;
         if self.context.part == Part::Key && !key.0.is_deterministic() {
             self.report(rule, place, b"", Action::Block, [NEEDS_DETERMINISTIC, ""]);

@@ -9,7 +9,7 @@ use super::{Enforcer, Place};
 use crate::actions::Masking;
 use crate::crypto::{Content, Envelope, Form};
 use crate::visitors::{names, writer_key};
-use crate::walk::{Target, Value, Walked, print};
+use crate::walk::{Target, Value, WalkResult, print};
 
 const NEEDS_DETERMINISTIC: &str = "PII in a name can be encrypted only with a deterministic \
     EncryptionKey: use one, or `mask`";
@@ -67,7 +67,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         key: &Value,
         mut target: Target,
         new_name: &mut Vec<u8>,
-    ) -> Walked {
+    ) -> WalkResult {
         if let Some(envelope) = Envelope::parse(key.stored)
             && self.is_sealed(&envelope, self.selector.plan.enforces)?
         {

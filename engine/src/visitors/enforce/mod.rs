@@ -12,7 +12,7 @@ mod report;
 use topicveil_detect::Span;
 use topicveil_rules::{Action, Part};
 
-use super::{Context, View, Work, headers, names};
+use super::{Context, RecordState, View, headers, names};
 use crate::actions::MaskedSpan;
 use crate::need::Need;
 use crate::plan::{Plan, Plans, Selector, State};
@@ -21,7 +21,7 @@ use crate::resources::Resources;
 use crate::rules::CompiledRule;
 use crate::unread::Unread;
 use crate::walk::{
-    self, Container, Edits, Inside, Nesting, Scratch, Target, Tracker, Value, Visitor, Walked,
+    self, Container, Edits, Inside, Nesting, Scratch, Target, Tracker, Value, Visitor, WalkResult,
     Whole,
 };
 
@@ -67,7 +67,7 @@ pub(crate) fn run(
     plans: &Plans,
     record: View,
     resources: &dyn Resources,
-    work: &mut Work,
+    work: &mut RecordState,
     out: &mut Rewritten,
 ) -> Result<(), Need> {
     out.unset();
@@ -192,7 +192,7 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
         !state.selected.is_empty()
     }
 
-    fn leaf(&mut self, place: &Place<'_, 'plan>, value: &Value, target: Target) -> Walked {
+    fn leaf(&mut self, place: &Place<'_, 'plan>, value: &Value, target: Target) -> WalkResult {
         self.act(place, value, None, target)
     }
 
@@ -228,11 +228,11 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
         key: &Value,
         target: Target,
         new_name: &mut Vec<u8>,
-    ) -> Walked {
+    ) -> WalkResult {
         self.act_on_key(entry, key, target, new_name)
     }
 
-    fn inside(&self, state: Self::State, container: Container) -> Walked<Inside<Self::State>> {
+    fn inside(&self, state: Self::State, container: Container) -> WalkResult<Inside<Self::State>> {
         let inside = match state.selected.is_empty() {
             true => state,
             false => self.selector.inside(state, container)?,
@@ -244,7 +244,7 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
         })
     }
 
-    fn whole(&mut self, place: &Place<'_, 'plan>, whole: Whole, edits: &mut Edits) -> Walked {
+    fn whole(&mut self, place: &Place<'_, 'plan>, whole: Whole, edits: &mut Edits) -> WalkResult {
         self.act_on_container(place, whole, edits)
     }
 
@@ -254,7 +254,7 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
         }
     }
 
-    fn is_encrypted(&mut self, place: &Place<'_, 'plan>, bytes: &[u8]) -> Walked<bool> {
+    fn is_encrypted(&mut self, place: &Place<'_, 'plan>, bytes: &[u8]) -> WalkResult<bool> {
         self.holds_encrypted_message(place, bytes)
     }
 

@@ -7,11 +7,11 @@ use crate::crypto::Envelope;
 use crate::need::{Lookup, Need};
 use crate::rules::CompiledRule;
 use crate::unread::UnreadReason;
-use crate::walk::{Value, Walked};
+use crate::walk::{Value, WalkResult};
 
 /// What has been done to a value before it came here.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Prior {
+pub(super) enum Protection {
     Clear,
     PartlyMasked,
     Masked,
@@ -24,7 +24,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         &mut self,
         place: &Place<'_, 'plan>,
         value: &Value,
-    ) -> Walked<Option<Prior>> {
+    ) -> WalkResult<Option<Protection>> {
         if !self.holds_ciphertext(place, value)? {
             return Ok(Some(self.masked(place, value)));
         }
@@ -39,7 +39,7 @@ impl<'plan> Enforcer<'_, 'plan> {
                 self.count_unread(UnreadReason::Encrypted);
             }
         }
-        Ok(self.mode.acts().then_some(Prior::Encrypted))
+        Ok(self.mode.acts().then_some(Protection::Encrypted))
     }
 
     /// Whether an envelope is ours. One of an unknown generation is plaintext like any other.
@@ -56,7 +56,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         &mut self,
         place: &Place<'_, 'plan>,
         value: &Value,
-    ) -> Walked<bool> {
+    ) -> WalkResult<bool> {
         let plan = self.selector.plan;
         let Some(envelope) = Envelope::parse(value.stored).filter(|_| value.kind.is_text()) else {
             return match self.context.carried(place, value) {
@@ -76,7 +76,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         &mut self,
         place: &Place<'_, 'plan>,
         bytes: &[u8],
-    ) -> Walked<bool> {
+    ) -> WalkResult<bool> {
         let plan = self.selector.plan;
         let Some(envelope) = Envelope::parse(bytes) else {
             return Ok(false);
@@ -97,18 +97,20 @@ impl<'plan> Enforcer<'_, 'plan> {
         Ok(true)
     }
 
-    fn masked(&self, place: &Place<'_, 'plan>, value: &Value) -> Prior {
+    fn masked(&self, place: &Place<'_, 'plan>, value: &Value) -> Protection {
         let enforcing = self
             .selector
             .selected(place.state)
             .filter(|rule| rule.enforces());
         let by_rule = enforcing.map(|rule| match self.is_own_mask(rule, value) {
-            true if rule.mask.keeps(value).is_some() => Prior::PartlyMasked,
-            true => Prior::Masked,
-            false if rule.in_header && !self.mode.acts() && value.is_constant() => Prior::Masked,
-            false => Prior::Clear,
+            true if rule.mask.keeps(value).is_some() => Protection::PartlyMasked,
+            true => Protection::Masked,
+            false if rule.in_header && !self.mode.acts() && value.is_constant() => {
+                Protection::Masked
+            }
+            false => Protection::Clear,
         });
-        by_rule.max().unwrap_or(Prior::Clear)
+        by_rule.max().unwrap_or(Protection::Clear)
     }
 
     fn is_own_mask(&self, rule: &CompiledRule, value: &Value) -> bool {
@@ -133,13 +135,13 @@ impl<'plan> Enforcer<'_, 'plan> {
         rule: &CompiledRule,
         place: &Place<'_, 'plan>,
         value: &Value,
-        prior: Prior,
+        prior: Protection,
     ) -> bool {
         // One rule's mask never excuses a value from another's block or encryption.
         let only_reports = !self.mode.acts() || !rule.enforces();
         match prior {
             // Ciphertext would give a granted reader what a mask or a block is there to remove.
-            Prior::Encrypted => {
+            Protection::Encrypted => {
                 // Writing a constant again loses nothing, so an encryption that may not have happened
                 // excuses only a mask that keeps some of the value.
                 let is_partial = rule.mask.keeps(value).is_some();
@@ -152,9 +154,9 @@ impl<'plan> Enforcer<'_, 'plan> {
                 !rule.is_always() || !rule.removes() || is_second_hop
             }
             _ if self.is_own_mask(rule, value) => true,
-            Prior::Clear => false,
-            Prior::PartlyMasked => only_reports && rule.is_always(),
-            Prior::Masked => only_reports,
+            Protection::Clear => false,
+            Protection::PartlyMasked => only_reports && rule.is_always(),
+            Protection::Masked => only_reports,
         }
     }
 }

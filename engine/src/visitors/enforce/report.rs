@@ -5,7 +5,7 @@ use topicveil_rules::{Action, Detector, OnUnreadable, Part};
 use super::{Enforcer, Mode, Place};
 use crate::rules::CompiledRule;
 use crate::unread::{Unread, UnreadReason};
-use crate::visitors::{Draft, names};
+use crate::visitors::{FindingRef, names};
 
 const UNREADABLE: &str = "Record is unreadable: ";
 const OUTSIDE_VALUE: &str =
@@ -97,7 +97,7 @@ impl<'plan> Enforcer<'_, 'plan> {
             self.was_unreadable = true;
             self.count_unread(unread.reason);
             let action = self.unreadable_action(rule, unread.reason);
-            self.context.work.findings.add(&Draft {
+            self.context.work.findings.add(&FindingRef {
                 rule: &rule.set.name,
                 part: self.context.part,
                 record: None,
@@ -144,7 +144,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         if rule.path.literal.is_none() {
             names::print_path(place, Some(&rule.path), value, &mut work.path);
         }
-        work.findings.add(&Draft {
+        work.findings.add(&FindingRef {
             rule: name,
             part: self.context.part,
             record: rule.path.record.as_deref().or(place.record),

@@ -11,7 +11,7 @@ use crate::unread::{Unread, UnreadReason};
 use crate::walk::cursor::Cursor;
 use crate::walk::{
     AnyPart, Container, EditMark, Kind, Nesting, Packed, Place, Step, Target, Tracker, Value,
-    Visitor, Walked, Whole,
+    Visitor, WalkResult, Whole,
 };
 
 const TYPE_URL: u64 = 1;
@@ -47,7 +47,7 @@ impl<V: Visitor> Walker<'_, V> {
         any: &Message,
         place: &Place<V::State>,
         group: Option<u64>,
-    ) -> Walked {
+    ) -> WalkResult {
         // Consumers take the last of each field, wherever it is.
         let (mut scan, mut last_url, mut last_value) = (self.cursor, &b""[..], None);
         while let Some(tag) = scan.next_tag(group)? {
@@ -115,7 +115,7 @@ impl<V: Visitor> Walker<'_, V> {
         &self,
         any: &'p Place<'p, V::State>,
         packed: Packed,
-    ) -> Walked<Place<'p, V::State>> {
+    ) -> WalkResult<Place<'p, V::State>> {
         let state = self
             .visitor
             .tracker()
@@ -127,7 +127,7 @@ impl<V: Visitor> Walker<'_, V> {
     }
 
     /// The `value` field. Rules inside the message come first, then those that take its bytes.
-    fn packed(&mut self, message: Option<&Message>, tag: Tag, any: &Place<V::State>) -> Walked {
+    fn packed(&mut self, message: Option<&Message>, tag: Tag, any: &Place<V::State>) -> WalkResult {
         let (start, mut after) = (self.cursor.at, self.cursor);
         let bytes = after.delimited()?;
         if self.visitor.seeks_only_envelopes() && !mentions_envelope(bytes) {
@@ -188,7 +188,7 @@ impl<V: Visitor> Walker<'_, V> {
         place: &Place<V::State>,
         span: Range<usize>,
         before: EditMark,
-    ) -> Walked {
+    ) -> WalkResult {
         let mut rewritten = self.visitor.scratch().take_buffer();
         self.edits
             .render_since(before, self.cursor.bytes, span.clone(), &mut rewritten);
@@ -218,7 +218,13 @@ impl<V: Visitor> Walker<'_, V> {
     }
 
     /// Bytes whose fields cannot be told are one value to the rules that can take them so.
-    fn opaque(&mut self, bytes: &[u8], unread: Unread, tag: Tag, any: &Place<V::State>) -> Walked {
+    fn opaque(
+        &mut self,
+        bytes: &[u8],
+        unread: Unread,
+        tag: Tag,
+        any: &Place<V::State>,
+    ) -> WalkResult {
         let inside = self.inside_any(any, Packed::Unknown)?;
         if !bytes.is_empty() && (V::COLLECTS || !self.visitor.is_encrypted(&inside, bytes)?) {
             self.visitor.unread(&inside, unread);

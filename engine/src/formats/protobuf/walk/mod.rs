@@ -4,12 +4,12 @@ mod any;
 mod repeated;
 
 use super::scalar::Scalar;
-use super::schema::{Field, Holds, Message, Shape, Types};
+use super::schema::{Field, FieldType, Message, Shape, Types};
 use super::wire::{Tag, WRONG_WIRE, Wire};
 use crate::framing::Frame;
 use crate::unread::{Unread, UnreadReason};
 use crate::walk::cursor::{Cursor, push_varint};
-use crate::walk::{Edits, Nesting, Place, Step, Target, Tracker, Visitor, Walked, check_depth};
+use crate::walk::{Edits, Nesting, Place, Step, Target, Tracker, Visitor, WalkResult, check_depth};
 
 const UNKNOWN_FIELD: Unread =
     UnreadReason::UnknownField.because("it has a field that its schema does not describe");
@@ -23,7 +23,7 @@ pub(crate) fn walk<V: Visitor>(
     root: &Place<V::State>,
     bytes: &[u8],
     edits: &mut Edits,
-) -> Walked {
+) -> WalkResult {
     let mut cursor = Cursor {
         bytes,
         at: frame.body,
@@ -58,7 +58,7 @@ impl<V: Visitor> Walker<'_, V> {
         message: &Message,
         place: &Place<V::State>,
         group: Option<u64>,
-    ) -> Walked {
+    ) -> WalkResult {
         check_depth(place.depth)?;
         let state = self.visitor.tracker().marked(place.state, &message.marks)?;
         let place = &place.child(Step::Record(&message.name), state);
@@ -85,7 +85,12 @@ impl<V: Visitor> Walker<'_, V> {
         Ok(())
     }
 
-    fn fields(&mut self, message: &Message, place: &Place<V::State>, group: Option<u64>) -> Walked {
+    fn fields(
+        &mut self,
+        message: &Message,
+        place: &Place<V::State>,
+        group: Option<u64>,
+    ) -> WalkResult {
         // A wrapper is there to say that its zero is meant.
         let fills = self.visitor.restores() || (V::COLLECTS && message.shape == Shape::Wrapper);
         // The elements so far of each repeated field; then, if it matters, which fields were sent.
@@ -142,7 +147,12 @@ impl<V: Visitor> Walker<'_, V> {
     }
 
     #[inline]
-    fn field_state(&self, message: &Message, field: &Field, from: V::State) -> Walked<V::State> {
+    fn field_state(
+        &self,
+        message: &Message,
+        field: &Field,
+        from: V::State,
+    ) -> WalkResult<V::State> {
         let tracker = self.visitor.tracker();
         let mut state = tracker.field(from, field.label, field.name.as_bytes())?;
         if message.shape.is_transparent() {
@@ -160,7 +170,7 @@ impl<V: Visitor> Walker<'_, V> {
     }
 
     #[cold]
-    fn unknown_field(&mut self, message: &Message, place: &Place<V::State>) -> Walked {
+    fn unknown_field(&mut self, message: &Message, place: &Place<V::State>) -> WalkResult {
         let state = self
             .visitor
             .tracker()
@@ -176,7 +186,9 @@ impl<V: Visitor> Walker<'_, V> {
     #[inline]
     fn wants(&self, field: &Field, state: V::State) -> bool {
         match &field.holds {
-            Holds::Scalar(scalar) if field.repeated.is_none() => self.wants_scalar(scalar, state),
+            FieldType::Scalar(scalar) if field.repeated.is_none() => {
+                self.wants_scalar(scalar, state)
+            }
             _ => self.visitor.enters(state),
         }
     }
@@ -190,23 +202,23 @@ impl<V: Visitor> Walker<'_, V> {
         }
     }
 
-    fn value(&mut self, holds: &Holds, tag: Tag, place: &Place<V::State>) -> Walked {
+    fn value(&mut self, holds: &FieldType, tag: Tag, place: &Place<V::State>) -> WalkResult {
         let messages = &self.types.messages;
         match *holds {
-            Holds::Scalar(ref scalar) if scalar.wire() == tag.wire => {
+            FieldType::Scalar(ref scalar) if scalar.wire() == tag.wire => {
                 self.scalar(scalar, tag, place)
             }
-            Holds::Message(index) if tag.wire == Wire::StartGroup => {
+            FieldType::Message(index) if tag.wire == Wire::StartGroup => {
                 self.message(&messages[index], place, Some(tag.number))
             }
-            Holds::Message(index) => {
+            FieldType::Message(index) => {
                 self.delimited(tag, |walker| walker.message(&messages[index], place, None))
             }
-            Holds::Scalar(_) => Err(WRONG_WIRE),
+            FieldType::Scalar(_) => Err(WRONG_WIRE),
         }
     }
 
-    fn scalar(&mut self, scalar: &Scalar, tag: Tag, place: &Place<V::State>) -> Walked {
+    fn scalar(&mut self, scalar: &Scalar, tag: Tag, place: &Place<V::State>) -> WalkResult {
         if !self.wants_scalar(scalar, place.state) {
             return self.cursor.skip_field(tag, place.depth);
         }
@@ -223,8 +235,8 @@ impl<V: Visitor> Walker<'_, V> {
     }
 
     /// An app that parses and writes a record again drops the zero that stands for a header's value.
-    fn omitted(&mut self, field: &Field, place: &Place<V::State>, end: usize) -> Walked {
-        let (Holds::Scalar(scalar), true) = (&field.holds, field.omits_zero) else {
+    fn omitted(&mut self, field: &Field, place: &Place<V::State>, end: usize) -> WalkResult {
+        let (FieldType::Scalar(scalar), true) = (&field.holds, field.omits_zero) else {
             return Ok(());
         };
         if !self.visitor.wants_omitted(place) {
@@ -252,7 +264,7 @@ impl<V: Visitor> Walker<'_, V> {
         message: &Message,
         place: &Place<V::State>,
         end: usize,
-    ) -> Walked {
+    ) -> WalkResult {
         let (after, opened) = (self.cursor, self.edits.open_length());
         self.cursor = Cursor {
             bytes: &after.bytes[..end],
@@ -268,7 +280,11 @@ impl<V: Visitor> Walker<'_, V> {
     }
 
     /// Walks the contents of a length-delimited field, and corrects its length if they change.
-    fn delimited(&mut self, tag: Tag, contents: impl FnOnce(&mut Self) -> Walked) -> Walked {
+    fn delimited(
+        &mut self,
+        tag: Tag,
+        contents: impl FnOnce(&mut Self) -> WalkResult,
+    ) -> WalkResult {
         if tag.wire != Wire::Delimited {
             return Err(WRONG_WIRE);
         }

@@ -2,11 +2,11 @@
 
 use super::{Walker, zero};
 use crate::formats::protobuf::scalar::Scalar;
-use crate::formats::protobuf::schema::{Field, Holds, Message, Shape};
+use crate::formats::protobuf::schema::{Field, FieldType, Message, Shape};
 use crate::formats::protobuf::wire::{Tag, WRONG_WIRE};
 use crate::unread::{Unread, UnreadReason};
 use crate::walk::cursor::Cursor;
-use crate::walk::{Container, Place, Step, Target, Tracker, Visitor, Walked, Whole};
+use crate::walk::{Container, Place, Step, Target, Tracker, Visitor, WalkResult, Whole};
 
 const TWO_MEANINGS: Unread =
     UnreadReason::Malformed.because("`fields` could mean a Struct's own field or a key in it");
@@ -29,10 +29,10 @@ impl<V: Visitor> Walker<'_, V> {
         place: &Place<V::State>,
         start: usize,
         count: usize,
-    ) -> Walked {
+    ) -> WalkResult {
         let entry = match field.holds {
-            Holds::Message(index) => Some(&self.types.messages[index]),
-            Holds::Scalar(_) => None,
+            FieldType::Message(index) => Some(&self.types.messages[index]),
+            FieldType::Scalar(_) => None,
         };
         let entry = entry.filter(|it| it.shape == Shape::MapEntry);
         let container = entry.map_or(Container::Array, |_| Container::Map);
@@ -53,7 +53,7 @@ impl<V: Visitor> Walker<'_, V> {
                 };
                 self.delimited(tag, |walker| walker.entry(entry, &map))?;
             }
-            (Holds::Scalar(scalar), _) if scalar.wire() != tag.wire => {
+            (FieldType::Scalar(scalar), _) if scalar.wire() != tag.wire => {
                 let packed = Tag {
                     wire: scalar.wire(),
                     ..tag
@@ -83,10 +83,10 @@ impl<V: Visitor> Walker<'_, V> {
     }
 
     /// The key may come after the value, or twice, so the one that counts is found first.
-    fn entry(&mut self, entry: &Message, map: &Map<V::State>) -> Walked {
+    fn entry(&mut self, entry: &Message, map: &Map<V::State>) -> WalkResult {
         let [
             Field {
-                holds: Holds::Scalar(key_type),
+                holds: FieldType::Scalar(key_type),
                 ..
             },
             value,
@@ -136,8 +136,10 @@ impl<V: Visitor> Walker<'_, V> {
         if !has_value && (self.visitor.restores() || V::COLLECTS) {
             let (messages, end) = (&self.types.messages, self.cursor.at);
             match value.holds {
-                Holds::Message(index) => self.omitted_message(2, &messages[index], place, end)?,
-                Holds::Scalar(_) => self.omitted(value, place, end)?,
+                FieldType::Message(index) => {
+                    self.omitted_message(2, &messages[index], place, end)?
+                }
+                FieldType::Scalar(_) => self.omitted(value, place, end)?,
             }
         }
         if has_unknown {
@@ -152,7 +154,7 @@ impl<V: Visitor> Walker<'_, V> {
         &self,
         map: &Map<'p, V::State>,
         key: &'p [u8],
-    ) -> Walked<Place<'p, V::State>> {
+    ) -> WalkResult<Place<'p, V::State>> {
         let step = if map.is_struct {
             Step::FreeKey(key)
         } else {
@@ -165,7 +167,12 @@ impl<V: Visitor> Walker<'_, V> {
 
     /// What the visitor makes of a key, or nothing. Edits must come in the input's
     /// order, so the caller makes this one when it gets there.
-    fn new_key(&mut self, key_type: &Scalar, key: Cursor, map: &Map<V::State>) -> Walked<Vec<u8>> {
+    fn new_key(
+        &mut self,
+        key_type: &Scalar,
+        key: Cursor,
+        map: &Map<V::State>,
+    ) -> WalkResult<Vec<u8>> {
         let scratch = self.visitor.scratch();
         let (mut text, mut new_key) = (scratch.take_buffer(), scratch.take_buffer());
         let (start, mut cursor) = (key.at, key);

@@ -5,12 +5,12 @@ use crate::condition::Condition;
 use crate::rules::CompiledRule;
 
 /// A condition, with the plan that finds the values that it names.
-pub(crate) struct Probe {
+pub(crate) struct ConditionPlan {
     pub condition: Arc<Condition>,
     pub plan: Plan,
 }
 
-impl Probe {
+impl ConditionPlan {
     pub fn new(condition: Arc<Condition>) -> Self {
         let rules = condition.paths.iter().map(|it| CompiledRule::selecting(it));
         Self {

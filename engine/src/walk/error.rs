@@ -2,7 +2,7 @@ use crate::need::Need;
 use crate::unread::{Unread, UnreadReason};
 
 /// Why a walk ended early.
-pub(crate) enum Stop {
+pub(crate) enum WalkError {
     Need(Box<Need>),
     /// The reason never quotes the record.
     Malformed(&'static str),
@@ -12,9 +12,9 @@ pub(crate) enum Stop {
     TooComplex,
 }
 
-pub(crate) type Walked<T = ()> = Result<T, Stop>;
+pub(crate) type WalkResult<T = ()> = Result<T, WalkError>;
 
-impl Stop {
+impl WalkError {
     /// What kept the bytes from being read, unless it can be fetched.
     pub fn cause(self) -> Result<Unread<'static>, Need> {
         Ok(match self {
@@ -33,7 +33,7 @@ impl Stop {
     }
 }
 
-impl From<Need> for Stop {
+impl From<Need> for WalkError {
     fn from(need: Need) -> Self {
         Self::Need(Box::new(need))
     }
