@@ -196,6 +196,6 @@ impl Kept<'_> {
 pub(crate) fn unwritable(number: u64) -> Problem {
     Problem::at(
         number,
-        "the rules turn this record into something that the file cannot hold: in a file, protect fields, with no `in: payload` or `inHeader`",
+        "the rules turn this record into something that the file cannot hold: in a file, protect fields, with no `in: payload` or `inHeader`, and no processor that changes its form",
     )
 }

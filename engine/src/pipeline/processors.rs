@@ -54,7 +54,10 @@ impl Processor {
         }
         outcome.next.unset();
         let mut buffer = Vec::new();
-        let value = input.whole_value(&mut buffer);
+        let value = match input.is_row() {
+            true => input.whole_value(&mut buffer),
+            false => input.value.unwrap_or_default(),
+        };
         let ran = objection.map_or_else(
             || module.run(half, value, input.headers, outcome.next.value.start()),
             Err,
@@ -69,10 +72,14 @@ impl Processor {
                 message,
             ));
         } else if let Some(made) = outcome.next.value.get().filter(|it| !input.can_hold(it)) {
-            if made != value {
-                outcome.work.refuse_replacement(&self.name);
-            }
+            let is_changed = made != value;
+            let changes = (is_changed && input.is_row()).then(|| input.with_whole_value(made));
             outcome.next.unset();
+            match changes.flatten() {
+                Some(changes) => outcome.next.value.start().extend(changes),
+                None if is_changed => outcome.work.refuse_replacement(&self.name),
+                None => {}
+            }
         }
         outcome.advance();
         Ok(())

@@ -9,6 +9,7 @@ mod headers;
 mod names;
 mod payload;
 pub(crate) mod survey;
+mod texts;
 mod view;
 
 use topicveil_rules::Part;

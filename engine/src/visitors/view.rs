@@ -3,13 +3,10 @@
 use topicveil_rules::{Action, Part};
 
 use super::payload::Payload;
-use super::{FindingRef, RecordState};
-use crate::crypto::Content;
+use super::{FindingRef, RecordState, texts};
 use crate::formats::{Format, Types, Unframed};
 use crate::record::{Headers, Record, Rewritten};
-use crate::walk::{
-    Edits, Kind, Place, Scratch, Target, Tracker, Untracked, Value, Visitor, WalkResult,
-};
+use crate::walk::{Kind, Value};
 
 const UNWRITABLE: &str =
     "Its value would be replaced whole, which its format cannot hold: protect its fields";
@@ -63,21 +60,37 @@ impl<'a> View<'a> {
         self.format.is_some_and(Format::has_schema)
     }
 
-    /// The value for what takes it whole. A table's row is its texts, between zero bytes.
+    pub fn is_row(&self) -> bool {
+        self.format.is_some_and(Format::is_row)
+    }
+
+    /// The value for what takes it whole. Where the lengths between its texts could pass for part
+    /// of them, or it has no bytes of its own, that is its texts between zero bytes.
     pub fn whole_value(&self, buffer: &'a mut Vec<u8>) -> &'a [u8] {
         let bytes = self.value.unwrap_or_default();
-        let Some(format) = self.format.filter(|it| it.is_row()) else {
-            return bytes;
-        };
-        buffer.push(0);
-        let mut joiner = Joiner(buffer, Scratch::default());
-        match Payload::of(format, bytes).walk(&mut joiner, (), bytes, &mut Edits::default()) {
-            Ok(()) => buffer,
-            Err(_) => bytes,
+        match self.joined_payload() {
+            Some(payload) if texts::join(&payload, bytes, buffer).is_ok() => buffer,
+            _ => bytes,
         }
     }
 
-    /// Whether bytes that a processor has made can take the place of the value.
+    /// The value's bytes, given a changed [`Self::whole_value`]. None if its format cannot hold that.
+    pub fn with_whole_value(&self, changed: &[u8]) -> Option<Vec<u8>> {
+        match self.joined_payload() {
+            Some(payload) => texts::split(&payload, self.value?, changed),
+            None => self.can_hold(changed).then(|| changed.into()),
+        }
+    }
+
+    fn joined_payload(&self) -> Option<Payload<'a>> {
+        let format = self.format.filter(|it| match it {
+            Format::Schema(schema) => matches!(schema.types, Types::Avro(_) | Types::Cells(_)),
+            _ => it.is_row(),
+        })?;
+        Some(Payload::of(format, self.value?))
+    }
+
+    /// Whether these bytes can take the place of the value.
     pub fn can_hold(&self, bytes: &[u8]) -> bool {
         match self.format {
             Some(format) if format.is_row() => false,
@@ -99,53 +112,5 @@ impl RecordState {
             let draft = FindingRef::of_record(rule, Part::Payload, Action::Block, message);
             self.findings.add(&draft);
         }
-    }
-}
-
-/// Appends the keys of maps, and the values that are stored as their bytes.
-struct Joiner<'a>(&'a mut Vec<u8>, Scratch);
-
-impl Visitor for Joiner<'_> {
-    type State = ();
-
-    fn tracker(&self) -> &impl Tracker<State = ()> {
-        &Untracked
-    }
-
-    fn scratch(&mut self) -> &mut Scratch {
-        &mut self.1
-    }
-
-    fn enters(&self, (): ()) -> bool {
-        true
-    }
-
-    fn wants_text(&self, (): ()) -> bool {
-        true
-    }
-
-    fn wants_scalar(&self, (): ()) -> bool {
-        true
-    }
-
-    fn leaf(&mut self, _: &Place<()>, value: &Value, _: Target) -> WalkResult {
-        if value.content == Content::Raw {
-            self.0.extend(value.stored.iter().chain(&[0]));
-        }
-        Ok(())
-    }
-
-    fn wants_key(&self, (): (), _: &[u8]) -> bool {
-        true
-    }
-
-    fn key(
-        &mut self,
-        entry: &Place<()>,
-        key: &Value,
-        target: Target,
-        _: &mut Vec<u8>,
-    ) -> WalkResult {
-        self.leaf(entry, key, target)
     }
 }

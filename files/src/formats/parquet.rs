@@ -155,11 +155,8 @@ impl Chunk for ParquetChunk {
 
     /// A row group's batches share its dictionaries, which hold what rules take out of any of them.
     fn export(&self, results: Results) -> Result<Output, Problem> {
-        let rows = self.rebuild(results)?;
-        match results.kept().any(|record| record.is_changed) {
-            true => compact(&rows).map(Output::Arrow).map_err(unreadable),
-            false => Ok(Output::Arrow(rows)),
-        }
+        let rows = compact(&self.rebuild(results)?);
+        rows.map(Output::Arrow).map_err(unreadable)
     }
 }
 

@@ -14,6 +14,7 @@ use topicveil_rules::{Action, Part};
 
 use super::{Context, RecordState, View, headers, names};
 use crate::actions::MaskedSpan;
+use crate::crypto::Envelope;
 use crate::need::Need;
 use crate::plan::{Plan, Plans, Selector, State};
 use crate::record::Rewritten;
@@ -147,18 +148,36 @@ impl<'plan> Enforcer<'_, 'plan> {
         rewritten: Option<&[u8]>,
         edits: &mut Edits,
     ) -> Result<(), Need> {
-        let (plan, mut buffer) = (self.selector.plan, Vec::new());
-        let value = record.whole_value(&mut buffer);
-        let rewritten = rewritten.filter(|_| !record.has_schema());
+        let (plan, mut buffers) = (self.selector.plan, [Vec::new(), Vec::new()]);
+        let [before, after] = &mut buffers;
+        let current = View {
+            value: rewritten.or(record.value),
+            ..record
+        };
+        let value = record.whole_value(before);
+        let rewritten = rewritten.map(|_| current.whole_value(after));
         self.guarded(0..plan.rules().len(), edits, |enforcer, edits| {
             let place = Place::root(enforcer.selector.start(plan.fieldless())?);
             let target = Target::verbatim(edits, 0..value.len());
             enforcer.act(&place, &Value::opaque(value), rewritten, target)
         })?;
-        if record.has_schema() && !edits.is_empty() {
-            edits.clear();
-            let rule = self.last_editor.map_or("", |it| &it.name);
-            self.context.work.refuse_replacement(rule);
+        if !record.has_schema() || edits.is_empty() {
+            return Ok(());
+        }
+        let mut changed = Vec::new();
+        edits.render(value, &mut changed);
+        edits.clear();
+        if rewritten == Some(&changed) {
+            return Ok(());
+        }
+        // An envelope would pass for a line of text, which no reader would then open.
+        let stored = current.with_whole_value(&changed);
+        match stored.filter(|_| Envelope::parse(&changed).is_none()) {
+            Some(stored) => edits.replace_with(0..record.value.map_or(0, <[u8]>::len), &stored),
+            None => {
+                let rule = self.last_editor.map_or("", |it| &it.name);
+                self.context.work.refuse_replacement(rule);
+            }
         }
         Ok(())
     }
