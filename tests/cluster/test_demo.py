@@ -1,5 +1,6 @@
 """The chapters of `make demo`, which assert as they go, and a search for what they leaked."""
 
+import functools
 import re
 
 import pytest
@@ -7,53 +8,76 @@ import pytest
 from demo.apps import COPIES, CUSTOMERS, card_of, card_rule_patch
 from demo.narrator import Narrator
 from demo.story import MONITOR_VIOLATIONS, NAMESPACE, Story
-from harness import eventually
+from harness import Release, eventually
 
 
 @pytest.fixture(scope="module")
-def story(cluster, release):
+def play_through(cluster, release):
+    """play_through(chapter) plays it, after each earlier one that no other test has played."""
     story = Story(cluster, Narrator())
+
+    @functools.cache
+    def failure_of(chapter):
+        try:
+            chapter(story)
+        except Exception as error:
+            return error
+
+    def play_through(last):
+        for chapter in CHAPTERS[: CHAPTERS.index(last) + 1]:
+            if error := failure_of(chapter):
+                raise error
+
     try:
         story.start_the_applications()
-        yield story
+        yield play_through
     finally:
         print(cluster.diagnose(NAMESPACE))
         story.clean_up()
 
 
-def test_annotating_a_deployment_injects_the_sidecar(story):
-    story.inject_the_sidecars()
+def test_annotating_a_deployment_injects_the_sidecar(play_through):
+    play_through(Story.inject_the_sidecars)
 
 
-def test_sidecars_and_the_monitor_report_every_rule_on_both_topics(story):
-    story.report_violations()
+def test_sidecars_and_the_monitor_report_every_rule_on_both_topics(play_through):
+    play_through(Story.report_violations)
 
 
-def test_a_change_to_encrypt_takes_effect_within_two_seconds_with_no_restart(story):
-    story.switch_to_encryption()
+def test_a_change_to_encrypt_takes_effect_within_two_seconds_with_no_restart(play_through):
+    play_through(Story.switch_to_encryption)
 
 
-def test_only_the_granted_consumer_sees_the_original(story):
-    story.decrypt_only_for_the_grant()
+def test_only_the_granted_consumer_sees_the_original(play_through):
+    play_through(Story.decrypt_only_for_the_grant)
 
 
-def test_a_block_fails_the_send_and_names_the_rule_and_field(story):
-    story.block_a_send()
+def test_a_block_fails_the_send_and_names_the_rule_and_field(play_through):
+    play_through(Story.block_a_send)
 
 
-def test_the_monitor_gives_the_partition_and_offset_of_a_writer_with_no_sidecar(story):
-    story.catch_a_writer_with_no_sidecar()
+def test_the_monitor_gives_the_partition_and_offset_of_a_writer_with_no_sidecar(play_through):
+    play_through(Story.catch_a_writer_with_no_sidecar)
 
 
-def test_scan_and_a_monitor_find_undeclared_fields_and_suggest_a_rule(story):
-    story.discover_undeclared_fields()
+def test_scan_and_a_monitor_find_undeclared_fields_and_suggest_a_rule(play_through):
+    play_through(Story.discover_undeclared_fields)
+
+
+def test_cards_written_under_encrypt_are_in_no_segment_event_or_log(play_through):
+    play_through(search_for_cards)
+
+
+def test_the_same_applications_are_protected_in_a_restricted_namespace(play_through):
+    play_through(move_to_a_restricted_namespace)
 
 
 def card_numbers(content):
     return {match.decode() for match in re.findall(rb"(?=(4[0-9]{15}))", content)}
 
 
-def test_cards_written_under_encrypt_are_in_no_segment_event_or_log(story, cluster, release):
+def search_for_cards(story):
+    cluster, release = story.cluster, Release(story.cluster)
     attempts = [re.match(r"(?:sent|failed) (\d+)", line) for line in story.apps.output("producer")]
     ids = [int(attempt[1]) for attempt in attempts if attempt]
     protected = {card_of(id_) for id_ in ids if id_ / 1000 >= story.encrypting_since}
@@ -90,8 +114,8 @@ def test_cards_written_under_encrypt_are_in_no_segment_event_or_log(story, clust
     assert len(searched) >= 5, searched
 
 
-def test_the_same_applications_are_protected_in_a_restricted_namespace(story, cluster):
-    apps = story.apps
+def move_to_a_restricted_namespace(story):
+    apps, cluster = story.apps, story.cluster
     apps.remove()
     apps.deploy({"pod-security.kubernetes.io/enforce": "restricted"}, start=False)
     apps.apply("rules.yaml")
@@ -108,3 +132,16 @@ def test_the_same_applications_are_protected_in_a_restricted_namespace(story, cl
     assert seen == {customer_id: card_of(customer_id) for customer_id in seen}
     assert all(c.encrypted for c in apps.stored(CUSTOMERS) if c.id not in earlier)
     assert all(pod["spec"]["hostAliases"] for pod in apps.pods())
+
+
+CHAPTERS = [
+    Story.inject_the_sidecars,
+    Story.report_violations,
+    Story.switch_to_encryption,
+    Story.decrypt_only_for_the_grant,
+    Story.block_a_send,
+    Story.catch_a_writer_with_no_sidecar,
+    Story.discover_undeclared_fields,
+    search_for_cards,
+    move_to_a_restricted_namespace,
+]

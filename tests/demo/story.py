@@ -31,15 +31,15 @@ class Story:
     def __init__(self, cluster: Cluster, narrator: Narrator) -> None:
         self.apps = Apps(cluster, NAMESPACE)
         self.encrypting_since: float | None = None
-        self._cluster = cluster
+        self.cluster = cluster
         self._tell = narrator
 
     def start_the_applications(self) -> None:
         self._tell.chapter("Three ordinary Java applications, with the broker's address hard-coded")
         self.clean_up()
         for topic in (CUSTOMERS, COPIES):
-            self._cluster.kafka.create_topic(topic, partitions=2)
-        self._cluster.kafka.create_topic(MONITOR_VIOLATIONS)
+            self.cluster.kafka.create_topic(topic, partitions=2)
+        self.cluster.kafka.create_topic(MONITOR_VIOLATIONS)
         self._tell.command("kubectl apply -f apps.yaml")
         self.apps.deploy()
         first = eventually(lambda: self.apps.stored(CUSTOMERS), "the first customer", 300, 1)[0]
@@ -52,12 +52,12 @@ class Story:
         self.apps.apply("rules.yaml", "monitor.yaml", "access.yaml")
         self._kubectl("annotate", "deployment", *NAMES, "topicveil.dev/inject=true")
         for name in NAMES:
-            self._cluster.roll_out(NAMESPACE, f"deployment/{name}")
+            self.cluster.roll_out(NAMESPACE, f"deployment/{name}")
         eventually(lambda: len(self.apps.pods()) == len(NAMES), "the old pods to go", interval=1)
         for pod in self.apps.pods():
             added = pod["spec"].get("initContainers", [])
             assert [c["args"] for c in added if c.get("restartPolicy") == "Always"] == [["sidecar"]]
-        self._cluster.wait(NAMESPACE, "Ready", "piirule/customer", "topicmonitor/demo")
+        self.cluster.wait(NAMESPACE, "Ready", "piirule/customer", "topicmonitor/demo")
         self._tell.say(self._kubectl("get", "pods,piirules,topicmonitors"))
 
     def report_violations(self) -> None:
@@ -145,14 +145,14 @@ class Story:
             {"ticket": n, "contact": f"user{n}@example.com", "note": f"Charged {card_of(n)} twice"}
             for n in range(1, 21)
         ]
-        self._cluster.kafka.produce(
-            self._cluster.kafka.create_topic(SUPPORT), map(json.dumps, tickets)
+        self.cluster.kafka.produce(
+            self.cluster.kafka.create_topic(SUPPORT), map(json.dumps, tickets)
         )
         self._tell.command("kubectl apply -f discover.yaml")
         self.apps.apply("discover.yaml")
 
         def discovered() -> list[Any]:
-            monitor = self._cluster.get("-n", NAMESPACE, "topicmonitor/discover")
+            monitor = self.cluster.get("-n", NAMESPACE, "topicmonitor/discover")
             fields = monitor.get("status", {}).get("unprotectedFields", [])
             assert {field["field"] for field in fields} == {"contact", "note"}
             return list(fields)
@@ -166,19 +166,19 @@ class Story:
         rule = yaml.safe_load(suggested)
         assert {entry["field"] for entry in rule["spec"]["rules"]} == {"contact", "note"}
         self._tell.command("kubectl apply -f suggested.yaml")
-        self._cluster.apply(suggested, namespace=NAMESPACE)
-        self._cluster.wait(NAMESPACE, "Ready", f"piirule/{rule['metadata']['name']}")
+        self.cluster.apply(suggested, namespace=NAMESPACE)
+        self.cluster.wait(NAMESPACE, "Ready", f"piirule/{rule['metadata']['name']}")
         self._tell.say("The suggested rule is accepted as it is.")
 
     def clean_up(self) -> None:
         self.apps.remove()
-        self._cluster.kubectl("delete", "accesspolicy", "demo", "--ignore-not-found")
-        self._cluster.kafka.delete_topics(CUSTOMERS, COPIES, SUPPORT, MONITOR_VIOLATIONS)
+        self.cluster.kubectl("delete", "accesspolicy", "demo", "--ignore-not-found")
+        self.cluster.kafka.delete_topics(CUSTOMERS, COPIES, SUPPORT, MONITOR_VIOLATIONS)
 
     def _scan(self, *options: str) -> str:
-        scan = ["scan", "--bootstrap", self._cluster.kafka.bootstrap, "--topic", SUPPORT, *options]
+        scan = ["scan", "--bootstrap", self.cluster.kafka.bootstrap, "--topic", SUPPORT, *options]
         self._tell.command(shlex.join(["topicveil", *scan]))
-        done = self._cluster.run(binary(), *scan, check=False)
+        done = self.cluster.run(binary(), *scan, check=False)
         assert done.returncode in (0, 1), done.stderr
         self._tell.say(done.stdout)
         return done.stdout
@@ -192,7 +192,7 @@ class Story:
         return time.time()
 
     def _events(self, source: str) -> list[Any]:
-        return [e for e in self._cluster.kafka.events(source) if e["topic"] in (CUSTOMERS, COPIES)]
+        return [e for e in self.cluster.kafka.events(source) if e["topic"] in (CUSTOMERS, COPIES)]
 
     def _containers(self) -> set[str]:
         statuses = [pod["status"] for pod in self.apps.pods()]
