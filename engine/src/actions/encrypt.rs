@@ -1,6 +1,6 @@
 //! Turns a value into an envelope that is bound to its field's name.
 
-use quick_cache::unsync::Cache;
+use foldhash::HashMap;
 
 use crate::crypto::{Content, FieldHash, Form, WriterKey, field_hash, hashed_part};
 use crate::need::Need;
@@ -8,14 +8,9 @@ use crate::walk::Scratch;
 
 const MAX_CACHED_NAMES: usize = 512;
 
-/// Spares a SHA-256 for each envelope.
-pub(crate) struct FieldHashes(Cache<Box<[u8]>, FieldHash>);
-
-impl Default for FieldHashes {
-    fn default() -> Self {
-        Self(Cache::new(MAX_CACHED_NAMES))
-    }
-}
+/// Spares a SHA-256 for each envelope. A plain map, as a cache that evicts costs half as much again.
+#[derive(Default)]
+pub(crate) struct FieldHashes(HashMap<Box<[u8]>, FieldHash>);
 
 impl FieldHashes {
     pub fn of(&mut self, name: &[u8]) -> FieldHash {
@@ -23,9 +18,10 @@ impl FieldHashes {
         if let Some(&hash) = self.0.get(name) {
             return hash;
         }
-        let hash = field_hash(name);
-        self.0.insert(name.into(), hash);
-        hash
+        if self.0.len() >= MAX_CACHED_NAMES {
+            self.0.clear();
+        }
+        *self.0.entry(name.into()).or_insert(field_hash(name))
     }
 }
 

@@ -72,6 +72,13 @@ impl<'plan> Selector<'plan> {
         self.binding.as_ref().map_or(&[], |it| &it.symbols)
     }
 
+    /// Out of line, so that the step for every other field is small enough to inline.
+    #[cold]
+    #[inline(never)]
+    fn dotted_field(&self, from: &'plan State, name: &[u8]) -> WalkResult<&'plan State> {
+        self.name(from, name)
+    }
+
     /// As in MongoDB's updates, where `cards.0.number` and `cards.$[].number` go through an array.
     #[cold]
     fn spelled_path(&self, mut state: &'plan State, name: &[u8]) -> WalkResult<&'plan State> {
@@ -101,10 +108,10 @@ pub(crate) fn array_position(segment: &[u8]) -> Option<usize> {
 impl<'plan> Tracker for Selector<'plan> {
     type State = &'plan State;
 
-    #[inline]
+    #[inline(always)]
     fn field(&self, from: &'plan State, label: LabelId, name: &[u8]) -> WalkResult<&'plan State> {
         match self.symbols()[label] {
-            DOTTED => self.name(from, name),
+            DOTTED => self.dotted_field(from, name),
             symbol => Ok(self.plan.automaton.step(from, symbol)?),
         }
     }

@@ -63,6 +63,7 @@ pub(super) enum Payload<'a> {
 
 impl<'a> Context<'a> {
     /// Also gives the bytes to walk, which for a windowed key stop before its bounds.
+    #[inline]
     pub(super) fn identify<'b>(&self, bytes: &'b [u8]) -> Result<(Payload<'a>, &'b [u8]), Need> {
         let whole = self.classify(bytes)?;
         if self.part != Part::Key

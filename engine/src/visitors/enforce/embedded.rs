@@ -9,6 +9,7 @@ use crate::visitors::embedded;
 use crate::walk::WalkResult;
 
 impl<'plan> Enforcer<'_, 'plan> {
+    #[inline]
     pub(super) fn enters_text(&mut self, place: &Place<'_, 'plan>, text: &[u8]) -> bool {
         let state = place.state;
         if !state.pointing.is_empty() {
