@@ -10,17 +10,15 @@ import pytest
 from aiokafka.codec import lz4_encode, snappy_encode, zstd_encode
 
 from clients.raw import PRODUCE, Connection, batch, string, with_body
-from harness import Proxy
 
 CARD = b'{"card":"4111111111111111"}'
 MEMORY_CAP = 128 << 20
 
 
-@pytest.fixture(scope="module")
-def proxy(kafka, tmp_path_factory):
-    rules = "rules: [{field: '**.card', action: encrypt}]"
-    with Proxy(tmp_path_factory.mktemp("proxy"), rules, kafka.bootstrap) as proxy:
-        yield proxy
+@pytest.fixture
+def proxy(kafka, start_proxy):
+    """A new one, so that its peak memory is that of one test."""
+    return start_proxy("rules: [{field: '**.card', action: encrypt}]", kafka.bootstrap)
 
 
 @pytest.fixture
