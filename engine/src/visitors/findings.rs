@@ -49,6 +49,15 @@ impl<'a> FindingRef<'a> {
             dry_run: false,
         }
     }
+
+    fn is(&self, finding: &Finding) -> bool {
+        let [message, detail] = self.message;
+        (self.part, self.action, self.dry_run) == (finding.part, finding.action, finding.dry_run)
+            && self.rule == finding.rule
+            && self.field == finding.field
+            && self.record == finding.record.as_deref()
+            && finding.message.strip_prefix(message) == Some(detail)
+    }
 }
 
 /// Lists each finding once per record, and remembers it so that the next record allocates nothing.
@@ -59,14 +68,23 @@ pub(crate) struct Findings {
     /// went in the middle of a record would be listed twice.
     remembered: HashMap<Box<[u8]>, (Arc<Finding>, usize)>,
     key: Vec<u8>,
+    /// The rest of the last record's list, last first, while this record's has been the same.
+    expected: Vec<Arc<Finding>>,
 }
 
 impl Findings {
     pub fn clear(&mut self) {
-        self.list.clear();
+        self.expected.clear();
+        self.expected.extend(self.list.drain(..).rev());
         if self.remembered.len() > MAX_REMEMBERED {
             self.remembered.clear();
+            self.expected.clear();
         }
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        self.list.truncate(length);
+        self.expected.clear();
     }
 
     /// The findings on which this is really done.
@@ -86,6 +104,11 @@ impl Findings {
         {
             return;
         }
+        // It then has the place that it last had, which spares a look-up.
+        if let Some(finding) = self.expected.pop_if(|it| draft.is(it)) {
+            return self.list.push(finding);
+        }
+        self.expected.clear();
         self.key.clear();
         self.key
             .extend_from_slice(&[draft.part as u8, draft.action as u8, draft.dry_run.into()]);
@@ -127,5 +150,28 @@ impl Findings {
             );
         }
         self.list.push(finding);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_finding_is_listed_once_whatever_the_records_before_had() {
+        let (mut random, mut findings) = (fastrand::Rng::with_seed(7), Findings::default());
+        for _ in 0..2000 {
+            findings.clear();
+            let mut distinct = Vec::new();
+            for _ in 0..random.usize(..6) {
+                let detail = ["a", "b", "c"][random.usize(..3)];
+                let draft = FindingRef::of_record("r", Part::Value, Action::Mask, ["", detail]);
+                findings.add(&draft);
+                if !distinct.contains(&detail) {
+                    distinct.push(detail);
+                }
+            }
+            assert!(findings.list.iter().map(|it| &it.message).eq(&distinct));
+        }
     }
 }

@@ -83,7 +83,7 @@ impl RecordState {
     }
 
     fn rewind(&mut self, checkpoint: Checkpoint) {
-        self.findings.list.truncate(checkpoint.findings);
+        self.findings.truncate(checkpoint.findings);
         self.decrypted = checkpoint.decrypted;
         self.headers.truncate(checkpoint.header_edits);
         [self.unread_in_value, self.unread_elsewhere] = checkpoint.unread;
