@@ -223,8 +223,9 @@ impl Automaton {
                 let rule = &self.rules[rule];
                 (rule.masks_spans() || rule.tests_whole_values(), false)
             }
-            (Move::Embedded, Wait::Name(_) | Wait::AnyName | Wait::AnyDepth) => (true, false),
-            (Move::Embedded, _) => (false, matches!(wait, Wait::FieldJson | Wait::RootJson)),
+            (Move::Embedded, Wait::FieldJson | Wait::RootJson) => (false, true),
+            (Move::Embedded, Wait::Mark(_)) => (false, false),
+            (Move::Embedded, _) => (true, false),
             (Move::Inside(container), _) => {
                 let is_selected = from.selected.binary_search(&rule).is_ok();
                 (
@@ -278,13 +279,16 @@ impl Automaton {
             .iter()
             .for_each(|&rule| self.rules[rule].mark_seen());
         let indexing = rules_at(|wait| matches!(wait, Wait::Token { index: Some(_), .. }));
+        let pointing = rules_at(|wait| matches!(wait, Wait::FieldJson | Wait::RootJson));
         let named = rules_at(|wait| matches!(wait, Wait::Name(_) | Wait::AnyName));
+        let midway = rules_at(|wait| matches!(wait, Wait::Token { .. }));
+        let midway = (midway.iter()).filter(|rule| pointing.binary_search(rule).is_err());
         let testing = (selected.iter()).filter(|&&rule| self.rules[rule].tests_whole_values());
-        let naming = named.iter().chain(testing).copied().collect();
+        let naming = named.iter().chain(midway).chain(testing).copied().collect();
         State {
             detects: selected.iter().any(|&rule| self.rules[rule].detects()),
             selected,
-            pointing: rules_at(|wait| matches!(wait, Wait::FieldJson | Wait::RootJson)),
+            pointing,
             naming,
             positions: positions.into(),
             awaits_index: !indexing.is_empty(),

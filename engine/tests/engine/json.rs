@@ -202,8 +202,12 @@ fn a_path_goes_on_into_json_that_a_string_holds() {
     let record = Message::of(
         json!({"patch": update, "note": "{name} has no ssn", "log": "[INFO] ssn"}).to_string(),
     );
-    for field in ["**.ssn", "patch.*.profile.ssn"] {
-        let world = World::new(json!([{"field": field, "action": "encrypt"}]));
+    for (setting, path) in [
+        ("field", "**.ssn"),
+        ("field", "patch.*.profile.ssn"),
+        ("pointer", "/patch/$set/profile.ssn"),
+    ] {
+        let world = World::new(json!([{setting: path, "action": "encrypt"}]));
         let written = world.written(&record);
         let patch: Value = serde_json::from_str(written.json()["patch"].as_str().unwrap()).unwrap();
         assert!(
