@@ -47,6 +47,7 @@ pub(super) fn apply(
         None => block(&mut work.findings, &rule, NO_VALUE),
         Some(_) if resources.is_compacted() => block(&mut work.findings, &rule, COMPACTED),
         Some(value) => {
+            work.refuse_keys_in_headers(&rule);
             let form = Value::opaque(value).form();
             work.seal_whole(writer_key(resources, key)?, value, form, next.value.start())?;
             next.headers.start();

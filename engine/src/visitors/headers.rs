@@ -29,6 +29,7 @@ enum Change {
     Add {
         name: Range<usize>,
         value: Range<usize>,
+        spells_data: bool,
     },
 }
 
@@ -104,12 +105,30 @@ impl HeaderEdits {
     }
 
     /// Adds a carrier, in place of any that an earlier hop left for the same place.
-    pub fn carry(&mut self, headers: Headers, name: &[u8], envelope: &[u8]) {
+    pub fn carry(&mut self, headers: Headers, name: &[u8], envelope: &[u8], spells_data: bool) {
         if let Some(&stale) = self.carriers(headers, name).last() {
             self.remove_carriers(stale);
         }
         let (name, value) = (self.keep(name), self.keep(envelope));
-        self.changes.push(Change::Add { name, value });
+        self.changes.push(Change::Add {
+            name,
+            value,
+            spells_data,
+        });
+    }
+
+    /// Whether the name of an added carrier has a key in it that may be data.
+    pub fn spells_data(&self) -> bool {
+        let mut changes = self.changes.iter();
+        changes.any(|it| {
+            matches!(
+                it,
+                Change::Add {
+                    spells_data: true,
+                    ..
+                }
+            )
+        })
     }
 
     pub fn finish(&mut self, headers: Headers, out: &mut HeaderList) {
@@ -154,7 +173,7 @@ impl HeaderEdits {
             }
         }
         for change in &self.changes {
-            if let Change::Add { name, value } = change {
+            if let Change::Add { name, value, .. } = change {
                 out.push(Header {
                     name: bytes(name),
                     value: Some(bytes(value)),

@@ -12,7 +12,7 @@ pub(crate) mod survey;
 mod texts;
 mod view;
 
-use topicveil_rules::Part;
+use topicveil_rules::{Action, Part};
 
 pub use findings::Finding;
 pub(crate) use findings::{FindingRef, Findings};
@@ -27,6 +27,9 @@ use crate::record::Headers;
 use crate::resources::Resources;
 use crate::unread::UnreadReasons;
 use crate::walk::{Place, Scratch, Value};
+
+const KEY_IN_HEADER: &str = "Its value would be hidden whole, but the header of an `inHeader` value \
+    would spell a map's key from it: use `mask` on that value, or protect the keys with `detect`";
 
 /// Results so far, and memory that is reused from record to record.
 #[derive(Default)]
@@ -71,6 +74,15 @@ impl RecordState {
             &mut self.scratch,
             out,
         )
+    }
+
+    /// Blocks a record whose value `rule` protects whole, if a header would give part of it away.
+    pub fn refuse_keys_in_headers(&mut self, rule: &str) {
+        if self.headers.spells_data() {
+            let message = [KEY_IN_HEADER, ""];
+            let draft = FindingRef::of_record(rule, Part::Payload, Action::Block, message);
+            self.findings.add(&draft);
+        }
     }
 
     fn checkpoint(&self) -> Checkpoint {

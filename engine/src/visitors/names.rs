@@ -80,6 +80,16 @@ pub(super) fn may_be_data(key: &[u8]) -> bool {
     !is_identifier(key)
 }
 
+/// Whether a place's pointer would show such a key as it came, and not because the rule says it.
+pub(super) fn pointer_spells_data<S: Copy>(place: &Place<S>, rule: &Path) -> bool {
+    place.ancestry().any(|place| match place.step {
+        Step::MapKey(key) | Step::FreeKey(key) => {
+            place.new_name.is_none() && may_be_data(key) && !rule.spells(key)
+        }
+        _ => false,
+    })
+}
+
 fn is_dotted_identifier(name: &[u8]) -> bool {
     name.split(|&byte| byte == b'.').all(is_identifier)
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use topicveil_engine::{Record, SchemaFormat};
 use topicveil_rules::Action;
 
-use crate::world::{Message, World, framed};
+use crate::world::{Message, World, framed, rule_set};
 
 fn of(value: Value) -> Message {
     Message::of(value.to_string())
@@ -75,6 +75,42 @@ fn a_value_under_a_changed_key_still_opens_and_its_header_does_not_give_the_key_
         assert!(!String::from_utf8_lossy(&stored).contains("ann@"));
         assert_eq!(world.read(&written), expected);
     }
+}
+
+#[test]
+fn a_header_does_not_give_away_a_key_of_a_value_that_is_hidden_whole() {
+    let schema = json!({"type": "map", "values": "long"});
+    let by_address = framed(b"\x02\x1eann@example.com\x0e\x00");
+    let by_word = framed(b"\x02\x06EUR\x0e\x00");
+    let values = json!({"field": "*", "action": "encrypt", "encrypt": {"inHeader": true}});
+    let keys = json!({"type": "detect", "action": "mask"});
+    for whole in [
+        json!({"in": "payload", "action": "encrypt"}),
+        json!({"in": "payload", "action": "mask"}),
+        json!({"action": "quarantine"}),
+    ] {
+        let under = |rules: Value| {
+            let mut spec = json!({"rules": rules});
+            if whole["action"] == "quarantine" {
+                spec["quarantineKey"] = "other".into();
+            }
+            World::of_sets(&[rule_set("r", spec)]).with_schema(SchemaFormat::Avro, &schema)
+        };
+        let world = under(json!([values, whole]));
+        let refusal = world.produce(&by_address).0.unwrap_err();
+        assert!(
+            refusal.contains("a map's key") && !refusal.contains("ann@"),
+            "{refusal}"
+        );
+        assert_eq!(world.written(&by_word).headers[0].name, b"topicveil:/EUR");
+        if whole["action"] != "quarantine" {
+            let written = under(json!([values, keys, whole])).written(&by_address);
+            assert_eq!(written.headers[0].name, b"topicveil:/[email]");
+        }
+    }
+    let watching = World::new(json!([values, {"in": "payload"}]));
+    let world = watching.with_schema(SchemaFormat::Avro, &schema);
+    assert_eq!(world.read(&world.written(&by_address)), by_address);
 }
 
 #[test]

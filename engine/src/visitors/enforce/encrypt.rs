@@ -58,10 +58,9 @@ impl Enforcer<'_, '_> {
         name.extend_from_slice(headers::PREFIX);
         if place.pointer(true, &mut name).is_some() {
             self.growth += name.len() + envelope.len();
-            self.context
-                .work
-                .headers
-                .carry(self.context.headers, &name, envelope);
+            let spells_data = names::pointer_spells_data(place, &rule.path);
+            let edits = &mut self.context.work.headers;
+            edits.carry(self.context.headers, &name, envelope, spells_data);
         } else {
             self.report(rule, place, b"", Action::Block, [PATH_TOO_LONG, ""]);
         }

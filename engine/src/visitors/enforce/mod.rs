@@ -156,11 +156,15 @@ impl<'plan> Enforcer<'_, 'plan> {
         };
         let value = record.whole_value(before);
         let rewritten = rewritten.map(|_| current.whole_value(after));
+        self.last_editor = None;
         self.guarded(0..plan.rules().len(), edits, |enforcer, edits| {
             let place = Place::root(enforcer.selector.start(plan.fieldless())?);
             let target = Target::verbatim(edits, 0..value.len());
             enforcer.act(&place, &Value::opaque(value), rewritten, target)
         })?;
+        if let Some(rule) = self.last_editor {
+            self.context.work.refuse_keys_in_headers(&rule.name);
+        }
         if !record.has_schema() || edits.is_empty() {
             return Ok(());
         }
