@@ -3,12 +3,27 @@
 //! Nor can one of a null with anything but `null` itself, and a member that is null is not had.
 
 use std::mem::discriminant;
+use std::sync::Arc;
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
-use cel::objects::Key;
+use cel::objects::{Key, Opaque};
 use cel::{Context, ExecutionError, IdedExpr, Value};
 
 const OPERATORS: [(&str, &str); 3] = [("_==_", "equals"), ("_!=_", "differs"), ("@in", "isIn")];
+
+#[derive(Debug, PartialEq, Eq)]
+struct Unknown;
+
+impl Opaque for Unknown {
+    fn runtime_type_name(&self) -> &str {
+        "unknown"
+    }
+}
+
+/// A value that is there, and that no comparison or function can be evaluated on.
+pub(super) fn unknown() -> Value {
+    Value::Opaque(Arc::new(Unknown))
+}
 
 /// Replaces the operators by the functions that [`define`] adds.
 pub(super) fn make_strict(expression: &mut Expr) {
@@ -75,7 +90,8 @@ fn mismatch() -> ExecutionError {
 
 fn equals(left: &Value, right: &Value) -> Result<bool, ExecutionError> {
     let is_number = |it: &Value| matches!(it, Value::Int(_) | Value::UInt(_) | Value::Float(_));
-    let are_alike = (discriminant(left) == discriminant(right) && *left != Value::Null)
+    let is_known = !matches!(left, Value::Null | Value::Opaque(_));
+    let are_alike = (discriminant(left) == discriminant(right) && is_known)
         || (is_number(left) && is_number(right));
     are_alike.then(|| left == right).ok_or_else(mismatch)
 }

@@ -80,7 +80,7 @@ impl Condition {
         &self,
         record: Option<Json>,
         headers: Headers,
-        circumstances: &ConditionContext,
+        facts: &ConditionContext,
         is_actor: bool,
     ) -> Option<bool> {
         let mut context = Context::with_env(ENVIRONMENT.clone());
@@ -89,15 +89,9 @@ impl Condition {
             context.add_variable_from_value("record", to_cel(tree));
         }
         if self.reads_headers {
-            let values = headers.iter().filter_map(|it| Some((it.name, it.value?)));
-            let clear = values.filter(|(_, value)| Envelope::parse(value).is_none());
-            let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-            let headers: HashMap<_, _> = clear
-                .map(|(name, value)| (text(name), text(value)))
-                .collect();
-            context.add_variable_from_value("headers", headers);
+            context.add_variable_from_value("headers", by_name(headers));
         }
-        let ConditionContext { topic, of_actor } = circumstances;
+        let ConditionContext { topic, of_actor } = facts;
         if let Some(topic) = topic {
             context.add_variable_from_value("topic", topic.clone());
         }
@@ -117,6 +111,25 @@ pub struct Bound {
     pub field: String,
     pub orderings: &'static [std::cmp::Ordering],
     pub constant: Json,
+}
+
+/// A header is there with no known value if it is encrypted, or is repeated with another value.
+fn by_name(headers: Headers) -> HashMap<String, Value> {
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    let mut all = HashMap::new();
+    for header in headers.iter() {
+        let value = match header.value {
+            None => Value::Null,
+            Some(bytes) if Envelope::parse(bytes).is_some() => equality::unknown(),
+            Some(bytes) => text(bytes).into(),
+        };
+        let known = all.entry(text(header.name)).or_insert(value.clone());
+        if *known != value {
+            *known = equality::unknown();
+        }
+    }
+    all.retain(|_, value| *value != Value::Null);
+    all
 }
 
 fn to_cel(json: Json) -> Value {

@@ -117,11 +117,16 @@ impl Outcome {
         self.done.unset();
     }
 
-    /// Opens envelopes, and those inside them.
-    pub(super) fn decrypt(&mut self, record: View, resources: &dyn Resources) -> Result<(), Need> {
+    /// Opens envelopes, and those inside them. With `masks`, empties those that are not granted.
+    pub(super) fn decrypt(
+        &mut self,
+        record: View,
+        resources: &dyn Resources,
+        masks: bool,
+    ) -> Result<(), Need> {
         for _ in 0..MAX_ENVELOPE_LAYERS {
             let view = self.done.over(record);
-            let has_more = decrypt::run(view, resources, &mut self.work, &mut self.next)?;
+            let has_more = decrypt::run(view, resources, masks, &mut self.work, &mut self.next)?;
             self.advance();
             if !has_more {
                 break;

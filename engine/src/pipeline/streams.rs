@@ -44,6 +44,11 @@ impl StreamsState {
                     work.seal_whole(sealer, key, Form::Binary, done.key.start())?;
                     self.report(work, Part::Key, Action::Encrypt);
                 }
+                // It would be read back as one that we encrypted, and would not open.
+                None if has_binary_prefix(key) => {
+                    self.report(work, Part::Key, Action::Block);
+                    return Ok(());
+                }
                 None => work.unread_elsewhere.add(UnreadReason::StreamsKey),
             }
         }
@@ -93,7 +98,7 @@ impl StreamsState {
         let is_sealed = |bytes: &&[u8]| has_binary_prefix(bytes);
         if let Some(value) = record.value.filter(|it| !is_sealed(it)) {
             // It was stored before the application was named, perhaps under rules.
-            outcome.decrypt(record, resources)?;
+            outcome.decrypt(record, resources, false)?;
             if Envelope::parse(value).is_none() {
                 self.report(&mut outcome.work, Part::Payload, Action::Report);
             } else if outcome.value().is_none() {
@@ -172,6 +177,9 @@ impl StreamsState {
         let message = match action {
             Action::Report => {
                 "State of a Streams application is stored without being encrypted whole"
+            }
+            Action::Block => {
+                "A record key of Streams state is an envelope, which could not be restored: add a deterministic EncryptionKey to the grant"
             }
             _ => "Value is state of a Streams application",
         };

@@ -208,10 +208,18 @@ impl TopicRules {
             return Ok(());
         }
         apply(Mode::Notice, &self.0.produce, record, resources, outcome)?;
-        if resources.decrypts() || resources.masks_ungranted() {
-            outcome.decrypt(record, resources)?;
+        let (rules, masks) = (&self.0.fetch, resources.masks_ungranted());
+        // A condition must see the envelope, or it would take the empty value for the real one.
+        let masks_later = masks && !rules.conditions.is_empty();
+        if resources.decrypts() || (masks && !masks_later) {
+            outcome.decrypt(record, resources, masks && !masks_later)?;
         }
-        apply(Mode::Fetch, &self.0.fetch, record, resources, outcome)
+        let chosen = choose(Mode::Fetch, rules, record, resources, outcome)?;
+        if masks_later {
+            outcome.decrypt(record, resources, true)?;
+        }
+        let plans = chosen.as_deref().unwrap_or(&rules.all);
+        run(Mode::Fetch, plans, record, resources, outcome)
     }
 
     /// Reports stored plaintext that produce rules match. Envelopes and masks are no violation.
@@ -251,7 +259,6 @@ impl TopicRules {
     }
 }
 
-/// Runs the rules whose conditions hold or cannot be evaluated.
 fn apply(
     mode: Mode,
     rules: &Conditional,
@@ -259,8 +266,22 @@ fn apply(
     resources: &dyn Resources,
     outcome: &mut Outcome,
 ) -> Result<(), Need> {
+    let chosen = choose(mode, rules, record, resources, outcome)?;
+    let plans = chosen.as_deref().unwrap_or(&rules.all);
+    run(mode, plans, record, resources, outcome)
+}
+
+/// The rules whose conditions hold or cannot be evaluated. None if no rule has a condition.
+#[inline]
+fn choose(
+    mode: Mode,
+    rules: &Conditional,
+    record: View,
+    resources: &dyn Resources,
+    outcome: &mut Outcome,
+) -> Result<Option<Arc<Plans>>, Need> {
     if rules.conditions.is_empty() {
-        return run(mode, &rules.all, record, resources, outcome);
+        return Ok(None);
     }
     let plans = rules.choose(|condition_plan| {
         let (view, work) = (outcome.done.over(record), &mut outcome.work);
@@ -274,7 +295,7 @@ fn apply(
         );
         Ok(holds.unwrap_or(true))
     })?;
-    run(mode, &plans, record, resources, outcome)
+    Ok(Some(plans))
 }
 
 fn run(

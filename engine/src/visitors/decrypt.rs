@@ -23,6 +23,7 @@ pub(crate) const ALTERED: &str = "it has been altered";
 pub(crate) fn run(
     record: View,
     resources: &dyn Resources,
+    masks_ungranted: bool,
     work: &mut RecordState,
     out: &mut Rewritten,
 ) -> Result<bool, Need> {
@@ -30,6 +31,7 @@ pub(crate) fn run(
     let context = Context::new(resources, record, work);
     let mut decrypter = Decrypter {
         context,
+        masks_ungranted,
         uncovered_more: false,
     };
     decrypter.document(Part::Key, record.key, &mut out.key)?;
@@ -61,6 +63,7 @@ pub(crate) fn run(
 
 struct Decrypter<'a> {
     context: Context<'a>,
+    masks_ungranted: bool,
     uncovered_more: bool,
 }
 
@@ -118,7 +121,7 @@ impl Decrypter<'_> {
                 return Err(Need::Generation(envelope.generation).into());
             }
             Lookup::Found(Access::Known) => {
-                let empty = empty.filter(|_| resources.masks_ungranted());
+                let empty = empty.filter(|_| self.masks_ungranted);
                 return Ok(empty.is_some_and(|(stored, content)| write(stored, content)));
             }
             Lookup::Found(Access::Destroyed) => DESTROYED,

@@ -230,3 +230,55 @@ fn a_long_name_above_many_values_cannot_be_evaluated() {
     assert!(!applies("size(record.m) == 0", &under("a".repeat(1 << 10))));
     assert!(applies("size(record.m) == 0", &under("a".repeat(1 << 20))));
 }
+
+#[test]
+fn an_encrypted_or_repeated_header_is_there_and_its_value_is_unknown() {
+    let with = |value: &[u8]| Message::of("{}").with_header("zone", value);
+    let sealed = World::new(json!([{"in": "headers", "action": "encrypt"}])).written(&with(b"eu"));
+    for message in [sealed, with(b"eu").with_header("zone", b"us")] {
+        let message = message.with_header("id", b"7").with_header("id", b"7");
+        for fact in [
+            "has(headers.zone)",
+            r#""zone" in headers"#,
+            r#"headers.id == "7""#,
+        ] {
+            assert!(applies(fact, &message), "{fact}");
+            assert!(!applies(&format!("!({fact})"), &message), "{fact}");
+        }
+        for unknown in [
+            r#"headers.zone == "eu""#,
+            r#"headers.zone in ["eu"]"#,
+            r#"headers.zone < "f""#,
+            "headers.zone == headers.zone",
+            r#"headers.zone.startsWith("e")"#,
+            r#"headers.zone.contains("e")"#,
+            r#"headers.zone.matches("e")"#,
+            r#"string(headers.zone) == "eu""#,
+            r#"headers.zone + "" == "eu""#,
+            "size(headers.zone) == 2",
+            "int(headers.zone) == 2",
+        ] {
+            assert!(applies(unknown, &message), "{unknown}");
+            assert!(applies(&format!("!({unknown})"), &message), "{unknown}");
+        }
+    }
+}
+
+#[test]
+fn what_is_emptied_for_a_reader_with_no_grant_is_not_taken_for_empty() {
+    let mut world = World::new(json!([
+        {"field": "status", "action": "encrypt"},
+        {"direction": "fetch", "field": "address", "action": "mask", "when": r#"record.status == "witness""#},
+        {"direction": "fetch", "field": "city", "action": "mask", "when": "record.id == 2"},
+    ]));
+    let record = r#"{"id":1,"status":"witness","address":"1 Main St","city":"Oslo"}"#;
+    let written = world.written(&Message::of(record));
+    world.masks_ungranted = true;
+    for (is_granted, status) in [(true, "witness"), (false, "")] {
+        world.is_granted = is_granted;
+        assert_eq!(
+            world.read(&written).json(),
+            json!({"id": 1, "status": status, "address": "", "city": "Oslo"})
+        );
+    }
+}
