@@ -1,20 +1,22 @@
 //! The bounds that Kafka Streams appends to a windowed key, in milliseconds since 1970.
 
-/// In the year 2248.
-const LATEST: u64 = 1 << 43;
-/// In the year 2001.
-const EARLIEST_AFTER_TEXT: u64 = 1_000_000_000_000;
+use std::ops::Range;
+
+/// Up to the year 2248.
+const TIMES: Range<u64> = 0..1 << 43;
+/// From 2001 to 2064.
+const TIMES_AFTER_TEXT: Range<u64> = 1_000_000_000_000..3_000_000_000_000;
 
 /// The lengths that a key could have without its bounds, shortest first: before a session's end and
 /// start, before a changelog's start and sequence number, and before a time window's start.
 ///
 /// Text does not say where it ends, so a number after it must be a recent time to pass for a bound.
 pub(crate) fn key_lengths(key: &[u8], is_text: bool) -> impl Iterator<Item = usize> {
-    let earliest = if is_text { EARLIEST_AFTER_TEXT } else { 0 };
+    let times = if is_text { TIMES_AFTER_TEXT } else { TIMES };
     let last_time = move |bytes: &[u8]| {
         let (rest, time) = bytes.split_last_chunk()?;
         let time = u64::from_be_bytes(*time);
-        (!rest.is_empty() && (earliest..LATEST).contains(&time)).then_some((rest.len(), time))
+        (!rest.is_empty() && times.contains(&time)).then_some((rest.len(), time))
     };
     let window = last_time(key);
     let session =

@@ -91,14 +91,10 @@ fn other_bytes_after_a_key_or_any_after_a_value_are_no_window() {
 
     let whole =
         World::new(json!([{"in": "key", "action": "encrypt", "encrypt": {"key": "joins"}}]));
-    let number = 111_223_333_u64.to_be_bytes();
-    assert!(
-        !whole
-            .written(&keyed(&[&b"ssn"[..], &number].concat()))
-            .key
-            .unwrap()
-            .ends_with(&number)
-    );
+    for number in [111_223_333, 4_915_112_345_678].map(u64::to_be_bytes) {
+        let written = whole.written(&keyed(&[&b"ssn"[..], &number].concat()));
+        assert!(!written.key.unwrap().ends_with(&number));
+    }
 }
 
 fn state(keys: &[&str]) -> World {
@@ -142,6 +138,18 @@ fn with_no_deterministic_key_its_keys_are_counted() {
         (world.written(&record).key, world.unread(&record)),
         (record.key, vec!["streams-key"])
     );
+}
+
+#[test]
+fn a_key_that_is_an_envelope_is_stored_only_if_it_can_be_restored() {
+    let input =
+        World::new(json!([{"in": "key", "action": "encrypt", "encrypt": {"key": "joins"}}]));
+    let record = input.written(&keyed(b"\xff\x01"));
+    let refusal = state(&["default"]).produce(&record).0.unwrap_err();
+    assert!(refusal.contains("add a deterministic"), "{refusal}");
+
+    let world = state(&["default", "joins"]);
+    assert_eq!(world.read(&world.written(&record)), record);
 }
 
 #[test]
