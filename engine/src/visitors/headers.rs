@@ -1,5 +1,6 @@
 //! Changes to a record's headers, including those that carry `inHeader` envelopes.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 
 use foldhash::HashSet;
@@ -47,6 +48,8 @@ pub(super) struct HeaderEdits {
     changes: Vec<Change>,
     bytes: Vec<u8>,
     fates: Vec<HeaderOutcome>,
+    /// Hashes of the names given to values inside arrays.
+    elements: HashSet<u64>,
 }
 
 impl HeaderEdits {
@@ -54,6 +57,7 @@ impl HeaderEdits {
         self.changes.clear();
         self.bytes.clear();
         self.carriers.clear();
+        self.elements.clear();
         let carriers = headers
             .iter()
             .enumerate()
@@ -115,6 +119,11 @@ impl HeaderEdits {
             value,
             spells_data,
         });
+    }
+
+    /// False if this record has had that name for a value in an array already.
+    pub fn claim_element(&mut self, name: &[u8]) -> bool {
+        self.elements.insert(self.elements.hasher().hash_one(name))
     }
 
     /// Whether the name of an added carrier has a key in it that may be data.

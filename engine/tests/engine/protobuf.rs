@@ -170,3 +170,15 @@ fn a_proto2_group_is_entered() {
         first_message(b"\x0b\x12\0\x0c")
     );
 }
+
+#[test]
+fn two_elements_of_a_message_sent_twice_never_share_a_header() {
+    let schema =
+        r#"syntax = "proto3"; message M { P p = 1; } message P { repeated int32 ns = 1; }"#;
+    let rule = json!({"field": "p.ns", "action": "encrypt", "encrypt": {"inHeader": true}});
+    let world = World::new(json!([rule])).with_schema(SchemaFormat::Protobuf, schema);
+    let once = framed(b"\0\x0a\x06\x0a\x02\x01\x02\x08\x03");
+    assert_eq!(world.read(&world.written(&once)), once);
+    let twice = framed(b"\0\x0a\x04\x0a\x02\x01\x02\x0a\x02\x08\x03");
+    assert!(world.produce(&twice).0.unwrap_err().contains("in parts"));
+}

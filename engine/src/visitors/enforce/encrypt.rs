@@ -8,11 +8,13 @@ use crate::actions::seal;
 use crate::crypto::{Content, Form};
 use crate::rules::CompiledRule;
 use crate::visitors::{headers, names, writer_key};
-use crate::walk::{Target, Value, Visitor, WalkResult};
+use crate::walk::{Step, Target, Value, Visitor, WalkResult};
 
 const NEEDS_DETERMINISTIC: &str = "A record key can be encrypted only with a deterministic \
     EncryptionKey, or equal keys would stop being equal";
 const PATH_TOO_LONG: &str = "The value's path is too long to name a header: use `mask`";
+const SENT_TWICE: &str = "The value's array was sent in parts, so two values would share one header: \
+    have the writer serialize the record in one piece, or use `mask`";
 const INVALID_ENVELOPE: &str = "The field's schema accepts neither an envelope nor a stand-in for one: use `mask` with a value that it accepts";
 
 impl Enforcer<'_, '_> {
@@ -56,13 +58,16 @@ impl Enforcer<'_, '_> {
     fn carry(&mut self, rule: &CompiledRule, place: &Place, envelope: &[u8]) {
         let mut name = self.scratch().take_buffer();
         name.extend_from_slice(headers::PREFIX);
-        if place.pointer(true, &mut name).is_some() {
+        let is_in_array = place.ancestry().any(|it| matches!(it.step, Step::Index(_)));
+        if place.pointer(true, &mut name).is_none() {
+            self.report(rule, place, b"", Action::Block, [PATH_TOO_LONG, ""]);
+        } else if is_in_array && !self.context.work.headers.claim_element(&name) {
+            self.report(rule, place, b"", Action::Block, [SENT_TWICE, ""]);
+        } else {
             self.growth += name.len() + envelope.len();
             let spells_data = names::pointer_spells_data(place, &rule.path);
             let edits = &mut self.context.work.headers;
             edits.carry(self.context.headers, &name, envelope, spells_data);
-        } else {
-            self.report(rule, place, b"", Action::Block, [PATH_TOO_LONG, ""]);
         }
         self.scratch().keep_buffer(name);
     }
