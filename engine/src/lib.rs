@@ -6,8 +6,8 @@
 //! wants. Replacements are spliced in; every other byte stays as it came. A value from a file or a
 //! table has no framing: its caller gives the format outright, as an [`Unframed`].
 //!
-//! When the engine lacks a schema or a key it returns a [`Need`]. The caller fetches that and runs
-//! the same record again.
+//! When the engine lacks a schema or a key it returns a [`Need`]. The caller looks that up and
+//! runs the same record again.
 
 // Each group imports only from the groups above it. `tests/engine/layers.rs` holds them to that.
 mod cache;

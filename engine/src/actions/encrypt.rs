@@ -25,7 +25,7 @@ impl FieldHashes {
     }
 }
 
-/// Appends an envelope to `out`. A key that fails is asked for again, by its name.
+/// Appends an envelope to `out`. A key that fails counts as unavailable, so nothing is written.
 pub(crate) fn seal(
     (key, key_name): (&WriterKey, &str),
     plaintext: (&[u8], Content),

@@ -15,7 +15,7 @@ pub(crate) enum WalkError {
 pub(crate) type WalkResult<T = ()> = Result<T, WalkError>;
 
 impl WalkError {
-    /// What kept the bytes from being read, unless it can be fetched.
+    /// What kept the bytes from being read, unless it can be looked up.
     pub fn cause(self) -> Result<Unread<'static>, Need> {
         Ok(match self {
             Self::Need(need) => return Err(*need),

@@ -67,7 +67,7 @@ pub(crate) fn compile(source: &SchemaSource, labels: &mut Labels) -> Result<Type
         Arc::new(keywords::read(source)?),
         PathTags::new(&source.tags)?,
     );
-    let root = Place {
+    let root = ShapeKey {
         subschemas: vec![Applied::always(0)],
         path: path_tags.advance(&path_tags.start(), "$"),
         tags: Vec::new(),
@@ -93,7 +93,7 @@ pub(crate) fn compile(source: &SchemaSource, labels: &mut Labels) -> Result<Type
 
 /// Places that share subschemas get shapes of their own if `metadata.tags` tells them apart.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Place {
+struct ShapeKey {
     /// Those that its parents give it.
     subschemas: Vec<Applied>,
     path: TriePosition,
@@ -108,13 +108,13 @@ struct Table<'a> {
     all: &'a Arc<Subschemas>,
     path_tags: PathTags<'a>,
     labels: &'a mut Labels,
-    ids: HashMap<Place, usize>,
-    places: Vec<Place>,
+    ids: HashMap<ShapeKey, usize>,
+    places: Vec<ShapeKey>,
     steps: usize,
 }
 
 impl<'a> Table<'a> {
-    fn intern(&mut self, mut place: Place) -> usize {
+    fn intern(&mut self, mut place: ShapeKey) -> usize {
         // Of two alike, the unconditional one sorts first and stays.
         place.subschemas.sort_unstable();
         place.subschemas.dedup_by_key(|it| it.id);
@@ -132,7 +132,11 @@ impl<'a> Table<'a> {
         Ok(())
     }
 
-    fn keywords(&mut self, place: &Place, of: JsonType) -> Result<Vec<AppliedKeyword<'a>>, String> {
+    fn keywords(
+        &mut self,
+        place: &ShapeKey,
+        of: JsonType,
+    ) -> Result<Vec<AppliedKeyword<'a>>, String> {
         let all = self.all;
         let expanded = all.expand(&place.subschemas, of);
         let said = expanded.iter().flat_map(|applied| {
@@ -145,7 +149,7 @@ impl<'a> Table<'a> {
         Ok(said)
     }
 
-    fn shape(&mut self, place: &Place) -> Result<Shape, String> {
+    fn shape(&mut self, place: &ShapeKey) -> Result<Shape, String> {
         let (mut title, mut marks, mut tags) = (None, Vec::new(), place.tags.clone());
         for applied in self.all.expand(&place.subschemas, JsonType::Object) {
             let subschema = &self.all.0[applied.id];
@@ -177,7 +181,7 @@ impl<'a> Table<'a> {
         Ok(shape)
     }
 
-    fn add_properties(&mut self, place: &Place, shape: &mut Shape) -> Result<(), String> {
+    fn add_properties(&mut self, place: &ShapeKey, shape: &mut Shape) -> Result<(), String> {
         let (mut declared, mut others) = (BTreeMap::<&str, Vec<Applied>>::new(), Vec::new());
         let mut open: Vec<(&Members, bool)> = Vec::new();
         for (keyword, is_conditional) in self.keywords(place, JsonType::Object)? {
@@ -219,17 +223,17 @@ impl<'a> Table<'a> {
         Ok(())
     }
 
-    fn member(&mut self, parent: &Place, name: &str, subschemas: Vec<Applied>) -> usize {
+    fn member(&mut self, parent: &ShapeKey, name: &str, subschemas: Vec<Applied>) -> usize {
         let path = self.path_tags.advance(&parent.path, &format!(".{name}"));
         let tags = self.path_tags.labels_at(&path, self.labels);
-        self.intern(Place {
+        self.intern(ShapeKey {
             subschemas,
             path,
             tags,
         })
     }
 
-    fn add_items(&mut self, place: &Place, shape: &mut Shape) -> Result<(), String> {
+    fn add_items(&mut self, place: &ShapeKey, shape: &mut Shape) -> Result<(), String> {
         let mut keywords = self.keywords(place, JsonType::Array)?;
         keywords.retain(|(keyword, _)| {
             use Keyword::{Contains, Items, Unevaluated};
@@ -266,7 +270,7 @@ impl<'a> Table<'a> {
             }
             let (path, tags) = (path.clone(), tags.clone());
             let item = (!subschemas.is_empty()).then(|| {
-                self.intern(Place {
+                self.intern(ShapeKey {
                     subschemas,
                     path,
                     tags,
