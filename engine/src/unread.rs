@@ -24,6 +24,8 @@ pub enum UnreadReason {
     TooComplex,
     /// A record key in a Streams application's state, with no deterministic key to encrypt it.
     StreamsKey,
+    /// A key that may be data, in a map of which a rule encrypts only the values.
+    MapKey,
 }
 
 impl UnreadReason {
@@ -41,6 +43,7 @@ impl UnreadReason {
         Self::TooLarge,
         Self::TooComplex,
         Self::StreamsKey,
+        Self::MapKey,
     ];
 
     pub fn name(self) -> &'static str {
@@ -58,6 +61,7 @@ impl UnreadReason {
             Self::TooLarge => "too-large",
             Self::TooComplex => "too-complex",
             Self::StreamsKey => "streams-key",
+            Self::MapKey => "map-key",
         }
     }
 

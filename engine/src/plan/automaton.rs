@@ -58,6 +58,8 @@ pub(crate) struct State {
     pub naming: Box<[usize]>,
     /// Whether a `detect` rule is among those that select it.
     pub detects: bool,
+    /// Whether one of those examines the key that it is under, or might be taken to hide it.
+    pub concerns_key: bool,
     pub(super) positions: Box<[Position]>,
     awaits_index: bool,
     next: Box<[AtomicU32]>,
@@ -285,8 +287,10 @@ impl Automaton {
         let midway = (midway.iter()).filter(|rule| pointing.binary_search(rule).is_err());
         let testing = (selected.iter()).filter(|&&rule| self.rules[rule].tests_whole_values());
         let naming = named.iter().chain(midway).chain(testing).copied().collect();
+        let selecting = || selected.iter().map(|&rule| &self.rules[rule]);
         State {
-            detects: selected.iter().any(|&rule| self.rules[rule].detects()),
+            detects: selecting().any(|rule| rule.detects()),
+            concerns_key: selecting().any(|rule| rule.detects() || rule.encrypts_one_value()),
             selected,
             pointing,
             naming,

@@ -197,6 +197,11 @@ impl CompiledRule {
         )
     }
 
+    /// Whether it is meant to encrypt all of the field that it names.
+    pub fn encrypts_one_value(&self) -> bool {
+        self.action == Action::Encrypt && self.is_always() && self.path.names_one_value
+    }
+
     pub fn detects(&self) -> bool {
         matches!(self.matcher, Matcher::Detect(_))
     }

@@ -113,3 +113,52 @@ fn a_document_in_a_string_that_is_not_quite_json_is_counted_and_prose_is_not() {
         assert!(unread(prose).is_empty(), "{prose}");
     }
 }
+
+#[test]
+fn a_text_that_a_path_goes_through_is_counted_if_it_is_encrypted_or_not_quite_json() {
+    let mut world = World::new(json!([{"field": "after.ssn", "action": "block"}]));
+    let holding = |text: &str| Message::of(json!({"after": text, "note": text}).to_string());
+    assert_eq!(world.unread(&holding(r#"{ssn: "1"}"#)), ["malformed"]);
+
+    let writer = World::new(json!([{"field": "*", "action": "encrypt"}]));
+    let sealed = writer.written(&holding(r#"{"ssn":"1"}"#));
+    assert_eq!(world.unread(&sealed), ["encrypted"]);
+    world = World::new(json!([{"field": "**.ssn", "action": "block"}]));
+    assert!(world.unread(&sealed).is_empty());
+}
+
+#[test]
+fn the_keys_of_a_map_whose_values_are_encrypted_are_counted_unless_a_rule_examines_them() {
+    let map = json!({"type": "map", "values": ["null", "string"]});
+    let avro = json!({"type": "record", "name": "R", "fields": [{"name": "seen", "type": map}]});
+    let json = json!({"type": "object", "properties": {"seen": {"type": "object", "additionalProperties": {"type": "string"}}}});
+    let protobuf = r#"syntax = "proto3"; message R { map<string, string> seen = 1; }"#;
+    let length = |key: &str| key.len() as u8;
+    type Encode<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let encodings: [(SchemaFormat, String, Encode); 3] = [
+        (SchemaFormat::Avro, avro.to_string(), &|key| {
+            [&[2, 2 * length(key)], key.as_bytes(), &[0, 0]].concat()
+        }),
+        (SchemaFormat::Json, json.to_string(), &|key| {
+            json!({"seen": {key: "x"}}).to_string().into()
+        }),
+        (SchemaFormat::Protobuf, protobuf.into(), &|key| {
+            [&[0, 10, length(key) + 2, 10, length(key)], key.as_bytes()].concat()
+        }),
+    ];
+    let whole = json!({"field": "seen", "action": "encrypt"});
+    for (format, schema, encode) in encodings {
+        let unread = |rules, key| {
+            let world = World::new(rules).with_schema(format, &schema);
+            world.unread(&framed(&encode(key)))
+        };
+        assert_eq!(unread(json!([whole]), "ann@example.com"), ["map-key"]);
+        assert!(unread(json!([whole]), "total").is_empty());
+        for rules in [
+            json!([whole, {"field": "seen", "type": "detect", "action": "mask"}]),
+            json!([{"field": "seen.*", "action": "encrypt"}]),
+        ] {
+            assert!(unread(rules, "ann@example.com").is_empty(), "{format:?}");
+        }
+    }
+}

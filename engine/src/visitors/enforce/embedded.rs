@@ -76,27 +76,30 @@ impl<'plan> Enforcer<'_, 'plan> {
                     "Record is unreadable inside a string: ",
                     unread,
                 );
-            } else if looks_like_json && has_member(text) {
+            } else if looks_like_json && (rule.path.spells(place.name) || has_member(text)) {
                 self.count_unread(unread.reason);
             }
         }
         Ok(None)
     }
 
-    /// An object that others have encrypted whole may hold what a path leads to.
+    /// An object that others have encrypted whole may hold what a path leads to, and so may a text
+    /// that the path goes through by name.
     fn count_encrypted_object(&mut self, place: &Place<'_, 'plan>, text: &[u8]) {
         let (rules, state) = (self.selector.plan.rules(), place.state);
         if self.mode == Mode::Produce
             && state.selected.is_empty()
-            && Envelope::parse(text).is_some_and(|it| it.content == Content::Json)
-            && state.naming.iter().any(|&rule| rules[rule].removes())
+            && let Some(Envelope { content, .. }) = Envelope::parse(text)
+            && state.naming.iter().map(|&rule| &rules[rule]).any(|rule| {
+                rule.removes() && (content == Content::Json || rule.path.spells(place.name))
+            })
         {
             self.count_unread(UnreadReason::Encrypted);
         }
     }
 }
 
-/// Whether a quote comes before a colon, as in cut JSON, MongoDB's shell syntax or a Python dict.
+/// Whether a quote comes before a colon, as in cut JSON, Debezium's MongoDB documents or a Python dict.
 fn has_member(text: &[u8]) -> bool {
     let mut before_colons = text.split(|&byte| byte == b':').rev().skip(1);
     before_colons.any(|it| matches!(it.trim_ascii_end().last(), Some(b'"' | b'\'')))

@@ -8,6 +8,8 @@ use topicveil_rules::{Action, Detector};
 use super::{Enforcer, Place};
 use crate::actions::Masking;
 use crate::crypto::{Content, Envelope, Form};
+use crate::rules::CompiledRule;
+use crate::unread::UnreadReason;
 use crate::visitors::{names, writer_key};
 use crate::walk::{Target, Value, WalkResult, print};
 
@@ -71,6 +73,16 @@ impl<'plan> Enforcer<'_, 'plan> {
         if let Some(envelope) = Envelope::parse(key.stored)
             && self.is_sealed(&envelope, self.selector.plan.enforces)?
         {
+            return Ok(());
+        }
+        if !entry.state.detects {
+            let mut around = entry
+                .parent
+                .into_iter()
+                .flat_map(|it| self.selector.selected(it.state));
+            if around.any(CompiledRule::encrypts_one_value) {
+                self.count_unread(UnreadReason::MapKey);
+            }
             return Ok(());
         }
         let (mut masking, mut encrypt, mut first_mask) = (Masking::default(), None, None);

@@ -242,7 +242,7 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
 
     #[inline]
     fn wants_key(&self, entry: Self::State, key: &[u8]) -> bool {
-        entry.detects && names::may_be_data(key)
+        entry.concerns_key && names::may_be_data(key)
     }
 
     fn key(
