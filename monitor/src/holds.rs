@@ -20,7 +20,7 @@ struct Hold {
 }
 
 pub(crate) enum Until {
-    /// A task that ends when the missing schema or key has arrived.
+    /// A task that ends when what was missing has arrived, or the policy has changed.
     LookedUp(Task),
     /// Earlier events have been acknowledged.
     Published,

@@ -6,8 +6,9 @@ use prometheus_client::metrics::counter::Counter;
 use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 use tokio::time::Instant;
-use topicveil_api::Origin;
+use topicveil_api::{Origin, Policy};
 use topicveil_engine::{Finding, Need, Outcome, Record, UnreadReason};
 use topicveil_rules::{Action, Direction, Part};
 use topicveil_runtime::{
@@ -28,6 +29,8 @@ pub(crate) struct Inspection<'a> {
     inspector: &'a Arc<Inspector>,
     options: &'a Options,
     runtime: &'a Handle,
+    /// Has changed if `topics` may hold an older policy than the one in force.
+    policies: watch::Receiver<Arc<Policy>>,
     topics: HashMap<String, TopicState>,
     outcome: Outcome,
     tally: Tally,
@@ -46,6 +49,7 @@ impl<'a> Inspection<'a> {
             inspector,
             options,
             runtime,
+            policies: inspector.policies(),
             topics,
             outcome,
             tally,
@@ -54,7 +58,12 @@ impl<'a> Inspection<'a> {
 
     /// Makes the next records meet the rules as they are now.
     pub fn refresh(&mut self) {
+        self.policies.mark_unchanged();
         self.topics.clear();
+    }
+
+    pub fn is_outdated(&self) -> bool {
+        self.policies.has_changed().unwrap_or(false)
     }
 
     /// Looks up together all that these records lack. The answers hold until [`Self::refresh`], which
@@ -135,18 +144,20 @@ impl<'a> Inspection<'a> {
         Ok(())
     }
 
-    /// A task that ends when a record with this need is worth reading again.
+    /// A task that ends when a record with this need is worth reading again: the need is met, or
+    /// there is another policy, under which the record may not have it.
     pub fn wait_for(&self, topic: &str, need: Need) -> Task {
-        let inspector = self.inspector.clone();
+        let (inspector, policies) = (self.inspector.clone(), self.policies.clone());
         let (connection, topic) = (self.options.connection.clone(), topic.to_owned());
         Task(self.runtime.spawn(async move {
             loop {
                 tokio::time::sleep(RETRY_DELAY).await;
-                if inspector
-                    .topic(&connection, &topic)
-                    .resolve(need.clone())
-                    .await
-                    .is_ok()
+                if policies.has_changed().unwrap_or(false)
+                    || inspector
+                        .topic(&connection, &topic)
+                        .resolve(need.clone())
+                        .await
+                        .is_ok()
                 {
                     return;
                 }

@@ -108,12 +108,10 @@ impl<'a> Session<'a> {
             ..
         } = self.supervisor;
         let mut inspection = Inspection::new(inspector, options, runtime);
-        let mut policies = inspector.policies();
         let mut next_cut = Instant::now();
         while !self.supervisor.is_stopping() {
             let polled = self.consumer.poll(POLL_TIMEOUT);
-            if policies.has_changed().unwrap_or(false) {
-                policies.mark_unchanged();
+            if inspection.is_outdated() {
                 inspection.refresh();
             }
             if let Some(message) = message_in(polled)? {

@@ -29,7 +29,7 @@ pub trait Batch {
     type Output;
 
     /// Runs every record, and shows each result to `needs`. If one lacked something the output is
-    /// dropped and this is called again, so until then it must count and report nothing.
+    /// dropped and this is called again, so it must count and report nothing that it will run again.
     fn run(
         &mut self,
         topic: &TopicPolicy,
@@ -84,6 +84,13 @@ impl BatchOptions {
 pub struct Lack {
     pub need: Need,
     pub cause: ControlError,
+    /// For [`TopicPolicy::fallback`]. `TooLarge` is final: see [`Self::MAX_PER_BATCH`].
+    pub why: Uninspected,
+}
+
+impl Lack {
+    /// How many schemas and keys are looked up for a batch that has a deadline.
+    pub const MAX_PER_BATCH: usize = MAX_PINS;
 }
 
 /// What becomes of a batch that was not inspected.
@@ -114,7 +121,8 @@ impl TopicPolicy {
         }
     }
 
-    /// [`Self::drive`] for a thread that may block.
+    /// [`Self::drive`] for a thread that may block. `run` may count a record that lacked nothing,
+    /// if it leaves that record out of later runs.
     pub fn drive_blocking<T>(
         &mut self,
         runtime: &Handle,
@@ -161,7 +169,7 @@ impl TopicPolicy {
         self.refresh();
     }
 
-    fn identity(&self, options: BatchOptions) -> Option<u64> {
+    pub(super) fn identity(&self, options: BatchOptions) -> Option<u64> {
         let mut hasher = DefaultHasher::new();
         (options.fingerprint?, &self.connection, &self.name).hash(&mut hasher);
         Some(hasher.finish())
@@ -183,7 +191,7 @@ impl TopicPolicy {
         let mut misses = self.misses.take();
         misses.retain(|request, _| !self.pins.has(request));
         if misses.is_empty() || self.pins.is_late {
-            let cause = self.cause(&need);
+            let (why, cause) = self.cause(&need);
             if let Some(batch) = self
                 .identity(options)
                 .filter(|_| self.pins.are_worth_keeping())
@@ -191,12 +199,12 @@ impl TopicPolicy {
                 let pins = std::mem::take(&mut self.pins);
                 self.inspector.unfinished.keep(batch, pins);
             }
-            return Err(Lack { need, cause });
+            return Err(Lack { need, cause, why });
         }
         self.refresh();
         misses.retain(|request, _| self.lacks(request));
         match options.deadline {
-            Some(_) if self.pins.is_full() => self.pins.is_late = true,
+            Some(_) if self.pins.is_full() && !misses.is_empty() => self.pins.stop_at_limit(),
             Some(deadline) => {
                 let looking = timeout_at(deadline, self.look_up(misses, options.arrival));
                 let is_late = looking.await.is_err();
@@ -246,19 +254,21 @@ impl TopicPolicy {
     }
 
     /// Why `need` is unavailable.
-    fn cause(&self, need: &Need) -> ControlError {
+    fn cause(&self, need: &Need) -> (Uninspected, ControlError) {
         let requests = self.requests(need);
         if let Some(failure) = requests.iter().find_map(|it| self.failure(it)) {
-            return failure.clone();
+            return (Uninspected::OutOfReach, failure.clone());
         }
-        ControlError::Unavailable(match self.pins.is_late {
+        let message = match self.pins.is_late {
             _ if requests.is_empty() => need.to_string(),
-            true if self.pins.is_full() => format!(
-                "one batch names more than {MAX_PINS} schemas and keys: lower the producer's batch.size"
-            ),
+            true if self.pins.is_over_limit => {
+                let message = format!("one batch names more than {MAX_PINS} schemas and keys");
+                return (Uninspected::TooLarge, ControlError::Invalid(message));
+            }
             true => format!("timed out waiting for {need}"),
             false => format!("{need} is granted but not yet given"),
-        })
+        };
+        (Uninspected::OutOfReach, ControlError::Unavailable(message))
     }
 
     /// The lookups that `need` may stand for. None can meet some needs.
@@ -281,14 +291,17 @@ impl TopicPolicy {
         }
     }
 
-    /// Looks up one thing, for a caller that runs one record at a time. After an error the record
-    /// cannot be inspected for now: refuse it in a way that is retried.
+    /// Asks again for one thing that stopped a record, to learn whether that is worth running again.
+    /// Only another policy meets a need for rules, so poll with a new `TopicPolicy` each time.
     pub async fn resolve(&mut self, need: Need) -> Result<(), ControlError> {
         let (requests, mut misses) = (self.requests(&need), self.misses.take());
         let missed = requests.iter().find(|it| misses.contains_key(*it));
         let failed = || requests.iter().find(|it| self.failure(it).is_some());
         let Some(request) = missed.or_else(failed).or(requests.first()) else {
-            return Err(self.cause(&need));
+            return match self.is_held_for(&need) {
+                true => Err(self.cause(&need).1),
+                false => Ok(()),
+            };
         };
         let knew_of_failure = self.failure(request).is_some();
         if self.pins.is_full() || self.pins.is_late {
@@ -305,16 +318,27 @@ impl TopicPolicy {
         match self.failure(request) {
             // The first time, the engine decides whether it can go on without.
             Some(failure) if knew_of_failure => Err(failure.clone()),
-            _ if self.lacks(request) => Err(self.cause(&need)),
+            _ if self.lacks(request) => Err(self.cause(&need).1),
             _ => Ok(()),
+        }
+    }
+
+    /// Whether these rules still give a need that no lookup can meet.
+    fn is_held_for(&self, need: &Need) -> bool {
+        match need {
+            Need::Rules(reason) => {
+                [self.produce_hold.as_ref(), self.fetch_hold.as_ref()].contains(&Some(reason))
+            }
+            Need::StreamsState(_) => self.is_streams_state(),
+            _ => false,
         }
     }
 
     /// Asks again for what once kept a fetch from being inspected.
     pub async fn is_out_of_reach(&mut self, need: &Need) -> bool {
         match need {
+            // Other unusable rules would stop it too.
             Need::Rules(_) => self.fetch_hold.is_some(),
-            Need::StreamsState(_) => self.is_streams_state(),
             _ => {
                 let is_refused = self.resolve(need.clone()).await.is_err();
                 let requests = self.requests(need);

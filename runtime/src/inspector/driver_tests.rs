@@ -324,6 +324,94 @@ async fn a_batch_that_ran_out_of_time_goes_on_from_there_when_it_is_sent_again()
     );
 }
 
+/// Records of one ID each, none of which is registered.
+fn unknown_ids(count: usize) -> Values {
+    let sent: Vec<_> = (1..=count as u32).map(|id| framed(id, "secret")).collect();
+    Values::new(Direction::Produce, &sent)
+}
+
+/// As the sidecar drives a batch, with time enough for every lookup.
+fn unhurried() -> BatchOptions {
+    BatchOptions {
+        deadline: Some(Instant::now() + Duration::from_secs(3600)),
+        fingerprint: Some(1),
+        ..BatchOptions::without_deadline()
+    }
+}
+
+/// Stands in for lookups, which at their rate would take too long.
+fn pin_denials(topic: &mut TopicPolicy, count: usize) {
+    let denial = request::Answered {
+        answer: Ok(None),
+        asked_at: Instant::now(),
+    };
+    let part = topicveil_rules::Part::Value;
+    let requests = (1..=count as u32).map(|id| topic.subjects.request(part, &SchemaId::Id(id)));
+    topic.pins.add_all(requests, &denial);
+}
+
+/// Leaves `count` denials behind, as earlier tries of an [`unhurried`] batch would have.
+fn run_out_of_time(inspector: &Arc<Inspector>, count: usize) {
+    let mut topic = inspector.topic("default", "people");
+    pin_denials(&mut topic, count);
+    let batch = topic.identity(unhurried()).unwrap();
+    inspector.unfinished.keep(batch, topic.pins);
+}
+
+#[tokio::test]
+async fn a_batch_that_lacks_more_than_the_limit_is_too_large_and_not_retried() {
+    let (outside, inspector) = Outside::serving(MASK).await;
+    run_out_of_time(&inspector, Lack::MAX_PER_BATCH);
+    let batch = &mut unknown_ids(Lack::MAX_PER_BATCH + 1);
+    for _ in 0..2 {
+        let mut topic = inspector.topic("default", "people");
+        let lack = topic.drive(batch, unhurried()).await.err().unwrap();
+        assert_eq!(lack.why, Uninspected::TooLarge);
+        assert!(lack.to_string().contains("more than 32768"), "{lack}");
+        let fallback = topic.fallback(Direction::Produce, lack.why);
+        assert_eq!((fallback, outside.questions()), (Fallback::Block, 0));
+    }
+}
+
+#[tokio::test]
+async fn failures_that_fill_the_pins_are_an_outage_and_end_with_it() {
+    let (outside, inspector) = Outside::serving(MASK).await;
+    run_out_of_time(&inspector, Lack::MAX_PER_BATCH - 200);
+    outside.is_down.store(true, Relaxed);
+    let mut topic = inspector.topic("default", "people");
+    let batch = &mut unknown_ids(Lack::MAX_PER_BATCH + 10_000);
+    let lack = topic.drive(batch, unhurried()).await.err().unwrap();
+    let fallback = topic.fallback(Direction::Produce, lack.why);
+    assert_eq!(
+        (lack.why, fallback),
+        (Uninspected::OutOfReach, Fallback::Retry)
+    );
+
+    outside.is_down.store(false, Relaxed);
+    let passes = async || {
+        let mut topic = inspector.topic("default", "people");
+        let batch = &mut unknown_ids(Lack::MAX_PER_BATCH);
+        let driven = topic.drive(batch, unhurried()).await;
+        driven
+            .map_err(|lack| assert_eq!(lack.why, Uninspected::OutOfReach))
+            .is_ok()
+    };
+    eventually(passes).await;
+}
+
+#[tokio::test]
+async fn the_denials_of_earlier_batches_do_not_make_the_next_too_large() {
+    let (outside, inspector) = Outside::serving(MASK).await;
+    outside.register("people-value", 50_000, "ssn");
+    let (mut topic, options) = (inspector.topic("default", "people"), unhurried());
+    pin_denials(&mut topic, Lack::MAX_PER_BATCH);
+    let batch = &mut Values::new(Direction::Produce, &[framed(50_000, "secret")]);
+    assert_eq!(
+        topic.drive(batch, options).await.unwrap(),
+        [framed(50_000, "")]
+    );
+}
+
 #[tokio::test]
 async fn past_the_deadline_rules_that_only_report_let_the_batch_pass() {
     for (rules, passes) in [(DRY_RUN, true), (MASK, false)] {

@@ -26,6 +26,10 @@ pub(super) struct Pins {
     destructions: usize,
     /// The deadline has passed, so whatever is still missing is unavailable.
     pub is_late: bool,
+    /// It lacks more than it may have, so no retry would get further.
+    pub is_over_limit: bool,
+    /// How many denials earlier batches left here. They do not count against this one.
+    inherited: usize,
 }
 
 impl Pins {
@@ -57,12 +61,21 @@ impl Pins {
 
     /// Whether a retry that began again might fail in the same way.
     pub fn are_worth_keeping(&self) -> bool {
-        let answered = self.answers.values().filter(|it| it.answer.is_ok());
-        self.is_late || answered.count() >= MANY
+        self.is_late || self.answered() >= MANY
     }
 
     pub fn is_full(&self) -> bool {
-        self.answers.len() >= MAX_PINS
+        self.answers.len() >= MAX_PINS + self.inherited
+    }
+
+    /// For a batch that is full and lacks more. Failures take room too, but a retry is rid of them.
+    pub fn stop_at_limit(&mut self) {
+        self.is_late = true;
+        self.is_over_limit = self.answered() >= MAX_PINS + self.inherited;
+    }
+
+    fn answered(&self) -> usize {
+        self.answers.values().filter(|it| it.answer.is_ok()).count()
     }
 
     pub fn add(&mut self, request: Request, answered: Answered) {
@@ -84,8 +97,9 @@ impl Pins {
 
     /// Keeps only the denials that hold for the next batch too. The rest is in the cache.
     pub fn begin_batch(&mut self, arrival: Instant) {
-        self.is_late = false;
+        (self.is_late, self.is_over_limit) = (false, false);
         self.answers.retain(|_, it| it.is_unknown_since(arrival));
+        self.inherited = self.answers.len();
     }
 
     pub fn drop_destroyed_keys(&mut self, policy: &Policy) {
@@ -97,7 +111,7 @@ impl Pins {
 }
 
 /// The pins of batches that ran out of time. A client sends such a batch again, and the driver goes
-/// on from there, so that no number of lookups can hold it back for ever.
+/// on from there, until the batch has all its answers or is over the limit.
 #[derive(Default)]
 pub(super) struct Unfinished(Mutex<VecDeque<(u64, Pins, Instant)>>);
 
@@ -116,7 +130,7 @@ impl Unfinished {
         let mut kept = lock(&self.0);
         let position = kept.iter().position(|(other, ..)| *other == batch)?;
         let ((_, mut pins, _), now) = (kept.remove(position)?, Instant::now());
-        pins.is_late = false;
+        (pins.is_late, pins.is_over_limit) = (false, false);
         pins.answers.retain(|_, it| match &it.answer {
             Ok(Some(Found::Generation(known))) => known.holds(policy, now),
             Ok(Some(Found::Writer(_))) | Err(_) => false,

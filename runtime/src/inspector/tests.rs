@@ -354,3 +354,19 @@ async fn a_deleted_connection_keeps_its_framing_and_its_schemas() {
         operator.set_down(true);
     }
 }
+
+#[tokio::test]
+async fn a_need_for_rules_is_met_once_they_are_corrected() {
+    let newer = r#"{"rules":[{"field":"ssn","action":"shred"}]}"#;
+    let (operator, inspector) = Operator::serving(newer, false).await;
+    let topic = || inspector.topic("default", "people");
+    let observe = || topic().observe(&Record::default(), &mut Outcome::default());
+    let need = observe().unwrap_err();
+    assert!(topic().resolve(need.clone()).await.is_err());
+
+    let mut policies = inspector.policies();
+    operator.send(ENCRYPT, false);
+    policies.changed().await.unwrap();
+    assert_eq!(topic().resolve(need).await, Ok(()));
+    assert!(observe().is_ok());
+}

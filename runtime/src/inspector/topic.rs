@@ -34,7 +34,7 @@ pub struct TopicPolicy {
     /// Takes the place of every schema ID.
     pub(super) own_schema: Option<Arc<Schema>>,
     /// Why traffic must wait: rules that cover it could not be read.
-    produce_hold: Option<String>,
+    pub(super) produce_hold: Option<String>,
     pub(super) fetch_hold: Option<String>,
     pub(super) framing: Framing,
     pub(super) cache: Arc<Cache>,

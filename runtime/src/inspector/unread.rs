@@ -28,6 +28,7 @@ static RECORDS: LazyLock<Family<[(&str, String); 3], Counter>> = LazyLock::new(|
 /// Why the rules were not run on a whole batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Uninspected {
+    /// In bytes, or in the schemas and keys that it names.
     TooLarge,
     Corrupt,
     /// A schema, a key or the memory for it was unavailable.

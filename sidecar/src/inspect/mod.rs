@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use topicveil_api::Counts;
 use topicveil_engine::{Finding, Need};
 use topicveil_rules::{Action, Part};
-use topicveil_runtime::{BatchOptions, Needs, Tally, TopicPolicy, Uninspected, UnreadCounts};
+use topicveil_runtime::{BatchOptions, Lack, Needs, Tally, TopicPolicy, Uninspected, UnreadCounts};
 
 use records::Scratch;
 pub use resize::Resize;
@@ -52,10 +52,23 @@ impl BatchOutcome {
     /// Why the rules were not run, if they were not.
     pub fn uninspected(&self) -> Option<Uninspected> {
         match self {
-            Self::Unreadable(BatchError::TooLarge) => Some(Uninspected::TooLarge),
+            Self::Unreadable(BatchError::TooLarge | BatchError::TooManyLookups(_)) => {
+                Some(Uninspected::TooLarge)
+            }
             Self::Unreadable(_) => Some(Uninspected::Corrupt),
             Self::Unavailable(..) => Some(Uninspected::OutOfReach),
             _ => None,
+        }
+    }
+}
+
+impl From<Lack> for BatchOutcome {
+    fn from(lack: Lack) -> Self {
+        match lack.why {
+            Uninspected::TooLarge => {
+                Self::Unreadable(BatchError::TooManyLookups(Lack::MAX_PER_BATCH))
+            }
+            _ => Self::Unavailable(lack.to_string(), Some(lack.need)),
         }
     }
 }
@@ -157,9 +170,7 @@ impl WorkerPool {
             is_large: batch.size() > LARGE_SIZE,
         };
         let driven = policy.drive(&mut run, options).await;
-        driven.unwrap_or_else(|lack| {
-            BatchOutcome::Unavailable(lack.to_string(), Some(lack.need)).into()
-        })
+        driven.unwrap_or_else(|lack| BatchOutcome::from(lack).into())
     }
 }
 

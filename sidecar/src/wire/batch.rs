@@ -37,6 +37,10 @@ pub enum BatchError {
     Compression,
     #[error("the batch holds more than {} MiB once decompressed or rewritten", MAX_SIZE >> 20)]
     TooLarge,
+    #[error(
+        "the batch names more than {0} schemas and keys, too many to look up: its producer must send smaller batches"
+    )]
+    TooManyLookups(usize),
 }
 
 impl From<CompressionError> for BatchError {

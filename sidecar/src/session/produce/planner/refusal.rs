@@ -70,7 +70,7 @@ impl Refusal {
         let code = match error {
             BatchError::Crc => code::CORRUPT_MESSAGE,
             BatchError::OldFormat => code::UNSUPPORTED_FOR_MESSAGE_FORMAT,
-            BatchError::TooLarge => code::MESSAGE_TOO_LARGE,
+            BatchError::TooLarge | BatchError::TooManyLookups(_) => code::MESSAGE_TOO_LARGE,
             BatchError::Malformed(_) | BatchError::Compression => code::INVALID_RECORD,
         };
         Self::new(code, "unreadable", error)

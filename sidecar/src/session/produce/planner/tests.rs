@@ -363,6 +363,23 @@ mod after_inspection {
     }
 
     #[test]
+    fn a_batch_that_lacks_too_much_is_refused_for_good_and_an_outage_is_not() {
+        for (why, expected) in [
+            (Uninspected::TooLarge, code::MESSAGE_TOO_LARGE),
+            (Uninspected::OutOfReach, code::NOT_ENOUGH_REPLICAS),
+        ] {
+            let outcome = BatchOutcome::from(topicveil_runtime::Lack {
+                need: topicveil_engine::Need::WriterKey("default".into()),
+                cause: topicveil_api::ControlError::Unavailable("down".into()),
+                why,
+            });
+            assert_eq!(outcome.uninspected(), Some(why));
+            let (step, _) = Producer::new().run(&plain(RECORDS), ENFORCED, outcome);
+            assert_eq!(error(step).0, expected);
+        }
+    }
+
+    #[test]
     fn a_batch_with_no_readable_header_counts_as_one_unread_record() {
         let outcome = BatchOutcome::Unreadable(WireError::Truncated.into());
         let (step, report) = Producer::new().run(b"junk", Coverage::Reported, outcome);
