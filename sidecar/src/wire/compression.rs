@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 
 use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+use zstd::zstd_safe::{self, zstd_sys::ZSTD_ErrorCode};
 
 use super::Reader;
 
@@ -13,6 +14,9 @@ const XERIAL_BLOCK_SIZE: usize = 32 << 10;
 /// The fastest level that builds its own Huffman tables, without which base64 does not shrink.
 const GZIP_LEVEL: u32 = 2;
 const ZSTD_LEVEL: i32 = 1;
+/// zstd's functions return an error's number negated.
+const ZSTD_BUFFER_TOO_SMALL: zstd_safe::ErrorCode =
+    (ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall as usize).wrapping_neg();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CompressionError {
@@ -102,14 +106,10 @@ impl Codec {
                 // Decoding in one step needs no window, whose size a frame could dictate. Pages
                 // that are reserved and never written cost nothing.
                 buffer.reserve(limit);
-                let done = zstd::bulk::Decompressor::new()?.decompress_to_buffer(body, buffer);
-                if done
-                    .as_ref()
-                    .is_err_and(|error| error.to_string().contains("too small"))
-                {
-                    return Err(CompressionError::TooLarge);
-                }
-                done?;
+                zstd_safe::decompress(buffer, body).map_err(|code| match code {
+                    ZSTD_BUFFER_TOO_SMALL => CompressionError::TooLarge,
+                    _ => CompressionError::Corrupt,
+                })?;
             }
         }
         match (buffer.len() > limit, unread) {
@@ -150,7 +150,7 @@ impl Codec {
                 encoder.finish().map_err(io::Error::from)?;
             }
             Self::Zstd => {
-                out.reserve(zstd::zstd_safe::compress_bound(records.len()));
+                out.reserve(zstd_safe::compress_bound(records.len()));
                 let end = out.len() as u64;
                 let mut cursor = io::Cursor::new(out);
                 cursor.set_position(end);
