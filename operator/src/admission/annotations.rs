@@ -9,6 +9,7 @@ use topicveil_rules::pod::{
 };
 use topicveil_rules::{DEFAULT_CONNECTION, is_purpose};
 
+use super::outline::Metadata;
 use super::refusal::{Reason, Refusal};
 
 const PREFIX: &str = "topicveil.dev/";
@@ -55,24 +56,22 @@ pub fn short_name(name: &str) -> &str {
 }
 
 /// Anything but a clear "false" counts, so that a mistake is refused instead of ignored.
-pub fn asks_for_sidecar(metadata: &Value) -> bool {
-    let values = ["annotations", "labels"].map(|map| &metadata[map][INJECT_ANNOTATION]);
+pub fn asks_for_sidecar(metadata: &Metadata) -> bool {
+    let values = [
+        metadata.annotation(INJECT_ANNOTATION),
+        metadata.label(INJECT_ANNOTATION),
+    ];
     let is_false = |value: &Value| {
         value
             .as_str()
             .is_some_and(|it| it.eq_ignore_ascii_case("false"))
     };
-    values
-        .into_iter()
-        .any(|value| !value.is_null() && !is_false(value))
+    values.into_iter().flatten().any(|value| !is_false(value))
 }
 
-pub fn misspelt(metadata: &Value) -> Vec<String> {
-    let names = metadata["annotations"]
-        .as_object()
-        .into_iter()
-        .flat_map(|it| it.keys());
-    names
+pub fn misspelt(metadata: &Metadata) -> Vec<String> {
+    metadata
+        .annotation_names()
         .filter(|name| name.starts_with(PREFIX) && *name != COPIED_ANNOTATION)
         .filter(|name| known_names().all(|known| known != *name))
         .map(|name| {
@@ -85,8 +84,8 @@ pub fn misspelt(metadata: &Value) -> Vec<String> {
         .collect()
 }
 
-pub fn check_not_a_label(metadata: &Value) -> Result<(), Refusal> {
-    if asks_for_sidecar(metadata) && metadata["annotations"][INJECT_ANNOTATION].is_null() {
+pub fn check_not_a_label(metadata: &Metadata) -> Result<(), Refusal> {
+    if asks_for_sidecar(metadata) && metadata.annotation(INJECT_ANNOTATION).is_none() {
         return Err(invalid(
             INJECT_ANNOTATION,
             "it is set as a label: make it an annotation",
@@ -96,11 +95,11 @@ pub fn check_not_a_label(metadata: &Value) -> Result<(), Refusal> {
 }
 
 impl PodAnnotations {
-    pub fn read(metadata: &Value) -> Result<Self, Refusal> {
+    pub fn read(metadata: &Metadata) -> Result<Self, Refusal> {
         check_not_a_label(metadata)?;
-        let annotation = |name: &str| match &metadata["annotations"][name] {
-            Value::Null => Ok(None),
-            Value::String(text) => Ok(Some(text.trim())),
+        let annotation = |name: &str| match metadata.annotation(name) {
+            None => Ok(None),
+            Some(Value::String(text)) => Ok(Some(text.trim())),
             _ => Err(invalid(name, "put its value in quotes")),
         };
         let inject = annotation(INJECT_ANNOTATION)?.map(|text| {
@@ -242,12 +241,16 @@ mod tests {
 
     use super::*;
 
+    fn metadata(json: Value) -> Metadata {
+        Metadata::of(&json!({"metadata": json}))
+    }
+
     fn read(pairs: &[(&str, &str)]) -> Result<PodAnnotations, Refusal> {
         let annotations: Map<_, _> = pairs
             .iter()
             .map(|(name, value)| (format!("{PREFIX}{name}"), json!(value)))
             .collect();
-        PodAnnotations::read(&json!({"annotations": annotations}))
+        PodAnnotations::read(&metadata(json!({"annotations": annotations})))
     }
 
     #[test]
@@ -302,14 +305,14 @@ mod tests {
     fn a_label_or_an_unquoted_value_is_refused_rather_than_ignored() {
         let label = json!({"labels": {INJECT_ANNOTATION: "true"}});
         assert!(
-            PodAnnotations::read(&label)
+            PodAnnotations::read(&metadata(label))
                 .unwrap_err()
                 .message
                 .contains("make it an annotation")
         );
         let unquoted = json!({"annotations": {INJECT_ANNOTATION: true}});
         assert!(
-            PodAnnotations::read(&unquoted)
+            PodAnnotations::read(&metadata(unquoted))
                 .unwrap_err()
                 .message
                 .contains("quotes")
@@ -320,7 +323,7 @@ mod tests {
     fn a_misspelt_annotation_draws_a_warning() {
         let annotations =
             json!({"topicveil.dev/injcet": "true", INJECT_ANNOTATION: "true", "x": ""});
-        let warnings = misspelt(&json!({"annotations": annotations}));
+        let warnings = misspelt(&metadata(json!({"annotations": annotations})));
         assert!(matches!(&warnings[..], [only] if only.contains("injcet")));
     }
 }

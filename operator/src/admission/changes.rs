@@ -5,6 +5,7 @@ use topicveil_rules::pod::{CAPTURE_CONTAINER, SIDECAR_CONTAINER, SIDECAR_LABEL};
 
 use super::bypass;
 use super::decision::DecisionContext;
+use super::outline::Outline;
 use super::patch::Patch;
 use super::pod::Pod;
 use super::refusal::{Reason, Refusal};
@@ -12,7 +13,7 @@ use super::reserved::is_our_container;
 
 pub fn review(context: &DecisionContext, old: &Value, new: &Value) -> Result<Patch, Refusal> {
     let mut patch = Patch::new(new);
-    if !context.enforces(old) {
+    if !context.enforces(&Outline::of(old)) {
         return Ok(patch);
     }
     let (old, new) = (&Pod::parse(old)?, &Pod::parse(new)?);

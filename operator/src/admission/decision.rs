@@ -14,7 +14,7 @@ use topicveil_rules::pod::{
 use topicveil_rules::{KafkaConnectionSpec, split_address};
 
 use super::annotations::{self, PodAnnotations};
-use super::json::service_account;
+use super::outline::{Metadata, Outline};
 use super::pod::{Pod, list};
 use super::refusal::{Reason, Refusal};
 use super::reserved::{HOSTS_PATH, is_our_alias, is_our_container, is_our_hosts_mount};
@@ -66,25 +66,25 @@ impl DecisionContext<'_> {
             .covers(self.operator_namespace, &name, labels)
     }
 
-    pub fn enforces(&self, pod: &Value) -> bool {
+    pub fn enforces(&self, pod: &Outline) -> bool {
         let exempt = self
             .options
             .enforce
-            .exempts(&self.namespace.name_any(), service_account(pod));
+            .exempts(&self.namespace.name_any(), pod.service_account());
         self.enforces_namespace() && !exempt
     }
 
     pub fn is_monitor(&self, pod: &Value) -> bool {
-        !pod["metadata"]["labels"][MONITOR_LABEL].is_null()
+        Metadata::of(pod).label(MONITOR_LABEL).is_some()
             && v1::Pod::deserialize(pod).is_ok_and(|pod| is_monitor_pod(&pod, self.image))
     }
 
-    /// Why the pod needs no sidecar, if it needs none. This reads the JSON, since a pod that does
-    /// not parse is refused only if it needs one.
+    /// Why the pod needs no sidecar, if it needs none. The pod need not parse.
     pub fn skips(&self, pod: &Value) -> Option<Skip> {
+        let outline = Outline::of(pod);
         if self.is_monitor(pod) {
             Some(Skip::Monitor)
-        } else if self.enforces(pod) || annotations::asks_for_sidecar(&pod["metadata"]) {
+        } else if self.enforces(&outline) || annotations::asks_for_sidecar(&outline.metadata) {
             None
         } else if self.enforces_namespace() {
             Some(Skip::Exempt)
@@ -97,8 +97,9 @@ impl DecisionContext<'_> {
         if let Some(skip) = self.skips(pod) {
             return Ok(Decision::Skip(skip));
         }
-        let annotations = PodAnnotations::read(&pod["metadata"])?;
-        let enforced = self.enforces(pod);
+        let outline = Outline::of(pod);
+        let annotations = PodAnnotations::read(&outline.metadata)?;
+        let enforced = self.enforces(&outline);
         let pod = Pod::parse(pod)?;
         check_can_hold_sidecar(&pod)?;
         if enforced {

@@ -1,6 +1,6 @@
 //! Reading Kubernetes objects as JSON, where absent, null and empty mean the same.
 //!
-//! This is for what must work on an object that does not parse. Checks read a typed `Pod`.
+//! This is for what must work on an object that does not parse. Checks read an `Outline` or a `Pod`.
 
 use serde_json::Value;
 
@@ -14,13 +14,4 @@ pub fn text(value: &Value) -> &str {
 
 pub fn name(named: &Value) -> &str {
     text(&named["name"])
-}
-
-pub fn service_account(pod: &Value) -> &str {
-    let spec = &pod["spec"];
-    let given = [&spec["serviceAccountName"], &spec["serviceAccount"]].map(text);
-    given
-        .into_iter()
-        .find(|it| !it.is_empty())
-        .unwrap_or("default")
 }

@@ -15,6 +15,7 @@ mod fixtures;
 mod injection;
 mod json;
 mod options;
+mod outline;
 mod patch;
 mod pod;
 mod preview;

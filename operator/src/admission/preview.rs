@@ -13,6 +13,7 @@ use topicveil_rules::{KafkaConnectionSpec, SpecError};
 use super::decision::{Decision, DecisionContext};
 use super::injection::SidecarTemplate;
 use super::json::{items, name, text};
+use super::outline::Metadata;
 use super::refusal::Refusal;
 use super::{Options, annotations, workloads};
 
@@ -124,7 +125,7 @@ impl Preview {
             (patch, *warnings) = workloads::review(&Value::Null, object)?;
             *object = patch.document;
         } else {
-            *warnings = annotations::misspelt(&object["metadata"]);
+            *warnings = annotations::misspelt(&Metadata::of(object));
         }
         let options = Options::default();
         let context = DecisionContext {

@@ -17,6 +17,7 @@ use topicveil_rules::pod::{self, Capture};
 use super::decision::{Decision, DecisionContext};
 use super::events::{self, Events};
 use super::injection::SidecarTemplate;
+use super::outline::Metadata;
 use super::patch::Patch;
 use super::refusal::{Reason, Refusal};
 use super::{Options, annotations, changes, default_connection, resources, workloads};
@@ -153,7 +154,7 @@ impl Admission {
         let patch = template.inject(&plan, fastrand::u64(..));
         Ok(patched(
             patch,
-            [annotations::misspelt(&pod["metadata"]), plan.warnings].concat(),
+            [annotations::misspelt(&Metadata::of(pod)), plan.warnings].concat(),
         ))
     }
 

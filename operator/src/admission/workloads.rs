@@ -5,6 +5,7 @@ use topicveil_rules::pod::INJECT_ANNOTATION;
 
 use super::annotations::{self, COPIED_ANNOTATION, PodAnnotations, known_names, short_name};
 use super::json::{items, text};
+use super::outline::Metadata;
 use super::patch::Patch;
 use super::refusal::{Reason, Refusal};
 
@@ -31,7 +32,7 @@ pub fn template(workload: &Value) -> &Value {
 pub fn review(old: &Value, new: &Value) -> Result<(Patch, Vec<String>), Refusal> {
     let is_edit = old.is_null() || our_annotations(old) != our_annotations(new);
     if new["kind"] == "Job" && !old.is_null() {
-        let asks = |job: &Value| annotations::asks_for_sidecar(&job["metadata"]);
+        let asks = |job: &Value| annotations::asks_for_sidecar(&Metadata::of(job));
         if asks(new) && !asks(old) && !asks(template(new)) {
             return Reason::ImmutableJob.refuse(
                 "a Job's pods are fixed when it is created: create it again with the annotation",
@@ -39,8 +40,8 @@ pub fn review(old: &Value, new: &Value) -> Result<(Patch, Vec<String>), Refusal>
         }
         return Ok((Patch::new(new), Vec::new()));
     }
-    let mut warnings = annotations::misspelt(&new["metadata"]);
-    warnings.extend(annotations::misspelt(&template(new)["metadata"]));
+    let mut warnings = annotations::misspelt(&Metadata::of(new));
+    warnings.extend(annotations::misspelt(&Metadata::of(template(new))));
     let patch = match copy_annotations(old, new) {
         Ok(patch) => patch,
         Err(refusal) if is_edit => return Err(refusal),
@@ -50,7 +51,7 @@ pub fn review(old: &Value, new: &Value) -> Result<(Patch, Vec<String>), Refusal>
             Patch::new(new)
         }
     };
-    let asks = |workload| annotations::asks_for_sidecar(&template(workload)["metadata"]);
+    let asks = |workload| annotations::asks_for_sidecar(&Metadata::of(template(workload)));
     if asks(old) && !asks(&patch.document) {
         warnings.push(format!(
             "without {INJECT_ANNOTATION}, new pods get a sidecar only under Enforce"
@@ -60,7 +61,7 @@ pub fn review(old: &Value, new: &Value) -> Result<(Patch, Vec<String>), Refusal>
 }
 
 fn copy_annotations(old: &Value, workload: &Value) -> Result<Patch, Refusal> {
-    annotations::check_not_a_label(&workload["metadata"])?;
+    annotations::check_not_a_label(&Metadata::of(workload))?;
     let target = format!(
         "{}/metadata/annotations",
         template_pointer(workload).unwrap_or_default()
@@ -95,7 +96,7 @@ fn copy_annotations(old: &Value, workload: &Value) -> Result<Patch, Refusal> {
     } else {
         patch.set(&target, COPIED_ANNOTATION, json!(copied.join(",")));
     }
-    PodAnnotations::read(&template(&patch.document)["metadata"])?;
+    PodAnnotations::read(&Metadata::of(template(&patch.document)))?;
     Ok(patch)
 }
 

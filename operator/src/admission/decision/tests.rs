@@ -54,7 +54,9 @@ fn the_helm_value_enforces_everywhere_but_in_listed_namespaces_and_the_operators
     ] {
         cluster.namespace.metadata.name = Some(namespace.into());
         assert_eq!(
-            cluster.context().enforces(&pod_with(&[], json!({}))),
+            cluster
+                .context()
+                .enforces(&Outline::of(&pod_with(&[], json!({})))),
             enforced,
             "{namespace}"
         );
