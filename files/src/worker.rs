@@ -6,7 +6,7 @@ use tokio::runtime::Handle;
 use topicveil_api::Counts;
 use topicveil_engine::{Finding, Need, Outcome, Unframed, UnreadReason, Verdict};
 use topicveil_rules::{Action, Direction, OnUnreadable};
-use topicveil_runtime::{BatchOptions, Needs, TopicPolicy};
+use topicveil_runtime::{BatchOptions, Fallback, Needs, TopicPolicy, Uninspected};
 
 use crate::chunk::{Decision, Records, State, unwritable};
 use crate::error::Problem;
@@ -165,10 +165,13 @@ impl ChunkRun<'_> {
     fn malformed(&mut self, number: u64, cause: &Malformed) -> Result<Decision, RecordError> {
         let on_unreadable = self.topic.on_unreadable(self.task.direction())?;
         let is_only_reported = on_unreadable == Some(OnUnreadable::Report);
+        let fallback = self
+            .topic
+            .fallback(self.task.direction(), Uninspected::Corrupt);
         let left_out = match self.task {
-            Task::Protect(_) => self.topic.enforces_produce() && !is_only_reported,
-            Task::Reveal(_, filter) => {
-                filter.is_some() || (self.topic.filters_fetch() && !is_only_reported)
+            Task::Reveal(_, Some(_)) => true,
+            Task::Protect(_) | Task::Reveal(_, None) => {
+                fallback == Fallback::Block && !is_only_reported
             }
             Task::Purge { .. } => false,
         };
