@@ -25,7 +25,7 @@ const RETRY_DELAY: Duration = Duration::from_secs(2);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Turns records into events.
-pub(crate) struct Inspection<'a> {
+pub(crate) struct RecordInspector<'a> {
     inspector: &'a Arc<Inspector>,
     options: &'a Options,
     runtime: &'a Handle,
@@ -42,7 +42,7 @@ struct TopicState {
     records: Counter,
 }
 
-impl<'a> Inspection<'a> {
+impl<'a> RecordInspector<'a> {
     pub fn new(inspector: &'a Arc<Inspector>, options: &'a Options, runtime: &'a Handle) -> Self {
         let (topics, outcome, tally) = Default::default();
         Self {

@@ -16,7 +16,7 @@ use crate::client::{Backlog, Partition, consumer_config};
 use crate::context::{GroupConsumer, GroupContext};
 use crate::discovery;
 use crate::holds::Until;
-use crate::inspect::Inspection;
+use crate::inspect::RecordInspector;
 use crate::offset_tracker::OffsetTracker;
 use crate::sink::Sink;
 use crate::supervisor::Supervisor;
@@ -107,15 +107,15 @@ impl<'a> Session<'a> {
             ready,
             ..
         } = self.supervisor;
-        let mut inspection = Inspection::new(inspector, options, runtime);
+        let mut records = RecordInspector::new(inspector, options, runtime);
         let mut next_cut = Instant::now();
         while !self.supervisor.is_stopping() {
             let polled = self.consumer.poll(POLL_TIMEOUT);
-            if inspection.is_outdated() {
-                inspection.refresh();
+            if records.is_outdated() {
+                records.refresh();
             }
             if let Some(message) = message_in(polled)? {
-                self.take(message, &mut inspection)?;
+                self.take(message, &mut records)?;
             }
             let mut tracker = self.tracker();
             tracker.advance(&self.consumer)?;
@@ -126,7 +126,7 @@ impl<'a> Session<'a> {
             let is_published = !tracker.is_backed_up();
             tracker.checkpoint(&self.consumer)?;
             tracker.holds.release(&self.consumer, is_published)?;
-            inspection.refresh();
+            records.refresh();
             let is_flowing = is_published && tracker.holds.is_empty();
             ready.send_replace(is_flowing && is_connected.load(Ordering::Relaxed));
             if self.supervisor.has_other_settings(&self.settings) {
@@ -141,7 +141,7 @@ impl<'a> Session<'a> {
         self.consumer.context().tracker()
     }
 
-    fn take(&self, message: BorrowedMessage, inspection: &mut Inspection) -> KafkaResult<()> {
+    fn take(&self, message: BorrowedMessage, records: &mut RecordInspector) -> KafkaResult<()> {
         let mut tracker = self.tracker();
         if tracker.is_backed_up() {
             let (partition, offset) = (partition_of(&message), message.offset());
@@ -149,20 +149,20 @@ impl<'a> Session<'a> {
                 .holds
                 .hold(&self.consumer, partition, offset, Until::Published);
         }
-        let Err(need) = inspection.inspect(&message, &mut tracker.events) else {
+        let Err(need) = records.inspect(&message, &mut tracker.events) else {
             return Ok(());
         };
         drop(tracker);
-        let backlog = self.gather(message, need, inspection)?;
-        inspection.look_up(&backlog.messages);
+        let backlog = self.gather(message, need, records)?;
+        records.look_up(&backlog.messages);
 
         let (mut tracker, mut held) = (self.tracker(), HashSet::new());
         for message in &backlog.messages {
             let partition = partition_of(message);
             if !held.contains(&partition)
-                && let Err(need) = inspection.inspect(message, &mut tracker.events)
+                && let Err(need) = records.inspect(message, &mut tracker.events)
             {
-                let until = Until::LookedUp(inspection.wait_for(message.topic(), need));
+                let until = Until::LookedUp(records.wait_for(message.topic(), need));
                 held.insert(partition.clone());
                 tracker
                     .holds
@@ -170,7 +170,7 @@ impl<'a> Session<'a> {
             }
         }
         tracker.waiting.clear();
-        inspection.refresh();
+        records.refresh();
         Ok(())
     }
 
@@ -179,7 +179,7 @@ impl<'a> Session<'a> {
         &'m self,
         first: BorrowedMessage<'m>,
         need: Need,
-        inspection: &mut Inspection,
+        records: &mut RecordInspector,
     ) -> KafkaResult<Backlog<'m>> {
         let (mut backlog, mut next) = (Backlog::default(), Some((first, Some(need))));
         while let Some((message, need)) = next {
@@ -195,7 +195,7 @@ impl<'a> Session<'a> {
                 backlog = Backlog::default();
             }
             next = polled.map(|message| {
-                let need = inspection.need_of(&message);
+                let need = records.need_of(&message);
                 (message, need)
             });
         }

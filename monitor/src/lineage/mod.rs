@@ -15,7 +15,7 @@ use topicveil_api::{AuditEvent, AuditKind, Counts, Violation, Workload};
 use topicveil_rules::{Action, Direction};
 
 pub use self::source::{SourceError, event_topics, whole_topics};
-use self::unread::{Unread, is_about_unreadable};
+use self::unread::{TopicUnread, is_about_unreadable};
 use crate::discovery::field_name;
 
 /// For each kind of fact. Names in events are chosen by clients.
@@ -44,7 +44,7 @@ pub struct Lineage {
     keys: BTreeMap<(Reader, String), BTreeSet<&'static str>>,
     client_ids: BTreeMap<String, BTreeSet<String>>,
     /// By topic.
-    unread: BTreeMap<String, Unread>,
+    unread: BTreeMap<String, TopicUnread>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Lineage, Unread};
+use super::{Lineage, TopicUnread};
 
 const PRODUCER: &str = concat!("urn:topicveil:", env!("CARGO_PKG_VERSION"));
 const SPEC: &str = "https://openlineage.io/spec";
@@ -23,7 +23,7 @@ impl Lineage {
                 .unread
                 .get(topic)
                 .into_iter()
-                .flat_map(Unread::by_reason);
+                .flat_map(TopicUnread::by_reason);
             let unread = reasons.map(
                 |(reason, _)| json!({"key": "unread", "value": reason, "source": "TOPICVEIL"}),
             );

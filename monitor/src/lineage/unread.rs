@@ -19,7 +19,7 @@ const UNREADABLE: &str = "unreadable";
 const ANY_TOPIC: &str = "*";
 
 #[derive(Default)]
-pub(super) struct Unread {
+pub(super) struct TopicUnread {
     /// From usage events, by reason.
     counted: BTreeMap<String, u64>,
     /// From violation events, which are all that there is without the audit or from an older sidecar.
@@ -30,7 +30,7 @@ pub(super) fn is_about_unreadable(message: &str) -> bool {
     FINDINGS.iter().any(|start| message.starts_with(start))
 }
 
-impl Unread {
+impl TopicUnread {
     pub fn count(&mut self, records: &BTreeMap<String, u64>) {
         add_unread(&mut self.counted, records);
     }

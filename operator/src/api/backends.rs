@@ -8,7 +8,7 @@ use topicveil_api::{AuditEvent, Connection, ControlError, Credentials, Event, Vi
 use topicveil_backends::{KafkaPublisher, Registry};
 
 use crate::metrics;
-use crate::model::{ConnectionState, Model, Problem, RegistrySettings};
+use crate::model::{ConnectionState, Model, NotReady, RegistrySettings};
 use crate::server::Failure;
 
 #[derive(Default)]
@@ -57,7 +57,7 @@ fn connection<'a>(model: &'a Model, name: &str) -> Result<&'a ConnectionState, F
     model.connections.get(name).ok_or_else(missing)
 }
 
-fn not_ready(name: &str, problem: Problem) -> Failure {
+fn not_ready(name: &str, problem: NotReady) -> Failure {
     Failure::unavailable(format!(
         "the KafkaConnection {name} is not ready: {}",
         problem.message

@@ -3,7 +3,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use topicveil_crds::Status;
 
 use crate::kubernetes::{Fields, Object};
-use crate::model::Problem;
+use crate::model::NotReady;
 
 const READY: &str = "Ready";
 const MAX_MESSAGE: usize = 2000;
@@ -24,12 +24,12 @@ impl Conditions {
         }
     }
 
-    pub fn ready(&self, reason: &str, state: Result<(), Problem>) -> Condition {
+    pub fn ready(&self, reason: &str, state: Result<(), NotReady>) -> Condition {
         self.condition(READY, reason, state)
     }
 
     /// True with `reason`, or false with the problem's.
-    pub fn condition(&self, kind: &str, reason: &str, state: Result<(), Problem>) -> Condition {
+    pub fn condition(&self, kind: &str, reason: &str, state: Result<(), NotReady>) -> Condition {
         let (status, reason, message) = match &state {
             Ok(()) => ("True", reason, ""),
             Err(problem) => ("False", problem.reason, problem.message.as_str()),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use topicveil_backends::StoredGeneration;
 use topicveil_crds::{EncryptionKeySpec, KeyStatus};
 
-use crate::model::Problem;
+use crate::model::NotReady;
 
 /// One Secret of a key.
 #[derive(Clone)]
@@ -183,7 +183,7 @@ impl<'a> KeyState<'a> {
         self.prunable.take().or(others)
     }
 
-    pub fn check_material(&self) -> Result<(), Problem> {
+    pub fn check_material(&self) -> Result<(), NotReady> {
         self.status.generations.iter().try_for_each(|id| {
             let stored = self.stored().find(|it| it.id.to_string() == *id);
             let (reason, message) = match stored.map(|it| it.is_deterministic()) {
@@ -192,7 +192,7 @@ impl<'a> KeyState<'a> {
                 Some(None) => ("MaterialUnreadable", format!("generation {id} was stored by a later version of Topicveil: upgrade the operator")),
                 None => ("MaterialMissing", format!("the Secret of generation {id} is gone, and is never made again: import it from an export")),
             };
-            Err(Problem::new(reason, message))
+            Err(NotReady::new(reason, message))
         })
     }
 }

@@ -12,7 +12,7 @@ use super::key_state::{GenerationSecret, KeyState, Step};
 use super::{Conditions, Controllers, ReconcileContext, ReconcileError};
 use crate::key_secret::{self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNOTATION};
 use crate::kubernetes::{Collection, Fields, Kind, Object};
-use crate::model::Problem;
+use crate::model::NotReady;
 
 impl Controllers {
     pub(super) async fn ensure_default_key(&self, keys: &[Arc<Object>]) {
@@ -43,7 +43,7 @@ impl Controllers {
         {
             Ok(spec) => spec,
             Err(problem) => {
-                let conditions = vec![conditions.ready("Stored", Err(Problem::invalid(problem)))];
+                let conditions = vec![conditions.ready("Stored", Err(NotReady::invalid(problem)))];
                 return Ok(Some(KeyStatus {
                     conditions,
                     ..key.status()
@@ -161,7 +161,7 @@ impl Controllers {
         key: &Object,
         spec: &EncryptionKeySpec,
         state: KeyState<'_>,
-        progress: Result<(), Problem>,
+        progress: Result<(), NotReady>,
         conditions: &Conditions,
     ) -> KeyStatus {
         let opens = match state.current() {
@@ -172,7 +172,7 @@ impl Controllers {
                 .await
                 .map(drop)
                 .map_err(kms_unavailable),
-            None => Err(Problem::new(
+            None => Err(NotReady::new(
                 "Pending",
                 "its first generation is being made",
             )),
@@ -182,7 +182,7 @@ impl Controllers {
             .and_then(|it| it.parse().ok());
         let backup = match state.is_in_export(exported) {
             true => Ok(()),
-            false => Err(Problem::new(
+            false => Err(NotReady::new(
                 "NotExported",
                 "losing the cluster would lose what this key encrypted: run `topicveil keys export`",
             )),
@@ -250,6 +250,6 @@ fn copies<'a>(key: &Object, secrets: impl Iterator<Item = &'a Object>) -> Vec<Ge
     all.filter(|it| it.stored.key == key.name()).collect()
 }
 
-fn kms_unavailable(error: ControlError) -> Problem {
-    Problem::new("KmsUnavailable", error)
+fn kms_unavailable(error: ControlError) -> NotReady {
+    NotReady::new("KmsUnavailable", error)
 }

@@ -27,7 +27,7 @@ use topicveil_crds::{KeyStatus, Status};
 
 use self::conditions::Conditions;
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
-use crate::model::{Labels, Models, Problem, ServedModel};
+use crate::model::{Labels, Models, NotReady, ServedModel};
 use crate::replica_status::ReplicaStatus;
 use crate::services::Services;
 use crate::store::Store;
@@ -240,7 +240,7 @@ impl Controllers {
 
 fn only_ready(
     object: &Object,
-    readiness: Result<(), Problem>,
+    readiness: Result<(), NotReady>,
     context: &ReconcileContext,
 ) -> Value {
     json!(Status {

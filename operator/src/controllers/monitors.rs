@@ -10,7 +10,7 @@ use topicveil_rules::{Action, Direction, Discovery, PiiRuleSpec, topics_match};
 
 use super::{Conditions, Controllers, RETRY, ReconcileContext, ReconcileError};
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
-use crate::model::Problem;
+use crate::model::NotReady;
 use crate::monitors::{deployment, deployment_name};
 
 /// The name becomes a label's value.
@@ -26,7 +26,7 @@ const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 pub(super) struct Deployed {
     spec: Value,
     /// The Deployment's UID and generation.
-    outcome: Result<(String, i64), Problem>,
+    outcome: Result<(String, i64), NotReady>,
     at: Instant,
 }
 
@@ -78,7 +78,7 @@ impl Controllers {
         monitor: &Object,
         spec: &TopicMonitorSpec,
         existing: Option<&Arc<Object>>,
-    ) -> Result<Result<i64, Problem>, KubernetesError> {
+    ) -> Result<Result<i64, NotReady>, KubernetesError> {
         let namespace = monitor.namespace().unwrap_or_default();
         let spec = deployment(
             namespace,
@@ -108,13 +108,13 @@ impl Controllers {
             Ok(Some(written)) => Ok((written.uid().to_owned(), written.generation())),
             Ok(None) => {
                 let name = deployment_name(monitor.name());
-                Err(Problem::new(
+                Err(NotReady::new(
                     "NameTaken",
                     format!("the Deployment {name} is someone else's: rename one of the two"),
                 ))
             }
             Err(error) if error.is_conflict() => return Err(error),
-            Err(error) => Err(Problem::new("DeploymentRefused", error)),
+            Err(error) => Err(NotReady::new("DeploymentRefused", error)),
         };
         let monitors = self.store.all(Kind::TopicMonitor);
         let live: BTreeSet<&str> = monitors.iter().map(|it| it.uid()).collect();
@@ -198,14 +198,14 @@ impl Controllers {
     }
 }
 
-fn valid_spec(monitor: &Object) -> Result<TopicMonitorSpec, Problem> {
+fn valid_spec(monitor: &Object) -> Result<TopicMonitorSpec, NotReady> {
     if monitor.name().len() > MAX_NAME {
-        return Err(Problem::invalid(format!(
+        return Err(NotReady::invalid(format!(
             "give it a name of at most {MAX_NAME} characters"
         )));
     }
-    let spec: TopicMonitorSpec = monitor.spec().map_err(Problem::invalid)?;
-    spec.check().map_err(Problem::invalid)?;
+    let spec: TopicMonitorSpec = monitor.spec().map_err(NotReady::invalid)?;
+    spec.check().map_err(NotReady::invalid)?;
     Ok(spec)
 }
 
@@ -220,25 +220,25 @@ fn owner(monitor: &Object) -> OwnerReference {
     }
 }
 
-fn connection_exists(spec: &TopicMonitorSpec, context: &ReconcileContext) -> Result<(), Problem> {
+fn connection_exists(spec: &TopicMonitorSpec, context: &ReconcileContext) -> Result<(), NotReady> {
     let name = spec.connection_name();
     if context.served.model.connections.contains_key(name) {
         return Ok(());
     }
-    Err(Problem::new(
+    Err(NotReady::new(
         "ConnectionNotFound",
         format!("the KafkaConnection {name} does not exist or is not ready"),
     ))
 }
 
-fn rolled_out(deployment: Option<&Object>, generation: i64, wanted: i32) -> Result<(), Problem> {
+fn rolled_out(deployment: Option<&Object>, generation: i64, wanted: i32) -> Result<(), NotReady> {
     let status = deployment.map_or(&Value::Null, |it| &it.data["status"]);
     let count = |field: &str| status[field].as_i64().unwrap_or_default();
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
     if let Some(failure) =
         conditions.find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")
     {
-        return Err(Problem::new(
+        return Err(NotReady::new(
             "PodsRefused",
             failure["message"].as_str().unwrap_or_default(),
         ));
@@ -253,7 +253,7 @@ fn rolled_out(deployment: Option<&Object>, generation: i64, wanted: i32) -> Resu
     }
     let message =
         format!("{ready} of {wanted} pods are reading: if this lasts, see their events and logs");
-    Err(Problem::new("PodsNotReady", message))
+    Err(NotReady::new("PodsNotReady", message))
 }
 
 /// Only the monitor knows for sure, and it reports the field again if this was too hopeful.

@@ -3,7 +3,7 @@ use topicveil_rules::{Action, Direction, Part, PiiRuleSpec, Rule};
 
 use super::{Conditions, Controllers, ReconcileContext};
 use crate::kubernetes::{Fields, Object};
-use crate::model::{Keys, Problem, RuleSet, RuleSetVersion};
+use crate::model::{Keys, NotReady, RuleSet, RuleSetVersion};
 use crate::replica_status::RuleSetHolders;
 
 impl Controllers {
@@ -11,7 +11,7 @@ impl Controllers {
         &self,
         object: &Object,
         context: &ReconcileContext,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), NotReady> {
         let set = context
             .served
             .model
@@ -27,7 +27,7 @@ impl Controllers {
                 .await
             {
                 let message = format!("records wait for the processor {}: {cause}", processor.name);
-                return Err(Problem::new("ModuleUnavailable", message));
+                return Err(NotReady::new("ModuleUnavailable", message));
             }
         }
         Ok(())
@@ -38,7 +38,7 @@ impl Controllers {
 pub(super) fn status(
     object: &Object,
     context: &ReconcileContext,
-    modules: Result<(), Problem>,
+    modules: Result<(), NotReady>,
 ) -> Option<RuleStatus> {
     let model = &context.served.model;
     let set = model.rule_set(object.namespace(), object.name())?;
@@ -60,7 +60,7 @@ pub(super) fn status(
     let behind = status.sidecars - status.current_sidecars;
     let mut propagation = match behind {
         0 => Ok(()),
-        _ => Err(Problem::new(
+        _ => Err(NotReady::new(
             "Pending",
             format!("{behind} of {} do not hold it yet", status.sidecars),
         )),
@@ -72,8 +72,8 @@ pub(super) fn status(
             }
             None => "none of its rules is in force".to_owned(),
         };
-        readiness = Err(Problem::invalid(format!("{problem}; {in_force}")));
-        propagation = Err(Problem::invalid(in_force));
+        readiness = Err(NotReady::invalid(format!("{problem}; {in_force}")));
+        propagation = Err(NotReady::invalid(in_force));
     }
     let conditions = Conditions::of(object, context.now);
     status.conditions = vec![
@@ -147,7 +147,7 @@ fn path(rule: &Rule) -> Option<String> {
 }
 
 /// Lists what is easy to miss. Fails if writers are being refused for want of a key.
-fn check_keys(spec: &PiiRuleSpec, keys: &Keys, warnings: &mut Vec<String>) -> Result<(), Problem> {
+fn check_keys(spec: &PiiRuleSpec, keys: &Keys, warnings: &mut Vec<String>) -> Result<(), NotReady> {
     let mut readiness = Ok(());
     let mut refusals = Vec::new();
     for (index, rule) in spec.rules.iter().enumerate() {
@@ -189,7 +189,7 @@ fn check_keys(spec: &PiiRuleSpec, keys: &Keys, warnings: &mut Vec<String>) -> Re
             warnings.push(message.replacen("is refusing", "would refuse", 1));
         } else {
             warnings.push(message.clone());
-            readiness = readiness.and(Err(Problem::new(reason, message)));
+            readiness = readiness.and(Err(NotReady::new(reason, message)));
         }
     }
     readiness

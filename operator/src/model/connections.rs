@@ -3,7 +3,7 @@ use std::sync::Arc;
 use topicveil_api::{Connection, Credentials, SecretData};
 use topicveil_rules::{ConnectionTls, KafkaConnectionSpec, SchemaRegistry};
 
-use super::Problem;
+use super::NotReady;
 use crate::kubernetes::{Fields, Object};
 
 /// A KafkaConnection with its Secrets read. Only `served` ever leaves the operator.
@@ -13,8 +13,8 @@ pub struct ConnectionState {
     pub violations_topic: Option<String>,
     pub audit_topic: Option<String>,
     /// For publishing events. Sidecars work without it.
-    pub credentials: Result<Credentials, Problem>,
-    pub registry: Option<Result<RegistrySettings, Problem>>,
+    pub credentials: Result<Credentials, NotReady>,
+    pub registry: Option<Result<RegistrySettings, NotReady>>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -28,14 +28,14 @@ pub struct RegistrySettings {
 pub fn resolve_connection(
     object: &Object,
     secrets: &[Arc<Object>],
-) -> Result<ConnectionState, Problem> {
-    let spec: KafkaConnectionSpec = object.spec().map_err(Problem::invalid)?;
-    spec.check().map_err(Problem::invalid)?;
+) -> Result<ConnectionState, NotReady> {
+    let spec: KafkaConnectionSpec = object.spec().map_err(NotReady::invalid)?;
+    spec.check().map_err(NotReady::invalid)?;
     let ca = authority(spec.tls.as_ref(), secrets)?;
     let credentials = secret(spec.credentials_secret.as_deref(), secrets).and_then(|data| {
         let name = spec.credentials_secret.as_deref().unwrap_or_default();
         Credentials::parse(&data)
-            .map_err(|error| Problem::new("SecretInvalid", format!("Secret {name}: {error}")))
+            .map_err(|error| NotReady::new("SecretInvalid", format!("Secret {name}: {error}")))
     });
     let registry = spec.schema_registry.as_ref().map(|registry| {
         Ok(RegistrySettings {
@@ -53,13 +53,13 @@ pub fn resolve_connection(
     })
 }
 
-fn secret(name: Option<&str>, secrets: &[Arc<Object>]) -> Result<SecretData, Problem> {
+fn secret(name: Option<&str>, secrets: &[Arc<Object>]) -> Result<SecretData, NotReady> {
     let Some(name) = name else {
         return Ok(SecretData::default());
     };
     let found = secrets.iter().find(|secret| secret.name() == name);
     found.map(|secret| secret.secret_data()).ok_or_else(|| {
-        Problem::new(
+        NotReady::new(
             "SecretNotFound",
             format!("create the Secret {name} in the operator's namespace"),
         )
@@ -69,7 +69,7 @@ fn secret(name: Option<&str>, secrets: &[Arc<Object>]) -> Result<SecretData, Pro
 fn authority(
     tls: Option<&ConnectionTls>,
     secrets: &[Arc<Object>],
-) -> Result<Option<String>, Problem> {
+) -> Result<Option<String>, NotReady> {
     let Some(name) = tls.and_then(|tls| tls.ca_secret.as_deref()) else {
         return Ok(tls.and_then(|tls| tls.ca.clone()));
     };
@@ -78,7 +78,7 @@ fn authority(
         Some(pem) if pem.contains("BEGIN CERTIFICATE") && !pem.contains("PRIVATE KEY") => {
             Ok(Some(pem.to_owned()))
         }
-        _ => Err(Problem::new(
+        _ => Err(NotReady::new(
             "SecretInvalid",
             format!("Secret {name} needs an entry ca.crt with PEM certificates and no private key"),
         )),

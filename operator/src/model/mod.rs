@@ -26,12 +26,12 @@ use crate::store::Store;
 
 /// Why a resource is not ready, as its condition says it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
+pub struct NotReady {
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Problem {
+impl NotReady {
     pub fn new(reason: &'static str, message: impl ToString) -> Self {
         Self {
             reason,
@@ -115,9 +115,9 @@ impl Model {
     }
 }
 
-pub fn access_policy(object: &Object) -> Result<AccessPolicySpec, Problem> {
-    let spec: AccessPolicySpec = object.spec().map_err(Problem::invalid)?;
-    spec.check().map_err(Problem::invalid)?;
+pub fn access_policy(object: &Object) -> Result<AccessPolicySpec, NotReady> {
+    let spec: AccessPolicySpec = object.spec().map_err(NotReady::invalid)?;
+    spec.check().map_err(NotReady::invalid)?;
     Ok(spec)
 }
 

@@ -9,7 +9,7 @@ use topicveil_rules::Direction;
 use topicveil_runtime::TopicPolicy;
 
 use super::planner::{
-    Coverage, Input, Planner, Problem, Refusal, RequestStep, Step, UNKNOWN_CLEANUP_POLICY,
+    Coverage, Input, LogEntry, Planner, Refusal, RequestStep, Step, UNKNOWN_CLEANUP_POLICY,
     plan_request,
 };
 use super::response::{PendingReport, PendingResponse};
@@ -122,8 +122,8 @@ impl Executor<'_, '_> {
                         .await;
                     let fallback = |why| policy.fallback(Direction::Produce, why);
                     let next = planner.on_inspection(inspection, fallback, Instant::now());
-                    if let Some(problem) = planner.take_problem() {
-                        self.log(name, problem);
+                    if let Some(log_entry) = planner.take_log_entry() {
+                        self.log(name, log_entry);
                     }
                     next
                 }
@@ -180,14 +180,14 @@ impl Executor<'_, '_> {
         Ok((partition.error, partition.base_offset.value))
     }
 
-    fn log(&self, name: &str, problem: Problem) {
+    fn log(&self, name: &str, log_entry: LogEntry) {
         let log = &self.upstream.session.server.log;
-        match problem {
-            Problem::UnknownCleanupPolicy => {
+        match log_entry {
+            LogEntry::UnknownCleanupPolicy => {
                 let message = format!("{name}: {UNKNOWN_CLEANUP_POLICY}");
                 log.warn_in_status("CleanupPolicyUnknown", message);
             }
-            Problem::Unavailable(cause) => {
+            LogEntry::Unavailable(cause) => {
                 let message = format!("cannot inspect records of {name}: {cause}");
                 log.warn("unavailable", &message);
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use topicveil_api::Origin;
 use topicveil_rules::Direction;
 
-use super::planner::{Report, ResponseAction};
+use super::planner::{BatchReport, ResponseAction};
 use crate::cluster::Cluster;
 use crate::memory::Lease;
 use crate::session::{Session, SessionError};
@@ -73,7 +73,7 @@ impl PendingResponse {
 pub(super) struct PendingReport {
     pub cluster: Arc<Cluster>,
     pub origin: Origin,
-    pub report: Report,
+    pub report: BatchReport,
 }
 
 impl PendingReport {

@@ -7,7 +7,7 @@
 //! start ─▶ LookUpSettings ─▶ Inspect ─▶ SendPiece ... ─▶ Forward, Refuse or Discard
 //! ```
 //!
-//! Any step before the last may be skipped. What remains is a [`Report`], which decides about the
+//! Any step before the last may be skipped. What remains is a [`BatchReport`], which decides about the
 //! broker's response.
 
 mod refusal;
@@ -21,7 +21,7 @@ use topicveil_rules::Action;
 use topicveil_runtime::{Fallback, Uninspected};
 
 pub use refusal::{Refusal, UNKNOWN_CLEANUP_POLICY};
-pub use report::{Report, ResponseAction};
+pub use report::{BatchReport, ResponseAction};
 
 use crate::cluster::{RefusedBatches, TopicSettings};
 use crate::inspect::{BatchOutcome, Inspection, Resize, all_unread};
@@ -76,7 +76,7 @@ pub enum Step {
 
 /// Something to log, besides what the client is told.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Problem {
+pub enum LogEntry {
     /// Records were blocked that could perhaps have been quarantined.
     UnknownCleanupPolicy,
     /// Why the rules could not be run.
@@ -91,8 +91,8 @@ pub struct Planner<'a> {
     unsent_pieces: std::vec::IntoIter<Vec<u8>>,
     /// In the piece whose response is awaited.
     records_in_flight: i32,
-    report: Option<Report>,
-    problem: Option<Problem>,
+    report: Option<BatchReport>,
+    log_entry: Option<LogEntry>,
 }
 
 impl<'a> Planner<'a> {
@@ -105,7 +105,7 @@ impl<'a> Planner<'a> {
             unsent_pieces: Default::default(),
             records_in_flight: 0,
             report: None,
-            problem: None,
+            log_entry: None,
         }
     }
 
@@ -172,7 +172,7 @@ impl<'a> Planner<'a> {
         }
         let report = self
             .report
-            .insert(Report::new(self.batch.ok(), tally, unread));
+            .insert(BatchReport::new(self.batch.ok(), tally, unread));
         match outcome {
             BatchOutcome::Unchanged => self.forward(None),
             BatchOutcome::Rewritten(pieces) => {
@@ -181,7 +181,7 @@ impl<'a> Planner<'a> {
             }
             BatchOutcome::Blocked(records) => {
                 let cannot_quarantine = self.cannot_quarantine;
-                self.problem = cannot_quarantine.then_some(Problem::UnknownCleanupPolicy);
+                self.log_entry = cannot_quarantine.then_some(LogEntry::UnknownCleanupPolicy);
                 self.refuse(Refusal::blocked(records, cannot_quarantine), now)
             }
             BatchOutcome::OverLimit(size) => {
@@ -202,7 +202,7 @@ impl<'a> Planner<'a> {
                 } else {
                     self.refuse(Refusal::unavailable(&cause), now)
                 };
-                self.problem = Some(Problem::Unavailable(cause));
+                self.log_entry = Some(LogEntry::Unavailable(cause));
                 step
             }
         }
@@ -236,12 +236,12 @@ impl<'a> Planner<'a> {
 
     /// `None` if the batch is unchanged and nothing was found. Take it however the batch ends, even
     /// if the connection breaks between two steps.
-    pub fn take_report(&mut self) -> Option<Report> {
+    pub fn take_report(&mut self) -> Option<BatchReport> {
         self.report.take()
     }
 
-    pub fn take_problem(&mut self) -> Option<Problem> {
-        self.problem.take()
+    pub fn take_log_entry(&mut self) -> Option<LogEntry> {
+        self.log_entry.take()
     }
 
     fn sequence(&self) -> Option<Sequence> {

@@ -12,7 +12,7 @@ use crate::wire::code;
 /// Clients add each record's index to the base offset. With this one, no sum looks like an offset.
 const NO_OFFSET: i64 = i32::MIN as i64;
 
-pub struct Report {
+pub struct BatchReport {
     pub tally: Tally,
     /// Of records that may be in the log.
     pub unread: UnreadCounts,
@@ -43,7 +43,7 @@ struct StoredPieces {
     is_interleaved: bool,
 }
 
-impl Report {
+impl BatchReport {
     pub(super) fn new(batch: Option<Batch>, tally: Tally, unread: UnreadCounts) -> Self {
         Self {
             tally,

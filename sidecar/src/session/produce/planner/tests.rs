@@ -138,21 +138,21 @@ impl Producer {
         records: &[u8],
         coverage: Coverage,
         inspection: impl Into<Inspection>,
-    ) -> (Step, Report) {
+    ) -> (Step, BatchReport) {
         let (mut planner, step) = self.inspect(records, coverage, inspection);
         (step, planner.take_report().unwrap())
     }
 }
 
 /// The report of a batch that has been forwarded.
-fn forwarded(records: &[u8], outcome: BatchOutcome) -> Report {
+fn forwarded(records: &[u8], outcome: BatchOutcome) -> BatchReport {
     let (step, report) = Producer::new().run(records, ENFORCED, found(outcome));
     assert!(matches!(step, Step::Forward { .. }), "{step:?}");
     report
 }
 
 /// The report of [`split`], of which the first two pieces were stored at these offsets.
-fn stored_at(first: i64, second: i64) -> Report {
+fn stored_at(first: i64, second: i64) -> BatchReport {
     let (producer, batch) = (Producer::new(), plain(RECORDS));
     let (mut planner, step) = producer.inspect(&batch, ENFORCED, found(split()));
     assert_eq!(step, Step::SendPiece(plain(2)));
@@ -256,7 +256,7 @@ mod after_inspection {
         let (producer, batch) = (Producer::new(), plain(RECORDS));
         let (mut planner, step) = producer.inspect(&batch, ENFORCED, BatchOutcome::Unchanged);
         assert_eq!(step, KEEP);
-        assert!(planner.take_report().is_none() && planner.take_problem().is_none());
+        assert!(planner.take_report().is_none() && planner.take_log_entry().is_none());
     }
 
     #[test]
@@ -314,8 +314,8 @@ mod after_inspection {
             for text in [&refusal.message, &refusal.records[1].1] {
                 assert_eq!(text.contains("allow this login DescribeConfigs"), says);
             }
-            let problem = says.then_some(Problem::UnknownCleanupPolicy);
-            assert_eq!(planner.take_problem(), problem);
+            let log_entry = says.then_some(LogEntry::UnknownCleanupPolicy);
+            assert_eq!(planner.take_log_entry(), log_entry);
         }
     }
 
@@ -392,8 +392,8 @@ mod after_inspection {
         let (producer, batch) = (Producer::new(), plain(RECORDS));
         let (mut planner, step) = producer.inspect(&batch, ENFORCED, unavailable());
         assert_eq!(error(step), (code::NOT_ENOUGH_REPLICAS, "unavailable"));
-        let problem = Problem::Unavailable("no registry".into());
-        assert_eq!(planner.take_problem(), Some(problem));
+        let log_entry = LogEntry::Unavailable("no registry".into());
+        assert_eq!(planner.take_log_entry(), Some(log_entry));
         let report = planner.take_report().unwrap();
         assert!(report.tally.is_empty() && report.unread.is_empty());
     }
@@ -403,7 +403,7 @@ mod after_inspection {
         let (producer, batch) = (Producer::new(), plain(RECORDS));
         let (mut planner, step) = producer.inspect(&batch, Coverage::Reported, unavailable());
         assert_eq!(step, KEEP);
-        assert!(planner.take_problem().is_some());
+        assert!(planner.take_log_entry().is_some());
         let report = planner.take_report().unwrap();
         assert_eq!(report.unread, unread(Uninspected::OutOfReach));
     }
@@ -588,7 +588,7 @@ mod acks_0 {
 mod response {
     use super::*;
 
-    fn rewritten_to(size: usize) -> Report {
+    fn rewritten_to(size: usize) -> BatchReport {
         let outcome = BatchOutcome::Rewritten(vec![vec![0; size]]);
         forwarded(&plain(RECORDS), outcome)
     }
