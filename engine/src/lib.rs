@@ -11,6 +11,7 @@
 
 // Each group imports only from the groups above it. `tests/engine/layers.rs` holds them to that.
 mod cache;
+pub mod prefixes;
 mod record;
 mod schema;
 mod unread;

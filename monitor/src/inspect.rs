@@ -23,6 +23,8 @@ use crate::metrics::{METRICS, TopicLabel};
 const RETRY_DELAY: Duration = Duration::from_secs(2);
 /// How long all partitions may wait for lookups.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
+/// How a finding begins. `report` knows stored events by it.
+pub(crate) const UNREAD_HEADER: &str = "A header was not inspected";
 
 /// Turns records into events.
 pub(crate) struct RecordInspector<'a> {
@@ -204,7 +206,7 @@ fn unreadable_header() -> Finding {
         part: Part::Headers,
         record: None,
         field: "*".into(),
-        message: "A header was not inspected, because its name is not UTF-8".into(),
+        message: format!("{UNREAD_HEADER}, because its name is not UTF-8"),
         action: Action::Report,
         dry_run: false,
     }

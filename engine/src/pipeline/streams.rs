@@ -6,6 +6,7 @@ use topicveil_rules::{Action, Part};
 use super::Outcome;
 use crate::crypto::{Envelope, Form, WriterKey, has_binary_prefix};
 use crate::need::{Lookup, Need};
+use crate::prefixes;
 use crate::record::Header;
 use crate::resources::{Access, Resources};
 use crate::unread::UnreadReason;
@@ -175,13 +176,11 @@ impl StreamsState {
 
     fn report(&self, work: &mut RecordState, part: Part, action: Action) {
         let message = match action {
-            Action::Report => {
-                "State of a Streams application is stored without being encrypted whole"
-            }
+            Action::Report => prefixes::PLAIN_STREAMS_STATE,
             Action::Block => {
                 "A record key of Streams state is an envelope, which could not be restored: add a deterministic EncryptionKey to the grant"
             }
-            _ => "Value is state of a Streams application",
+            _ => prefixes::STREAMS_STATE,
         };
         work.findings.add(&FindingRef::of_record(
             &self.name,

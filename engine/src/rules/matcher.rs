@@ -6,6 +6,7 @@ use topicveil_rules::{Detector, MatchType, Rule};
 
 use super::RuleError;
 use crate::crypto::text_envelopes;
+use crate::prefixes;
 
 const MAX_COMPILED_REGEX_BYTES: usize = 4 << 20;
 
@@ -33,7 +34,7 @@ impl Matcher {
                 let whole = compile(&format!("\\A(?:{pattern}(?x)\n)\\z"))?;
                 Self::Pattern {
                     whole,
-                    message: format!("Value matches pattern \"{pattern}\""),
+                    message: format!("{} \"{pattern}\"", prefixes::PATTERN),
                 }
             }
         })
@@ -65,10 +66,10 @@ impl Matcher {
     /// What a finding says. For `detect`, the detector's name follows.
     pub fn message(&self) -> &str {
         match self {
-            Self::Always => "Value is in a field declared as PII",
+            Self::Always => prefixes::DECLARED,
             Self::Pattern { message, .. } => message,
-            Self::ProperName => "Value was recognized as a proper name",
-            Self::Detect(_) => "Value contains PII of type ",
+            Self::ProperName => prefixes::PROPER_NAME,
+            Self::Detect(_) => prefixes::DETECTED,
         }
     }
 }

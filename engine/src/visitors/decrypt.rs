@@ -8,6 +8,7 @@ use crate::crypto::{Content, Envelope, mentions_envelope};
 use crate::formats::connect;
 use crate::formats::json::{self, Opening};
 use crate::need::{Lookup, Need};
+use crate::prefixes;
 use crate::record::{Rewritten, Slot};
 use crate::resources::{Access, Resources};
 use crate::unread::Unread;
@@ -169,7 +170,7 @@ impl Decrypter<'_> {
                 names::print_path(place, None, b"", &mut work.path);
                 "Envelope will not open: "
             }
-            None => "Record is unreadable, so nothing in it was decrypted: ",
+            None => prefixes::UNREADABLE_NOT_DECRYPTED,
         };
         work.findings.add(&FindingRef {
             rule: "",

@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::Serialize;
 use topicveil_api::{AuditEvent, AuditKind, Counts, Violation, Workload};
+use topicveil_engine::prefixes;
 use topicveil_rules::{Action, Direction};
 
 pub use self::source::{SourceError, event_topics, whole_topics};
@@ -23,14 +24,11 @@ const MAX_FACTS: usize = 100_000;
 const MAX_CLIENT_IDS: usize = 5;
 /// How the engine's findings begin, and what to call the PII if they do not go on to say.
 const KINDS: [(&str, Option<&str>); 5] = [
-    ("Value contains PII of type ", None),
-    ("Value was recognized as a proper name", Some("proper-name")),
-    ("Value matches pattern", Some("pattern")),
-    ("Value is in a field declared as PII", Some("declared")),
-    (
-        "Value is state of a Streams application",
-        Some("streams-state"),
-    ),
+    (prefixes::DETECTED, None),
+    (prefixes::PROPER_NAME, Some("proper-name")),
+    (prefixes::PATTERN, Some("pattern")),
+    (prefixes::DECLARED, Some("declared")),
+    (prefixes::STREAMS_STATE, Some("streams-state")),
 ];
 
 #[derive(Default)]
@@ -211,5 +209,32 @@ impl Lineage {
             }
         }
         flows
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_messages_of_stored_events_are_still_known() {
+        for message in [
+            "Record is unreadable: x",
+            "Unreadable: x",
+            "A header was not inspected, because its name is not UTF-8",
+            "State of a Streams application is stored without being encrypted whole",
+        ] {
+            assert!(is_about_unreadable(message), "{message}");
+        }
+        let stored = [
+            "Value contains PII of type email",
+            "Value was recognized as a proper name",
+            "Value matches pattern \"x\"",
+            "Value is in a field declared as PII",
+            "Value is state of a Streams application",
+        ];
+        for (message, (start, _)) in stored.into_iter().zip(KINDS) {
+            assert!(message.starts_with(start), "{message}");
+        }
     }
 }

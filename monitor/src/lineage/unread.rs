@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 
 use topicveil_api::add_unread;
+use topicveil_engine::prefixes;
+use topicveil_runtime::Uninspected;
 
 use super::Lineage;
+use crate::inspect::UNREAD_HEADER;
 
 /// How the findings about a record or batch that was not inspected begin.
 const FINDINGS: [&str; 4] = [
-    "Record is unreadable",
-    "Unreadable: ",
-    "A header was not inspected",
-    "State of a Streams application is stored without",
+    prefixes::UNREADABLE,
+    Uninspected::PREFIX,
+    UNREAD_HEADER,
+    prefixes::PLAIN_STREAMS_STATE,
 ];
 /// The reason of what only violation events tell.
 const UNREADABLE: &str = "unreadable";

@@ -36,6 +36,8 @@ pub enum Uninspected {
 }
 
 impl Uninspected {
+    /// How the finding about such a batch begins. `report` knows stored events by it.
+    pub const PREFIX: &str = "Unreadable: ";
     const ALL: [Self; 3] = [Self::TooLarge, Self::Corrupt, Self::OutOfReach];
 
     pub fn name(self) -> &'static str {

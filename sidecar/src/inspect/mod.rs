@@ -116,7 +116,7 @@ pub fn batch_finding(action: Action, message: String) -> Arc<Finding> {
 }
 
 pub fn unreadable_finding(action: Action, error: BatchError) -> Arc<Finding> {
-    batch_finding(action, format!("Unreadable: {error}"))
+    batch_finding(action, format!("{}{error}", Uninspected::PREFIX))
 }
 
 /// Limits how many batches are inspected at once, and keeps their buffers.

@@ -3,6 +3,7 @@
 use super::{Enforcer, Mode, Place};
 use crate::crypto::{Content, Envelope};
 use crate::formats::json::{self, Opening};
+use crate::prefixes;
 use crate::rules::{CompiledRule, Segment};
 use crate::unread::UnreadReason;
 use crate::visitors::embedded;
@@ -59,23 +60,13 @@ impl<'plan> Enforcer<'_, 'plan> {
         for rule in place.state.pointing.iter().map(|&rule| &rules[rule]) {
             let names_field = rule.path.segments.contains(&Segment::FieldJson);
             if names_field || looks_like_json || rule.set.names_topics {
-                self.unreadable_field(
-                    rule,
-                    place,
-                    "Record is unreadable under a pointer: ",
-                    unread,
-                );
+                self.unreadable_field(rule, place, prefixes::UNREADABLE_UNDER_POINTER, unread);
             }
         }
         // No rule has said that this is JSON, so a text that only starts like it refuses nothing.
         for rule in place.state.naming.iter().map(|&rule| &rules[rule]) {
             if unread.reason != UnreadReason::Malformed {
-                self.unreadable_field(
-                    rule,
-                    place,
-                    "Record is unreadable inside a string: ",
-                    unread,
-                );
+                self.unreadable_field(rule, place, prefixes::UNREADABLE_IN_STRING, unread);
             } else if looks_like_json && (rule.path.spells(place.name) || has_member(text)) {
                 self.count_unread(unread.reason);
             }

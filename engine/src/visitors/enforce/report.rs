@@ -3,11 +3,12 @@
 use topicveil_rules::{Action, Detector, OnUnreadable, Part};
 
 use super::{Enforcer, Mode, Place};
+use crate::prefixes;
 use crate::rules::CompiledRule;
 use crate::unread::{Unread, UnreadReason};
 use crate::visitors::{FindingRef, names};
 
-const UNREADABLE: &str = "Record is unreadable: ";
+const UNREADABLE: &str = prefixes::UNREADABLE_BECAUSE;
 const OUTSIDE_VALUE: &str =
     "Quarantine encrypts only the value: add a rule that masks or encrypts this";
 
