@@ -1,11 +1,14 @@
 //! Finds what JSON's escapes hide in a text, as when Gson writes `\u003d` before a card number.
 
+use std::ops::Range;
+
 use super::Span;
 
 /// JSON in a string in JSON in a string...
 const MAX_LAYERS: usize = 4;
 
 /// Runs `find` on the text without its escapes, and adds what it finds by its place in `text`.
+/// No span is left with half of an escape, as `u003cbob@example.com` has of `\u003c`.
 pub(super) fn add_hidden(text: &[u8], find: impl Fn(&[u8], &mut Vec<Span>), spans: &mut Vec<Span>) {
     let mut layers: Vec<Shifts> = Vec::new();
     let mut plain = Vec::new();
@@ -28,20 +31,54 @@ pub(super) fn add_hidden(text: &[u8], find: impl Fn(&[u8], &mut Vec<Span>), span
             .rev()
             .fold(at, |at, shifts| escaped_offset(shifts, at))
     };
-    spans.extend(found.iter().map(|span| Span {
-        start: in_text(span.start),
-        end: in_text(span.end),
-        ..*span
-    }));
+    for span in &mut found {
+        (span.start, span.end) = (in_text(span.start), in_text(span.end));
+    }
+    // The bounds of the escape that an offset is inside, or else twice the offset.
+    let around = |at: usize| {
+        let in_plain = |round: fn(Range<usize>) -> usize| {
+            let step = |at, shifts| round(plain_offsets(shifts, at));
+            layers.iter().fold(at, step)
+        };
+        [in_plain(|it| it.start), in_plain(|it| it.end)].map(in_text)
+    };
+    spans.retain_mut(|span| {
+        let next = found.get(found.partition_point(|it| it.end <= span.start));
+        let (start, end) = (around(span.start), around(span.end));
+        (span.start, span.end) = match next.is_some_and(|it| it.start < span.end) {
+            true => (start[1], end[0]),
+            false => (start[0], end[1]),
+        };
+        span.start < span.end
+    });
+    spans.append(&mut found);
 }
 
-/// For each escape, the offset after it: without escapes, and with them.
-type Shifts = Vec<(u32, u32)>;
+/// Where an escape's character is without escapes, and where the escape is.
+struct Shift {
+    plain: Range<u32>,
+    escaped: Range<u32>,
+}
+
+type Shifts = Vec<Shift>;
 
 fn escaped_offset(shifts: &Shifts, at: usize) -> usize {
-    let before = shifts.partition_point(|&(plain, _)| plain as usize <= at);
-    let (plain, escaped) = before.checked_sub(1).map_or((0, 0), |last| shifts[last]);
-    at - plain as usize + escaped as usize
+    let before = shifts.partition_point(|it| it.plain.end as usize <= at);
+    shifts[..before].last().map_or(at, |last| {
+        at - last.plain.end as usize + last.escaped.end as usize
+    })
+}
+
+/// An offset without escapes. Inside an escape, it is anywhere from before its character to after.
+fn plain_offsets(shifts: &Shifts, at: usize) -> Range<usize> {
+    let before = shifts.partition_point(|it| (it.escaped.start as usize) < at);
+    let Some(Shift { plain, escaped }) = shifts[..before].last() else {
+        return at..at;
+    };
+    match at.checked_sub(escaped.end as usize) {
+        Some(past) => plain.end as usize + past..plain.end as usize + past,
+        None => plain.start as usize..plain.end as usize,
+    }
 }
 
 fn unescape(text: &[u8]) -> (Vec<u8>, Shifts) {
@@ -51,9 +88,13 @@ fn unescape(text: &[u8]) -> (Vec<u8>, Shifts) {
             continue;
         };
         plain.extend_from_slice(&text[copied..at]);
+        let start = plain.len() as u32;
         plain.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
         copied = at + length;
-        shifts.push((plain.len() as u32, copied as u32));
+        shifts.push(Shift {
+            plain: start..plain.len() as u32,
+            escaped: at as u32..copied as u32,
+        });
     }
     plain.extend_from_slice(&text[copied..]);
     (plain, shifts)

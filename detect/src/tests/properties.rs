@@ -1,6 +1,6 @@
 use crate::{Detector, Detectors, is_proper_name};
 
-const PIECES: [&[u8]; 40] = [
+const PIECES: [&[u8]; 43] = [
     b"4012",
     b"8888",
     b"1881",
@@ -26,6 +26,9 @@ const PIECES: [&[u8]; 40] = [
     b"%40",
     b"%",
     b"\\n",
+    b"\\",
+    b"\\u003c",
+    b"\\u00e9",
     b"'",
     b"x",
     b"X",
