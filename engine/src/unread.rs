@@ -5,7 +5,8 @@
 pub enum UnreadReason {
     /// The registry does not know its schema ID, or a rule needs a schema and it names none.
     NoSchema,
-    /// It has no fields: it is neither JSON nor framed with a schema ID.
+    /// It has no fields: it is neither JSON nor framed with a schema ID. To `detect`, also a value
+    /// in it that is binary.
     UnknownFraming,
     InvalidSchema,
     Malformed,
@@ -86,6 +87,10 @@ pub(crate) struct UnreadReasons(u16);
 impl UnreadReasons {
     pub fn add(&mut self, reason: UnreadReason) {
         self.0 |= 1 << reason as u16;
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
     }
 
     pub fn and(self, other: Self) -> Self {

@@ -90,7 +90,8 @@ def read_rows(name, content):
 def test_a_rule_on_the_payload_masks_what_it_detects_whatever_the_next_fields_length(name):
     notes = ["x" * length for length in range(1, 131)]
     write_rows([{"card": "4111111111111111", "note": note, "ssn": "1"} for note in notes])
-    rules = "[{field: ssn, action: mask}, {in: payload, type: detect, action: mask}]"
+    detecting = "{in: payload, type: detect, detectors: [credit-card], action: mask}"
+    rules = f"[{{field: ssn, action: mask}}, {detecting}]"
     Path("r.yaml").write_text(f"rules: {rules}")
     out = topicveil("protect", "-f", "r.yaml", name, exits=1).stdout
     assert read_rows(name, out) == [{"card": "*" * 16, "note": note, "ssn": ""} for note in notes]

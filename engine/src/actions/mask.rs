@@ -146,11 +146,13 @@ pub(crate) struct MaskedSpan {
 }
 
 /// The masks that matched one value. Together they show no more than any one of them would.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Masking<'a> {
     constant: Option<&'a CompiledMask>,
     kept: Option<Kept>,
     pub has_spans: bool,
+    /// Each span is starred out byte for byte, since a length may be stored before it.
+    pub keeps_size: bool,
     is_custom: bool,
 }
 
@@ -202,8 +204,6 @@ impl<'a> Masking<'a> {
             return write_starred(text, spans.iter().fold(kept.hidden(text), cover), out);
         }
         spans.sort_unstable_by_key(|span| (span.start, span.rule));
-        // Binary data may hold lengths and offsets, so there a span keeps its size.
-        let is_binary = value.kind == Kind::Bytes && Value::opaque(text).kind == Kind::Bytes;
         let (mut copied, mut spans) = (0, spans.iter().peekable());
         while let Some(span) = spans.next() {
             let mask = mask_of(span.rule);
@@ -217,7 +217,12 @@ impl<'a> Masking<'a> {
             out.extend_from_slice(&text[copied..span.start]);
             let found = &text[span.start..end];
             match (kept, &mask.string) {
-                _ if is_binary => out.resize(out.len() + found.len(), b'*'),
+                _ if self.keeps_size => {
+                    let hidden = kept.unwrap_or_default().hidden(found);
+                    out.extend_from_slice(&found[..hidden.start]);
+                    out.resize(out.len() + hidden.len(), b'*');
+                    out.extend_from_slice(&found[hidden.end..]);
+                }
                 (Some(kept), _) => write_starred(found, kept.hidden(found), out),
                 (None, Some(string)) => out.extend_from_slice(string.as_bytes()),
                 (None, None) => {

@@ -30,6 +30,8 @@ pub(crate) struct Plans {
     pub value: Plan,
     pub headers: Plan,
     pub payload: Plan,
+    /// Those of `payload` that mask what they detect.
+    pub payload_spans: Plan,
     pub is_empty: bool,
     pub enforces: bool,
 }
@@ -38,11 +40,13 @@ impl Plans {
     pub fn new(rules: &[Arc<CompiledRule>], direction: Direction) -> Self {
         let rules = || rules.iter().filter(|rule| rule.direction == direction);
         let plan = |part| Plan::new(rules().filter(|rule| rule.part == part).cloned().collect());
+        let masking = rules().filter(|rule| rule.part == Part::Payload && rule.masks_spans());
         Self {
             key: plan(Part::Key),
             value: plan(Part::Value),
             headers: plan(Part::Headers),
             payload: plan(Part::Payload),
+            payload_spans: Plan::new(masking.cloned().collect()),
             is_empty: rules().next().is_none(),
             enforces: rules().any(|rule| rule.must_read()),
         }

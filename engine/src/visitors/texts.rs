@@ -2,6 +2,7 @@
 
 use super::payload::Payload;
 use crate::crypto::Content;
+use crate::unread::{Unread, UnreadReason};
 use crate::walk::{
     Edits, Kind, Place, Scratch, Target, Tracker, Untracked, Value, Visitor, WalkError, WalkResult,
 };
@@ -10,18 +11,22 @@ const MISFIT: WalkError = WalkError::Malformed("a text does not fit its place");
 
 pub(super) fn join(payload: &Payload, bytes: &[u8], out: &mut Vec<u8>) -> WalkResult {
     out.push(0);
-    let append = |value: &Value, _: Target| {
-        out.extend(value.stored.iter().chain(&[0]));
+    let append = |_: &[u8], value: &Value, _: Target| {
+        if value.content == Content::Raw {
+            out.extend(value.stored.iter().chain(&[0]));
+        }
         Ok(())
     };
-    let visitor = &mut EachText(append, Scratch::default());
-    payload.walk(visitor, (), bytes, &mut Edits::default())
+    each_value(payload, bytes, &mut Edits::default(), append).map(drop)
 }
 
 /// Puts each text back. None unless each has kept its length, and is still of its type.
 pub(super) fn split(payload: &Payload, bytes: &[u8], joined: &[u8]) -> Option<Vec<u8>> {
     let mut rest = joined.strip_prefix(&[0])?;
-    let replace = |value: &Value, mut target: Target| {
+    let replace = |_: &[u8], value: &Value, mut target: Target| {
+        if value.content != Content::Raw {
+            return Ok(());
+        }
         let (text, after) = rest.split_at_checked(value.stored.len()).ok_or(MISFIT)?;
         rest = after.strip_prefix(&[0]).ok_or(MISFIT)?;
         let is_valid = || {
@@ -32,19 +37,34 @@ pub(super) fn split(payload: &Payload, bytes: &[u8], joined: &[u8]) -> Option<Ve
         fits.then_some(()).ok_or(MISFIT)
     };
     let (mut edits, mut out) = (Edits::default(), Vec::new());
-    let walked = payload.walk(
-        &mut EachText(replace, Scratch::default()),
-        (),
-        bytes,
-        &mut edits,
-    );
+    let walked = each_value(payload, bytes, &mut edits, replace);
     edits.render(bytes, &mut out);
     (walked.is_ok() && rest.is_empty()).then_some(out)
 }
 
-struct EachText<F>(F, Scratch);
+/// Shows each value with its name, and each key with none. Says why, if it had to skip some part.
+pub(super) fn each_value(
+    payload: &Payload,
+    bytes: &[u8],
+    edits: &mut Edits,
+    show: impl FnMut(&[u8], &Value, Target) -> WalkResult,
+) -> WalkResult<Option<UnreadReason>> {
+    let mut visitor = EachValue {
+        show,
+        scratch: Scratch::default(),
+        unread: None,
+    };
+    payload.walk(&mut visitor, (), bytes, edits)?;
+    Ok(visitor.unread)
+}
 
-impl<F: FnMut(&Value, Target) -> WalkResult> Visitor for EachText<F> {
+struct EachValue<F> {
+    show: F,
+    scratch: Scratch,
+    unread: Option<UnreadReason>,
+}
+
+impl<F: FnMut(&[u8], &Value, Target) -> WalkResult> Visitor for EachValue<F> {
     type State = ();
 
     fn tracker(&self) -> &impl Tracker<State = ()> {
@@ -52,7 +72,7 @@ impl<F: FnMut(&Value, Target) -> WalkResult> Visitor for EachText<F> {
     }
 
     fn scratch(&mut self) -> &mut Scratch {
-        &mut self.1
+        &mut self.scratch
     }
 
     fn enters(&self, (): ()) -> bool {
@@ -67,24 +87,19 @@ impl<F: FnMut(&Value, Target) -> WalkResult> Visitor for EachText<F> {
         true
     }
 
-    fn leaf(&mut self, _: &Place<()>, value: &Value, target: Target) -> WalkResult {
-        match value.content {
-            Content::Raw => (self.0)(value, target),
-            _ => Ok(()),
-        }
+    fn leaf(&mut self, place: &Place<()>, value: &Value, target: Target) -> WalkResult {
+        (self.show)(place.name, value, target)
     }
 
     fn wants_key(&self, (): (), _: &[u8]) -> bool {
         true
     }
 
-    fn key(
-        &mut self,
-        entry: &Place<()>,
-        key: &Value,
-        target: Target,
-        _: &mut Vec<u8>,
-    ) -> WalkResult {
-        self.leaf(entry, key, target)
+    fn key(&mut self, _: &Place<()>, key: &Value, target: Target, _: &mut Vec<u8>) -> WalkResult {
+        (self.show)(b"", key, target)
+    }
+
+    fn unread(&mut self, _: &Place<()>, unread: Unread) {
+        self.unread = self.unread.or(Some(unread.reason));
     }
 }

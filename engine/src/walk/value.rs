@@ -60,6 +60,8 @@ pub(crate) struct Value<'a> {
     pub too_narrow: Option<&'static str>,
     /// No schema fixes its type.
     pub is_free: bool,
+    /// It is a string only by its looks: see [`Self::opaque`].
+    pub is_guessed_text: bool,
     pub constraint: Option<&'a dyn Constraint>,
 }
 
@@ -74,6 +76,7 @@ impl<'a> Value<'a> {
             zero: b"",
             too_narrow: None,
             is_free: false,
+            is_guessed_text: false,
             constraint: None,
         }
     }
@@ -113,16 +116,24 @@ impl<'a> Value<'a> {
 
     /// Bytes of no declared type: a header, a key, a whole payload.
     pub fn opaque(bytes: &'a [u8]) -> Self {
-        let is_printable = |byte: &u8| *byte >= b' ' || byte.is_ascii_whitespace() || *byte == 0x1b;
-        if bytes.iter().all(is_printable) && str::from_utf8(bytes).is_ok() {
+        if is_printable(bytes) {
             let text = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
             Self {
                 text,
+                is_guessed_text: true,
                 ..Self::text(Kind::String, bytes)
             }
         } else {
             Self::text(Kind::Bytes, bytes)
         }
+    }
+
+    /// Whether it is bytes that are no text, and whose layout no type gives.
+    pub fn is_binary(&self) -> bool {
+        self.kind == Kind::Bytes
+            && self.constraint.is_none()
+            && self.too_narrow.is_none()
+            && !is_printable(self.stored)
     }
 
     pub fn form(&self) -> Form {
@@ -206,6 +217,11 @@ impl<'a> Target<'a> {
         self.edits
             .replace(self.span.clone(), |out| (self.encode)(stored, content, out))
     }
+}
+
+fn is_printable(bytes: &[u8]) -> bool {
+    let prints = |byte: &u8| *byte >= b' ' || byte.is_ascii_whitespace() || *byte == 0x1b;
+    bytes.iter().all(prints) && str::from_utf8(bytes).is_ok()
 }
 
 /// Databases keep card and account numbers as decimals, so rules must see the digits.

@@ -149,7 +149,7 @@ fn top_level_bytes_have_a_length_except_under_confluents_framing() {
             [b"\x1e", b"\x0e"],
         ),
     ] {
-        let mut world = World::new(json!([{"type": "detect", "action": "mask"}]))
+        let mut world = World::new(json!([{"type": "pattern-match", "regex": "ann@.*", "action": "mask", "mask": {"string": "[email]"}}]))
             .with_source(id, source(SchemaFormat::Avro, r#""bytes""#));
         world.framing = framing;
         let written = world.written(&Message::of(

@@ -6,6 +6,7 @@ mod actions;
 mod arrow;
 mod avro;
 mod avro_schemas;
+mod binary;
 mod combinations;
 mod conditions;
 mod connect;

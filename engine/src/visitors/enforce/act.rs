@@ -1,13 +1,15 @@
 //! Matches rules against a value and composes their actions: masks first, then encryption.
 
+use std::ptr;
+
 use topicveil_rules::Action;
 
 use super::protected::Protection;
-use super::{Enforcer, Place};
+use super::{Enforcer, Place, binary};
 use crate::actions::{MaskedSpan, Masking};
 use crate::crypto::Content;
 use crate::rules::CompiledRule;
-use crate::walk::{EditMark, Edits, Target, Value, Visitor, WalkResult};
+use crate::walk::{EditMark, Edits, Kind, Target, Value, Visitor, WalkResult};
 
 /// How much one record may grow. Each replacement also counts for the memory that tracks it.
 pub(super) const MAX_GROWTH: usize = 32 << 20;
@@ -45,25 +47,51 @@ impl<'plan> Enforcer<'_, 'plan> {
             if place.state.selected.is_empty() {
                 return Ok(());
             }
-            let decision = self.decide(place, value, prior, false);
+            let decision = self.decide(place, value, prior, rewritten, |_| false);
+            if place.state.detects && prior == Protection::Clear && decision.encrypt.is_none() {
+                self.count_binary(place, value);
+            }
             return self.apply(place, value, &decision, rewritten, target);
         }
         let mut inner = self.scratch().take_buffer();
         let is_changed = self.walk_text(place, text, &mut inner)?;
-        let decision = self.decide(place, value, prior, is_changed.is_some());
+        // Rules that mask spans have done so in the JSON, if that is what the value holds.
+        let is_done = |rule: &CompiledRule| is_changed.is_some() && rule.masks_spans();
+        let decision = self.decide(place, value, prior, rewritten, is_done);
+        if is_changed.is_none() && place.state.detects && decision.encrypt.is_none() {
+            self.count_binary(place, value);
+        }
         let rewritten = (is_changed == Some(true)).then_some(&*inner).or(rewritten);
         self.apply(place, value, &decision, rewritten, target)?;
         self.scratch().keep_buffer(inner);
         Ok(())
     }
 
-    /// With `was_entered`, the rules that mask spans have done so in the JSON that the value holds.
+    /// For a payload that `detect` rules have been through. `encrypt` is the first of them that
+    /// wants it encrypted, and those for which `is_done` holds need not see its bytes.
+    pub(super) fn act_on_parsed(
+        &mut self,
+        place: &Place<'_, 'plan>,
+        (value, rewritten): (&Value, Option<&[u8]>),
+        encrypt: Option<&'plan CompiledRule>,
+        is_done: fn(&CompiledRule) -> bool,
+        target: Target,
+    ) -> WalkResult {
+        let mut decision = self.decide(place, value, Protection::Clear, rewritten, is_done);
+        let asking = [encrypt, decision.encrypt];
+        let asks = |rule: &&CompiledRule| asking.iter().flatten().any(|it| ptr::eq(*it, *rule));
+        decision.encrypt = self.selector.selected(place.state).find(asks);
+        decision.first = decision.first.or(encrypt);
+        self.apply(place, value, &decision, rewritten, target)
+    }
+
     fn decide(
         &mut self,
         place: &Place<'_, 'plan>,
         value: &Value,
         prior: Protection,
-        was_entered: bool,
+        rewritten: Option<&[u8]>,
+        is_done: impl Fn(&CompiledRule) -> bool,
     ) -> Decision<'plan> {
         let mut decision = Decision::default();
         self.context.work.matching.masked_spans.clear();
@@ -72,9 +100,10 @@ impl<'plan> Enforcer<'_, 'plan> {
             .selected(place.state)
             .zip(&place.state.selected)
         {
-            if (was_entered && rule.masks_spans())
+            if is_done(rule)
                 || self.is_moot(rule, place, value, prior)
                 || !self.matches(rule, place.name, value)
+                || (rule.masks_spans() && self.refuses_spans(rule, place, value, rewritten))
             {
                 continue;
             }
@@ -105,8 +134,9 @@ impl<'plan> Enforcer<'_, 'plan> {
     pub(super) fn matches(&mut self, rule: &CompiledRule, name: &[u8], value: &Value) -> bool {
         let spans = &mut self.context.work.matching.spans;
         let is_respelled = value.content == Content::Json && value.stored != value.text;
-        rule.matcher.matches(value.text, name, spans)
-            || (is_respelled && rule.matcher.matches(value.stored, name, spans))
+        let is_match = rule.matcher.matches(value.text, name, spans)
+            || (is_respelled && rule.matcher.matches(value.stored, name, spans));
+        (rule.detects() && self.detects_between_lengths(rule, name, value)) || is_match
     }
 
     /// Adds the spans of the last match to those that will be masked.
@@ -185,18 +215,25 @@ impl<'plan> Enforcer<'_, 'plan> {
     ) {
         let rules = self.selector.plan.rules();
         let text = rewritten.unwrap_or(value.text);
+        let current = Value {
+            text,
+            stored: text,
+            ..*value
+        };
         if masking.has_spans && rewritten.is_some() {
             // Rules inside the value have moved its spans.
             self.context.work.matching.masked_spans.clear();
             for &index in &place.state.selected {
                 let rule = &rules[index];
                 if rule.masks_spans() && rule.enforces() {
-                    rule.matcher
-                        .matches(text, place.name, &mut self.context.work.matching.spans);
+                    self.matches(rule, place.name, &current);
                     self.note_spans(index);
                 }
             }
         }
+        let mut masking = *masking;
+        masking.keeps_size = masking.has_spans
+            && (self.keeps_sizes || value.kind == Kind::Bytes || binary::has_lengths(&current));
         let spans = &mut self.context.work.matching.masked_spans;
         masking.write(value, text, spans, |rule| &rules[rule].mask, out);
         spans.clear();

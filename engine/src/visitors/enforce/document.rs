@@ -163,7 +163,7 @@ impl Enforcer<'_, '_> {
         )
     }
 
-    fn walk(
+    pub(super) fn walk(
         &mut self,
         payload: &Payload,
         binding: &Binding,

@@ -1,11 +1,13 @@
 //! Applies rules to a record, or reports what they find in it.
 
 mod act;
+mod binary;
 mod container;
 mod document;
 mod embedded;
 mod encrypt;
 mod keys;
+mod payload;
 mod protected;
 mod report;
 
@@ -14,7 +16,6 @@ use topicveil_rules::{Action, Part};
 
 use super::{Context, RecordState, View, headers, names};
 use crate::actions::MaskedSpan;
-use crate::crypto::Envelope;
 use crate::need::Need;
 use crate::plan::{Plan, Plans, Selector, State};
 use crate::record::Rewritten;
@@ -59,6 +60,8 @@ impl Mode {
 pub(super) struct Matching {
     /// What the last `detect` rule found.
     spans: Vec<Span>,
+    /// One of `spans` takes in what seems to be a tag or a length.
+    covers_length: bool,
     masked_spans: Vec<MaskedSpan>,
     masked_keys: keys::MaskedKeys,
 }
@@ -81,6 +84,7 @@ pub(crate) fn run(
         payload_rules: &plans.payload,
         was_unreadable: false,
         is_lone_value: false,
+        keeps_sizes: false,
         growth: 0,
         last_editor: None,
     };
@@ -110,7 +114,7 @@ pub(crate) fn run(
             edits.finish(value, &mut out.value);
         }
         if enforcer.turn_to(Part::Payload, &plans.payload) {
-            enforcer.payload(record, out.value.get(), &mut edits)?;
+            enforcer.payload(plans, record, &mut out.value, &mut edits)?;
             edits.finish(value, &mut out.value);
         }
     }
@@ -128,6 +132,8 @@ struct Enforcer<'a, 'plan> {
     was_unreadable: bool,
     /// The walk has met no record, map, array or null, not even in JSON that a string holds.
     is_lone_value: bool,
+    /// The walk masks spans for rules on a binary payload, which keep their size there.
+    keeps_sizes: bool,
     /// Bytes that have been added to the record.
     growth: usize,
     /// The rule that made the latest edit.
@@ -139,51 +145,6 @@ impl<'plan> Enforcer<'_, 'plan> {
     fn turn_to(&mut self, part: Part, plan: &'plan Plan) -> bool {
         (self.context.part, self.selector) = (part, Selector::new(plan));
         !plan.rules().is_empty()
-    }
-
-    /// `rewritten` is the value as the rules on its fields have left it.
-    fn payload(
-        &mut self,
-        record: View,
-        rewritten: Option<&[u8]>,
-        edits: &mut Edits,
-    ) -> Result<(), Need> {
-        let (plan, mut buffers) = (self.selector.plan, [Vec::new(), Vec::new()]);
-        let [before, after] = &mut buffers;
-        let current = View {
-            value: rewritten.or(record.value),
-            ..record
-        };
-        let value = record.whole_value(before);
-        let rewritten = rewritten.map(|_| current.whole_value(after));
-        self.last_editor = None;
-        self.guarded(0..plan.rules().len(), edits, |enforcer, edits| {
-            let place = Place::root(enforcer.selector.start(plan.fieldless())?);
-            let target = Target::verbatim(edits, 0..value.len());
-            enforcer.act(&place, &Value::opaque(value), rewritten, target)
-        })?;
-        if let Some(rule) = self.last_editor {
-            self.context.work.refuse_keys_in_headers(&rule.name);
-        }
-        if !record.has_schema() || edits.is_empty() {
-            return Ok(());
-        }
-        let mut changed = Vec::new();
-        edits.render(value, &mut changed);
-        edits.clear();
-        if rewritten == Some(&changed) {
-            return Ok(());
-        }
-        // An envelope would pass for a line of text, which no reader would then open.
-        let stored = current.with_whole_value(&changed);
-        match stored.filter(|_| Envelope::parse(&changed).is_none()) {
-            Some(stored) => edits.replace_with(0..record.value.map_or(0, <[u8]>::len), &stored),
-            None => {
-                let rule = self.last_editor.map_or("", |it| &it.name);
-                self.context.work.refuse_replacement(rule);
-            }
-        }
-        Ok(())
     }
 }
 

@@ -62,8 +62,9 @@ impl<'plan> Enforcer<'_, 'plan> {
     pub(super) fn unread_at(&mut self, place: &Place<'_, 'plan>, unread: Unread) {
         let rules = self.selector.plan.rules();
         for index in self.selector.live_rules(place.state) {
-            // Consumers of this schema skip such a field too, so it refuses nothing.
-            if unread.reason == UnreadReason::UnknownField {
+            // Consumers of this schema skip such a field too, so it refuses nothing. Nor does a
+            // rule on the payload, which needs no fields.
+            if unread.reason == UnreadReason::UnknownField || self.context.part == Part::Payload {
                 return self.count_unread(unread.reason);
             }
             if !(rules[index].is_always() && place.state.selected.contains(&index)) {
@@ -114,6 +115,13 @@ impl<'plan> Enforcer<'_, 'plan> {
         match self.is_in_value() {
             true => self.context.work.unread_in_value.add(reason),
             false => self.context.work.unread_elsewhere.add(reason),
+        }
+    }
+
+    pub(super) fn has_unread(&self) -> bool {
+        match self.is_in_value() {
+            true => !self.context.work.unread_in_value.is_empty(),
+            false => !self.context.work.unread_elsewhere.is_empty(),
         }
     }
 
