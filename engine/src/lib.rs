@@ -54,8 +54,8 @@ pub use rules::{RuleError, validate};
 pub use schema::{SchemaFormat, SchemaId, SchemaReference, SchemaSource};
 pub use topicveil_detect as detect;
 pub use unread::UnreadReason;
-pub use visitors::Finding;
 pub use visitors::survey::Leaf;
+pub use visitors::{Finding, connect_payload};
 pub use wasm::Module;
 
 #[deprecated(note = "use `ConditionContext`")]

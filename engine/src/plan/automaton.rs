@@ -48,6 +48,12 @@ pub(super) enum Wait {
     Done,
 }
 
+impl Wait {
+    pub fn is_for(self, symbol: Symbol) -> bool {
+        matches!(self, Self::Name(name) | Self::Token { name, .. } if name == symbol)
+    }
+}
+
 pub(crate) struct State {
     /// The rules that select this value, in order of precedence.
     pub selected: Box<[usize]>,
@@ -208,7 +214,7 @@ impl Automaton {
     }
 
     /// Whether a position survives a move, and whether the move satisfies it.
-    fn follow(&self, from: &State, position: Position, symbol: Symbol) -> (bool, bool) {
+    pub(super) fn follow(&self, from: &State, position: Position, symbol: Symbol) -> (bool, bool) {
         let (rule, wait) = self.waits[position as usize];
         match (self.alphabet.moves[symbol], wait) {
             (Move::Name, Wait::Name(name) | Wait::Token { name, .. }) => (false, name == symbol),

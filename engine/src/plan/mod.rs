@@ -6,6 +6,7 @@ mod condition;
 mod conditional;
 mod protobuf;
 mod selector;
+mod wrapper;
 
 use std::sync::{Arc, OnceLock};
 

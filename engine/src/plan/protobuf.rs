@@ -68,9 +68,3 @@ impl Automaton {
         }
     }
 }
-
-impl Wait {
-    fn is_for(self, symbol: Symbol) -> bool {
-        matches!(self, Self::Name(name) | Self::Token { name, .. } if name == symbol)
-    }
-}

@@ -7,7 +7,7 @@ use super::{Binding, Plan, State};
 use crate::formats::Schema;
 use crate::rules::CompiledRule;
 use crate::schema::LabelId;
-use crate::walk::{AnyPart, Container, Tracker, WalkResult};
+use crate::walk::{AnyPart, Container, Namesake, Tracker, WalkResult};
 
 pub(crate) struct Selector<'plan> {
     pub plan: &'plan Plan,
@@ -140,6 +140,15 @@ impl<'plan> Tracker for Selector<'plan> {
 
     fn either(&self, one: &'plan State, other: &'plan State) -> WalkResult<&'plan State> {
         Ok(self.plan.automaton.either(one, other)?)
+    }
+
+    fn unwrapped(
+        &self,
+        from: &'plan State,
+        name: &[u8],
+        namesake: impl FnOnce() -> Namesake,
+    ) -> WalkResult<&'plan State> {
+        Ok(self.plan.automaton.unwrapped(from, name, namesake)?)
     }
 
     fn in_any(&self, from: &'plan State, part: AnyPart) -> WalkResult<&'plan State> {

@@ -86,7 +86,7 @@ impl Path {
             record: None,
             literal: None,
             has_pointer: false,
-            names_one_value: false,
+            names_one_value: true,
         }
     }
 

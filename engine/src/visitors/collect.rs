@@ -5,6 +5,7 @@ use serde_json::{Map, Value as Json};
 use super::payload::Payload;
 use super::{Context, RecordState, View};
 use crate::crypto::{Content, Envelope};
+use crate::formats::Types;
 use crate::formats::connect::{PAYLOAD, SCHEMA};
 use crate::formats::json::Opening;
 use crate::need::Need;
@@ -12,8 +13,8 @@ use crate::plan::{ConditionPlan, Selector, State};
 use crate::resources::Resources;
 use crate::unread::Unread;
 use crate::walk::{
-    DECIMAL, Edits, Nesting, Place, Scratch, Step, Target, Tracker, Value, Visitor, WalkError,
-    WalkResult,
+    DECIMAL, Edits, Namesake, Nesting, Place, Scratch, Step, Target, Tracker, Value, Visitor,
+    WalkError, WalkResult,
 };
 
 const MAX_VALUES: usize = 10_000;
@@ -74,10 +75,16 @@ pub(crate) fn run(
         Json::Null => Map::new().into(),
         tree => tree,
     };
-    Ok(match payload {
-        Payload::Connect(_, wrapper) => with_wrapper(tree, paths, &bytes[wrapper.schema]),
-        _ => Some(tree),
-    })
+    if let Payload::Connect(schema, wrapper) = payload
+        && let Types::Connect(types) = &schema.types
+    {
+        // The row was not collected, so it cannot stand in for a column that it lacks.
+        let lacks_column = paths.iter().any(|path| *path == [PAYLOAD])
+            && tree.get(PAYLOAD).is_none()
+            && wrapper.namesake(types, bytes) == Namesake::AtTop;
+        return Ok(with_wrapper(tree, paths, &bytes[wrapper.schema]).filter(|_| !lacks_column));
+    }
+    Ok(Some(tree))
 }
 
 /// Adds the members of Connect's wrapper to the tree of its payload, if the paths spell them.
@@ -97,9 +104,13 @@ fn with_wrapper(payload: Json, paths: &[Vec<String>], schema: &[u8]) -> Option<J
     match (members.get_mut(PAYLOAD), payload) {
         _ if !spells(PAYLOAD) => {}
         (None, payload) => drop(members.insert(PAYLOAD.into(), payload)),
-        // It has a field of that name too, as an outbox does, so a path may mean either.
+        // It has a field of that name too, as an outbox does, so a longer path may mean either.
         (Some(Json::Object(inner)), Json::Object(outer)) => {
-            for (name, value) in outer {
+            let is_spelled = |name: &str| {
+                let mut starts = paths.iter().filter_map(|path| path.first_chunk());
+                starts.any(|[first, second]| first == PAYLOAD && second == name)
+            };
+            for (name, value) in outer.into_iter().filter(|(name, _)| is_spelled(name)) {
                 if *inner.entry(name).or_insert_with(|| value.clone()) != value {
                     return None;
                 }

@@ -1,7 +1,7 @@
 //! JSON that a string holds.
 
 use super::payload::Payload;
-use crate::formats::json;
+use crate::formats::{Types, json};
 use crate::walk::{Place, Step, Visitor, WalkError, WalkResult};
 
 /// JSON in a string in JSON in a string...
@@ -23,9 +23,12 @@ pub(super) fn walk<V: Visitor>(
     }
     let mut edits = visitor.scratch().take_edits();
     let root = &holder.child(Step::Embedded, state);
-    let walked = match Payload::connect(text) {
-        Some(Payload::Connect(_, wrapper)) => wrapper.walk_untyped(visitor, root, text, &mut edits),
-        _ => json::walk_untyped(visitor, root, text, 0, &mut edits),
+    let walked = if let Some(Payload::Connect(schema, wrapper)) = Payload::connect(text)
+        && let Types::Connect(types) = &schema.types
+    {
+        wrapper.walk_embedded(visitor, types, root, text, &mut edits)
+    } else {
+        json::walk_untyped(visitor, root, text, 0, &mut edits)
     };
     let is_changed = walked.is_ok() && !edits.is_empty();
     if is_changed {

@@ -17,6 +17,7 @@ use topicveil_rules::{Action, Part};
 pub use findings::Finding;
 pub(crate) use findings::{FindingRef, Findings};
 use headers::HeaderEdits;
+pub use payload::connect_payload;
 pub(crate) use view::View;
 
 use crate::actions::{FieldHashes, seal};

@@ -44,6 +44,14 @@ impl Weighter<Vec<u8>, Arc<Schema>> for TextSize {
     }
 }
 
+/// The JSON of the payload, if a value is in Kafka Connect's `{"schema": …, "payload": …}` wrapper.
+pub fn connect_payload(value: &[u8]) -> Option<&[u8]> {
+    match Payload::connect(value)? {
+        Payload::Connect(_, wrapper) => value.get(wrapper.payload),
+        _ => None,
+    }
+}
+
 pub(super) enum Payload<'a> {
     Framed(&'a Schema, Frame<'a>),
     /// Under a schema that the caller has given.

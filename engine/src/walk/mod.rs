@@ -18,7 +18,9 @@ pub(crate) use error::{WalkError, WalkResult};
 pub(crate) use place::{Place, Step, check_depth};
 pub(crate) use scratch::Scratch;
 pub(crate) use value::{Constraint, DECIMAL, Kind, Target, Value};
-pub(crate) use visitor::{Container, Inside, Nesting, Tracker, Untracked, Visitor, Whole};
+pub(crate) use visitor::{
+    Container, Inside, Namesake, Nesting, Tracker, Untracked, Visitor, Whole,
+};
 
 pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 

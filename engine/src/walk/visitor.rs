@@ -21,6 +21,17 @@ pub(crate) trait Tracker {
     /// For a place that has two paths, as inside a wrapper.
     fn either(&self, one: Self::State, other: Self::State) -> WalkResult<Self::State>;
 
+    /// Into a wrapper's member, which paths need not mention. A path that ends with its name means
+    /// the `namesake` instead, if it can reach that.
+    fn unwrapped(
+        &self,
+        from: Self::State,
+        _name: &[u8],
+        _namesake: impl FnOnce() -> Namesake,
+    ) -> WalkResult<Self::State> {
+        Ok(from)
+    }
+
     /// Into a part of a Protobuf `Any`.
     fn in_any(&self, from: Self::State, _part: AnyPart) -> WalkResult<Self::State> {
         Ok(from)
@@ -39,6 +50,25 @@ pub(crate) trait Tracker {
     /// Whether some path says this name next.
     fn spells(&self, _state: Self::State, _name: &[u8]) -> bool {
         false
+    }
+}
+
+/// Whether a wrapper's member holds a field of its own name, as an outbox's row has a `payload`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Namesake {
+    #[default]
+    Absent,
+    Nested,
+    AtTop,
+}
+
+impl Namesake {
+    /// For an object, given what its field has.
+    pub fn around(self, is_field_so_named: bool) -> Self {
+        match is_field_so_named {
+            true => Self::AtTop,
+            false => self.min(Self::Nested),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Connect's JSON converter, with the types that Debezium gives it.
 
 use serde_json::{Value, json};
+use topicveil_engine::{Filter, Outcome, Record};
 
 use crate::world::{Message, World, damaged, rule_set};
 
@@ -336,4 +337,232 @@ fn a_wrapper_in_a_header_or_a_string_is_transparent_to_paths() {
         assert_ne!(&written, record, "{rule}");
         assert_eq!(&world.read(&written), record);
     }
+}
+
+/// The schema that the converter would write for a row of numbers, strings, structs and arrays.
+fn schema_of(value: &Value) -> Value {
+    match value {
+        Value::Object(members) => {
+            let fields = members.iter().map(|(name, value)| {
+                let mut schema = schema_of(value);
+                schema["field"] = name.as_str().into();
+                schema
+            });
+            json!({"type": "struct", "fields": fields.collect::<Vec<_>>()})
+        }
+        Value::Array(items) => json!({"type": "array", "items": schema_of(&items[0])}),
+        Value::Number(_) => json!({"type": "int64"}),
+        _ => json!({"type": "string"}),
+    }
+}
+
+fn with_and_without_schema(row: &Value) -> [Message; 2] {
+    [schema_of(row), Value::Null].map(|schema| wrapped(schema, row.clone()))
+}
+
+fn outbox() -> Value {
+    json!({"id": 7, "type": "OrderCreated", "payload": r#"{"id":"111-22-3333"}"#})
+}
+
+#[test]
+fn a_rule_on_a_column_named_payload_does_what_it_does_with_no_wrapper() {
+    let change = json!({"after": outbox(), "op": "c"});
+    for (mut rule, row) in [
+        (json!({"field": "payload"}), outbox()),
+        (json!({"field": "payload"}), json!([outbox()])),
+        (json!({"field": "payload", "pointer": "/id"}), outbox()),
+        (json!({"pointer": "/payload"}), outbox()),
+        (json!({"field": "**.payload"}), outbox()),
+        (json!({"field": "**.payload"}), change.clone()),
+        (json!({"field": "**.payload", "pointer": "/op"}), change),
+    ] {
+        rule["action"] = "mask".into();
+        let masking = World::new(json!([rule]));
+        rule["action"] = "encrypt".into();
+        let encrypting = World::new(json!([rule]));
+        let masked = masking.written(&Message::of(row.to_string())).json();
+        for record in with_and_without_schema(&row) {
+            assert_eq!(masking.written(&record).json()["payload"], masked, "{rule}");
+            let written = encrypting.written(&record);
+            assert_eq!(written == record, masked == row, "{rule}");
+            assert_eq!(encrypting.written(&written), written);
+            assert_eq!(encrypting.read(&written), record);
+        }
+    }
+
+    let world = World::new(json!([{"field": "failed.payload", "action": "mask"}]));
+    for record in with_and_without_schema(&outbox()) {
+        let written = world.written(&Message::of(json!({"failed": record.text()}).to_string()));
+        assert_eq!(
+            Message::of(written.json()["failed"].as_str().unwrap()).json()["payload"],
+            json!({"id": 7, "type": "OrderCreated", "payload": ""})
+        );
+    }
+}
+
+#[test]
+fn a_path_that_cannot_mean_only_such_a_column_still_covers_the_row() {
+    let row = json!({"ssn": "111-22-3333"});
+    let nested = json!({"ssn": "111-22-3333", "after": {"payload": "x"}});
+    let beside = json!({"ssn": "111-22-3333", "payload": "x"});
+    let hides = |field: &str, record: &Message| {
+        let world = World::new(json!([
+            {"field": field, "action": "mask"},
+            {"field": "payload", "action": "report"},
+        ]));
+        !world.written(record).text().contains("3333")
+    };
+    for (field, row) in [
+        ("payload", &row),
+        ("**.payload", &row),
+        ("payload", &nested),
+        ("payload.*", &beside),
+        ("payload.**", &beside),
+        ("payload.ssn", &beside),
+        ("*.ssn", &beside),
+    ] {
+        for record in with_and_without_schema(row) {
+            assert!(hides(field, &record), "{field} {row}");
+        }
+    }
+    // Neither a member that the schema lacks nor a column that the value cannot have is one.
+    assert!(hides("payload", &wrapped(schema_of(&row), beside.clone())));
+    assert!(hides(
+        "payload",
+        &wrapped(schema_of(&beside), "111-22-3333".into())
+    ));
+}
+
+#[test]
+fn a_condition_on_a_column_named_payload_reads_only_that() {
+    let world = World::new(json!([{"field": "name", "action": "encrypt"}]));
+    let values = |condition: &str, message: &Message| {
+        let record = Record {
+            key: None,
+            value: Some(message.bytes()),
+            headers: &[],
+        };
+        let filter = Filter::new(condition).unwrap();
+        filter
+            .values(&record, &world, &mut Outcome::default())
+            .unwrap()
+    };
+    for column in [json!("x"), json!({"user": "x"})] {
+        let row = json!({"id": 7, "name": "Ann", "payload": column});
+        for record in with_and_without_schema(&row) {
+            let stored = world.written(&record);
+            assert_eq!(
+                values("record.payload", &stored),
+                Some(json!({"payload": column}))
+            );
+            assert_eq!(
+                values("record.payload.id", &stored).unwrap()["payload"]["id"],
+                7
+            );
+        }
+        assert_eq!(
+            values(
+                "record.payload",
+                &wrapped(schema_of(&row), json!({"id": 7}))
+            ),
+            None
+        );
+    }
+}
+
+#[test]
+fn keys_that_are_not_strings_stay_apart_or_the_record_is_blocked() {
+    let map = |values: Value| json!({"type": "map", "keys": {"type": "int64"}, "values": values});
+    let by_card = map(json!({"type": "string"}));
+    let cards = json!([
+        [4_111_111_111_111_111_i64, "a"],
+        [5_500_005_555_555_559_i64, "b"]
+    ]);
+    for record in [
+        holding("m", by_card.clone(), cards.clone()),
+        holding("m", map(by_card.clone()), json!([[1, cards]])),
+    ] {
+        for rule in [
+            json!({"type": "detect", "action": "mask"}),
+            json!({"type": "pattern-match", "regex": "[0-9]{16}", "action": "mask"}),
+            json!({"action": "mask"}),
+            json!({"field": "m", "action": "encrypt", "encrypt": {"inHeader": true}}),
+        ] {
+            let refusal = World::new(json!([rule])).produce(&record).0.unwrap_err();
+            assert!(refusal.contains("a map's keys"), "{refusal}");
+        }
+        let world = World::new(json!([{"field": "m", "action": "mask"}]));
+        assert_eq!(world.written(&record).json()["payload"], json!({"m": []}));
+    }
+
+    let entries = json!([[1, "ann@example.com"], [2, "bob@example.com"]]);
+    let world = World::new(json!([{"type": "detect", "action": "mask"}]));
+    assert_eq!(
+        world.written(&holding("m", by_card, entries)).json()["payload"]["m"],
+        json!([[1, "[email]"], [2, "[email]"]])
+    );
+}
+
+#[test]
+fn a_mask_for_a_time_must_be_within_the_day() {
+    let time = json!({"type": "int32", "name": "org.apache.kafka.connect.data.Time"});
+    let record = holding("at", time, 5.into());
+    for (int, stored) in [(-1, None), (90_000_000, None), (0, Some(0)), (9, Some(9))] {
+        let world = World::new(json!([{"field": "at", "action": "mask", "mask": {"int": int}}]));
+        let written = world.produce(&record).0.ok();
+        assert_eq!(
+            written.and_then(|it| it.json()["payload"]["at"].as_i64()),
+            stored
+        );
+    }
+}
+
+#[test]
+fn a_wrapper_in_a_header_or_a_string_keeps_its_types() {
+    let in_header = Message::of("{}").with_header("__debezium.oldkey", record().bytes());
+    let in_string = Message::of(json!({"failed": record().text()}).to_string());
+    for (rule, record) in [
+        (
+            json!({"in": "headers", "field": "*", "pointer": "/phone", "action": "encrypt"}),
+            &in_header,
+        ),
+        (
+            json!({"field": "failed.salary", "action": "encrypt"}),
+            &in_string,
+        ),
+        (
+            json!({"field": "failed.salary", "action": "encrypt", "encrypt": {"inHeader": true}}),
+            &in_string,
+        ),
+    ] {
+        let refusal = World::new(json!([rule])).produce(record).0.unwrap_err();
+        assert!(refusal.contains("`mask`"), "{refusal}");
+    }
+
+    let world = World::new(json!([{"field": "failed.salary", "action": "mask"}]));
+    let failed = Message::of(world.written(&in_string).json()["failed"].as_str().unwrap());
+    assert_eq!(failed.json()["payload"]["salary"], "AA==");
+
+    for field in ["failed.photo", "failed.phone"] {
+        let world = World::new(
+            json!([{"field": field, "action": "encrypt", "encrypt": {"inHeader": true}}]),
+        );
+        let written = world.written(&in_string);
+        assert!(written.text().contains("tv1:") && written.headers.is_empty());
+        assert_eq!(world.read(&written), in_string);
+    }
+}
+
+#[test]
+fn envelopes_that_were_written_into_a_held_wrapper_with_no_regard_for_its_types_open() {
+    let world = World::new(json!([{"field": "payload.*", "action": "encrypt"}]));
+    let mut plain = record().json();
+    plain["other"] = 1.into();
+    let mut stored = world.written(&Message::of(plain.to_string())).json();
+    stored.as_object_mut().unwrap().remove("other");
+    let held = |wrapper: Value| {
+        Message::of(json!({"failed": wrapper.to_string()}).to_string())
+            .with_header("__debezium.oldkey", wrapper.to_string().as_bytes())
+    };
+    assert_eq!(world.read(&held(stored)), held(record().json()));
 }

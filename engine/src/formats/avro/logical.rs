@@ -11,7 +11,7 @@ const CONNECT_DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
 
 /// How many of its units make a day.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct TimeOfDay(i64);
+pub(in crate::formats) struct TimeOfDay(pub i64);
 
 /// None leaves the type as it is, which is also what an invalid logical type does.
 pub(super) fn refine(base: &Scalar, json: &Json) -> Option<Scalar> {

@@ -12,5 +12,6 @@ mod walk;
 pub(crate) use compile::compile;
 pub use layout::Layout;
 pub(crate) use layout::of_layout;
+pub(super) use logical::TimeOfDay;
 pub(crate) use schema::Types;
 pub(crate) use walk::{walk, walk_datum};

@@ -1,6 +1,7 @@
 //! Kafka Connect's JSON: `{"schema": …, "payload": …}`. The wrapper is transparent, and its schema
 //! gives the payload's types.
 
+mod maps;
 mod schema;
 mod wrapper;
 

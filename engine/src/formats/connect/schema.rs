@@ -1,37 +1,51 @@
 //! The schema that Connect's JSON converter embeds, and how it reads each type.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use base64_simd::STANDARD;
 use foldhash::HashMap;
 use serde_json::Value as Json;
 use topicveil_detect::{Detector, Detectors};
 
+use super::PAYLOAD;
+use super::maps::repeated_keys;
 use crate::crypto::Content;
-use crate::formats::json;
+use crate::formats::avro::TimeOfDay;
+use crate::formats::json::{self, Scanner};
 use crate::formats::semantic::Semantic;
 use crate::schema::{Label, LabelId, Labels};
-use crate::walk::{Container, DECIMAL, Kind, Place, Step, Target, Value, Visitor, WalkResult};
+use crate::walk::{
+    Container, DECIMAL, Kind, Namesake, Place, Step, Target, Value, Visitor, WalkResult,
+};
 
 const CONNECT_DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
+const CONNECT_TIME: &str = "org.apache.kafka.connect.data.Time";
+const MILLISECONDS: TimeOfDay = TimeOfDay(86_400_000);
 const DEBEZIUM_DECIMAL: &str = "io.debezium.data.VariableScaleDecimal";
 /// The record brings its own names, so findings repeat none that is longer.
 const MAX_NAME_BYTES: usize = 256;
 
+#[derive(Default)]
 pub(crate) struct Types {
     /// Empty for `"schema": null`, which the converter writes for data that has none.
     pub(super) shapes: Vec<Shape>,
+    /// Where a struct declares a field named `payload`.
+    pub(super) namesake: Namesake,
+    embedded_shapes: OnceLock<Vec<Shape>>,
 }
 
+#[derive(Clone)]
 pub(super) struct Shape {
     /// A struct's name.
     name: Option<(String, [LabelId; 1])>,
     holds: FieldType,
 }
 
+#[derive(Clone)]
 enum FieldType {
     Boolean,
     Number(Kind),
+    Time,
     String(Option<Semantic>),
     Bytes(Option<Semantic>),
     /// With its scale.
@@ -47,6 +61,7 @@ enum FieldType {
     Struct(HashMap<Box<[u8]>, Field>),
 }
 
+#[derive(Clone)]
 struct Field {
     shape: usize,
     /// A connector that infers a schema makes a field of each key in a document.
@@ -72,11 +87,12 @@ pub(crate) fn compile(text: &[u8], labels: &mut Labels) -> Result<Types, String>
         Err(_) if memchr::memmem::find(text, b"\"struct\"").is_some() => Json::Null,
         Err(error) => return Err(error.to_string()),
     };
-    let mut types = Types { shapes: Vec::new() };
+    let mut types = Types::default();
     if !schema.is_null() {
         types
             .add(&schema, labels)
             .ok_or("it is not a Connect schema")?;
+        types.namesake = types.namesake_in(0);
     }
     Ok(types)
 }
@@ -84,6 +100,35 @@ pub(crate) fn compile(text: &[u8], labels: &mut Labels) -> Result<Types, String>
 impl Types {
     pub fn is_empty(&self) -> bool {
         self.shapes.is_empty()
+    }
+
+    /// For a wrapper inside another record. Names are left out, since rules are bound to that
+    /// record's. Bytes stay text, since no reader looks for an envelope in base64 there.
+    pub(super) fn embedded_shapes(&self) -> &[Shape] {
+        let embedded = |shape: &Shape| Shape {
+            name: None,
+            holds: match &shape.holds {
+                FieldType::Bytes(_) => FieldType::String(None),
+                other => other.clone(),
+            },
+        };
+        self.embedded_shapes
+            .get_or_init(|| self.shapes.iter().map(embedded).collect())
+    }
+
+    fn namesake_in(&self, shape: usize) -> Namesake {
+        match &self.shapes[shape].holds {
+            FieldType::Array(items) => self.namesake_in(*items),
+            FieldType::Map { values, .. } => self.namesake_in(*values).around(false),
+            FieldType::Struct(fields) => {
+                let each = fields.iter().map(|(name, field)| {
+                    self.namesake_in(field.shape)
+                        .around(**name == *PAYLOAD.as_bytes())
+                });
+                each.max().unwrap_or_default()
+            }
+            _ => Namesake::Absent,
+        }
     }
 
     fn push(&mut self, holds: FieldType) -> usize {
@@ -95,6 +140,7 @@ impl Types {
         let (index, name) = (self.push(FieldType::Boolean), schema["name"].as_str());
         self.shapes[index].holds = match schema["type"].as_str()? {
             "boolean" => FieldType::Boolean,
+            "int32" if name == Some(CONNECT_TIME) => FieldType::Time,
             "int8" | "int16" | "int32" => FieldType::Number(Kind::Int),
             "int64" => FieldType::Number(Kind::Long),
             "float" => FieldType::Number(Kind::Float),
@@ -181,11 +227,21 @@ impl json::Shape for Shape {
         }
     }
 
+    /// Keys that are not strings are walked as values, and a mask may make them all alike.
+    fn spans_values(&self, is_object: bool) -> bool {
+        !is_object && matches!(self.holds, FieldType::Map { .. })
+    }
+
+    fn is_spoiled(&self, shapes: &[Self], before: &[u8], after: &[u8]) -> bool {
+        let repeated = |text| repeated_keys(self, shapes, &mut Scanner::new(text, 0)).ok();
+        repeated(after) > repeated(before)
+    }
+
     fn leaf<V: Visitor>(
         &self,
         visitor: &mut V,
         place: &Place<V::State>,
-        value: Value,
+        mut value: Value,
         target: Target,
     ) -> WalkResult {
         let is_literal = value.content == Content::Json;
@@ -195,6 +251,10 @@ impl json::Shape for Shape {
             }
             FieldType::Bytes(_) | FieldType::Decimal(_) if !is_literal => {
                 return self.base64_leaf(visitor, place, value, target);
+            }
+            FieldType::Time if is_literal => {
+                value.constraint = Some(&MILLISECONDS);
+                (Kind::Int, "a number or date")
             }
             FieldType::Number(kind) if is_literal => (kind, "a number or date"),
             FieldType::Decimal(_) => (Kind::Other, DECIMAL),

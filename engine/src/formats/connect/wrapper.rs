@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Types;
 use crate::crypto::mentions_envelope;
 use crate::formats::json::{self, Scanner};
-use crate::walk::{Edits, Place, Step, Tracker, Visitor, WalkResult};
+use crate::walk::{Edits, Namesake, Place, Step, Tracker, Visitor, WalkResult};
 
 pub(crate) const SCHEMA: &str = "schema";
 pub(crate) const PAYLOAD: &str = "payload";
@@ -16,7 +16,7 @@ const ENCODED_ENVELOPES: [&[u8]; 4] = [b"\"dHYxA", b"dHYxO", b"R2MT", b"djE6"];
 /// Where the members' values are.
 pub(crate) struct Wrapper {
     pub schema: Range<usize>,
-    payload: Range<usize>,
+    pub payload: Range<usize>,
 }
 
 /// Whether a record that mentions no envelope could hold one all the same.
@@ -35,6 +35,27 @@ fn is_schema(scanner: &mut Scanner) -> Option<bool> {
     let name = scanner.name().ok()?.text(&mut buffer);
     let is_schema = name == SCHEMA.as_bytes();
     (is_schema || name == PAYLOAD.as_bytes()).then_some(is_schema)
+}
+
+/// Reads one value, whose depth [`Wrapper::find`] has checked.
+fn namesake_in(scanner: &mut Scanner, buffer: &mut Vec<u8>) -> WalkResult<Namesake> {
+    let closer = match scanner.peek() {
+        Some(b'{') => b'}',
+        Some(b'[') => b']',
+        _ => return scanner.skip(0).map(|()| Namesake::Absent),
+    };
+    scanner.at += 1;
+    let (mut found, mut has_more) = (Namesake::Absent, !scanner.eat(closer));
+    while has_more {
+        found = found.max(if closer == b'}' {
+            let is_so_named = scanner.name()?.text(buffer) == PAYLOAD.as_bytes();
+            namesake_in(scanner, buffer)?.around(is_so_named)
+        } else {
+            namesake_in(scanner, buffer)?
+        });
+        has_more = scanner.has_more(closer)?;
+    }
+    Ok(found)
 }
 
 impl Wrapper {
@@ -57,6 +78,15 @@ impl Wrapper {
         (scanner.eat(b'}') && scanner.end().is_ok()).then_some(Self { schema, payload })
     }
 
+    /// Where the payload has a field that is named `payload` too. With no schema, the data tells.
+    pub fn namesake(&self, types: &Types, bytes: &[u8]) -> Namesake {
+        let mut scanner = Scanner::new(bytes, self.payload.start);
+        match scanner.peek() {
+            Some(b'{' | b'[') if !types.is_empty() => types.namesake,
+            _ => namesake_in(&mut scanner, &mut Vec::new()).unwrap_or_default(),
+        }
+    }
+
     pub fn walk<V: Visitor>(
         &self,
         visitor: &mut V,
@@ -70,7 +100,7 @@ impl Wrapper {
             self.open_schema(visitor, root, bytes, edits)?;
         }
         let (tracker, name) = (visitor.tracker(), PAYLOAD.as_bytes());
-        let state = tracker.either(root.state, tracker.name(root.state, name)?)?;
+        let state = tracker.unwrapped(root.state, name, || self.namesake(types, bytes))?;
         let (place, Range { start, end }) = (
             root.child(Step::Unwrapped(name), state),
             self.payload.clone(),
@@ -82,10 +112,11 @@ impl Wrapper {
         Ok(())
     }
 
-    /// Walks both members as plain JSON, of which only the paths into the payload differ.
-    pub fn walk_untyped<V: Visitor>(
+    /// For one that a string or a header holds. Its schema is part of that text, so rules see it too.
+    pub fn walk_embedded<V: Visitor>(
         &self,
         visitor: &mut V,
+        types: &Types,
         root: &Place<V::State>,
         bytes: &[u8],
         edits: &mut Edits,
@@ -94,12 +125,24 @@ impl Wrapper {
         members.sort_by_key(|(_, span)| span.start);
         for (name, span) in members {
             let tracker = visitor.tracker();
-            let mut state = tracker.name(root.state, name.as_bytes())?;
-            if name == PAYLOAD {
-                state = tracker.either(root.state, state)?;
-            }
+            let (state, shapes) = if name == PAYLOAD {
+                let namesake = || self.namesake(types, bytes);
+                (
+                    tracker.unwrapped(root.state, name.as_bytes(), namesake)?,
+                    types.embedded_shapes(),
+                )
+            } else {
+                (tracker.name(root.state, name.as_bytes())?, &[][..])
+            };
             let place = root.child(Step::FreeKey(name.as_bytes()), state);
-            json::walk_untyped(visitor, &place, &bytes[..span.end], span.start, edits)?;
+            json::walk(
+                visitor,
+                shapes,
+                &place,
+                &bytes[..span.end],
+                span.start,
+                edits,
+            )?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::walk::{
 };
 
 /// What a schema says about one place. Shapes refer to each other by index, and the first is the root.
-pub(crate) trait Shape {
+pub(crate) trait Shape: Sized {
     fn title(&self) -> Option<&str>;
     /// Its record names and tags.
     fn marks(&self) -> &[LabelId];
@@ -32,7 +32,7 @@ pub(crate) trait Shape {
         false
     }
     /// Whether edits have made a valid container invalid.
-    fn is_spoiled(&self, _before: &[u8], _after: &[u8]) -> bool {
+    fn is_spoiled(&self, _shapes: &[Self], _before: &[u8], _after: &[u8]) -> bool {
         false
     }
     /// Hands a scalar to the visitor, as the type that it has here.
@@ -74,7 +74,7 @@ impl Shape for schema::Shape {
         self.restrictions.spans_values(is_object)
     }
 
-    fn is_spoiled(&self, before: &[u8], after: &[u8]) -> bool {
+    fn is_spoiled(&self, _: &[Self], before: &[u8], after: &[u8]) -> bool {
         self.restrictions.is_spoiled(before, after)
     }
 
@@ -229,7 +229,7 @@ impl<'a, V: Visitor, S: Shape> Walker<'a, V, S> {
                 let mut after = Vec::new();
                 self.edits
                     .render_since(before, input, span.clone(), &mut after);
-                !shape.is_spoiled(&input[span], &after)
+                !shape.is_spoiled(self.shapes, &input[span], &after)
             });
         }
         Ok(())

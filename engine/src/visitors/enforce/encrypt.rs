@@ -8,13 +8,14 @@ use crate::actions::seal;
 use crate::crypto::{Content, Form};
 use crate::rules::CompiledRule;
 use crate::visitors::{headers, names, writer_key};
-use crate::walk::{Step, Target, Value, Visitor, WalkResult};
+use crate::walk::{DECIMAL, Step, Target, Value, Visitor, WalkResult};
 
 const NEEDS_DETERMINISTIC: &str = "A record key can be encrypted only with a deterministic \
     EncryptionKey, or equal keys would stop being equal";
 const PATH_TOO_LONG: &str = "The value's path is too long to name a header: use `mask`";
 const SENT_TWICE: &str = "The value's array was sent in parts, so two values would share one header: \
     have the writer serialize the record in one piece, or use `mask`";
+const IN_STRING: &str = "`inHeader` cannot carry a decimal out of JSON in a string: use `mask`, or encrypt the whole string";
 const INVALID_ENVELOPE: &str = "The field's schema accepts neither an envelope nor a stand-in for one: use `mask` with a value that it accepts";
 
 impl Enforcer<'_, '_> {
@@ -36,6 +37,13 @@ impl Enforcer<'_, '_> {
         )? {
             let (stored, content) = match value.too_narrow {
                 None => (envelope.as_slice(), Content::Raw),
+                // Readers put no header's value back into a string. Connect reads an envelope as
+                // zero too, unless it expects a decimal.
+                Some(DECIMAL) if place.embeddings() > 0 => {
+                    self.report(rule, place, b"", Action::Block, [IN_STRING, ""]);
+                    return Ok(());
+                }
+                Some(_) if place.embeddings() > 0 => (envelope.as_slice(), Content::Raw),
                 Some(_) => {
                     self.carry(rule, place, &envelope);
                     (value.stand_in(), value.content)

@@ -28,7 +28,7 @@ use crate::walk::{
 };
 
 const INVALID_TOGETHER: &str = "The protected values would not be valid together under the schema \
-    (uniqueItems, contains, oneOf, if and the like): change the `mask`, name the whole array, or use `in: payload`";
+    (a map's keys, uniqueItems, contains, oneOf, if and the like): change the `mask`, name the whole array or map, or use `in: payload`";
 
 type Place<'a, 'plan> = walk::Place<'a, &'plan State>;
 

@@ -1,0 +1,43 @@
+//! The automaton's move into the member of a wrapper, such as Connect's `payload`.
+
+use super::alphabet::{OTHER, Symbol};
+use super::automaton::{Automaton, Position, State, TooComplex, Wait};
+use crate::walk::Namesake;
+
+impl Automaton {
+    /// Paths go on both as if the member were not there, and past its name.
+    pub(super) fn unwrapped<'a>(
+        &'a self,
+        from: &'a State,
+        name: &[u8],
+        namesake: impl FnOnce() -> Namesake,
+    ) -> Result<&'a State, TooComplex> {
+        let symbol = self.alphabet.name(name);
+        let meant = |position: Position| self.meant_namesake(position as usize, symbol);
+        let is_in_doubt = symbol != OTHER && from.positions.iter().any(|&it| meant(it).is_some());
+        let namesake = is_in_doubt.then(namesake).unwrap_or_default();
+        if namesake == Namesake::Absent {
+            return self.either(from, self.step(from, symbol)?);
+        }
+        let mut positions = from.positions.to_vec();
+        for &position in &from.positions {
+            let (_, advances) = self.follow(from, position, symbol);
+            if advances && meant(position).is_none_or(|least| namesake < least) {
+                positions.push(position + 1);
+            }
+        }
+        self.state(self.intern(positions)?)
+    }
+
+    /// If a path ends with this name, the deepest namesake that it reaches.
+    fn meant_namesake(&self, position: usize, name: Symbol) -> Option<Namesake> {
+        let (rule, wait) = self.waits[position];
+        let ends = wait.is_for(name)
+            && matches!(self.waits[position + 1].1, Wait::Done | Wait::FieldJson)
+            && self.rules[rule].path.names_one_value;
+        ends.then(|| match self.waits[..position].last() {
+            Some((_, Wait::AnyDepth)) => Namesake::Nested,
+            _ => Namesake::AtTop,
+        })
+    }
+}
