@@ -9,6 +9,7 @@ use arrow_ipc::writer::StreamWriter;
 use arrow_json::writer::LineDelimited;
 use arrow_schema::{DataType, Schema, SchemaRef};
 use serde_json::value::RawValue;
+use topicveil_engine::connect_payload;
 
 use crate::FileError;
 use crate::chunk::{Output, Sink, write_all};
@@ -35,14 +36,15 @@ pub struct Converter {
 
 type Object<'a> = HashMap<String, &'a RawValue>;
 
-fn objects(lines: &[u8]) -> impl Iterator<Item = Result<Object<'_>, Problem>> {
-    let lines = lines
+fn records(lines: &[u8]) -> impl Iterator<Item = &[u8]> {
+    lines
         .split(|&byte| byte == b'\n')
-        .filter(|line| !line.is_empty() && *line != b"null");
-    lines.map(|line| {
-        serde_json::from_slice(line)
-            .map_err(|_| Problem::new("a record is not a JSON object, so it has no columns"))
-    })
+        .filter(|line| !line.is_empty() && *line != b"null")
+}
+
+fn object(record: &[u8]) -> Result<Object<'_>, Problem> {
+    serde_json::from_slice(record)
+        .map_err(|_| Problem::new("a record is not a JSON object, so it has no columns"))
 }
 
 /// Arrow's own text would quote the value.
@@ -109,8 +111,11 @@ impl Converter {
             }
             Output::Bytes(lines) => {
                 let mut out = String::new();
-                for object in objects(&lines) {
-                    let object = object?;
+                for record in records(&lines) {
+                    // As in a rule, a row's own `payload` comes before that of Connect's wrapper.
+                    let row = connect_payload(record).and_then(|it| object(it).ok());
+                    let mut object = object(record)?;
+                    object.extend(row.unwrap_or_default());
                     let find = |name: &String| {
                         object.get(name).or_else(|| {
                             object
@@ -152,8 +157,8 @@ impl Converter {
             }
         };
         let header = self.header.insert(header);
-        for object in objects(lines) {
-            let mut object = object?;
+        for record in records(lines) {
+            let mut object = object(record)?;
             let cell = |name| match object.remove(name).map_or("null", RawValue::get) {
                 "null" => String::new(),
                 json => serde_json::from_str(json).map_or_else(|_| json.into(), as_text),

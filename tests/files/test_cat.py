@@ -49,6 +49,19 @@ def test_columns_and_row_groups_that_are_not_needed_are_not_read(table):
     assert b"Parquet" in topicveil("cat", "in.parquet", exits=2).stderr
 
 
+def test_columns_are_found_through_connects_wrapper():
+    rows = [(None, {"id": 1, "payload": "x"}), (None, {"id": 2}), ("v2", {"id": 3}), (None, None)]
+    lines = [json.dumps({"schema": schema, "payload": row}) for schema, row in rows]
+    Path("wrapped.jsonl").write_text("\n".join(lines))
+    shown = topicveil("cat", "wrapped.jsonl", "--columns=id,payload").stdout
+    assert [json.loads(line) for line in shown.splitlines()] == [
+        {"id": 1, "payload": "x"},
+        {"id": 2, "payload": {"id": 2}},
+        {"id": None, "payload": {"id": 3}},
+        {"id": None, "payload": None},
+    ]
+
+
 def test_a_filter_sees_what_the_reader_sees_and_nothing_else(table):
     where = "--where=record.ssn == '000000015'"
     Path("reader.yaml").write_text("rules: [{field: ssn, direction: fetch, action: mask}]")
