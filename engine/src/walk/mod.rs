@@ -17,7 +17,7 @@ pub(crate) use edits::{EditMark, Edits};
 pub(crate) use error::{WalkError, WalkResult};
 pub(crate) use place::{Place, Step, check_depth};
 pub(crate) use scratch::Scratch;
-pub(crate) use value::{Constraint, DECIMAL, Kind, Target, Value};
+pub(crate) use value::{Constraint, DECIMAL, Kind, Target, Value, has_control_bytes};
 pub(crate) use visitor::{
     Container, Inside, Namesake, Nesting, Tracker, Untracked, Visitor, Whole,
 };

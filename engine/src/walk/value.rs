@@ -220,8 +220,13 @@ impl<'a> Target<'a> {
 }
 
 fn is_printable(bytes: &[u8]) -> bool {
+    !has_control_bytes(bytes) && str::from_utf8(bytes).is_ok()
+}
+
+/// Whitespace and a terminal's escapes do not count.
+pub(crate) fn has_control_bytes(bytes: &[u8]) -> bool {
     let prints = |byte: &u8| *byte >= b' ' || byte.is_ascii_whitespace() || *byte == 0x1b;
-    bytes.iter().all(prints) && str::from_utf8(bytes).is_ok()
+    !bytes.iter().all(prints)
 }
 
 /// Databases keep card and account numbers as decimals, so rules must see the digits.

@@ -223,6 +223,13 @@ fn a_mask_keeps_the_size_of_bytes_and_of_a_message_that_looks_like_text() {
 }
 
 #[test]
+fn text_in_latin_1_is_masked_and_not_refused() {
+    let line = |found: &str| Message::of([b"Zo\xeb wrote to ", found.as_bytes()].concat());
+    let world = World::new(json!([on_values("mask")]));
+    assert_eq!(world.written(&line(EMAIL)), line(&stars(EMAIL)));
+}
+
+#[test]
 fn a_line_of_text_is_never_taken_for_a_record() {
     let world = World::new(json!([on_values("mask")]));
     for opening in ["", "<34>", "\"", "(", "INFO ", "2026 "] {

@@ -6,7 +6,7 @@ use super::{Enforcer, Place};
 use crate::crypto::Envelope;
 use crate::rules::CompiledRule;
 use crate::unread::UnreadReason;
-use crate::walk::{Kind, Value};
+use crate::walk::{Kind, Value, has_control_bytes};
 
 const WOULD_CORRUPT: &str = "PII is in binary data, which a mask on part of it could corrupt: \
     use `encrypt`, or mask the whole value with `type: always`";
@@ -45,7 +45,9 @@ impl<'plan> Enforcer<'_, 'plan> {
         value: &Value,
         rewritten: Option<&[u8]>,
     ) -> bool {
-        let is_unsafe = self.context.work.matching.covers_length || value.is_binary();
+        // Text in a legacy encoding is not UTF-8 either, but it has no control characters.
+        let is_unsafe = self.context.work.matching.covers_length
+            || (value.is_binary() && has_control_bytes(value.stored));
         if !is_unsafe || !self.mode.acts() || self.always(place, Action::Mask) {
             return false;
         }
