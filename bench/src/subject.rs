@@ -12,7 +12,7 @@ pub struct Subject {
     schemas: [Schema; 2],
     key: WriterKey,
     caesar: Module,
-    circumstances: ConditionContext,
+    context: ConditionContext,
 }
 
 impl Subject {
@@ -38,7 +38,7 @@ impl Subject {
             }),
             key: WriterKey::new(&Generation::random(false)?.derive_writer()?)?,
             caesar: Module::compile(include_bytes!("../../examples/caesar/caesar.wat")),
-            circumstances: ConditionContext::default(),
+            context: ConditionContext::default(),
         })
     }
 
@@ -96,7 +96,7 @@ impl Resources for Subject {
     }
 
     fn circumstances(&self) -> &ConditionContext {
-        &self.circumstances
+        &self.context
     }
 
     fn module(&self, _: &str) -> Lookup<&Module> {

@@ -64,8 +64,15 @@ pub(crate) struct Envelope<'a> {
 }
 
 impl<'a> Envelope<'a> {
+    #[inline]
     pub fn parse(value: &'a [u8]) -> Option<Self> {
-        let (form, body) = match value.strip_prefix(VERSION)?.split_first()? {
+        Self::after_version(value.strip_prefix(VERSION)?)
+    }
+
+    /// Out of line, so that a value in clear costs its caller one comparison.
+    #[inline(never)]
+    fn after_version(rest: &'a [u8]) -> Option<Self> {
+        let (form, body) = match rest.split_first()? {
             (b':', body) => (Form::Text, body),
             (0, body) => (Form::Binary, body),
             _ => return None,

@@ -270,7 +270,7 @@ impl Resources for TopicPolicy {
     }
 
     fn circumstances(&self) -> &ConditionContext {
-        self.circumstances.get_or_init(|| {
+        self.context.get_or_init(|| {
             let roles: Vec<&str> = self
                 .grants
                 .iter()

@@ -30,7 +30,7 @@ pub struct TopicPolicy {
     pub(super) masks_ungranted: bool,
     may_hold_quarantined: bool,
     pub(super) is_compacted: bool,
-    pub(super) circumstances: OnceLock<ConditionContext>,
+    pub(super) context: OnceLock<ConditionContext>,
     /// Takes the place of every schema ID.
     pub(super) own_schema: Option<Arc<Schema>>,
     /// Why traffic must wait: rules that cover it could not be read.
@@ -75,7 +75,7 @@ impl TopicPolicy {
             may_hold_quarantined: topic.is_some_and(|it| policy.may_hold_quarantined(it)),
             is_compacted: true,
             grants,
-            circumstances: OnceLock::new(),
+            context: OnceLock::new(),
             own_schema: None,
             produce_hold: unusable()
                 .find(|it| it.holds_produce)
