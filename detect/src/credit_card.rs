@@ -15,6 +15,11 @@ pub fn end(number: &Number) -> Option<usize> {
     })
 }
 
+/// For digits that are a card's whatever stands around them.
+pub fn is_widely_issued(digits: &[u8]) -> bool {
+    passes_luhn(digits) && issued(digits) == Issued::Widely
+}
+
 fn is_card(number: &Number, groups: usize, end: usize) -> bool {
     let digits = number.digits(groups);
     let embossed = is_grouped_as_embossed(&number.groups()[..groups]);

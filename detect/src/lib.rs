@@ -12,6 +12,7 @@ mod email;
 mod es_dni;
 mod escapes;
 mod evidence;
+mod exponents;
 mod iban;
 mod in_aadhaar;
 mod ip_address;
@@ -119,6 +120,13 @@ impl Detectors {
             match finder(detector) {
                 Finder::Text(find) => find(value, found),
                 Finder::Person => person::find(model, value, found),
+                Finder::Number(_) if detector == Detector::CreditCard => {
+                    exponents::each_number(value.text, |place, digits| {
+                        if credit_card::is_widely_issued(digits) {
+                            found(place.start, place.end);
+                        }
+                    });
+                }
                 Finder::Number(_) => {}
             }
         }

@@ -178,6 +178,7 @@ fn detect_sees_through_the_escapes_of_json_in_a_string_and_leaves_it_valid() {
 fn escapes_hide_nothing_from_any_action_even_in_text_that_is_not_json() {
     for body in [
         r#"{"q":"card\u003d4111111111111111"}"#,
+        r#"{"c":4.111111111111111E15}"#,
         r#"sent {"q":"card\u003d4111111111111111", and"#,
         r#"{"q":"{\"to\":\"ann\\u0040example.com\"}"}"#,
     ] {
