@@ -14,12 +14,10 @@ impl Automaton {
     ) -> Result<&'a State, TooComplex> {
         let symbol = self.alphabet.name(name);
         let meant = |position: Position| self.meant_namesake(position as usize, symbol);
-        let is_in_doubt = symbol != OTHER && from.positions.iter().any(|&it| meant(it).is_some());
-        let namesake = is_in_doubt.then(namesake).unwrap_or_default();
-        if namesake == Namesake::Absent {
+        if symbol == OTHER || from.positions.iter().all(|&it| meant(it).is_none()) {
             return self.either(from, self.step(from, symbol)?);
         }
-        let mut positions = from.positions.to_vec();
+        let (namesake, mut positions) = (namesake(), from.positions.to_vec());
         for &position in &from.positions {
             let (_, advances) = self.follow(from, position, symbol);
             if advances && meant(position).is_none_or(|least| namesake < least) {
@@ -29,15 +27,16 @@ impl Automaton {
         self.state(self.intern(positions)?)
     }
 
-    /// If a path ends with this name, the deepest namesake that it reaches.
+    /// If a path ends with this name, the least that keeps it from meaning the member. `**` is
+    /// for rules over many tables, and must not take the rows of those that lack the column.
     fn meant_namesake(&self, position: usize, name: Symbol) -> Option<Namesake> {
         let (rule, wait) = self.waits[position];
         let ends = wait.is_for(name)
             && matches!(self.waits[position + 1].1, Wait::Done | Wait::FieldJson)
             && self.rules[rule].path.names_one_value;
         ends.then(|| match self.waits[..position].last() {
-            Some((_, Wait::AnyDepth)) => Namesake::Nested,
-            _ => Namesake::AtTop,
+            Some((_, Wait::AnyDepth)) => Namesake::Absent,
+            _ => Namesake::Present,
         })
     }
 }

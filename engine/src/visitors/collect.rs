@@ -81,7 +81,7 @@ pub(crate) fn run(
         // The row was not collected, so it cannot stand in for a column that it lacks.
         let lacks_column = paths.iter().any(|path| *path == [PAYLOAD])
             && tree.get(PAYLOAD).is_none()
-            && wrapper.namesake(types, bytes) == Namesake::AtTop;
+            && wrapper.namesake(types, bytes) == Namesake::Present;
         return Ok(with_wrapper(tree, paths, &bytes[wrapper.schema]).filter(|_| !lacks_column));
     }
     Ok(Some(tree))

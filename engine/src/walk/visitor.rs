@@ -56,20 +56,11 @@ pub(crate) trait Tracker {
 /// Whether a wrapper's member holds a field of its own name, as an outbox's row has a `payload`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Namesake {
+    /// The member is one value.
+    NoFields,
     #[default]
     Absent,
-    Nested,
-    AtTop,
-}
-
-impl Namesake {
-    /// For an object, given what its field has.
-    pub fn around(self, is_field_so_named: bool) -> Self {
-        match is_field_so_named {
-            true => Self::AtTop,
-            false => self.min(Self::Nested),
-        }
-    }
+    Present,
 }
 
 /// For a visitor to which every place is alike.

@@ -373,6 +373,7 @@ fn a_rule_on_a_column_named_payload_does_what_it_does_with_no_wrapper() {
         (json!({"field": "payload", "pointer": "/id"}), outbox()),
         (json!({"pointer": "/payload"}), outbox()),
         (json!({"field": "**.payload"}), outbox()),
+        (json!({"field": "**.payload"}), json!({"after": {"id": 7}})),
         (json!({"field": "**.payload"}), change.clone()),
         (json!({"field": "**.payload", "pointer": "/op"}), change),
     ] {
@@ -414,7 +415,6 @@ fn a_path_that_cannot_mean_only_such_a_column_still_covers_the_row() {
     };
     for (field, row) in [
         ("payload", &row),
-        ("**.payload", &row),
         ("payload", &nested),
         ("payload.*", &beside),
         ("payload.**", &beside),
@@ -424,6 +424,9 @@ fn a_path_that_cannot_mean_only_such_a_column_still_covers_the_row() {
         for record in with_and_without_schema(row) {
             assert!(hides(field, &record), "{field} {row}");
         }
+    }
+    for record in with_and_without_schema(&"111-22-3333".into()) {
+        assert!(hides("**.payload", &record));
     }
     // Neither a member that the schema lacks nor a column that the value cannot have is one.
     assert!(hides("payload", &wrapped(schema_of(&row), beside.clone())));

@@ -29,7 +29,7 @@ const MAX_NAME_BYTES: usize = 256;
 pub(crate) struct Types {
     /// Empty for `"schema": null`, which the converter writes for data that has none.
     pub(super) shapes: Vec<Shape>,
-    /// Where a struct declares a field named `payload`.
+    /// Whether the row declares a field named `payload`.
     pub(super) namesake: Namesake,
     embedded_shapes: OnceLock<Vec<Shape>>,
 }
@@ -119,13 +119,8 @@ impl Types {
     fn namesake_in(&self, shape: usize) -> Namesake {
         match &self.shapes[shape].holds {
             FieldType::Array(items) => self.namesake_in(*items),
-            FieldType::Map { values, .. } => self.namesake_in(*values).around(false),
-            FieldType::Struct(fields) => {
-                let each = fields.iter().map(|(name, field)| {
-                    self.namesake_in(field.shape)
-                        .around(**name == *PAYLOAD.as_bytes())
-                });
-                each.max().unwrap_or_default()
+            FieldType::Struct(fields) if fields.contains_key(PAYLOAD.as_bytes()) => {
+                Namesake::Present
             }
             _ => Namesake::Absent,
         }

@@ -49,7 +49,12 @@ fn namesake_in(scanner: &mut Scanner, buffer: &mut Vec<u8>) -> WalkResult<Namesa
     while has_more {
         found = found.max(if closer == b'}' {
             let is_so_named = scanner.name()?.text(buffer) == PAYLOAD.as_bytes();
-            namesake_in(scanner, buffer)?.around(is_so_named)
+            scanner.skip(0)?;
+            if is_so_named {
+                Namesake::Present
+            } else {
+                Namesake::Absent
+            }
         } else {
             namesake_in(scanner, buffer)?
         });
@@ -78,12 +83,13 @@ impl Wrapper {
         (scanner.eat(b'}') && scanner.end().is_ok()).then_some(Self { schema, payload })
     }
 
-    /// Where the payload has a field that is named `payload` too. With no schema, the data tells.
+    /// Whether the payload has a field that is named `payload` too. With no schema, the data tells.
     pub fn namesake(&self, types: &Types, bytes: &[u8]) -> Namesake {
         let mut scanner = Scanner::new(bytes, self.payload.start);
         match scanner.peek() {
             Some(b'{' | b'[') if !types.is_empty() => types.namesake,
-            _ => namesake_in(&mut scanner, &mut Vec::new()).unwrap_or_default(),
+            Some(b'{' | b'[') => namesake_in(&mut scanner, &mut Vec::new()).unwrap_or_default(),
+            _ => Namesake::NoFields,
         }
     }
 
