@@ -66,8 +66,8 @@ impl UnreadReason {
         }
     }
 
-    pub(crate) const fn because(self, message: &str) -> Unread<'_> {
-        Unread {
+    pub(crate) const fn because(self, message: &str) -> UnreadCause<'_> {
+        UnreadCause {
             reason: self,
             message,
         }
@@ -76,7 +76,7 @@ impl UnreadReason {
 
 /// A reason, and the words that a finding gives for it. They never quote the record.
 #[derive(Clone, Copy)]
-pub(crate) struct Unread<'a> {
+pub(crate) struct UnreadCause<'a> {
     pub reason: UnreadReason,
     pub message: &'a str,
 }

@@ -11,7 +11,7 @@ use crate::formats::json::Opening;
 use crate::need::Need;
 use crate::plan::{ConditionPlan, Selector, State};
 use crate::resources::Resources;
-use crate::unread::Unread;
+use crate::unread::UnreadCause;
 use crate::walk::{
     DECIMAL, Edits, Namesake, Nesting, Place, Scratch, Step, Target, Tracker, Value, Visitor,
     WalkError, WalkResult,
@@ -245,7 +245,7 @@ impl<'plan> Visitor for Collector<'_, 'plan> {
         }
     }
 
-    fn unread(&mut self, place: &Place<Self::State>, _: Unread) {
+    fn unread(&mut self, place: &Place<Self::State>, _: UnreadCause) {
         self.is_doubtful |= !place.state.is_dead();
     }
 }

@@ -11,7 +11,7 @@ use crate::need::{Lookup, Need};
 use crate::prefixes;
 use crate::record::{Rewritten, Slot};
 use crate::resources::{Access, Resources};
-use crate::unread::Unread;
+use crate::unread::UnreadCause;
 use crate::walk::{
     Place, Scratch, Target, Tracker, Untracked, Value, Visitor, WalkError, WalkResult,
 };
@@ -91,7 +91,7 @@ impl Decrypter<'_> {
         };
         match unread {
             None => edits.finish(bytes, out),
-            Some(Unread { message, .. }) => {
+            Some(UnreadCause { message, .. }) => {
                 self.context.work.rewind(before);
                 self.report(None, message);
             }

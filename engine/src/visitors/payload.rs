@@ -16,16 +16,16 @@ use crate::formats::{Format, Schema, Types, avro, protobuf};
 use crate::framing::{self, Frame, streams};
 use crate::need::{Lookup, Need};
 use crate::schema::SchemaId;
-use crate::unread::{Unread, UnreadReason};
+use crate::unread::{UnreadCause, UnreadReason};
 use crate::walk::cursor::Cursor;
 use crate::walk::{
     Edits, Kind, Place, Scratch, Target, Tracker, Untracked, Value, Visitor, WalkError, WalkResult,
 };
 
-pub(super) const NO_FIELDS: Unread = UnreadReason::UnknownFraming
+pub(super) const NO_FIELDS: UnreadCause = UnreadReason::UnknownFraming
     .because("it has no fields: it is neither JSON nor framed with a schema ID");
 /// The ID is left out: it may be the start of some other binary value.
-pub(super) const UNKNOWN_SCHEMA: Unread =
+pub(super) const UNKNOWN_SCHEMA: UnreadCause =
     UnreadReason::NoSchema.because("the registry does not know its schema ID");
 
 /// Counted in bytes of their text.
@@ -66,7 +66,7 @@ pub(super) enum Payload<'a> {
     /// One value too, unless it really is framed.
     UnknownSchema,
     Unavailable(SchemaId),
-    Unreadable(Unread<'a>),
+    Unreadable(UnreadCause<'a>),
 }
 
 impl<'a> Context<'a> {

@@ -10,7 +10,7 @@ use crate::formats::json;
 use crate::need::Need;
 use crate::plan::{Plans, Selector, State};
 use crate::resources::Resources;
-use crate::unread::Unread;
+use crate::unread::UnreadCause;
 use crate::walk::{
     Edits, Kind, Place, Scratch, Target, Tracker, Value, Visitor, WalkError, WalkResult,
 };
@@ -243,7 +243,7 @@ impl<'plan> Visitor for Surveyor<'_, 'plan, '_> {
         Ok(())
     }
 
-    fn unread(&mut self, _: &Place<Self::State>, unread: Unread) {
+    fn unread(&mut self, _: &Place<Self::State>, unread: UnreadCause) {
         self.unread = Some(unread.message.into());
     }
 }

@@ -2,7 +2,7 @@
 
 use super::payload::Payload;
 use crate::crypto::Content;
-use crate::unread::{Unread, UnreadReason};
+use crate::unread::{UnreadCause, UnreadReason};
 use crate::walk::{
     Edits, Kind, Place, Scratch, Target, Tracker, Untracked, Value, Visitor, WalkError, WalkResult,
 };
@@ -99,7 +99,7 @@ impl<F: FnMut(&[u8], &Value, Target) -> WalkResult> Visitor for EachValue<F> {
         (self.show)(b"", key, target)
     }
 
-    fn unread(&mut self, _: &Place<()>, unread: Unread) {
+    fn unread(&mut self, _: &Place<()>, unread: UnreadCause) {
         self.unread = self.unread.or(Some(unread.reason));
     }
 }

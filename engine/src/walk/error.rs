@@ -1,5 +1,5 @@
 use crate::need::Need;
-use crate::unread::{Unread, UnreadReason};
+use crate::unread::{UnreadCause, UnreadReason};
 
 /// Why a walk ended early.
 pub(crate) enum WalkError {
@@ -16,7 +16,7 @@ pub(crate) type WalkResult<T = ()> = Result<T, WalkError>;
 
 impl WalkError {
     /// What kept the bytes from being read, unless it can be looked up.
-    pub fn cause(self) -> Result<Unread<'static>, Need> {
+    pub fn cause(self) -> Result<UnreadCause<'static>, Need> {
         Ok(match self {
             Self::Need(need) => return Err(*need),
             Self::Malformed(message) => UnreadReason::Malformed.because(message),

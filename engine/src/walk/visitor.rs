@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{AnyPart, EditMark, Edits, Place, Scratch, Target, Value, WalkResult};
 use crate::crypto::Envelope;
 use crate::schema::LabelId;
-use crate::unread::Unread;
+use crate::unread::UnreadCause;
 
 /// Follows the path from the top of a record, in a state that each [`Place`] carries.
 pub(crate) trait Tracker {
@@ -172,7 +172,7 @@ pub(crate) trait Visitor {
     }
 
     /// What is at this place cannot be read, and the walk goes on after it.
-    fn unread(&mut self, _place: &Place<Self::State>, _unread: Unread) {}
+    fn unread(&mut self, _place: &Place<Self::State>, _unread: UnreadCause) {}
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -19,15 +19,15 @@ pub struct Inventory {
     first_unreadable: Option<String>,
     overflowed: bool,
     detectors: Detectors,
-    fields: HashMap<Place, Field>,
+    fields: HashMap<FieldLocation, Field>,
     /// Reused, so that a field seen before costs no allocation.
-    place: Place,
+    place: FieldLocation,
     spans: Vec<Span>,
 }
 
 /// Where a field is, as a rule would say it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Place {
+pub(super) struct FieldLocation {
     pub part: Part,
     /// Empty with no schema.
     pub record: String,
@@ -94,7 +94,7 @@ impl Inventory {
             overflowed: false,
             detectors,
             fields: HashMap::new(),
-            place: Place::default(),
+            place: FieldLocation::default(),
             spans: Vec::new(),
         }
     }
@@ -193,7 +193,7 @@ impl Inventory {
     }
 
     /// The fields that hold PII, in order.
-    pub(super) fn findings(&self) -> Vec<(&Place, &Field)> {
+    pub(super) fn findings(&self) -> Vec<(&FieldLocation, &Field)> {
         let mut found: Vec<_> = self
             .fields
             .iter()

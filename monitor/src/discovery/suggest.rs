@@ -7,7 +7,7 @@ use topicveil_crds::API_VERSION;
 use topicveil_rules::{Detector, Part};
 
 use super::Inventory;
-use super::inventory::{Field, Place};
+use super::inventory::{Field, FieldLocation};
 use super::table::percent;
 
 /// Leaves room for a prefix and a number within 63 characters.
@@ -112,14 +112,14 @@ fn document(inventory: &Inventory, name: &str, topic: Option<&str>) -> String {
 }
 
 /// With no name at the end of its path a rule sees other values too, and must choose among them.
-fn needs_detectors(place: &Place, field: &Field) -> bool {
+fn needs_detectors(place: &FieldLocation, field: &Field) -> bool {
     let names_one_field = !place.field.is_empty() && !place.field.ends_with('*');
     !(names_one_field && field.is_dedicated()) || field.has_pii_in_name
 }
 
 /// Whether a rule for `outer`, which covers all that is inside it, could cover `inner`.
-fn may_reach(outer: &Place, inner: &Place) -> bool {
-    let names = |place: &Place| -> Vec<String> {
+fn may_reach(outer: &FieldLocation, inner: &FieldLocation) -> bool {
+    let names = |place: &FieldLocation| -> Vec<String> {
         let path = place.field.replace("\\.", "\0");
         path.split_terminator('.').map(String::from).collect()
     };
@@ -132,7 +132,7 @@ fn may_reach(outer: &Place, inner: &Place) -> bool {
             || (ours.len() <= theirs.len() && ours.iter().zip(&theirs).all(agree)))
 }
 
-fn rule(place: &Place, field: &Field, meets_names: bool) -> Vec<String> {
+fn rule(place: &FieldLocation, field: &Field, meets_names: bool) -> Vec<String> {
     let mut lines = Vec::new();
     match place.part {
         Part::Key => lines.push("in: key".into()),

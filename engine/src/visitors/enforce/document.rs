@@ -11,11 +11,11 @@ use crate::formats::json::Opening;
 use crate::need::Need;
 use crate::plan::{Binding, Plan};
 use crate::rules::CompiledRule;
-use crate::unread::{Unread, UnreadReason};
+use crate::unread::{UnreadCause, UnreadReason};
 use crate::visitors::payload::{NO_FIELDS, Payload, UNKNOWN_SCHEMA};
 use crate::walk::{Edits, Kind, Value, WalkResult};
 
-const LONE_VALUE: Unread = UnreadReason::UnknownFraming.because("its schema has no fields");
+const LONE_VALUE: UnreadCause = UnreadReason::UnknownFraming.because("its schema has no fields");
 
 impl Enforcer<'_, '_> {
     /// A long or a binary UUID can start like a schema ID or like JSON. Rules that take every value
@@ -132,7 +132,7 @@ impl Enforcer<'_, '_> {
 
     /// A payload without fields is unreadable only to sets that name their topics. For the others
     /// it is only counted.
-    fn without_fields(&mut self, unread: Unread, is_affected: impl Fn(&CompiledRule) -> bool) {
+    fn without_fields(&mut self, unread: UnreadCause, is_affected: impl Fn(&CompiledRule) -> bool) {
         let rules = self.selector.plan.rules();
         self.count_if(unread.reason, &is_affected);
         let told =

@@ -21,7 +21,7 @@ use crate::plan::{Plan, Plans, Selector, State};
 use crate::record::Rewritten;
 use crate::resources::Resources;
 use crate::rules::CompiledRule;
-use crate::unread::Unread;
+use crate::unread::UnreadCause;
 use crate::walk::{
     self, Container, Edits, Inside, Nesting, Scratch, Target, Tracker, Value, Visitor, WalkResult,
     Whole,
@@ -242,7 +242,7 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
         self.holds_encrypted_message(place, bytes)
     }
 
-    fn unread(&mut self, place: &Place<'_, 'plan>, unread: Unread) {
+    fn unread(&mut self, place: &Place<'_, 'plan>, unread: UnreadCause) {
         self.unread_at(place, unread);
     }
 }

@@ -5,7 +5,7 @@ use topicveil_rules::{Action, Detector, OnUnreadable, Part};
 use super::{Enforcer, Mode, Place};
 use crate::prefixes;
 use crate::rules::CompiledRule;
-use crate::unread::{Unread, UnreadReason};
+use crate::unread::{UnreadCause, UnreadReason};
 use crate::visitors::{FindingRef, names};
 
 const UNREADABLE: &str = prefixes::UNREADABLE_BECAUSE;
@@ -59,7 +59,7 @@ impl<'plan> Enforcer<'_, 'plan> {
     }
 
     /// Some rules cannot read what is at one place, and the rest of the record is read as ever.
-    pub(super) fn unread_at(&mut self, place: &Place<'_, 'plan>, unread: Unread) {
+    pub(super) fn unread_at(&mut self, place: &Place<'_, 'plan>, unread: UnreadCause) {
         let rules = self.selector.plan.rules();
         for index in self.selector.live_rules(place.state) {
             // Consumers of this schema skip such a field too, so it refuses nothing. Nor does a
@@ -78,7 +78,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         rule: &CompiledRule,
         place: &Place,
         prefix: &str,
-        unread: Unread,
+        unread: UnreadCause,
     ) {
         self.count_unread(unread.reason);
         let action = self.unreadable_action(rule, unread.reason);
@@ -92,7 +92,11 @@ impl<'plan> Enforcer<'_, 'plan> {
     }
 
     /// One finding for each set that these rules belong to.
-    pub(super) fn unreadable(&mut self, rules: impl IntoIterator<Item = usize>, unread: Unread) {
+    pub(super) fn unreadable(
+        &mut self,
+        rules: impl IntoIterator<Item = usize>,
+        unread: UnreadCause,
+    ) {
         let acts = self.mode.acts();
         for rule in rules {
             let rule = &self.selector.plan.rules()[rule];

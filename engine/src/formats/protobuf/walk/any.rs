@@ -7,7 +7,7 @@ use crate::crypto::mentions_envelope;
 use crate::formats::protobuf::scalar::Scalar;
 use crate::formats::protobuf::schema::{Message, Shape, Types};
 use crate::formats::protobuf::wire::{Tag, WRONG_WIRE, Wire};
-use crate::unread::{Unread, UnreadReason};
+use crate::unread::{UnreadCause, UnreadReason};
 use crate::walk::cursor::Cursor;
 use crate::walk::{
     AnyPart, Container, EditMark, Kind, Nesting, Packed, Place, Step, Target, Tracker, Value,
@@ -18,10 +18,10 @@ const TYPE_URL: u64 = 1;
 const VALUE: u64 = 2;
 /// Walking one takes the stack of several messages.
 const DEPTH_OF_ANY: usize = 4;
-const UNKNOWN_TYPE: Unread = UnreadReason::UnknownType.because(
+const UNKNOWN_TYPE: UnreadCause = UnreadReason::UnknownType.because(
     "an Any in it holds a type that its schema does not describe: import that type's file",
 );
-const NOT_OF_TYPE: Unread =
+const NOT_OF_TYPE: UnreadCause =
     UnreadReason::Malformed.because("an Any in it does not hold the type that it names");
 
 impl Types {
@@ -221,7 +221,7 @@ impl<V: Visitor> Walker<'_, V> {
     fn opaque(
         &mut self,
         bytes: &[u8],
-        unread: Unread,
+        unread: UnreadCause,
         tag: Tag,
         any: &Place<V::State>,
     ) -> WalkResult {

@@ -7,11 +7,11 @@ use super::scalar::Scalar;
 use super::schema::{Field, FieldType, Message, Shape, Types};
 use super::wire::{Tag, WRONG_WIRE, Wire};
 use crate::framing::Frame;
-use crate::unread::{Unread, UnreadReason};
+use crate::unread::{UnreadCause, UnreadReason};
 use crate::walk::cursor::{Cursor, push_varint};
 use crate::walk::{Edits, Nesting, Place, Step, Target, Tracker, Visitor, WalkResult, check_depth};
 
-const UNKNOWN_FIELD: Unread =
+const UNKNOWN_FIELD: UnreadCause =
     UnreadReason::UnknownField.because("it has a field that its schema does not describe");
 /// The number of `null_value` in a `Value`.
 const NULL: u64 = 1;

@@ -4,11 +4,11 @@ use super::{Walker, zero};
 use crate::formats::protobuf::scalar::Scalar;
 use crate::formats::protobuf::schema::{Field, FieldType, Message, Shape};
 use crate::formats::protobuf::wire::{Tag, WRONG_WIRE};
-use crate::unread::{Unread, UnreadReason};
+use crate::unread::{UnreadCause, UnreadReason};
 use crate::walk::cursor::Cursor;
 use crate::walk::{Container, Place, Step, Target, Tracker, Visitor, WalkResult, Whole};
 
-const TWO_MEANINGS: Unread =
+const TWO_MEANINGS: UnreadCause =
     UnreadReason::Malformed.because("`fields` could mean a Struct's own field or a key in it");
 
 /// Where the entries of a map go.
