@@ -130,7 +130,7 @@ impl<'plan> Tracker for Selector<'plan> {
         Ok(self.plan.automaton.element(from, index)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn marked(&self, mut state: &'plan State, marks: &[LabelId]) -> WalkResult<&'plan State> {
         for &mark in marks {
             state = self.plan.automaton.mark(state, self.symbols()[mark])?;

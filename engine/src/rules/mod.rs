@@ -11,6 +11,7 @@ use topicveil_rules::{Action, Direction, OnUnreadable, Part, PiiRuleSpec, Rule};
 
 use crate::actions::CompiledMask;
 use crate::condition::Condition;
+use crate::crypto::{FieldHash, field_hash};
 use crate::walk::Container;
 
 pub(crate) use matcher::Matcher;
@@ -116,6 +117,8 @@ pub(crate) struct CompiledRule {
     pub mask: CompiledMask,
     pub key: String,
     pub in_header: bool,
+    /// The last name in its path, with the hash that binds an envelope to that.
+    pub own_field: Option<(String, FieldHash)>,
     pub when: Option<Arc<Condition>>,
     seen: AtomicBool,
 }
@@ -123,13 +126,17 @@ pub(crate) struct CompiledRule {
 impl CompiledRule {
     fn new(set: &Arc<SetOptions>, index: usize, rule: &Rule) -> Result<Self, RuleError> {
         validate::check_rule(rule)?;
+        let path = Path::new(rule)?;
+        let last_name = path.names().last();
+        let own_field = last_name.map(|it| (it.into(), field_hash(it.as_bytes())));
         Ok(Self {
             set: set.clone(),
             index,
             name: format!("{}[{index}]", set.name),
             part: rule.part,
             direction: rule.direction,
-            path: Path::new(rule)?,
+            path,
+            own_field,
             matcher: Matcher::new(rule)?,
             action: rule.action,
             mask: CompiledMask::new(rule.mask.as_ref()),
@@ -170,6 +177,7 @@ impl CompiledRule {
             mask: CompiledMask::new(None),
             key: String::new(),
             in_header: false,
+            own_field: None,
             when: None,
             seen: AtomicBool::new(false),
         }

@@ -76,8 +76,12 @@ fn is_identifier(name: &[u8]) -> bool {
 }
 
 /// Whether a detector could find anything in a key.
+#[inline]
 pub(super) fn may_be_data(key: &[u8]) -> bool {
-    !is_identifier(key)
+    // Most are plain words, which one pass settles.
+    let is_word =
+        (1..=MAX_PRINTED_NAME).contains(&key.len()) && key.iter().all(u8::is_ascii_lowercase);
+    !is_word && !is_identifier(key)
 }
 
 /// Whether a place's pointer would show such a key as it came, and not because the rule says it.

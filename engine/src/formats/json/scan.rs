@@ -126,16 +126,30 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self) -> WalkResult<Quoted<'a>> {
         if !self.eat(b'"') {
             return Err(NOT_JSON);
         }
-        let (start, mut has_escapes) = (self.at, false);
+        let start = self.at;
+        self.at += quote_or_backslash(&self.bytes[start..]).ok_or(NOT_JSON)?;
+        let has_escapes = self.bytes[self.at] != b'"';
+        if has_escapes {
+            self.escapes()?;
+        }
+        self.at += 1;
+        Ok(Quoted {
+            raw: &self.bytes[start..self.at - 1],
+            has_escapes,
+        })
+    }
+
+    /// From a string's first backslash to its closing quote. Out of line, as few strings have one.
+    #[inline(never)]
+    fn escapes(&mut self) -> WalkResult {
         loop {
-            self.at += quote_or_backslash(&self.bytes[self.at..]).ok_or(NOT_JSON)?;
             self.at += match &self.bytes[self.at..] {
-                [b'"', ..] => break,
+                [b'"', ..] => return Ok(()),
                 [
                     _,
                     b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't',
@@ -146,13 +160,8 @@ impl<'a> Scanner<'a> {
                 }
                 _ => return Err(NOT_JSON),
             };
-            has_escapes = true;
+            self.at += quote_or_backslash(&self.bytes[self.at..]).ok_or(NOT_JSON)?;
         }
-        self.at += 1;
-        Ok(Quoted {
-            raw: &self.bytes[start..self.at - 1],
-            has_escapes,
-        })
     }
 
     /// A number, `true`, `false` or `null`. Python writes `NaN` and `Infinity` as numbers.
@@ -191,7 +200,7 @@ impl<'a> Scanner<'a> {
 }
 
 /// Most strings end within a few bytes, sooner than a vector search gets going.
-#[inline]
+#[inline(always)]
 fn quote_or_backslash(bytes: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::MAX / 255;
     let mut at = 0;

@@ -51,6 +51,9 @@ impl<'plan> Enforcer<'_, 'plan> {
             if place.state.detects && prior == Protection::Clear && decision.encrypt.is_none() {
                 self.count_binary(place, value);
             }
+            if decision.first.is_none() && rewritten.is_none() {
+                return Ok(());
+            }
             return self.apply(place, value, &decision, rewritten, target);
         }
         let mut inner = self.scratch().take_buffer();
@@ -131,6 +134,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         decision
     }
 
+    #[inline(always)]
     pub(super) fn matches(&mut self, rule: &CompiledRule, name: &[u8], value: &Value) -> bool {
         let spans = &mut self.context.work.matching.spans;
         let is_respelled = value.content == Content::Json && value.stored != value.text;

@@ -99,7 +99,10 @@ impl Enforcer<'_, '_> {
             return Ok(false);
         }
         let work = &mut *self.context.work;
-        let field = work.field_hashes.of(names::bound_name(place, &rule.path));
+        let field = match &rule.own_field {
+            Some((name, hash)) if name.as_bytes() == place.new_name.unwrap_or(place.name) => *hash,
+            _ => work.field_hashes.of(names::bound_name(place, &rule.path)),
+        };
         seal(key, plaintext, (field, form), &mut work.scratch, out)?;
         Ok(true)
     }

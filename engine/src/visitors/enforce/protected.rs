@@ -52,6 +52,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn holds_ciphertext(
         &mut self,
         place: &Place<'_, 'plan>,
