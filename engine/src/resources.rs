@@ -32,6 +32,7 @@ pub trait Resources {
     }
 }
 
+#[derive(Clone, Copy)]
 pub enum Access<'a> {
     /// The generation exists, and this workload may not read it.
     Known,

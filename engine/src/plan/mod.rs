@@ -60,6 +60,8 @@ pub(crate) struct Plan {
     pub enforces: bool,
     schemaless: OnceLock<Binding>,
     fieldless: OnceLock<Binding>,
+    /// Most topics have one schema, which is then found with no lock.
+    first_schema: OnceLock<(u64, Arc<Binding>)>,
     by_schema: Cache<u64, Arc<Binding>>,
 }
 
@@ -79,6 +81,7 @@ impl Plan {
             automaton: Automaton::new(rules),
             schemaless: OnceLock::new(),
             fieldless: OnceLock::new(),
+            first_schema: OnceLock::new(),
             by_schema: Cache::new(MAX_BOUND_SCHEMAS),
         }
     }
@@ -101,7 +104,7 @@ impl Plan {
     }
 
     pub fn for_schema(&self, schema: &Schema) -> Arc<Binding> {
-        self.by_schema.get_or_make(&schema.serial, || {
+        let make = || {
             let symbols = schema
                 .labels
                 .iter()
@@ -111,7 +114,11 @@ impl Plan {
                 schema.is_open || rule.path.marks().all(|mark| labels.contains(mark))
             };
             Arc::new(self.bind(symbols.collect(), applies))
-        })
+        };
+        match self.first_schema.get_or_init(|| (schema.serial, make())) {
+            (serial, binding) if *serial == schema.serial => binding.clone(),
+            _ => self.by_schema.get_or_make(&schema.serial, make),
+        }
     }
 
     fn bind(&self, symbols: Vec<Symbol>, applies: impl Fn(&CompiledRule) -> bool) -> Binding {

@@ -53,11 +53,18 @@ impl<'a> FindingRef<'a> {
     fn is(&self, finding: &Finding) -> bool {
         let [message, detail] = self.message;
         (self.part, self.action, self.dry_run) == (finding.part, finding.action, finding.dry_run)
-            && self.rule == finding.rule
-            && self.field == finding.field
+            && same(self.rule, &finding.rule)
+            && same(self.field, &finding.field)
             && self.record == finding.record.as_deref()
-            && finding.message.strip_prefix(message) == Some(detail)
+            && (finding.message.split_at_checked(message.len()))
+                .is_some_and(|(start, end)| same(start, message) && same(end, detail))
     }
+}
+
+/// An empty string's pointer dangles, and glibc's AVX-512 `memcmp` is very slow on such a one.
+#[inline]
+fn same(one: &str, other: &str) -> bool {
+    one.len() == other.len() && (one.is_empty() || one == other)
 }
 
 /// Lists each finding once per record, and remembers it so that the next record allocates nothing.

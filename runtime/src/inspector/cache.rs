@@ -62,6 +62,7 @@ impl<K, T> Default for CacheSection<K, T> {
 }
 
 impl<K: Clone + Eq + Hash, T: Clone> CacheSection<K, T> {
+    #[inline]
     pub fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> Lookup<&T>
     where
         K: Borrow<Q>,

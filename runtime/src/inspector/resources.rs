@@ -1,6 +1,6 @@
 //! How a [`TopicPolicy`] answers the engine, and notes what it had no answer for.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
@@ -97,6 +97,7 @@ fn and_then<T, U>(lookup: Lookup<T>, found: impl FnOnce(T) -> Lookup<U>) -> Look
 }
 
 /// What the cache has, or else what the batch was told, or else the cache's record of a failure.
+#[inline]
 fn either<T>(cached: Lookup<T>, pinned: impl FnOnce() -> Lookup<T>) -> Lookup<T> {
     match cached {
         Lookup::Found(_) => cached,
@@ -307,6 +308,8 @@ struct RecordView<'a> {
     /// Of the key and of the value.
     prefixes: [Option<Prefix>; 2],
     misses: RefCell<Vec<(Request, Option<Prefix>)>>,
+    /// A record's envelopes mostly share one, and each is asked about twice.
+    last_generation: Cell<Option<(GenerationId, Access<'a>)>>,
 }
 
 impl<'a> RecordView<'a> {
@@ -316,6 +319,7 @@ impl<'a> RecordView<'a> {
             mode,
             prefixes: [record.key, record.value].map(Prefix::of_bytes),
             misses: RefCell::default(),
+            last_generation: Cell::default(),
         }
     }
 
@@ -376,8 +380,15 @@ impl Resources for RecordView<'_> {
     }
 
     fn generation(&self, id: &GenerationId) -> Lookup<Access<'_>> {
+        if let Some((_, access)) = self.last_generation.get().filter(|it| it.0 == *id) {
+            return Lookup::Found(access);
+        }
         let miss = || (Request::Generation(*id), None);
         match self.answer(self.topic.find_generation(id), miss) {
+            Lookup::Found(access) => {
+                self.last_generation.set(Some((*id, access)));
+                Lookup::Found(access)
+            }
             Lookup::Missing if self.mode == LookupMode::Gathering => Lookup::Unknown,
             other => other,
         }

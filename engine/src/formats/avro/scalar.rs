@@ -75,7 +75,20 @@ impl Scalar {
         }
     }
 
+    /// Most values that rules see are strings, which need no call.
+    #[inline(always)]
     pub fn read<'a>(
+        &'a self,
+        cursor: &mut Cursor<'a>,
+        text: &'a mut Vec<u8>,
+    ) -> WalkResult<Value<'a>> {
+        match self {
+            Self::String => Ok(Value::text(Kind::String, sized(cursor)?)),
+            _ => self.read_any(cursor, text),
+        }
+    }
+
+    fn read_any<'a>(
         &'a self,
         cursor: &mut Cursor<'a>,
         text: &'a mut Vec<u8>,

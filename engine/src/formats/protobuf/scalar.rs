@@ -83,8 +83,21 @@ impl Scalar {
         matches!(self, Self::String | Self::Bytes)
     }
 
-    /// Narrows a varint as consumers do, by dropping its high bits.
+    /// Most values that rules see are strings, which need no call.
+    #[inline(always)]
     pub fn read<'a>(
+        &'a self,
+        cursor: &mut Cursor<'a>,
+        text: &'a mut Vec<u8>,
+    ) -> WalkResult<Value<'a>> {
+        match self {
+            Self::String => Ok(Value::text(Kind::String, cursor.delimited()?)),
+            _ => self.read_any(cursor, text),
+        }
+    }
+
+    /// Narrows a varint as consumers do, by dropping its high bits.
+    fn read_any<'a>(
         &'a self,
         cursor: &mut Cursor<'a>,
         text: &'a mut Vec<u8>,
