@@ -95,7 +95,10 @@ fn exit_code(has_findings: bool) -> ExitCode {
 }
 
 fn main() -> ExitCode {
-    let outcome = tokio::runtime::Runtime::new()
+    let outcome = tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(topicveil_engine::STACK_SIZE)
+        .enable_all()
+        .build()
         .map_err(Into::into)
         .and_then(|runtime| {
             let outcome = runtime.block_on(parse().run());

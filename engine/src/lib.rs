@@ -56,6 +56,7 @@ pub use topicveil_detect as detect;
 pub use unread::UnreadReason;
 pub use visitors::survey::Leaf;
 pub use visitors::{Finding, connect_payload};
+pub use walk::STACK_SIZE;
 pub use wasm::Module;
 
 #[deprecated(note = "use `ConditionContext`")]

@@ -130,7 +130,7 @@ impl<'a> OpenFile<'a> {
                 ))
             }
         };
-        for done in in_parallel(chunks, new_worker) {
+        for done in in_parallel(chunks, new_worker)? {
             let (output, report, size) = done?;
             reporter.add(report, size);
             sink.write(output, out)?;
@@ -152,7 +152,7 @@ impl<'a> OpenFile<'a> {
             let runtime = Handle::current();
             for done in in_parallel(chunks, || {
                 |mut chunk: Box<dyn Chunk>| Ok((chunk.size(), chunk.records()?))
-            }) {
+            })? {
                 let ((size, records), mut report) = (done?, ChunkReport::default());
                 let entries = records.entries.iter().enumerate();
                 let entries = entries.filter(|(_, entry)| !matches!(entry.state, State::Empty));

@@ -2,7 +2,9 @@
 
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
-use std::thread;
+use std::thread::{self, JoinHandle};
+
+use topicveil_engine::STACK_SIZE;
 
 use crate::error::Problem;
 
@@ -14,7 +16,7 @@ type Reply<T> = SyncSender<Result<T, Problem>>;
 pub(crate) fn in_parallel<I, T, W>(
     items: impl Iterator<Item = Result<I, Problem>> + Send + 'static,
     new_worker: impl Fn() -> W,
-) -> impl Iterator<Item = Result<T, Problem>>
+) -> Result<impl Iterator<Item = Result<T, Problem>>, Problem>
 where
     I: Send + 'static,
     T: Send + 'static,
@@ -28,26 +30,31 @@ where
     let waiting = Arc::new(Mutex::new(waiting));
     for _ in 0..threads {
         let (waiting, mut work) = (waiting.clone(), new_worker());
-        thread::spawn(move || {
+        spawn(move || {
             while let Some((item, reply)) = waiting.lock().ok().and_then(|it| it.recv().ok()) {
                 let _ = reply.send(item.and_then(&mut work));
             }
-        });
+        })?;
     }
-    let reader = thread::spawn(move || {
+    let reader = spawn(move || {
         for item in items {
             let ((reply, promise), is_last) = (sync_channel(1), item.is_err());
             if promises.send(promise).is_err() || jobs.send((item, reply)).is_err() || is_last {
                 return;
             }
         }
-    });
+    })?;
     // A thread that dies must not pass for the end of the file.
     let crashed = || Problem::new("it is damaged in a way that its decoder did not foresee");
     let ending = std::iter::once(reader)
         .filter_map(move |reader| reader.join().err().map(|_| Err(crashed())));
-    results
+    Ok(results
         .into_iter()
         .map(move |promise| promise.recv().unwrap_or_else(|_| Err(crashed())))
-        .chain(ending)
+        .chain(ending))
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Problem> {
+    let thread = thread::Builder::new().stack_size(STACK_SIZE);
+    thread.spawn(work).map_err(Problem::Read)
 }

@@ -15,6 +15,9 @@ pub enum MonitorError {
     #[error("the Kafka consumer failed: {0}")]
     Consumer(KafkaError),
 
+    #[error("cannot start a thread: {0}")]
+    Thread(std::io::Error),
+
     #[error("the monitor stopped on an internal error; it resumes from its last commit")]
     Crashed,
 }

@@ -91,7 +91,11 @@ impl<'a> Session<'a> {
             scope.spawn(|| subscriber.follow(session));
             let (_discovering, session) = std::sync::mpsc::channel();
             if self.supervisor.options.spec.discover {
-                scope.spawn(|| discovery::watch(self.supervisor, &self.settings, session));
+                let watch = || discovery::watch(self.supervisor, &self.settings, session);
+                std::thread::Builder::new()
+                    .stack_size(topicveil_engine::STACK_SIZE)
+                    .spawn_scoped(scope, watch)
+                    .map_err(MonitorError::Thread)?;
             }
             self.read(&is_connected).map_err(MonitorError::Consumer)?;
             self.consumer.context().tracker().hand_over(&self.consumer);

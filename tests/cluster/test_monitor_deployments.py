@@ -14,6 +14,7 @@ def test_a_monitor_runs_in_a_strict_namespace_scales_and_reports_unprotected_fie
 ):
     namespace, topic = new_namespace(STRICT), cluster.kafka.create_topic(partitions=2)
     cluster.kafka.produce(topic, [json.dumps({"contact": "ann.lee@example.com"})] * 20)
+    cluster.kafka.produce(topic, ['{"too deep":' * 1000])
     cluster.apply(resource("TopicMonitor", "m", topics=[topic], discover=True), namespace=namespace)
 
     def status():

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::candidates::Candidate;
 use super::{avro, cells, connect, json, protobuf};
 use crate::schema::{Label, Labels, SchemaFormat, SchemaSource};
+use crate::walk::{TOO_DEEP, WalkError};
 
 /// A schema ready for walking. Compile each one once: plans are cached by its identity.
 pub struct Schema {
@@ -64,9 +65,10 @@ impl Schema {
     /// The length of the Avro datum that `bytes` starts with, or why there is none.
     pub fn measure(&self, bytes: &[u8]) -> Result<usize, &str> {
         match &self.types {
-            Types::Avro(types) => types
-                .measure(bytes)
-                .or(Err("it does not follow its schema")),
+            Types::Avro(types) => types.measure(bytes).map_err(|error| match error {
+                WalkError::TooDeep => TOO_DEEP,
+                _ => "it does not follow its schema",
+            }),
             Types::Invalid(reason) => Err(reason),
             _ => Err("its schema is not Avro"),
         }

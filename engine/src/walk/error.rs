@@ -1,6 +1,8 @@
 use crate::need::Need;
 use crate::unread::{UnreadCause, UnreadReason};
 
+pub(crate) const TOO_DEEP: &str = "it nests over 512 deep";
+
 /// Why a walk ended early.
 pub(crate) enum WalkError {
     Need(Box<Need>),
@@ -22,7 +24,7 @@ impl WalkError {
             Self::Malformed(message) => UnreadReason::Malformed.because(message),
             Self::TrailingBytes => UnreadReason::TrailingBytes
                 .because("it goes on after its schema says it should end"),
-            Self::TooDeep => UnreadReason::TooDeep.because("it nests over 512 deep"),
+            Self::TooDeep => UnreadReason::TooDeep.because(TOO_DEEP),
             Self::TooManyEmbeddings => {
                 UnreadReason::TooDeep.because("it holds JSON in strings over 4 deep")
             }

@@ -14,7 +14,8 @@ use std::io::Write;
 
 pub(crate) use any::{AnyPart, Packed};
 pub(crate) use edits::{EditMark, Edits};
-pub(crate) use error::{WalkError, WalkResult};
+pub(crate) use error::{TOO_DEEP, WalkError, WalkResult};
+pub use place::STACK_SIZE;
 pub(crate) use place::{Place, Step, check_depth};
 pub(crate) use scratch::Scratch;
 pub(crate) use value::{Constraint, DECIMAL, Kind, Target, Value, has_control_bytes};

@@ -6,6 +6,9 @@ use super::{WalkError, WalkResult};
 
 /// Records, arrays and maps within each other.
 const MAX_DEPTH: usize = 512;
+/// The stack that a thread needs to run the engine on the deepest record, even unoptimised. A main
+/// thread has this much, and a spawned one by default does not.
+pub const STACK_SIZE: usize = 8 << 20;
 const MAX_POINTER_BYTES: usize = 1024;
 
 #[derive(Clone, Copy)]

@@ -17,6 +17,7 @@ mod json_schemas;
 mod layers;
 mod masks;
 mod names;
+mod nesting;
 mod processors;
 mod protobuf;
 mod protobuf_schemas;

@@ -3,12 +3,14 @@
 use super::schema::{FieldType, Message, Types};
 use super::wire::{Tag, WRONG_WIRE, Wire};
 use crate::walk::cursor::Cursor;
-use crate::walk::{WalkResult, check_depth};
+use crate::walk::{WalkError, WalkResult, check_depth};
 
 impl Types {
-    /// An undeclared field rules nothing out: a newer writer may have added it.
+    /// An undeclared field rules nothing out: a newer writer may have added it. Nor does depth,
+    /// which the walk then refuses under its own name.
     pub(super) fn could_be(&self, message: &Message, mut body: Cursor, depth: usize) -> bool {
-        self.check(message, &mut body, None, depth).is_ok()
+        let checked = self.check(message, &mut body, None, depth);
+        matches!(checked, Ok(()) | Err(WalkError::TooDeep))
     }
 
     fn check(
