@@ -8,7 +8,12 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type;
 use parquet::column::reader::ColumnReader;
 use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::schema::types::SchemaDescriptor;
+
+/// Arrow cannot read back the schema that it stores for a deeper column.
+const MAX_DEPTH: usize = 61;
 
 pub(super) struct ParquetTypes {
     pub index: ArrowReaderMetadata,
@@ -18,7 +23,9 @@ pub(super) struct ParquetTypes {
 
 impl ParquetTypes {
     pub fn of(file: &File) -> Result<Self> {
-        let usual = ArrowReaderMetadata::load(file, Default::default())?;
+        let footer = ParquetMetaDataReader::new().parse_and_finish(file)?;
+        check_depth(footer.file_metadata().schema_descr())?;
+        let usual = ArrowReaderMetadata::try_new(Arc::new(footer), Default::default())?;
         let (mut leaves, mut has_wide_dates) =
             (usual.parquet_schema().columns().iter().enumerate(), false);
         let mut choose = |kind: &DataType| {
@@ -78,6 +85,16 @@ impl ParquetTypes {
                 it["index_columns"][0]["kind"] == "range"
                     && it["index_columns"][0]["name"].is_string()
             })
+    }
+}
+
+fn check_depth(schema: &SchemaDescriptor) -> Result<()> {
+    let mut depths = schema.columns().iter().map(|it| it.path().parts().len());
+    match depths.any(|depth| depth > MAX_DEPTH) {
+        true => Err(ParquetError::General(format!(
+            "a column nests over {MAX_DEPTH} deep: flatten it, or store it as JSON text"
+        ))),
+        false => Ok(()),
     }
 }
 
