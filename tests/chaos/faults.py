@@ -150,7 +150,7 @@ class Faults:
 
     def _wait_for_replicas(self) -> None:
         def in_sync() -> bool:
-            topics = self._kafka.admin.list_topics(timeout=60).topics
+            topics = self._kafka.metadata().topics
             partitions = [p for topic in TOPICS for p in topics[topic].partitions.values()]
             return all(len(p.isrs) == len(p.replicas) == 3 for p in partitions)
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin._metadata import ClusterMetadata
 from confluent_kafka.cimpl import NewTopic
 
 from .process import Command, Process, eventually, free_port, unique
@@ -145,9 +146,20 @@ class Kafka:
             self.admin.delete_topics([name], request_timeout=TIMEOUT)[name].result()
         eventually(lambda: not any(map(self.leaders, names)), "topics to go")
 
+    def metadata(self) -> ClusterMetadata:
+        """Asks again, since librdkafka waits out its timeout on a broker that has just died."""
+
+        def answer() -> ClusterMetadata:
+            try:
+                return self.admin.list_topics(timeout=5)
+            except KafkaException as error:
+                raise AssertionError("no broker answered") from error
+
+        return eventually(answer, "the cluster's metadata", TIMEOUT)
+
     def leaders(self, topic: str) -> list[int]:
         """Each partition's leader, or -1."""
-        partitions = self.admin.list_topics(timeout=TIMEOUT).topics.get(topic)
+        partitions = self.metadata().topics.get(topic)
         return [p.leader for _, p in sorted(partitions.partitions.items())] if partitions else []
 
     def produce(
