@@ -76,7 +76,7 @@ class Shop:
         return data.decode().replace(self.planted, "")
 
     def internal_topics(self):
-        topics = self._kafka.admin.list_topics(timeout=120).topics
+        topics = self._kafka.metadata().topics
         return sorted(topic for topic in topics if topic.startswith(f"{self.name}-"))
 
     def stored(self, topics):
