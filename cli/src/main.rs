@@ -1,5 +1,6 @@
 //! The `topicveil` binary: arguments and wiring. Each command is a module with `Args` and `run`.
 
+mod allocator;
 mod capture;
 mod cat;
 mod completions;
@@ -95,13 +96,17 @@ fn exit_code(has_findings: bool) -> ExitCode {
 }
 
 fn main() -> ExitCode {
+    let command = parse();
+    if matches!(command, Command::Proxy(_) | Command::Sidecar(_)) {
+        allocator::restart_with_settings();
+    }
     let outcome = tokio::runtime::Builder::new_multi_thread()
         .thread_stack_size(topicveil_engine::STACK_SIZE)
         .enable_all()
         .build()
         .map_err(Into::into)
         .and_then(|runtime| {
-            let outcome = runtime.block_on(parse().run());
+            let outcome = runtime.block_on(command.run());
             // A Kafka client that is still waiting for a broker must not hold up the exit.
             runtime.shutdown_background();
             outcome

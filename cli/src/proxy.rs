@@ -1,9 +1,11 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use tokio::sync::watch;
 use topicveil_backends::Direct;
+use topicveil_rules::pod;
 use topicveil_runtime::Inspector;
 use topicveil_sidecar::{Proxy, ProxyOptions};
 use topicveil_telemetry as telemetry;
@@ -34,6 +36,15 @@ pub struct Args {
     /// The ports on which brokers are served, one each [default: 20000-29999]
     #[arg(long, value_name = "FIRST-LAST", value_parser = port_range)]
     broker_ports: Option<RangeInclusive<u16>>,
+
+    /// The largest batch to inspect: as sent, decompressed or rewritten [default: 24Mi]
+    #[arg(long, value_name = "SIZE", value_parser = pod::max_batch_size)]
+    max_batch_size: Option<usize>,
+
+    /// Where to keep how far split batches have got, for after a restart
+    /// [default: ~/.local/state/topicveil]
+    #[arg(long, value_name = "FOLDER")]
+    state_folder: Option<PathBuf>,
 
     /// The topic for violation events [default: as in -f, else stderr]
     #[arg(long, value_name = "TOPIC")]
@@ -81,6 +92,12 @@ fn port_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
     }
 }
 
+fn default_state_folder() -> Option<PathBuf> {
+    let named = std::env::var_os("XDG_STATE_HOME").filter(|it| !it.is_empty());
+    let usual = || Some(std::env::home_dir()?.join(".local/state"));
+    Some(named.map(PathBuf::from).or_else(usual)?.join("topicveil"))
+}
+
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let _telemetry = telemetry::init("sidecar");
     let stop = telemetry::shutdown_signal();
@@ -102,6 +119,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         advertise: args.advertise,
         broker_ports: args.broker_ports.unwrap_or(ProxyOptions::BROKER_PORTS),
         credentials: args.kafka.credentials,
+        max_batch_size: args.max_batch_size.unwrap_or(pod::DEFAULT_MAX_BATCH_SIZE),
+        state_folder: args.state_folder.or_else(default_state_folder),
     };
     let proxy = Proxy::start(Inspector::start(direct).await, options).await?;
     ready.send_replace(true);

@@ -22,6 +22,9 @@ pub struct Args {
 
     #[arg(long, hide = true, env = pod::HOSTS_FILE_VARIABLE)]
     hosts_file: Option<PathBuf>,
+
+    #[arg(long, hide = true, env = pod::MAX_BATCH_SIZE_VARIABLE, value_parser = pod::max_batch_size)]
+    max_batch_size: Option<usize>,
 }
 
 fn capture() -> impl TypedValueParser<Value = Capture> {
@@ -39,6 +42,7 @@ pub async fn run(
         connections,
         capture,
         hosts_file,
+        max_batch_size,
     }: Args,
 ) -> anyhow::Result<ExitCode> {
     let _telemetry = telemetry::init("sidecar");
@@ -61,6 +65,7 @@ pub async fn run(
         connections,
         capture,
         hosts_file,
+        max_batch_size: max_batch_size.unwrap_or(pod::DEFAULT_MAX_BATCH_SIZE),
     };
     let sidecar = Sidecar::start(inspector, options, ready.clone())
         .with_context(|| format!("cannot listen on port {}", pod::REDIRECT_PORT))?;

@@ -18,6 +18,8 @@ pub const CREDENTIALS_ANNOTATION: &str = "topicveil.dev/credentials";
 pub const CAPTURE_ANNOTATION: &str = "topicveil.dev/capture";
 /// Why the workload reads. It counts only where a grant lists it.
 pub const PURPOSE_ANNOTATION: &str = "topicveil.dev/purpose";
+/// See [`max_batch_size`].
+pub const MAX_BATCH_SIZE_ANNOTATION: &str = "topicveil.dev/max-batch-size";
 /// `"true"` on a namespace injects every pod in it, with no opt-out.
 pub const ENFORCE_LABEL: &str = "topicveil.dev/enforce";
 /// Set by the webhook on every injected pod, to the [`Capture`] in use.
@@ -55,6 +57,8 @@ pub const CONNECTIONS_VARIABLE: &str = "TOPICVEIL_CONNECTIONS";
 pub const CAPTURE_VARIABLE: &str = "TOPICVEIL_CAPTURE";
 /// The value of [`PURPOSE_ANNOTATION`].
 pub const PURPOSE_VARIABLE: &str = "TOPICVEIL_PURPOSE";
+/// The value of [`MAX_BATCH_SIZE_ANNOTATION`].
+pub const MAX_BATCH_SIZE_VARIABLE: &str = "TOPICVEIL_MAX_BATCH_SIZE";
 /// For `topicveil capture`: the sidecar's group, which with [`SIDECAR_UID`] marks its sockets.
 pub const SIDECAR_GROUP_VARIABLE: &str = "TOPICVEIL_SIDECAR_GROUP";
 /// Comma-separated ports to redirect. Absent if a connection did not exist at admission.
@@ -66,6 +70,27 @@ pub const HOSTS_FILE_VARIABLE: &str = "TOPICVEIL_HOSTS_FILE";
 pub const MONITOR_SPEC_VARIABLE: &str = "TOPICVEIL_MONITOR";
 /// For `topicveil monitor`: its consumer group.
 pub const MONITOR_GROUP_VARIABLE: &str = "TOPICVEIL_GROUP";
+
+/// Fits the chart's memory limit.
+pub const DEFAULT_MAX_BATCH_SIZE: usize = 24 << 20;
+
+/// The most bytes in a batch that a proxy inspects, from a size such as `64Mi`, `50MB` or `67108864`.
+/// It is rounded up to whole MiB.
+pub fn max_batch_size(text: &str) -> Result<usize, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let scale = match &text[number.len()..] {
+        "" => Some(1),
+        "m" | "mb" => Some(1_000_000),
+        "mi" | "mib" => Some(1 << 20),
+        _ => None,
+    };
+    let bytes = number.trim().parse::<usize>().ok().zip(scale);
+    let bytes = bytes.and_then(|(number, scale)| number.checked_mul(scale));
+    let bytes = bytes.filter(|it| (1_000_000..=512 << 20).contains(it));
+    let bytes = bytes.ok_or("write a whole number of MiB from 1Mi to 512Mi, such as 64Mi")?;
+    Ok(bytes.next_multiple_of(1 << 20))
+}
 
 /// Where [`Capture::Loopback`] points a bootstrap host. Each has an address of its own, so that
 /// two connections can use one port. Running pods depend on this never changing.
@@ -120,6 +145,26 @@ fn service_of(name: &str) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_batch_size_is_read_as_people_write_it() {
+        for text in ["64Mi", " 64 MiB", "64mi", "67108864", "67M", "67MB"] {
+            assert_eq!(max_batch_size(text), Ok(64 << 20), "{text}");
+        }
+        for text in [
+            "",
+            "64",
+            "0Mi",
+            "513Mi",
+            "1Gi",
+            "-1Mi",
+            "1.5Mi",
+            "64Mé",
+            "99999999999999999M",
+        ] {
+            assert!(max_batch_size(text).is_err(), "{text}");
+        }
+    }
 
     #[test]
     fn every_spelling_of_a_service_shares_one_address_that_never_changes() {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use topicveil_api::CredentialsError;
 use topicveil_rules::DEFAULT_CONNECTION;
+use topicveil_rules::pod::DEFAULT_MAX_BATCH_SIZE;
 use topicveil_runtime::Inspector;
 
 use crate::cluster::Cluster;
@@ -34,6 +35,10 @@ pub struct ProxyOptions {
     pub broker_ports: RangeInclusive<u16>,
     /// A folder laid out as a mounted Secret.
     pub credentials: Option<PathBuf>,
+    /// The most bytes in a batch that is inspected: as sent, decompressed or rewritten.
+    pub max_batch_size: usize,
+    /// Where to keep how far split batches have got, for after a restart.
+    pub state_folder: Option<PathBuf>,
 }
 
 impl ProxyOptions {
@@ -46,6 +51,8 @@ impl ProxyOptions {
             advertise: None,
             broker_ports: Self::BROKER_PORTS,
             credentials: None,
+            max_batch_size: DEFAULT_MAX_BATCH_SIZE,
+            state_folder: None,
         }
     }
 }
@@ -66,13 +73,21 @@ impl Proxy {
             advertise,
             broker_ports,
             credentials,
+            max_batch_size,
+            state_folder,
         } = options;
-        let cluster = Cluster::new(DEFAULT_CONNECTION, inspector.clone(), credentials);
+        let journal = state_folder.map(|it| it.join(format!("producers-{listen}")));
+        let cluster = Cluster::new(DEFAULT_CONNECTION, inspector.clone(), credentials, journal);
         if cluster.bootstrap().is_empty() {
             return Err(ProxyError::NoBrokers);
         }
         cluster.auth.credentials()?;
-        let server = Server::new(inspector, Ports::new(listen, broker_ports, None), advertise);
+        let server = Server::new(
+            inspector,
+            Ports::new(listen, broker_ports, None),
+            advertise,
+            max_batch_size,
+        );
         let route = Route {
             cluster,
             destination: Destination::Bootstrap,

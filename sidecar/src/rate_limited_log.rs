@@ -8,6 +8,7 @@ use topicveil_api::Warning;
 use topicveil_runtime::Inspector;
 
 use crate::lock;
+use crate::wire::batch::BatchError;
 
 /// Appears in JSON logs and in users' log filters, so it does not follow this module's name.
 const LOG_TARGET: &str = "topicveil_sidecar::complaints";
@@ -46,6 +47,10 @@ impl RateLimitedLog {
                 message,
             });
         }
+    }
+
+    pub fn warn_too_large(&self, topic: &str, error: BatchError) {
+        self.warn_in_status("MessageTooLarge", format!("{topic}: {error}"));
     }
 
     fn is_new(&self, kind: &'static str, message: &str) -> bool {

@@ -49,12 +49,17 @@ impl Drop for Listener {
 }
 
 impl Server {
-    pub fn new(inspector: Arc<Inspector>, ports: Ports, advertise: Option<String>) -> Arc<Self> {
+    pub fn new(
+        inspector: Arc<Inspector>,
+        ports: Ports,
+        advertise: Option<String>,
+        max_batch_size: usize,
+    ) -> Arc<Self> {
         std::sync::LazyLock::force(&METRICS);
         Arc::new(Self {
             log: RateLimitedLog::new(inspector.clone()),
             inspector,
-            memory: Memory::new(),
+            memory: Memory::new(max_batch_size),
             workers: WorkerPool::new(),
             ports,
             advertise,

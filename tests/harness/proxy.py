@@ -33,7 +33,11 @@ class Proxy(Process):
         command += ["--keyring", self.keyring]
         command += ["--bootstrap", upstream] if upstream else []
         command += ["--registry", registry] if registry else []
-        super().__init__([*command, *arguments], folder / "proxy.log", env)
+        super().__init__(
+            [*command, *arguments],
+            folder / "proxy.log",
+            {"XDG_STATE_HOME": str(folder), **(env or {})},
+        )
 
     def __enter__(self) -> Self:
         self.start()

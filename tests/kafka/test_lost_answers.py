@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from clients.raw import API_VERSIONS, PRODUCE, Connection, batch
+from clients.raw import PRODUCE, Connection, batch
 from harness import eventually
 from harness.process import free_port
 
@@ -66,8 +66,6 @@ def test_an_idempotent_batch_is_counted_at_once_and_its_retry_is_not(kafka, prox
 def test_the_first_part_of_a_split_batch_is_counted(kafka, proxy):
     topic, (address, port) = kafka.create_topic(config={"max.message.bytes": "3100"}), proxy
     with Connection(address) as raw:
-        # The proxy asks for the topic's limit only once it knows the broker's versions.
-        raw.ask(API_VERSIONS, 0, b"")
         raw.send_produce(topic, batch([BROKEN, *[b'{"ssn":"1"}'] * 140]))
         assert raw.is_closed()
     stored = [record.value() for record in kafka.consume(topic)]

@@ -9,7 +9,8 @@ from harness import unique
 from harness.control import resource
 
 STATE = b"\0\0\1\x9b\x76\xda\xa8\0ann@example.com"
-STORAGE_ERROR = 56
+# What Fetch has in place of KAFKA_STORAGE_ERROR before version 6.
+NOT_LEADER = 6
 
 
 @pytest.fixture
@@ -56,7 +57,7 @@ def test_state_that_will_not_open_is_an_error_and_never_a_record(kafka, start, a
         error, records = raw.fetched()
         assert (error, records.count(STATE), b"tv1" in records) == (0, 1, False)
         raw.send_fetch(topic, 1)
-        assert raw.fetched() == (STORAGE_ERROR, b"")
+        assert raw.fetched() == (NOT_LEADER, b"")
 
 
 def test_an_application_that_no_grant_lists_is_given_the_line_to_add(

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use topicveil_rules::pod::{
     CAPTURE_ANNOTATION, CONNECTION_ANNOTATION, CREDENTIALS_ANNOTATION, Capture, INJECT_ANNOTATION,
-    PURPOSE_ANNOTATION,
+    MAX_BATCH_SIZE_ANNOTATION, PURPOSE_ANNOTATION, max_batch_size,
 };
 use topicveil_rules::{DEFAULT_CONNECTION, is_purpose};
 
@@ -35,6 +35,7 @@ pub struct PodAnnotations {
     pub credentials: BTreeMap<String, String>,
     pub capture: Option<Capture>,
     pub purpose: Option<String>,
+    pub max_batch_size: Option<usize>,
     /// Section, resource and quantity.
     pub resources: Vec<(&'static str, &'static str, String)>,
 }
@@ -46,6 +47,7 @@ pub fn known_names() -> impl Iterator<Item = &'static str> {
         CREDENTIALS_ANNOTATION,
         CAPTURE_ANNOTATION,
         PURPOSE_ANNOTATION,
+        MAX_BATCH_SIZE_ANNOTATION,
     ]
     .into_iter()
     .chain(RESOURCES.map(|(name, ..)| name))
@@ -133,7 +135,10 @@ impl PodAnnotations {
                 "give one purpose, in lower case and with no spaces, as a grant lists it",
             ));
         }
+        let batch_size = annotation(MAX_BATCH_SIZE_ANNOTATION)?.map(max_batch_size);
+        let problem = |problem| invalid(MAX_BATCH_SIZE_ANNOTATION, problem);
         Ok(Self {
+            max_batch_size: batch_size.transpose().map_err(problem)?,
             purpose: purpose.map(Into::into),
             inject: inject.transpose()?,
             credentials: secrets(credentials, &connections)?,
@@ -295,6 +300,7 @@ mod tests {
             (&[("credentials", "other=login")], "name one of: default"),
             (&[("credentials", "one,two")], "only one Secret"),
             (&[("memory-limit", "1GB")], "256Mi"),
+            (&[("max-batch-size", "64")], "such as 64Mi"),
         ] {
             let message = read(pairs).unwrap_err().message;
             assert!(message.contains(cure), "{message}");

@@ -112,6 +112,9 @@ impl SidecarTemplate {
                 .clone()
                 .map(|it| (pod::PURPOSE_VARIABLE.into(), it)),
         );
+        if let Some(size) = plan.annotations.max_batch_size {
+            variables.push((pod::MAX_BATCH_SIZE_VARIABLE.into(), size.to_string()));
+        }
         if let (Capture::Redirect, Some(specs)) = (plan.capture, &plan.specs) {
             let ports: BTreeSet<_> = specs
                 .iter()
@@ -291,7 +294,7 @@ fn add_credentials(patch: &mut Patch, sidecar: &mut Patch, plan: &Plan) {
 
 /// In memory, since the cluster autoscaler will not evict a pod that has an emptyDir on disk.
 fn add_folder(patch: &mut Patch, sidecar: &mut Patch, volume: &str, folder: &str) {
-    let memory = json!({"medium": "Memory", "sizeLimit": "1Mi"});
+    let memory = json!({"medium": "Memory", "sizeLimit": "4Mi"});
     patch.append("/spec/volumes", json!({"name": volume, "emptyDir": memory}));
     sidecar.append(
         "/volumeMounts",

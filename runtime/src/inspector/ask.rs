@@ -7,6 +7,7 @@ use std::time::Duration;
 use aws_lc_rs::digest::{SHA256, digest};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use topicveil_api::{Control, ControlError, GenerationAnswer, Policy, check_module};
 use topicveil_engine::{
@@ -57,7 +58,7 @@ impl CompiledSchemas {
 pub(super) async fn ask(
     control: &dyn Control,
     policy: &Policy,
-    compiled: &CompiledSchemas,
+    compiled: &Arc<CompiledSchemas>,
     request: &Request,
 ) -> Answer {
     match request {
@@ -66,7 +67,10 @@ pub(super) async fn ask(
                 let source = control
                     .schema_of_subject(&scope.connection, id, scope.subject.as_deref())
                     .await?;
-                Ok(source.map(|source| Found::Schema(compiled.of(&source))))
+                let (Some(source), compiled) = (source, compiled.clone()) else {
+                    return Ok(None);
+                };
+                compile(move || Found::Schema(compiled.of(&source))).await
             };
             timed("schema", schema).await
         }
@@ -89,11 +93,21 @@ pub(super) async fn ask(
             let module = async {
                 let bytes = control.module(sha256).await?;
                 check_module(&bytes, sha256)?;
-                Ok(Some(Found::Module(Arc::new(Module::compile(&bytes)))))
+                compile(move || Found::Module(Arc::new(Module::compile(&bytes)))).await
             };
             timed("module", module).await
         }
     }
+}
+
+/// A large schema or module must not stall the connections on this thread. Few at a time, since a
+/// batch may name hundreds.
+async fn compile(work: impl FnOnce() -> Found + Send + 'static) -> Answer {
+    static TURN: Semaphore = Semaphore::const_new(2);
+    let turn = TURN.acquire().await;
+    let compiled = tokio::task::spawn_blocking(move || (work(), drop(turn)).0).await;
+    let cut_short = |_| ControlError::Unavailable("compiling it was cut short".into());
+    compiled.map(Some).map_err(cut_short)
 }
 
 async fn generation(

@@ -98,7 +98,7 @@ impl Lack {
 pub enum Fallback {
     /// It goes on as it is, and must be counted as unread.
     Pass,
-    /// It is refused to its writer, or withheld from its reader.
+    /// It is refused to its writer, or kept from its reader.
     Block,
     /// Its client gets an error that it retries.
     Retry,
@@ -147,6 +147,10 @@ impl TopicPolicy {
             Direction::Produce => self.enforces_produce(),
             Direction::Fetch if self.is_streams_state() => return Fallback::Retry,
             Direction::Fetch if is_outage => self.enforces_fetch(),
+            // Ciphertext must not reach a reader that expects it opened, only for its size.
+            Direction::Fetch if why == Uninspected::TooLarge && self.enforces_produce() => {
+                self.enforces_fetch()
+            }
             Direction::Fetch => self.filters_fetch(),
         };
         match fails_closed {

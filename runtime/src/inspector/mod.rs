@@ -45,7 +45,7 @@ pub struct Inspector {
     policies: watch::Sender<Arc<Policy>>,
     /// Copied on a change only while some batch holds the snapshot.
     cache: Mutex<Arc<Cache>>,
-    compiled: ask::CompiledSchemas,
+    compiled: Arc<ask::CompiledSchemas>,
     lookups: lookups::Lookups,
     unfinished: pins::Unfinished,
     groups: groups::SeenGroups,

@@ -3,7 +3,11 @@
 mod auth;
 mod counted;
 mod groups;
+mod journal;
+mod producers;
 mod refused;
+mod settings;
+mod size_limit;
 mod topics;
 
 use std::path::PathBuf;
@@ -15,17 +19,25 @@ use topicveil_rules::Direction;
 use topicveil_runtime::{Inspector, TopicPolicy};
 
 pub use counted::StoredBatch;
+pub use producers::{Producers, Progress, Sent};
 pub use refused::RefusedBatches;
-pub use topics::{SizeLimit, TopicSettings};
+pub use settings::TopicSettings;
+pub use size_limit::SizeLimit;
 
 use crate::net::Address;
+
+/// In each cache.
+const MAX_TOPICS: usize = 100_000;
+const MAX_NAME_LENGTH: usize = 249;
 
 pub struct Cluster {
     pub name: String,
     pub inspector: Arc<Inspector>,
     pub auth: auth::BrokerAuth,
     pub topics: topics::Topics,
+    pub settings: settings::SettingsCache,
     pub refused: RefusedBatches,
+    pub producers: Producers,
     pub groups: groups::Groups,
     pub counted: counted::CountedBatches,
     /// Which bootstrap address answered last.
@@ -33,13 +45,21 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(name: &str, inspector: Arc<Inspector>, credentials: Option<PathBuf>) -> Arc<Self> {
+    /// `journal` is the file that keeps producers' progress.
+    pub fn new(
+        name: &str,
+        inspector: Arc<Inspector>,
+        credentials: Option<PathBuf>,
+        journal: Option<PathBuf>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             name: name.into(),
             auth: auth::BrokerAuth::new(credentials, inspector.connection(name)),
             inspector,
             topics: topics::Topics::default(),
+            settings: settings::SettingsCache::default(),
             refused: RefusedBatches::default(),
+            producers: Producers::new(journal),
             groups: groups::Groups::default(),
             counted: counted::CountedBatches::default(),
             preferred: AtomicUsize::new(0),

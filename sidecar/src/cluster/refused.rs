@@ -2,14 +2,19 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Instant;
 
+use super::producers::Key;
 use crate::lock;
-use crate::wire::TopicRef;
-use crate::wire::batch::Sequence;
+use crate::wire::batch::{Sequence, distance};
+use crate::wire::{TopicRef, code};
 
 const MAX_REFUSED: usize = 20_000;
 
-/// A producer's ID, a hash of the topic, and the partition.
-type Key = (i64, u64, i32);
+struct Refused {
+    batch: Sequence,
+    /// What the batches behind it are told.
+    error: i16,
+    at: Instant,
+}
 
 /// Holds back the batches that an idempotent producer sent after one that the proxy refused.
 ///
@@ -17,7 +22,7 @@ type Key = (i64, u64, i32);
 /// client could then take the refused batch for delivered.
 #[derive(Default)]
 pub struct RefusedBatches {
-    batches: Mutex<HashMap<Key, (Sequence, Instant)>>,
+    batches: Mutex<HashMap<Key, Refused>>,
 }
 
 fn key(topic: TopicRef, partition: i32, batch: Sequence) -> Key {
@@ -28,47 +33,54 @@ fn key(topic: TopicRef, partition: i32, batch: Sequence) -> Key {
     )
 }
 
-/// Sequence numbers wrap at 2^31.
-fn follows(later: i32, earlier: i32) -> bool {
-    (1..1 << 30).contains(&(later.wrapping_sub(earlier) & i32::MAX))
-}
-
 impl RefusedBatches {
-    /// For a batch that [`Self::admits`] let through. When full, the older half is forgotten.
-    pub fn insert(&self, topic: TopicRef, partition: i32, batch: Sequence, now: Instant) {
-        let mut batches = lock(&self.batches);
+    /// For a batch that [`Self::hold`] let through. When full, the older half is forgotten.
+    pub fn insert(
+        &self,
+        topic: TopicRef,
+        partition: i32,
+        batch: Sequence,
+        error: i16,
+        at: Instant,
+    ) {
+        // librdkafka answers "out of order" by renumbering all that is unanswered, and so would write
+        // again whatever an earlier attempt has stored.
+        let error = match code::is_retriable(error) {
+            true => error,
+            false => code::OUT_OF_ORDER_SEQUENCE_NUMBER,
+        };
+        let (mut batches, key) = (lock(&self.batches), key(topic, partition, batch));
         if batches.len() == MAX_REFUSED {
-            let mut ages: Vec<Instant> = batches.values().map(|(_, inserted)| *inserted).collect();
+            let mut ages: Vec<Instant> = batches.values().map(|it| it.at).collect();
             let median = *ages.select_nth_unstable(MAX_REFUSED / 2).1;
-            batches.retain(|_, (_, inserted)| *inserted > median);
+            batches.retain(|_, it| it.at > median);
         }
-        let refused = batches
-            .entry(key(topic, partition, batch))
-            .or_insert((batch, now));
-        if refused.0.epoch <= batch.epoch {
-            *refused = (batch, now);
+        if batches
+            .get(&key)
+            .is_none_or(|it| it.batch.epoch <= batch.epoch)
+        {
+            batches.insert(key, Refused { batch, error, at });
         }
     }
 
-    pub fn admits(&self, topic: TopicRef, partition: i32, batch: Sequence) -> bool {
+    /// The error for a batch that must be held back.
+    pub fn hold(&self, topic: TopicRef, partition: i32, batch: Sequence) -> Option<i16> {
         let mut batches = lock(&self.batches);
         if batches.is_empty() {
-            return true;
+            return None;
         }
         let key = key(topic, partition, batch);
-        let Some((refused, _)) = batches.get(&key) else {
-            return true;
-        };
+        let (refused, error) = batches.get(&key).map(|it| (it.batch, it.error))?;
         // After raising its epoch, Java may send a new batch ahead of those it has to send again.
         if batch.epoch > refused.epoch && batch.first != 0 {
-            return false;
+            return Some(code::OUT_OF_ORDER_SEQUENCE_NUMBER);
         }
-        if batch.epoch > refused.epoch || batch == *refused {
+        if batch.epoch > refused.epoch || batch == refused {
             batches.remove(&key);
-            return true;
+            return None;
         }
         // An earlier batch is a retry, and an older epoch is for the broker to refuse.
-        batch.epoch < refused.epoch || !follows(batch.first, refused.first)
+        (batch.epoch == refused.epoch && distance(refused.first, batch.first) > 0).then_some(error)
     }
 }
 
@@ -88,9 +100,21 @@ mod tests {
         }
     }
 
+    impl RefusedBatches {
+        fn admits(&self, topic: TopicRef, partition: i32, batch: Sequence) -> bool {
+            self.hold(topic, partition, batch).is_none()
+        }
+    }
+
     fn refused_at(first: i32) -> RefusedBatches {
         let refused = RefusedBatches::default();
-        refused.insert(TOPIC, 0, batch(0, first), Instant::now());
+        refused.insert(
+            TOPIC,
+            0,
+            batch(0, first),
+            code::INVALID_RECORD,
+            Instant::now(),
+        );
         refused
     }
 
@@ -143,7 +167,7 @@ mod tests {
         let start = Instant::now();
         for partition in 0..3 * MAX_REFUSED as i32 {
             let now = start + Duration::from_micros(partition as u64);
-            refused.insert(TOPIC, partition, batch(0, 0), now);
+            refused.insert(TOPIC, partition, batch(0, 0), code::INVALID_RECORD, now);
         }
         assert!(lock(&refused.batches).len() <= MAX_REFUSED);
         assert!(!refused.admits(TOPIC, 3 * MAX_REFUSED as i32 - 100, batch(0, 1)));

@@ -6,11 +6,11 @@ use topicveil_api::Counts;
 use topicveil_engine::{Header, Outcome, Verdict};
 use topicveil_runtime::{Needs, Tally, TopicPolicy, UnreadCounts};
 
-use super::{BatchOutcome, Inspection, Job};
+use super::{BatchOutcome, Inspection, Job, LARGE_SIZE};
 use crate::metrics::METRICS;
-use crate::wire::batch::{Batch, BatchError};
+use crate::wire::WireError;
+use crate::wire::batch::{Batch, BatchError, HEADER_SIZE};
 use crate::wire::record::{Record, encode_headers};
-use crate::wire::{MAX_SIZE, WireError};
 
 /// As many as the largest batch that librdkafka makes by default.
 const MAX_NAMED_RECORDS: usize = 10_000;
@@ -35,10 +35,12 @@ struct Totals {
     blocked: i32,
     decrypted: usize,
     decrypted_records: u64,
+    /// A checksum of the first record's key and value.
+    digest: u32,
 }
 
 impl Scratch {
-    /// `limit` caps the batch's size once decompressed. The result is void if a record has a need.
+    /// `limit` caps the batch's size, decompressed or rewritten. The result is void if a record has a need.
     pub fn inspect(
         &mut self,
         policy: &TopicPolicy,
@@ -52,23 +54,29 @@ impl Scratch {
         if !needs.is_empty() {
             return Ok(BatchOutcome::Unchanged.into());
         }
-        if limit == MAX_SIZE {
+        if self.rewritten.len() > LARGE_SIZE {
             // Compressing needs the room.
             (self.plain, self.outcome) = Default::default();
         }
+        let plain_size = HEADER_SIZE + self.rewritten.len();
         let (outcome, metrics) = match job {
             Job::Produce(_) if totals.blocked > 0 => {
                 (BatchOutcome::Blocked(totals.reasons), &METRICS.produce)
             }
-            Job::Produce(_) if totals.changed == 0 => (BatchOutcome::Unchanged, &METRICS.produce),
-            Job::Produce(resize) => (resize.encode(batch, &self.rewritten)?, &METRICS.produce),
+            Job::Produce(resize) if totals.changed == 0 && !resize.is_in_doubt => {
+                (BatchOutcome::Unchanged, &METRICS.produce)
+            }
+            Job::Produce(resize) => (
+                resize.encode(batch, &mut self.rewritten, totals.digest)?,
+                &METRICS.produce,
+            ),
             Job::Fetch if totals.changed + totals.blocked == 0 => {
                 (BatchOutcome::Unchanged, &METRICS.fetch)
             }
             Job::Fetch => {
                 let left = batch.count() - totals.blocked;
                 let rebuilt = batch.rebuild(&self.rewritten, left, batch.codec()?)?;
-                (BatchOutcome::Rewritten(vec![rebuilt]), &METRICS.fetch)
+                (BatchOutcome::Rewritten(rebuilt), &METRICS.fetch)
             }
         };
         metrics
@@ -82,6 +90,7 @@ impl Scratch {
             outcome,
             tally: totals.tally,
             unread: totals.unread,
+            plain_size,
             counts: Counts {
                 read: (batch.count() - totals.blocked) as u64,
                 withheld: totals.blocked as u64,
@@ -102,7 +111,6 @@ impl Scratch {
         limit: usize,
     ) -> Result<Totals, BatchError> {
         let plain = batch.records(&mut self.plain, limit)?;
-        let rewritten_limit = MAX_SIZE.min(2 * limit);
         let (rewritten, outcome) = (&mut self.rewritten, &mut self.outcome);
         rewritten.clear();
         let mut totals = Totals::default();
@@ -112,6 +120,9 @@ impl Scratch {
         for index in 0..batch.count() {
             let start = plain.len() - rest.len();
             let stored = Record::next(&mut rest)?;
+            if index == 0 && matches!(job, Job::Produce(_)) && batch.sequence().is_some() {
+                totals.digest = digest(stored);
+            }
             headers.clear();
             stored.each_header(|name, value| headers.push(Header { name, value }))?;
             let record = topicveil_engine::Record {
@@ -155,18 +166,24 @@ impl Scratch {
                         .push((index, outcome.block_reason().unwrap_or_default()));
                 }
             }
-            if rewritten.len() + rest.len() > rewritten_limit {
-                return Err(BatchError::TooLarge);
+            if rewritten.len() + rest.len() > limit {
+                return Err(BatchError::TooLarge(limit));
             }
         }
         if !rest.is_empty() || batch.count() < 0 {
             return Err(WireError::Trailing.into());
         }
-        if copied > 0 {
+        if copied > 0 || matches!(job, Job::Produce(resize) if resize.is_in_doubt) {
             rewritten.extend_from_slice(&plain[copied..]);
         }
         Ok(totals)
     }
+}
+
+/// The same when a client sends the record again, though some then give it a new time.
+fn digest(record: Record) -> u32 {
+    let [key, value] = [record.key, record.value].map(Option::unwrap_or_default);
+    crc_fast::crc32_iscsi(key).rotate_left(1) ^ crc_fast::crc32_iscsi(value)
 }
 
 fn write_changed(stored: Record, outcome: &Outcome, headers: &mut Vec<u8>, out: &mut Vec<u8>) {

@@ -1,120 +1,98 @@
 //! Keeps a produced batch under its topic's limit, though ciphertext has made it longer.
 
-use super::BatchOutcome;
+use super::{BatchOutcome, Pieces};
 use crate::cluster::SizeLimit;
 use crate::metrics::METRICS;
 use crate::wire::batch::{Batch, BatchError, HEADER_SIZE};
 use crate::wire::compression::Codec;
-use crate::wire::record::Record;
 
 const SAMPLE_SIZE: usize = 64 << 10;
-const MAX_PIECES: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Resize {
     pub limit: SizeLimit,
-    pub may_split: bool,
+    /// Its request holds too much memory already, so it must leave as soon as it is rewritten.
+    pub goes_ahead: bool,
+    /// A part of it may be stored already, so it needs [`Pieces`] even if no record changes.
+    pub is_in_doubt: bool,
 }
 
 impl Resize {
     /// Tries the client's codec, then gzip, which every consumer reads, then several batches.
-    pub(super) fn encode(self, batch: Batch, records: &[u8]) -> Result<BatchOutcome, BatchError> {
-        let SizeLimit { bytes, is_known } = self.limit;
-        let codec = batch.codec()?;
+    pub fn encode(
+        self,
+        batch: Batch,
+        records: &mut Vec<u8>,
+        digest: u32,
+    ) -> Result<BatchOutcome, BatchError> {
+        let (limit, plain_size) = (self.limit, HEADER_SIZE + records.len());
+        let mut codec = batch.codec()?;
         let mut whole = batch.rebuild(records, batch.count(), codec)?;
-        // A client that sends more than the guess has reason to think that the broker takes it.
-        let limit = if is_known {
-            bytes
+        let size = whole.len();
+        // The broker would have refused it without the proxy, and Java then splits it itself.
+        if limit.is_known() && batch.size() > limit.bytes && !self.is_in_doubt {
+            return Ok(BatchOutcome::Rewritten(whole));
+        }
+        if size > limit.bytes
+            && codec != Codec::Gzip
+            && limit.keeps(Codec::Gzip)
+            && (batch.count() == 1 || gzip_estimate(records)? <= limit.bytes)
+        {
+            codec = Codec::Gzip;
+            whole = batch.rebuild(records, batch.count(), codec)?;
+        }
+        let measured = limit.most_size(whole.len(), plain_size, codec);
+        // Ciphertext compresses a little differently each time, and a retry must fit as this did.
+        let margin = if codec == Codec::None || batch.count() == 1 {
+            0
         } else {
-            bytes.max(batch.size())
+            limit.bytes / 100
         };
-        if whole.len() <= limit || batch.size() > limit {
-            return Ok(BatchOutcome::Rewritten(vec![whole]));
+        let goes_whole = measured + margin <= limit.bytes;
+        if goes_whole && size > limit.bytes {
+            METRICS.resized("compressed");
+        }
+        let is_sure = limit.is_sure_of(plain_size) || whole.len() <= batch.size();
+        if goes_whole && is_sure && !self.goes_ahead && !self.is_in_doubt {
+            return Ok(BatchOutcome::Rewritten(whole));
         }
 
-        let may_split = self.may_split && batch.count() > 1;
-        let size = whole.len();
-        if codec != Codec::Gzip && (!may_split || gzip_estimate(records)? <= limit) {
-            let compressed = batch.rebuild(records, batch.count(), Codec::Gzip)?;
-            if compressed.len() < size {
-                whole = compressed;
-            }
-            if whole.len() <= limit {
-                METRICS.resized("compressed");
-                return Ok(BatchOutcome::Rewritten(vec![whole]));
-            }
+        drop(whole);
+        let mut pieces = Pieces::new(batch, std::mem::take(records), size)?;
+        pieces.whole = (measured <= limit.bytes).then_some(codec);
+        (pieces.begins_whole, pieces.digest) = (goes_whole, digest);
+        if !goes_whole
+            && limit.is_known()
+            && let Some(size) = too_large_record(&pieces, limit)?
+        {
+            return Ok(BatchOutcome::OverLimit(size));
         }
-        let mut splitter = Splitter {
-            batch,
-            codec,
-            limit,
-            pieces: Vec::new(),
-        };
-        if may_split && splitter.divide(records, size)? {
-            METRICS.resized("split");
-            return Ok(BatchOutcome::Rewritten(splitter.pieces));
-        }
-        Ok(if is_known {
-            BatchOutcome::OverLimit(whole.len())
-        } else {
-            BatchOutcome::Rewritten(vec![whole])
-        })
+        Ok(BatchOutcome::InPieces(Box::new(pieces)))
     }
+}
+
+/// Found before any piece is sent, so that nothing is stored of a batch that must fail.
+fn too_large_record(pieces: &Pieces, limit: SizeLimit) -> Result<Option<usize>, BatchError> {
+    for index in 0..pieces.count() {
+        let plain_size = pieces.plain_size(&(index..index + 1));
+        if plain_size > limit.bytes {
+            let size = limit.least_size(pieces.single(index, limit)?.bytes.len(), plain_size);
+            if size > limit.bytes {
+                return Ok(Some(size));
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// A little low, so that gzip is tried whenever it might be enough.
 fn gzip_estimate(records: &[u8]) -> Result<usize, BatchError> {
     let sample = &records[..records.len().min(SAMPLE_SIZE)];
     let mut compressed = Vec::new();
-    Codec::Gzip.compress(sample, &mut compressed)?;
-    Ok(HEADER_SIZE + scale(records.len(), compressed.len(), sample.len()))
-}
-
-/// Nine tenths of `size` times a ratio.
-fn scale(size: usize, numerator: usize, denominator: usize) -> usize {
-    (size as f64 * 0.9 * numerator as f64 / denominator as f64) as usize
-}
-
-struct Splitter<'a> {
-    batch: Batch<'a>,
-    codec: Codec,
-    limit: usize,
-    pieces: Vec<Vec<u8>>,
-}
-
-impl Splitter<'_> {
-    /// Divides records that came to `size` as one batch. False if they cannot be made to fit.
-    fn divide(&mut self, mut records: &[u8], size: usize) -> Result<bool, BatchError> {
-        let share = scale(records.len(), self.limit, size);
-        let mut renumbered = Vec::new();
-        while !records.is_empty() {
-            let (run, mut count) = (records, 0);
-            renumbered.clear();
-            while !records.is_empty() {
-                let mut after = records;
-                let mut record = Record::next(&mut after)?;
-                if count > 0 && run.len() - after.len() > share {
-                    break;
-                }
-                record.offset_delta = count;
-                record.write(&mut renumbered);
-                (records, count) = (after, count + 1);
-            }
-            let mut piece = self.batch.piece(&renumbered, count, self.codec)?;
-            if piece.len() > self.limit && count == 1 {
-                piece = self.batch.piece(&renumbered, count, Codec::Gzip)?;
-            }
-            if piece.len() <= self.limit && self.pieces.len() < MAX_PIECES {
-                self.pieces.push(piece);
-            } else if count == 1
-                || piece.len() <= self.limit
-                || !self.divide(&run[..run.len() - records.len()], piece.len())?
-            {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
+    let result = Codec::Gzip.compress(sample, &mut compressed);
+    result.map_err(|_| BatchError::Compression)?;
+    let ratio = compressed.len() as f64 / sample.len() as f64;
+    Ok(HEADER_SIZE + (records.len() as f64 * 0.9 * ratio) as usize)
 }
 
 #[cfg(test)]
@@ -122,89 +100,102 @@ mod tests {
     use super::*;
     use crate::wire::samples;
 
-    const LIMIT: usize = 1000;
+    const LIMIT: usize = 10_000;
 
-    fn random(count: usize, size: usize) -> Vec<Vec<u8>> {
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut value = || (0..size).map(|_| random.u8(..)).collect();
-        (0..count).map(|_| value()).collect()
+    fn known(stored_codec: Option<Codec>) -> SizeLimit {
+        SizeLimit::known(LIMIT, stored_codec.map(Codec::bits))
     }
 
     /// Takes a batch with values of `sent_size` that the rules have rewritten to `values`.
-    fn resize(
-        sent_size: usize,
-        values: &[Vec<u8>],
-        is_known: bool,
-        may_split: bool,
-    ) -> Result<Vec<Vec<u8>>, usize> {
-        let sent = samples::batch(&random(values.len(), sent_size), None);
-        let bytes = LIMIT;
-        let limit = SizeLimit { bytes, is_known };
-        let outcome = Resize { limit, may_split }
-            .encode(Batch::parse(&sent).unwrap(), &samples::records(values));
-        match outcome.unwrap() {
-            BatchOutcome::Rewritten(pieces) => Ok(pieces),
-            BatchOutcome::OverLimit(size) => Err(size),
-            _ => panic!("neither rewritten nor over the limit"),
+    fn resize(sent_size: usize, values: &[Vec<u8>], limit: SizeLimit) -> BatchOutcome {
+        let sent = samples::batch(&samples::random(values.len(), sent_size), None);
+        let resize = Resize {
+            limit,
+            goes_ahead: false,
+            is_in_doubt: false,
+        };
+        let records = &mut samples::records(values);
+        resize
+            .encode(Batch::parse(&sent).unwrap(), records, 0)
+            .unwrap()
+    }
+
+    fn whole(outcome: BatchOutcome) -> Vec<u8> {
+        match outcome {
+            BatchOutcome::Rewritten(whole) => whole,
+            _ => panic!("not whole"),
+        }
+    }
+
+    fn assert_split_plainly(values: &[Vec<u8>], limit: SizeLimit) {
+        let BatchOutcome::InPieces(mut pieces) = resize(1, values, limit) else {
+            panic!("not split");
+        };
+        let mut next = 0;
+        while next < values.len() {
+            let piece = pieces.cut(next, limit).unwrap();
+            assert!(piece.bytes.len() <= LIMIT && piece.indexes.start == next);
+            next = piece.indexes.end;
+            assert_eq!(piece.bytes, samples::batch(&values[piece.indexes], None));
         }
     }
 
     #[test]
     fn a_batch_that_fits_keeps_its_codec() {
-        let values = random(5, 100);
-        let whole = samples::batch(&values, None);
-        assert_eq!(resize(1, &values, true, true), Ok(vec![whole]));
+        let values = samples::random(5, 1000);
+        assert_eq!(
+            whole(resize(1, &values, known(None))),
+            samples::batch(&values, None)
+        );
     }
 
     #[test]
-    fn gzip_is_tried_before_splitting() {
-        for may_split in [false, true] {
-            let pieces = resize(1, &vec![vec![b'a'; 200]; 10], true, may_split).unwrap();
-            assert_eq!(pieces.len(), 1);
-            assert!(pieces[0].len() <= LIMIT);
-            let codec = Batch::parse(&pieces[0]).unwrap().codec();
-            assert!(matches!(codec, Ok(Codec::Gzip)));
+    fn gzip_is_tried_before_splitting_unless_the_broker_would_undo_it() {
+        let values = vec![vec![b'a'; 2000]; 10];
+        for stored_codec in [None, Some(Codec::Gzip)] {
+            let whole = whole(resize(1, &values, known(stored_codec)));
+            assert!(whole.len() <= LIMIT);
+            assert_eq!(Batch::parse(&whole).unwrap().codec(), Ok(Codec::Gzip));
+        }
+        for stored_codec in [Codec::None, Codec::Lz4] {
+            assert_split_plainly(&values, known(Some(stored_codec)));
         }
     }
 
     #[test]
     fn pieces_fit_and_hold_every_record_in_order_numbered_from_0() {
-        let values = random(20, 200);
-        let mut rest = &values[..];
-        for piece in resize(1, &values, true, true).unwrap() {
-            let held;
-            (held, rest) = rest.split_at(Batch::parse(&piece).unwrap().count() as usize);
-            assert!(piece.len() <= LIMIT);
-            assert_eq!(piece, samples::batch(held, None));
-        }
-        assert!(rest.is_empty());
+        assert_split_plainly(&samples::random(200, 200), known(None));
     }
 
     #[test]
-    fn what_cannot_fit_is_refused_under_a_known_limit_and_sent_under_a_guess() {
+    fn a_record_that_cannot_fit_refuses_its_batch_before_any_piece() {
+        let late = [samples::random(200, 200), samples::random(1, 2 * LIMIT)].concat();
         let cases = [
-            (random(20, 200), false),
-            (random(1, 2000), true),
-            (random(2, 2000), true),
+            (samples::random(1, 2 * LIMIT), None),
+            (late, None),
+            (vec![vec![b'a'; 2 * LIMIT]], Some(Codec::None)),
         ];
-        for (values, may_split) in cases {
-            assert!(resize(1, &values, true, may_split).is_err_and(|size| size > LIMIT));
-            assert_eq!(resize(1, &values, false, may_split).unwrap().len(), 1);
+        for (values, stored_codec) in cases {
+            let outcome = resize(1, &values, known(stored_codec));
+            assert!(matches!(outcome, BatchOutcome::OverLimit(size) if size > LIMIT));
         }
     }
 
     #[test]
     fn a_batch_that_came_over_a_known_limit_is_left_for_the_broker_to_refuse() {
-        let values = random(20, 200);
-        let whole = samples::batch(&values, None);
-        assert_eq!(resize(100, &values, true, true), Ok(vec![whole]));
+        let values = samples::random(20, 2000);
+        assert_eq!(
+            whole(resize(1000, &values, known(None))),
+            samples::batch(&values, None)
+        );
     }
 
     #[test]
-    fn a_batch_that_came_over_a_guessed_limit_raises_the_guess_to_its_size() {
-        let pieces = resize(100, &random(20, 200), false, true).unwrap();
-        let largest = pieces.iter().map(Vec::len).max().unwrap();
-        let sent = samples::batch(&random(20, 100), None);
-        assert!((LIMIT..=sent.len()).contains(&largest));
+    fn under_a_guess_a_grown_batch_waits_for_its_answer_until_one_as_long_was_taken() {
+        let (values, mut limit) = (samples::random(20, 2000), SizeLimit::default());
+        let outcome = resize(1, &values, limit);
+        assert!(matches!(outcome, BatchOutcome::InPieces(it) if it.begins_whole));
+        limit.on_accepted(50_000);
+        whole(resize(1, &values, limit));
     }
 }

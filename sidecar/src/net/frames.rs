@@ -4,12 +4,11 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-use crate::memory::{Lease, Memory, Pool};
+use crate::memory::{Held, Lease, Memory, Pool};
 use crate::metrics::METRICS;
-use crate::wire::MAX_SIZE;
 
-/// Frames up to this size need no lease, so heartbeats and small batches never wait for memory.
-const SMALL_FRAME: usize = 24 << 10;
+/// Ten times the largest request that a broker takes by default.
+const MAX_FRAME_SIZE: usize = 1 << 30;
 const READ_BUFFER: usize = 4 << 10;
 /// How TLS records of type alert and handshake begin.
 const TLS_RECORDS: [[u8; 2]; 2] = [[0x15, 3], [0x16, 3]];
@@ -21,9 +20,8 @@ pub enum FrameError {
     #[error("it hung up in the middle of a message")]
     Truncated,
     #[error(
-        "it announced a message of {0} bytes, and the limit is {limit} MiB: check that it speaks \
-         Kafka's protocol, or send smaller batches",
-        limit = MAX_SIZE >> 20
+        "it announced a message of {0} bytes, which is past the limit for its kind: check that it \
+         speaks Kafka's protocol, or send smaller batches"
     )]
     TooLarge(usize),
     #[error("it speaks TLS: set `tls` in the KafkaConnection, or pass --tls")]
@@ -42,6 +40,37 @@ impl Peer {
     /// How long it may take over one message before its memory can be claimed.
     pub fn stall_timeout(self) -> Duration {
         Duration::from_secs(if self == Self::Client { 5 } else { 30 })
+    }
+
+    /// The same for moving no byte at all of a message of this size. Brokers pause by design.
+    fn pause_timeout(self, size: usize) -> Duration {
+        match self {
+            Self::Client => Duration::from_millis(200 + 50 * (size as u64 >> 20)),
+            Self::Broker => self.stall_timeout(),
+        }
+    }
+
+    /// Where its messages are held.
+    pub fn pool(self) -> Pool {
+        match self {
+            Self::Client => Pool::Requests,
+            Self::Broker => Pool::Responses,
+        }
+    }
+}
+
+pub enum Message {
+    Whole(Frame),
+    /// One of this size that is still to be read, as an [`Oversized`](super::Oversized).
+    Oversized(usize),
+}
+
+impl Message {
+    pub fn whole(self) -> Result<Frame, FrameError> {
+        match self {
+            Self::Whole(frame) => Ok(frame),
+            Self::Oversized(size) => Err(FrameError::TooLarge(size)),
+        }
     }
 }
 
@@ -78,13 +107,13 @@ impl Link {
         };
         Self {
             incoming,
-            outgoing: Outgoing { writer },
+            outgoing: Outgoing { peer, writer },
         }
     }
 }
 
 pub struct Incoming {
-    peer: Peer,
+    pub(super) peer: Peer,
     reader: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
 }
 
@@ -98,7 +127,7 @@ impl Incoming {
         }
     }
 
-    pub async fn read(&mut self, memory: &Memory) -> Result<Frame, FrameError> {
+    pub async fn read(&mut self, memory: &Memory) -> Result<Message, FrameError> {
         let mut prefix = [0; 4];
         self.reader
             .read_exact(&mut prefix)
@@ -108,39 +137,49 @@ impl Incoming {
         if self.peer == Peer::Broker && TLS_RECORDS.iter().any(|tls| prefix.starts_with(tls)) {
             return Err(FrameError::Tls);
         }
-        if length > MAX_SIZE {
+        if length > MAX_FRAME_SIZE {
             return Err(FrameError::TooLarge(length));
         }
-        let (pool, received) = match self.peer {
-            Peer::Client => (Pool::Requests, &METRICS.request_bytes),
-            Peer::Broker => (Pool::Responses, &METRICS.response_bytes),
-        };
-        received.inc_by(length as u64 + 4);
-        if length <= SMALL_FRAME {
-            return Ok(Frame {
-                bytes: self.body(length).await?,
-                _lease: None,
-            });
+        match self.peer {
+            Peer::Client => &METRICS.request_bytes,
+            Peer::Broker => &METRICS.response_bytes,
         }
-        let lease = memory.lease(pool, length).await;
-        let body = memory
-            .unless_stalled(self.peer.stall_timeout(), self.body(length))
-            .await;
-        Ok(Frame {
-            bytes: body.ok_or(FrameError::Stalled)??,
+        .inc_by(length as u64 + 4);
+        if length > memory.max_message_size() {
+            return Ok(Message::Oversized(length));
+        }
+        let lease = memory.lease(self.peer.pool(), length).await;
+        let mut bytes = Vec::with_capacity(length);
+        self.append(&mut bytes, length, memory, length).await?;
+        Ok(Message::Whole(Frame {
+            bytes,
             _lease: lease,
-        })
+        }))
     }
 
-    async fn body(&mut self, length: usize) -> Result<Vec<u8>, FrameError> {
-        let mut bytes = Vec::with_capacity(length);
-        let mut body = (&mut self.reader).take(length as u64);
-        while bytes.len() < length {
-            if body.read_buf(&mut bytes).await.map_err(cut_short)? == 0 {
-                return Err(FrameError::Truncated);
+    /// Reads `count` more bytes of a message, for which `leased` bytes are held.
+    pub(super) async fn append(
+        &mut self,
+        bytes: &mut Vec<u8>,
+        count: usize,
+        memory: &Memory,
+        leased: usize,
+    ) -> Result<(), FrameError> {
+        let (peer, held) = (self.peer, &[(self.peer.pool(), leased)]);
+        bytes.reserve_exact(count);
+        let mut body = (&mut self.reader).take(count as u64);
+        let reading = async {
+            while body.limit() > 0 {
+                let pause = peer.pause_timeout(leased);
+                let read = memory.unless_stalled(pause, held, body.read_buf(bytes));
+                if read.await.ok_or(FrameError::Stalled)?.map_err(cut_short)? == 0 {
+                    return Err(FrameError::Truncated);
+                }
             }
-        }
-        Ok(bytes)
+            Ok(())
+        };
+        let read = memory.unless_stalled(peer.stall_timeout(), held, reading);
+        read.await.ok_or(FrameError::Stalled)?
     }
 }
 
@@ -159,24 +198,50 @@ fn cut_short(error: io::Error) -> FrameError {
 }
 
 pub struct Outgoing {
+    peer: Peer,
     writer: Box<dyn AsyncWrite + Send + Unpin>,
 }
 
 impl Outgoing {
     /// Writes the slices as one frame, without joining them.
-    pub async fn write(&mut self, slices: &[&[u8]]) -> io::Result<()> {
+    pub async fn write(
+        &mut self,
+        slices: &[&[u8]],
+        memory: &Memory,
+        held: &[Held],
+    ) -> Result<(), FrameError> {
         let length = slices.iter().map(|slice| slice.len()).sum::<usize>() as u32;
         let prefix = length.to_be_bytes();
-        let mut buffers = vec![IoSlice::new(&prefix)];
-        buffers.extend(slices.iter().map(|slice| IoSlice::new(slice)));
-        let mut unwritten = &mut buffers[..];
-        while !unwritten.is_empty() {
-            match self.writer.write_vectored(unwritten).await? {
-                0 => return Err(io::ErrorKind::WriteZero.into()),
-                written => IoSlice::advance_slices(&mut unwritten, written),
+        let slices = [&[&prefix[..]], slices].concat();
+        self.write_part(&slices, memory, held).await
+    }
+
+    /// Writes bytes of a frame, whose length is the caller's to write first.
+    pub async fn write_part(
+        &mut self,
+        slices: &[&[u8]],
+        memory: &Memory,
+        held: &[Held],
+    ) -> Result<(), FrameError> {
+        let largest = held.iter().map(|(_, bytes)| *bytes).max().unwrap_or(0);
+        let (pause, timeout) = (self.peer.pause_timeout(largest), self.peer.stall_timeout());
+        let slices = slices.iter().filter(|slice| !slice.is_empty());
+        let mut buffers: Vec<_> = slices.map(|slice| IoSlice::new(slice)).collect();
+        let writing = async {
+            let mut unwritten = &mut buffers[..];
+            while !unwritten.is_empty() {
+                let write = self.writer.write_vectored(unwritten);
+                let written = memory.unless_stalled(pause, held, write).await;
+                match written.ok_or(FrameError::Stalled)?? {
+                    0 => return Err(io::Error::from(io::ErrorKind::WriteZero).into()),
+                    written => IoSlice::advance_slices(&mut unwritten, written),
+                }
             }
-        }
-        self.writer.flush().await
+            let flushed = memory.unless_stalled(pause, held, self.writer.flush());
+            Ok(flushed.await.ok_or(FrameError::Stalled)??)
+        };
+        let written = memory.unless_stalled(timeout, held, writing);
+        written.await.ok_or(FrameError::Stalled)?
     }
 
     pub async fn close(&mut self) -> io::Result<()> {

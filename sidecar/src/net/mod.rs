@@ -1,6 +1,7 @@
 //! Sockets, TLS and frames.
 
 mod frames;
+mod oversized;
 mod resolve;
 mod tls;
 
@@ -14,7 +15,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use topicveil_rules::split_address;
 
-pub use frames::{Frame, FrameError, Incoming, Link, Outgoing, Peer};
+pub use frames::{Frame, FrameError, Incoming, Link, Message, Outgoing, Peer};
+pub use oversized::Oversized;
 pub use resolve::{is_aliased, resolve};
 pub use tls::{TlsError, accept_client, is_client_hello, secure_broker};
 

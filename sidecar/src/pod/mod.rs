@@ -37,6 +37,8 @@ pub struct SidecarOptions {
     pub capture: Capture,
     /// Where to write the application's hosts file, if the pod has no `hostAliases`.
     pub hosts_file: Option<PathBuf>,
+    /// The most bytes in a batch that is inspected: as sent, decompressed or rewritten.
+    pub max_batch_size: usize,
 }
 
 pub struct Sidecar {
@@ -65,12 +67,26 @@ impl Sidecar {
     ) -> io::Result<Self> {
         let cluster = |name: &String| {
             let folder = Path::new(CREDENTIALS_FOLDER).join(name);
-            Cluster::new(name, inspector.clone(), folder.exists().then_some(folder))
+            let journal = Path::new(STATE_FOLDER).join(format!(
+                "producers-{:x}",
+                crc_fast::crc64_nvme(name.as_bytes())
+            ));
+            Cluster::new(
+                name,
+                inspector.clone(),
+                folder.exists().then_some(folder),
+                Some(journal),
+            )
         };
         let clusters: Arc<[Arc<Cluster>]> = options.connections.iter().map(cluster).collect();
         let file = Path::new(STATE_FOLDER).join("ports");
         let ports = Ports::new((Ipv4Addr::LOCALHOST, 0).into(), BROKER_PORTS, Some(file));
-        let server = Server::new(inspector, ports, Some(Ipv4Addr::LOCALHOST.to_string()));
+        let server = Server::new(
+            inspector,
+            ports,
+            Some(Ipv4Addr::LOCALHOST.to_string()),
+            options.max_batch_size,
+        );
         server.ports.restore(&server, &clusters);
         let capturing = match options.capture {
             Capture::Redirect => Capturing::Redirect(Redirect::listen(&server, &clusters)?),

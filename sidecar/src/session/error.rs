@@ -12,6 +12,9 @@ use crate::wire::WireError;
 pub enum SessionError {
     #[error("a client's connection was closed: {0}")]
     Client(FrameError),
+    /// While its request was on the way to the broker, which can now be sent nothing more.
+    #[error("a client's connection was closed: {0}")]
+    Interrupted(FrameError),
     #[error("a broker's connection was closed: {0}")]
     Broker(FrameError),
     #[error("a client sent a malformed request: {0}")]
@@ -70,7 +73,7 @@ impl SessionError {
                 ("broker_tls", Some("BrokerTlsFailed"))
             }
             Self::Tls(_) => ("client_tls", Some("ApplicationUsesTls")),
-            Self::Client(_) | Self::Request(_) => ("client", None),
+            Self::Client(_) | Self::Interrupted(_) | Self::Request(_) => ("client", None),
             Self::Broker(_) | Self::Response(_) | Self::UnexpectedResponse => ("broker", None),
             Self::Unsupported(..) => ("unsupported", Some("UnsupportedRequest")),
             Self::Unreachable(..) | Self::Loop(_) | Self::NoConnection(_) => ("unreachable", None),

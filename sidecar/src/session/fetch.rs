@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use topicveil_api::Counts;
 use topicveil_rules::{Action, Direction};
-use topicveil_runtime::{Fallback, TopicPolicy, UnreadCounts};
+use topicveil_runtime::{Fallback, Tally, TopicPolicy, Uninspected, UnreadCounts};
 
 use super::upstream::Upstream;
 use super::{Handling, Pending, Session, SessionError};
 use crate::cluster::StoredBatch;
 use crate::inspect::{BatchOutcome, Inspection, Job, all_unread, unreadable_finding};
-use crate::memory::{Lease, Reservation};
+use crate::memory::{Lease, Pool, Reservation, SPARE_SIZE};
 use crate::metrics::METRICS;
 use crate::wire::api::Head;
 use crate::wire::batch::{self, Batch, BatchError};
@@ -20,7 +20,7 @@ use crate::wire::fetch::{Partition, PartitionId, Request, Response};
 use crate::wire::{Patch, TopicRef, code};
 
 /// Clients ask for 50 MiB by default, from each broker at once.
-const MAX_FETCH_BYTES: i32 = 4 << 20;
+const MAX_FETCH_BYTES: i32 = SPARE_SIZE as i32 / 2;
 /// Keeps a consumer that gets nothing but errors from spinning.
 const FAILURE_DELAY: Duration = Duration::from_millis(250);
 
@@ -29,6 +29,26 @@ pub struct Consumer {
     share_group: Option<String>,
     /// A broker says nothing of partitions from which a share consumer acquired nothing.
     denied: Vec<PartitionId>,
+}
+
+impl Consumer {
+    fn report(
+        &self,
+        session: &Session,
+        topic: &str,
+        partition: i32,
+        base_offset: Option<i64>,
+        tally: &Tally,
+    ) {
+        if tally.is_empty() {
+            return;
+        }
+        let (cluster, client_id) = (&session.cluster, &self.client_id);
+        let mut origin = cluster.origin(Direction::Fetch, topic, partition, client_id);
+        let group = self.share_group.clone();
+        origin.group_id = group.or_else(|| cluster.groups.of(client_id, Instant::now()));
+        cluster.inspector.report(&origin, base_offset, tally);
+    }
 }
 
 pub async fn forward(
@@ -76,7 +96,11 @@ pub async fn inspect(
         session,
         consumer,
         head,
-        reservation: Reservation::new(bytes.len()),
+        reservation: Reservation::new(
+            (Pool::Responses, bytes.len()),
+            1,
+            consumer.share_group.is_none(),
+        ),
     };
     let (mut failed, mut unlisted) = (0, consumer.denied.clone());
     for partitions in response
@@ -156,6 +180,7 @@ impl Rewriter<'_> {
         let (mut counts, mut unread) = (Counts::default(), Vec::new());
         // The edit of the last batch that had records, if they end in withheld ones.
         let mut withheld_end = None;
+        self.check_first_size(name, partition)?;
         while let Some((bytes, after)) = batch::split_first(rest) {
             let delivery = match self.batch(name, policy, partition.index, bytes).await {
                 Ok(delivery) => delivery,
@@ -187,20 +212,7 @@ impl Rewriter<'_> {
             policy.count(counts);
         }
         for (bytes, unread) in unread {
-            let batch = StoredBatch {
-                topic: name,
-                partition: partition.index,
-                base_offset: base_offset(bytes),
-                fingerprint: Batch::parse(bytes).map_or(0, |batch| batch.fingerprint()),
-            };
-            if self
-                .session
-                .cluster
-                .counted
-                .is_new(Direction::Fetch, &batch)
-            {
-                policy.count_unread(Direction::Fetch, &unread);
-            }
+            count_unread(self.session, name, policy, partition.index, bytes, &unread);
         }
         if !edits.is_empty() {
             let mut length = partition.records.value.len();
@@ -211,6 +223,33 @@ impl Rewriter<'_> {
             partition.set_length(self.head, length, patch);
         }
         Ok(())
+    }
+
+    /// For a first batch of which only the start is here, and that will never be here whole.
+    fn check_first_size(&self, name: &str, partition: &Partition) -> Result<(), Failure> {
+        let (records, limit) = (
+            partition.records.value,
+            self.session.server.memory.max_batch_size,
+        );
+        if !batch::declared_size(records).is_some_and(|size| size > limit.max(records.len())) {
+            return Ok(());
+        }
+        let (error, mut tally) = (BatchError::TooLarge(limit), Tally::default());
+        tally.add_finding(0, unreadable_finding(Action::Block, error));
+        self.consumer.report(
+            self.session,
+            name,
+            partition.index,
+            Some(base_offset(records)),
+            &tally,
+        );
+        Err(self.too_large(name, error))
+    }
+
+    /// Its records are sound, so they are not skipped: the reader gets them once the limit is raised.
+    fn too_large(&self, name: &str, error: BatchError) -> Failure {
+        self.session.server.log.warn_too_large(name, error);
+        (code::MESSAGE_TOO_LARGE, "too_large")
     }
 
     /// For a response that ends in withheld records. A share consumer acknowledges such gaps.
@@ -238,6 +277,7 @@ impl Rewriter<'_> {
             unread,
             counts,
             ends_withheld,
+            ..
         } = server
             .workers
             .inspect(
@@ -249,10 +289,14 @@ impl Rewriter<'_> {
             )
             .await;
         let is_damaged = matches!(outcome, BatchOutcome::Unreadable(BatchError::Crc));
+        let too_large = match outcome {
+            BatchOutcome::Unreadable(error) if error.is_too_large() => Some(error),
+            _ => None,
+        };
         let result = match (outcome.uninspected(), outcome) {
             (None, outcome) => Ok(Delivery {
                 replacement: match outcome {
-                    BatchOutcome::Rewritten(mut batches) => batches.pop(),
+                    BatchOutcome::Rewritten(batch) => Some(batch),
                     _ => None,
                 },
                 counts,
@@ -278,8 +322,8 @@ impl Rewriter<'_> {
                     }
                     _ => {}
                 }
-                match fallback {
-                    Fallback::Pass => Ok(Delivery {
+                match (fallback, too_large) {
+                    (Fallback::Pass, _) => Ok(Delivery {
                         counts: Counts {
                             read: batch::count_records(bytes),
                             ..Counts::default()
@@ -287,26 +331,67 @@ impl Rewriter<'_> {
                         unread: all_unread(batch, why),
                         ..Delivery::default()
                     }),
-                    Fallback::Block => withhold(batch.ok().filter(|_| !is_damaged)),
-                    Fallback::Retry => Err((code::KAFKA_STORAGE_ERROR, "unavailable")),
+                    (_, Some(error)) => Err(self.too_large(name, error)),
+                    (Fallback::Block, _) => withhold(batch.ok().filter(|_| !is_damaged)),
+                    (Fallback::Retry, _) => Err((code::KAFKA_STORAGE_ERROR, "unavailable")),
                 }
             }
         };
-        if !tally.is_empty() {
-            let Consumer {
-                client_id,
-                share_group,
-                ..
-            } = self.consumer;
-            let mut origin = cluster.origin(Direction::Fetch, name, partition, client_id);
-            origin.group_id = share_group
-                .clone()
-                .or_else(|| cluster.groups.of(client_id, Instant::now()));
-            cluster
-                .inspector
-                .report(&origin, batch.ok().map(|batch| batch.base_offset()), &tally);
-        }
+        let base_offset = batch.ok().map(|batch| batch.base_offset());
+        self.consumer
+            .report(self.session, name, partition, base_offset, &tally);
         result
+    }
+}
+
+/// Counts a batch that passed unread because it was too large to hold, by its header.
+pub fn note_streamed(
+    session: &Session,
+    consumer: &Consumer,
+    topic: &str,
+    partition: i32,
+    header: &[u8],
+) {
+    let (policy, header) = (session.cluster.policy(topic), batch::header_alone(header));
+    policy.count(Counts {
+        read: batch::count_records(&header),
+        ..Counts::default()
+    });
+    if policy.inspects_fetch() {
+        let (error, mut tally) = (
+            BatchError::TooLarge(session.server.memory.max_batch_size),
+            Tally::default(),
+        );
+        tally.add_finding(0, unreadable_finding(Action::Report, error));
+        consumer.report(
+            session,
+            topic,
+            partition,
+            Some(base_offset(&header)),
+            &tally,
+        );
+        let unread = all_unread(Batch::parse(&header), Uninspected::TooLarge);
+        count_unread(session, topic, &policy, partition, &header, &unread);
+    }
+}
+
+/// A batch counts once, however often it is fetched.
+fn count_unread(
+    session: &Session,
+    topic: &str,
+    policy: &TopicPolicy,
+    partition: i32,
+    bytes: &[u8],
+    unread: &UnreadCounts,
+) {
+    let batch = StoredBatch {
+        topic,
+        partition,
+        base_offset: base_offset(bytes),
+        fingerprint: Batch::parse(bytes).map_or(0, |batch| batch.fingerprint()),
+    };
+    if session.cluster.counted.is_new(Direction::Fetch, &batch) {
+        policy.count_unread(Direction::Fetch, unread);
     }
 }
 

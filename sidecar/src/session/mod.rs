@@ -3,6 +3,7 @@
 mod error;
 mod fetch;
 mod login;
+mod oversized_fetch;
 mod produce;
 mod requests;
 mod responses;
@@ -34,7 +35,7 @@ use crate::wire::{Patch, lookups};
 use upstream::Upstream;
 
 /// Past this many unanswered requests, no more are read.
-const MAX_IN_FLIGHT: usize = 64;
+const MAX_IN_FLIGHT: usize = 1024;
 /// As long as a broker waits for a silent client.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -56,7 +57,7 @@ enum Pending {
     Token,
     Local(Vec<u8>),
     /// A Produce request of which nothing was forwarded.
-    Refused(Head, produce::PendingResponse),
+    Answered(Head, produce::PendingResponse),
     /// Dropped once everything before it has been answered.
     Barrier(oneshot::Sender<()>),
 }

@@ -6,7 +6,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::upstream::Upstream;
 use super::{Handling, Pending, SessionError, fetch, login, produce};
-use crate::net::{FrameError, Incoming, Peer};
+use crate::memory::{Memory, Pool};
+use crate::net::{FrameError, Incoming, Message, Oversized, Peer};
 use crate::wire::api::{self, Head};
 use crate::wire::versions;
 
@@ -53,22 +54,35 @@ async fn read_requests(
         if !has_more {
             return Ok(());
         }
-        let frame = client
-            .read(&server.memory)
-            .await
-            .map_err(SessionError::Client)?;
+        let memory = &server.memory;
+        let frame = match client.read(memory).await.map_err(SessionError::Client)? {
+            Message::Oversized(size) if bare_tokens == 0 => {
+                let request = Oversized::new(client, memory, size);
+                Box::pin(produce::forward_oversized(upstream, request)).await?;
+                continue;
+            }
+            message => message.whole().map_err(SessionError::Client)?,
+        };
         if bare_tokens > 0 {
             bare_tokens -= 1;
             upstream.send(&[&frame.bytes], Some(Pending::Token)).await?;
             continue;
         }
         let handled = handle(upstream, &frame.bytes, &mut bare_tokens);
-        let handled = server
-            .memory
-            .unless_stalled(Peer::Broker.stall_timeout(), handled)
-            .await;
-        handled.ok_or(SessionError::Broker(FrameError::Stalled))??;
+        upstream_timeout(memory, frame.bytes.len(), handled).await?;
     }
+}
+
+/// Gives up on a request of this size if the broker keeps it waiting while others need its memory.
+pub async fn upstream_timeout<T>(
+    memory: &Memory,
+    size: usize,
+    work: impl Future<Output = Result<T, SessionError>>,
+) -> Result<T, SessionError> {
+    let held = [(Pool::Requests, size), (Pool::Rewritten, size)];
+    let done = memory.unless_stalled(Peer::Broker.stall_timeout(), &held, work);
+    done.await
+        .ok_or(SessionError::Broker(FrameError::Stalled))?
 }
 
 async fn handle(

@@ -4,9 +4,13 @@ use std::sync::atomic::Ordering;
 
 use tokio::sync::mpsc;
 
-use super::{Handling, Pending, Session, SessionError, fetch};
+use super::fetch::{self, Consumer};
+use super::oversized_fetch;
+use super::produce::PendingResponse;
+use super::{Handling, Pending, Session, SessionError};
 use crate::lock;
-use crate::net::{Frame, FrameError, Incoming, Outgoing, Peer};
+use crate::memory::{Lease, Pool};
+use crate::net::{FrameError, Incoming, Message, Outgoing, Oversized};
 use crate::wire::addresses::Addresses;
 use crate::wire::api::{self, Head};
 use crate::wire::{Patch, produce, versions};
@@ -47,7 +51,11 @@ pub async fn relay(
                 }
             }
             None => {
-                relay.next_frame().await?;
+                relay
+                    .next_message()
+                    .await?
+                    .whole()
+                    .map_err(SessionError::Broker)?;
                 relay.check_extra_response()?;
             }
         }
@@ -57,46 +65,78 @@ pub async fn relay(
 impl Relay<'_> {
     /// False if the broker has hung up.
     async fn answer(&mut self, pending: Pending) -> Result<bool, SessionError> {
-        let mut patch = Patch::default();
-        match pending {
-            Pending::Barrier(barrier) => drop(barrier),
-            Pending::Local(response) => self.write(&[&response]).await?,
-            Pending::Refused(head, mut pending) => {
-                let response = produce::Response::empty(head);
-                pending.complete(self.session, head, &response, &mut patch)?;
-                self.write(&patch.apply(&response)).await?;
+        let session = self.session;
+        let (request, handling) = match pending {
+            Pending::Barrier(barrier) => {
+                drop(barrier);
+                return Ok(true);
             }
-            Pending::Token => {
-                let Some(token) = self.read(None).await? else {
-                    return Ok(false);
-                };
-                self.write(&[&token.bytes]).await?;
+            Pending::Local(response) => {
+                write(session, &mut self.client, &[&response], [0, 0]).await?;
+                return Ok(true);
             }
-            Pending::Response(head, handling) => {
-                let Some(frame) = self.read(Some(head)).await? else {
-                    return Ok(false);
-                };
-                let response = &frame.bytes;
-                match handling {
-                    Handling::Internal(reply) => drop(reply.send(frame)),
-                    Handling::Relay => {
-                        self.rewrite(head, response, &mut patch)?;
-                        self.write(&patch.apply(response)).await?;
-                    }
-                    Handling::Produce(mut pending) => {
-                        pending.complete(self.session, head, response, &mut patch)?;
-                        self.write(&patch.apply(response)).await?;
-                    }
-                    Handling::Fetch(consumer) => {
-                        let _lease =
-                            fetch::inspect(self.session, &consumer, head, response, &mut patch)
-                                .await?;
-                        self.write(&patch.apply(response)).await?;
-                    }
+            Pending::Answered(head, pending) => {
+                self.complete(head, pending, &produce::Response::empty(head))
+                    .await?;
+                return Ok(true);
+            }
+            Pending::Token => (None, Handling::Relay),
+            Pending::Response(head, handling) => (Some(head), handling),
+        };
+        let Some(message) = self.read(request).await? else {
+            return Ok(false);
+        };
+        if let (Message::Oversized(size), Some(head), Handling::Fetch(consumer)) =
+            (&message, request, &handling)
+        {
+            let response = Oversized::new(&mut self.broker, &session.server.memory, *size);
+            let relayed =
+                oversized_fetch::relay(session, consumer, head, response, &mut self.client);
+            Box::pin(relayed).await?;
+            return Ok(true);
+        }
+        let frame = message.whole().map_err(SessionError::Broker)?;
+        let response = &frame.bytes;
+        match (request, handling) {
+            (_, Handling::Internal(reply)) => drop(reply.send(frame)),
+            (Some(head), Handling::Produce(pending)) => {
+                self.complete(head, pending, response).await?
+            }
+            (Some(head), Handling::Fetch(consumer)) => {
+                deliver(session, &consumer, head, response, &mut self.client).await?;
+            }
+            (request, _) => {
+                let mut patch = Patch::default();
+                if let Some(head) = request {
+                    self.rewrite(head, response, &mut patch)?;
                 }
+                write(
+                    session,
+                    &mut self.client,
+                    &patch.apply(response),
+                    [response.len(), 0],
+                )
+                .await?;
             }
         }
         Ok(true)
+    }
+
+    async fn complete(
+        &mut self,
+        head: Head,
+        mut pending: PendingResponse,
+        response: &[u8],
+    ) -> Result<(), SessionError> {
+        let mut patch = Patch::default();
+        pending.complete(self.session, head, response, &mut patch)?;
+        let slices = patch.apply(response);
+        if let Some(collector) = pending.collector.take() {
+            let _ = collector.send(slices.concat());
+            return Ok(());
+        }
+        let held = [response.len(), pending.leased_bytes()];
+        write(self.session, &mut self.client, &slices, held).await
     }
 
     fn rewrite(&self, head: Head, response: &[u8], patch: &mut Patch) -> Result<(), SessionError> {
@@ -109,28 +149,31 @@ impl Relay<'_> {
             | api::FIND_COORDINATOR
             | api::DESCRIBE_CLUSTER
             | api::SHARE_ACKNOWLEDGE => {
-                let topics = &self.session.cluster.topics;
-                let addresses =
-                    Addresses::parse(head, response, |id, name| topics.learn(id, name))?;
+                let cluster = &self.session.cluster;
+                let addresses = Addresses::parse(head, response, |id, name| {
+                    cluster.topics.learn(id, name);
+                    cluster.settings.note_listed(name);
+                })?;
                 self.session.rewrite_addresses(head, &addresses, patch)
             }
             _ => Ok(()),
         }
     }
 
-    /// The response to `request`, or the next frame of any kind.
-    async fn read(&mut self, request: Option<Head>) -> Result<Option<Frame>, SessionError> {
+    /// The response to `request`, or the next message of any kind.
+    async fn read(&mut self, request: Option<Head>) -> Result<Option<Message>, SessionError> {
         while self.broker.has_more().await.map_err(SessionError::Broker)? {
-            let frame = self.next_frame().await?;
-            if request.is_none_or(|head| frame.bytes.starts_with(&head.correlation.to_be_bytes())) {
-                return Ok(Some(frame));
+            match (self.next_message().await?, request) {
+                (Message::Whole(frame), Some(head)) if !head.is_answered_by(&frame.bytes) => {
+                    self.check_extra_response()?;
+                }
+                (message, _) => return Ok(Some(message)),
             }
-            self.check_extra_response()?;
         }
         Ok(None)
     }
 
-    async fn next_frame(&mut self) -> Result<Frame, SessionError> {
+    async fn next_message(&mut self) -> Result<Message, SessionError> {
         self.broker
             .read(&self.session.server.memory)
             .await
@@ -145,20 +188,47 @@ impl Relay<'_> {
             Err(SessionError::UnexpectedResponse)
         }
     }
+}
 
-    async fn write(&mut self, response: &[&[u8]]) -> Result<(), SessionError> {
-        let Some(client) = &mut self.client else {
-            return Ok(());
-        };
-        let memory = &self.session.server.memory;
-        match memory
-            .unless_stalled(Peer::Client.stall_timeout(), client.write(response))
-            .await
-        {
-            Some(Ok(())) => {}
-            Some(Err(_)) => self.client = None,
-            None => return Err(SessionError::Client(FrameError::Stalled)),
-        }
-        Ok(())
+/// Inspects a response to a fetch, and writes it.
+pub async fn deliver(
+    session: &Session,
+    consumer: &Consumer,
+    head: Head,
+    response: &[u8],
+    client: &mut Option<Outgoing>,
+) -> Result<(), SessionError> {
+    let mut patch = Patch::default();
+    let lease = fetch::inspect(session, consumer, head, response, &mut patch).await?;
+    let held = [response.len(), lease.as_ref().map_or(0, Lease::bytes)];
+    write(session, client, &patch.apply(response), held).await
+}
+
+async fn write(
+    session: &Session,
+    client: &mut Option<Outgoing>,
+    response: &[&[u8]],
+    [received, rewritten]: [usize; 2],
+) -> Result<(), SessionError> {
+    let Some(outgoing) = client else {
+        return Ok(());
+    };
+    let held = [(Pool::Responses, received), (Pool::Rewritten, rewritten)];
+    let written = outgoing
+        .write(response, &session.server.memory, &held)
+        .await;
+    after_write(written, client)
+}
+
+/// A client that has gone is no error, and one that stalls others is.
+pub fn after_write(
+    written: Result<(), FrameError>,
+    client: &mut Option<Outgoing>,
+) -> Result<(), SessionError> {
+    match written {
+        Ok(()) => {}
+        Err(FrameError::Stalled) => return Err(SessionError::Client(FrameError::Stalled)),
+        Err(_) => *client = None,
     }
+    Ok(())
 }

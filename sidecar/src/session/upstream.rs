@@ -1,3 +1,5 @@
+use std::ops::RangeInclusive;
+
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use topicveil_runtime::TopicPolicy;
@@ -7,10 +9,10 @@ use super::{Handling, Pending, Session, SessionError};
 use crate::cluster::TopicSettings;
 use crate::lock;
 use crate::metrics::METRICS;
-use crate::net::{Frame, FrameError, Outgoing};
+use crate::net::{Frame, FrameError, Outgoing, Oversized};
 use crate::wire::addresses::Addresses;
 use crate::wire::api::{self, Head};
-use crate::wire::{TopicId, TopicRef, lookups};
+use crate::wire::{Patch, TopicId, TopicRef, lookups, versions};
 
 /// The sending side of the broker connection. The proxy's own requests travel on it too, between
 /// the client's requests, so they are sent with whatever login the client has made.
@@ -64,10 +66,45 @@ impl<'a> Upstream<'a> {
         if let Some(pending) = pending {
             self.enqueue(pending).await?;
         }
-        self.broker
-            .write(request)
-            .await
-            .map_err(SessionError::broker)
+        self.write(request).await
+    }
+
+    /// [`Self::send`] for a request that has `size` bytes of the client's between two parts.
+    pub async fn stream(
+        &mut self,
+        [before, after]: [&[u8]; 2],
+        source: &mut Oversized<'_>,
+        size: usize,
+        pending: Option<Pending>,
+    ) -> Result<(), SessionError> {
+        self.keep_logged_in().await?;
+        if let Some(pending) = pending {
+            self.enqueue(pending).await?;
+        }
+        let (memory, broker) = (&self.session.server.memory, &mut self.broker);
+        let mut write = async |slices: &[&[u8]]| {
+            let written = broker.write_part(slices, memory, &[]).await;
+            written.map_err(SessionError::Broker)
+        };
+        let length = (before.len() + size + after.len()) as u32;
+        write(&[&length.to_be_bytes(), before]).await?;
+        let mut left = size;
+        while left > 0 {
+            let part = source
+                .next_part(left)
+                .await
+                .map_err(SessionError::Interrupted)?;
+            left -= part.len();
+            write(&[part]).await?;
+        }
+        write(&[after]).await
+    }
+
+    /// The caller sees to it that a stall here does not keep memory from others.
+    async fn write(&mut self, request: &[&[u8]]) -> Result<(), SessionError> {
+        let memory = &self.session.server.memory;
+        let written = self.broker.write(request, memory, &[]).await;
+        written.map_err(SessionError::Broker)
     }
 
     /// Sends a request and waits for its response, which the client does not see.
@@ -81,10 +118,7 @@ impl<'a> Upstream<'a> {
         let (reply, response) = oneshot::channel();
         self.enqueue(Pending::Response(head, Handling::Internal(reply)))
             .await?;
-        self.broker
-            .write(request)
-            .await
-            .map_err(SessionError::broker)?;
+        self.write(request).await?;
         response.await.map_err(hung_up)
     }
 
@@ -154,22 +188,43 @@ impl<'a> Upstream<'a> {
         topic: &str,
         needs_cleanup_policy: bool,
     ) -> Result<TopicSettings, SessionError> {
-        let topics = &self.session.cluster.topics;
-        if let Some(settings) = topics.settings(topic, needs_cleanup_policy) {
+        let (cluster, now) = (&self.session.cluster, std::time::Instant::now());
+        let cache = &cluster.settings;
+        if let Some(settings) = cache.get(topic, needs_cleanup_policy, now) {
             return Ok(settings);
         }
-        let version = match lock(&self.session.versions).as_ref() {
-            Some(versions) => versions.choose(api::DESCRIBE_CONFIGS, 1..=4),
-            // The client has not asked for versions. Every broker since Kafka 1.1 has this one.
-            None => needs_cleanup_policy.then_some(1),
+        let Some(version) = self.choose_version(api::DESCRIBE_CONFIGS, 1..=4).await? else {
+            return Ok(cache.set(topic, lookups::Configs::default(), now));
         };
-        let Some(version) = version else {
-            return Ok(TopicSettings::default());
-        };
+        let is_enforced = |topic: &str| cluster.policy(topic).enforces_produce();
+        let topics = cache.due_with(topic, needs_cleanup_policy, now, is_enforced);
         let head = Head::internal(api::DESCRIBE_CONFIGS, version);
         let response = self
-            .call(head, &[&lookups::configs_request(head, topic)])
+            .call(head, &[&lookups::configs_request(head, &topics)])
             .await?;
-        Ok(topics.set_settings(topic, lookups::configs(head, &response.bytes)?))
+        let mut wanted = TopicSettings::default();
+        lookups::configs(head, &response.bytes, |name, configs| {
+            let settings = cache.set(name, configs, now);
+            if name == topic {
+                wanted = settings;
+            }
+        })?;
+        Ok(wanted)
+    }
+
+    /// Asks for the broker's versions if the client has not. KafkaJS asks on one connection only.
+    async fn choose_version(
+        &mut self,
+        key: i16,
+        wanted: RangeInclusive<i16>,
+    ) -> Result<Option<i16>, SessionError> {
+        if lock(&self.session.versions).is_none() {
+            let head = Head::internal(api::API_VERSIONS, 0);
+            let response = self.call(head, &[&head.begin_request().finish()]).await?;
+            let versions = versions::narrow(head, &response.bytes, &mut Patch::default())?;
+            *lock(&self.session.versions) = Some(versions.unwrap_or_default());
+        }
+        let versions = lock(&self.session.versions);
+        Ok(versions.as_ref().and_then(|it| it.choose(key, wanted)))
     }
 }

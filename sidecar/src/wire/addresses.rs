@@ -1,7 +1,7 @@
 //! Finds the brokers' addresses in responses. One that is missed leads a client past the proxy.
 
 use super::api::{self, Head};
-use super::{Located, Patch, Reader, TopicId, WireError, Writer, push_bounded};
+use super::{Located, Patch, Reader, TopicId, WireError, Writer, code, push_bounded};
 
 const BROKER_ENDPOINTS: u8 = 1;
 
@@ -13,20 +13,18 @@ pub struct Addresses<'a> {
 }
 
 impl<'a> Addresses<'a> {
-    /// For a response that carries no records. `topic` is told each ID and name that it pairs.
+    /// For a response that carries no records. `topic` is told of each topic that it lists.
     pub fn parse(
         head: Head,
         response: &'a [u8],
-        topic: impl FnMut(&TopicId, &str),
+        topic: impl FnMut(Option<&TopicId>, &str),
     ) -> Result<Self, WireError> {
         let mut addresses = Self::default();
         let reader = &mut head.open_response(response)?;
         match head.key {
             api::METADATA => {
                 addresses.metadata(head.version, reader)?;
-                if head.version >= 10 {
-                    metadata_topics(reader, topic)?;
-                }
+                metadata_topics(head.version, reader, topic)?;
             }
             api::FIND_COORDINATOR => addresses.coordinators(head.version, reader)?,
             api::DESCRIBE_CLUSTER => addresses.cluster(head.version, reader)?,
@@ -51,6 +49,10 @@ impl<'a> Addresses<'a> {
             addresses.tag_size = Some(size);
         }
         Ok(addresses)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty()
     }
 
     /// Replaces each address with `host` and the port that `local_port` gives for it.
@@ -148,29 +150,36 @@ impl<'a> Addresses<'a> {
     }
 }
 
-/// What follows the brokers in a Metadata response of version 10 or later.
+/// What follows the brokers in a Metadata response.
 fn metadata_topics(
+    version: i16,
     reader: &mut Reader,
-    mut topic: impl FnMut(&TopicId, &str),
+    mut topic: impl FnMut(Option<&TopicId>, &str),
 ) -> Result<(), WireError> {
-    let (_cluster, _controller) = (reader.raw_string()?, reader.i32()?);
+    if version >= 2 {
+        let _cluster = reader.raw_string()?;
+    }
+    reader.skip_if(version >= 1, 4)?; // Controller.
     for _ in 0..reader.count()? {
-        let (_error, name, id) = (reader.i16()?, reader.raw_string()?, reader.uuid()?);
+        let (error, name) = (reader.i16()?, reader.raw_string()?);
+        let id = (version >= 10).then(|| reader.uuid()).transpose()?;
+        let id = id.filter(|id| **id != TopicId::default());
         if let Ok(name) = str::from_utf8(name)
             && !name.is_empty()
-            && *id != TopicId::default()
+            && (id.is_some() || error == code::NONE)
         {
             topic(id, name);
         }
-        let _internal = reader.take(1)?;
+        reader.skip_if(version >= 1, 1)?; // Whether it is internal.
         for _ in 0..reader.count()? {
-            let _error_index_leader_epoch = reader.take(14)?;
-            for _replicas_in_sync_offline in 0..3 {
+            let _error_index_leader = reader.take(10)?;
+            reader.skip_if(version >= 7, 4)?; // The leader's epoch.
+            for _replicas_in_sync_offline in 0..2 + u8::from(version >= 5) {
                 reader.skip_array(4)?;
             }
             reader.skip_tags()?;
         }
-        let _operations = reader.i32()?;
+        reader.skip_if(version >= 8, 4)?; // Operations.
         reader.skip_tags()?;
     }
     Ok(())

@@ -64,6 +64,10 @@ impl Head {
         }
     }
 
+    pub fn is_answered_by(self, response: &[u8]) -> bool {
+        response.starts_with(&self.correlation.to_be_bytes())
+    }
+
     pub fn is_supported(self) -> bool {
         newest_version(self.key).is_some_and(|newest| (0..=newest).contains(&self.version))
     }

@@ -1,7 +1,9 @@
 //! Record batches. A rewritten batch keeps every field of its header that need not change.
 
+use std::ops::Range;
+
+use super::WireError;
 use super::compression::{Codec, CompressionError};
-use super::{MAX_SIZE, WireError};
 
 pub const HEADER_SIZE: usize = 61;
 const LENGTH: usize = 8;
@@ -19,6 +21,7 @@ const BASE_SEQUENCE: usize = 53;
 const COUNT: usize = 57;
 
 const CODEC_BITS: u8 = 0x07;
+const TRANSACTIONAL_BIT: u8 = 0x10;
 const CONTROL_BIT: u8 = 0x20;
 
 /// A commit marker: its length, attributes and two deltas; a key of version 0 and type 1; a value of
@@ -35,27 +38,50 @@ pub enum BatchError {
     OldFormat,
     #[error("the batch does not decompress")]
     Compression,
-    #[error("the batch holds more than {} MiB once decompressed or rewritten", MAX_SIZE >> 20)]
-    TooLarge,
+    #[error(
+        "the batch holds more than {} MiB, as sent, decompressed or rewritten: raise the proxy's \
+         --max-batch-size, or the pod's annotation topicveil.dev/max-batch-size",
+        .0 >> 20
+    )]
+    TooLarge(usize),
     #[error(
         "the batch names more than {0} schemas and keys, too many to look up: its producer must send smaller batches"
     )]
     TooManyLookups(usize),
 }
 
-impl From<CompressionError> for BatchError {
-    fn from(error: CompressionError) -> Self {
+impl BatchError {
+    /// Whether the batch may be sound, and is past a limit of the proxy's.
+    pub fn is_too_large(self) -> bool {
+        matches!(self, Self::TooLarge(_) | Self::TooManyLookups(_))
+    }
+
+    fn of_codec(error: CompressionError, limit: usize) -> Self {
         match error {
-            CompressionError::TooLarge => Self::TooLarge,
+            CompressionError::TooLarge => Self::TooLarge(limit),
             CompressionError::Corrupt => Self::Compression,
         }
     }
 }
 
+/// The size of the batch that begins here, in any format.
+pub fn declared_size(records: &[u8]) -> Option<usize> {
+    let length = u32::from_be_bytes(*records.get(LENGTH..)?.first_chunk()?);
+    PREFIX_SIZE.checked_add(length as usize)
+}
+
+/// The header of the batch that begins here, as a batch with no body. Its count and CRC stay.
+pub fn header_alone(records: &[u8]) -> Vec<u8> {
+    let mut header = records[..records.len().min(HEADER_SIZE)].to_vec();
+    if let Some(length) = header.get_mut(LENGTH..PREFIX_SIZE) {
+        length.copy_from_slice(&((HEADER_SIZE - PREFIX_SIZE) as u32).to_be_bytes());
+    }
+    header
+}
+
 /// Splits off the first batch, of any format. `None` if only a part of it is there.
 pub fn split_first(records: &[u8]) -> Option<(&[u8], &[u8])> {
-    let length = u32::from_be_bytes(*records.get(LENGTH..)?.first_chunk()?);
-    records.split_at_checked(PREFIX_SIZE.checked_add(length as usize)?)
+    records.split_at_checked(declared_size(records)?)
 }
 
 /// Where an idempotent producer's batch stands in its sequence.
@@ -64,6 +90,18 @@ pub struct Sequence {
     pub producer: i64,
     pub epoch: i16,
     pub first: i32,
+}
+
+impl Sequence {
+    /// The number that follows `records` records. Numbers wrap at 2^31.
+    pub fn after(self, records: usize) -> i32 {
+        self.first.wrapping_add(records as i32) & i32::MAX
+    }
+}
+
+/// How many sequence numbers `later` is ahead by. Negative if it is behind.
+pub fn distance(earlier: i32, later: i32) -> i32 {
+    later.wrapping_sub(earlier) << 1 >> 1
 }
 
 #[derive(Clone, Copy)]
@@ -115,6 +153,10 @@ impl<'a> Batch<'a> {
         self.header[ATTRIBUTES + 1] & CONTROL_BIT != 0
     }
 
+    pub fn is_transactional(&self) -> bool {
+        self.header[ATTRIBUTES + 1] & TRANSACTIONAL_BIT != 0
+    }
+
     pub fn sequence(&self) -> Option<Sequence> {
         let producer = i64::from_be_bytes(self.field(PRODUCER_ID));
         (producer >= 0).then(|| Sequence {
@@ -137,7 +179,8 @@ impl<'a> Batch<'a> {
         if checksum(self.header, self.body) != self.field(CRC) {
             return Err(BatchError::Crc);
         }
-        Ok(self.codec()?.decompress(self.body, buffer, limit)?)
+        let records = self.codec()?.decompress(self.body, buffer, limit);
+        records.map_err(|error| BatchError::of_codec(error, limit))
     }
 
     /// The same span of offsets, holding `count` other records.
@@ -145,10 +188,19 @@ impl<'a> Batch<'a> {
         encode(*self.header, records, count, codec)
     }
 
-    /// A batch of its own for some of the records, which are numbered from 0.
-    pub fn piece(&self, records: &[u8], count: i32, codec: Codec) -> Result<Vec<u8>, BatchError> {
-        let mut header = *self.header;
+    /// A batch of its own for the records at these indexes, which are given numbered from 0.
+    pub fn piece(
+        &self,
+        records: &[u8],
+        indexes: Range<usize>,
+        codec: Codec,
+    ) -> Result<Vec<u8>, BatchError> {
+        let (mut header, count) = (*self.header, indexes.len() as i32);
         header[LAST_OFFSET_DELTA..][..4].copy_from_slice(&(count - 1).to_be_bytes());
+        if let Some(sequence) = self.sequence() {
+            let first = sequence.after(indexes.start);
+            header[BASE_SEQUENCE..][..4].copy_from_slice(&first.to_be_bytes());
+        }
         encode(header, records, count, codec)
     }
 
@@ -192,7 +244,8 @@ fn encode(
     header[COUNT..].copy_from_slice(&count.to_be_bytes());
     let mut batch = Vec::with_capacity(HEADER_SIZE + records.len());
     batch.extend_from_slice(&header);
-    codec.compress(records, &mut batch)?;
+    let compressed = codec.compress(records, &mut batch);
+    compressed.map_err(|_| BatchError::Compression)?;
     batch.shrink_to_fit();
     let length = (batch.len() - PREFIX_SIZE) as u32;
     batch[LENGTH..][..4].copy_from_slice(&length.to_be_bytes());

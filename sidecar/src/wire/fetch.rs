@@ -6,6 +6,7 @@ use super::addresses::Addresses;
 use super::api::{Head, SHARE_FETCH};
 use super::{Located, Patch, Reader, TopicId, TopicRef, WireError, code, push_bounded};
 
+const FIRST_WITH_STORAGE_ERROR: i16 = 6;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
 pub type PartitionId = (TopicId, i32);
@@ -147,6 +148,11 @@ impl Partition<'_> {
 
     /// Gives an error in place of the records. The partition stays, as a fetch session requires.
     pub fn fail(&self, head: Head, error: i16, patch: &mut Patch) {
+        let is_old = head.key != SHARE_FETCH && head.version < FIRST_WITH_STORAGE_ERROR;
+        let error = match error {
+            code::KAFKA_STORAGE_ERROR if is_old => code::NOT_LEADER_OR_FOLLOWER,
+            _ => error,
+        };
         patch.replace(self.error.clone(), error.to_be_bytes().into());
         for emptied in [&self.records.range].into_iter().chain(&self.acquired) {
             patch.replace(emptied.clone(), head.writer().count(0).finish());
@@ -163,31 +169,15 @@ pub struct Response<'a> {
 
 impl<'a> Response<'a> {
     pub fn parse(head: Head, response: &'a [u8]) -> Result<Self, WireError> {
-        let reader = &mut head.open_response(response)?;
-        let (is_share, version) = (head.key == SHARE_FETCH, head.version);
-        if is_share {
-            let (_throttle, _error, _message) =
-                (reader.i32()?, reader.i16()?, reader.raw_string()?);
-            reader.skip_if(version >= 1, 4)?;
-        } else {
-            reader.skip_if(version >= 1, 4)?;
-            reader.skip_if(version >= 7, 6)?;
-        }
+        let (reader, is_share) = (&mut open(head, response)?, head.key == SHARE_FETCH);
         let mut partitions = Vec::new();
         let topic_count = reader.locate(Reader::count)?;
         for _ in 0..topic_count.value {
-            let topic = reader.topic(is_share || version >= FIRST_WITH_TOPIC_IDS)?;
+            let topic = topic(head, reader)?;
             for _ in 0..reader.count()? {
-                let (index, error) = (reader.i32()?, reader.locate(Reader::i16)?.range);
-                if is_share {
-                    skip_share_state(reader)?;
-                } else {
-                    skip_log_state(version, reader)?;
-                }
+                let (index, error) = partition_state(head, reader)?;
                 let records = reader.locate(Reader::bytes)?;
-                let acquired = is_share.then(|| reader.locate(|reader| reader.skip_structs(18)));
-                let acquired = acquired.transpose()?.map(|acquired| acquired.range);
-                reader.skip_tags()?;
+                let acquired = partition_end(head, reader)?;
                 if is_share || !records.value.is_empty() {
                     let partition = Partition {
                         topic,
@@ -233,6 +223,78 @@ impl<'a> Response<'a> {
         }
         patch.insert(self.topics_end, writer.finish());
     }
+}
+
+/// The partition in whose records the start of a response ends.
+pub struct CutOff<'a> {
+    pub topic: TopicRef<'a>,
+    pub index: i32,
+    /// Of its records, which follow it.
+    pub length: Located<usize>,
+    /// Whether a partition before it has records.
+    pub follows_records: bool,
+}
+
+impl<'a> CutOff<'a> {
+    /// An error if the bytes end anywhere else.
+    pub fn find(head: Head, start: &'a [u8]) -> Result<Self, WireError> {
+        let (reader, mut follows_records) = (&mut open(head, start)?, false);
+        for _ in 0..reader.declared_count()? {
+            let topic = topic(head, reader)?;
+            for _ in 0..reader.declared_count()? {
+                let (index, _) = partition_state(head, reader)?;
+                let length = reader.locate(Reader::declared_count)?;
+                if reader.take(length.value).is_err() {
+                    return Ok(Self {
+                        topic,
+                        index,
+                        length,
+                        follows_records,
+                    });
+                }
+                follows_records |= length.value > 0;
+                partition_end(head, reader)?;
+            }
+            reader.skip_tags()?;
+        }
+        Err(WireError::Truncated)
+    }
+}
+
+/// A reader that stands before the topics.
+fn open(head: Head, response: &[u8]) -> Result<Reader<'_>, WireError> {
+    let mut reader = head.open_response(response)?;
+    if head.key == SHARE_FETCH {
+        let (_throttle, _error, _message) = (reader.i32()?, reader.i16()?, reader.raw_string()?);
+        reader.skip_if(head.version >= 1, 4)?;
+    } else {
+        reader.skip_if(head.version >= 1, 4)?;
+        reader.skip_if(head.version >= 7, 6)?;
+    }
+    Ok(reader)
+}
+
+fn topic<'a>(head: Head, reader: &mut Reader<'a>) -> Result<TopicRef<'a>, WireError> {
+    reader.topic(head.key == SHARE_FETCH || head.version >= FIRST_WITH_TOPIC_IDS)
+}
+
+/// Reads up to a partition's records. Returns its index, and where its error is.
+fn partition_state(head: Head, reader: &mut Reader) -> Result<(i32, Range<usize>), WireError> {
+    let (index, error) = (reader.i32()?, reader.locate(Reader::i16)?.range);
+    if head.key == SHARE_FETCH {
+        skip_share_state(reader)?;
+    } else {
+        skip_log_state(head.version, reader)?;
+    }
+    Ok((index, error))
+}
+
+/// Reads what follows a partition's records. Returns where a ShareFetch lists the acquired ones.
+fn partition_end(head: Head, reader: &mut Reader) -> Result<Option<Range<usize>>, WireError> {
+    let acquired = (head.key == SHARE_FETCH).then(|| reader.locate(|it| it.skip_structs(18)));
+    let acquired = acquired.transpose()?.map(|acquired| acquired.range);
+    reader.skip_tags()?;
+    Ok(acquired)
 }
 
 fn skip_log_state(version: i16, reader: &mut Reader) -> Result<(), WireError> {

@@ -2,7 +2,7 @@
 
 use super::addresses::Addresses;
 use super::api::{self, Head};
-use super::batch::{Batch, count_records};
+use super::batch::{Batch, count_records, header_alone};
 use super::record::Record;
 use super::{Patch, code, fetch, lookups, produce, sasl, versions};
 
@@ -21,7 +21,7 @@ pub fn frame(input: &[u8]) {
     }
     let _ = (
         head.membership(bytes),
-        lookups::configs(head, bytes),
+        lookups::configs(head, bytes, |_, _| {}),
         sasl::Handshake::parse(head, bytes),
         sasl::Challenge::parse(head, bytes),
     );
@@ -41,10 +41,18 @@ pub fn frame(input: &[u8]) {
                     .map(|mut patch| patch.apply(bytes).concat());
                 assert!(edited.is_none_or(|it| produce::Request::parse(head, &it).is_ok()));
             }
-            produce::Response::parse(head, bytes).map(|it| it.addresses)
+            produce::Response::parse(head, bytes).map(|response| {
+                for entry in response.topics.iter().flat_map(|it| &it.partitions) {
+                    assert_eq!(entry.with_outcome(bytes, 0, 0).len(), entry.range.len());
+                }
+                response.addresses
+            })
         }
         api::FETCH | api::SHARE_FETCH => {
             let _ = fetch::Request::parse(head, bytes);
+            if let Ok(cut) = fetch::CutOff::find(head, bytes) {
+                assert!(cut.length.range.end + cut.length.value > bytes.len());
+            }
             fetch::Response::parse(head, bytes).map(|response| {
                 response
                     .partitions
@@ -72,6 +80,7 @@ pub fn frame(input: &[u8]) {
 /// A batch, whatever its CRC. Returns how many records could be read and written back.
 pub fn batch(bytes: &[u8]) -> usize {
     count_records(bytes);
+    count_records(&header_alone(bytes));
     let (mut buffer, mut count) = (Vec::new(), 0);
     let Ok(codec) = Batch::parse(bytes).and_then(|batch| batch.codec()) else {
         return 0;

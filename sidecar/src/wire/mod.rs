@@ -28,8 +28,6 @@ pub use patch::Patch;
 pub use reader::{Located, Reader};
 pub use writer::Writer;
 
-/// The most bytes in a request, a response, or a batch once decompressed or rewritten.
-pub const MAX_SIZE: usize = 24 << 20;
 /// The most topics, partitions or brokers that one message may list.
 pub const MAX_ENTRIES: usize = 50_000;
 const MAX_VARINT_SIZE: usize = 10;
@@ -75,10 +73,13 @@ fn push_bounded<T>(list: &mut Vec<T>, entry: T) -> Result<(), WireError> {
 
 /// Kafka's error codes, as far as the proxy gives or reads them.
 pub mod code {
+    pub const UNKNOWN_SERVER_ERROR: i16 = -1;
     pub const NONE: i16 = 0;
     pub const CORRUPT_MESSAGE: i16 = 2;
+    pub const NOT_LEADER_OR_FOLLOWER: i16 = 6;
     pub const REQUEST_TIMED_OUT: i16 = 7;
     pub const MESSAGE_TOO_LARGE: i16 = 10;
+    pub const RECORD_LIST_TOO_LARGE: i16 = 18;
     pub const NOT_ENOUGH_REPLICAS: i16 = 19;
     pub const NOT_ENOUGH_REPLICAS_AFTER_APPEND: i16 = 20;
     pub const TOPIC_AUTHORIZATION_FAILED: i16 = 29;
@@ -89,4 +90,23 @@ pub mod code {
     pub const KAFKA_STORAGE_ERROR: i16 = 56;
     pub const INVALID_RECORD: i16 = 87;
     pub const UNKNOWN_TOPIC_ID: i16 = 100;
+
+    /// Whether producers answer it by sending the same batch again: the errors of leaders, replicas,
+    /// disks, coordinators, the network and unknown topics.
+    pub fn is_retriable(error: i16) -> bool {
+        matches!(
+            error,
+            3 | 5..=7 | 13..=16 | 19 | 20 | 51 | 56 | 74 | 75 | 100 | 103
+        )
+    }
+
+    /// Whether a producer takes it to mean that its batch may be in the log.
+    pub fn may_be_appended(error: i16) -> bool {
+        matches!(error, REQUEST_TIMED_OUT | NOT_ENOUGH_REPLICAS_AFTER_APPEND)
+    }
+
+    /// Past the topic's `max.message.bytes`, or its `segment.bytes`.
+    pub fn is_too_large(error: i16) -> bool {
+        matches!(error, MESSAGE_TOO_LARGE | RECORD_LIST_TOO_LARGE)
+    }
 }

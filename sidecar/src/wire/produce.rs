@@ -26,7 +26,7 @@ fn topics<'a, P>(
     let (mut topics, mut total) = (Vec::new(), 0);
     for _ in 0..topic_count.value {
         let start = reader.position();
-        let topic = reader.topic(head.version >= FIRST_WITH_TOPIC_IDS)?;
+        let topic = topic(head, reader)?;
         let count = reader.locate(Reader::count)?;
         total += count.value;
         if total > MAX_ENTRIES {
@@ -64,6 +64,31 @@ pub struct Request<'a> {
     count: Range<usize>,
 }
 
+/// The client's ID, its `acks`, and a reader that stands before the topics.
+pub fn open(head: Head, request: &[u8]) -> Result<(&[u8], i16, Reader<'_>), WireError> {
+    let (client_id, mut reader) = head.open_request(request)?;
+    if head.version >= 3 {
+        let _transactional_id = reader.raw_string()?;
+    }
+    let (acks, _timeout) = (reader.i16()?, reader.i32()?);
+    Ok((client_id, acks, reader))
+}
+
+pub fn topic<'a>(head: Head, reader: &mut Reader<'a>) -> Result<TopicRef<'a>, WireError> {
+    reader.topic(head.version >= FIRST_WITH_TOPIC_IDS)
+}
+
+/// What goes before and after `size` bytes of records, where the topics of a request belong, to make
+/// a request for one partition.
+pub fn around_records(head: Head, topic: TopicRef, partition: i32, size: usize) -> [Vec<u8>; 2] {
+    let mut writer = head.writer();
+    writer.count(1).topic(topic).count(1).i32(partition);
+    [
+        writer.count(size).finish(),
+        writer.no_tags().no_tags().no_tags().finish(),
+    ]
+}
+
 /// What becomes of one partition of a request.
 pub enum Edit {
     Keep,
@@ -73,11 +98,7 @@ pub enum Edit {
 
 impl<'a> Request<'a> {
     pub fn parse(head: Head, request: &'a [u8]) -> Result<Self, WireError> {
-        let (client_id, mut reader) = head.open_request(request)?;
-        if head.version >= 3 {
-            let _transactional_id = reader.raw_string()?;
-        }
-        let (acks, _timeout) = (reader.i16()?, reader.i32()?);
+        let (client_id, acks, mut reader) = open(head, request)?;
         let (count, topics) = topics(head, &mut reader, |reader| {
             let start = reader.position();
             let (index, records) = (reader.i32()?, reader.locate(Reader::bytes)?);
@@ -139,31 +160,31 @@ impl<'a> Request<'a> {
         Some(patch)
     }
 
-    /// Turns the request into one that carries nothing but `records`.
-    pub fn only(&self, topic: TopicRef, partition: i32, records: Vec<u8>) -> Patch {
-        let end = self
-            .topics
-            .last()
-            .map_or(self.count.end, |last| last.range.end);
-        let mut writer = self.head.writer();
-        writer
-            .count(1)
-            .topic(topic)
-            .count(1)
-            .i32(partition)
-            .count(records.len());
-        let mut patch = Patch::default();
-        patch.replace(self.count.start..end, writer.finish());
-        patch.insert(end, records);
-        patch.insert(end, writer.no_tags().no_tags().finish());
-        patch
+    /// Where the topics begin.
+    pub fn preamble_size(&self) -> usize {
+        self.count.start
     }
 }
 
 pub struct PartitionResponse {
     pub index: i32,
-    pub error: i16,
+    pub error: Located<i16>,
     pub base_offset: Located<i64>,
+    pub range: Range<usize>,
+}
+
+impl PartitionResponse {
+    /// A copy of its entry in `response`, with another outcome.
+    pub fn with_outcome(&self, response: &[u8], error: i16, base_offset: i64) -> Vec<u8> {
+        let (before, after) = (self.error.range.start, self.base_offset.range.end);
+        [
+            &response[self.range.start..before],
+            &error.to_be_bytes(),
+            &base_offset.to_be_bytes(),
+            &response[after..self.range.end],
+        ]
+        .concat()
+    }
 }
 
 pub struct Response<'a> {
@@ -177,7 +198,8 @@ impl<'a> Response<'a> {
     pub fn parse(head: Head, response: &'a [u8]) -> Result<Self, WireError> {
         let mut reader = head.open_response(response)?;
         let (count, topics) = topics(head, &mut reader, |reader| {
-            let (index, error) = (reader.i32()?, reader.i16()?);
+            let start = reader.position();
+            let (index, error) = (reader.i32()?, reader.locate(Reader::i16)?);
             let base_offset = reader.locate(Reader::i64)?;
             reader.skip_if(head.version >= 2, 8)?;
             reader.skip_if(head.version >= 5, 8)?;
@@ -193,6 +215,7 @@ impl<'a> Response<'a> {
                 index,
                 error,
                 base_offset,
+                range: start..reader.position(),
             })
         })?;
         reader.skip_if(head.version >= 1, 4)?;
@@ -205,7 +228,7 @@ impl<'a> Response<'a> {
         })
     }
 
-    /// A response that lists nothing, to which refusals can be added.
+    /// A response that lists nothing, to which entries can be added.
     pub fn empty(head: Head) -> Vec<u8> {
         let mut writer = head.writer();
         writer.i32(head.correlation).no_tags().count(0);
@@ -215,11 +238,11 @@ impl<'a> Response<'a> {
         writer.no_tags().finish()
     }
 
-    /// Adds entries made by [`refusal`], grouped by the bytes of their topic's name or ID.
-    pub fn add(&self, mut refusals: HashMap<Vec<u8>, Vec<Vec<u8>>>, patch: &mut Patch) {
+    /// Adds partitions' entries, grouped by the bytes of their topic's name or ID.
+    pub fn add(&self, mut entries: HashMap<Vec<u8>, Vec<Vec<u8>>>, patch: &mut Patch) {
         let mut writer = self.head.writer();
         for topic in &self.topics {
-            if let Some(added) = refusals.remove(topic.topic.as_bytes()) {
+            if let Some(added) = entries.remove(topic.topic.as_bytes()) {
                 let count = writer.count(topic.partitions.len() + added.len()).finish();
                 patch.replace(topic.count.clone(), count);
                 added
@@ -227,14 +250,14 @@ impl<'a> Response<'a> {
                     .for_each(|entry| patch.insert(topic.count.end, entry));
             }
         }
-        if refusals.is_empty() {
+        if entries.is_empty() {
             return;
         }
         patch.replace(
             self.count.clone(),
-            writer.count(self.topics.len() + refusals.len()).finish(),
+            writer.count(self.topics.len() + entries.len()).finish(),
         );
-        for (topic, added) in refusals {
+        for (topic, added) in entries {
             if self.head.version >= FIRST_WITH_TOPIC_IDS {
                 writer.raw(&topic);
             } else {

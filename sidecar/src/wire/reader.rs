@@ -136,13 +136,25 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn length(&mut self, short: bool) -> Result<Option<usize>, WireError> {
-        let length = match (self.flexible, short) {
+    fn raw_length(&mut self, short: bool) -> Result<i64, WireError> {
+        Ok(match (self.flexible, short) {
             (true, _) => i64::from(self.varint()?) - 1,
             (false, true) => self.i16()?.into(),
             (false, false) => self.i32()?.into(),
-        };
+        })
+    }
+
+    fn length(&mut self, short: bool) -> Result<Option<usize>, WireError> {
+        let length = self.raw_length(short)?;
         self.check_length(length)
+    }
+
+    /// [`Self::count`] in a message of which only the start is at hand.
+    pub fn declared_count(&mut self) -> Result<usize, WireError> {
+        match self.raw_length(false)? {
+            -1 => Ok(0),
+            length => length.try_into().map_err(|_| WireError::Length),
+        }
     }
 
     /// The length of an array or of bytes; null counts as empty.

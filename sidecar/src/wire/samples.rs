@@ -27,6 +27,13 @@ pub fn batch(values: &[Vec<u8>], sequence: Option<Sequence>) -> Vec<u8> {
     }
     Batch::parse(&header)
         .unwrap()
-        .piece(&records(values), values.len() as i32, Codec::None)
+        .piece(&records(values), 0..values.len(), Codec::None)
         .unwrap()
+}
+
+/// Values that do not compress.
+pub fn random(count: usize, size: usize) -> Vec<Vec<u8>> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut value = || (0..size).map(|_| random.u8(..)).collect();
+    (0..count).map(|_| value()).collect()
 }

@@ -14,14 +14,17 @@ use super::planner::{
 };
 use super::response::{PendingReport, PendingResponse};
 use crate::cluster::Cluster;
-use crate::inspect::Job;
-use crate::memory::Reservation;
+use crate::inspect::{BatchOutcome, Job, run_blocking};
+use crate::memory::{Pool, Reservation, SPARE_SIZE};
 use crate::metrics::METRICS;
+use crate::net::Frame;
 use crate::session::upstream::Upstream;
 use crate::session::{Handling, Pending, SessionError};
+use crate::wire::TopicRef;
 use crate::wire::api::Head;
-use crate::wire::produce::{self, Edit, Partition, Request, Response};
-use crate::wire::{Patch, TopicRef};
+use crate::wire::batch::BatchError;
+use crate::wire::code;
+use crate::wire::produce::{self, Edit, Partition, PartitionResponse, Request, Response};
 
 /// How many times longer a request is expected to become, at most, by encryption.
 const GROWTH: usize = 4;
@@ -31,6 +34,25 @@ pub async fn forward(
     head: Head,
     bytes: &[u8],
 ) -> Result<(), SessionError> {
+    let (step, pending) = prepare(upstream, head, bytes, Batches::Whole).await?;
+    finish(upstream, head, bytes, step, pending).await
+}
+
+/// What a request holds of its batches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Batches {
+    Whole,
+    /// They are too large to inspect.
+    HeadersAlone,
+}
+
+/// Takes every batch to its last step.
+pub(super) async fn prepare(
+    upstream: &mut Upstream<'_>,
+    head: Head,
+    bytes: &[u8],
+    batches: Batches,
+) -> Result<(RequestStep, PendingResponse), SessionError> {
     let session = upstream.session;
     let request = &Request::parse(head, bytes).map_err(SessionError::Request)?;
     if request.acks == 0 {
@@ -48,7 +70,8 @@ pub async fn forward(
         head,
         bytes,
         request,
-        reservation: Reservation::new(bytes.len() * GROWTH),
+        batches,
+        reservation: Reservation::new((Pool::Requests, bytes.len()), GROWTH, request.acks != 0),
         pending: PendingResponse::default(),
     };
     let mut edits = Vec::new();
@@ -61,7 +84,32 @@ pub async fn forward(
             edits.push(edit.await?);
         }
     }
-    executor.finish(edits).await
+    let mut pending = executor.pending;
+    pending.hold(executor.reservation.into_lease());
+    Ok((plan_request(request, edits), pending))
+}
+
+pub(super) async fn finish(
+    upstream: &mut Upstream<'_>,
+    head: Head,
+    bytes: &[u8],
+    step: RequestStep,
+    mut pending: PendingResponse,
+) -> Result<(), SessionError> {
+    let _lease = pending.take_lease_of_request();
+    match step {
+        RequestStep::Send(mut patch) => {
+            let pending = Pending::Response(head, Handling::Produce(pending));
+            upstream.send(&patch.apply(bytes), Some(pending)).await
+        }
+        RequestStep::SendWithoutAck(mut patch) => {
+            // No response will come, so the reports need not wait.
+            drop(pending);
+            upstream.send(&patch.apply(bytes), None).await
+        }
+        RequestStep::Answer => upstream.enqueue(Pending::Answered(head, pending)).await,
+        RequestStep::Discard => Ok(()),
+    }
 }
 
 struct Executor<'a, 's> {
@@ -69,11 +117,12 @@ struct Executor<'a, 's> {
     head: Head,
     bytes: &'a [u8],
     request: &'a Request<'a>,
+    batches: Batches,
     reservation: Reservation,
     pending: PendingResponse,
 }
 
-impl Executor<'_, '_> {
+impl<'a> Executor<'a, '_> {
     /// A topic ID that the broker does not know has an empty `name` and no `policy`.
     async fn partition(
         &mut self,
@@ -86,15 +135,18 @@ impl Executor<'_, '_> {
             &self.upstream.session.server,
             &self.upstream.session.cluster,
         );
+        let spent = self.reservation.spent();
         let input = Input {
             topic,
+            name,
             partition: partition.index,
             records: partition.records.value,
             acks: self.request.acks,
             coverage: coverage(policy.as_deref()),
+            goes_ahead: spent > SPARE_SIZE / 2,
         };
         let mut active = ActiveBatch {
-            planner: Planner::new(input, &cluster.refused),
+            planner: Planner::new(input, &cluster.refused, &cluster.producers),
             cluster,
             name,
             partition: partition.index,
@@ -102,6 +154,8 @@ impl Executor<'_, '_> {
         };
         let planner = &mut active.planner;
         let mut step = planner.start(Instant::now());
+        // The broker's answer to the last piece.
+        let mut answer: Option<(Frame, PartitionResponse)> = None;
         loop {
             step = match step {
                 Step::LookUpSettings {
@@ -116,41 +170,82 @@ impl Executor<'_, '_> {
                     };
                     policy.set_compacted(is_compacted);
                     let (batch, job) = (planner.batch(), Job::Produce(resize));
+                    let batch = batch.and_then(|batch| match self.batches {
+                        Batches::Whole => Ok(batch),
+                        Batches::HeadersAlone => {
+                            Err(BatchError::TooLarge(server.memory.max_batch_size))
+                        }
+                    });
                     let inspection = server
                         .workers
                         .inspect(policy, batch, job, &server.memory, &mut self.reservation)
                         .await;
                     let fallback = |why| policy.fallback(Direction::Produce, why);
-                    let next = planner.on_inspection(inspection, fallback, Instant::now());
+                    let cuts = matches!(inspection.outcome, BatchOutcome::InPieces(_));
+                    let decide = || planner.on_inspection(inspection, fallback, Instant::now());
+                    let next = if cuts { run_blocking(decide) } else { decide() };
                     if let Some(log_entry) = planner.take_log_entry() {
                         self.log(name, log_entry);
                     }
                     next
                 }
                 Step::SendPiece(piece) => {
-                    let patch = self.request.only(topic, partition.index, piece);
-                    let (error, base_offset) = self.call(patch).await?;
-                    planner.on_piece_response(error, base_offset, Instant::now())
+                    drop(answer.take());
+                    self.save_progress(planner);
+                    let (_, entry) = answer.insert(self.call(topic, partition.index, piece).await?);
+                    let (error, base_offset) = (entry.error.value, entry.base_offset.value);
+                    run_blocking(|| planner.on_piece_response(error, base_offset, Instant::now()))
                 }
                 Step::SendPieceWithoutAck(piece) => {
-                    let mut patch = self.request.only(topic, partition.index, piece);
-                    self.upstream.send(&patch.apply(self.bytes), None).await?;
-                    planner.next_piece()
+                    let [before, after] =
+                        produce::around_records(self.head, topic, partition.index, piece.len());
+                    self.upstream
+                        .send(&[self.preamble(), &before, &piece, &after], None)
+                        .await?;
+                    run_blocking(|| planner.on_piece_sent(Instant::now()))
+                }
+                Step::Delivered {
+                    base_offset,
+                    records,
+                } => {
+                    self.save_progress(planner);
+                    self.reservation.refund_to(spent);
+                    if let Some((frame, entry)) = answer {
+                        let entry = entry.with_outcome(&frame.bytes, code::NONE, base_offset);
+                        self.pending.add_entry(topic, entry, false);
+                    }
+                    if let Some(policy) = policy {
+                        self.count_forwarded(name, policy, policy.enforces_produce(), records);
+                    }
+                    return Ok(Edit::Remove);
+                }
+                Step::Relay => {
+                    self.reservation.refund_to(spent);
+                    let (frame, entry) = answer.ok_or(SessionError::UnexpectedResponse)?;
+                    self.pending
+                        .add_entry(topic, frame.bytes[entry.range].into(), false);
+                    return Ok(Edit::Remove);
                 }
                 Step::Forward {
                     replacement,
                     records,
                 } => {
-                    if let Some(report) = active.take_report() {
-                        self.pending.add_report(topic, report);
-                    }
+                    let forwarded = planner.forwarded();
+                    self.pending.add_forwarded(
+                        topic,
+                        partition.index,
+                        forwarded,
+                        active.take_report(),
+                    );
                     if let Some(policy) = policy {
                         self.count_forwarded(name, policy, replacement.is_some(), records);
                     }
                     return Ok(replacement.map_or(Edit::Keep, Edit::Replace));
                 }
                 Step::Refuse(mut refusal) => {
+                    self.save_progress(planner);
                     drop(active);
+                    self.reservation.refund_to(spent);
                     refusal.advise(|| policy?.streams_advice());
                     self.refuse(topic, partition.index, refusal).await;
                     return Ok(Edit::Remove);
@@ -169,15 +264,34 @@ impl Executor<'_, '_> {
         }
     }
 
-    /// Sends a request for one partition. Returns the response's error and base offset.
-    async fn call(&mut self, mut patch: Patch) -> Result<(i16, i64), SessionError> {
-        let request = patch.apply(self.bytes);
+    /// Sends a request for one partition. Returns the response, and the partition's entry in it.
+    async fn call(
+        &mut self,
+        topic: TopicRef<'_>,
+        partition: i32,
+        records: Vec<u8>,
+    ) -> Result<(Frame, PartitionResponse), SessionError> {
+        let [before, after] = produce::around_records(self.head, topic, partition, records.len());
+        let request = [self.preamble(), &before, &records, &after];
         let frame = self.upstream.call(self.head, &request).await?;
-        let response = Response::parse(self.head, &frame.bytes)?;
-        let topic = response.topics.first();
-        let partition = topic.and_then(|topic| topic.partitions.first());
-        let partition = partition.ok_or(SessionError::UnexpectedResponse)?;
-        Ok((partition.error, partition.base_offset.value))
+        let mut topics = Response::parse(self.head, &frame.bytes)?.topics;
+        let entry = topics.pop().and_then(|mut topic| topic.partitions.pop());
+        Ok((frame, entry.ok_or(SessionError::UnexpectedResponse)?))
+    }
+
+    fn preamble(&self) -> &'a [u8] {
+        &self.bytes[..self.request.preamble_size()]
+    }
+
+    fn save_progress(&self, planner: &Planner) {
+        let session = self.upstream.session;
+        if let Some(Err(error)) = planner.sent().map(|it| session.cluster.producers.save(it)) {
+            let message = format!(
+                "cannot save how far split batches have got, so a restart may repeat one: {error}. \
+                 Give --state-folder a folder that can be written"
+            );
+            session.server.log.warn_in_status("StateNotSaved", message);
+        }
     }
 
     fn log(&self, name: &str, log_entry: LogEntry) {
@@ -191,6 +305,7 @@ impl Executor<'_, '_> {
                 let message = format!("cannot inspect records of {name}: {cause}");
                 log.warn("unavailable", &message);
             }
+            LogEntry::TooLarge(error) => log.warn_too_large(name, error),
         }
     }
 
@@ -235,28 +350,9 @@ impl Executor<'_, '_> {
         drop(records);
         let memory = &self.upstream.session.server.memory;
         if self.reservation.spend(memory, full.len()).await {
-            self.pending.add_refusal(topic, full, true);
+            self.pending.add_entry(topic, full, true);
         } else {
-            self.pending.add_refusal(topic, entry(&[]), false);
-        }
-    }
-
-    async fn finish(self, edits: Vec<Edit>) -> Result<(), SessionError> {
-        let (upstream, head, mut pending) = (self.upstream, self.head, self.pending);
-        let mut lease = self.reservation.into_lease();
-        pending.take_lease(&mut lease);
-        match plan_request(self.request, edits) {
-            RequestStep::Send(mut patch) => {
-                let pending = Pending::Response(head, Handling::Produce(pending));
-                upstream.send(&patch.apply(self.bytes), Some(pending)).await
-            }
-            RequestStep::SendWithoutAck(mut patch) => {
-                // No response will come, so the reports need not wait.
-                drop(pending);
-                upstream.send(&patch.apply(self.bytes), None).await
-            }
-            RequestStep::Answer => upstream.enqueue(Pending::Refused(head, pending)).await,
-            RequestStep::Discard => Ok(()),
+            self.pending.add_entry(topic, entry(&[]), false);
         }
     }
 }
@@ -300,6 +396,9 @@ impl ActiveBatch<'_> {
 
 impl Drop for ActiveBatch<'_> {
     fn drop(&mut self) {
+        if let Some(adjust) = self.planner.limit_adjustment() {
+            self.cluster.settings.adjust_limit(self.name, adjust);
+        }
         drop(self.take_report());
     }
 }

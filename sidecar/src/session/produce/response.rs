@@ -3,48 +3,69 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use tokio::sync::oneshot;
 use topicveil_api::Origin;
 use topicveil_rules::Direction;
 
-use super::planner::{BatchReport, ResponseAction};
+use super::planner::{BatchReport, Forwarded};
 use crate::cluster::Cluster;
 use crate::memory::Lease;
 use crate::session::{Session, SessionError};
 use crate::wire::api::Head;
-use crate::wire::produce::{PartitionResponse, Response};
+use crate::wire::produce::Response;
 use crate::wire::{Patch, TopicRef};
 
 #[derive(Default)]
 pub struct PendingResponse {
     /// By the topic's name or ID, and the partition.
-    reports: HashMap<(Vec<u8>, i32), PendingReport>,
-    refusals: HashMap<Vec<u8>, Vec<Vec<u8>>>,
+    forwarded: HashMap<(Vec<u8>, i32), (Forwarded, Option<PendingReport>)>,
+    /// The proxy's own answers, by the topic's name or ID.
+    entries: HashMap<Vec<u8>, Vec<Vec<u8>>>,
     leased_bytes: usize,
-    _lease: Option<Lease>,
+    lease: Option<Lease>,
+    /// Takes the response in place of the client, if it is to a part of an oversized request.
+    pub(in crate::session) collector: Option<oneshot::Sender<Vec<u8>>>,
 }
 
 impl PendingResponse {
-    pub(super) fn add_report(&mut self, topic: TopicRef, report: PendingReport) {
-        self.reports
-            .insert((topic.as_bytes().into(), report.origin.partition), report);
+    pub(super) fn add_forwarded(
+        &mut self,
+        topic: TopicRef,
+        partition: i32,
+        forwarded: Forwarded,
+        report: Option<PendingReport>,
+    ) {
+        if report.is_some() || !forwarded.is_plain() {
+            let key = (topic.as_bytes().into(), partition);
+            self.forwarded.insert(key, (forwarded, report));
+        }
     }
 
-    pub(super) fn add_refusal(&mut self, topic: TopicRef, entry: Vec<u8>, is_leased: bool) {
+    pub(super) fn add_entry(&mut self, topic: TopicRef, entry: Vec<u8>, is_leased: bool) {
         self.leased_bytes += if is_leased { entry.len() } else { 0 };
-        self.refusals
+        self.entries
             .entry(topic.as_bytes().into())
             .or_default()
             .push(entry);
     }
 
-    /// Keeps the share of the request's lease that the refusals take up.
-    pub(super) fn take_lease(&mut self, lease: &mut Option<Lease>) {
-        self._lease = lease
-            .as_mut()
-            .and_then(|lease| lease.split(self.leased_bytes));
+    /// Takes the lease on the rewritten batches and on the entries.
+    pub(super) fn hold(&mut self, lease: Option<Lease>) {
+        self.lease = lease;
     }
 
-    /// Gives findings their offsets, and adds the proxy's refusals to the broker's response.
+    pub(in crate::session) fn leased_bytes(&self) -> usize {
+        self.leased_bytes
+    }
+
+    /// The share of the lease that ends once the request has been sent.
+    pub(super) fn take_lease_of_request(&mut self) -> Option<Lease> {
+        let mut whole = self.lease.take()?;
+        self.lease = Some(whole.split(self.leased_bytes));
+        Some(whole)
+    }
+
+    /// Gives findings their offsets, and adds the proxy's own answers to the broker's response.
     pub(in crate::session) fn complete(
         &mut self,
         session: &Session,
@@ -52,19 +73,33 @@ impl PendingResponse {
         response: &[u8],
         patch: &mut Patch,
     ) -> Result<(), SessionError> {
-        let response = Response::parse(head, response)?;
+        let (response, cluster) = (Response::parse(head, response)?, &session.cluster);
         for topic in &response.topics {
             for partition in &topic.partitions {
-                if self.reports.is_empty() {
+                if self.forwarded.is_empty() {
                     break;
                 }
                 let key = (topic.topic.as_bytes().to_vec(), partition.index);
-                if let Some(report) = self.reports.remove(&key) {
-                    report.complete(partition, patch);
+                let Some((forwarded, report)) = self.forwarded.remove(&key) else {
+                    continue;
+                };
+                let error = partition.error.value;
+                if let Some(mut pending) = report {
+                    pending
+                        .report
+                        .on_response(error, partition.base_offset.value);
+                }
+                let told = forwarded.on_response(error, &cluster.producers, |adjust| {
+                    if let Some(name) = cluster.topics.name(topic.topic) {
+                        cluster.settings.adjust_limit(&name, adjust);
+                    }
+                });
+                if told != error {
+                    patch.replace(partition.error.range.clone(), told.to_be_bytes().into());
                 }
             }
         }
-        response.add(std::mem::take(&mut self.refusals), patch);
+        response.add(std::mem::take(&mut self.entries), patch);
         session.rewrite_addresses(head, &response.addresses, patch)
     }
 }
@@ -74,21 +109,6 @@ pub(super) struct PendingReport {
     pub cluster: Arc<Cluster>,
     pub origin: Origin,
     pub report: BatchReport,
-}
-
-impl PendingReport {
-    fn complete(mut self, response: &PartitionResponse, patch: &mut Patch) {
-        let base_offset = &response.base_offset;
-        match self.report.on_response(response.error, base_offset.value) {
-            ResponseAction::Relay => {}
-            ResponseAction::SetBaseOffset(offset) => {
-                patch.replace(base_offset.range.clone(), offset.to_be_bytes().into());
-            }
-            ResponseAction::LowerLimit(size) => {
-                self.cluster.topics.lower_limit(&self.origin.topic, size);
-            }
-        }
-    }
 }
 
 impl Drop for PendingReport {

@@ -4,14 +4,18 @@
 //! to the method that the step names, until a step ends the batch:
 //!
 //! ```text
-//! start ─▶ LookUpSettings ─▶ Inspect ─▶ SendPiece ... ─▶ Forward, Refuse or Discard
+//! start ─▶ LookUpSettings ─▶ Inspect ─┬─▶ Forward, Refuse or Discard
+//!                                     └─▶ SendPiece ... ─▶ Delivered, Relay or Refuse
 //! ```
 //!
-//! Any step before the last may be skipped. What remains is a [`BatchReport`], which decides about the
-//! broker's response.
+//! The first steps may be skipped. What remains of a forwarded batch is [`Forwarded`], which decides
+//! about the broker's response.
 
+mod delivery;
+mod forwarded;
 mod refusal;
 mod report;
+mod splitting;
 #[cfg(test)]
 mod tests;
 
@@ -20,12 +24,14 @@ use std::time::Instant;
 use topicveil_rules::Action;
 use topicveil_runtime::{Fallback, Uninspected};
 
+use delivery::Delivery;
+pub use forwarded::Forwarded;
 pub use refusal::{Refusal, UNKNOWN_CLEANUP_POLICY};
-pub use report::{BatchReport, ResponseAction};
+pub use report::BatchReport;
 
-use crate::cluster::{RefusedBatches, TopicSettings};
+use crate::cluster::{Producers, Progress, RefusedBatches, Sent, SizeLimit, TopicSettings};
 use crate::inspect::{BatchOutcome, Inspection, Resize, all_unread};
-use crate::wire::batch::{Batch, BatchError, Sequence};
+use crate::wire::batch::{Batch, BatchError};
 use crate::wire::produce::{Edit, Request};
 use crate::wire::{Patch, TopicRef, code};
 
@@ -33,10 +39,13 @@ use crate::wire::{Patch, TopicRef, code};
 #[derive(Clone, Copy)]
 pub struct Input<'a> {
     pub topic: TopicRef<'a>,
+    pub name: &'a str,
     pub partition: i32,
     pub records: &'a [u8],
     pub acks: i16,
     pub coverage: Coverage,
+    /// See [`Resize::goes_ahead`].
+    pub goes_ahead: bool,
 }
 
 /// What a topic's rules may do to produced records.
@@ -57,12 +66,16 @@ pub enum Step {
     LookUpSettings { needs_cleanup_policy: bool },
     /// Run the rules, then call [`Planner::on_inspection`].
     Inspect { resize: Resize, is_compacted: bool },
-    /// Send a piece of a split batch in a request of its own, wait for the response, then call
+    /// Send a piece in a request of its own, wait for the response, then call
     /// [`Planner::on_piece_response`]. Waiting keeps a failure from leaving a gap.
     SendPiece(Vec<u8>),
-    /// The same under acks=0, where no response comes. Then call [`Planner::next_piece`].
+    /// The same under acks=0, where no response comes. Then call [`Planner::on_piece_sent`].
     SendPieceWithoutAck(Vec<u8>),
-    /// Leave the batch in the client's request, or put its rewritten form or last piece there.
+    /// Take the batch out of the request, and answer that it is stored.
+    Delivered { base_offset: i64, records: u64 },
+    /// Take it out, and answer with the broker's error for the last piece.
+    Relay,
+    /// Leave the batch in the client's request, or put its rewritten form there.
     Forward {
         replacement: Option<Vec<u8>>,
         /// In the client's batch.
@@ -81,29 +94,48 @@ pub enum LogEntry {
     UnknownCleanupPolicy,
     /// Why the rules could not be run.
     Unavailable(String),
+    /// Which of the proxy's own limits refused the batch.
+    TooLarge(BatchError),
 }
 
 pub struct Planner<'a> {
     input: Input<'a>,
     batch: Result<Batch<'a>, BatchError>,
+    /// `None` unless its producer is idempotent.
+    sent: Option<Sent>,
     refused: &'a RefusedBatches,
+    producers: &'a Producers,
+    is_in_doubt: bool,
+    limit: SizeLimit,
     cannot_quarantine: bool,
-    unsent_pieces: std::vec::IntoIter<Vec<u8>>,
-    /// In the piece whose response is awaited.
-    records_in_flight: i32,
+    delivery: Option<Delivery>,
+    /// The producer's progress without the piece in flight.
+    before_piece: Option<Progress>,
+    /// The plain size of a batch that is forwarded longer than it came.
+    grown_size: Option<usize>,
     report: Option<BatchReport>,
     log_entry: Option<LogEntry>,
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(input: Input<'a>, refused: &'a RefusedBatches) -> Self {
+    pub fn new(input: Input<'a>, refused: &'a RefusedBatches, producers: &'a Producers) -> Self {
+        let batch = Batch::parse(input.records);
+        let sent = batch.ok().filter(|it| it.count() > 0).and_then(|batch| {
+            let (sequence, count) = (batch.sequence()?, batch.count() as usize);
+            Some(Sent::new(input.name, input.partition, sequence, count))
+        });
         Self {
             input,
-            batch: Batch::parse(input.records),
+            batch,
+            sent,
             refused,
+            producers,
+            is_in_doubt: false,
+            limit: SizeLimit::default(),
             cannot_quarantine: false,
-            unsent_pieces: Default::default(),
-            records_in_flight: 0,
+            delivery: None,
+            before_piece: None,
+            grown_size: None,
             report: None,
             log_entry: None,
         }
@@ -113,37 +145,43 @@ impl<'a> Planner<'a> {
         self.batch
     }
 
+    pub fn sent(&self) -> Option<Sent> {
+        self.sent
+    }
+
     pub fn start(&mut self, now: Instant) -> Step {
-        let (topic, partition) = (self.input.topic, self.input.partition);
-        if let Some(sequence) = self.sequence()
-            && !self.refused.admits(topic, partition, sequence)
-        {
-            // Not remembered as refused: the batch that must come next is still the earlier one.
-            return self.refusal_step(Refusal::out_of_order());
+        if let Some(sent) = self.sent {
+            let (topic, partition) = (self.input.topic, self.input.partition);
+            if let Some(error) = self.refused.hold(topic, partition, sent.sequence) {
+                // Not remembered as refused: the batch that must come next is still the earlier one.
+                return self.refusal_step(Refusal::held_back(error));
+            }
+            let progress = self.progress();
+            if progress.is_abandoned(sent) {
+                return self.refusal_step(Refusal::numbers_reused());
+            }
+            self.is_in_doubt = progress.is_in_doubt(sent);
         }
+        let needs_cleanup_policy = self.may_quarantine();
         match self.input.coverage {
             Coverage::Unknown => self.refuse(Refusal::unknown_topic(), now),
-            Coverage::Uncovered => self.forward(None),
+            Coverage::Uncovered if !self.is_in_doubt => self.forward(None),
             // No record will change, so neither the limit nor the cleanup policy matters.
-            Coverage::Reported => self.on_settings(TopicSettings::default()),
-            Coverage::Enforced { quarantines } => Step::LookUpSettings {
-                needs_cleanup_policy: quarantines,
+            Coverage::Reported if !self.is_in_doubt => self.on_settings(TopicSettings::default()),
+            _ => Step::LookUpSettings {
+                needs_cleanup_policy,
             },
         }
     }
 
     pub fn on_settings(&mut self, settings: TopicSettings) -> Step {
-        self.cannot_quarantine = settings.is_compacted.is_none()
-            && matches!(
-                self.input.coverage,
-                Coverage::Enforced { quarantines: true }
-            );
+        self.cannot_quarantine = settings.is_compacted.is_none() && self.may_quarantine();
+        self.limit = settings.limit.for_batch(self.input.records.len());
         Step::Inspect {
             resize: Resize {
-                limit: settings.limit,
-                // A broker recognises a retry by the sequence numbers of its last five batches, and
-                // pieces would use those up. Without them, a retry may duplicate records anyway.
-                may_split: self.sequence().is_none(),
+                limit: self.limit,
+                goes_ahead: self.input.goes_ahead,
+                is_in_doubt: self.is_in_doubt,
             },
             is_compacted: settings.is_compacted.unwrap_or(true),
         }
@@ -160,6 +198,7 @@ impl<'a> Planner<'a> {
             outcome,
             tally,
             mut unread,
+            plain_size,
             ..
         } = inspection;
         if matches!(outcome, BatchOutcome::Unchanged) && tally.is_empty() && unread.is_empty() {
@@ -175,26 +214,28 @@ impl<'a> Planner<'a> {
             .insert(BatchReport::new(self.batch.ok(), tally, unread));
         match outcome {
             BatchOutcome::Unchanged => self.forward(None),
-            BatchOutcome::Rewritten(pieces) => {
-                self.unsent_pieces = pieces.into_iter();
-                self.next_piece()
+            BatchOutcome::Rewritten(whole) => {
+                let sent_size = self.input.records.len();
+                let came_too_large = self.limit.is_known() && sent_size > self.limit.bytes;
+                let has_grown = whole.len() > sent_size && !came_too_large;
+                self.grown_size = has_grown.then_some(plain_size);
+                self.forward(Some(whole))
             }
+            BatchOutcome::InPieces(pieces) => self.begin_delivery(pieces, now),
             BatchOutcome::Blocked(records) => {
                 let cannot_quarantine = self.cannot_quarantine;
                 self.log_entry = cannot_quarantine.then_some(LogEntry::UnknownCleanupPolicy);
                 self.refuse(Refusal::blocked(records, cannot_quarantine), now)
             }
-            BatchOutcome::OverLimit(size) => {
-                report.add_over_limit();
-                self.refuse(Refusal::over_limit(self.input.records.len(), size), now)
-            }
+            BatchOutcome::OverLimit(size) => self.refuse_over_limit(size, now),
             BatchOutcome::Unreadable(error) if passes_unread => {
                 report.add_unreadable(Action::Report, error);
                 self.forward(None)
             }
             BatchOutcome::Unreadable(error) => {
                 report.add_unreadable(Action::Block, error);
-                self.refuse(Refusal::unreadable(error), now)
+                self.log_entry = error.is_too_large().then_some(LogEntry::TooLarge(error));
+                self.refuse(Refusal::unreadable(self.input.name, error), now)
             }
             BatchOutcome::Unavailable(cause, _) => {
                 let step = if passes_unread {
@@ -208,30 +249,18 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn on_piece_response(&mut self, error: i16, base_offset: i64, now: Instant) -> Step {
-        if error != code::NONE {
-            return self.refuse(Refusal::piece_failed(error), now);
+    /// After [`Step::Forward`].
+    pub fn forwarded(&self) -> Forwarded {
+        Forwarded {
+            sent: self.sent,
+            grown_size: self.grown_size,
         }
-        if let Some(report) = &mut self.report {
-            report.add_stored_piece(base_offset, self.records_in_flight);
-        }
-        self.next_piece()
     }
 
-    /// The last piece, which is the only one unless the batch was split, goes in the client's request.
-    pub fn next_piece(&mut self) -> Step {
-        let piece = self.unsent_pieces.next().unwrap_or_default();
-        if self.unsent_pieces.as_slice().is_empty() {
-            if let Some(report) = &mut self.report {
-                report.set_sizes(self.input.records.len(), piece.len());
-            }
-            self.forward(Some(piece))
-        } else if self.input.acks == 0 {
-            Step::SendPieceWithoutAck(piece)
-        } else {
-            self.records_in_flight = Batch::parse(&piece).map_or(0, |piece| piece.count());
-            Step::SendPiece(piece)
-        }
+    /// Applies to the topic's limit what the answers to pieces have shown, if any were sent.
+    pub fn limit_adjustment(&self) -> Option<impl FnOnce(&mut SizeLimit)> {
+        let delivery = self.delivery.as_ref()?;
+        Some(|limit: &mut SizeLimit| delivery.adjust(limit))
     }
 
     /// `None` if the batch is unchanged and nothing was found. Take it however the batch ends, even
@@ -244,27 +273,76 @@ impl<'a> Planner<'a> {
         self.log_entry.take()
     }
 
-    fn sequence(&self) -> Option<Sequence> {
-        self.batch.ok()?.sequence()
+    fn may_quarantine(&self) -> bool {
+        matches!(
+            self.input.coverage,
+            Coverage::Enforced { quarantines: true }
+        )
+    }
+
+    fn progress(&self) -> Progress {
+        let progress = self.sent.map(|sent| self.producers.progress(sent));
+        progress.unwrap_or_default()
+    }
+
+    fn change_progress(&self, change: impl FnOnce(&mut Progress, Sent)) {
+        if let Some(sent) = self.sent {
+            self.producers.change(sent, |it| change(it, sent));
+        }
+    }
+
+    /// Some of its records, by this attempt or an earlier one.
+    fn may_be_stored(&self) -> bool {
+        self.delivery.as_ref().is_some_and(|it| it.stored > 0)
+            || self
+                .sent
+                .is_some_and(|it| self.progress().may_hold_part_of(it))
     }
 
     fn forward(&self, replacement: Option<Vec<u8>>) -> Step {
+        if self.is_in_doubt {
+            // It could not be read, so it cannot be resumed.
+            self.change_progress(Progress::add_gap);
+        }
         Step::Forward {
             replacement,
             records: self.batch.map_or(0, |batch| batch.count().max(0) as u64),
         }
     }
 
-    fn refuse(&mut self, refusal: Refusal, now: Instant) -> Step {
-        self.unsent_pieces = Default::default();
+    fn refuse_over_limit(&mut self, size: usize, now: Instant) -> Step {
         if let Some(report) = &mut self.report {
-            report.on_error(refusal.code);
+            report.add_over_limit();
         }
-        if let Some(sequence) = self.sequence() {
-            self.refused
-                .insert(self.input.topic, self.input.partition, sequence, now);
+        self.refuse(Refusal::over_limit(self.input.name, size), now)
+    }
+
+    /// Never with an error that means that nothing was written, if something may have been.
+    fn refuse(&mut self, mut refusal: Refusal, now: Instant) -> Step {
+        if self.may_be_stored() {
+            if !code::is_retriable(refusal.code) {
+                self.change_progress(|it, sent| it.abandoned = Some(sent.sequence.first));
+            }
+            let is_transactional = self.batch.is_ok_and(|it| it.is_transactional());
+            refusal.admit_stored_part(is_transactional);
         }
+        self.refuse_as_is(refusal, now)
+    }
+
+    fn refuse_as_is(&mut self, refusal: Refusal, now: Instant) -> Step {
+        self.note_refusal(refusal.code, now);
         self.refusal_step(refusal)
+    }
+
+    fn note_refusal(&mut self, error: i16, now: Instant) {
+        let has_stored = self.delivery.as_ref().is_some_and(|it| it.stored > 0);
+        if let Some(report) = self.report.as_mut().filter(|_| !has_stored) {
+            report.on_error(error);
+        }
+        if let Some(Sent { sequence, .. }) = self.sent {
+            let (topic, partition) = (self.input.topic, self.input.partition);
+            self.refused.insert(topic, partition, sequence, error, now);
+        }
     }
 
     fn refusal_step(&self, refusal: Refusal) -> Step {
@@ -279,9 +357,9 @@ impl<'a> Planner<'a> {
 pub enum RequestStep {
     Send(Patch),
     SendWithoutAck(Patch),
-    /// Every batch was refused. The proxy's response must still wait for earlier ones.
+    /// Every batch was refused, or has left in pieces. The proxy's response must still wait for earlier ones.
     Answer,
-    /// Every batch was discarded.
+    /// The same under acks=0.
     Discard,
 }
 

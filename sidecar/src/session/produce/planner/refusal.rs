@@ -7,8 +7,8 @@ use crate::wire::code;
 
 pub const UNKNOWN_CLEANUP_POLICY: &str = "nothing is quarantined in a topic whose cleanup.policy is \
                                           not known: allow this login DescribeConfigs on it";
-pub(super) const OVER_LIMIT: &str = "Batch exceeds max.message.bytes once protected: raise the \
-                                     topic's limit, or lower the producer's batch.size";
+pub(super) const OVER_LIMIT: &str =
+    "A record exceeds max.message.bytes once protected: raise the topic's limit";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Refusal {
@@ -30,8 +30,15 @@ impl Refusal {
         }
     }
 
-    pub(super) fn out_of_order() -> Self {
+    pub(super) fn held_back(error: i16) -> Self {
         let message = "an earlier batch of this producer was refused";
+        Self::new(error, "out_of_order", message)
+    }
+
+    /// Producers answer this error by starting a new epoch.
+    pub(super) fn numbers_reused() -> Self {
+        let message =
+            "a part of a failed batch of this producer is stored under these sequence numbers";
         Self::new(code::OUT_OF_ORDER_SEQUENCE_NUMBER, "out_of_order", message)
     }
 
@@ -61,19 +68,32 @@ impl Refusal {
         }
     }
 
-    pub(super) fn over_limit(before: usize, after: usize) -> Self {
-        let message = format!("{OVER_LIMIT} (it grew from {before} to {after} bytes)");
+    pub(super) fn over_limit(topic: &str, size: usize) -> Self {
+        let message = format!("{OVER_LIMIT} (it takes {size} bytes in {topic})");
         Self::new(code::MESSAGE_TOO_LARGE, "too_large", message)
     }
 
-    pub(super) fn unreadable(error: BatchError) -> Self {
+    pub(super) fn unreadable(topic: &str, error: BatchError) -> Self {
         let code = match error {
             BatchError::Crc => code::CORRUPT_MESSAGE,
             BatchError::OldFormat => code::UNSUPPORTED_FOR_MESSAGE_FORMAT,
-            BatchError::TooLarge | BatchError::TooManyLookups(_) => code::MESSAGE_TOO_LARGE,
+            BatchError::TooLarge(_) | BatchError::TooManyLookups(_) => code::MESSAGE_TOO_LARGE,
             BatchError::Malformed(_) | BatchError::Compression => code::INVALID_RECORD,
         };
-        Self::new(code, "unreadable", error)
+        Self::new(code, "unreadable", format!("{topic}: {error}"))
+    }
+
+    /// Clients take most errors to mean that nothing was written. In a transaction that comes true, since
+    /// a final error aborts it.
+    pub(super) fn admit_stored_part(&mut self, is_transactional: bool) {
+        self.code = match self.code {
+            error if code::is_retriable(error) => code::REQUEST_TIMED_OUT,
+            _ if is_transactional => return,
+            _ => code::UNKNOWN_SERVER_ERROR,
+        };
+        self.message += ". The first records of the batch may be stored";
+        // Java would show these in place of the message.
+        self.records.clear();
     }
 
     /// With an error that clients retry.
@@ -83,7 +103,8 @@ impl Refusal {
 
     /// With the broker's own error.
     pub(super) fn piece_failed(error: i16) -> Self {
-        let message = "the broker refused a part of the batch, which had to be split";
+        let message =
+            format!("the batch had to be split, and the broker refused a piece with error {error}");
         Self::new(error, "part_failed", message)
     }
 }

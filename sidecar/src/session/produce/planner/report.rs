@@ -9,9 +9,6 @@ use crate::inspect::{batch_finding, unreadable_finding};
 use crate::wire::batch::{Batch, BatchError};
 use crate::wire::code;
 
-/// Clients add each record's index to the base offset. With this one, no sum looks like an offset.
-const NO_OFFSET: i64 = i32::MIN as i64;
-
 pub struct BatchReport {
     pub tally: Tally,
     /// Of records that may be in the log.
@@ -20,27 +17,6 @@ pub struct BatchReport {
     pub base_offset: Option<i64>,
     fingerprint: u64,
     is_idempotent: bool,
-    stored: StoredPieces,
-    /// The size of what went in the client's request, if that is larger than the client's batch.
-    grown_size: Option<usize>,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum ResponseAction {
-    Relay,
-    /// The broker gave the base offset of the last piece. Give the client this one.
-    SetBaseOffset(i64),
-    /// Relay it, and remember that the topic's limit is below this size.
-    LowerLimit(usize),
-}
-
-/// The pieces of a split batch that the broker has stored so far.
-#[derive(Default)]
-struct StoredPieces {
-    first_offset: Option<i64>,
-    records: i64,
-    /// Another producer's records came between two of them.
-    is_interleaved: bool,
 }
 
 impl BatchReport {
@@ -51,13 +27,7 @@ impl BatchReport {
             base_offset: None,
             fingerprint: batch.map_or(0, |batch| batch.fingerprint()),
             is_idempotent: batch.is_some_and(|batch| batch.sequence().is_some()),
-            stored: StoredPieces::default(),
-            grown_size: None,
         }
-    }
-
-    pub(super) fn set_sizes(&mut self, received: usize, forwarded: usize) {
-        self.grown_size = (forwarded > received).then_some(forwarded);
     }
 
     pub(super) fn add_over_limit(&mut self) {
@@ -69,42 +39,18 @@ impl BatchReport {
         self.tally.add_finding(0, unreadable_finding(action, error));
     }
 
-    pub(super) fn add_stored_piece(&mut self, base_offset: i64, records: i32) {
-        let stored = &mut self.stored;
-        let first = *stored.first_offset.get_or_insert(base_offset);
-        stored.is_interleaved |= first.checked_add(stored.records) != Some(base_offset);
-        stored.records += i64::from(records);
-    }
-
     /// For an error of the proxy or the broker. Unread records still count if some may be stored.
     pub(super) fn on_error(&mut self, error: i16) {
-        let may_be_appended = matches!(
-            error,
-            code::REQUEST_TIMED_OUT | code::NOT_ENOUGH_REPLICAS_AFTER_APPEND
-        );
-        if !may_be_appended && self.stored.first_offset.is_none() {
+        if !code::may_be_appended(error) {
             self.unread = UnreadCounts::default();
         }
     }
 
     /// For the broker's response to the client's request.
-    pub fn on_response(&mut self, error: i16, base_offset: i64) -> ResponseAction {
-        if error != code::NONE {
-            self.on_error(error);
-            if let (code::MESSAGE_TOO_LARGE, Some(size)) = (error, self.grown_size) {
-                self.add_over_limit();
-                return ResponseAction::LowerLimit(size);
-            }
-            return ResponseAction::Relay;
-        }
-        let was_split = self.stored.first_offset.is_some();
-        self.add_stored_piece(base_offset, 0);
-        let first_offset = self.stored.first_offset;
-        self.base_offset = first_offset.filter(|first| *first >= 0 && !self.stored.is_interleaved);
-        if was_split {
-            ResponseAction::SetBaseOffset(self.base_offset.unwrap_or(NO_OFFSET))
-        } else {
-            ResponseAction::Relay
+    pub fn on_response(&mut self, error: i16, base_offset: i64) {
+        match error {
+            code::NONE => self.base_offset = (base_offset >= 0).then_some(base_offset),
+            _ => self.on_error(error),
         }
     }
 

@@ -1,15 +1,17 @@
+mod splitting;
+
 use topicveil_runtime::{Tally, UnreadCounts};
 
 use super::*;
-use crate::cluster::SizeLimit;
 use crate::inspect::batch_finding;
 use crate::wire::api::{self, Head};
+use crate::wire::batch::Sequence;
 use crate::wire::{WireError, samples};
 
 const RECORDS: u64 = 5;
 const ENFORCED: Coverage = Coverage::Enforced { quarantines: false };
 const QUARANTINING: Coverage = Coverage::Enforced { quarantines: true };
-const NOT_LEADER: i16 = 6;
+const NOT_LEADER: i16 = code::NOT_LEADER_OR_FOLLOWER;
 const KEEP: Step = Step::Forward {
     replacement: None,
     records: RECORDS,
@@ -62,10 +64,6 @@ fn unavailable() -> BatchOutcome {
     BatchOutcome::Unavailable("no registry".into(), None)
 }
 
-fn split() -> BatchOutcome {
-    BatchOutcome::Rewritten(vec![plain(2), plain(1), plain(2)])
-}
-
 #[track_caller]
 fn refusal(step: Step) -> Refusal {
     match step {
@@ -83,6 +81,7 @@ fn error(step: Step) -> (i16, &'static str) {
 /// One producer's batches for one partition.
 struct Producer {
     refused: RefusedBatches,
+    producers: Producers,
     acks: i16,
 }
 
@@ -92,19 +91,25 @@ impl Producer {
     }
 
     fn with_acks(acks: i16) -> Self {
-        let refused = RefusedBatches::default();
-        Self { refused, acks }
+        let (refused, producers) = (RefusedBatches::default(), Producers::new(None));
+        Self {
+            refused,
+            producers,
+            acks,
+        }
     }
 
     fn planner<'a>(&'a self, records: &'a [u8], coverage: Coverage) -> Planner<'a> {
         let input = Input {
             topic: TopicRef::Name("orders"),
+            name: "orders",
             partition: 0,
+            goes_ahead: false,
             records,
             acks: self.acks,
             coverage,
         };
-        Planner::new(input, &self.refused)
+        Planner::new(input, &self.refused, &self.producers)
     }
 
     fn start(&self, records: &[u8], coverage: Coverage) -> Step {
@@ -149,18 +154,6 @@ fn forwarded(records: &[u8], outcome: BatchOutcome) -> BatchReport {
     let (step, report) = Producer::new().run(records, ENFORCED, found(outcome));
     assert!(matches!(step, Step::Forward { .. }), "{step:?}");
     report
-}
-
-/// The report of [`split`], of which the first two pieces were stored at these offsets.
-fn stored_at(first: i64, second: i64) -> BatchReport {
-    let (producer, batch) = (Producer::new(), plain(RECORDS));
-    let (mut planner, step) = producer.inspect(&batch, ENFORCED, found(split()));
-    assert_eq!(step, Step::SendPiece(plain(2)));
-    let step = planner.on_piece_response(code::NONE, first, now());
-    assert_eq!(step, Step::SendPiece(plain(1)));
-    let step = planner.on_piece_response(code::NONE, second, now());
-    assert_eq!(step, replace(plain(2)));
-    planner.take_report().unwrap()
 }
 
 mod before_inspection {
@@ -215,10 +208,7 @@ mod before_inspection {
     #[test]
     fn a_topic_counts_as_compacted_unless_the_broker_says_otherwise() {
         let (producer, batch) = (Producer::new(), plain(RECORDS));
-        let limit = SizeLimit {
-            bytes: 500,
-            is_known: true,
-        };
+        let limit = SizeLimit::known(500, None);
         for (is_compacted, expected) in [(None, true), (Some(true), true), (Some(false), false)] {
             let step = producer
                 .planner(&batch, QUARANTINING)
@@ -226,24 +216,15 @@ mod before_inspection {
                     limit,
                     is_compacted,
                 });
-            let may_split = true;
             let expected = Step::Inspect {
-                resize: Resize { limit, may_split },
+                resize: Resize {
+                    limit,
+                    goes_ahead: false,
+                    is_in_doubt: false,
+                },
                 is_compacted: expected,
             };
             assert_eq!(step, expected);
-        }
-    }
-
-    #[test]
-    fn an_idempotent_or_transactional_batch_is_never_split() {
-        let mut transactional = idempotent(0, 0);
-        transactional[22] |= 0x10;
-        for batch in [idempotent(0, 0), transactional] {
-            let step = Producer::new()
-                .planner(&batch, ENFORCED)
-                .on_settings(TopicSettings::default());
-            assert!(matches!(step, Step::Inspect { resize, .. } if !resize.may_split));
         }
     }
 }
@@ -278,7 +259,7 @@ mod after_inspection {
 
     #[test]
     fn a_rewritten_batch_takes_the_place_of_the_clients() {
-        let outcome = BatchOutcome::Rewritten(vec![b"rewritten".into()]);
+        let outcome = BatchOutcome::Rewritten(b"rewritten".into());
         let (step, _) = Producer::new().run(&plain(RECORDS), ENFORCED, outcome);
         assert_eq!(step, replace(b"rewritten".into()));
     }
@@ -320,14 +301,13 @@ mod after_inspection {
     }
 
     #[test]
-    fn a_batch_over_the_limit_is_refused_with_both_sizes_and_is_a_finding() {
+    fn a_batch_over_the_limit_is_refused_with_its_size_and_is_a_finding() {
         let (batch, outcome) = (plain(RECORDS), BatchOutcome::OverLimit(9000));
         let (step, report) = Producer::new().run(&batch, ENFORCED, found(outcome));
         let refusal = refusal(step);
         assert_eq!(refusal.code, code::MESSAGE_TOO_LARGE);
         assert_eq!(refusal.reason, "too_large");
-        let sizes = format!("(it grew from {} to 9000 bytes)", batch.len());
-        assert!(refusal.message.ends_with(&sizes));
+        assert!(refusal.message.ends_with("(it takes 9000 bytes in orders)"));
         assert_eq!((report.tally.count(), report.unread.total()), (2, 0));
     }
 
@@ -336,7 +316,7 @@ mod after_inspection {
         for (cause, code) in [
             (BatchError::Crc, code::CORRUPT_MESSAGE),
             (BatchError::OldFormat, code::UNSUPPORTED_FOR_MESSAGE_FORMAT),
-            (BatchError::TooLarge, code::MESSAGE_TOO_LARGE),
+            (BatchError::TooLarge(1 << 20), code::MESSAGE_TOO_LARGE),
             (BatchError::Compression, code::INVALID_RECORD),
             (WireError::Trailing.into(), code::INVALID_RECORD),
         ] {
@@ -352,7 +332,7 @@ mod after_inspection {
     fn an_unreadable_batch_passes_rules_that_only_report_and_is_counted() {
         for (cause, why) in [
             (BatchError::Crc, Uninspected::Corrupt),
-            (BatchError::TooLarge, Uninspected::TooLarge),
+            (BatchError::TooLarge(1 << 20), Uninspected::TooLarge),
         ] {
             let outcome = BatchOutcome::Unreadable(cause);
             let (step, report) = Producer::new().run(&plain(RECORDS), Coverage::Reported, outcome);
@@ -428,14 +408,20 @@ mod ordering {
     fn every_kind_of_refusal_holds_back_the_batches_behind_it() {
         let unreadable = BatchOutcome::Unreadable(BatchError::Crc);
         let over_limit = BatchOutcome::OverLimit(9000);
-        for outcome in [blocked(), unavailable(), unreadable, over_limit] {
+        for outcome in [blocked(), unreadable, over_limit] {
             let producer = Producer::new();
             refusal(producer.run(&idempotent(0, 10), ENFORCED, outcome).0);
             assert_eq!(error(next(&producer, 0, 15)), OUT_OF_ORDER);
         }
+    }
+
+    #[test]
+    fn the_batches_behind_one_that_will_be_sent_again_get_its_own_error() {
         let producer = Producer::new();
         refusal(producer.start(&idempotent(0, 10), Coverage::Unknown));
-        assert_eq!(error(next(&producer, 0, 15)), OUT_OF_ORDER);
+        assert_eq!(error(next(&producer, 0, 15)).0, code::UNKNOWN_TOPIC_ID);
+        refusal(producer.run(&idempotent(0, 10), ENFORCED, unavailable()).0);
+        assert_eq!(error(next(&producer, 0, 15)).0, code::NOT_ENOUGH_REPLICAS);
     }
 
     #[test]
@@ -462,7 +448,7 @@ mod ordering {
     #[test]
     fn a_retry_that_is_refused_again_holds_them_back_again() {
         let producer = blocked_at(10);
-        refusal(producer.run(&idempotent(0, 10), ENFORCED, unavailable()).0);
+        refusal(producer.run(&idempotent(0, 10), ENFORCED, blocked()).0);
         assert_eq!(error(next(&producer, 0, 15)), OUT_OF_ORDER);
     }
 
@@ -500,61 +486,6 @@ mod ordering {
     }
 }
 
-mod splitting {
-    use super::*;
-
-    #[test]
-    fn the_client_is_given_the_offset_of_the_first_piece() {
-        let mut report = stored_at(100, 102);
-        let action = report.on_response(code::NONE, 103);
-        assert_eq!(action, ResponseAction::SetBaseOffset(100));
-        assert_eq!(report.base_offset, Some(100));
-    }
-
-    #[test]
-    fn pieces_with_other_records_between_them_or_with_no_offsets_give_no_offset() {
-        for (first, second, last) in [(100, 110, 111), (100, 102, 110), (-1, -1, -1)] {
-            let mut report = stored_at(first, second);
-            let action = report.on_response(code::NONE, last);
-            assert_eq!(action, ResponseAction::SetBaseOffset(i32::MIN.into()));
-            assert_eq!(report.base_offset, None);
-        }
-    }
-
-    #[test]
-    fn a_failed_piece_ends_the_batch_and_unread_records_count_if_some_may_be_stored() {
-        let (producer, batch) = (Producer::new(), plain(RECORDS));
-        for (stored, code, counted) in [
-            (false, NOT_LEADER, 0),
-            (false, code::REQUEST_TIMED_OUT, RECORDS),
-            (true, NOT_LEADER, RECORDS),
-        ] {
-            let (mut planner, _) = producer.inspect(&batch, ENFORCED, found(split()));
-            if stored {
-                planner.on_piece_response(code::NONE, 100, now());
-            }
-            let step = planner.on_piece_response(code, -1, now());
-            assert_eq!(error(step), (code, "part_failed"));
-            let report = planner.take_report().unwrap();
-            assert_eq!((report.unread.total(), report.base_offset), (counted, None));
-        }
-    }
-
-    #[test]
-    fn unread_records_count_if_only_the_last_piece_fails() {
-        let mut report = stored_at(100, 102);
-        assert_eq!(report.on_response(NOT_LEADER, -1), ResponseAction::Relay);
-        assert_eq!((report.unread.total(), report.base_offset), (RECORDS, None));
-    }
-
-    #[test]
-    fn a_connection_that_breaks_during_a_piece_leaves_the_whole_report() {
-        let (step, report) = Producer::new().run(&plain(RECORDS), ENFORCED, found(split()));
-        assert_eq!(step, Step::SendPiece(plain(2)));
-        assert_eq!((report.tally.count(), report.unread.total()), (1, RECORDS));
-    }
-}
-
 mod acks_0 {
     use super::*;
 
@@ -573,23 +504,13 @@ mod acks_0 {
         let step = producer.start(&idempotent(0, 5), ENFORCED);
         assert!(matches!(step, Step::Discard(refusal) if refusal.reason == "out_of_order"));
     }
-
-    #[test]
-    fn pieces_wait_for_no_response() {
-        let (producer, batch) = (Producer::with_acks(0), plain(RECORDS));
-        let (mut planner, step) = producer.inspect(&batch, ENFORCED, found(split()));
-        assert_eq!(step, Step::SendPieceWithoutAck(plain(2)));
-        assert_eq!(planner.next_piece(), Step::SendPieceWithoutAck(plain(1)));
-        assert_eq!(planner.next_piece(), replace(plain(2)));
-        assert_eq!(planner.take_report().unwrap().unread.total(), RECORDS);
-    }
 }
 
 mod response {
     use super::*;
 
     fn rewritten_to(size: usize) -> BatchReport {
-        let outcome = BatchOutcome::Rewritten(vec![vec![0; size]]);
+        let outcome = BatchOutcome::Rewritten(vec![0; size]);
         forwarded(&plain(RECORDS), outcome)
     }
 
@@ -597,7 +518,7 @@ mod response {
     fn findings_get_the_brokers_offset_if_it_gives_one() {
         for (given, expected) in [(0, Some(0)), (40, Some(40)), (-1, None)] {
             let mut report = rewritten_to(9000);
-            assert_eq!(report.on_response(code::NONE, given), ResponseAction::Relay);
+            report.on_response(code::NONE, given);
             assert_eq!(report.base_offset, expected);
             assert_eq!(report.unread.total(), RECORDS);
         }
@@ -612,27 +533,39 @@ mod response {
             (code::NOT_ENOUGH_REPLICAS_AFTER_APPEND, RECORDS),
         ] {
             let mut report = rewritten_to(9000);
-            assert_eq!(report.on_response(code, 40), ResponseAction::Relay);
+            report.on_response(code, 40);
             assert_eq!((report.tally.count(), report.unread.total()), (1, counted));
             assert_eq!(report.base_offset, None);
         }
     }
 
     #[test]
-    fn too_large_lowers_the_limit_and_is_a_finding_if_the_batch_grew() {
-        let mut report = rewritten_to(9000);
-        let action = report.on_response(code::MESSAGE_TOO_LARGE, -1);
-        assert_eq!(action, ResponseAction::LowerLimit(9000));
-        assert_eq!((report.tally.count(), report.unread.total()), (2, 0));
-    }
-
-    #[test]
-    fn too_large_is_only_relayed_if_the_batch_did_not_grow() {
-        let batch = plain(RECORDS);
-        let unchanged = forwarded(&batch, BatchOutcome::Unchanged);
-        for mut report in [unchanged, rewritten_to(batch.len())] {
-            let action = report.on_response(code::MESSAGE_TOO_LARGE, -1);
-            assert_eq!((action, report.tally.count()), (ResponseAction::Relay, 1));
+    fn too_large_lowers_the_limit_and_asks_for_the_batch_again_only_if_it_grew() {
+        let (producer, batch) = (Producer::new(), plain(RECORDS));
+        for (outcome, told, bytes) in [
+            (
+                BatchOutcome::Rewritten(vec![0; 9000]),
+                code::NOT_ENOUGH_REPLICAS,
+                4500,
+            ),
+            (
+                BatchOutcome::Rewritten(batch.clone()),
+                code::MESSAGE_TOO_LARGE,
+                20_000,
+            ),
+            (BatchOutcome::Unchanged, code::MESSAGE_TOO_LARGE, 20_000),
+        ] {
+            let inspection = Inspection {
+                plain_size: 9000,
+                ..found(outcome)
+            };
+            let forwarded = producer.inspect(&batch, ENFORCED, inspection).0.forwarded();
+            let mut limit = SizeLimit::known(20_000, None);
+            let error =
+                forwarded.on_response(code::MESSAGE_TOO_LARGE, &producer.producers, |adjust| {
+                    adjust(&mut limit)
+                });
+            assert_eq!((error, limit.bytes), (told, bytes));
         }
     }
 

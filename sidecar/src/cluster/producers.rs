@@ -1,0 +1,244 @@
+//! How far each idempotent producer has got in each partition.
+//!
+//! A broker recognises a retry only by the exact range of one of the producer's last five batches.
+//! Pieces use those up, and a retry may be cut elsewhere, so the proxy keeps a record of its own. It
+//! is consulted only after a broker has refused a batch as out of order.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use quick_cache::unsync::Cache;
+use serde::{Deserialize, Serialize};
+
+use super::journal::Journal;
+use crate::lock;
+use crate::wire::batch::{Sequence, distance};
+
+const MAX_ENTRIES: usize = 100_000;
+/// No producer has so many records unanswered. Forgetting older numbers makes their wrap harmless.
+const MAX_DISTANCE: i32 = 1 << 28;
+
+/// A producer's ID, a hash of the topic's name, and the partition.
+pub type Key = (i64, u64, i32);
+
+/// Sequence numbers up to, and not including, `until`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    pub from: i32,
+    pub until: i32,
+}
+
+impl Span {
+    pub fn contains(self, number: i32) -> bool {
+        distance(self.from, number) >= 0 && distance(number, self.until) > 0
+    }
+
+    fn overlaps(self, other: Self) -> bool {
+        self.contains(other.from) || other.contains(self.from)
+    }
+
+    fn touches(self, other: Self) -> bool {
+        self.overlaps(other) || self.until == other.from || other.until == self.from
+    }
+
+    fn join(self, other: Self) -> Self {
+        let is_before = |one, other| distance(one, other) > 0;
+        let from = [self.from, other.from][usize::from(is_before(other.from, self.from))];
+        let until = [self.until, other.until][usize::from(is_before(self.until, other.until))];
+        let kept = distance(from, until).min(MAX_DISTANCE);
+        Self {
+            from: until.wrapping_sub(kept) & i32::MAX,
+            until,
+        }
+    }
+}
+
+/// One batch of an idempotent producer.
+#[derive(Clone, Copy, Debug)]
+pub struct Sent {
+    pub key: Key,
+    pub sequence: Sequence,
+    pub count: usize,
+}
+
+impl Sent {
+    pub fn new(topic: &str, partition: i32, sequence: Sequence, count: usize) -> Self {
+        let topic = crc_fast::crc64_nvme(topic.as_bytes());
+        Self {
+            key: (sequence.producer, topic, partition),
+            sequence,
+            count,
+        }
+    }
+
+    pub fn span(self) -> Span {
+        self.first_records(self.count)
+    }
+
+    pub fn first_records(self, count: usize) -> Span {
+        Span {
+            from: self.sequence.first,
+            until: self.sequence.after(count),
+        }
+    }
+
+    /// How many of its records come before this number.
+    pub fn records_before(self, number: i32) -> usize {
+        (distance(self.sequence.first, number).max(0) as usize).min(self.count)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    epoch: i16,
+    /// A broker has acknowledged every one of these.
+    stored: Option<Span>,
+    /// These may be stored in part, so their retries must find out how far.
+    in_doubt: Option<Span>,
+    /// What has been sent of the latest batch that was split.
+    pub split: Option<Span>,
+    /// A checksum of that batch's first record. It comes of plaintext, so it stays off the disk.
+    #[serde(skip)]
+    pub digest: Option<u32>,
+    /// The start of a batch that failed for good with a part of it stored. Some clients give its
+    /// numbers to other records, which must not be taken for those that are stored.
+    pub abandoned: Option<i32>,
+    /// The start of a batch that was found to be truly out of order.
+    pub gap: Option<i32>,
+}
+
+impl Progress {
+    pub fn is_in_doubt(&self, batch: Sent) -> bool {
+        let first = batch.sequence.first;
+        self.in_doubt
+            .is_some_and(|it| distance(first, it.until) > 0)
+    }
+
+    pub fn has_doubt_before(&self, batch: Sent) -> bool {
+        let first = batch.sequence.first;
+        self.in_doubt.is_some_and(|it| distance(it.from, first) > 0)
+    }
+
+    /// How many of its records, from the first, a broker has acknowledged.
+    pub fn stored_records(&self, batch: Sent) -> usize {
+        let stored = self.stored.filter(|it| it.contains(batch.sequence.first));
+        stored.map_or(0, |it| batch.records_before(it.until))
+    }
+
+    pub fn may_hold_part_of(&self, batch: Sent) -> bool {
+        let mut spans = self.stored.iter().chain(&self.split);
+        spans.any(|it| it.overlaps(batch.span()))
+    }
+
+    pub fn is_abandoned(&self, batch: Sent) -> bool {
+        self.abandoned
+            .is_some_and(|it| distance(it, batch.sequence.first) >= 0)
+    }
+
+    /// Whether a broker's "out of order" could be due to splitting, now or before a restart.
+    pub fn may_be_misjudged(&self, batch: Sent) -> bool {
+        let was_stored_whole = self.split.is_none() && self.stored_records(batch) > 0;
+        self.gap != Some(batch.sequence.first) && !was_stored_whole
+    }
+
+    pub fn add_doubt(&mut self, batch: Sent) {
+        let span = batch.span();
+        self.in_doubt = Some(self.in_doubt.map_or(span, |it| it.join(span)));
+    }
+
+    /// A piece that ends before this record is about to be sent.
+    pub fn add_piece(&mut self, batch: Sent, end: usize, digest: u32) {
+        self.add_doubt(batch);
+        let span = batch.first_records(end);
+        match self.split {
+            // The retry of an earlier batch leaves what is known of the latest.
+            Some(split) if distance(span.from, split.from) > 0 => {}
+            Some(split) if split.from == span.from => self.split = Some(split.join(span)),
+            _ => (self.split, self.digest) = (Some(span), Some(digest)),
+        }
+    }
+
+    /// Undoes [`Self::add_piece`], given the progress from before it.
+    pub fn withdraw_piece(&mut self, earlier: &Self) {
+        (self.split, self.digest) = (earlier.split, earlier.digest);
+    }
+
+    /// No more can be found out about the batch, so a broker's verdict on it stands.
+    pub fn add_gap(&mut self, batch: Sent) {
+        self.gap = Some(batch.sequence.first);
+        self.settle(batch);
+    }
+
+    /// The batch is known to be stored, or has failed for good.
+    pub fn settle(&mut self, batch: Sent) {
+        let span = batch.span();
+        self.in_doubt = self.in_doubt.and_then(|doubt| match doubt.from {
+            from if !span.contains(from) => Some(doubt),
+            _ => doubt.contains(span.until).then_some(Span {
+                from: span.until,
+                ..doubt
+            }),
+        });
+    }
+
+    pub fn add_stored(&mut self, span: Span) {
+        self.stored = Some(match self.stored {
+            Some(stored) if stored.touches(span) => stored.join(span),
+            Some(stored) if distance(span.from, stored.from) > 0 => stored,
+            _ => span,
+        });
+        for old in [&mut self.in_doubt, &mut self.split] {
+            old.take_if(|it| distance(it.until, span.from) > MAX_DISTANCE);
+        }
+    }
+}
+
+pub struct Producers {
+    entries: Mutex<Cache<Key, Progress>>,
+    journal: Option<Mutex<Journal>>,
+}
+
+impl Producers {
+    /// What was saved in `file` outlives the process.
+    pub fn new(file: Option<PathBuf>) -> Self {
+        let (mut entries, journal) = (Cache::new(MAX_ENTRIES), file.map(Journal::open));
+        for (key, progress) in journal.iter().flat_map(Journal::entries) {
+            entries.insert(key, progress);
+        }
+        Self {
+            entries: Mutex::new(entries),
+            journal: journal.map(Mutex::new),
+        }
+    }
+
+    /// That of the batch's own epoch.
+    pub fn progress(&self, batch: Sent) -> Progress {
+        let found = lock(&self.entries).get(&batch.key).copied();
+        let found = found.filter(|it| it.epoch == batch.sequence.epoch);
+        found.unwrap_or_default()
+    }
+
+    pub fn change(&self, batch: Sent, change: impl FnOnce(&mut Progress)) {
+        let (mut entries, epoch) = (lock(&self.entries), batch.sequence.epoch);
+        let mut progress = match entries.get(&batch.key) {
+            Some(newer) if newer.epoch > epoch => return,
+            Some(same) if same.epoch == epoch => *same,
+            _ => Progress {
+                epoch,
+                ..Progress::default()
+            },
+        };
+        change(&mut progress);
+        entries.insert(batch.key, progress);
+    }
+
+    pub fn save(&self, batch: Sent) -> std::io::Result<()> {
+        let Some(journal) = &self.journal else {
+            return Ok(());
+        };
+        let mut journal = lock(journal);
+        let progress = lock(&self.entries).get(&batch.key).copied();
+        let progress = progress.filter(|it| it.split.is_some() || it.abandoned.is_some());
+        progress.map_or(Ok(()), |it| journal.save(batch.key, it))
+    }
+}

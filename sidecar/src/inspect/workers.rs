@@ -1,0 +1,205 @@
+//! Decides when, and on which thread, a batch is inspected.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+use topicveil_runtime::{BatchOptions, Needs, TopicPolicy};
+
+use super::records::Scratch;
+use super::{BatchOutcome, Inspection, Job, LARGE_SIZE};
+use crate::lock;
+use crate::memory::{Memory, Reservation};
+use crate::wire::batch::{Batch, BatchError};
+
+const MAX_WORKERS: usize = 4;
+/// So little takes less time than it would to hand the thread's connections to another.
+const QUICK_SIZE: usize = 32 << 10;
+/// How long a batch may wait for schemas and keys while another session needs its memory.
+const LOOKUP_TIMEOUT_UNDER_PRESSURE: Duration = Duration::from_millis(200);
+
+/// Batches wait only for others of their kind.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// Runs on a thread that serves connections.
+    Quick,
+    Ordinary,
+    /// Runs users' code.
+    Processed,
+    Large,
+}
+
+/// Limits how many batches are inspected at once, and keeps their buffers.
+pub struct WorkerPool {
+    permits: [Semaphore; 4],
+    scratches: Mutex<Vec<Scratch>>,
+}
+
+impl WorkerPool {
+    pub fn new() -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let workers = cores.min(MAX_WORKERS);
+        Self {
+            permits: [MAX_WORKERS, workers, workers, 1].map(Semaphore::new),
+            scratches: Mutex::default(),
+        }
+    }
+
+    pub async fn inspect(
+        &self,
+        policy: &mut TopicPolicy,
+        batch: Result<Batch<'_>, BatchError>,
+        job: Job,
+        memory: &Memory,
+        reservation: &mut Reservation,
+    ) -> Inspection {
+        let batch = match batch {
+            Ok(batch) => batch,
+            Err(error) => return BatchOutcome::Unreadable(error).into(),
+        };
+        let enforces = match job {
+            Job::Produce(_) => policy.enforces_produce(),
+            Job::Fetch => policy.enforces_fetch(),
+        };
+        if enforces {
+            reservation.reserve(memory).await;
+        }
+        let options = BatchOptions {
+            arrival: reservation.arrival,
+            deadline: Some(reservation.deadline),
+            fingerprint: Some(batch.fingerprint()),
+        };
+        let (held, may_make_way) = (reservation.held(), enforces && reservation.may_make_way);
+        let is_looking_up = &AtomicBool::new(false);
+        let must_make_way = async {
+            loop {
+                sleep(LOOKUP_TIMEOUT_UNDER_PRESSURE).await;
+                if is_looking_up.load(Ordering::Relaxed) {
+                    memory.wanted(&held).await;
+                    if is_looking_up.load(Ordering::Relaxed) {
+                        return;
+                    }
+                }
+            }
+        };
+        let mut run = BatchRun {
+            workers: self,
+            batch,
+            job,
+            enforces,
+            memory,
+            reservation,
+            kind: match batch.size() {
+                size if size > LARGE_SIZE => Kind::Large,
+                _ if policy.rules().has_processors() => Kind::Processed,
+                ..=QUICK_SIZE => Kind::Quick,
+                _ => Kind::Ordinary,
+            },
+            is_looking_up,
+        };
+        tokio::select! {
+            biased;
+            driven = policy.drive(&mut run, options) => {
+                driven.unwrap_or_else(|lack| BatchOutcome::from(lack).into())
+            }
+            () = must_make_way, if may_make_way => {
+                reservation.deadline = Instant::now();
+                let cause = "a schema or key is slow to come, and other clients need the memory";
+                BatchOutcome::Unavailable(cause.into(), None).into()
+            }
+        }
+    }
+}
+
+struct BatchRun<'a> {
+    workers: &'a WorkerPool,
+    batch: Batch<'a>,
+    job: Job,
+    enforces: bool,
+    memory: &'a Memory,
+    reservation: &'a mut Reservation,
+    kind: Kind,
+    is_looking_up: &'a AtomicBool,
+}
+
+impl BatchRun<'_> {
+    fn limit(&self) -> usize {
+        let most = self.memory.max_batch_size;
+        match self.kind {
+            Kind::Quick => most.min(4 * QUICK_SIZE),
+            Kind::Ordinary | Kind::Processed => most.min(LARGE_SIZE),
+            Kind::Large => most,
+        }
+    }
+
+    fn inspect(&self, policy: &TopicPolicy, needs: &mut Needs) -> Result<Inspection, BatchError> {
+        let (batch, job, limit) = (self.batch, self.job, self.limit());
+        if self.kind == Kind::Large {
+            return Scratch::default().inspect(policy, needs, batch, job, limit);
+        }
+        let mut scratch = lock(&self.workers.scratches).pop().unwrap_or_default();
+        let result = scratch.inspect(policy, needs, batch, job, limit);
+        let mut spare = lock(&self.workers.scratches);
+        if spare.len() < MAX_WORKERS {
+            spare.push(scratch);
+        }
+        result
+    }
+}
+
+impl topicveil_runtime::Batch for BatchRun<'_> {
+    type Output = Inspection;
+
+    async fn run(&mut self, policy: &TopicPolicy, needs: &mut Needs) -> Inspection {
+        if self.is_looking_up.swap(false, Ordering::Relaxed) {
+            // The first record of a new schema compiles the rules for it.
+            if self.kind == Kind::Quick {
+                self.kind = Kind::Ordinary;
+            }
+            if self.enforces {
+                self.reservation.reserve(self.memory).await;
+            }
+        }
+        let (permit, inspection) = loop {
+            let permit = self.workers.permits[self.kind as usize].acquire().await;
+            let result = match self.kind {
+                Kind::Quick => self.inspect(policy, needs),
+                _ => run_blocking(|| self.inspect(policy, needs)),
+            };
+            self.kind = match (result, self.kind) {
+                (Ok(inspection), _) => break (permit, inspection),
+                (Err(BatchError::TooLarge(_)), Kind::Quick) => Kind::Ordinary,
+                (Err(BatchError::TooLarge(_)), Kind::Ordinary | Kind::Processed) => Kind::Large,
+                (Err(error), _) => return BatchOutcome::Unreadable(error).into(),
+            };
+        };
+        if !needs.is_empty() {
+            self.reservation.release_unspent();
+            self.is_looking_up.store(true, Ordering::Relaxed);
+        }
+        // The permit is held until the result has a lease of its own.
+        let size = match &inspection.outcome {
+            BatchOutcome::Rewritten(batch) => batch.len(),
+            BatchOutcome::InPieces(pieces) => pieces.memory(),
+            _ => 0,
+        };
+        if !self.reservation.spend(self.memory, size).await {
+            return BatchOutcome::Unavailable("the proxy is short of memory".into(), None).into();
+        }
+        drop(permit);
+        // A message may hold thousands of batches, and other connections must get their turn.
+        tokio::task::consume_budget().await;
+        inspection
+    }
+}
+
+/// Hands this thread's other connections to another thread while `work` runs.
+pub fn run_blocking<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::current().runtime_flavor() {
+        RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}

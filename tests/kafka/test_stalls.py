@@ -1,0 +1,112 @@
+"""A client that stalls, or that waits for something, holds up no other. The benchmark has the times."""
+
+import hashlib
+import json
+import select
+import socket
+import urllib.request
+
+import pytest
+
+from clients.raw import API_VERSIONS, Connection, batch
+from harness import eventually
+from harness.loads import (
+    FIELD_RULES,
+    consumers_that_stop_reading,
+    large_record,
+    writers_that_need_a_schema,
+)
+from harness.process import free_port
+
+NOT_LEADER, NOT_ENOUGH_REPLICAS = 6, 19
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+# Counts to 400,000, and returns its input.
+SLOW_MODULE = """(module
+  (memory (export "memory") 1)
+  (func (export "allocate") (param i32) (result i32) (i32.const 1024))
+  (func (export "writer") (param $at i32) (param $size i32) (param i32 i32) (result i64)
+    (local $n i32)
+    (loop $again
+      (local.set $n (i32.add (local.get $n) (i32.const 1)))
+      (br_if $again (i32.lt_u (local.get $n) (i32.const 400000))))
+    (i64.or (i64.shl (i64.extend_i32_u (local.get $at)) (i64.const 32))
+            (i64.extend_i32_u (local.get $size)))))"""
+
+
+@pytest.fixture
+def hung_registry():
+    with socket.create_server(("127.0.0.1", 0), backlog=1000) as listener:
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def answered(connections):
+    return select.select([it.socket for it in connections], [], [], 0)[0]
+
+
+def round_trip(address, topic):
+    value = large_record(500_000)
+    with Connection(address) as raw:
+        receipt = raw.produce(topic, batch([value]))
+        raw.send_fetch(topic, receipt.offset)
+        return receipt.error == 0 and value in raw.fetched()[1]
+
+
+def test_consumers_that_stop_reading_make_way(kafka, start_proxy):
+    full, topic = kafka.create_topic(), kafka.create_topic()
+    port = free_port()
+    proxy = start_proxy(FIELD_RULES, kafka.bootstrap, "--admin", f"127.0.0.1:{port}")
+    kafka.produce(full, [b"x" * 900_000] * 5)
+
+    def open_connections():
+        with DIRECT.open(f"http://127.0.0.1:{port}/metrics") as page:
+            return int(page.read().split(b"\ntopicveil_proxy_connections ")[1].split()[0])
+
+    with consumers_that_stop_reading(proxy.bootstrap, full, 100):
+        eventually(lambda: "stalled while other connections waited" in proxy.log(), interval=0.02)
+        assert round_trip(proxy.bootstrap, topic)
+        # More than the memory holds were still open, so it did not wait for all that came before it.
+        assert open_connections() > 20
+    assert proxy.peak_memory() < 128 << 20
+
+
+def test_writers_that_wait_for_a_hung_registry_make_way(kafka, start_proxy, hung_registry):
+    waiting, topic = kafka.create_topic(), kafka.create_topic()
+    proxy = start_proxy(FIELD_RULES, kafka.bootstrap, registry=hung_registry)
+    with writers_that_need_a_schema(proxy.bootstrap, waiting, 40) as writers:
+        eventually(lambda: answered(writers), interval=0.02)
+        assert round_trip(proxy.bootstrap, topic)
+        assert len(answered(writers)) < 20
+        assert {it.receipts()[0].error for it in writers} == {NOT_ENOUGH_REPLICAS}
+    assert kafka.consume(waiting) == []
+
+
+def test_a_slow_processor_on_one_core_holds_up_no_other_request(kafka, start_proxy, tmp_path):
+    slow, topic, port = kafka.create_topic(), kafka.create_topic(), free_port()
+    (tmp_path / "slow.wat").write_text(SLOW_MODULE)
+    digest = hashlib.sha256(SLOW_MODULE.encode()).hexdigest()
+    processor = {"name": "slow", "file": str(tmp_path / "slow.wat"), "sha256": digest}
+    rules = json.dumps({"topics": [slow], "processors": [processor]})
+    proxy = start_proxy(
+        f"{FIELD_RULES}\n---\n{rules}",
+        kafka.bootstrap,
+        *("--admin", f"127.0.0.1:{port}"),
+        wrapper=["taskset", "--cpu-list", "0"],
+    )
+    with Connection(proxy.bootstrap) as busy, Connection(proxy.bootstrap) as member:
+        assert busy.produce(slow, batch([b"{}"])).error == 0
+        busy.send_produce(slow, batch([b"{}"] * 3000))
+        for _ in range(20):
+            assert member.ask(API_VERSIONS, 0, b"").take("h") == 0
+            assert DIRECT.open(f"http://127.0.0.1:{port}/live").status == 200
+        assert round_trip(proxy.bootstrap, topic)
+        assert not answered([busy])
+
+
+def test_an_old_fetch_in_an_outage_gets_the_error_that_its_version_has(kafka, start_proxy):
+    topic = kafka.create_topic()
+    kafka.produce(topic, [b"\0\0\0\0\7\0"])
+    rules = "rules: [{field: hidden, action: block, direction: fetch}]"
+    proxy = start_proxy(rules, kafka.bootstrap, registry=f"http://127.0.0.1:{free_port()}")
+    with Connection(proxy.bootstrap) as raw:
+        raw.send_fetch(topic)
+        assert raw.fetched() == (NOT_LEADER, b"")
