@@ -4,11 +4,16 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import engine, files, monitor, sidecar
+from . import engine, files, load, monitor, sidecar
 from .figures import plot
 from .stage import Stage
 
-WITH_KAFKA = {"sidecar": sidecar.figures, "monitor": monitor.figures, "soak": sidecar.soak}
+WITH_KAFKA = {
+    "sidecar": sidecar.figures,
+    "monitor": monitor.figures,
+    "load": load.figures,
+    "soak": sidecar.soak,
+}
 
 
 def main() -> None:

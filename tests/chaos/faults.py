@@ -14,17 +14,18 @@ from harness import ClientPod, Cluster, Release, eventually
 from harness.process import run
 from harness.settings import JAVA, classpath
 
-from .streams import PARTITIONS, AvroStream, Reader, VerifiableStream
+from .streams import PARTITIONS, AvroStream, Reader, SplitStream, VerifiableStream
 
-TOPICS = [VerifiableStream.topic, AvroStream.topic]
+TOPICS = [VerifiableStream.topic, AvroStream.topic, SplitStream.topic]
 OUTAGE_SECONDS = 5
 
 
 def rule(key: str) -> dict[str, Any]:
-    """Both streams, encrypted under this key."""
+    """Every stream, encrypted under this key."""
     action = {"action": "encrypt", "encrypt": {"key": key}}
     specs = {
         VerifiableStream.topic: {"in": "payload", **action},
+        SplitStream.topic: {"in": "payload", **action},
         AvroStream.topic: {"record": "Payment", "field": "card", **action},
     }
     items = [

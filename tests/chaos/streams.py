@@ -1,11 +1,13 @@
 """Numbered streams and their reader. They run on the node, inside an injected pod's network."""
 
 import io
+import itertools
 import json
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import fastavro
@@ -41,9 +43,10 @@ class Stream(ABC):
     def outcome(self) -> tuple[list[Place], list[str]]:
         """The acknowledged records, and the errors."""
 
-    @abstractmethod
     def number_of(self, value: bytes) -> int:
         """Raises unless the value is exactly what was sent under some number."""
+        assert value.startswith(self.marker), value
+        return int(value.removeprefix(self.marker))
 
 
 class VerifiableStream(Stream):
@@ -90,37 +93,25 @@ class VerifiableStream(Stream):
                     errors.append(str(event))
         return acknowledged, errors
 
-    def number_of(self, value: bytes) -> int:
-        assert value.startswith(self.marker), value
-        return int(value.removeprefix(self.marker))
 
+class LibrdkafkaStream(Stream):
+    """An idempotent producer that sends `burst` records at each `interval`."""
 
-class AvroStream(Stream):
-    """librdkafka, idempotent, with one Avro field encrypted. It needs the registry."""
+    burst = 1
+    interval = 0.02
+    batch_size = 1_000_000
 
-    topic = "chaos.payments"
-    marker = b"42222222"
-    _SCHEMA: Any = {
-        "type": "record",
-        "name": "Payment",
-        "fields": [{"name": "n", "type": "long"}, {"name": "card", "type": "string"}],
-    }
-
-    def __init__(self, registry: Registry, schemas: int) -> None:
-        variants = [json.dumps(self._SCHEMA | {"doc": str(n)}) for n in range(schemas)]
-        self._unused_ids = [registry.client().register_schema("pay", Schema(v)) for v in variants]
-        self._parsed = fastavro.parse_schema(self._SCHEMA)
+    def __init__(self) -> None:
         self._acknowledged: list[Place] = []
         self._errors: list[str] = []
         self._stopping = threading.Event()
-        self.use_a_new_schema()
 
-    def use_a_new_schema(self) -> None:
-        """From now on, records carry an ID that no sidecar or operator has looked up."""
-        self._prefix = b"\0" + self._unused_ids.pop().to_bytes(4)
+    @abstractmethod
+    def value_of(self, number: int) -> bytes: ...
 
     def start(self, bootstrap: str) -> None:
         config = {"enable.idempotence": True, "message.timeout.ms": PATIENCE_MS, "linger.ms": 50}
+        config |= {"batch.size": self.batch_size, "queue.buffering.max.messages": 0}
         self._producer = Producer({"bootstrap.servers": bootstrap, "log_level": 0, **config})
         self._thread = threading.Thread(target=self._send, daemon=True)
         self._thread.start()
@@ -134,6 +125,64 @@ class AvroStream(Stream):
     def outcome(self) -> tuple[list[Place], list[str]]:
         return self._acknowledged, self._errors
 
+    def _send(self) -> None:
+        numbers = itertools.count()
+        try:
+            while not self._stopping.wait(self.interval):
+                for number in itertools.islice(numbers, self.burst):
+                    value, partition = self.value_of(number), number % PARTITIONS
+                    self._producer.produce(
+                        self.topic, value, None, partition, on_delivery=self._note
+                    )
+                self._producer.poll(0)
+        except Exception as error:
+            self._errors.append(repr(error))
+
+    def _note(self, error: KafkaError | None, sent: Message) -> None:
+        if error is None:
+            number = self.number_of(sent.value() or b"")
+            self._acknowledged.append(Place(sent.partition(), sent.offset(), number))
+        else:
+            self._errors.append(str(error))
+
+
+class SplitStream(LibrdkafkaStream):
+    """Its batches fill their topic's limit before they are encrypted, so each is split."""
+
+    topic = "chaos.split"
+    marker = b"43333333."
+    burst, interval, batch_size = 450, 1, 3000
+    config = MappingProxyType({"max.message.bytes": "3100", "compression.type": "uncompressed"})
+
+    def value_of(self, number: int) -> bytes:
+        return self.marker + b"%d" % number
+
+
+class AvroStream(LibrdkafkaStream):
+    """One Avro field is encrypted, so it needs the registry."""
+
+    topic = "chaos.payments"
+    marker = b"42222222"
+    _SCHEMA: Any = {
+        "type": "record",
+        "name": "Payment",
+        "fields": [{"name": "n", "type": "long"}, {"name": "card", "type": "string"}],
+    }
+
+    def __init__(self, registry: Registry, schemas: int) -> None:
+        super().__init__()
+        variants = [json.dumps(self._SCHEMA | {"doc": str(n)}) for n in range(schemas)]
+        self._unused_ids = [registry.client().register_schema("pay", Schema(v)) for v in variants]
+        self._parsed = fastavro.parse_schema(self._SCHEMA)
+        self.use_a_new_schema()
+
+    def use_a_new_schema(self) -> None:
+        """From now on, records carry an ID that no sidecar or operator has looked up."""
+        self._prefix = b"\0" + self._unused_ids.pop().to_bytes(4)
+
+    def value_of(self, number: int) -> bytes:
+        return self._prefix + self._encode(number)
+
     def number_of(self, value: bytes) -> int:
         payment: Any = fastavro.schemaless_reader(io.BytesIO(value[5:]), self._parsed)
         assert value[5:] == self._encode(payment["n"]), value
@@ -144,24 +193,6 @@ class AvroStream(Stream):
         card = f"{self.marker.decode()}{number:08}"
         fastavro.schemaless_writer(body, self._parsed, {"n": number, "card": card})
         return body.getvalue()
-
-    def _send(self) -> None:
-        number = 0
-        try:
-            while not self._stopping.wait(0.02):
-                value, partition = self._prefix + self._encode(number), number % PARTITIONS
-                self._producer.produce(self.topic, value, None, partition, on_delivery=self._note)
-                self._producer.poll(0)
-                number += 1
-        except Exception as error:
-            self._errors.append(repr(error))
-
-    def _note(self, error: KafkaError | None, sent: Message) -> None:
-        if error is None:
-            number = self.number_of(sent.value() or b"")
-            self._acknowledged.append(Place(sent.partition(), sent.offset(), number))
-        else:
-            self._errors.append(str(error))
 
 
 class Reader:

@@ -13,7 +13,7 @@ from demo.narrator import Narrator
 from harness import ClientPod, Cluster, Release, eventually
 
 from .faults import TOPICS, Faults, rule
-from .streams import PARTITIONS, AvroStream, Place, Reader, VerifiableStream
+from .streams import PARTITIONS, AvroStream, Place, Reader, SplitStream, VerifiableStream
 
 FULL = os.environ.get("CHAOS") == "full"
 RECORDS, RATE, ROUNDS = (1_000_000, 3000, 3) if FULL else (20_000, 400, 1)
@@ -83,19 +83,21 @@ def test_no_acknowledged_record_is_lost_repeated_reordered_or_left_in_clear(clus
     namespace = cluster.create_namespace("chaos")
     cluster.apply(ACCESS, rule("default"), namespace=namespace)
     for topic in TOPICS:
-        cluster.kafka.create_topic(topic, PARTITIONS, 3, {"min.insync.replicas": "2"})
+        config = SplitStream.config if topic == SplitStream.topic else {}
+        cluster.kafka.create_topic(topic, PARTITIONS, 3, {"min.insync.replicas": "2", **config})
     writer_pod = ClientPod(cluster, namespace, "writer").create()
     reader_pod = ClientPod(cluster, namespace, "reader")
     reader_pod.create(spec={"serviceAccountName": "reader"})
     bootstrap = cluster.get("service", "kafka", "-n", "kafka")["spec"]["clusterIP"] + ":9092"
     numbers = VerifiableStream(tmp_path, RATE)
     payments = AvroStream(cluster.registry, schemas=1 + 2 * ROUNDS)
+    streams = numbers, payments, SplitStream()
 
     with reader_pod.network():
         reader = Reader(bootstrap, TOPICS)
     with contextlib.closing(reader):
         with contextlib.ExitStack() as sending:
-            for stream in (numbers, payments):
+            for stream in streams:
                 with writer_pod.network():
                     stream.start(bootstrap)
                 sending.callback(stream.finish)
@@ -110,7 +112,7 @@ def test_no_acknowledged_record_is_lost_repeated_reordered_or_left_in_clear(clus
             while sum(reader.counts(numbers.topic)) < RECORDS:
                 faults.wait_for_flow()
 
-        for stream in (numbers, payments):
+        for stream in streams:
             count = assert_intact(stream, reader)
             assert_never_stored_in_clear(stream, cluster.kafka, count)
             tell.say(f"{stream.topic}: {count:,} records once each, in order, none in clear")

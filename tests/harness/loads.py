@@ -3,7 +3,7 @@
 import contextlib
 import json
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from confluent_kafka import KafkaError, Producer
@@ -53,8 +53,14 @@ def write_to_each(producer: Producer, topics: Sequence[str]) -> None:
     assert errors == [None] * len(topics)
 
 
-def exchange_large_records(kafka: Kafka, via: str, clients: int, records: int) -> None:
-    """Producers and as many consumers at once, each pair with 10 MB records on a topic of its own."""
+def exchange_large_records(
+    kafka: Kafka,
+    via: str,
+    clients: int,
+    records: int,
+    network: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext,
+) -> None:
+    """Producers and as many consumers at once, with 10 MB records and a topic for each pair."""
     value = large_record(10_000_000)
     topics = [kafka.create_topic(config=LARGE_TOPIC) for _ in range(clients)]
     patient = {**LARGE_CLIENT, "enable.idempotence": True}
@@ -67,9 +73,11 @@ def exchange_large_records(kafka: Kafka, via: str, clients: int, records: int) -
             it.value() == value for it in kafka.consume(topic, records, via, LARGE_CLIENT, 300)
         )
 
-    with ThreadPoolExecutor(2 * clients) as pool:
+    with network(), ThreadPoolExecutor(2 * clients) as pool:
         jobs = [pool.submit(job, topic) for topic in topics for job in (write, read)]
         assert all(job.result() for job in jobs)
+    [stored] = kafka.consume(topics[0], 1, config=LARGE_CLIENT)
+    assert b"tv1:" in (stored.value() or b"")[:20]
     kafka.delete_topics(*topics)
 
 

@@ -10,13 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from confluent_kafka.admin import (
-    AclBinding,
-    AclOperation,
-    AclPermissionType,
-    ResourcePatternType,
-    ResourceType,
-)
+from confluent_kafka.admin._acl import AclBinding, AclOperation, AclPermissionType
+from confluent_kafka.admin._resource import ResourcePatternType, ResourceType
 
 from .kafka import TIMEOUT, Kafka
 from .process import eventually

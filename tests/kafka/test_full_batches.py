@@ -1,4 +1,4 @@
-"""Batches that ciphertext makes too long for their topic are split, and lose none of their guarantees."""
+"""Batches that ciphertext makes too long for their topic are split, and keep their guarantees."""
 
 import itertools
 import json
@@ -159,6 +159,29 @@ def test_a_write_only_retry_resumes_in_a_proxy_that_knows_nothing_of_it(
                 send_until_answered(second.bootstrap, topic, records(start, count, producer)) == 0
             )
     assert stored_numbers(kafka, topic) == list(range(153))
+
+
+@pytest.mark.parametrize("before", [NO_RULE, ONE_FIELD], ids=["no rule", "one rule"])
+def test_a_batch_that_was_stored_whole_is_known_after_new_rules_have_made_it_too_long(
+    kafka, start_proxy, before
+):
+    config = {"max.message.bytes": "100000", "compression.type": "uncompressed"}
+    topic, proxy = write_only_topic(kafka, config), start_proxy(before, kafka.relayed)
+    with Connection(proxy.bootstrap) as raw:
+        producer = raw.new_producer()
+        assert raw.produce(topic, records(0, 2, producer)).error == 0
+        kafka.loses_answer = lambda: True
+        raw.send_produce(topic, records(2, 500, producer))
+        assert raw.is_closed()
+    kafka.loses_answer = lambda: False
+    assert stored_numbers(kafka, topic) == list(range(502))
+    proxy.kill()
+    proxy.write_rules(FIELD_RULES)
+    proxy.start()
+
+    with Connection(proxy.bootstrap) as raw:
+        assert raw.produce(topic, records(2, 500, producer))[:2] == (0, 2)
+    assert stored_numbers(kafka, topic) == list(range(502))
 
 
 def test_batches_that_the_broker_has_forgotten_are_known_after_a_kill(kafka, start_proxy):

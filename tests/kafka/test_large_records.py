@@ -64,6 +64,8 @@ def test_a_30_mb_record_that_no_rule_would_change_passes_in_little_memory(
     for name in ("java-4", "franz-go"):
         group = {"bootstrap.servers": proxy.bootstrap, "group.id": unique("group")}
         assert list(map(len, clients(name).consume(topic, 3, group))) == list(map(len, sent))
+    shared = {"bootstrap.servers": proxy.bootstrap, "group.id": unique("share")}
+    assert len(huge) in map(len, clients("java-4").run("Share", topic, shared, count=3))
     with Connection(proxy.bootstrap) as raw:
         raw.send_fetch(topic, 1)
         same = huge in raw.fetched()[1]

@@ -1,4 +1,4 @@
-"""A client that stalls, or that waits for something, holds up no other. The benchmark has the times."""
+"""A client that stalls or waits holds up no other. The benchmark has the times."""
 
 import hashlib
 import json
@@ -64,7 +64,7 @@ def test_consumers_that_stop_reading_make_way(kafka, start_proxy):
     with consumers_that_stop_reading(proxy.bootstrap, full, 100):
         eventually(lambda: "stalled while other connections waited" in proxy.log(), interval=0.02)
         assert round_trip(proxy.bootstrap, topic)
-        # More than the memory holds were still open, so it did not wait for all that came before it.
+        # More are still open than the memory holds, so it did not wait for all before it.
         assert open_connections() > 20
     assert proxy.peak_memory() < 128 << 20
 

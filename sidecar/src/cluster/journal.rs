@@ -64,6 +64,15 @@ impl Journal {
         Ok(())
     }
 
+    pub fn remove(&mut self, is_stale: impl Fn(&Key, &Progress) -> bool) -> io::Result<()> {
+        let stale = self.latest.extract_if(|key, (_, it)| is_stale(key, it));
+        if stale.count() > 0 {
+            self.file = None;
+            self.file = Some(self.rewrite()?);
+        }
+        Ok(())
+    }
+
     /// Keeps the entries that were saved last.
     fn rewrite(&mut self) -> io::Result<(File, usize)> {
         let mut kept: Vec<_> = self.latest.drain().collect();

@@ -4,6 +4,7 @@
 //! Pieces use those up, and a retry may be cut elsewhere, so the proxy keeps a record of its own. It
 //! is consulted only after a broker has refused a batch as out of order.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -95,6 +96,8 @@ pub struct Progress {
     stored: Option<Span>,
     /// These may be stored in part, so their retries must find out how far.
     in_doubt: Option<Span>,
+    /// Batches that were sent whole, and were long enough that other rules might have split them.
+    whole: Option<Span>,
     /// What has been sent of the latest batch that was split.
     pub split: Option<Span>,
     /// A checksum of that batch's first record. It comes of plaintext, so it stays off the disk.
@@ -139,6 +142,25 @@ impl Progress {
     pub fn may_be_misjudged(&self, batch: Sent) -> bool {
         let was_stored_whole = self.split.is_none() && self.stored_records(batch) > 0;
         self.gap != Some(batch.sequence.first) && !was_stored_whole
+    }
+
+    /// Whether it was sent whole, right after a batch that the broker acknowledged or as the first.
+    /// Nothing that is still on its way can then make it the next in order.
+    pub fn was_sent_whole_in_order(&self, batch: Sent) -> bool {
+        let first = batch.sequence.first;
+        self.whole.is_some_and(|it| it.contains(first))
+            && (first == 0 || self.stored.is_some_and(|it| it.until == first))
+    }
+
+    /// Whether a retry of this batch, or of one behind it, may need this record after a restart.
+    fn is_worth_saving(&self, batch: Sent) -> bool {
+        let mut spans = self.whole.iter().chain(&self.split);
+        self.abandoned.is_some() || spans.any(|it| distance(batch.sequence.first, it.until) > 0)
+    }
+
+    pub fn add_whole(&mut self, batch: Sent) {
+        let span = batch.span();
+        self.whole = Some(self.whole.map_or(span, |it| it.join(span)));
     }
 
     pub fn add_doubt(&mut self, batch: Sent) {
@@ -187,7 +209,7 @@ impl Progress {
             Some(stored) if distance(span.from, stored.from) > 0 => stored,
             _ => span,
         });
-        for old in [&mut self.in_doubt, &mut self.split] {
+        for old in [&mut self.in_doubt, &mut self.whole, &mut self.split] {
             old.take_if(|it| distance(it.until, span.from) > MAX_DISTANCE);
         }
     }
@@ -232,13 +254,24 @@ impl Producers {
         entries.insert(batch.key, progress);
     }
 
-    pub fn save(&self, batch: Sent) -> std::io::Result<()> {
-        let Some(journal) = &self.journal else {
-            return Ok(());
-        };
-        let mut journal = lock(journal);
-        let progress = lock(&self.entries).get(&batch.key).copied();
-        let progress = progress.filter(|it| it.split.is_some() || it.abandoned.is_some());
-        progress.map_or(Ok(()), |it| journal.save(batch.key, it))
+    pub fn save(&self, batch: Sent) -> io::Result<()> {
+        match &self.journal {
+            Some(journal) if self.progress(batch).is_worth_saving(batch) => {
+                // Read under the journal's lock, so that its last line is the latest.
+                let mut journal = lock(journal);
+                let progress = lock(&self.entries).get(&batch.key).copied();
+                progress.map_or(Ok(()), |it| journal.save(batch.key, it))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A broker has just given out this ID and epoch, so whatever is known under them is of an earlier
+    /// cluster at the same address.
+    pub fn forget(&self, producer: i64, epoch: i16) -> io::Result<()> {
+        let is_stale = |key: &Key, it: &Progress| key.0 == producer && it.epoch >= epoch;
+        lock(&self.entries).retain(|key, it| !is_stale(key, it));
+        let journal = self.journal.as_ref();
+        journal.map_or(Ok(()), |it| lock(it).remove(is_stale))
     }
 }

@@ -66,11 +66,30 @@ impl Pieces {
     }
 
     pub fn encode(&self, indexes: Range<usize>, codec: Codec) -> Result<Piece, BatchError> {
+        self.encode_with(indexes, codec, |_| {})
+    }
+
+    /// A batch with the sequence numbers of the whole, and nothing in its records.
+    pub fn placeholders(&self) -> Result<Piece, BatchError> {
+        self.encode_with(0..self.count(), self.codec, |record| {
+            // A compacted topic wants a key before it looks at sequence numbers.
+            record.key = record.key.and(Some(&[]));
+            (record.value, record.headers) = (Some(&[][..]), &[0][..]);
+        })
+    }
+
+    fn encode_with(
+        &self,
+        indexes: Range<usize>,
+        codec: Codec,
+        change: fn(&mut Record),
+    ) -> Result<Piece, BatchError> {
         let mut rest = &self.records[self.starts[indexes.start] as usize..];
         let mut renumbered = Vec::with_capacity(self.plain_size(&indexes));
         for offset_delta in 0..indexes.len() as i32 {
             let mut record = Record::next(&mut rest)?;
             record.offset_delta = offset_delta;
+            change(&mut record);
             record.write(&mut renumbered);
         }
         let bytes = Batch::parse(&self.header)?.piece(&renumbered, indexes.clone(), codec)?;

@@ -18,6 +18,7 @@ use crate::wire::batch::{Batch, BatchError};
 const MAX_WORKERS: usize = 4;
 /// So little takes less time than it would to hand the thread's connections to another.
 const QUICK_SIZE: usize = 32 << 10;
+const TURN: Duration = Duration::from_micros(200);
 /// How long a batch may wait for schemas and keys while another session needs its memory.
 const LOOKUP_TIMEOUT_UNDER_PRESSURE: Duration = Duration::from_millis(200);
 
@@ -163,6 +164,7 @@ impl topicveil_runtime::Batch for BatchRun<'_> {
                 self.reservation.reserve(self.memory).await;
             }
         }
+        let started = Instant::now();
         let (permit, inspection) = loop {
             let permit = self.workers.permits[self.kind as usize].acquire().await;
             let result = match self.kind {
@@ -191,7 +193,9 @@ impl topicveil_runtime::Batch for BatchRun<'_> {
         }
         drop(permit);
         // A message may hold thousands of batches, and other connections must get their turn.
-        tokio::task::consume_budget().await;
+        if self.kind == Kind::Quick && started.elapsed() > TURN {
+            tokio::task::yield_now().await;
+        }
         inspection
     }
 }

@@ -13,6 +13,7 @@ mod shares;
 mod upstream;
 mod withheld;
 
+use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -25,7 +26,7 @@ use tokio::time::timeout;
 pub use error::SessionError;
 pub use route::{Destination, Route};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Sent};
 use crate::net::{self, Frame, Link, Peer};
 use crate::server::Server;
 use crate::wire::addresses::Addresses;
@@ -153,6 +154,20 @@ impl Session {
             versions: Mutex::default(),
             has_sent_acks_0: AtomicBool::new(false),
             withheld_ends: Default::default(),
+        }
+    }
+
+    fn save_progress(&self, batch: Option<Sent>) {
+        self.check_saved(batch.map_or(Ok(()), |it| self.cluster.producers.save(it)));
+    }
+
+    fn check_saved(&self, saved: io::Result<()>) {
+        if let Err(error) = saved {
+            let message = format!(
+                "cannot save how far large batches have got, so a restart may repeat one: {error}. \
+                 Give --state-folder a folder that can be written"
+            );
+            self.server.log.warn_in_status("StateNotSaved", message);
         }
     }
 

@@ -145,6 +145,13 @@ impl Relay<'_> {
                 *lock(&self.session.versions) = versions::narrow(head, response, patch)?;
                 Ok(())
             }
+            api::INIT_PRODUCER_ID => {
+                if let Some((producer, epoch)) = produce::new_producer(head, response) {
+                    let forgotten = self.session.cluster.producers.forget(producer, epoch);
+                    self.session.check_saved(forgotten);
+                }
+                Ok(())
+            }
             api::METADATA
             | api::FIND_COORDINATOR
             | api::DESCRIBE_CLUSTER

@@ -8,6 +8,7 @@ pub const METADATA: i16 = 3;
 pub const FIND_COORDINATOR: i16 = 10;
 pub const SASL_HANDSHAKE: i16 = 17;
 pub const API_VERSIONS: i16 = 18;
+pub const INIT_PRODUCER_ID: i16 = 22;
 pub const DESCRIBE_CONFIGS: i16 = 32;
 pub const SASL_AUTHENTICATE: i16 = 36;
 pub const DESCRIBE_CLUSTER: i16 = 60;
@@ -76,7 +77,7 @@ impl Head {
     pub fn is_flexible(self) -> bool {
         let first = match self.key {
             SASL_HANDSHAKE => return false,
-            SASL_AUTHENTICATE => 2,
+            INIT_PRODUCER_ID | SASL_AUTHENTICATE => 2,
             FIND_COORDINATOR | API_VERSIONS => 3,
             HEARTBEAT | DESCRIBE_CONFIGS => 4,
             JOIN_GROUP => 6,

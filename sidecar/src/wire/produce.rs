@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::addresses::Addresses;
 use super::api::Head;
-use super::{Located, MAX_ENTRIES, Patch, Reader, TopicRef, WireError, push_bounded};
+use super::{Located, MAX_ENTRIES, Patch, Reader, TopicRef, WireError, code, push_bounded};
 
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
@@ -295,4 +295,11 @@ pub fn refusal<'a>(
         writer.string(message);
     }
     writer.no_tags().finish()
+}
+
+/// The ID and epoch that a response to InitProducerId gives.
+pub fn new_producer(head: Head, response: &[u8]) -> Option<(i64, i16)> {
+    let mut reader = head.open_response(response).ok()?;
+    let (_throttle, error) = (reader.i32().ok()?, reader.i16().ok()?);
+    (error == code::NONE).then_some((reader.i64().ok()?, reader.i16().ok()?))
 }

@@ -8,7 +8,7 @@ use super::addresses::Addresses;
 use super::api::{self, Head};
 use super::compression::Codec;
 use super::writer::put_varint;
-use super::{Patch, Reader, WireError, batch, fetch, fuzzing, produce, versions};
+use super::{Patch, Reader, WireError, batch, fetch, fuzzing, lookups, produce, versions};
 
 fn head(key: i16, version: i16) -> Head {
     Head {
@@ -165,6 +165,118 @@ fn a_newer_brokers_versions_are_narrowed_and_its_unknown_requests_hidden() {
             patch.apply(&real).concat(),
             encode(&offering(&[(0, 13), (8, 99)]), version)
         );
+    }
+}
+
+#[test]
+fn the_topics_of_metadata_are_found_in_every_version() {
+    for version in MetadataResponse::VERSIONS.min..=MetadataResponse::VERSIONS.max {
+        let partition = metadata_response::MetadataResponsePartition::default()
+            .with_replica_nodes(vec![BrokerId(1), BrokerId(2)]);
+        let topic = |name: &'static str| {
+            metadata_response::MetadataResponseTopic::default()
+                .with_name(Some(TopicName(name.into())))
+                .with_partitions(vec![partition.clone(); 2])
+        };
+        let topics = vec![topic("a"), topic("missing").with_error_code(3), topic("b")];
+        let real = encode(&MetadataResponse::default().with_topics(topics), version);
+        let mut names = Vec::new();
+        Addresses::parse(head(api::METADATA, version), &real, |_, name| {
+            names.push(name.to_owned())
+        })
+        .unwrap();
+        assert_eq!(names, ["a", "b"], "v{version}");
+    }
+}
+
+#[test]
+fn the_settings_of_several_topics_are_asked_for_and_read_in_every_version() {
+    use describe_configs_response::{DescribeConfigsResourceResult, DescribeConfigsResult};
+    let config = |name: &'static str, value: &'static str| {
+        DescribeConfigsResourceResult::default()
+            .with_name(name.into())
+            .with_value(Some(value.into()))
+    };
+    let topic =
+        |name: &'static str| DescribeConfigsResult::default().with_resource_name(name.into());
+    let configs = vec![
+        config("max.message.bytes", "9000"),
+        config("compression.type", "lz4"),
+    ];
+    let results = vec![
+        topic("a").with_configs(configs),
+        topic("b").with_error_code(29),
+    ];
+    let known = lookups::Configs {
+        max_message_bytes: Some(9000),
+        is_compacted: None,
+        stored_codec: Some(Codec::Lz4.bits()),
+    };
+    for version in 1..=4 {
+        let head = head(api::DESCRIBE_CONFIGS, version);
+        let mut asked = Bytes::from(lookups::configs_request(head, &["a".into(), "b".into()]));
+        RequestHeader::decode(&mut asked, DescribeConfigsRequest::header_version(version)).unwrap();
+        let request = DescribeConfigsRequest::decode(&mut asked, version).unwrap();
+        assert_eq!((request.resources.len(), asked.len()), (2, 0));
+
+        let real = encode(
+            &DescribeConfigsResponse::default().with_results(results.clone()),
+            version,
+        );
+        let mut found = Vec::new();
+        lookups::configs(head, &real, |name, it| found.push((name.to_owned(), it))).unwrap();
+        assert_eq!(
+            found,
+            [("a".into(), known), ("b".into(), Default::default())]
+        );
+    }
+}
+
+/// An empty partition, and then one with 1,000 bytes of records.
+fn fetched(version: i16) -> Vec<u8> {
+    let partition = |index, size| {
+        let data = fetch_response::PartitionData::default().with_partition_index(index);
+        data.with_records(Some(vec![7; size].into()))
+    };
+    let topic = fetch_response::FetchableTopicResponse::default()
+        .with_partitions(vec![partition(0, 0), partition(5, 1000)]);
+    encode(
+        &FetchResponse::default().with_responses(vec![topic]),
+        version,
+    )
+}
+
+#[test]
+fn the_records_in_which_a_response_is_cut_off_are_found_in_every_version() {
+    for version in FetchResponse::VERSIONS.min..=FetchResponse::VERSIONS.max {
+        let (head, real) = (head(api::FETCH, version), fetched(version));
+        let start = fetch::Response::parse(head, &real).unwrap().partitions[0].start();
+        for end in 0..real.len() {
+            let cut = fetch::CutOff::find(head, &real[..end]).ok();
+            let found = cut.map(|it| (it.index, it.length.value, it.length.range.end));
+            assert_eq!(
+                found,
+                (start..start + 1000)
+                    .contains(&end)
+                    .then_some((5, 1000, start))
+            );
+        }
+    }
+}
+
+#[test]
+fn a_storage_error_is_given_as_a_broker_gives_it_to_each_version() {
+    for (version, expected) in [(4, 6), (5, 6), (6, 56), (16, 56)] {
+        let (head, real, mut patch) = (
+            head(api::FETCH, version),
+            fetched(version),
+            Patch::default(),
+        );
+        fetch::Response::parse(head, &real).unwrap().partitions[0].fail(head, 56, &mut patch);
+        let mut bytes = Bytes::from(patch.apply(&real).concat());
+        ResponseHeader::decode(&mut bytes, FetchResponse::header_version(version)).unwrap();
+        let response = FetchResponse::decode(&mut bytes, version).unwrap();
+        assert_eq!(response.responses[0].partitions[1].error_code, expected);
     }
 }
 

@@ -53,6 +53,9 @@ func (r request) client(options ...kgo.Opt) (*kgo.Client, error) {
 	if name, set := r["compression.type"]; set {
 		options = append(options, kgo.ProducerBatchCompression(codecs[name]))
 	}
+	if size, err := strconv.ParseInt(r["batch.size"], 10, 32); err == nil {
+		options = append(options, kgo.ProducerBatchMaxBytes(int32(size)))
+	}
 	switch r["acks"] {
 	case "0":
 		options = append(options, kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite())

@@ -117,6 +117,18 @@ def test_it_reads_only_the_transactions_that_it_committed(kafka, proxy, consume,
     segments.assert_absent(kafka, planted, written=[topic])
 
 
+@pytest.mark.parametrize("command", ["produce", "transact"])
+@pytest.mark.parametrize("client", COMMANDS)
+def test_its_full_batches_are_split_to_fit_a_small_limit(kafka, proxy, consume, client, command):
+    config = {"max.message.bytes": "17000", "compression.type": "uncompressed"}
+    topic, planted = kafka.create_topic(config=config), unique("pii")
+    records = purchases(planted, range(150), note="")
+    write(client, command, proxy, topic, [records])
+
+    assert consume(client, topic) == records
+    segments.assert_absent(kafka, planted, written=[topic])
+
+
 def test_python_writes_nan_and_infinity(kafka, proxy, consume):
     topic, planted = kafka.create_topic(), unique("pii")
     records = purchases(planted, [1], score=math.nan, limits=[-math.inf, math.inf])

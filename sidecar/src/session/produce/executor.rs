@@ -230,6 +230,7 @@ impl<'a> Executor<'a, '_> {
                     replacement,
                     records,
                 } => {
+                    self.save_progress(planner);
                     let forwarded = planner.forwarded();
                     self.pending.add_forwarded(
                         topic,
@@ -284,14 +285,7 @@ impl<'a> Executor<'a, '_> {
     }
 
     fn save_progress(&self, planner: &Planner) {
-        let session = self.upstream.session;
-        if let Some(Err(error)) = planner.sent().map(|it| session.cluster.producers.save(it)) {
-            let message = format!(
-                "cannot save how far split batches have got, so a restart may repeat one: {error}. \
-                 Give --state-folder a folder that can be written"
-            );
-            session.server.log.warn_in_status("StateNotSaved", message);
-        }
+        self.upstream.session.save_progress(planner.sent());
     }
 
     fn log(&self, name: &str, log_entry: LogEntry) {

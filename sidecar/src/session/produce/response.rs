@@ -94,6 +94,7 @@ impl PendingResponse {
                         cluster.settings.adjust_limit(&name, adjust);
                     }
                 });
+                session.save_progress(forwarded.sent);
                 if told != error {
                     patch.replace(partition.error.range.clone(), told.to_be_bytes().into());
                 }

@@ -13,6 +13,13 @@ use crate::wire::compression::Codec;
 /// Of a place to resume, for a batch that no journal tells of. A broker logs each one that is wrong.
 const MAX_GUESSES: usize = 256;
 
+enum Guess {
+    Whole(Codec),
+    /// Empty records in the place of a batch that has outgrown the limit since it was sent whole.
+    Placeholders,
+    Record(usize),
+}
+
 pub struct Delivery {
     pieces: Box<Pieces>,
     limit: SizeLimit,
@@ -20,7 +27,7 @@ pub struct Delivery {
     pub stored: usize,
     pub in_flight: Range<usize>,
     /// What is left to try since the broker called a piece out of order, last first.
-    guesses: Option<Vec<Range<usize>>>,
+    guesses: Option<Vec<Guess>>,
     /// That of the first record, while all that are stored have consecutive offsets.
     pub base_offset: Option<i64>,
     /// The plain sizes of the largest piece that the broker took, and the smallest that it would not.
@@ -73,32 +80,41 @@ impl Delivery {
     }
 
     /// `None` once no place is left to try. `hint` is where a piece is known to have ended.
-    pub fn next_guess(&mut self, hint: Option<usize>) -> Option<Result<Vec<u8>, BatchError>> {
+    pub fn next_guess(
+        &mut self,
+        hint: Option<usize>,
+        was_sent_whole_in_order: bool,
+    ) -> Option<Result<Vec<u8>, BatchError>> {
         if self.guesses.is_none() {
-            self.guesses = Some(self.all_guesses(hint));
+            self.guesses = Some(self.all_guesses(hint, was_sent_whole_in_order));
         }
-        let guess = self.guesses.as_mut()?.pop()?;
-        let piece = match self.whole_guess() {
-            Some(codec) if guess.len() > 1 => self.pieces.encode(guess, codec),
-            _ => self.pieces.single(guess.start, self.limit),
+        let piece = match self.guesses.as_mut()?.pop()? {
+            Guess::Whole(codec) => self.pieces.encode(0..self.pieces.count(), codec),
+            Guess::Placeholders => self.pieces.placeholders(),
+            Guess::Record(index) => self.pieces.single(index, self.limit),
         };
         Some(self.send(piece))
     }
 
-    /// The codec in which to offer the whole batch. A limit that is only a guess may be too low.
-    fn whole_guess(&self) -> Option<Codec> {
-        let may_fit = !self.limit.is_known();
-        self.pieces.whole.or(may_fit.then_some(self.pieces.codec))
-    }
-
-    fn all_guesses(&self, hint: Option<usize>) -> Vec<Range<usize>> {
+    fn all_guesses(&self, hint: Option<usize>, was_sent_whole_in_order: bool) -> Vec<Guess> {
         let (count, after) = (self.pieces.count(), self.stored);
-        let whole = self.whole_guess().is_some() && after == 0 && !self.is_whole_in_flight();
+        let whole = match self.pieces.whole {
+            _ if after > 0 || self.is_whole_in_flight() => None,
+            Some(codec) => Some(Guess::Whole(codec)),
+            // It is the very next request after the broker has refused these first numbers, so the
+            // broker can only know it for a retry, or refuse it too.
+            None if was_sent_whole_in_order => Some(Guess::Placeholders),
+            // A limit that is only a guess may be too low.
+            None => (!self.limit.is_known()).then_some(Guess::Whole(self.pieces.codec)),
+        };
         let cuts = [Some(count - 1), hint].into_iter().flatten();
         let cuts = cuts.chain(self.pieces.likely_cuts(after, MAX_GUESSES));
-        let singles = cuts.filter(|it| (after + 1..count).contains(it));
-        let whole = whole.then_some(0..count).into_iter();
-        whole.chain(singles.map(|it| it..it + 1)).rev().collect()
+        let records = cuts.filter(|it| (after + 1..count).contains(it));
+        whole
+            .into_iter()
+            .chain(records.map(Guess::Record))
+            .rev()
+            .collect()
     }
 
     fn send(&mut self, piece: Result<Piece, BatchError>) -> Result<Vec<u8>, BatchError> {
@@ -115,7 +131,9 @@ impl Delivery {
                 .base_offset
                 .filter(|it| it.checked_add(start) == Some(offset)),
         };
-        self.accepted = self.accepted.max(self.size_in_flight());
+        if !self.is_guessing() {
+            self.accepted = self.accepted.max(self.size_in_flight());
+        }
         (self.stored, self.guesses) = (self.in_flight.end, None);
     }
 

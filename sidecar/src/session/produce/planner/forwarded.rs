@@ -5,7 +5,7 @@ use crate::wire::code;
 
 #[derive(Clone, Copy)]
 pub struct Forwarded {
-    pub(super) sent: Option<Sent>,
+    pub sent: Option<Sent>,
     /// The plain size of a batch that the rules made longer.
     pub(super) grown_size: Option<usize>,
 }

@@ -35,6 +35,9 @@ use crate::wire::batch::{Batch, BatchError};
 use crate::wire::produce::{Edit, Request};
 use crate::wire::{Patch, TopicRef, code};
 
+/// How many times longer a change of rules is expected to make a batch, at most.
+const MOST_GROWTH: usize = 32;
+
 /// One partition of a Produce request.
 #[derive(Clone, Copy)]
 pub struct Input<'a> {
@@ -303,6 +306,10 @@ impl<'a> Planner<'a> {
         if self.is_in_doubt {
             // It could not be read, so it cannot be resumed.
             self.change_progress(Progress::add_gap);
+        }
+        let size = self.grown_size.unwrap_or(self.input.records.len());
+        if size.saturating_mul(MOST_GROWTH) > self.limit.bytes {
+            self.change_progress(Progress::add_whole);
         }
         Step::Forward {
             replacement,

@@ -39,6 +39,7 @@ impl Planner<'_> {
             code::NONE => {
                 delivery.on_stored(base_offset);
                 let stored = delivery.stored;
+                self.before_piece = None;
                 self.change_progress(|it, sent| it.add_stored(sent.first_records(stored)));
                 self.next_piece(now)
             }
@@ -92,13 +93,13 @@ impl Planner<'_> {
         };
         let delivery = self.delivery_mut();
         let (end, digest) = (delivery.in_flight.end, delivery.digest());
-        if !delivery.is_whole_in_flight() && !delivery.is_guessing() {
-            let mut earlier = None;
-            self.change_progress(|progress, sent| {
-                earlier = Some(*progress);
-                progress.add_piece(sent, end, digest);
-            });
-            self.before_piece = earlier;
+        match (delivery.is_guessing(), delivery.is_whole_in_flight()) {
+            (true, _) => {}
+            (false, true) => self.change_progress(Progress::add_whole),
+            (false, false) => {
+                self.before_piece = Some(self.progress());
+                self.change_progress(|it, sent| it.add_piece(sent, end, digest));
+            }
         }
         match self.input.acks {
             0 => Step::SendPieceWithoutAck(piece),
@@ -131,7 +132,7 @@ impl Planner<'_> {
         }
         let hint = progress.split.map(|it| sent.records_before(it.until));
         if progress.gap != Some(sent.sequence.first)
-            && let Some(guess) = delivery.next_guess(hint)
+            && let Some(guess) = delivery.next_guess(hint, progress.was_sent_whole_in_order(sent))
         {
             return self.send(guess, now);
         }

@@ -220,9 +220,7 @@ fn a_retry_resumes_wherever_it_was_cut_off_whatever_the_rules_or_the_process() {
 fn every_record_is_stored_once_and_in_order_whatever_is_lost() {
     for seed in 0..100 {
         let mut random = fastrand::Rng::with_seed(seed);
-        // Each is split under all these rules, or under none.
-        let counts =
-            std::iter::repeat_with(|| [random.u32(1..9), random.u32(60..150)][random.usize(..2)]);
+        let counts = std::iter::repeat_with(|| random.u32(1..100));
         let ends = counts
             .take(20)
             .scan(0, |end, count| Some(*end + count).inspect(|it| *end = *it));
@@ -231,7 +229,7 @@ fn every_record_is_stored_once_and_in_order_whatever_is_lost() {
         while heard + 1 < bounds.len() {
             let mut is_heard = true;
             for pair in bounds[heard..].windows(2).take(5) {
-                let batch = attempt(pair[0]..pair[1], random.usize(60..300));
+                let batch = attempt(pair[0]..pair[1], random.usize(10..300));
                 let answer = batch
                     .cut_off(random.usize(1..60))
                     .send(&producer, &mut broker);
@@ -267,6 +265,31 @@ fn a_batch_after_a_true_gap_is_never_acknowledged_and_is_searched_once() {
             OUT_OF_ORDER
         );
         assert_eq!((broker.requests, broker.log), (requests + 1, numbers(100)));
+    }
+}
+
+#[test]
+fn a_batch_that_was_sent_whole_and_has_outgrown_the_limit_is_acknowledged_only_if_stored() {
+    for loses_all_since in [None, Some(5)] {
+        let (producer, mut broker) = (Producer::new(), Broker::default());
+        for first in [0, 5] {
+            assert_eq!(
+                attempt(first..first + 5, 1).finish(&producer, &mut broker),
+                0
+            );
+        }
+        attempt(10..110, 1).cut_off(1).send(&producer, &mut broker);
+        if let Some(kept) = loses_all_since {
+            broker.log.truncate(kept);
+            broker.recent.truncate(1);
+        }
+        let (answer, count) =
+            loses_all_since.map_or(((code::NONE, 10), 110), |kept| ((OUT_OF_ORDER, -1), kept));
+        assert_eq!(
+            attempt(10..110, 100).send(&producer, &mut broker),
+            Some(answer)
+        );
+        assert_eq!(broker.log, numbers(count as u32));
     }
 }
 
