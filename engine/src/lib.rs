@@ -18,6 +18,7 @@ mod unread;
 
 mod candidates;
 mod crypto;
+mod regexp;
 mod wasm;
 
 mod condition;

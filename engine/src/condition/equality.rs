@@ -5,9 +5,11 @@
 use std::mem::discriminant;
 use std::sync::Arc;
 
-use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
+use cel::common::ast::{CallExpr, Expr, LiteralValue};
 use cel::objects::{Key, Opaque};
 use cel::{Context, ExecutionError, IdedExpr, Value};
+
+use super::syntax::children_mut;
 
 const OPERATORS: [(&str, &str); 3] = [("_==_", "equals"), ("_!=_", "differs"), ("@in", "isIn")];
 
@@ -41,36 +43,16 @@ pub(super) fn make_strict(expression: &mut Expr) {
             args: vec![IdedExpr::clone(&select.operand), name],
         });
     }
-    let children: Vec<_> = match expression {
-        Expr::Call(call) => {
-            let is_null = |it: &IdedExpr| it.expr == Expr::Literal(LiteralValue::Null);
-            if let Some((_, strict)) = OPERATORS.iter().find(|it| it.0 == call.func_name)
-                && !call.args.iter().any(is_null)
-            {
-                call.func_name = (*strict).into();
-            }
-            call.target
-                .as_deref_mut()
-                .into_iter()
-                .chain(&mut call.args)
-                .collect()
-        }
-        Expr::Comprehension(each) => vec![&mut each.loop_step, &mut each.iter_range],
-        Expr::Select(select) => vec![&mut select.operand],
-        Expr::List(list) => list.elements.iter_mut().collect(),
-        Expr::Map(map) => map
-            .entries
-            .iter_mut()
-            .flat_map(|entry| match &mut entry.expr {
-                EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
-                EntryExpr::StructField(field) => vec![&mut field.value],
-            })
-            .collect(),
-        _ => Vec::new(),
-    };
-    children
-        .into_iter()
-        .for_each(|child| make_strict(&mut child.expr));
+    let is_null = |it: &IdedExpr| it.expr == Expr::Literal(LiteralValue::Null);
+    if let Expr::Call(call) = expression
+        && let Some((_, strict)) = OPERATORS.iter().find(|it| it.0 == call.func_name)
+        && !call.args.iter().any(is_null)
+    {
+        call.func_name = (*strict).into();
+    }
+    for child in children_mut(expression) {
+        make_strict(&mut child.expr);
+    }
 }
 
 pub(super) fn define(context: &mut Context) -> Option<()> {

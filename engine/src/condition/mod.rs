@@ -1,6 +1,7 @@
 //! `when`: CEL over the few values of a record that it names, and over who is acting.
 
 mod equality;
+mod patterns;
 mod syntax;
 
 use std::collections::{BTreeMap, HashMap};
@@ -12,6 +13,7 @@ use serde_json::Value as Json;
 
 use crate::crypto::Envelope;
 use crate::record::Headers;
+use patterns::Patterns;
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
 
@@ -54,6 +56,7 @@ impl ConditionContext {
 pub(crate) struct Condition {
     pub text: String,
     expression: IdedExpr,
+    patterns: Patterns,
     reads_headers: bool,
     /// Below `record`. An empty one is all of it.
     pub paths: Vec<Vec<String>>,
@@ -65,6 +68,7 @@ impl Condition {
         equality::make_strict(&mut expression.expr);
         Ok(Self {
             text: text.into(),
+            patterns: Patterns::compile(&mut expression.expr),
             expression,
             reads_headers: reads.headers,
             paths: reads.paths.into_iter().collect(),
@@ -85,6 +89,7 @@ impl Condition {
     ) -> Option<bool> {
         let mut context = Context::with_env(ENVIRONMENT.clone());
         equality::define(&mut context)?;
+        self.patterns.define(&mut context)?;
         if let Some(tree) = record {
             context.add_variable_from_value("record", to_cel(tree));
         }

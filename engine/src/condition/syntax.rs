@@ -89,6 +89,28 @@ fn chain(expression: &Expr) -> Option<Vec<String>> {
     Some([chain(operand)?, vec![name.into()]].concat())
 }
 
+/// The parts that the condition's author wrote.
+pub(super) fn children_mut(expression: &mut Expr) -> Vec<&mut IdedExpr> {
+    match expression {
+        Expr::Call(call) => {
+            let target = call.target.as_deref_mut();
+            target.into_iter().chain(&mut call.args).collect()
+        }
+        Expr::Comprehension(each) => vec![&mut each.loop_step, &mut each.iter_range],
+        Expr::Select(select) => vec![&mut select.operand],
+        Expr::List(list) => list.elements.iter_mut().collect(),
+        Expr::Map(map) => map
+            .entries
+            .iter_mut()
+            .flat_map(|entry| match &mut entry.expr {
+                EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
+                EntryExpr::StructField(field) => vec![&mut field.value],
+            })
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
 pub(super) fn bounds(expression: &Expr) -> Vec<Bound> {
     let Expr::Call(call) = expression else {
         return Vec::new();

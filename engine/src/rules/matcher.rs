@@ -1,18 +1,16 @@
 //! A rule's `type`: whether a value counts.
 
-use regex::bytes::{Regex, RegexBuilder};
 use topicveil_detect::{Detectors, Span, is_proper_name};
 use topicveil_rules::{Detector, MatchType, Rule};
 
 use super::RuleError;
 use crate::crypto::text_envelopes;
 use crate::prefixes;
-
-const MAX_COMPILED_REGEX_BYTES: usize = 4 << 20;
+use crate::regexp::Regexp;
 
 pub(crate) enum Matcher {
     Always,
-    Pattern { whole: Regex, message: String },
+    Pattern { whole: Regexp, message: String },
     ProperName,
     Detect(Detectors),
 }
@@ -28,10 +26,8 @@ impl Matcher {
             MatchType::Detect => Self::Detect(Detectors::new(&rule.detectors)),
             MatchType::PatternMatch => {
                 let pattern = rule.regex.as_deref().unwrap_or_default();
-                // Alone first, or `a)|(b` would break out of the anchors.
-                compile(pattern)?;
-                // The line break ends a trailing `(?x)` comment, and is otherwise ignored.
-                let whole = compile(&format!("\\A(?:{pattern}(?x)\n)\\z"))?;
+                let whole = Regexp::whole(pattern)
+                    .map_err(|error| RuleError::new("regex", error.to_string()))?;
                 Self::Pattern {
                     whole,
                     message: format!("{} \"{pattern}\"", prefixes::PATTERN),
@@ -46,12 +42,7 @@ impl Matcher {
         match self {
             Self::Always => true,
             Self::ProperName => is_proper_name(text),
-            Self::Pattern { whole, .. } => {
-                // Consumers show a replacement character for a stray byte, and `.` must match that.
-                whole.is_match(text)
-                    || (str::from_utf8(text).is_err()
-                        && whole.is_match(String::from_utf8_lossy(text).as_bytes()))
-            }
+            Self::Pattern { whole, .. } => whole.is_match(text),
             Self::Detect(detectors) => {
                 let name = str::from_utf8(crate::crypto::hashed_part(name)).ok();
                 detectors.find(text, name.filter(|name| !name.is_empty()), spans);
@@ -87,29 +78,4 @@ fn drop_spans_in_envelopes(text: &[u8], spans: &mut Vec<Span>) {
             .peek()
             .is_some_and(|next| next.start <= span.start && span.end <= next.end)
     });
-}
-
-fn compile(pattern: &str) -> Result<Regex, RuleError> {
-    RegexBuilder::new(pattern)
-        .size_limit(MAX_COMPILED_REGEX_BYTES)
-        .build()
-        .map_err(|error| {
-            let problem = match error {
-                regex::Error::CompiledTooBig(_) => {
-                    "the regular expression is too large: use smaller \
-                repeat counts, or ASCII classes such as `[0-9]`"
-                        .into()
-                }
-                other => {
-                    let text = other.to_string();
-                    let cause = text
-                        .lines()
-                        .last()
-                        .unwrap_or_default()
-                        .trim_start_matches("error: ");
-                    format!("{pattern:?} is not a valid regular expression: {cause}")
-                }
-            };
-            RuleError::new("regex", problem)
-        })
 }

@@ -23,6 +23,7 @@ mod protobuf;
 mod protobuf_schemas;
 mod protobuf_well_known;
 mod quarantine;
+mod regexes;
 mod streams;
 mod unframed;
 mod unread;
