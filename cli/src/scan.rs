@@ -171,9 +171,7 @@ impl Args {
             );
         }
         topics.retain(|topic, _| self.topics.iter().any(|glob| names(glob, topic)));
-        let samples = topics
-            .iter()
-            .map(|(topic, partitions)| sampler.choose(topic, partitions, self.sample));
+        let samples = sampler.choose_all(&topics, self.sample);
         let samples = samples.collect::<Result<Vec<_>, _>>()?;
 
         let bar = crate::progress::bar(
@@ -184,18 +182,18 @@ impl Args {
             bar.inc(offsets);
             ControlFlow::Continue(())
         };
-        let mut inventories = Vec::new();
-        for sample in &samples {
-            bar.set_message(sample.topic.clone());
-            let mut inventory = self.inventory(&sample.topic);
-            sampler.read(
-                sample,
-                &mut inspector.topic(DEFAULT_CONNECTION, &sample.topic),
-                &mut inventory,
-                advance,
-            )?;
-            inventories.push(inventory);
-        }
+        let mut inventories: Vec<_> = topics.keys().map(|it| self.inventory(it)).collect();
+        let mut outcome = Ok(());
+        sampler.read_all(
+            samples.iter().zip(&mut inventories),
+            &|topic| inspector.topic(DEFAULT_CONNECTION, topic),
+            advance,
+            &mut |_, error| {
+                outcome = Err(error);
+                ControlFlow::Break(())
+            },
+        );
+        outcome?;
         Ok(inventories)
     }
 

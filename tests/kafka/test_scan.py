@@ -4,13 +4,23 @@ import json
 import os
 import pty
 import subprocess
+from collections.abc import Iterator
 
+import pytest
 import yaml
 from confluent_kafka import Producer
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ResourcePatternType,
+    ResourceType,
+)
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from harness import binary, free_port, unique
+from bench.scan import create_topics
+from harness import Kafka, Registry, binary, eventually, free_port, unique
 
 CARD = "4012888888881881"
 EMAIL = "ann@example.com"
@@ -149,3 +159,68 @@ def test_a_topic_that_does_not_exist_is_an_error_and_is_not_created(kafka):
     found = scan(kafka, "--topic", topic)
     assert found.returncode == 2 and "no topic matches" in found.stderr
     assert not kafka.leaders(topic)
+
+
+@pytest.fixture(scope="module")
+def own_kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Kafka]:
+    """It checks ACLs, and keeps hundreds of topics out of the other tests' metadata."""
+    config = {
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found": "true",
+    }
+    with Kafka(tmp_path_factory.mktemp("own"), config=config) as kafka:
+        yield kafka
+
+
+def test_each_of_hundreds_of_topics_gets_its_own_findings(
+    own_kafka: Kafka, registry: Registry
+) -> None:
+    topics = [f"many.{n:03}" for n in range(300)]
+    create_topics(own_kafka, topics, partitions=2)
+    address = {"bootstrap.servers": own_kafka.bootstrap}
+    plain, committing = Producer(address), Producer({**address, "transactional.id": "many"})
+    committing.init_transactions(120)
+    committing.begin_transaction()
+    avro, expected = orders(registry, unique("orders"))[1], []
+    for n, topic in enumerate(topics):
+        if n % 5 == 0:
+            for value in [{"old": CARD}] * 3 + [{f"to{n}": EMAIL}] * 10:
+                plain.produce(topic, json.dumps(value), partition=1)
+            expected.append(f"{topic} to{n} email 100% 10/10")
+        elif n % 5 == 1:
+            for partition in (0, 1):
+                committing.produce(topic, json.dumps({f"card{n}": CARD}), partition=partition)
+            expected.append(f"{topic} card{n} credit-card 100% 2/2")
+        elif n % 5 == 2:
+            for value in avro:
+                plain.produce(topic, value)
+            expected.append(f"{topic} contacts.* email 100% 4/4")
+            expected.append(f"{topic} note credit-card 25% 1/4")
+            expected.append(f"{topic} phone phone 100% 4/4")
+        elif n % 5 == 3:
+            plain.produce(topic, json.dumps({"state": "open"}))
+    committing.commit_transaction(120)
+    assert plain.flush(120) == 0
+
+    found = scan(own_kafka, "--topic", "many.*", "--sample", "10", "--registry", registry.url)
+    assert (found.returncode, found.stderr) == (1, "")
+    assert rows(found.stdout) == expected
+
+
+def test_the_one_topic_among_others_that_may_not_be_read_is_named(own_kafka: Kafka) -> None:
+    topics = [f"guarded.{name}" for name in "abc"]
+    create_topics(own_kafka, topics)
+    for topic in topics:
+        own_kafka.produce(topic, ["{}"])
+    resource = (ResourceType.TOPIC, "guarded.b", ResourcePatternType.LITERAL)
+    only_describe = AclBinding(
+        *resource, "User:ANONYMOUS", "*", AclOperation.DESCRIBE, AclPermissionType.ALLOW
+    )
+    own_kafka.admin.create_acls([only_describe])[only_describe].result()
+
+    def refusal() -> str | None:
+        found = scan(own_kafka, "--topic", "guarded.*")
+        return found.stderr if found.returncode == 2 else None
+
+    said = eventually(refusal, "the ACL to apply")
+    assert "cannot read guarded.b" in said and "authorization" in said.lower()

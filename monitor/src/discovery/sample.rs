@@ -1,27 +1,25 @@
-//! Reads the newest records of a topic. It joins no group and commits nothing.
+//! Chooses the newest records of topics. It joins no group and commits nothing.
 
 use std::collections::BTreeMap;
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::message::{BorrowedMessage, Headers};
-use rdkafka::{Message, Offset};
 use tokio::runtime::Handle;
 use topicveil_api::{Connection, ControlError, Credentials};
 use topicveil_backends::KafkaContext;
-use topicveil_engine::Need;
-use topicveil_runtime::{BatchOptions, TopicPolicy};
 
-use super::Inventory;
-use crate::client::{
-    Backlog, Offsets, Partition, consumer_config, list_of, list_of_offsets, offsets_in, with_record,
-};
+use crate::client::{Offsets, Partition, consumer_config, list_of, offsets_in};
 
-const POLL_TIMEOUT: Duration = Duration::from_millis(100);
+pub(super) const POLL_TIMEOUT: Duration = Duration::from_millis(100);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
-const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// librdkafka waits out its timeout on a broker that has just died, so this allows a second try.
+const RETRY_PERIOD: Duration = Duration::from_secs(15);
+pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// Topics are asked about and read in groups of about this many partitions.
+const GROUP_PARTITIONS: usize = 256;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SampleError {
@@ -51,15 +49,16 @@ pub enum SampleError {
 
 /// Every method blocks.
 pub struct Sampler {
-    consumer: BaseConsumer<KafkaContext>,
+    pub(super) consumer: BaseConsumer<KafkaContext>,
     bootstrap: String,
-    runtime: Handle,
+    pub(super) runtime: Handle,
+    retry_period: Duration,
 }
 
 /// The offsets to read in each partition of one topic.
 pub struct Sample {
     pub topic: String,
-    ranges: BTreeMap<i32, Range<i64>>,
+    pub(super) ranges: BTreeMap<i32, Range<i64>>,
 }
 
 impl Sample {
@@ -104,14 +103,33 @@ impl Sampler {
             consumer,
             bootstrap: connection.bootstrap.join(","),
             runtime,
+            retry_period: RETRY_PERIOD,
         })
+    }
+
+    /// For a caller that will come back by itself, and must be quick to stop.
+    pub(super) fn without_retries(mut self) -> Self {
+        self.retry_period = Duration::ZERO;
+        self
+    }
+
+    fn retrying<T>(&self, ask: impl Fn() -> KafkaResult<T>) -> KafkaResult<T> {
+        let began = Instant::now();
+        loop {
+            match ask() {
+                Err(error) if may_pass(&error) && began.elapsed() < self.retry_period => {
+                    drop(self.consumer.poll(POLL_TIMEOUT));
+                }
+                answer => return answer,
+            }
+        }
     }
 
     /// Every topic that this login may describe, with its partitions.
     pub fn topics(&self) -> Result<BTreeMap<String, Vec<i32>>, SampleError> {
         // An OAuth token is requested, and renewed, only inside a poll.
         let _ = self.consumer.poll(POLL_TIMEOUT);
-        let metadata = self.consumer.fetch_metadata(None, ANSWER_TIMEOUT);
+        let metadata = self.retrying(|| self.consumer.fetch_metadata(None, ANSWER_TIMEOUT));
         let metadata = metadata.map_err(|cause| SampleError::Unreachable {
             bootstrap: self.bootstrap.clone(),
             cause,
@@ -136,24 +154,40 @@ impl Sampler {
         partitions: &[i32],
         limit: u64,
     ) -> Result<Sample, SampleError> {
-        let partitions: Vec<Partition> = partitions.iter().map(|&id| (topic.into(), id)).collect();
-        let failed = |cause| SampleError::Read {
+        let stored = self.retrying(|| self.stored(&[(topic, partitions)]));
+        let stored = stored.map_err(|cause| SampleError::Read {
             topic: topic.into(),
             cause,
-        };
-        let starts = self
-            .boundary(&partitions, Offset::Beginning)
-            .map_err(failed)?;
-        let ends = self.boundary(&partitions, Offset::End).map_err(failed)?;
-        let stored = ends.iter().map(|(partition, &end)| {
-            (
-                partition.1,
-                starts.get(partition).map_or(0, |&start| start.min(end))..end,
-            )
-        });
-        Ok(Sample {
-            topic: topic.into(),
-            ranges: newest(stored.collect(), limit),
+        })?;
+        Ok(stored.sample(topic, partitions, limit))
+    }
+
+    /// [`Self::choose`] for each topic in turn, asking about many at once.
+    pub fn choose_all<'a>(
+        &'a self,
+        topics: &'a BTreeMap<String, Vec<i32>>,
+        limit: u64,
+    ) -> impl Iterator<Item = Result<Sample, SampleError>> + 'a {
+        let topics = topics.iter().map(|(name, ids)| (name.as_str(), &ids[..]));
+        groups(topics, |(_, partitions)| partitions.len()).flat_map(move |group| {
+            let together = (group.len() > 1).then(|| self.stored(&group));
+            group
+                .into_iter()
+                .map(move |(topic, partitions)| match &together {
+                    Some(Ok(stored)) => Ok(stored.sample(topic, partitions, limit)),
+                    // Alone, the topic at fault is named and the others still get their answers.
+                    _ => self.choose(topic, partitions, limit),
+                })
+        })
+    }
+
+    fn stored(&self, topics: &[(&str, &[i32])]) -> KafkaResult<Stored> {
+        let partitions: Vec<Partition> = (topics.iter())
+            .flat_map(|&(topic, ids)| ids.iter().map(move |&id| (topic.into(), id)))
+            .collect();
+        Ok(Stored {
+            starts: self.boundary(&partitions, Offset::Beginning)?,
+            ends: self.boundary(&partitions, Offset::End)?,
         })
     }
 
@@ -166,167 +200,59 @@ impl Sampler {
             .try_for_each(|entry| entry.error())?;
         Ok(offsets_in(&answer))
     }
+}
 
-    /// Adds the sample's records to `inventory`. `progress` is told often how many more offsets are
-    /// done, and may end the reading early.
-    pub fn read(
-        &self,
-        sample: &Sample,
-        rules: &mut TopicPolicy,
-        inventory: &mut Inventory,
-        progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
-    ) -> Result<(), SampleError> {
-        // The sample was chosen before now, so what the registry does not know holds for all of it.
-        let (options, mut backlog) = (BatchOptions::without_deadline(), Backlog::default());
-        let take = &mut |message| {
-            if let Err(need) = survey(&message, rules, inventory) {
-                backlog.push(message, Some(need));
-            }
-            match backlog.is_full() {
-                true => self.survey_all(std::mem::take(&mut backlog), rules, options, inventory),
-                false => Ok(()),
-            }
-        };
-        self.visit(sample, take, progress)?;
-        let rest = self.survey_all(backlog, rules, options, inventory);
-        rest.map_err(|cause| SampleError::Schema {
-            topic: sample.topic.clone(),
-            cause,
-        })
-    }
+/// Where some partitions start and end.
+struct Stored {
+    starts: Offsets,
+    ends: Offsets,
+}
 
-    /// Shows `take` the value of each record.
-    pub fn values(
-        &self,
-        sample: &Sample,
-        take: &mut dyn FnMut(&[u8]),
-        progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
-    ) -> Result<(), SampleError> {
-        self.visit(
-            sample,
-            &mut |message| {
-                take(message.payload().unwrap_or_default());
-                Ok(())
-            },
-            progress,
-        )
-    }
-
-    fn visit<'a>(
-        &'a self,
-        sample: &Sample,
-        take: &mut dyn FnMut(BorrowedMessage<'a>) -> Result<(), ControlError>,
-        progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
-    ) -> Result<(), SampleError> {
-        let failed = |cause| SampleError::Read {
-            topic: sample.topic.clone(),
-            cause,
-        };
-        let mut unread = sample.ranges.clone();
-        unread.retain(|_, range| !range.is_empty());
-        if unread.is_empty() {
-            return Ok(());
-        }
-        let starts = unread
-            .iter()
-            .map(|(&id, range)| ((sample.topic.clone(), id), range.start));
-        self.consumer
-            .assign(&list_of_offsets(&starts.collect()).map_err(failed)?)
-            .map_err(failed)?;
-        let outcome = self.drain(&sample.topic, unread, take, progress);
-        outcome.and(self.consumer.unassign().map_err(failed))
-    }
-
-    fn drain<'a>(
-        &'a self,
-        topic: &str,
-        mut unread: BTreeMap<i32, Range<i64>>,
-        take: &mut dyn FnMut(BorrowedMessage<'a>) -> Result<(), ControlError>,
-        progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
-    ) -> Result<(), SampleError> {
-        let mut last_advance = Instant::now();
-        while !unread.is_empty() {
-            let (partition, next) = match self.consumer.poll(POLL_TIMEOUT) {
-                Some(Ok(message)) if message.topic() == topic => {
-                    let (partition, offset) = (message.partition(), message.offset());
-                    if unread
-                        .get(&partition)
-                        .is_some_and(|range| range.contains(&offset))
-                    {
-                        take(message).map_err(|cause| SampleError::Schema {
-                            topic: topic.into(),
-                            cause,
-                        })?;
-                    }
-                    (partition, offset + 1)
-                }
-                // The last offsets may be markers of transactions, which are never delivered.
-                Some(Err(KafkaError::PartitionEOF(partition))) => (partition, i64::MAX),
-                Some(Err(cause)) if is_final(&cause) => {
-                    return Err(SampleError::Read {
-                        topic: topic.into(),
-                        cause,
-                    });
-                }
-                _ => (-1, 0),
-            };
-            let mut done = 0;
-            if let Some(range) = unread.get_mut(&partition) {
-                let next = next.clamp(range.start, range.end);
-                done = std::mem::replace(&mut range.start, next).abs_diff(next);
-                last_advance = Instant::now();
-                if range.is_empty() {
-                    unread.remove(&partition);
-                }
-            }
-            if progress(done).is_break() {
-                break;
-            }
-            if last_advance.elapsed() > STALL_TIMEOUT {
-                return Err(SampleError::Stalled(topic.into()));
-            }
-        }
-        Ok(())
-    }
-
-    fn survey_all(
-        &self,
-        mut backlog: Backlog,
-        rules: &mut TopicPolicy,
-        options: BatchOptions,
-        inventory: &mut Inventory,
-    ) -> Result<(), ControlError> {
-        let driven = rules.drive_blocking(&self.runtime, options, |rules, needs| {
-            backlog
-                .messages
-                .retain(|it| needs.check(survey(it, rules, inventory)).is_none());
+impl Stored {
+    fn sample(&self, topic: &str, partitions: &[i32], limit: u64) -> Sample {
+        let ranges = partitions.iter().filter_map(|&id| {
+            let partition = (topic.into(), id);
+            let end = *self.ends.get(&partition)?;
+            let start = self.starts.get(&partition).map_or(0, |&it| it.min(end));
+            Some((id, start..end))
         });
-        driven.map_err(|lack| lack.cause)
+        Sample {
+            topic: topic.into(),
+            ranges: newest(ranges.collect(), limit),
+        }
     }
 }
 
-/// Adds nothing to `inventory` if the record lacks something.
-fn survey(
-    message: &BorrowedMessage,
-    rules: &TopicPolicy,
-    inventory: &mut Inventory,
-) -> Result<(), Need> {
-    inventory.records += 1;
-    with_record(message, |record| {
-        let surveyed = rules.survey(record, &mut |leaf| inventory.add(leaf));
-        if let Some(reason) = surveyed.inspect_err(|_| inventory.records -= 1)? {
-            inventory.add_unreadable(&reason);
-        } else if record.headers.len() < message.headers().map_or(0, Headers::count) {
-            inventory.add_unreadable("a header's name is not UTF-8");
-        }
-        Ok(())
-    })
+/// A broker's death shows as any of many errors, so those that will not pass are listed.
+fn may_pass(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode as Code;
+    !matches!(
+        error.rdkafka_error_code(),
+        Some(
+            Code::Authentication
+                | Code::TopicAuthorizationFailed
+                | Code::UnknownTopicOrPartition
+                | Code::InvalidArgument
+        )
+    )
 }
 
-/// librdkafka retries everything else.
-fn is_final(error: &KafkaError) -> bool {
-    matches!(error, KafkaError::MessageConsumptionFatal(_))
-        || error.rdkafka_error_code() == Some(RDKafkaErrorCode::TopicAuthorizationFailed)
+/// Cuts topics into groups, in order. A topic is never split.
+pub(super) fn groups<T>(
+    topics: impl IntoIterator<Item = T>,
+    partitions: impl Fn(&T) -> usize,
+) -> impl Iterator<Item = Vec<T>> {
+    let mut topics = topics.into_iter();
+    std::iter::from_fn(move || {
+        let (mut group, mut size) = (Vec::new(), 0);
+        while size < GROUP_PARTITIONS
+            && let Some(topic) = topics.next()
+        {
+            size += partitions(&topic).max(1);
+            group.push(topic);
+        }
+        (!group.is_empty()).then_some(group)
+    })
 }
 
 /// Shares `limit` among the partitions. What a short one cannot use goes to the longer ones.
@@ -348,4 +274,66 @@ pub(super) fn newest(
             )
         });
     chosen.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::mocking::MockCluster;
+    use rdkafka::producer::DefaultProducerContext;
+    use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+    use tokio::runtime::Builder;
+
+    use super::*;
+
+    fn one_topic() -> (MockCluster<'static, DefaultProducerContext>, Connection) {
+        let cluster = MockCluster::new(1).unwrap();
+        cluster.create_topic("orders", 1, 1).unwrap();
+        let connection = Connection {
+            bootstrap: vec![cluster.bootstrap_servers()],
+            ..Connection::default()
+        };
+        (cluster, connection)
+    }
+
+    fn sampler(connection: &Connection) -> Sampler {
+        let runtime = Builder::new_current_thread().build().unwrap();
+        Sampler::connect(
+            connection,
+            &Credentials::default(),
+            runtime.handle().clone(),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn metadata_is_asked_for_again_after_a_question_goes_unanswered() {
+        let (cluster, connection) = one_topic();
+        cluster.broker_down(1).unwrap();
+        let (patient, hasty) = (sampler(&connection), sampler(&connection).without_retries());
+        std::thread::scope(|scope| {
+            let topics = scope.spawn(|| patient.topics());
+            assert!(matches!(
+                hasty.topics(),
+                Err(SampleError::Unreachable { .. })
+            ));
+            std::thread::sleep(Duration::from_secs(1));
+            cluster.broker_up(1).unwrap();
+            assert_eq!(topics.join().unwrap().unwrap()["orders"], [0]);
+        });
+    }
+
+    #[test]
+    fn offsets_are_asked_for_again_after_a_change_of_leader_and_not_after_a_refusal() {
+        let (cluster, connection) = one_topic();
+        let sampler = sampler(&connection);
+        let choose_after = |error| {
+            cluster.request_errors(RDKafkaApiKey::ListOffsets, &[error]);
+            sampler.choose("orders", &[0], 1)
+        };
+        assert!(choose_after(RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION).is_ok());
+        assert!(choose_after(RDKafkaRespErr::RD_KAFKA_RESP_ERR__TRANSPORT).is_ok());
+        assert!(
+            choose_after(RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED).is_err()
+        );
+    }
 }

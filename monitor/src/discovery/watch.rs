@@ -50,7 +50,7 @@ pub(crate) fn watch(supervisor: &Supervisor, access: &ClientSettings, session: R
         &access.credentials,
         supervisor.runtime.clone(),
     ) {
-        Ok(sampler) => sampler,
+        Ok(sampler) => sampler.without_retries(),
         Err(error) => return warn(error.to_string()),
     };
     let mut watch = Watch {
@@ -93,44 +93,49 @@ impl Watch<'_> {
             .retain(|name, _| rules == self.rules && listed.contains_key(name));
         self.rules = rules;
 
-        let mut problems = Vec::new();
-        for (name, partitions) in listed.iter().take_while(|_| !is_over(&self.session)) {
-            let Watched {
-                inventory,
-                last_sample,
-            } = self.topics.entry(name.clone()).or_insert_with(|| Watched {
+        let go_on = || match is_over(&self.session) {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        };
+        let (mut samples, mut failures) = (BTreeMap::new(), BTreeMap::new());
+        for (name, chosen) in listed.keys().zip(sampler.choose_all(&listed, SAMPLE)) {
+            let watched = self.topics.entry(name.clone()).or_insert_with(|| Watched {
                 inventory: Inventory::new(name, Detectors::new(Detector::ALL)),
                 last_sample: None,
             });
-            let read = sampler
-                .choose(name, partitions, SAMPLE)
-                .and_then(|mut sample| {
-                    if let Some(earlier) = last_sample {
+            match chosen {
+                Ok(mut sample) => {
+                    if let Some(earlier) = &watched.last_sample {
                         sample.skip(earlier);
                     }
-                    let go_on = &mut |_| {
-                        if is_over(&self.session) {
-                            ControlFlow::Break(())
-                        } else {
-                            ControlFlow::Continue(())
-                        }
-                    };
-                    sampler.read(
-                        &sample,
-                        &mut inspector.topic(&options.connection, name),
-                        inventory,
-                        go_on,
-                    )?;
-                    *last_sample = Some(sample);
-                    Ok(())
-                });
-            problems.extend(read.err().map(|error| error.to_string()));
+                    samples.insert(name, sample);
+                }
+                Err(error) => drop(failures.insert(name.clone(), error)),
+            }
+            if go_on().is_break() {
+                return Ok(Vec::new());
+            }
+        }
+        sampler.read_all(
+            (self.topics.iter_mut())
+                .filter_map(|(name, watched)| Some((samples.get(name)?, &mut watched.inventory))),
+            &|name| inspector.topic(&options.connection, name),
+            &mut |_| go_on(),
+            &mut |name, error| {
+                failures.insert(name.into(), error);
+                go_on()
+            },
+        );
+
+        let mut problems = Vec::new();
+        for (name, watched) in &mut self.topics {
+            match failures.get(name) {
+                Some(error) => problems.push(error.to_string()),
+                None => watched.last_sample = samples.remove(name),
+            }
             // No counts: they would make a new warning of every round.
-            problems.extend(
-                inventory
-                    .blind_spot()
-                    .map(|reason| format!("{name}: {reason}")),
-            );
+            let blind_spot = watched.inventory.blind_spot();
+            problems.extend(blind_spot.map(|reason| format!("{name}: {reason}")));
         }
         Ok(problems)
     }

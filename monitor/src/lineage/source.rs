@@ -34,8 +34,6 @@ pub fn whole_topics(sampler: &Sampler, names: &[String]) -> Result<Vec<Sample>, 
         return Err(SourceError::NoTopic(missing.clone()));
     }
     topics.retain(|topic, _| names.contains(topic));
-    let samples = topics
-        .iter()
-        .map(|(topic, partitions)| sampler.choose(topic, partitions, u64::MAX));
+    let samples = sampler.choose_all(&topics, u64::MAX);
     Ok(samples.collect::<Result<_, _>>()?)
 }
