@@ -1,7 +1,6 @@
 //! Sorts the characters beyond ASCII into the kinds that one expression tells apart.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
@@ -10,6 +9,11 @@ use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Re
 use crate::cache::Cache;
 
 const FIRST: char = '\u{80}';
+/// Characters up to U+FFFF are looked up by blocks of this many.
+const BLOCK: usize = 32;
+const BLOCKS: usize = 0x1_0000 / BLOCK;
+/// An expression that makes no more runs than this is small even if it is not reduced.
+const FEW_RUNS: usize = 16;
 
 /// Inclusive ranges beyond ASCII, in order.
 type Set = Vec<(char, char)>;
@@ -23,15 +27,10 @@ pub(super) struct Alphabet {
     starts: Box<[char]>,
     /// The kind of each run.
     kinds: Box<[u16]>,
+    /// The run that each block starts in.
+    first_runs: Box<[u16]>,
     /// The first character of each kind.
     pub representatives: Box<[char]>,
-}
-
-/// The run last looked up. The next character of a text is usually in it too.
-#[derive(Default)]
-pub(super) struct LastRun {
-    characters: Range<u32>,
-    kind: usize,
 }
 
 impl Alphabet {
@@ -78,7 +77,10 @@ impl Alphabet {
             });
             u16::try_from(*kind).ok()
         });
+        let first_runs =
+            (0..BLOCKS).map(|block| u16::try_from(run_of(block * BLOCK, &starts)).ok());
         Some(Self {
+            first_runs: first_runs.collect::<Option<_>>()?,
             kinds: kinds.collect::<Option<_>>()?,
             starts: starts.into(),
             representatives: representatives.into(),
@@ -87,15 +89,19 @@ impl Alphabet {
 
     /// For a character beyond ASCII, the index of its representative.
     #[inline]
-    pub fn kind(&self, character: char, last: &mut LastRun) -> usize {
-        if !last.characters.contains(&character.into()) {
-            let next = self.starts.partition_point(|&start| start <= character);
-            let run = next.saturating_sub(1);
-            let end = self.starts.get(next).map_or(u32::MAX, |&it| it.into());
-            last.characters = self.starts[run].into()..end;
-            last.kind = self.kinds[run].into();
+    pub fn kind(&self, character: char) -> usize {
+        let Some(&first) = self.first_runs.get(character as usize / BLOCK) else {
+            return self.kinds[run_of(character as usize, &self.starts)].into();
+        };
+        let mut run = usize::from(first);
+        while self.starts.get(run + 1).is_some_and(|&it| it <= character) {
+            run += 1;
         }
-        last.kind
+        self.kinds[run].into()
+    }
+
+    pub fn has_few_runs(&self) -> bool {
+        self.starts.len() <= FEW_RUNS
     }
 
     /// The same expression, for texts of ASCII and representatives only.
@@ -129,15 +135,20 @@ impl Alphabet {
 
     /// The text in ASCII and representatives.
     pub fn transliterate(&self, text: &[u8]) -> String {
-        let (mut out, mut last) = (String::with_capacity(text.len()), LastRun::default());
+        let mut out = String::with_capacity(text.len());
         out.extend(String::from_utf8_lossy(text).chars().map(
             |character| match character.is_ascii() {
                 true => character,
-                false => self.representatives[self.kind(character, &mut last)],
+                false => self.representatives[self.kind(character)],
             },
         ));
         out
     }
+}
+
+fn run_of(code: usize, starts: &[char]) -> usize {
+    let next = starts.partition_point(|&start| start as usize <= code);
+    next.saturating_sub(1)
 }
 
 fn collect_sets(hir: &Hir, sets: &mut BTreeSet<Set>) {

@@ -82,18 +82,21 @@ impl Regexp {
 /// None if it is too large, or can match a part of a character.
 fn reduced(hir: &Hir) -> Option<Compiled> {
     let alphabet = Alphabet::of(hir)?;
-    let hir = alphabet.reduce(hir);
+    let smaller = alphabet.reduce(hir);
     let config = thompson::Config::new()
         .which_captures(WhichCaptures::None)
         .nfa_size_limit(Some(MAX_COMPILED_BYTES));
     let nfa = thompson::Compiler::new()
         .configure(config)
-        .build_from_hir(&hir)
+        .build_from_hir(&smaller)
         .ok()?;
-    match Table::new(&nfa, &alphabet) {
-        Some(table) => Some(Compiled::Table(table)),
-        None => General::new(&hir, Some(alphabet)).map(Compiled::General),
+    if let Some(table) = Table::new(&nfa, &alphabet) {
+        return Some(Compiled::Table(table));
     }
+    // Transliterating each text takes time, and with few runs it saves little.
+    let as_written = alphabet.has_few_runs().then(|| General::new(hir, None));
+    let general = (as_written.flatten()).or_else(|| General::new(&smaller, Some(alphabet)));
+    general.map(Compiled::General)
 }
 
 fn parse(parser: &ParserBuilder, source: &str) -> Result<Hir, RegexpError> {

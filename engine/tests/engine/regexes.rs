@@ -64,7 +64,7 @@ fn a_rule_matches_what_the_regex_crate_matches_whole() {
     let (mut random, mut matches) = (Rng::with_seed(1), [0; 3]);
     for round in 0..600 {
         let mut source = pattern(&mut random, 3, round % 5 == 0);
-        if round % 12 == 0 {
+        if round % 8 == 0 {
             source = format!("{source}|{TOO_MANY_STATES}");
         }
         let theirs = regex::bytes::Regex::new(&format!(r"\A(?:{source})\z")).unwrap();

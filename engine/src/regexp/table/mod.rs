@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use regex_automata::nfa::thompson::NFA;
 
-use super::alphabet::{Alphabet, LastRun};
+use super::alphabet::Alphabet;
 
 /// A state is the offset of its row.
 type State = u16;
@@ -34,14 +34,14 @@ impl Table {
     }
 
     pub fn is_match(&self, mut text: &[u8]) -> bool {
-        let (mut state, mut last) = (self.start, LastRun::default());
+        let mut state = self.start;
         while let [byte, rest @ ..] = text {
             let column = if let Some(&column) = self.ascii_columns.get(usize::from(*byte)) {
                 text = rest;
                 column.into()
             } else {
                 let character = take_character(&mut text);
-                self.first_other_column + self.alphabet.kind(character, &mut last)
+                self.first_other_column + self.alphabet.kind(character)
             };
             state = self.rows[usize::from(state) + column];
             if state == DEAD {
