@@ -48,8 +48,10 @@ bench:
 
 # Needs cargo-fuzz. No crate of ours has unsafe code, so no sanitizer is used.
 fuzz:
-	for target in frame batch payload; do \
-	  cargo fuzz run --sanitizer none $$target -- -max_total_time=600 -timeout=10 -rss_limit_mb=512 || exit; \
+	targets="$(or $(FUZZ_TARGETS),$$(cargo fuzz list))" && for target in $$targets; do \
+	  mkdir -p fuzz/corpus/$$target && \
+	  cargo fuzz run --sanitizer none $$target fuzz/corpus/$$target $$(find fuzz/seeds -name $$target -type d) -- \
+	    -max_total_time=$(or $(FUZZ_SECONDS),600) -timeout=10 -rss_limit_mb=512 || exit; \
 	done
 
 bench-scale: install
