@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 import yaml
@@ -21,6 +22,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from bench.scan import create_topics
 from harness import Kafka, Registry, binary, eventually, free_port, unique
+from harness.monitor import Monitor
 
 CARD = "4012888888881881"
 EMAIL = "ann@example.com"
@@ -224,3 +226,30 @@ def test_the_one_topic_among_others_that_may_not_be_read_is_named(own_kafka: Kaf
 
     said = eventually(refusal, "the ACL to apply")
     assert "cannot read guarded.b" in said and "authorization" in said.lower()
+
+
+def test_a_monitor_s_discovery_reads_each_topic_and_then_what_is_new(
+    own_kafka: Kafka, tmp_path: Path
+) -> None:
+    topics = [f"watched.{n:02}" for n in range(20)]
+    create_topics(own_kafka, topics)
+    for topic in topics:
+        own_kafka.produce(topic, ['{"cut": ' if topic == "watched.12" else "{}"])
+    kind = {"apiVersion": "topicveil.dev/v1alpha1", "metadata": {"name": "m"}}
+    documents = [
+        {**kind, "kind": "PiiRule", "spec": {"topics": ["other"], "rules": [{"field": "ssn"}]}},
+        {**kind, "kind": "TopicMonitor", "spec": {"topics": ["watched.*"], "discover": True}},
+    ]
+    manifests = tmp_path / "monitor.yaml"
+    manifests.write_text(yaml.safe_dump_all(documents))
+    monitor = Monitor(tmp_path, "-f", manifests, "--bootstrap", own_kafka.bootstrap)
+    monitor.start()
+    try:
+        # Outside Kubernetes, only what it could not read shows.
+        eventually(lambda: "watched.12: some records could not" in monitor.log(), "a round")
+        assert " more)" not in monitor.log()
+        own_kafka.produce("watched.03", ['{"cut": '])
+        eventually(lambda: "watched.03: some records could not" in monitor.log(), "another")
+        assert "(and 1 more)" in monitor.log()
+    finally:
+        monitor.kill()

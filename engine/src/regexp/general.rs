@@ -22,8 +22,11 @@ pub(super) struct General {
     regex: Regex,
     /// What the expression was reduced to, if it was.
     alphabet: Option<Arc<Alphabet>>,
-    idle: Mutex<Vec<Box<SearchState>>>,
+    idle: Mutex<Idle>,
 }
+
+/// Boxed, since one is over a kilobyte and is moved twice in each search.
+type Idle = Vec<Box<SearchState>>;
 
 struct SearchState {
     cache: Cache,
@@ -77,7 +80,7 @@ impl General {
         found.is_some()
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Box<SearchState>>> {
+    fn idle(&self) -> MutexGuard<'_, Idle> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
