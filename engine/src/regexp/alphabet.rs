@@ -79,10 +79,11 @@ impl Alphabet {
         });
         let first_runs =
             (0..BLOCKS).map(|block| u16::try_from(run_of(block * BLOCK, &starts)).ok());
+        // Copied, since shrinking in place leaves gaps in the heap.
         Some(Self {
-            first_runs: first_runs.collect::<Option<_>>()?,
-            kinds: kinds.collect::<Option<_>>()?,
-            starts: starts.into(),
+            first_runs: first_runs.collect::<Option<Vec<_>>>()?[..].into(),
+            kinds: kinds.collect::<Option<Vec<_>>>()?[..].into(),
+            starts: starts[..].into(),
             representatives: representatives.into(),
         })
     }
