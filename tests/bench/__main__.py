@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import engine, files, load, monitor, sidecar
+from . import engine, files, load, monitor, rules, scan, sidecar
 from .figures import plot
 from .stage import Stage
 
@@ -12,6 +12,8 @@ WITH_KAFKA = {
     "sidecar": sidecar.figures,
     "monitor": monitor.figures,
     "load": load.figures,
+    "rules": rules.figures,
+    "scan": scan.figures,
     "soak": sidecar.soak,
 }
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import random
 
 import pytest
 from confluent_kafka import Producer
@@ -35,7 +36,7 @@ def broker(tmp_path_factory):
 @pytest.fixture
 def kafka(broker):
     yield broker
-    broker.loses_answer = lambda: False
+    broker.delay, broker.loses_answer = 0, lambda: False
 
 
 def write_only_topic(kafka, config=SMALL):
@@ -113,6 +114,35 @@ def test_a_client_that_never_asks_for_versions_gets_its_limit_looked_up(kafka, s
         lookups = kafka.requests[DESCRIBE_CONFIGS]
         assert raw.produce(topic, records(0, 150))[:2] == (0, 0)
         assert kafka.requests[DESCRIBE_CONFIGS] == lookups + 1
+
+
+def test_a_producers_first_batch_is_not_overtaken_while_the_limit_is_found(kafka, start_proxy):
+    """A broker takes any batch as the first of a producer that it does not know."""
+    topic, proxy = write_only_topic(kafka), start_proxy(FIELD_RULES, kafka.relayed)
+    padded = json.dumps({"n": -1, "a": "x", "pad": "y" * 100_000})
+    assert not kafka.produce(topic, [padded], proxy.bootstrap, {"compression.type": "gzip"})[
+        0
+    ].error()
+    kafka.delay, noise = 0.2, random.Random(1).randbytes
+    sent = [json.dumps({"n": n, "a": noise(3000 if n < 3 else 5).hex()}) for n in range(6)]
+    reports = kafka.produce(topic, sent, proxy.bootstrap, {**IDEMPOTENT, "batch.num.messages": 3})
+    assert [it.error() for it in reports] == [None] * 6
+    assert stored_numbers(kafka, topic) == list(range(-1, 6))
+
+
+def test_java_is_told_in_its_own_way_that_an_interleaved_batch_has_no_offset(
+    kafka, start_proxy, clients
+):
+    config = {"max.message.bytes": "17000", "compression.type": "uncompressed"}
+    topic, proxy = kafka.create_topic(config=config), start_proxy(FIELD_RULES, kafka.relayed)
+
+    def write_between_pieces():
+        kafka.loses_answer = lambda: False
+        return bool(kafka.produce(topic, ["{}"])[0].error())
+
+    kafka.loses_answer = write_between_pieces
+    settings = {"bootstrap.servers": proxy.bootstrap, "linger.ms": "1000"}
+    assert clients("java-4").run("Outcomes", topic, settings, small_records(140)) == ["-1"] * 140
 
 
 def test_a_limit_that_was_just_lowered_costs_one_retry(kafka, start_proxy):

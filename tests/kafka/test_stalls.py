@@ -1,17 +1,21 @@
 """A client that stalls or waits holds up no other. The benchmark has the times."""
 
+import gzip
 import hashlib
 import json
+import random
 import select
 import socket
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from clients.raw import API_VERSIONS, Connection, batch
+from clients.raw import API_VERSIONS, Connection, batch, with_body
 from harness import eventually
 from harness.loads import (
     FIELD_RULES,
+    PAYLOAD_RULES,
     consumers_that_stop_reading,
     large_record,
     writers_that_need_a_schema,
@@ -78,6 +82,20 @@ def test_writers_that_wait_for_a_hung_registry_make_way(kafka, start_proxy, hung
         assert len(answered(writers)) < 20
         assert {it.receipts()[0].error for it in writers} == {NOT_ENOUGH_REPLICAS}
     assert kafka.consume(waiting) == []
+
+
+def test_many_writers_of_compressed_batches_do_not_block_one_another(kafka, start_proxy):
+    topic, proxy = kafka.create_topic(), start_proxy(PAYLOAD_RULES, kafka.bootstrap)
+    noise = random.Random(1).randbytes
+    plain = batch([noise(12_000).hex().encode() + b"lorem ipsum " * 5000 for _ in range(8)])
+    sent = with_body(plain, 1, gzip.compress(plain[61:]))
+
+    def write(_):
+        with Connection(proxy.bootstrap) as raw:
+            return raw.produce(topic, sent).error
+
+    with ThreadPoolExecutor(100) as pool:
+        assert list(pool.map(write, range(100))) == [0] * 100
 
 
 def test_a_slow_processor_on_one_core_holds_up_no_other_request(kafka, start_proxy, tmp_path):

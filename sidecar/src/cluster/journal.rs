@@ -46,6 +46,10 @@ impl Journal {
         }
     }
 
+    pub fn exists(&self) -> bool {
+        self.path.exists()
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = (Key, Progress)> {
         self.latest.iter().map(|(key, (_, it))| (*key, *it))
     }

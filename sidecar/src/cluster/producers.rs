@@ -7,6 +7,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use quick_cache::unsync::Cache;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,8 @@ use crate::lock;
 use crate::wire::batch::{Sequence, distance};
 
 const MAX_ENTRIES: usize = 100_000;
+/// The most batches that an idempotent producer has unanswered in one partition.
+const MAX_IN_FLIGHT: usize = 5;
 /// No producer has so many records unanswered. Forgetting older numbers makes their wrap harmless.
 const MAX_DISTANCE: i32 = 1 << 28;
 
@@ -108,6 +111,11 @@ pub struct Progress {
     pub abandoned: Option<i32>,
     /// The start of a batch that was found to be truly out of order.
     pub gap: Option<i32>,
+    /// The batches that were sent last, newest first, each as it first came.
+    recent: [Option<Span>; MAX_IN_FLIGHT],
+    /// An earlier process may have split batches of which it left no journal.
+    #[serde(skip)]
+    lacks_history: bool,
 }
 
 impl Progress {
@@ -138,10 +146,48 @@ impl Progress {
             .is_some_and(|it| distance(it, batch.sequence.first) >= 0)
     }
 
-    /// Whether a broker's "out of order" could be due to splitting, now or before a restart.
+    /// Whether another batch was sent from the same number. KafkaJS gives the numbers of a batch that it
+    /// has given up on to the next records, which must not be taken for a retry.
+    pub fn is_other_than_sent(&self, batch: Sent) -> bool {
+        let (span, mut recent) = (batch.span(), self.recent.iter().flatten());
+        recent.any(|it| it.from == span.from && it.until != span.until)
+    }
+
+    /// Whether pieces, of this batch or of later ones, could make a broker call it out of order.
     pub fn may_be_misjudged(&self, batch: Sent) -> bool {
-        let was_stored_whole = self.split.is_none() && self.stored_records(batch) > 0;
-        self.gap != Some(batch.sequence.first) && !was_stored_whole
+        let first = batch.sequence.first;
+        let may_be_split = match self.split {
+            Some(split) if distance(first, split.until) > 0 => true,
+            _ => self.lacks_history && self.stored_records(batch) == 0,
+        };
+        may_be_split && self.gap != Some(first)
+    }
+
+    /// Whether the broker has acknowledged any batch. Until then it takes whichever comes first.
+    pub fn has_stored(&self) -> bool {
+        self.stored.is_some()
+    }
+
+    /// Whether the broker has acknowledged everything from this number up to the batch.
+    pub fn is_stored_up_to(&self, batch: Sent, from: i32) -> bool {
+        let reaches = |it: Span| distance(batch.sequence.first, it.until) >= 0;
+        self.stored
+            .is_some_and(|it| it.contains(from) && reaches(it))
+    }
+
+    pub fn add_sent(&mut self, batch: Sent) {
+        let span = batch.span();
+        if self.recent.iter().flatten().all(|it| it.from != span.from) {
+            self.recent.rotate_right(1);
+            self.recent[0] = Some(span);
+        }
+    }
+
+    /// Its numbers are free for other bounds, as when Java splits a batch that was too large.
+    pub fn forget_sent(&mut self, batch: Sent) {
+        for span in &mut self.recent {
+            span.take_if(|it| it.from == batch.sequence.first);
+        }
     }
 
     /// Whether it was sent whole, right after a batch that the broker acknowledged or as the first.
@@ -191,16 +237,26 @@ impl Progress {
         self.settle(batch);
     }
 
-    /// The batch is known to be stored, or has failed for good.
+    /// The client is to hear that the batch is stored or has failed for good, and is past all before it.
     pub fn settle(&mut self, batch: Sent) {
-        let span = batch.span();
-        self.in_doubt = self.in_doubt.and_then(|doubt| match doubt.from {
-            from if !span.contains(from) => Some(doubt),
-            _ => doubt.contains(span.until).then_some(Span {
-                from: span.until,
-                ..doubt
-            }),
-        });
+        let until = batch.span().until;
+        self.in_doubt.take_if(|it| distance(until, it.until) <= 0);
+        if let Some(doubt) = self.in_doubt.as_mut().filter(|it| it.contains(until)) {
+            doubt.from = until;
+        }
+    }
+
+    /// For a batch that is stored. False if the client must not hear so yet: librdkafka would take it to
+    /// mean that an earlier batch, which it was told to send again, is stored too. `is_retry` is
+    /// whether this batch came when it was in doubt itself.
+    pub fn acknowledge(&mut self, batch: Sent, is_retry: bool) -> bool {
+        self.add_stored(batch.span());
+        if self.has_doubt_before(batch) && !is_retry {
+            self.add_doubt(batch);
+            return false;
+        }
+        self.settle(batch);
+        true
     }
 
     pub fn add_stored(&mut self, span: Span) {
@@ -218,6 +274,8 @@ impl Progress {
 pub struct Producers {
     entries: Mutex<Cache<Key, Progress>>,
     journal: Option<Mutex<Journal>>,
+    lacks_history: bool,
+    must_create_journal: AtomicBool,
 }
 
 impl Producers {
@@ -227,7 +285,10 @@ impl Producers {
         for (key, progress) in journal.iter().flat_map(Journal::entries) {
             entries.insert(key, progress);
         }
+        let lacks_history = !journal.as_ref().is_some_and(Journal::exists);
         Self {
+            lacks_history,
+            must_create_journal: lacks_history.into(),
             entries: Mutex::new(entries),
             journal: journal.map(Mutex::new),
         }
@@ -237,7 +298,10 @@ impl Producers {
     pub fn progress(&self, batch: Sent) -> Progress {
         let found = lock(&self.entries).get(&batch.key).copied();
         let found = found.filter(|it| it.epoch == batch.sequence.epoch);
-        found.unwrap_or_default()
+        Progress {
+            lacks_history: self.lacks_history,
+            ..found.unwrap_or_default()
+        }
     }
 
     pub fn change(&self, batch: Sent, change: impl FnOnce(&mut Progress)) {
@@ -250,17 +314,20 @@ impl Producers {
                 ..Progress::default()
             },
         };
+        progress.lacks_history = self.lacks_history;
         change(&mut progress);
         entries.insert(batch.key, progress);
     }
 
     pub fn save(&self, batch: Sent) -> io::Result<()> {
+        // That there is a journal tells the next process that what it does not list was never split.
+        let is_first = || self.must_create_journal.swap(false, Ordering::Relaxed);
         match &self.journal {
-            Some(journal) if self.progress(batch).is_worth_saving(batch) => {
+            Some(journal) if self.progress(batch).is_worth_saving(batch) || is_first() => {
                 // Read under the journal's lock, so that its last line is the latest.
                 let mut journal = lock(journal);
                 let progress = lock(&self.entries).get(&batch.key).copied();
-                progress.map_or(Ok(()), |it| journal.save(batch.key, it))
+                journal.save(batch.key, progress.unwrap_or_default())
             }
             _ => Ok(()),
         }

@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::producers::Key;
 use crate::lock;
@@ -8,6 +8,8 @@ use crate::wire::batch::{Sequence, distance};
 use crate::wire::{TopicRef, code};
 
 const MAX_REFUSED: usize = 20_000;
+/// A client that has not sent a refused batch again for so long has given up on it.
+const RETRY_TIME: Duration = Duration::from_secs(30);
 
 struct Refused {
     batch: Sequence,
@@ -63,31 +65,48 @@ impl RefusedBatches {
         }
     }
 
-    /// The error for a batch that must be held back.
-    pub fn hold(&self, topic: TopicRef, partition: i32, batch: Sequence) -> Option<i16> {
+    /// The error for a batch that must be held back. `is_stored_from` tells whether all is stored from a
+    /// number up to this batch: a connection that its client has left may refuse what a retry has stored.
+    pub fn hold(
+        &self,
+        topic: TopicRef,
+        partition: i32,
+        batch: Sequence,
+        now: Instant,
+        is_stored_from: impl FnOnce(i32) -> bool,
+    ) -> Option<i16> {
         let mut batches = lock(&self.batches);
         if batches.is_empty() {
             return None;
         }
         let key = key(topic, partition, batch);
-        let (refused, error) = batches.get(&key).map(|it| (it.batch, it.error))?;
+        let &Refused {
+            batch: refused,
+            mut error,
+            at,
+        } = batches.get(&key)?;
+        if now > at + RETRY_TIME {
+            error = code::OUT_OF_ORDER_SEQUENCE_NUMBER;
+        }
         // After raising its epoch, Java may send a new batch ahead of those it has to send again.
         if batch.epoch > refused.epoch && batch.first != 0 {
             return Some(code::OUT_OF_ORDER_SEQUENCE_NUMBER);
         }
-        if batch.epoch > refused.epoch || batch == refused {
+        // An earlier batch is a retry, and an older epoch is for the broker to refuse.
+        let is_behind = batch.epoch == refused.epoch && distance(refused.first, batch.first) > 0;
+        if batch.epoch > refused.epoch
+            || batch == refused
+            || (is_behind && is_stored_from(refused.first))
+        {
             batches.remove(&key);
             return None;
         }
-        // An earlier batch is a retry, and an older epoch is for the broker to refuse.
-        (batch.epoch == refused.epoch && distance(refused.first, batch.first) > 0).then_some(error)
+        is_behind.then_some(error)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     const TOPIC: TopicRef = TopicRef::Name("orders");
@@ -102,7 +121,8 @@ mod tests {
 
     impl RefusedBatches {
         fn admits(&self, topic: TopicRef, partition: i32, batch: Sequence) -> bool {
-            self.hold(topic, partition, batch).is_none()
+            self.hold(topic, partition, batch, Instant::now(), |_| false)
+                .is_none()
         }
     }
 
@@ -149,6 +169,18 @@ mod tests {
                 }
             ));
         }
+    }
+
+    #[test]
+    fn a_batch_behind_one_that_is_never_sent_again_is_not_retried_for_ever() {
+        let (refused, now) = (RefusedBatches::default(), Instant::now());
+        refused.insert(TOPIC, 0, batch(0, 10), code::REQUEST_TIMED_OUT, now);
+        let error = |now| refused.hold(TOPIC, 0, batch(0, 15), now, |_| false);
+        assert_eq!(error(now), Some(code::REQUEST_TIMED_OUT));
+        assert_eq!(
+            error(now + 2 * RETRY_TIME),
+            Some(code::OUT_OF_ORDER_SEQUENCE_NUMBER)
+        );
     }
 
     #[test]

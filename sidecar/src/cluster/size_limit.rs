@@ -63,6 +63,14 @@ impl SizeLimit {
         plain_size <= self.accepted
     }
 
+    /// For a batch that must not be refused once others may be on their way behind it.
+    pub fn without_experience(mut self) -> Self {
+        if !self.is_known() {
+            self.accepted = self.accepted.min(ASSUMED_SAFE_BYTES);
+        }
+        self
+    }
+
     pub fn keeps(self, codec: Codec) -> bool {
         self.stored_codec.is_none_or(|it| it == codec.bits())
     }

@@ -80,6 +80,17 @@ pub struct Inspection {
     pub ends_withheld: bool,
 }
 
+impl Inspection {
+    /// The bytes that it holds of records.
+    fn memory(&self) -> usize {
+        match &self.outcome {
+            BatchOutcome::Rewritten(batch) => batch.len(),
+            BatchOutcome::InPieces(pieces) => pieces.memory(),
+            _ => 0,
+        }
+    }
+}
+
 impl From<BatchOutcome> for Inspection {
     fn from(outcome: BatchOutcome) -> Self {
         Self {

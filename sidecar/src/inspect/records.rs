@@ -1,13 +1,13 @@
 //! Applies the rules to each record of a batch.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use topicveil_api::Counts;
 use topicveil_engine::{Header, Outcome, Verdict};
 use topicveil_runtime::{Needs, Tally, TopicPolicy, UnreadCounts};
 
 use super::{BatchOutcome, Inspection, Job, LARGE_SIZE};
-use crate::metrics::METRICS;
+use crate::metrics::{Inspected, METRICS};
 use crate::wire::WireError;
 use crate::wire::batch::{Batch, BatchError, HEADER_SIZE};
 use crate::wire::record::{Record, encode_headers};
@@ -39,8 +39,29 @@ struct Totals {
     digest: u32,
 }
 
+/// For the metrics, once it is known that the batch will not be inspected again.
+pub struct Verdicts {
+    metrics: &'static Inspected,
+    unchanged: u64,
+    changed: u64,
+    blocked: u64,
+    decrypted: u64,
+    time: Duration,
+}
+
+impl Verdicts {
+    pub fn publish(self) {
+        self.metrics.unchanged.inc_by(self.unchanged);
+        self.metrics.changed.inc_by(self.changed);
+        self.metrics.blocked.inc_by(self.blocked);
+        self.metrics.seconds.observe(self.time.as_secs_f64());
+        METRICS.decrypted.inc_by(self.decrypted);
+    }
+}
+
 impl Scratch {
-    /// `limit` caps the batch's size, decompressed or rewritten. The result is void if a record has a need.
+    /// `limit` caps the batch's size, decompressed or rewritten. The result is void, and has no
+    /// verdicts, if a record has a need.
     pub fn inspect(
         &mut self,
         policy: &TopicPolicy,
@@ -48,11 +69,11 @@ impl Scratch {
         batch: Batch,
         job: Job,
         limit: usize,
-    ) -> Result<Inspection, BatchError> {
+    ) -> Result<(Inspection, Option<Verdicts>), BatchError> {
         let started = Instant::now();
         let totals = self.apply(policy, needs, batch, job, limit)?;
         if !needs.is_empty() {
-            return Ok(BatchOutcome::Unchanged.into());
+            return Ok((BatchOutcome::Unchanged.into(), None));
         }
         if self.rewritten.len() > LARGE_SIZE {
             // Compressing needs the room.
@@ -79,14 +100,15 @@ impl Scratch {
                 (BatchOutcome::Rewritten(rebuilt), &METRICS.fetch)
             }
         };
-        metrics
-            .unchanged
-            .inc_by((batch.count() - totals.changed - totals.blocked) as u64);
-        metrics.changed.inc_by(totals.changed as u64);
-        metrics.blocked.inc_by(totals.blocked as u64);
-        metrics.seconds.observe(started.elapsed().as_secs_f64());
-        METRICS.decrypted.inc_by(totals.decrypted as u64);
-        Ok(Inspection {
+        let verdicts = Verdicts {
+            metrics,
+            unchanged: (batch.count() - totals.changed - totals.blocked) as u64,
+            changed: totals.changed as u64,
+            blocked: totals.blocked as u64,
+            decrypted: totals.decrypted as u64,
+            time: started.elapsed(),
+        };
+        let inspection = Inspection {
             outcome,
             tally: totals.tally,
             unread: totals.unread,
@@ -98,7 +120,8 @@ impl Scratch {
                 written: 0,
             },
             ends_withheld: totals.blocked > 0 && totals.last_kept < Some(batch.last_offset_delta()),
-        })
+        };
+        Ok((inspection, Some(verdicts)))
     }
 
     /// Leaves the records that remain in `self.rewritten`, if any was changed or blocked.

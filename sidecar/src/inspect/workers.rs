@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 use topicveil_runtime::{BatchOptions, Needs, TopicPolicy};
 
-use super::records::Scratch;
+use super::records::{Scratch, Verdicts};
 use super::{BatchOutcome, Inspection, Job, LARGE_SIZE};
 use crate::lock;
 use crate::memory::{Memory, Reservation};
@@ -136,7 +136,11 @@ impl BatchRun<'_> {
         }
     }
 
-    fn inspect(&self, policy: &TopicPolicy, needs: &mut Needs) -> Result<Inspection, BatchError> {
+    fn inspect(
+        &self,
+        policy: &TopicPolicy,
+        needs: &mut Needs,
+    ) -> Result<(Inspection, Option<Verdicts>), BatchError> {
         let (batch, job, limit) = (self.batch, self.job, self.limit());
         if self.kind == Kind::Large {
             return Scratch::default().inspect(policy, needs, batch, job, limit);
@@ -165,33 +169,45 @@ impl topicveil_runtime::Batch for BatchRun<'_> {
             }
         }
         let started = Instant::now();
-        let (permit, inspection) = loop {
+        let inspected = loop {
             let permit = self.workers.permits[self.kind as usize].acquire().await;
             let result = match self.kind {
                 Kind::Quick => self.inspect(policy, needs),
                 _ => run_blocking(|| self.inspect(policy, needs)),
             };
-            self.kind = match (result, self.kind) {
-                (Ok(inspection), _) => break (permit, inspection),
-                (Err(BatchError::TooLarge(_)), Kind::Quick) => Kind::Ordinary,
-                (Err(BatchError::TooLarge(_)), Kind::Ordinary | Kind::Processed) => Kind::Large,
+            let size = match (result, self.kind) {
+                // The permit is held until the result has a lease of its own.
+                (Ok(done), _) if self.reservation.spend(self.memory, done.0.memory()) => {
+                    break done;
+                }
+                (Ok((inspection, _)), _) => inspection.memory(),
+                (Err(BatchError::TooLarge(_)), Kind::Quick) => {
+                    self.kind = Kind::Ordinary;
+                    continue;
+                }
+                (Err(BatchError::TooLarge(_)), Kind::Ordinary | Kind::Processed) => {
+                    self.kind = Kind::Large;
+                    continue;
+                }
                 (Err(error), _) => return BatchOutcome::Unreadable(error).into(),
             };
+            // Those who hold the room may be waiting for this permit, so the work is done again later.
+            drop(permit);
+            if !self
+                .reservation
+                .enlarge(self.memory, self.batch.size(), size)
+                .await
+            {
+                return BatchOutcome::Unavailable("the proxy is short of memory".into(), None)
+                    .into();
+            }
         };
-        if !needs.is_empty() {
+        let (inspection, Some(verdicts)) = inspected else {
             self.reservation.release_unspent();
             self.is_looking_up.store(true, Ordering::Relaxed);
-        }
-        // The permit is held until the result has a lease of its own.
-        let size = match &inspection.outcome {
-            BatchOutcome::Rewritten(batch) => batch.len(),
-            BatchOutcome::InPieces(pieces) => pieces.memory(),
-            _ => 0,
+            return inspected.0;
         };
-        if !self.reservation.spend(self.memory, size).await {
-            return BatchOutcome::Unavailable("the proxy is short of memory".into(), None).into();
-        }
-        drop(permit);
+        verdicts.publish();
         // A message may hold thousands of batches, and other connections must get their turn.
         if self.kind == Kind::Quick && started.elapsed() > TURN {
             tokio::task::yield_now().await;

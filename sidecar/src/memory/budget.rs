@@ -92,6 +92,14 @@ impl Budget {
         }
     }
 
+    /// Goes ahead of those who wait, for a session that has already done the work.
+    pub fn try_lease(&self, bytes: usize) -> Option<Lease> {
+        let mut state = lock(&self.shared.state);
+        state.free = state.free.checked_sub(bytes)?;
+        let shared = self.shared.clone();
+        Some(Lease { shared, bytes })
+    }
+
     /// Ends when somebody waits for room, and it is the caller's turn to make it.
     pub async fn wanted(&self) {
         let _turn = self.turn.lock().await;

@@ -49,22 +49,49 @@ impl Reservation {
         }
     }
 
-    /// False if there was no room by the deadline.
-    pub async fn spend(&mut self, memory: &Memory, bytes: usize) -> bool {
-        let (total, pool) = (self.spent + bytes, &memory.pools[Pool::Rewritten as usize]);
-        if total > pool.size {
-            return false;
-        }
+    /// False if there is no room just now.
+    pub fn spend(&mut self, memory: &Memory, bytes: usize) -> bool {
+        let total = self.spent + bytes;
         if total > self.leased().max(UNLEASED_SIZE) {
-            let more = timeout_at(self.deadline, pool.lease(total - self.leased()));
-            match (more.await, &mut self.lease) {
-                (Ok(more), Some(lease)) => lease.merge(more),
-                (Ok(more), lease) => *lease = Some(more),
-                (Err(_), _) => return false,
-            }
+            let pool = &memory.pools[Pool::Rewritten as usize];
+            let Some(more) = pool.try_lease(total - self.leased()) else {
+                return false;
+            };
+            self.add(more);
         }
         self.spent = total;
         true
+    }
+
+    /// Reserves anew, for a batch of `size` that was rewritten to `needed` bytes. False if there was no
+    /// room by the deadline, which applies only to a message that holds some while it waits.
+    pub async fn enlarge(&mut self, memory: &Memory, size: usize, needed: usize) -> bool {
+        self.release_unspent();
+        let pool = &memory.pools[Pool::Rewritten as usize];
+        // The rest of the message is likely to grow alike, and ciphertext compresses differently each time.
+        let likely = needed.saturating_mul(self.message.1) / size.max(1);
+        let least = self.spent + needed + needed / 32;
+        let wanted = likely.min(memory.max_batch_size).max(least).min(pool.size);
+        let (more, started) = (pool.lease(wanted - self.leased()), Instant::now());
+        if self.spent + needed > pool.size {
+            return false;
+        }
+        if self.leased() == 0 {
+            self.lease = Some(more.await);
+            self.deadline += started.elapsed();
+            return true;
+        }
+        timeout_at(self.deadline, more)
+            .await
+            .map(|it| self.add(it))
+            .is_ok()
+    }
+
+    fn add(&mut self, more: Lease) {
+        match &mut self.lease {
+            Some(lease) => lease.merge(more),
+            None => self.lease = Some(more),
+        }
     }
 
     pub fn spent(&self) -> usize {

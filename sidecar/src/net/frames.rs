@@ -42,11 +42,11 @@ impl Peer {
         Duration::from_secs(if self == Self::Client { 5 } else { 30 })
     }
 
-    /// The same for moving no byte at all of a message of this size. Brokers pause by design.
-    fn pause_timeout(self, size: usize) -> Duration {
-        match self {
-            Self::Client => Duration::from_millis(200 + 50 * (size as u64 >> 20)),
-            Self::Broker => self.stall_timeout(),
+    /// The same for moving no byte at all of a message of this size.
+    fn pause_timeout(self, size: usize, may_pause: bool) -> Duration {
+        match may_pause {
+            true => self.stall_timeout(),
+            false => Duration::from_millis(200 + 50 * (size as u64 >> 20)),
         }
     }
 
@@ -101,19 +101,28 @@ impl Link {
         reader: Box<dyn AsyncRead + Send + Unpin>,
         writer: Box<dyn AsyncWrite + Send + Unpin>,
     ) -> Self {
+        // Brokers pause by design, and to throttle.
+        let may_pause = peer == Peer::Broker;
         let incoming = Incoming {
             peer,
+            may_pause,
             reader: BufReader::with_capacity(READ_BUFFER, reader),
         };
         Self {
             incoming,
-            outgoing: Outgoing { peer, writer },
+            outgoing: Outgoing {
+                peer,
+                may_pause,
+                writer,
+            },
         }
     }
 }
 
 pub struct Incoming {
     pub(super) peer: Peer,
+    /// Whether the peer keeps its memory through a short pause.
+    pub may_pause: bool,
     reader: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
 }
 
@@ -166,11 +175,11 @@ impl Incoming {
         leased: usize,
     ) -> Result<(), FrameError> {
         let (peer, held) = (self.peer, &[(self.peer.pool(), leased)]);
+        let pause = peer.pause_timeout(leased, self.may_pause);
         bytes.reserve_exact(count);
         let mut body = (&mut self.reader).take(count as u64);
         let reading = async {
             while body.limit() > 0 {
-                let pause = peer.pause_timeout(leased);
                 let read = memory.unless_stalled(pause, held, body.read_buf(bytes));
                 if read.await.ok_or(FrameError::Stalled)?.map_err(cut_short)? == 0 {
                     return Err(FrameError::Truncated);
@@ -199,6 +208,8 @@ fn cut_short(error: io::Error) -> FrameError {
 
 pub struct Outgoing {
     peer: Peer,
+    /// Whether the peer keeps its memory through a short pause.
+    pub may_pause: bool,
     writer: Box<dyn AsyncWrite + Send + Unpin>,
 }
 
@@ -224,7 +235,10 @@ impl Outgoing {
         held: &[Held],
     ) -> Result<(), FrameError> {
         let largest = held.iter().map(|(_, bytes)| *bytes).max().unwrap_or(0);
-        let (pause, timeout) = (self.peer.pause_timeout(largest), self.peer.stall_timeout());
+        let (pause, timeout) = (
+            self.peer.pause_timeout(largest, self.may_pause),
+            self.peer.stall_timeout(),
+        );
         let slices = slices.iter().filter(|slice| !slice.is_empty());
         let mut buffers: Vec<_> = slices.map(|slice| IoSlice::new(slice)).collect();
         let writing = async {

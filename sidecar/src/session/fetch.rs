@@ -26,7 +26,7 @@ const FAILURE_DELAY: Duration = Duration::from_millis(250);
 
 pub struct Consumer {
     client_id: Vec<u8>,
-    share_group: Option<String>,
+    pub share_group: Option<String>,
     /// A broker says nothing of partitions from which a share consumer acquired nothing.
     denied: Vec<PartitionId>,
 }

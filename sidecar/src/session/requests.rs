@@ -1,5 +1,6 @@
 //! The half of a session that reads from the client.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
@@ -55,6 +56,8 @@ async fn read_requests(
             return Ok(());
         }
         let memory = &server.memory;
+        // Records that are sent with acks=0 would be lost with the connection.
+        client.may_pause = upstream.session.has_sent_acks_0.load(Ordering::Relaxed);
         let frame = match client.read(memory).await.map_err(SessionError::Client)? {
             Message::Oversized(size) if bare_tokens == 0 => {
                 let request = Oversized::new(client, memory, size);
@@ -109,6 +112,7 @@ async fn handle(
             Ok(())
         }
         _ => {
+            upstream.is_java |= versions::software(head, request) == Some("apache-kafka-java");
             if let Some((client_id, group)) = head.membership(request) {
                 let cluster = &upstream.session.cluster;
                 cluster

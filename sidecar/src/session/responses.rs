@@ -205,6 +205,10 @@ pub async fn deliver(
     response: &[u8],
     client: &mut Option<Outgoing>,
 ) -> Result<(), SessionError> {
+    if let Some(client) = client {
+        // A share consumer would spend a delivery of each record.
+        client.may_pause = consumer.share_group.is_some();
+    }
     let mut patch = Patch::default();
     let lease = fetch::inspect(session, consumer, head, response, &mut patch).await?;
     let held = [response.len(), lease.as_ref().map_or(0, Lease::bytes)];

@@ -22,6 +22,8 @@ pub struct Upstream<'a> {
     queue: mpsc::Sender<Pending>,
     /// Whether the proxy, and not the client, logs in.
     pub logs_in: bool,
+    /// Whether the client has said that it is Kafka's own.
+    pub is_java: bool,
     pub share_session: ShareSession,
     log_in_at: Option<Instant>,
     warned_at: Option<Instant>,
@@ -45,6 +47,7 @@ impl<'a> Upstream<'a> {
             broker,
             queue,
             logs_in,
+            is_java: false,
             share_session: ShareSession::default(),
             log_in_at,
             warned_at: None,

@@ -21,6 +21,7 @@ pub fn frame(input: &[u8]) {
     }
     let _ = (
         head.membership(bytes),
+        versions::software(head, bytes),
         produce::new_producer(head, bytes),
         lookups::configs(head, bytes, |_, _| {}),
         sasl::Handshake::parse(head, bytes),

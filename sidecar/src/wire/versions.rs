@@ -48,6 +48,12 @@ pub fn narrow(
     Ok(Some(Versions(kept)))
 }
 
+/// The name of the client's library, if this is a request that gives it.
+pub fn software(head: Head, request: &[u8]) -> Option<&str> {
+    (head.key == API_VERSIONS && head.version >= 3).then_some(())?;
+    head.open_request(request).ok()?.1.string().ok()
+}
+
 /// The answer to an ApiVersions request that is too new, in the layout of version 0.
 pub fn refusal(head: Head) -> Vec<u8> {
     let newest = newest_version(API_VERSIONS).unwrap_or(0);

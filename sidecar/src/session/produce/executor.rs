@@ -211,6 +211,7 @@ impl<'a> Executor<'a, '_> {
                     self.save_progress(planner);
                     self.reservation.refund_to(spent);
                     if let Some((frame, entry)) = answer {
+                        let base_offset = base_offset.unwrap_or(self.no_offset());
                         let entry = entry.with_outcome(&frame.bytes, code::NONE, base_offset);
                         self.pending.add_entry(topic, entry, false);
                     }
@@ -248,7 +249,7 @@ impl<'a> Executor<'a, '_> {
                     drop(active);
                     self.reservation.refund_to(spent);
                     refusal.advise(|| policy?.streams_advice());
-                    self.refuse(topic, partition.index, refusal).await;
+                    self.refuse(topic, partition.index, refusal);
                     return Ok(Edit::Remove);
                 }
                 Step::Discard(Refusal {
@@ -278,6 +279,14 @@ impl<'a> Executor<'a, '_> {
         let mut topics = Response::parse(self.head, &frame.bytes)?.topics;
         let entry = topics.pop().and_then(|mut topic| topic.partitions.pop());
         Ok((frame, entry.ok_or(SessionError::UnexpectedResponse)?))
+    }
+
+    /// Java knows -1 as no offset. Other clients add each record's index, and no sum must look like one.
+    fn no_offset(&self) -> i64 {
+        match self.upstream.is_java {
+            true => -1,
+            false => i32::MIN.into(),
+        }
     }
 
     fn preamble(&self) -> &'a [u8] {
@@ -326,7 +335,7 @@ impl<'a> Executor<'a, '_> {
     }
 
     /// The entry names the records at fault only if there is memory for them.
-    async fn refuse(&mut self, topic: TopicRef<'_>, partition: i32, refusal: Refusal) {
+    fn refuse(&mut self, topic: TopicRef<'_>, partition: i32, refusal: Refusal) {
         let Refusal {
             code,
             reason,
@@ -343,7 +352,7 @@ impl<'a> Executor<'a, '_> {
         let full = entry(&records);
         drop(records);
         let memory = &self.upstream.session.server.memory;
-        if self.reservation.spend(memory, full.len()).await {
+        if self.reservation.spend(memory, full.len()) {
             self.pending.add_entry(topic, full, true);
         } else {
             self.pending.add_entry(topic, entry(&[]), false);

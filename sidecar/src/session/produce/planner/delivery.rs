@@ -13,6 +13,15 @@ use crate::wire::compression::Codec;
 /// Of a place to resume, for a batch that no journal tells of. A broker logs each one that is wrong.
 const MAX_GUESSES: usize = 256;
 
+/// What is known of earlier attempts.
+#[derive(Clone, Copy)]
+pub struct Clues {
+    pub may_be_split: bool,
+    /// Where a piece ended.
+    pub cut: Option<usize>,
+    pub was_sent_whole_in_order: bool,
+}
+
 enum Guess {
     Whole(Codec),
     /// Empty records in the place of a batch that has outgrown the limit since it was sent whole.
@@ -79,14 +88,10 @@ impl Delivery {
         self.send(piece)
     }
 
-    /// `None` once no place is left to try. `hint` is where a piece is known to have ended.
-    pub fn next_guess(
-        &mut self,
-        hint: Option<usize>,
-        was_sent_whole_in_order: bool,
-    ) -> Option<Result<Vec<u8>, BatchError>> {
+    /// `None` once no place is left to try.
+    pub fn next_guess(&mut self, clues: Clues) -> Option<Result<Vec<u8>, BatchError>> {
         if self.guesses.is_none() {
-            self.guesses = Some(self.all_guesses(hint, was_sent_whole_in_order));
+            self.guesses = Some(self.all_guesses(clues));
         }
         let piece = match self.guesses.as_mut()?.pop()? {
             Guess::Whole(codec) => self.pieces.encode(0..self.pieces.count(), codec),
@@ -96,20 +101,20 @@ impl Delivery {
         Some(self.send(piece))
     }
 
-    fn all_guesses(&self, hint: Option<usize>, was_sent_whole_in_order: bool) -> Vec<Guess> {
+    fn all_guesses(&self, clues: Clues) -> Vec<Guess> {
         let (count, after) = (self.pieces.count(), self.stored);
         let whole = match self.pieces.whole {
             _ if after > 0 || self.is_whole_in_flight() => None,
             Some(codec) => Some(Guess::Whole(codec)),
             // It is the very next request after the broker has refused these first numbers, so the
             // broker can only know it for a retry, or refuse it too.
-            None if was_sent_whole_in_order => Some(Guess::Placeholders),
+            None if clues.was_sent_whole_in_order => Some(Guess::Placeholders),
             // A limit that is only a guess may be too low.
             None => (!self.limit.is_known()).then_some(Guess::Whole(self.pieces.codec)),
         };
-        let cuts = [Some(count - 1), hint].into_iter().flatten();
+        let cuts = [Some(count - 1), clues.cut].into_iter().flatten();
         let cuts = cuts.chain(self.pieces.likely_cuts(after, MAX_GUESSES));
-        let records = cuts.filter(|it| (after + 1..count).contains(it));
+        let records = cuts.filter(|it| clues.may_be_split && (after + 1..count).contains(it));
         whole
             .into_iter()
             .chain(records.map(Guess::Record))

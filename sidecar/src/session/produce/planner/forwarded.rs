@@ -6,6 +6,7 @@ use crate::wire::code;
 #[derive(Clone, Copy)]
 pub struct Forwarded {
     pub sent: Option<Sent>,
+    pub(super) is_retry: bool,
     /// The plain size of a batch that the rules made longer.
     pub(super) grown_size: Option<usize>,
 }
@@ -24,23 +25,40 @@ impl Forwarded {
         producers: &Producers,
         adjust_limit: impl FnOnce(&dyn Fn(&mut SizeLimit)),
     ) -> i16 {
-        match (error, self.sent, self.grown_size) {
-            (code::NONE, Some(sent), _) => producers.change(sent, |progress| {
-                progress.add_stored(sent.span());
-                progress.settle(sent);
-            }),
-            (code::OUT_OF_ORDER_SEQUENCE_NUMBER, Some(sent), _)
-                if producers.progress(sent).may_be_misjudged(sent) =>
-            {
-                producers.change(sent, |progress| progress.add_doubt(sent));
-                return code::REQUEST_TIMED_OUT;
-            }
-            (_, _, Some(size)) if code::is_too_large(error) => {
-                adjust_limit(&|limit| limit.on_refused(size));
-                return code::NOT_ENOUGH_REPLICAS;
-            }
-            _ => {}
+        let is_ours = code::is_too_large(error) && self.grown_size.is_some();
+        if let Some(size) = self.grown_size.filter(|_| is_ours) {
+            adjust_limit(&|limit| limit.on_refused(size));
         }
-        error
+        let Some(sent) = self.sent else {
+            return if is_ours {
+                code::NOT_ENOUGH_REPLICAS
+            } else {
+                error
+            };
+        };
+        let mut told = error;
+        producers.change(sent, |progress| match error {
+            code::NONE => {
+                if !progress.acknowledge(sent, self.is_retry) {
+                    told = code::REQUEST_TIMED_OUT;
+                }
+            }
+            code::OUT_OF_ORDER_SEQUENCE_NUMBER => {
+                let is_misjudged =
+                    progress.may_be_misjudged(sent) && !progress.is_other_than_sent(sent);
+                if is_misjudged || (progress.has_doubt_before(sent) && !self.is_retry) {
+                    progress.add_doubt(sent);
+                    told = code::REQUEST_TIMED_OUT;
+                }
+            }
+            // A broker that knows nothing of the producer may already have taken the batch behind it.
+            _ if is_ours && progress.has_stored() => {
+                progress.add_doubt(sent);
+                told = code::NOT_ENOUGH_REPLICAS;
+            }
+            _ if code::is_too_large(error) => progress.forget_sent(sent),
+            _ => {}
+        });
+        told
     }
 }

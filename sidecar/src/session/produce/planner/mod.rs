@@ -75,7 +75,10 @@ pub enum Step {
     /// The same under acks=0, where no response comes. Then call [`Planner::on_piece_sent`].
     SendPieceWithoutAck(Vec<u8>),
     /// Take the batch out of the request, and answer that it is stored.
-    Delivered { base_offset: i64, records: u64 },
+    Delivered {
+        base_offset: Option<i64>,
+        records: u64,
+    },
     /// Take it out, and answer with the broker's error for the last piece.
     Relay,
     /// Leave the batch in the client's request, or put its rewritten form there.
@@ -109,6 +112,8 @@ pub struct Planner<'a> {
     refused: &'a RefusedBatches,
     producers: &'a Producers,
     is_in_doubt: bool,
+    /// Whether what is stored under its sequence numbers can only be its own records.
+    may_resume: bool,
     limit: SizeLimit,
     cannot_quarantine: bool,
     delivery: Option<Delivery>,
@@ -134,6 +139,7 @@ impl<'a> Planner<'a> {
             refused,
             producers,
             is_in_doubt: false,
+            may_resume: false,
             limit: SizeLimit::default(),
             cannot_quarantine: false,
             delivery: None,
@@ -155,11 +161,15 @@ impl<'a> Planner<'a> {
     pub fn start(&mut self, now: Instant) -> Step {
         if let Some(sent) = self.sent {
             let (topic, partition) = (self.input.topic, self.input.partition);
-            if let Some(error) = self.refused.hold(topic, partition, sent.sequence) {
+            let progress = self.progress();
+            let is_stored_from = |from| progress.is_stored_up_to(sent, from);
+            if let Some(error) =
+                self.refused
+                    .hold(topic, partition, sent.sequence, now, is_stored_from)
+            {
                 // Not remembered as refused: the batch that must come next is still the earlier one.
                 return self.refusal_step(Refusal::held_back(error));
             }
-            let progress = self.progress();
             if progress.is_abandoned(sent) {
                 return self.refusal_step(Refusal::numbers_reused());
             }
@@ -180,6 +190,9 @@ impl<'a> Planner<'a> {
     pub fn on_settings(&mut self, settings: TopicSettings) -> Step {
         self.cannot_quarantine = settings.is_compacted.is_none() && self.may_quarantine();
         self.limit = settings.limit.for_batch(self.input.records.len());
+        if self.sent.is_some() && !self.progress().has_stored() {
+            self.limit = self.limit.without_experience();
+        }
         Step::Inspect {
             resize: Resize {
                 limit: self.limit,
@@ -256,6 +269,7 @@ impl<'a> Planner<'a> {
     pub fn forwarded(&self) -> Forwarded {
         Forwarded {
             sent: self.sent,
+            is_retry: self.is_in_doubt,
             grown_size: self.grown_size,
         }
     }
@@ -308,9 +322,12 @@ impl<'a> Planner<'a> {
             self.change_progress(Progress::add_gap);
         }
         let size = self.grown_size.unwrap_or(self.input.records.len());
-        if size.saturating_mul(MOST_GROWTH) > self.limit.bytes {
-            self.change_progress(Progress::add_whole);
-        }
+        self.change_progress(|progress, sent| {
+            progress.add_sent(sent);
+            if size.saturating_mul(MOST_GROWTH) > self.limit.bytes {
+                progress.add_whole(sent);
+            }
+        });
         Step::Forward {
             replacement,
             records: self.batch.map_or(0, |batch| batch.count().max(0) as u64),
@@ -332,6 +349,8 @@ impl<'a> Planner<'a> {
             }
             let is_transactional = self.batch.is_ok_and(|it| it.is_transactional());
             refusal.admit_stored_part(is_transactional);
+        } else if code::is_too_large(refusal.code) {
+            self.change_progress(Progress::forget_sent);
         }
         self.refuse_as_is(refusal, now)
     }

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::delivery::Clues;
 use super::{Delivery, Planner, Refusal, Step};
 use crate::cluster::Progress;
 use crate::inspect::Pieces;
@@ -9,20 +10,23 @@ use crate::metrics::METRICS;
 use crate::wire::batch::BatchError;
 use crate::wire::code;
 
-/// Clients add each record's index to the base offset. With this one, no sum looks like an offset.
-const NO_OFFSET: i64 = i32::MIN as i64;
-
 impl Planner<'_> {
     pub(super) fn begin_delivery(&mut self, pieces: Box<Pieces>, now: Instant) -> Step {
         let progress = self.progress();
-        if let Some(sent) = self.sent
-            && progress
+        if let Some(sent) = self.sent {
+            let is_latest_split = progress
                 .split
-                .is_some_and(|it| it.from == sent.sequence.first)
-            && progress.digest.is_some_and(|it| it != pieces.digest)
-        {
-            self.change_progress(|it, _| it.abandoned = Some(sent.sequence.first));
-            return self.refuse_as_is(Refusal::numbers_reused(), now);
+                .is_some_and(|it| it.from == sent.sequence.first);
+            let digest = progress.digest.filter(|_| is_latest_split);
+            if digest.is_some_and(|it| it != pieces.digest) {
+                self.change_progress(|it, _| it.abandoned = Some(sent.sequence.first));
+                return self.refuse_as_is(Refusal::numbers_reused(), now);
+            }
+            self.may_resume = digest.is_some() || !progress.is_other_than_sent(sent);
+            if !self.may_resume && progress.may_hold_part_of(sent) {
+                return self.refuse_as_is(Refusal::numbers_reused(), now);
+            }
+            self.change_progress(Progress::add_sent);
         }
         self.delivery = Some(Delivery::new(pieces, self.limit));
         self.next_piece(now)
@@ -76,12 +80,16 @@ impl Planner<'_> {
         if !delivery.is_whole_in_flight() {
             METRICS.resized("split");
         }
-        self.change_progress(Progress::settle);
         if let Some(report) = &mut self.report {
             report.base_offset = base_offset;
         }
+        let mut may_hear = true;
+        self.change_progress(|it, sent| may_hear = it.acknowledge(sent, self.is_in_doubt));
+        if !may_hear {
+            return self.refuse_as_is(Refusal::held_back(code::REQUEST_TIMED_OUT), now);
+        }
         Step::Delivered {
-            base_offset: base_offset.unwrap_or(NO_OFFSET),
+            base_offset,
             records,
         }
     }
@@ -118,8 +126,9 @@ impl Planner<'_> {
     fn on_out_of_order(&mut self, now: Instant) -> Step {
         self.withdraw_piece();
         let (progress, is_in_doubt) = (self.progress(), self.is_in_doubt);
-        let Some(sent) = self.sent else {
-            return self.on_failure(code::OUT_OF_ORDER_SEQUENCE_NUMBER, now);
+        let Some(sent) = self.sent.filter(|_| self.may_resume) else {
+            self.change_progress(Progress::settle);
+            return self.relay(code::OUT_OF_ORDER_SEQUENCE_NUMBER, now);
         };
         let delivery = self.delivery_mut();
         if progress.stored_records(sent) > delivery.stored {
@@ -130,9 +139,13 @@ impl Planner<'_> {
             self.change_progress(Progress::add_doubt);
             return self.refuse_as_is(Refusal::held_back(code::REQUEST_TIMED_OUT), now);
         }
-        let hint = progress.split.map(|it| sent.records_before(it.until));
+        let clues = Clues {
+            may_be_split: progress.may_be_misjudged(sent),
+            cut: progress.split.map(|it| sent.records_before(it.until)),
+            was_sent_whole_in_order: progress.was_sent_whole_in_order(sent),
+        };
         if progress.gap != Some(sent.sequence.first)
-            && let Some(guess) = delivery.next_guess(hint, progress.was_sent_whole_in_order(sent))
+            && let Some(guess) = delivery.next_guess(clues)
         {
             return self.send(guess, now);
         }

@@ -102,6 +102,9 @@ impl Attempt {
         );
         let (mut step, mut answer) = (planner.start(now()), (code::NONE, -1));
         loop {
+            planner
+                .sent()
+                .inspect(|it| producer.producers.save(*it).unwrap());
             step = match step {
                 Step::LookUpSettings { .. } => planner.on_settings(TopicSettings {
                     limit: self.limit,
@@ -137,7 +140,9 @@ impl Attempt {
                         offset,
                     ));
                 }
-                Step::Delivered { base_offset, .. } => return Some((code::NONE, base_offset)),
+                Step::Delivered { base_offset, .. } => {
+                    return Some((code::NONE, base_offset.unwrap_or(-1)));
+                }
                 Step::Relay => return Some(answer),
                 Step::Refuse(refusal) | Step::Discard(refusal) => return Some((refusal.code, -1)),
             };
@@ -376,6 +381,86 @@ fn other_records_under_the_numbers_of_stored_pieces_are_not_taken_for_them() {
             assert_eq!(others.finish(&producer, &mut broker), OUT_OF_ORDER);
         }
     }
+}
+
+#[test]
+fn nor_for_a_batch_that_was_stored_whole_with_no_answer() {
+    for (count, size) in [(3, 1), (8, 1), (100, 100)] {
+        let (producer, mut broker) = (Producer::new(), Broker::default());
+        attempt(0..5, 1).cut_off(1).send(&producer, &mut broker);
+        let others = Attempt {
+            first_sequence: Some(0),
+            ..attempt(500..500 + count, size)
+        };
+        assert_eq!(others.finish(&producer, &mut broker), OUT_OF_ORDER);
+        assert_eq!(broker.log, numbers(5));
+    }
+}
+
+#[test]
+fn nor_after_a_restart_if_the_journal_was_kept() {
+    for size in [1, 100] {
+        let (folder, mut broker) = (tempfile::tempdir().unwrap(), Broker::default());
+        let start = || Producer {
+            producers: Producers::new(Some(folder.path().join("journal"))),
+            ..Producer::new()
+        };
+        let producer = start();
+        attempt(0..1, 1).send(&producer, &mut broker);
+        attempt(1..2, 1).cut_off(1).send(&producer, &mut broker);
+        let others = Attempt {
+            first_sequence: Some(1),
+            ..attempt(500..600, size)
+        };
+        assert_eq!(others.finish(&start(), &mut broker), OUT_OF_ORDER);
+        assert_eq!(broker.log, numbers(2));
+    }
+}
+
+#[test]
+fn a_refusal_on_a_connection_that_the_client_has_left_holds_back_nothing_once_a_retry_is_stored() {
+    let (producer, mut broker) = (Producer::new(), Broker::default());
+    assert_eq!(attempt(0..5, 1000).finish(&producer, &mut broker), 0);
+    refusal(producer.run(&idempotent(0, 0), ENFORCED, unavailable()).0);
+    assert_eq!(attempt(5..8, 1).send(&producer, &mut broker), Some((0, 5)));
+}
+
+/// librdkafka would take the success of the second for that of the first too.
+#[test]
+fn a_batch_is_not_acknowledged_while_the_one_before_it_is_in_doubt() {
+    for size in [1, 100] {
+        let (producer, mut broker) = (Producer::new(), Broker::default());
+        attempt(5..55, size).send(&Producer::new(), &mut broker);
+        for batch in [attempt(0..5, 1), attempt(5..55, size)] {
+            assert_eq!(
+                batch.send(&producer, &mut broker).unwrap().0,
+                code::REQUEST_TIMED_OUT
+            );
+        }
+        assert_eq!(
+            attempt(0..5, 1).finish(&producer, &mut broker),
+            OUT_OF_ORDER
+        );
+    }
+}
+
+#[test]
+fn a_first_batch_that_the_broker_finds_too_large_is_not_asked_for_again() {
+    let (producer, mut broker) = (Producer::new(), Broker::default());
+    let limit = SizeLimit::known(10 * LIMIT, None);
+    let too_large = |first| Attempt {
+        limit,
+        ..attempt(first..first + 50, 100)
+    };
+    assert_eq!(
+        too_large(0).finish(&producer, &mut broker),
+        code::MESSAGE_TOO_LARGE
+    );
+    assert_eq!(attempt(0..5, 1).finish(&producer, &mut broker), 0);
+    assert_eq!(
+        too_large(5).finish(&producer, &mut broker),
+        code::NOT_ENOUGH_REPLICAS
+    );
 }
 
 #[test]
