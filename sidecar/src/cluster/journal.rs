@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use super::producers::{Key, Progress};
+use super::progress::{Key, Progress};
 
 /// Producers give up on a batch within minutes, and a cluster that is made anew uses their IDs again.
 const LIFETIME: Duration = Duration::from_secs(3600);

@@ -5,6 +5,7 @@ mod counted;
 mod groups;
 mod journal;
 mod producers;
+mod progress;
 mod refused;
 mod settings;
 mod size_limit;
@@ -19,7 +20,8 @@ use topicveil_rules::Direction;
 use topicveil_runtime::{Inspector, TopicPolicy};
 
 pub use counted::StoredBatch;
-pub use producers::{Producers, Progress, Sent};
+pub use producers::Producers;
+pub use progress::{Progress, Sent};
 pub use refused::RefusedBatches;
 pub use settings::TopicSettings;
 pub use size_limit::SizeLimit;

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::producers::Key;
+use super::progress::Key;
 use crate::lock;
 use crate::wire::batch::{Sequence, distance};
 use crate::wire::{TopicRef, code};

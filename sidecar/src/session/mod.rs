@@ -3,7 +3,6 @@
 mod error;
 mod fetch;
 mod login;
-mod oversized_fetch;
 mod produce;
 mod requests;
 mod responses;

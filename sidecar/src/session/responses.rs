@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering;
 use tokio::sync::mpsc;
 
 use super::fetch::{self, Consumer};
-use super::oversized_fetch;
 use super::produce::PendingResponse;
 use super::{Handling, Pending, Session, SessionError};
 use crate::lock;
@@ -91,7 +90,7 @@ impl Relay<'_> {
         {
             let response = Oversized::new(&mut self.broker, &session.server.memory, *size);
             let relayed =
-                oversized_fetch::relay(session, consumer, head, response, &mut self.client);
+                fetch::relay_oversized(session, consumer, head, response, &mut self.client);
             Box::pin(relayed).await?;
             return Ok(true);
         }

@@ -216,15 +216,15 @@ impl<'a> Executor<'a, '_> {
                         self.pending.add_entry(topic, entry, false);
                     }
                     if let Some(policy) = policy {
-                        self.count_forwarded(name, policy, policy.enforces_produce(), records);
+                        self.count_forwarded(name, policy, !planner.is_in_doubt(), records);
                     }
                     return Ok(Edit::Remove);
                 }
-                Step::Relay => {
+                Step::Relay(error) => {
                     self.reservation.refund_to(spent);
                     let (frame, entry) = answer.ok_or(SessionError::UnexpectedResponse)?;
-                    self.pending
-                        .add_entry(topic, frame.bytes[entry.range].into(), false);
+                    let entry = entry.with_outcome(&frame.bytes, error, -1);
+                    self.pending.add_entry(topic, entry, false);
                     return Ok(Edit::Remove);
                 }
                 Step::Forward {

@@ -39,9 +39,12 @@ impl Forwarded {
         let mut told = error;
         producers.change(sent, |progress| match error {
             code::NONE => {
-                if !progress.acknowledge(sent, self.is_retry) {
-                    told = code::REQUEST_TIMED_OUT;
-                }
+                let may_hear = progress.acknowledge(sent, self.is_retry);
+                told = if may_hear {
+                    error
+                } else {
+                    code::REQUEST_TIMED_OUT
+                };
             }
             code::OUT_OF_ORDER_SEQUENCE_NUMBER => {
                 let is_misjudged =

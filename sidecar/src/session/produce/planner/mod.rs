@@ -79,8 +79,8 @@ pub enum Step {
         base_offset: Option<i64>,
         records: u64,
     },
-    /// Take it out, and answer with the broker's error for the last piece.
-    Relay,
+    /// Take it out, and answer with this error of the broker's, and the rest of its last answer.
+    Relay(i16),
     /// Leave the batch in the client's request, or put its rewritten form there.
     Forward {
         replacement: Option<Vec<u8>>,
@@ -152,6 +152,11 @@ impl<'a> Planner<'a> {
 
     pub fn batch(&self) -> Result<Batch<'a>, BatchError> {
         self.batch
+    }
+
+    /// Whether the batch is read for an earlier attempt's sake, and so may leave in pieces unchanged.
+    pub fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt
     }
 
     pub fn sent(&self) -> Option<Sent> {

@@ -168,6 +168,6 @@ impl Planner<'_> {
 
     fn relay(&mut self, error: i16, now: Instant) -> Step {
         self.note_refusal(error, now);
-        Step::Relay
+        Step::Relay(error)
     }
 }

@@ -100,7 +100,7 @@ impl Attempt {
             producer.planner(&sent, ENFORCED),
             broker.requests.saturating_add(self.answers),
         );
-        let (mut step, mut answer) = (planner.start(now()), (code::NONE, -1));
+        let mut step = planner.start(now());
         loop {
             planner
                 .sent()
@@ -122,7 +122,7 @@ impl Attempt {
                     planner.on_inspection(inspection, |_| Fallback::Block, now())
                 }
                 Step::SendPiece(piece) => {
-                    answer = broker.append(&piece);
+                    let answer = broker.append(&piece);
                     (broker.requests < last).then_some(())?;
                     planner.on_piece_response(answer.0, answer.1, now())
                 }
@@ -143,7 +143,7 @@ impl Attempt {
                 Step::Delivered { base_offset, .. } => {
                     return Some((code::NONE, base_offset.unwrap_or(-1)));
                 }
-                Step::Relay => return Some(answer),
+                Step::Relay(error) => return Some((error, -1)),
                 Step::Refuse(refusal) | Step::Discard(refusal) => return Some((refusal.code, -1)),
             };
         }

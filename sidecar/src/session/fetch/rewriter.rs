@@ -1,152 +1,21 @@
-//! Fetch and ShareFetch. Batches are rewritten one for one, and no partition is ever left out.
+//! Applies the rules to the batches of one fetched partition.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
 use topicveil_api::Counts;
 use topicveil_rules::{Action, Direction};
-use topicveil_runtime::{Fallback, Tally, TopicPolicy, Uninspected, UnreadCounts};
+use topicveil_runtime::{Fallback, Tally, TopicPolicy, UnreadCounts};
 
-use super::upstream::Upstream;
-use super::{Handling, Pending, Session, SessionError};
+use super::Consumer;
 use crate::cluster::StoredBatch;
 use crate::inspect::{BatchOutcome, Inspection, Job, all_unread, unreadable_finding};
-use crate::memory::{Lease, Pool, Reservation, SPARE_SIZE};
-use crate::metrics::METRICS;
+use crate::memory::Reservation;
+use crate::session::Session;
 use crate::wire::api::Head;
 use crate::wire::batch::{self, Batch, BatchError};
 use crate::wire::compression::Codec;
-use crate::wire::fetch::{Partition, PartitionId, Request, Response};
-use crate::wire::{Patch, TopicRef, code};
-
-/// Clients ask for 50 MiB by default, from each broker at once.
-const MAX_FETCH_BYTES: i32 = SPARE_SIZE as i32 / 2;
-/// Keeps a consumer that gets nothing but errors from spinning.
-const FAILURE_DELAY: Duration = Duration::from_millis(250);
-
-pub struct Consumer {
-    client_id: Vec<u8>,
-    pub share_group: Option<String>,
-    /// A broker says nothing of partitions from which a share consumer acquired nothing.
-    denied: Vec<PartitionId>,
-}
-
-impl Consumer {
-    fn report(
-        &self,
-        session: &Session,
-        topic: &str,
-        partition: i32,
-        base_offset: Option<i64>,
-        tally: &Tally,
-    ) {
-        if tally.is_empty() {
-            return;
-        }
-        let (cluster, client_id) = (&session.cluster, &self.client_id);
-        let mut origin = cluster.origin(Direction::Fetch, topic, partition, client_id);
-        let group = self.share_group.clone();
-        origin.group_id = group.or_else(|| cluster.groups.of(client_id, Instant::now()));
-        cluster.inspector.report(&origin, base_offset, tally);
-    }
-}
-
-pub async fn forward(
-    upstream: &mut Upstream<'_>,
-    head: Head,
-    bytes: &[u8],
-) -> Result<(), SessionError> {
-    let request = Request::parse(head, bytes).map_err(SessionError::Request)?;
-    let mut patch = Patch::default();
-    request.limit(MAX_FETCH_BYTES, &mut patch);
-    let share_group = request.share_group.map(str::to_owned);
-    let mut consumer = Consumer {
-        client_id: request.client_id.into(),
-        share_group,
-        denied: Vec::new(),
-    };
-    upstream.learn_names(request.topic_ids.clone()).await?;
-    if consumer.share_group.is_some() {
-        let shares = &mut upstream.share_session;
-        shares
-            .apply(&request.share_session)
-            .map_err(SessionError::Request)?;
-        let obstacles = shares.obstacles(&upstream.session.cluster).await;
-        if obstacles.any() {
-            request.acquire_nothing(&mut patch);
-            tokio::time::sleep(FAILURE_DELAY).await;
-        }
-        consumer.denied = obstacles.denied;
-    }
-    let pending = Pending::Response(head, Handling::Fetch(consumer));
-    upstream.send(&patch.apply(bytes), Some(pending)).await
-}
-
-/// Returns the lease on what it has put in `patch`.
-pub async fn inspect(
-    session: &Session,
-    consumer: &Consumer,
-    head: Head,
-    bytes: &[u8],
-    patch: &mut Patch,
-) -> Result<Option<Lease>, SessionError> {
-    let response = Response::parse(head, bytes)?;
-    session.rewrite_addresses(head, &response.addresses, patch)?;
-    let mut rewriter = Rewriter {
-        session,
-        consumer,
-        head,
-        reservation: Reservation::new(
-            (Pool::Responses, bytes.len()),
-            1,
-            consumer.share_group.is_none(),
-        ),
-    };
-    let (mut failed, mut unlisted) = (0, consumer.denied.clone());
-    for partitions in response
-        .partitions
-        .chunk_by(|one, next| one.topic == next.topic)
-    {
-        unlisted.retain(|(topic, _)| TopicRef::Id(topic) != partitions[0].topic);
-        let name = session.cluster.topics.name(partitions[0].topic);
-        let mut named = name
-            .as_deref()
-            .map(|name| (name, session.cluster.policy(name)));
-        for partition in partitions {
-            let result = match &mut named {
-                None => Err((code::UNKNOWN_TOPIC_ID, "unknown_topic")),
-                Some((_, policy)) if policy.is_denied() => {
-                    policy.count(Counts::default());
-                    Err((code::TOPIC_AUTHORIZATION_FAILED, "denied"))
-                }
-                Some(_) if partition.records.value.is_empty() => Ok(()),
-                Some((_, policy)) if !policy.inspects_fetch() => {
-                    let read = batch::count_records(partition.records.value);
-                    policy.count(Counts {
-                        read,
-                        ..Counts::default()
-                    });
-                    Ok(())
-                }
-                Some((name, policy)) => rewriter.partition(name, policy, partition, patch).await,
-            };
-            if let Err((error, reason)) = result {
-                METRICS.refused("fetch", reason);
-                partition.fail(head, error, patch);
-                failed += 1;
-            }
-        }
-    }
-    unlisted
-        .iter()
-        .for_each(|_| METRICS.refused("fetch", "denied"));
-    response.add_failures(head, &unlisted, code::TOPIC_AUTHORIZATION_FAILED, patch);
-    let lease = rewriter.reservation.into_lease();
-    if failed > 0 && failed == response.partitions.len() {
-        tokio::time::sleep(FAILURE_DELAY).await;
-    }
-    Ok(lease)
-}
+use crate::wire::fetch::Partition;
+use crate::wire::{Patch, code};
 
 /// An error code, and a metric's label.
 type Failure = (i16, &'static str);
@@ -160,15 +29,15 @@ struct Delivery {
     ends_withheld: bool,
 }
 
-struct Rewriter<'a> {
-    session: &'a Session,
-    consumer: &'a Consumer,
-    head: Head,
-    reservation: Reservation,
+pub struct Rewriter<'a> {
+    pub session: &'a Session,
+    pub consumer: &'a Consumer,
+    pub head: Head,
+    pub reservation: Reservation,
 }
 
 impl Rewriter<'_> {
-    async fn partition(
+    pub async fn partition(
         &mut self,
         name: &str,
         policy: &mut TopicPolicy,
@@ -231,7 +100,7 @@ impl Rewriter<'_> {
             partition.records.value,
             self.session.server.memory.max_batch_size,
         );
-        if !batch::declared_size(records).is_some_and(|size| size > limit.max(records.len())) {
+        if batch::declared_size(records).is_none_or(|size| size <= limit.max(records.len())) {
             return Ok(());
         }
         let (error, mut tally) = (BatchError::TooLarge(limit), Tally::default());
@@ -344,39 +213,8 @@ impl Rewriter<'_> {
     }
 }
 
-/// Counts a batch that passed unread because it was too large to hold, by its header.
-pub fn note_streamed(
-    session: &Session,
-    consumer: &Consumer,
-    topic: &str,
-    partition: i32,
-    header: &[u8],
-) {
-    let (policy, header) = (session.cluster.policy(topic), batch::header_alone(header));
-    policy.count(Counts {
-        read: batch::count_records(&header),
-        ..Counts::default()
-    });
-    if policy.inspects_fetch() {
-        let (error, mut tally) = (
-            BatchError::TooLarge(session.server.memory.max_batch_size),
-            Tally::default(),
-        );
-        tally.add_finding(0, unreadable_finding(Action::Report, error));
-        consumer.report(
-            session,
-            topic,
-            partition,
-            Some(base_offset(&header)),
-            &tally,
-        );
-        let unread = all_unread(Batch::parse(&header), Uninspected::TooLarge);
-        count_unread(session, topic, &policy, partition, &header, &unread);
-    }
-}
-
 /// A batch counts once, however often it is fetched.
-fn count_unread(
+pub fn count_unread(
     session: &Session,
     topic: &str,
     policy: &TopicPolicy,
@@ -411,6 +249,6 @@ fn withhold(intact: Option<Batch>) -> Result<Delivery, Failure> {
 }
 
 /// Every format of batch begins with it.
-fn base_offset(batch: &[u8]) -> i64 {
+pub fn base_offset(batch: &[u8]) -> i64 {
     batch.first_chunk().map_or(-1, |it| i64::from_be_bytes(*it))
 }

@@ -4,16 +4,19 @@
 //! records. That batch is streamed to the client if it may pass unread. Otherwise only its header is
 //! kept, for which its partition gets an error.
 
-use topicveil_rules::Direction;
-use topicveil_runtime::{Fallback, Uninspected};
+use topicveil_api::Counts;
+use topicveil_rules::{Action, Direction};
+use topicveil_runtime::{Fallback, Tally, Uninspected};
 
-use super::fetch::{self, Consumer};
-use super::responses::{after_write, deliver};
-use super::{Session, SessionError};
+use super::Consumer;
+use super::rewriter::{base_offset, count_unread};
+use crate::inspect::{all_unread, unreadable_finding};
 use crate::memory::SPARE_SIZE;
 use crate::net::{FrameError, Outgoing, Oversized};
+use crate::session::responses::{after_write, deliver};
+use crate::session::{Session, SessionError};
 use crate::wire::api::Head;
-use crate::wire::batch::HEADER_SIZE;
+use crate::wire::batch::{self, Batch, BatchError, HEADER_SIZE};
 use crate::wire::fetch::{CutOff, Response};
 
 /// The batch, and what comes before it.
@@ -27,7 +30,7 @@ struct Start {
     passing: Option<String>,
 }
 
-pub async fn relay(
+pub async fn relay_oversized(
     session: &Session,
     consumer: &Consumer,
     head: Head,
@@ -80,7 +83,7 @@ pub async fn relay(
     if with_records.count() > 1 || !rest.addresses.is_empty() {
         return Err(SessionError::Broker(FrameError::TooLarge(response.size)));
     }
-    fetch::note_streamed(session, consumer, topic, start.partition, &header);
+    note_streamed(session, consumer, topic, start.partition, &header);
     write(&[&kept[kept_size..]]).await
 }
 
@@ -132,4 +135,35 @@ async fn read_start(
 async fn read_end(response: &mut Oversized<'_>, kept: &mut Vec<u8>) -> Result<(), SessionError> {
     let taken = response.take(kept, response.left()).await;
     taken.map_err(SessionError::Broker)
+}
+
+/// Counts a batch that passed unread because it was too large to hold, by its header.
+fn note_streamed(
+    session: &Session,
+    consumer: &Consumer,
+    topic: &str,
+    partition: i32,
+    header: &[u8],
+) {
+    let (policy, header) = (session.cluster.policy(topic), batch::header_alone(header));
+    policy.count(Counts {
+        read: batch::count_records(&header),
+        ..Counts::default()
+    });
+    if policy.inspects_fetch() {
+        let (error, mut tally) = (
+            BatchError::TooLarge(session.server.memory.max_batch_size),
+            Tally::default(),
+        );
+        tally.add_finding(0, unreadable_finding(Action::Report, error));
+        consumer.report(
+            session,
+            topic,
+            partition,
+            Some(base_offset(&header)),
+            &tally,
+        );
+        let unread = all_unread(Batch::parse(&header), Uninspected::TooLarge);
+        count_unread(session, topic, &policy, partition, &header, &unread);
+    }
 }
