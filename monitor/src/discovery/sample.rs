@@ -174,7 +174,9 @@ impl Sampler {
             group
                 .into_iter()
                 .map(move |(topic, partitions)| match &together {
-                    Some(Ok(stored)) => Ok(stored.sample(topic, partitions, limit)),
+                    Some(Ok(stored)) if !partitions.is_empty() => {
+                        Ok(stored.sample(topic, partitions, limit))
+                    }
                     // Alone, the topic at fault is named and the others still get their answers.
                     _ => self.choose(topic, partitions, limit),
                 })

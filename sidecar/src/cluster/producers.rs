@@ -36,25 +36,26 @@ impl Producers {
         }
     }
 
-    /// That of the batch's own epoch.
     pub fn progress(&self, batch: Sent) -> Progress {
         let found = lock(&self.entries).get(&batch.key).copied();
-        let found = found.filter(|it| it.epoch == batch.sequence.epoch);
-        let mut progress = found.unwrap_or_default();
-        progress.lacks_history = self.lacks_history;
-        progress
+        self.narrow(found, batch)
     }
 
+    /// A batch of an older epoch changes nothing.
     pub fn change(&self, batch: Sent, change: impl FnOnce(&mut Progress)) {
-        let (mut entries, epoch) = (lock(&self.entries), batch.sequence.epoch);
-        let mut progress = match entries.get(&batch.key) {
-            Some(newer) if newer.epoch > epoch => return,
-            Some(same) if same.epoch == epoch => *same,
-            _ => Progress::default(),
-        };
-        (progress.epoch, progress.lacks_history) = (epoch, self.lacks_history);
-        change(&mut progress);
-        entries.insert(batch.key, progress);
+        let mut entries = lock(&self.entries);
+        let found = entries.get(&batch.key).copied();
+        if found.is_none_or(|it| it.epoch() <= batch.sequence.epoch) {
+            let mut progress = self.narrow(found, batch);
+            change(&mut progress);
+            entries.insert(batch.key, progress);
+        }
+    }
+
+    fn narrow(&self, found: Option<Progress>, batch: Sent) -> Progress {
+        let mut progress = found.unwrap_or_default().of(batch);
+        progress.lacks_history = self.lacks_history;
+        progress
     }
 
     pub fn save(&self, batch: Sent) -> io::Result<()> {
@@ -74,7 +75,7 @@ impl Producers {
     /// A broker has just given out this ID and epoch, so whatever is known under them is of an earlier
     /// cluster at the same address.
     pub fn forget(&self, producer: i64, epoch: i16) -> io::Result<()> {
-        let is_stale = |key: &Key, it: &Progress| key.0 == producer && it.epoch >= epoch;
+        let is_stale = |key: &Key, it: &Progress| key.0 == producer && it.epoch() >= epoch;
         lock(&self.entries).retain(|key, it| !is_stale(key, it));
         let journal = self.journal.as_ref();
         journal.map_or(Ok(()), |it| lock(it).remove(is_stale))

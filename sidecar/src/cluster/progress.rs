@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::wire::TopicId;
 use crate::wire::batch::{Sequence, distance};
 
 /// The most batches that an idempotent producer has unanswered in one partition.
@@ -52,15 +53,24 @@ impl Span {
 #[derive(Clone, Copy, Debug)]
 pub struct Sent {
     pub key: Key,
+    /// A hash of the topic's ID, if it is known.
+    topic_id: Option<u64>,
     pub sequence: Sequence,
     pub count: usize,
 }
 
 impl Sent {
-    pub fn new(topic: &str, partition: i32, sequence: Sequence, count: usize) -> Self {
+    pub fn new(
+        topic: &str,
+        topic_id: Option<TopicId>,
+        partition: i32,
+        sequence: Sequence,
+        count: usize,
+    ) -> Self {
         let topic = crc_fast::crc64_nvme(topic.as_bytes());
         Self {
             key: (sequence.producer, topic, partition),
+            topic_id: topic_id.map(|it| crc_fast::crc64_nvme(&it)),
             sequence,
             count,
         }
@@ -85,9 +95,11 @@ impl Sent {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
-    pub(super) epoch: i16,
-    /// A broker has acknowledged every one of these.
-    stored: Option<Span>,
+    epoch: i16,
+    topic_id: Option<u64>,
+    /// A broker has acknowledged every one of these, latest first. Between them are batches that timed
+    /// out, of which five in flight leave at most two.
+    stored: [Option<Span>; 3],
     /// These may be stored in part, so their retries must find out how far.
     in_doubt: Option<Span>,
     /// Batches that were sent whole, and were long enough that other rules might have split them.
@@ -110,6 +122,27 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// What of it holds for this batch. A topic that is made again knows nothing of its producers, and
+    /// franz-go then numbers its records from 0 in the same epoch.
+    pub(super) fn of(self, batch: Sent) -> Self {
+        let ids = self.topic_id.zip(batch.topic_id);
+        let holds = self.epoch == batch.sequence.epoch && ids.is_none_or(|(old, new)| old == new);
+        let kept = if holds { self } else { Self::default() };
+        Self {
+            epoch: batch.sequence.epoch,
+            topic_id: batch.topic_id.or(kept.topic_id),
+            ..kept
+        }
+    }
+
+    pub(super) fn epoch(&self) -> i16 {
+        self.epoch
+    }
+
+    fn stored(&self) -> impl Iterator<Item = Span> + use<> {
+        self.stored.into_iter().flatten()
+    }
+
     pub fn is_in_doubt(&self, batch: Sent) -> bool {
         let first = batch.sequence.first;
         self.in_doubt
@@ -123,12 +156,12 @@ impl Progress {
 
     /// How many of its records, from the first, a broker has acknowledged.
     pub fn stored_records(&self, batch: Sent) -> usize {
-        let stored = self.stored.filter(|it| it.contains(batch.sequence.first));
+        let stored = self.stored().find(|it| it.contains(batch.sequence.first));
         stored.map_or(0, |it| batch.records_before(it.until))
     }
 
     pub fn may_hold_part_of(&self, batch: Sent) -> bool {
-        let mut spans = self.stored.iter().chain(&self.split);
+        let mut spans = self.stored().chain(self.split);
         spans.any(|it| it.overlaps(batch.span()))
     }
 
@@ -156,21 +189,24 @@ impl Progress {
 
     /// Whether the broker has acknowledged any batch. Until then it takes whichever comes first.
     pub fn has_stored(&self) -> bool {
-        self.stored.is_some()
+        self.stored[0].is_some()
     }
 
     /// Whether the broker has acknowledged everything from this number up to the batch.
     pub fn is_stored_up_to(&self, batch: Sent, from: i32) -> bool {
         let reaches = |it: Span| distance(batch.sequence.first, it.until) >= 0;
-        self.stored
-            .is_some_and(|it| it.contains(from) && reaches(it))
+        self.stored().any(|it| it.contains(from) && reaches(it))
+    }
+
+    pub fn was_sent(&self, batch: Sent) -> bool {
+        let mut recent = self.recent.iter().flatten();
+        recent.any(|it| it.from == batch.sequence.first)
     }
 
     pub fn add_sent(&mut self, batch: Sent) {
-        let span = batch.span();
-        if self.recent.iter().flatten().all(|it| it.from != span.from) {
+        if !self.was_sent(batch) {
             self.recent.rotate_right(1);
-            self.recent[0] = Some(span);
+            self.recent[0] = Some(batch.span());
         }
     }
 
@@ -186,7 +222,7 @@ impl Progress {
     pub fn was_sent_whole_in_order(&self, batch: Sent) -> bool {
         let first = batch.sequence.first;
         self.whole.is_some_and(|it| it.contains(first))
-            && (first == 0 || self.stored.is_some_and(|it| it.until == first))
+            && (first == 0 || self.stored().any(|it| it.until == first))
     }
 
     /// Whether a retry of this batch, or of one behind it, may need this record after a restart.
@@ -251,11 +287,12 @@ impl Progress {
     }
 
     pub fn add_stored(&mut self, span: Span) {
-        self.stored = Some(match self.stored {
-            Some(stored) if stored.touches(span) => stored.join(span),
-            Some(stored) if distance(span.from, stored.from) > 0 => stored,
-            _ => span,
-        });
+        let (touching, mut all): (Vec<_>, Vec<_>) = self.stored().partition(|it| it.touches(span));
+        all.push(touching.into_iter().fold(span, Span::join));
+        all.retain(|it| distance(it.until, span.from) <= MAX_DISTANCE);
+        all.sort_by_key(|it| distance(it.from, span.from));
+        self.stored = std::array::from_fn(|at| all.get(at).copied());
+        self.gap.take_if(|gap| distance(*gap, span.until) >= 0);
         for old in [&mut self.in_doubt, &mut self.whole, &mut self.split] {
             old.take_if(|it| distance(it.until, span.from) > MAX_DISTANCE);
         }

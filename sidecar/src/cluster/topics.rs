@@ -11,6 +11,8 @@ use crate::wire::{TopicId, TopicRef};
 pub struct Topics {
     /// Never stale: a topic that is made again has a new ID.
     names: sync::Cache<TopicId, Arc<str>>,
+    /// The newest that has been seen for each name.
+    ids: sync::Cache<String, TopicId>,
     /// What last kept a share group's records from being inspected.
     unmet_needs: Mutex<HashMap<String, Need>>,
     /// Those of which the rules have changed some produced record.
@@ -21,6 +23,7 @@ impl Default for Topics {
     fn default() -> Self {
         Self {
             names: sync::Cache::new(MAX_TOPICS),
+            ids: sync::Cache::new(MAX_TOPICS),
             unmet_needs: Mutex::default(),
             protected: sync::Cache::new(MAX_TOPICS),
         }
@@ -35,12 +38,20 @@ impl Topics {
         }
     }
 
+    pub fn id(&self, topic: TopicRef) -> Option<TopicId> {
+        match topic {
+            TopicRef::Name(name) => self.ids.get(name),
+            TopicRef::Id(id) => Some(*id),
+        }
+    }
+
     pub fn learn(&self, id: Option<&TopicId>, name: &str) {
         if let Some(id) = id
             && name.len() <= MAX_NAME_LENGTH
             && !self.names.contains_key(id)
         {
             self.names.insert(*id, name.into());
+            self.ids.insert(name.into(), *id);
         }
     }
 

@@ -139,6 +139,7 @@ impl<'a> Executor<'a, '_> {
         let input = Input {
             topic,
             name,
+            topic_id: cluster.topics.id(topic),
             partition: partition.index,
             records: partition.records.value,
             acks: self.request.acks,

@@ -6,7 +6,9 @@ use crate::wire::code;
 #[derive(Clone, Copy)]
 pub struct Forwarded {
     pub sent: Option<Sent>,
-    pub(super) is_retry: bool,
+    pub(super) is_in_doubt: bool,
+    /// By an earlier attempt.
+    pub(super) was_sent: bool,
     /// The plain size of a batch that the rules made longer.
     pub(super) grown_size: Option<usize>,
 }
@@ -39,7 +41,7 @@ impl Forwarded {
         let mut told = error;
         producers.change(sent, |progress| match error {
             code::NONE => {
-                let may_hear = progress.acknowledge(sent, self.is_retry);
+                let may_hear = progress.acknowledge(sent, self.is_in_doubt);
                 told = if may_hear {
                     error
                 } else {
@@ -49,7 +51,7 @@ impl Forwarded {
             code::OUT_OF_ORDER_SEQUENCE_NUMBER => {
                 let is_misjudged =
                     progress.may_be_misjudged(sent) && !progress.is_other_than_sent(sent);
-                if is_misjudged || (progress.has_doubt_before(sent) && !self.is_retry) {
+                if is_misjudged || (progress.has_doubt_before(sent) && !self.is_in_doubt) {
                     progress.add_doubt(sent);
                     told = code::REQUEST_TIMED_OUT;
                 }
@@ -58,6 +60,10 @@ impl Forwarded {
             _ if is_ours && progress.has_stored() => {
                 progress.add_doubt(sent);
                 told = code::NOT_ENOUGH_REPLICAS;
+            }
+            // Pieces of the batches behind it must not make the broker forget it before its retry.
+            _ if code::may_be_appended(error) || (self.was_sent && code::is_retriable(error)) => {
+                progress.add_doubt(sent)
             }
             _ if code::is_too_large(error) => progress.forget_sent(sent),
             _ => {}

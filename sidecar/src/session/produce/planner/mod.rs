@@ -33,7 +33,7 @@ use crate::cluster::{Producers, Progress, RefusedBatches, Sent, SizeLimit, Topic
 use crate::inspect::{BatchOutcome, Inspection, Resize, all_unread};
 use crate::wire::batch::{Batch, BatchError};
 use crate::wire::produce::{Edit, Request};
-use crate::wire::{Patch, TopicRef, code};
+use crate::wire::{Patch, TopicId, TopicRef, code};
 
 /// How many times longer a change of rules is expected to make a batch, at most.
 const MOST_GROWTH: usize = 32;
@@ -43,6 +43,7 @@ const MOST_GROWTH: usize = 32;
 pub struct Input<'a> {
     pub topic: TopicRef<'a>,
     pub name: &'a str,
+    pub topic_id: Option<TopicId>,
     pub partition: i32,
     pub records: &'a [u8],
     pub acks: i16,
@@ -112,6 +113,7 @@ pub struct Planner<'a> {
     refused: &'a RefusedBatches,
     producers: &'a Producers,
     is_in_doubt: bool,
+    was_sent: bool,
     /// Whether what is stored under its sequence numbers can only be its own records.
     may_resume: bool,
     limit: SizeLimit,
@@ -130,7 +132,13 @@ impl<'a> Planner<'a> {
         let batch = Batch::parse(input.records);
         let sent = batch.ok().filter(|it| it.count() > 0).and_then(|batch| {
             let (sequence, count) = (batch.sequence()?, batch.count() as usize);
-            Some(Sent::new(input.name, input.partition, sequence, count))
+            Some(Sent::new(
+                input.name,
+                input.topic_id,
+                input.partition,
+                sequence,
+                count,
+            ))
         });
         Self {
             input,
@@ -139,6 +147,7 @@ impl<'a> Planner<'a> {
             refused,
             producers,
             is_in_doubt: false,
+            was_sent: false,
             may_resume: false,
             limit: SizeLimit::default(),
             cannot_quarantine: false,
@@ -179,6 +188,7 @@ impl<'a> Planner<'a> {
                 return self.refusal_step(Refusal::numbers_reused());
             }
             self.is_in_doubt = progress.is_in_doubt(sent);
+            self.was_sent = progress.was_sent(sent);
         }
         let needs_cleanup_policy = self.may_quarantine();
         match self.input.coverage {
@@ -274,7 +284,8 @@ impl<'a> Planner<'a> {
     pub fn forwarded(&self) -> Forwarded {
         Forwarded {
             sent: self.sent,
-            is_retry: self.is_in_doubt,
+            is_in_doubt: self.is_in_doubt,
+            was_sent: self.was_sent,
             grown_size: self.grown_size,
         }
     }

@@ -40,11 +40,15 @@ impl Planner<'_> {
     pub fn on_piece_response(&mut self, error: i16, base_offset: i64, now: Instant) -> Step {
         let delivery = self.delivery_mut();
         match error {
-            code::NONE => {
-                delivery.on_stored(base_offset);
-                let stored = delivery.stored;
+            // Clients take the second for success, though only this piece is stored.
+            code::NONE | code::DUPLICATE_SEQUENCE_NUMBER => {
+                delivery.on_stored(if error == code::NONE { base_offset } else { -1 });
+                let (stored, is_complete) = (delivery.stored, delivery.is_complete());
                 self.before_piece = None;
                 self.change_progress(|it, sent| it.add_stored(sent.first_records(stored)));
+                if !is_complete && self.must_wait_for_earlier() {
+                    return self.hold_back(now);
+                }
                 self.next_piece(now)
             }
             code::OUT_OF_ORDER_SEQUENCE_NUMBER => self.on_out_of_order(now),
@@ -86,7 +90,7 @@ impl Planner<'_> {
         let mut may_hear = true;
         self.change_progress(|it, sent| may_hear = it.acknowledge(sent, self.is_in_doubt));
         if !may_hear {
-            return self.refuse_as_is(Refusal::held_back(code::REQUEST_TIMED_OUT), now);
+            return self.hold_back(now);
         }
         Step::Delivered {
             base_offset,
@@ -125,7 +129,7 @@ impl Planner<'_> {
     /// Either an earlier attempt got further, or an earlier batch is missing.
     fn on_out_of_order(&mut self, now: Instant) -> Step {
         self.withdraw_piece();
-        let (progress, is_in_doubt) = (self.progress(), self.is_in_doubt);
+        let (progress, must_wait) = (self.progress(), self.must_wait_for_earlier());
         let Some(sent) = self.sent.filter(|_| self.may_resume) else {
             self.change_progress(Progress::settle);
             return self.relay(code::OUT_OF_ORDER_SEQUENCE_NUMBER, now);
@@ -135,9 +139,8 @@ impl Planner<'_> {
             delivery.skip_to(progress.stored_records(sent));
             return self.next_piece(now);
         }
-        if progress.has_doubt_before(sent) && !is_in_doubt {
-            self.change_progress(Progress::add_doubt);
-            return self.refuse_as_is(Refusal::held_back(code::REQUEST_TIMED_OUT), now);
+        if must_wait {
+            return self.hold_back(now);
         }
         let clues = Clues {
             may_be_split: progress.may_be_misjudged(sent),
@@ -151,6 +154,17 @@ impl Planner<'_> {
         }
         self.change_progress(Progress::add_gap);
         self.relay(code::OUT_OF_ORDER_SEQUENCE_NUMBER, now)
+    }
+
+    /// Whether the client has yet to send again a batch from before this one.
+    fn must_wait_for_earlier(&self) -> bool {
+        let has_doubt = |sent| self.progress().has_doubt_before(sent);
+        !self.is_in_doubt && self.sent.is_some_and(has_doubt)
+    }
+
+    fn hold_back(&mut self, now: Instant) -> Step {
+        self.change_progress(Progress::add_doubt);
+        self.refuse_as_is(Refusal::held_back(code::REQUEST_TIMED_OUT), now)
     }
 
     fn on_failure(&mut self, error: i16, now: Instant) -> Step {

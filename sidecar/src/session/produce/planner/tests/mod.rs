@@ -83,6 +83,7 @@ struct Producer {
     refused: RefusedBatches,
     producers: Producers,
     acks: i16,
+    topic_id: TopicId,
 }
 
 impl Producer {
@@ -96,6 +97,7 @@ impl Producer {
             refused,
             producers,
             acks,
+            topic_id: [1; 16],
         }
     }
 
@@ -103,6 +105,7 @@ impl Producer {
         let input = Input {
             topic: TopicRef::Name("orders"),
             name: "orders",
+            topic_id: Some(self.topic_id),
             partition: 0,
             goes_ahead: false,
             records,

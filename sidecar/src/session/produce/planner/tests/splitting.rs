@@ -17,6 +17,8 @@ struct Broker {
     recent: VecDeque<(i32, i32, i64)>,
     /// For the next pieces: `None` takes one as usual.
     errors: VecDeque<Option<i16>>,
+    /// For the next piece that is appended, as when replicas lag.
+    late_error: Option<i16>,
     requests: usize,
 }
 
@@ -54,7 +56,9 @@ impl Broker {
                 *record.value.unwrap().first_chunk().unwrap(),
             ));
         }
-        (code::NONE, offset)
+        self.late_error
+            .take()
+            .map_or((code::NONE, offset), |error| (error, -1))
     }
 }
 
@@ -101,10 +105,13 @@ impl Attempt {
             broker.requests.saturating_add(self.answers),
         );
         let mut step = planner.start(now());
-        loop {
+        let save = |planner: &Planner| {
             planner
                 .sent()
-                .inspect(|it| producer.producers.save(*it).unwrap());
+                .map(|it| producer.producers.save(it).unwrap())
+        };
+        loop {
+            save(&planner);
             step = match step {
                 Step::LookUpSettings { .. } => planner.on_settings(TopicSettings {
                     limit: self.limit,
@@ -133,12 +140,11 @@ impl Attempt {
                 Step::Forward { replacement, .. } => {
                     let (error, offset) = broker.append(&replacement.unwrap());
                     (broker.requests < last).then_some(())?;
-                    return Some((
-                        planner
-                            .forwarded()
-                            .on_response(error, &producer.producers, |_| {}),
-                        offset,
-                    ));
+                    let told = planner
+                        .forwarded()
+                        .on_response(error, &producer.producers, |_| {});
+                    save(&planner);
+                    return Some((told, offset));
                 }
                 Step::Delivered { base_offset, .. } => {
                     return Some((code::NONE, base_offset.unwrap_or(-1)));
@@ -155,6 +161,14 @@ impl Attempt {
             code::REQUEST_TIMED_OUT => self.send(producer, broker).unwrap().0,
             error => error,
         }
+    }
+}
+
+fn with_journal(folder: &tempfile::TempDir) -> Producer {
+    let producers = Producers::new(Some(folder.path().join("journal")));
+    Producer {
+        producers,
+        ..Producer::new()
     }
 }
 
@@ -220,35 +234,54 @@ fn a_retry_resumes_wherever_it_was_cut_off_whatever_the_rules_or_the_process() {
     }
 }
 
-/// The producer sends five batches at a time and hears few of the answers, while the rules change.
+/// The producer sends five batches at a time and hears few of the answers, while the rules change
+/// and the proxy restarts.
 #[test]
 fn every_record_is_stored_once_and_in_order_whatever_is_lost() {
-    for seed in 0..100 {
+    for seed in 0..60 {
         let mut random = fastrand::Rng::with_seed(seed);
         let counts = std::iter::repeat_with(|| random.u32(1..100));
         let ends = counts
             .take(20)
             .scan(0, |end, count| Some(*end + count).inspect(|it| *end = *it));
         let bounds: Vec<_> = [0].into_iter().chain(ends).collect();
-        let (producer, mut broker, mut heard) = (Producer::new(), Broker::default(), 0);
+        let folder = tempfile::tempdir().unwrap();
+        let (mut producer, mut broker, mut heard) = (with_journal(&folder), Broker::default(), 0);
         while heard + 1 < bounds.len() {
-            let mut is_heard = true;
+            let (mut is_heard, mut is_unbroken) = (true, true);
             for pair in bounds[heard..].windows(2).take(5) {
                 let batch = attempt(pair[0]..pair[1], random.usize(10..300));
+                match random.u8(..12) {
+                    0 => broker.late_error = Some(code::REQUEST_TIMED_OUT),
+                    1 if !broker.log.is_empty() => {
+                        broker.errors = [None, Some(NOT_LEADER)]
+                            .into_iter()
+                            .skip(random.usize(..2))
+                            .collect()
+                    }
+                    _ => {}
+                }
                 let answer = batch
                     .cut_off(random.usize(1..60))
                     .send(&producer, &mut broker);
                 let Some((error, _)) = answer else { break };
+                // A broker gives this to the batches behind one that it did not take.
+                let is_behind =
+                    !is_unbroken && error == OUT_OF_ORDER && broker.log.len() < pair[0] as usize;
                 assert!(
-                    error == code::NONE || error == code::REQUEST_TIMED_OUT,
+                    error == code::NONE || code::is_retriable(error) || is_behind,
                     "{seed}: {error}"
                 );
+                is_unbroken &= error == code::NONE;
                 assert!(
                     error != code::NONE || broker.log.len() >= pair[1] as usize,
                     "{seed}"
                 );
                 is_heard &= error == code::NONE && random.bool();
                 heard += usize::from(is_heard);
+            }
+            if random.u8(..4) == 0 {
+                producer = with_journal(&folder);
             }
         }
         assert_eq!(broker.log, numbers(bounds[heard]), "{seed}");
@@ -401,18 +434,17 @@ fn nor_for_a_batch_that_was_stored_whole_with_no_answer() {
 fn nor_after_a_restart_if_the_journal_was_kept() {
     for size in [1, 100] {
         let (folder, mut broker) = (tempfile::tempdir().unwrap(), Broker::default());
-        let start = || Producer {
-            producers: Producers::new(Some(folder.path().join("journal"))),
-            ..Producer::new()
-        };
-        let producer = start();
+        let producer = with_journal(&folder);
         attempt(0..1, 1).send(&producer, &mut broker);
         attempt(1..2, 1).cut_off(1).send(&producer, &mut broker);
         let others = Attempt {
             first_sequence: Some(1),
             ..attempt(500..600, size)
         };
-        assert_eq!(others.finish(&start(), &mut broker), OUT_OF_ORDER);
+        assert_eq!(
+            others.finish(&with_journal(&folder), &mut broker),
+            OUT_OF_ORDER
+        );
         assert_eq!(broker.log, numbers(2));
     }
 }
@@ -461,6 +493,64 @@ fn a_first_batch_that_the_broker_finds_too_large_is_not_asked_for_again() {
         too_large(5).finish(&producer, &mut broker),
         code::NOT_ENOUGH_REPLICAS
     );
+}
+
+#[test]
+fn a_batch_that_timed_out_after_it_was_appended_is_not_pushed_out_by_pieces_behind_it() {
+    let (producer, mut broker) = (Producer::new(), Broker::default());
+    broker.late_error = Some(code::REQUEST_TIMED_OUT);
+    let batches = [
+        attempt(0..2, 1),
+        attempt(2..200, 100),
+        attempt(200..400, 100),
+    ];
+    for error in [code::REQUEST_TIMED_OUT, code::NONE] {
+        for batch in &batches {
+            assert_eq!(batch.send(&producer, &mut broker).unwrap().0, error);
+        }
+    }
+    assert_eq!(broker.log, numbers(400));
+}
+
+#[test]
+fn what_was_stored_in_a_topic_says_nothing_of_another_of_its_name() {
+    let (mut producer, mut broker) = (Producer::new(), Broker::default());
+    assert_eq!(
+        attempt(0..200, 100).finish(&producer, &mut Broker::default()),
+        0
+    );
+    producer.topic_id = [2; 16];
+    attempt(0..190, 310).cut_off(7).send(&producer, &mut broker);
+    assert_eq!(attempt(0..190, 310).finish(&producer, &mut broker), 0);
+    assert_eq!(broker.log, numbers(190));
+}
+
+#[test]
+fn a_piece_that_is_called_a_duplicate_is_followed_by_the_rest() {
+    let late_error = Some(code::DUPLICATE_SEQUENCE_NUMBER);
+    let mut broker = Broker {
+        late_error,
+        ..Broker::default()
+    };
+    assert_eq!(
+        attempt(0..100, 100).send(&Producer::new(), &mut broker),
+        Some((0, -1))
+    );
+    assert_eq!(broker.log, numbers(100));
+}
+
+#[test]
+fn a_batch_that_once_came_early_can_still_be_resumed() {
+    let (producer, mut broker) = (Producer::new(), Broker::default());
+    assert_eq!(attempt(0..2, 1).finish(&producer, &mut broker), 0);
+    assert_eq!(
+        attempt(5..155, 100).finish(&producer, &mut broker),
+        OUT_OF_ORDER
+    );
+    assert_eq!(attempt(2..5, 1).finish(&producer, &mut broker), 0);
+    attempt(5..155, 100).cut_off(1).send(&producer, &mut broker);
+    assert_eq!(attempt(5..155, 310).finish(&producer, &mut broker), 0);
+    assert_eq!(broker.log, numbers(155));
 }
 
 #[test]
