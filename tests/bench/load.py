@@ -1,14 +1,17 @@
 """Many topics, large records, and clients that stall."""
 
 import contextlib
+import json
+import select
 import socket
 import time
 from collections.abc import Callable, Iterator
 
 from confluent_kafka import Producer
+from confluent_kafka.schema_registry import Schema
 
-from clients.raw import Connection, batch
-from harness import Proxy, loads, unique
+from clients.raw import API_VERSIONS, Connection, batch
+from harness import Proxy, free_port, loads, unique
 from harness.relay import RelayedKafka
 
 from .figures import Figure, ratios
@@ -16,7 +19,8 @@ from .stage import Stage
 
 REPEATS = 3
 TOPICS = 3000
-# Past the time for which the proxy keeps a topic's settings.
+FIELDS = 50_000
+# Past the least time for which the proxy keeps a topic's settings.
 SETTINGS_LIFETIME = 31
 
 
@@ -34,12 +38,13 @@ def proxy(stage: Stage, upstream: str | None = None, registry: str | None = None
 def figures(stage: Stage) -> Iterator[Figure]:
     yield from large_records(stage)
     yield from stalls(stage)
+    yield from one_core(stage)
     yield from many_topics(stage)
 
 
 def many_topics(stage: Stage) -> Iterator[Figure]:
     def rounds(address: str) -> tuple[float, float]:
-        producer = Producer({"bootstrap.servers": address, "enable.idempotence": True})
+        producer = Producer({"bootstrap.servers": address})
         first = seconds(lambda: loads.write_to_each(producer, topics))
         time.sleep(SETTINGS_LIFETIME)
         return first, seconds(lambda: loads.write_to_each(producer, topics))
@@ -96,3 +101,45 @@ def stalls(stage: Stage) -> Iterator[Figure]:
                         longest.append(slowest())
             unit = f"s ({max(alone):.2f} s alone)"
             yield Figure(f"Slowest 500 KB write and read beside {name}", longest, unit, at_most=1)
+
+
+def one_core(stage: Stage) -> Iterator[Figure]:
+    def waits(topic: str, values: list[bytes]) -> tuple[float, float]:
+        """The longest for a small request and `/live`, and that for the batch."""
+        folder, port = stage.folder / unique("proxy"), free_port()
+        rules = loads.rules_with_a_slow_processor(stage.folder, slow)
+        arguments = stage.kafka.bootstrap, "--admin", f"127.0.0.1:{port}"
+        with (
+            Proxy(
+                folder, rules, *arguments, registry=stage.registry.url, wrapper=loads.ONE_CORE
+            ) as through,
+            Connection(through.bootstrap) as busy,
+            Connection(through.bootstrap) as member,
+        ):
+            started, longest = time.monotonic(), 0.0
+            busy.send_produce(topic, batch(values))
+            while not select.select([busy.socket], [], [], 0.005)[0]:
+                heartbeat = seconds(lambda: member.ask(API_VERSIONS, 0, b""))
+                longest = max(longest, heartbeat, seconds(lambda: loads.admin_page(port, "live")))
+            assert busy.receipts()[0].error == 0
+            return longest, time.monotonic() - started
+
+    fields = [{"name": f"field_{n}", "type": ["null", "string"]} for n in range(FIELDS)]
+    schema = Schema(json.dumps({"type": "record", "name": "Wide", "fields": fields}), "AVRO")
+    with stage.topic("slow") as slow, stage.topic("wide") as wide:
+        number = stage.registry.client().register_schema(f"{wide}-value", schema)
+        for name, topic, values in [
+            ("a slow processor", slow, [b"{}"] * 3000),
+            (
+                f"a new schema of {FIELDS:,} fields",
+                wide,
+                [b"\0" + number.to_bytes(4) + bytes(FIELDS)],
+            ),
+        ]:
+            longest, whole = zip(*(waits(topic, values) for _ in range(REPEATS)), strict=True)
+            work = f"Slowest heartbeat or `/live` on one core, beside {name}"
+            yield Figure(
+                work,
+                [1000 * it for it in longest],
+                f"ms (its batch takes {1000 * min(whole):.0f} ms)",
+            )

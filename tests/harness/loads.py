@@ -1,10 +1,13 @@
 """Heavy and awkward traffic, which the tests check and the benchmark times."""
 
 import contextlib
+import hashlib
 import json
 import random
+import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from confluent_kafka import KafkaError, Producer
 from confluent_kafka.cimpl import NewTopic
@@ -19,6 +22,31 @@ PAYLOAD_RULES = "rules: [{in: payload, action: encrypt}]"
 MARKER = "pii-mark"
 LARGE_TOPIC = {"max.message.bytes": str(64 << 20)}
 LARGE_CLIENT = {"message.max.bytes": 64 << 20, "receive.message.max.bytes": 128 << 20}
+ONE_CORE = ("taskset", "--cpu-list", "0")
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+# Counts to 400,000, and returns its input.
+SLOW_MODULE = """(module
+  (memory (export "memory") 1)
+  (func (export "allocate") (param i32) (result i32) (i32.const 1024))
+  (func (export "writer") (param $at i32) (param $size i32) (param i32 i32) (result i64)
+    (local $n i32)
+    (loop $again
+      (local.set $n (i32.add (local.get $n) (i32.const 1)))
+      (br_if $again (i32.lt_u (local.get $n) (i32.const 400000))))
+    (i64.or (i64.shl (i64.extend_i32_u (local.get $at)) (i64.const 32))
+            (i64.extend_i32_u (local.get $size)))))"""
+
+
+def admin_page(port: int, name: str) -> str:
+    with DIRECT.open(f"http://127.0.0.1:{port}/{name}") as page:
+        return str(page.read().decode())
+
+
+def rules_with_a_slow_processor(folder: Path, topic: str) -> str:
+    (folder / "slow.wat").write_text(SLOW_MODULE)
+    digest = hashlib.sha256(SLOW_MODULE.encode()).hexdigest()
+    processor = {"name": "slow", "file": str(folder / "slow.wat"), "sha256": digest}
+    return f"{FIELD_RULES}\n---\n" + json.dumps({"topics": [topic], "processors": [processor]})
 
 
 def small_records(count: int) -> list[str]:

@@ -1,12 +1,9 @@
 """A client that stalls or waits holds up no other. The benchmark has the times."""
 
 import gzip
-import hashlib
-import json
 import random
 import select
 import socket
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,26 +12,17 @@ from clients.raw import API_VERSIONS, Connection, batch, with_body
 from harness import eventually
 from harness.loads import (
     FIELD_RULES,
+    ONE_CORE,
     PAYLOAD_RULES,
+    admin_page,
     consumers_that_stop_reading,
     large_record,
+    rules_with_a_slow_processor,
     writers_that_need_a_schema,
 )
 from harness.process import free_port
 
 NOT_LEADER, NOT_ENOUGH_REPLICAS = 6, 19
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-# Counts to 400,000, and returns its input.
-SLOW_MODULE = """(module
-  (memory (export "memory") 1)
-  (func (export "allocate") (param i32) (result i32) (i32.const 1024))
-  (func (export "writer") (param $at i32) (param $size i32) (param i32 i32) (result i64)
-    (local $n i32)
-    (loop $again
-      (local.set $n (i32.add (local.get $n) (i32.const 1)))
-      (br_if $again (i32.lt_u (local.get $n) (i32.const 400000))))
-    (i64.or (i64.shl (i64.extend_i32_u (local.get $at)) (i64.const 32))
-            (i64.extend_i32_u (local.get $size)))))"""
 
 
 @pytest.fixture
@@ -62,8 +50,9 @@ def test_consumers_that_stop_reading_make_way(kafka, start_proxy):
     kafka.produce(full, [b"x" * 900_000] * 5)
 
     def open_connections():
-        with DIRECT.open(f"http://127.0.0.1:{port}/metrics") as page:
-            return int(page.read().split(b"\ntopicveil_proxy_connections ")[1].split()[0])
+        return int(
+            admin_page(port, "metrics").split("\ntopicveil_proxy_connections ")[1].split()[0]
+        )
 
     with consumers_that_stop_reading(proxy.bootstrap, full, 100):
         eventually(lambda: "stalled while other connections waited" in proxy.log(), interval=0.02)
@@ -100,22 +89,14 @@ def test_many_writers_of_compressed_batches_do_not_block_one_another(kafka, star
 
 def test_a_slow_processor_on_one_core_holds_up_no_other_request(kafka, start_proxy, tmp_path):
     slow, topic, port = kafka.create_topic(), kafka.create_topic(), free_port()
-    (tmp_path / "slow.wat").write_text(SLOW_MODULE)
-    digest = hashlib.sha256(SLOW_MODULE.encode()).hexdigest()
-    processor = {"name": "slow", "file": str(tmp_path / "slow.wat"), "sha256": digest}
-    rules = json.dumps({"topics": [slow], "processors": [processor]})
-    proxy = start_proxy(
-        f"{FIELD_RULES}\n---\n{rules}",
-        kafka.bootstrap,
-        *("--admin", f"127.0.0.1:{port}"),
-        wrapper=["taskset", "--cpu-list", "0"],
-    )
+    rules = rules_with_a_slow_processor(tmp_path, slow)
+    proxy = start_proxy(rules, kafka.bootstrap, "--admin", f"127.0.0.1:{port}", wrapper=ONE_CORE)
     with Connection(proxy.bootstrap) as busy, Connection(proxy.bootstrap) as member:
         assert busy.produce(slow, batch([b"{}"])).error == 0
         busy.send_produce(slow, batch([b"{}"] * 3000))
         for _ in range(20):
             assert member.ask(API_VERSIONS, 0, b"").take("h") == 0
-            assert DIRECT.open(f"http://127.0.0.1:{port}/live").status == 200
+            admin_page(port, "live")
         assert round_trip(proxy.bootstrap, topic)
         assert not answered([busy])
 

@@ -182,3 +182,19 @@ async fn timed(kind: &'static str, asking: impl Future<Output = Answer>) -> Answ
 fn unusable(error: KeyError) -> ControlError {
     ControlError::Invalid(error.to_string())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_only_thread_of_a_runtime_goes_on_serving_while_something_is_compiled() {
+        let (served, was_served) = std::sync::mpsc::channel();
+        let compiling = compile(move || {
+            was_served.recv_timeout(Duration::from_secs(60)).unwrap();
+            Found::Module(Arc::new(Module::compile(b"")))
+        });
+        let (compiled, ()) = tokio::join!(compiling, async { served.send(()).unwrap() });
+        assert!(matches!(compiled, Ok(Some(Found::Module(_)))));
+    }
+}

@@ -12,6 +12,9 @@ use crate::lock;
 use crate::wire::lookups::Configs;
 
 const KNOWN_LIFETIME: Duration = Duration::from_secs(30);
+/// For a batch so far below its topic's limit that a change is unlikely to matter.
+const SMALL_BATCH_LIFETIME: Duration = Duration::from_secs(300);
+const SMALL_BATCHES_IN_LIMIT: usize = 32;
 /// Long, because a broker logs each request that it refuses.
 const REFUSED_LIFETIME: Duration = Duration::from_secs(3600);
 /// Short, because until the broker answers, records are blocked that could be quarantined.
@@ -64,12 +67,18 @@ impl SettingsCache {
         &self,
         topic: &str,
         needs_cleanup_policy: bool,
+        batch_size: usize,
         now: Instant,
     ) -> Option<TopicSettings> {
         let mut entries = lock(&self.0);
         let mut entry = entries.get_mut(topic)?;
         let settings = entry.settings?;
-        entry.is_fresh(needs_cleanup_policy, now).then(|| {
+        let will_do = !needs_cleanup_policy
+            && batch_size < settings.limit.bytes / SMALL_BATCHES_IN_LIMIT
+            && entry
+                .checked
+                .is_some_and(|at| now < at + SMALL_BATCH_LIFETIME);
+        (will_do || entry.is_fresh(needs_cleanup_policy, now)).then(|| {
             entry.is_written = true;
             settings
         })
@@ -150,7 +159,7 @@ mod tests {
     };
 
     fn ask(cache: &SettingsCache, topic: &str, now: Instant) -> Vec<String> {
-        assert!(cache.get(topic, false, now).is_none());
+        assert!(cache.get(topic, false, 5000, now).is_none());
         let mut asked = cache.due_with(topic, false, now, |it| it != "uncovered");
         for topic in &asked {
             cache.set(topic, KNOWN, now);
@@ -166,9 +175,22 @@ mod tests {
             cache.note_listed(topic);
         }
         assert_eq!(ask(&cache, "a", now), ["a", "b", "idle"]);
-        assert_eq!(cache.get("b", false, now).unwrap().limit.bytes, 9000);
+        assert_eq!(cache.get("b", false, 5000, now).unwrap().limit.bytes, 9000);
         assert_eq!(ask(&cache, "b", now + KNOWN_LIFETIME), ["a", "b"]);
         assert_eq!(ask(&cache, "uncovered", now), ["uncovered"]);
+    }
+
+    #[test]
+    fn a_small_batch_makes_do_with_an_older_limit_but_not_an_older_cleanup_policy() {
+        let (cache, now) = (SettingsCache::default(), Instant::now());
+        cache.set("a", KNOWN, now);
+        assert!(cache.get("a", false, 100, now + KNOWN_LIFETIME).is_some());
+        assert!(cache.get("a", true, 100, now + KNOWN_LIFETIME).is_none());
+        assert!(
+            cache
+                .get("a", false, 100, now + SMALL_BATCH_LIFETIME)
+                .is_none()
+        );
     }
 
     #[test]

@@ -190,10 +190,11 @@ impl<'a> Upstream<'a> {
         &mut self,
         topic: &str,
         needs_cleanup_policy: bool,
+        batch_size: usize,
     ) -> Result<TopicSettings, SessionError> {
         let (cluster, now) = (&self.session.cluster, std::time::Instant::now());
         let cache = &cluster.settings;
-        if let Some(settings) = cache.get(topic, needs_cleanup_policy, now) {
+        if let Some(settings) = cache.get(topic, needs_cleanup_policy, batch_size, now) {
             return Ok(settings);
         }
         let Some(version) = self.choose_version(api::DESCRIBE_CONFIGS, 1..=4).await? else {

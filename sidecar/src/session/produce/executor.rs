@@ -161,7 +161,12 @@ impl<'a> Executor<'a, '_> {
             step = match step {
                 Step::LookUpSettings {
                     needs_cleanup_policy,
-                } => planner.on_settings(self.upstream.settings(name, needs_cleanup_policy).await?),
+                } => {
+                    let settings =
+                        self.upstream
+                            .settings(name, needs_cleanup_policy, input.records.len());
+                    planner.on_settings(settings.await?)
+                }
                 Step::Inspect {
                     resize,
                     is_compacted,
