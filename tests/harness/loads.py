@@ -73,10 +73,12 @@ def create_topics(kafka: Kafka, count: int) -> list[str]:
     return names
 
 
-def write_to_each(producer: Producer, topics: Sequence[str]) -> None:
+def write_to_each(producer: Producer, topics: Sequence[str], padding: int = 0) -> None:
     errors: list[KafkaError | None] = []
     for topic, value in zip(topics, small_records(len(topics)), strict=True):
-        producer.produce(topic, value, on_delivery=lambda error, _: errors.append(error))
+        producer.produce(
+            topic, value + " " * padding, on_delivery=lambda error, _: errors.append(error)
+        )
     producer.flush(600)
     assert errors == [None] * len(topics)
 

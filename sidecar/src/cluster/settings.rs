@@ -15,6 +15,8 @@ const KNOWN_LIFETIME: Duration = Duration::from_secs(30);
 /// For a batch so far below its topic's limit that a change is unlikely to matter.
 const SMALL_BATCH_LIFETIME: Duration = Duration::from_secs(300);
 const SMALL_BATCHES_IN_LIMIT: usize = 32;
+/// No topic in real use refuses what so little grows to, so it is not worth a lookup.
+const TINY_BATCH_SIZE: usize = 512;
 /// Long, because a broker logs each request that it refuses.
 const REFUSED_LIFETIME: Duration = Duration::from_secs(3600);
 /// Short, because until the broker answers, records are blocked that could be quarantined.
@@ -71,6 +73,12 @@ impl SettingsCache {
         now: Instant,
     ) -> Option<TopicSettings> {
         let mut entries = lock(&self.0);
+        if batch_size <= TINY_BATCH_SIZE
+            && !needs_cleanup_policy
+            && entries.peek(topic).is_none_or(|it| it.settings.is_none())
+        {
+            return Some(TopicSettings::default());
+        }
         let mut entry = entries.get_mut(topic)?;
         let settings = entry.settings?;
         let will_do = !needs_cleanup_policy

@@ -26,9 +26,9 @@ struct Shared {
 struct State {
     free: usize,
     waiters: VecDeque<(usize, oneshot::Sender<()>)>,
-    /// The two ends of the queue are served in turn. So nobody starves, and a newcomer does not wait
-    /// for a crowd that will stall, one after another, once it is served.
-    serves_newest: bool,
+    /// The oldest waiter and the smallest, or the newest of equals, are served in turn. So nobody starves,
+    /// and a client does not wait for a crowd that will stall, one after another, once it is served.
+    serves_smallest: bool,
 }
 
 impl Shared {
@@ -36,8 +36,11 @@ impl Shared {
         let state = &mut *lock(&self.state);
         change(state);
         loop {
-            let last = state.waiters.len().saturating_sub(1);
-            let next = if state.serves_newest { last } else { 0 };
+            let newest_first = state.waiters.iter().enumerate().rev();
+            let next = match state.serves_smallest {
+                true => newest_first.min_by_key(|(_, it)| it.0).map_or(0, |it| it.0),
+                false => 0,
+            };
             if state.waiters.get(next).is_none_or(|it| it.0 > state.free) {
                 break;
             }
@@ -45,7 +48,7 @@ impl Shared {
                 && waiter.send(()).is_ok()
             {
                 state.free -= bytes;
-                state.serves_newest ^= true;
+                state.serves_smallest ^= true;
             }
         }
         let has_waiters = !state.waiters.is_empty();
@@ -59,7 +62,7 @@ impl Budget {
         let state = State {
             free: size,
             waiters: VecDeque::new(),
-            serves_newest: false,
+            serves_smallest: false,
         };
         let shared = Shared {
             state: Mutex::new(state),
@@ -183,6 +186,15 @@ mod tests {
             let at = waiters.iter().position(|it| it.0 == expected).unwrap();
             lease = waiters.remove(at).1.now_or_never().unwrap();
         }
+    }
+
+    #[test]
+    fn a_small_waiter_in_the_midst_of_large_ones_is_served_first() {
+        let budget = Budget::new(10);
+        let lease = budget.lease(10).now_or_never().unwrap();
+        let [_before, small, _after] = [10, 1, 10].map(|bytes| queue(&budget, bytes));
+        drop(lease);
+        assert!(small.now_or_never().is_some());
     }
 
     #[test]
