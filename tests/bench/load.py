@@ -50,7 +50,7 @@ def many_topics(stage: Stage) -> Iterator[Figure]:
         return first, seconds(lambda: loads.write_to_each(producer, topics))
 
     with RelayedKafka(stage.folder / "distant") as kafka:
-        topics = loads.create_topics(kafka, TOPICS)
+        topics = loads.new_topics(kafka, TOPICS)
         loads.write_to_each(Producer({"bootstrap.servers": kafka.bootstrap}), topics)
         kafka.delay, direct, ours = 0.02, [], []
         for _ in range(REPEATS):

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator, Sequence
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
-from confluent_kafka.cimpl import NewTopic
 
-from harness import Kafka, binary, eventually, unique
+from harness import Kafka, binary, unique
 from harness.kafka import TIMEOUT
+from harness.loads import create_topics
 
 from .figures import Figure, ratios
 from .files import timed
@@ -37,18 +37,6 @@ def figures(stage: Stage) -> Iterator[Figure]:
     yield Figure(work, ratios(seconds, bare), "× a bare consumer's time")
     yield Figure(f"{work}, time", seconds, "s", at_most=30)
     yield Figure(f"{work}, peak memory", memory, "MiB")
-
-
-def create_topics(kafka: Kafka, names: Sequence[str], partitions: int = 1) -> None:
-    """Far quicker than one `Kafka.create_topic` for each."""
-    for first in range(0, len(names), 500):
-        new = [NewTopic(name, partitions, 1) for name in names[first : first + 500]]
-        for creation in kafka.admin.create_topics(new, request_timeout=TIMEOUT).values():
-            creation.result()
-
-    eventually(lambda: kafka.metadata().topics.keys() >= set(names), "the topics")
-    # A broker names itself as the leader a moment before it serves as one.
-    kafka.consume(names[-1])
 
 
 def fill(kafka: Kafka, topics: Sequence[str]) -> None:

@@ -62,14 +62,22 @@ def large_record(size: int) -> bytes:
     return json.dumps({"a": random.Random(size).randbytes(size // 2).hex()}).encode()
 
 
-def create_topics(kafka: Kafka, count: int) -> list[str]:
+def create_topics(kafka: Kafka, names: Sequence[str], partitions: int = 1) -> None:
+    """Far quicker than one `Kafka.create_topic` for each."""
+    for first in range(0, len(names), 500):
+        new = [NewTopic(name, partitions, 1) for name in names[first : first + 500]]
+        for creation in kafka.admin.create_topics(new, request_timeout=TIMEOUT).values():
+            creation.result()
+
+    eventually(lambda: kafka.metadata().topics.keys() >= set(names), "the topics")
+    # A broker names itself as the leader a moment before it serves as one.
+    kafka.consume(names[-1])
+
+
+def new_topics(kafka: Kafka, count: int) -> list[str]:
     prefix = unique("many")
     names = [f"{prefix}-{number}" for number in range(count)]
-    for first in range(0, count, 500):
-        topics = [NewTopic(name, 1, 1) for name in names[first : first + 500]]
-        for created in kafka.admin.create_topics(topics, request_timeout=TIMEOUT).values():
-            created.result()
-    eventually(lambda: kafka.metadata().topics.keys() >= set(names), "the topics")
+    create_topics(kafka, names)
     return names
 
 

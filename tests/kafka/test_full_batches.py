@@ -14,7 +14,7 @@ from harness.loads import (
     FIELD_RULES,
     MARKER,
     PAYLOAD_RULES,
-    create_topics,
+    new_topics,
     small_records,
     write_to_each,
 )
@@ -249,7 +249,7 @@ def test_a_refusal_after_a_stored_piece_does_not_say_that_nothing_was_written(ka
 
 
 def test_the_settings_of_many_topics_are_asked_for_together(kafka, start_proxy):
-    topics, proxy = create_topics(kafka, 200), start_proxy(FIELD_RULES, kafka.relayed)
+    topics, proxy = new_topics(kafka, 200), start_proxy(FIELD_RULES, kafka.relayed)
     lookups = kafka.requests[DESCRIBE_CONFIGS]
     write_to_each(
         Producer({"bootstrap.servers": proxy.bootstrap, **IDEMPOTENT}), topics, padding=1000

@@ -20,8 +20,8 @@ from confluent_kafka.admin import (
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from bench.scan import create_topics
 from harness import Kafka, Registry, binary, eventually, free_port, unique
+from harness.loads import create_topics
 from harness.monitor import Monitor
 
 CARD = "4012888888881881"

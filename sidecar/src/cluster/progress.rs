@@ -2,7 +2,7 @@
 //!
 //! A broker recognises a retry only by the exact range of one of the producer's last five batches.
 //! Pieces use those up, and a retry may be cut elsewhere, so the proxy keeps a record of its own. It
-//! is consulted only after a broker has refused a batch as out of order.
+//! lets records be skipped only after a broker has refused a batch as out of order.
 
 use serde::{Deserialize, Serialize};
 
