@@ -48,7 +48,7 @@ pub use formats::avro::Layout;
 pub use formats::cells::{push_cell, split_cells};
 pub use formats::{Schema, Unframed};
 pub use need::{Lookup, Need};
-pub use pipeline::{Engine, Filter, Outcome, RuleSet, TopicRules, Verdict};
+pub use pipeline::{CompiledRuleSet, Engine, Filter, Outcome, RuleSet, TopicRules, Verdict};
 pub use record::{Header, OwnedHeader, Record};
 pub use resources::{Access, Resources};
 pub use rules::{RuleError, validate};

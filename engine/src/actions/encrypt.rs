@@ -2,9 +2,8 @@
 
 use foldhash::HashMap;
 
-use crate::crypto::{Content, FieldHash, Form, WriterKey, field_hash, hashed_part};
+use crate::crypto::{Content, FieldHash, Form, Sealer, WriterKey, field_hash, hashed_part};
 use crate::need::Need;
-use crate::walk::Scratch;
 
 const MAX_CACHED_NAMES: usize = 512;
 
@@ -26,15 +25,14 @@ impl FieldHashes {
 }
 
 /// Appends an envelope to `out`. A key that fails counts as unavailable, so nothing is written.
+#[inline]
 pub(crate) fn seal(
     (key, key_name): (&WriterKey, &str),
     plaintext: (&[u8], Content),
     (field, form): (FieldHash, Form),
-    scratch: &mut Scratch,
+    sealer: &mut Sealer,
     out: &mut Vec<u8>,
 ) -> Result<(), Need> {
-    let mut buffer = scratch.take_buffer();
-    let sealed = key.seal(plaintext, field, form, &mut buffer, out);
-    scratch.keep_buffer(buffer);
+    let sealed = key.seal(plaintext, field, form, sealer, out);
     sealed.map_err(|_| Need::WriterKey(key_name.into()))
 }

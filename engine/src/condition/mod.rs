@@ -7,6 +7,8 @@ mod syntax;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 
+use cel::common::value::{CowVal, Val};
+use cel::context::VariableResolver;
 use cel::{Context, Env, IdedExpr, Value};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -32,8 +34,9 @@ pub struct Actor {
 /// be evaluated.
 #[derive(Clone, Default)]
 pub struct ConditionContext {
-    topic: Option<Value>,
-    of_actor: Vec<(&'static str, Value)>,
+    topic: Variable,
+    workload: Variable,
+    purpose: Variable,
 }
 
 impl ConditionContext {
@@ -41,22 +44,57 @@ impl ConditionContext {
         let workload = actor.map(|actor| {
             let mut facts = serde_json::json!(actor);
             facts["roles"] = roles.into();
-            ("workload", to_cel(facts))
+            facts
         });
         Self {
-            topic: topic.map(Value::from),
-            of_actor: workload
-                .into_iter()
-                .chain([("purpose", purpose.into())])
-                .collect(),
+            topic: Variable::of(topic.map(Value::from)),
+            workload: Variable::of_tree(workload),
+            purpose: Variable::of(Some(purpose.into())),
         }
+    }
+}
+
+/// A value in the form that CEL works on, or none if it is not known.
+#[derive(Clone, Default)]
+pub(crate) struct Variable(Option<Arc<dyn Val>>);
+
+impl Variable {
+    fn of(value: Option<Value>) -> Self {
+        let converted = value.and_then(|it| Box::<dyn Val>::try_from(it).ok());
+        Self(converted.map(Arc::from))
+    }
+
+    pub fn of_tree(tree: Option<Json>) -> Self {
+        Self::of(tree.map(to_cel))
+    }
+}
+
+/// Lends one evaluation its variables, so that none is copied.
+struct Variables<'a> {
+    record: &'a Variable,
+    headers: Variable,
+    facts: &'a ConditionContext,
+    is_actor: bool,
+}
+
+impl VariableResolver for Variables<'_> {
+    fn resolve<'b>(&'b self, name: &str) -> Option<CowVal<'b, 'b>> {
+        let variable = match name {
+            "record" => self.record,
+            "headers" => &self.headers,
+            "topic" => &self.facts.topic,
+            "workload" if self.is_actor => &self.facts.workload,
+            "purpose" if self.is_actor => &self.facts.purpose,
+            _ => return None,
+        };
+        Some(CowVal::Borrowed(variable.0.as_deref()?))
     }
 }
 
 pub(crate) struct Condition {
     pub text: String,
     expression: IdedExpr,
-    patterns: Patterns,
+    functions: Context<'static, 'static>,
     reads_headers: bool,
     /// Below `record`. An empty one is all of it.
     pub paths: Vec<Vec<String>>,
@@ -66,9 +104,13 @@ impl Condition {
     pub fn new(text: &str) -> Result<Self, String> {
         let (mut expression, reads) = syntax::parse(text)?;
         equality::make_strict(&mut expression.expr);
+        let mut functions = Context::with_env(ENVIRONMENT.clone());
+        equality::define(&mut functions)
+            .and_then(|()| Patterns::compile(&mut expression.expr).define(&mut functions))
+            .ok_or("the CEL library refused a function of ours")?;
         Ok(Self {
             text: text.into(),
-            patterns: Patterns::compile(&mut expression.expr),
+            functions,
             expression,
             reads_headers: reads.headers,
             paths: reads.paths.into_iter().collect(),
@@ -82,27 +124,19 @@ impl Condition {
     /// None if it cannot be evaluated. `is_actor` is false for someone who looks at what another wrote.
     pub fn evaluate(
         &self,
-        record: Option<Json>,
+        record: &Variable,
         headers: Headers,
         facts: &ConditionContext,
         is_actor: bool,
     ) -> Option<bool> {
-        let mut context = Context::with_env(ENVIRONMENT.clone());
-        equality::define(&mut context)?;
-        self.patterns.define(&mut context)?;
-        if let Some(tree) = record {
-            context.add_variable_from_value("record", to_cel(tree));
-        }
-        if self.reads_headers {
-            context.add_variable_from_value("headers", by_name(headers));
-        }
-        let ConditionContext { topic, of_actor } = facts;
-        if let Some(topic) = topic {
-            context.add_variable_from_value("topic", topic.clone());
-        }
-        for (name, value) in of_actor.iter().filter(|_| is_actor) {
-            context.add_variable_from_value(*name, value.clone());
-        }
+        let variables = Variables {
+            record,
+            headers: Variable::of(self.reads_headers.then(|| by_name(headers).into())),
+            facts,
+            is_actor,
+        };
+        let mut context = self.functions.new_inner_scope();
+        context.set_variable_resolver(&variables);
         // An error's text may quote the record, so it goes no further.
         match context.resolve(&self.expression) {
             Ok(Value::Bool(holds)) => Some(holds),

@@ -19,8 +19,8 @@ pub(super) const TAG_LENGTH: usize = 16;
 pub(super) const DETERMINISTIC: u8 = 0b01;
 pub(super) const JSON: u8 = 0b10;
 const PREFIX_LENGTH: usize = 4;
-const SHORT_HEADER: usize = 9;
-const LONG_HEADER: usize = 29;
+pub(super) const SHORT_HEADER: usize = 9;
+pub(super) const LONG_HEADER: usize = 29;
 const MAX_HASHED_NAME: usize = 256;
 
 static VERSION_FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(VERSION));
@@ -59,8 +59,8 @@ pub(crate) struct Envelope<'a> {
     pub generation: GenerationId,
     pub content: Content,
     pub(super) randomized: Option<Randomized>,
-    form: Form,
-    body: &'a [u8],
+    /// None if it has been decoded already.
+    body: Option<(Form, &'a [u8])>,
 }
 
 impl<'a> Envelope<'a> {
@@ -72,11 +72,7 @@ impl<'a> Envelope<'a> {
     /// Out of line, so that a value in clear costs its caller one comparison.
     #[inline(never)]
     fn after_version(rest: &'a [u8]) -> Option<Self> {
-        let (form, body) = match rest.split_first()? {
-            (b':', body) => (Form::Text, body),
-            (0, body) => (Form::Binary, body),
-            _ => return None,
-        };
+        let (form, body) = split_form(rest)?;
         let mut decoded = [0; 30];
         let (header, length) = match form {
             Form::Binary => (body, body.len()),
@@ -90,6 +86,21 @@ impl<'a> Envelope<'a> {
                 )
             }
         };
+        Self::of_header(header, length, Some((form, body)))
+    }
+
+    /// [`Self::parse`] for one that is likely to be opened, which must then be with the same `scratch`.
+    #[inline]
+    pub fn decode(value: &[u8], scratch: &mut Vec<u8>) -> Option<Self> {
+        let (form, body) = split_form(value.strip_prefix(VERSION)?)?;
+        form.load(body, scratch)?;
+        let body = &scratch[VERSION.len()..];
+        Self::of_header(body, body.len(), None)
+    }
+
+    /// `length` is that of the whole body, decoded.
+    #[inline]
+    fn of_header(header: &[u8], length: usize, body: Option<(Form, &'a [u8])>) -> Option<Self> {
         let (&flags, header) = header.split_first()?;
         let (&generation, header) = header.split_first_chunk()?;
         let randomized = if flags & DETERMINISTIC == 0 {
@@ -112,7 +123,6 @@ impl<'a> Envelope<'a> {
             generation: GenerationId(generation),
             content,
             randomized,
-            form,
             body,
         };
         let fits = length >= envelope.header_length() + TAG_LENGTH;
@@ -137,27 +147,37 @@ impl<'a> Envelope<'a> {
         }
     }
 
-    pub(super) fn append_body(&self, out: &mut Vec<u8>) -> Option<()> {
-        match self.form {
-            Form::Binary => out.extend_from_slice(self.body),
-            Form::Text => URL_SAFE_NO_PAD.decode_append(self.body, out).ok()?,
-        }
-        Some(())
+    /// Sees to it that `scratch` holds the version and the decoded body.
+    pub(super) fn load(&self, scratch: &mut Vec<u8>) -> Option<()> {
+        self.body
+            .map_or(Some(()), |(form, body)| form.load(body, scratch))
+    }
+}
+
+#[inline]
+fn split_form(after_version: &[u8]) -> Option<(Form, &[u8])> {
+    match after_version.split_first()? {
+        (b':', body) => Some((Form::Text, body)),
+        (0, body) => Some((Form::Binary, body)),
+        _ => None,
     }
 }
 
 impl Form {
-    pub(super) fn write(self, body: &[u8], out: &mut Vec<u8>) {
-        out.extend_from_slice(VERSION);
+    fn load(self, body: &[u8], scratch: &mut Vec<u8>) -> Option<()> {
+        scratch.clear();
+        scratch.extend_from_slice(VERSION);
         match self {
-            Self::Binary => {
-                out.push(0);
-                out.extend_from_slice(body);
-            }
-            Self::Text => {
-                out.push(b':');
-                URL_SAFE_NO_PAD.encode_append(body, out);
-            }
+            Self::Binary => scratch.extend_from_slice(body),
+            Self::Text => URL_SAFE_NO_PAD.decode_append(body, scratch).ok()?,
+        }
+        Some(())
+    }
+
+    pub(super) fn prefix(self) -> &'static [u8; PREFIX_LENGTH] {
+        match self {
+            Self::Binary => b"tv1\0",
+            Self::Text => b"tv1:",
         }
     }
 }
@@ -170,6 +190,12 @@ pub(crate) fn hashed_part(name: &[u8]) -> &[u8] {
 pub(crate) fn field_hash(name: &[u8]) -> FieldHash {
     let digest = digest::digest(&digest::SHA256, hashed_part(name));
     digest.as_ref().first_chunk().copied().unwrap_or_default()
+}
+
+/// A test that costs a value in clear one comparison.
+#[inline]
+pub(crate) fn may_be_envelope(value: &[u8]) -> bool {
+    value.starts_with(VERSION)
 }
 
 /// Whether it starts as an envelope in bytes does, whatever follows.

@@ -5,8 +5,9 @@ mod generation;
 mod keys;
 
 pub(crate) use envelope::{Content, Envelope, FieldHash, Form, field_hash, hashed_part};
-pub(crate) use envelope::{has_binary_prefix, mentions_envelope, text_envelopes};
+pub(crate) use envelope::{has_binary_prefix, may_be_envelope, mentions_envelope, text_envelopes};
 pub use generation::{Generation, GenerationId, WriterMaterial};
+pub(crate) use keys::Sealer;
 pub use keys::{ReaderKey, WriterKey};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -1,6 +1,7 @@
 //! A policy's rule sets, and which of them cover a topic.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use topicveil_rules::{Action, PiiRuleSpec, topics_match};
 
@@ -19,9 +20,20 @@ pub struct RuleSet {
     pub spec: PiiRuleSpec,
 }
 
+/// Engines can share one, so a change to a policy compiles only the sets that it changes.
+#[derive(Clone)]
+pub struct CompiledRuleSet(Arc<CompiledSet>);
+
+impl RuleSet {
+    pub fn compile(&self) -> Result<CompiledRuleSet, RuleError> {
+        let compiled = CompiledSet::new(&self.name, self.cluster, &self.spec)?;
+        Ok(CompiledRuleSet(Arc::new(compiled)))
+    }
+}
+
 pub struct Engine {
     /// In order of precedence: the cluster's first, then by name.
-    sets: Vec<CompiledSet>,
+    sets: Vec<Arc<CompiledSet>>,
     by_topic: Cache<String, TopicRules>,
     /// Topics that the same sets cover share one plan.
     by_sets: Cache<Vec<usize>, TopicRules>,
@@ -37,17 +49,20 @@ impl Default for Engine {
     }
 }
 
+impl FromIterator<CompiledRuleSet> for Engine {
+    fn from_iter<I: IntoIterator<Item = CompiledRuleSet>>(sets: I) -> Self {
+        let mut sets: Vec<_> = sets.into_iter().map(|it| it.0).collect();
+        sets.sort_by_cached_key(|set| (!set.cluster, set.options.name.clone()));
+        Self {
+            sets,
+            ..Self::default()
+        }
+    }
+}
+
 impl Engine {
     pub fn new(sets: &[RuleSet]) -> Result<Engine, RuleError> {
-        let mut ordered: Vec<&RuleSet> = sets.iter().collect();
-        ordered.sort_by_key(|set| (!set.cluster, &set.name));
-        let compiled = ordered
-            .iter()
-            .map(|set| CompiledSet::new(&set.name, set.cluster, &set.spec));
-        Ok(Engine {
-            sets: compiled.collect::<Result<_, _>>()?,
-            ..Engine::default()
-        })
+        sets.iter().map(RuleSet::compile).collect()
     }
 
     pub fn topic(&self, topic: &str) -> TopicRules {
@@ -101,7 +116,7 @@ impl Engine {
             .filter(|&at| covers(&self.sets[at]))
             .collect();
         self.by_sets.get_or_make(&chosen, || {
-            TopicRules::new(&chosen.iter().map(|&at| &self.sets[at]).collect::<Vec<_>>())
+            TopicRules::new(&chosen.iter().map(|&at| &*self.sets[at]).collect::<Vec<_>>())
         })
     }
 }

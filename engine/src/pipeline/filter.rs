@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::Outcome;
-use crate::condition::{Bound, Condition};
+use crate::condition::{Bound, Condition, Variable};
 use crate::formats::Unframed;
 use crate::need::Need;
 use crate::plan::ConditionPlan;
@@ -44,9 +44,9 @@ impl Filter {
         resources: &dyn Resources,
         scratch: &mut Outcome,
     ) -> Result<Option<bool>, Need> {
-        let values = collect::run(&self.0, record, resources, true, &mut scratch.work)?;
-        let condition = &self.0.condition;
-        Ok(condition.evaluate(values, record.headers, resources.circumstances(), true))
+        let values = collect::run(&self.0.values, record, resources, true, &mut scratch.work)?;
+        let (condition, values) = (&self.0.condition, Variable::of_tree(values));
+        Ok(condition.evaluate(&values, record.headers, resources.circumstances(), true))
     }
 
     /// The values that it names, as a tree of the record. None if they cannot be told.
@@ -56,7 +56,13 @@ impl Filter {
         resources: &dyn Resources,
         scratch: &mut Outcome,
     ) -> Result<Option<Json>, Need> {
-        collect::run(&self.0, record.into(), resources, true, &mut scratch.work)
+        collect::run(
+            &self.0.values,
+            record.into(),
+            resources,
+            true,
+            &mut scratch.work,
+        )
     }
 
     pub fn values_unframed(
@@ -65,7 +71,13 @@ impl Filter {
         resources: &dyn Resources,
         scratch: &mut Outcome,
     ) -> Result<Option<Json>, Need> {
-        collect::run(&self.0, value.into(), resources, true, &mut scratch.work)
+        collect::run(
+            &self.0.values,
+            value.into(),
+            resources,
+            true,
+            &mut scratch.work,
+        )
     }
 
     /// The paths below `record` that it reads. An empty one is the whole record.

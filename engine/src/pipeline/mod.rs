@@ -9,7 +9,7 @@ mod streams;
 mod topic;
 mod unframed;
 
-pub use engine::{Engine, RuleSet};
+pub use engine::{CompiledRuleSet, Engine, RuleSet};
 pub use filter::Filter;
 pub use outcome::{Outcome, Verdict};
 pub use topic::TopicRules;

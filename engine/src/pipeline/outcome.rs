@@ -33,6 +33,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    #[inline]
     pub fn verdict(&self) -> Verdict {
         if self.work.findings.blocking().is_some() {
             Verdict::Blocked
@@ -44,22 +45,26 @@ impl Outcome {
     }
 
     /// The new key, if it was rewritten.
+    #[inline]
     pub fn key(&self) -> Option<&[u8]> {
         self.done.key.get()
     }
 
     /// The new value, if it was rewritten.
+    #[inline]
     pub fn value(&self) -> Option<&[u8]> {
         self.done.value.get()
     }
 
     /// The whole new list of headers, if any was changed, added or removed.
+    #[inline]
     pub fn headers(&self) -> Option<&[OwnedHeader]> {
         self.done.headers.get()
     }
 
+    #[inline]
     pub fn findings(&self) -> &[Arc<Finding>] {
-        &self.work.findings.list
+        self.work.findings.list()
     }
 
     /// Names the rule and the field that blocked the record.
@@ -87,11 +92,13 @@ impl Outcome {
     }
 
     /// How many envelopes were opened.
+    #[inline]
     pub fn decrypted(&self) -> usize {
         self.work.decrypted
     }
 
     /// Why some part of the record has passed without being inspected. Empty if it was blocked.
+    #[inline]
     pub fn unread(&self) -> impl Iterator<Item = UnreadReason> + use<> {
         let reasons = self.work.unread_in_value.and(self.work.unread_elsewhere);
         let is_blocked = self.work.findings.blocking().is_some();

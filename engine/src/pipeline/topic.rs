@@ -7,6 +7,7 @@ use topicveil_rules::{Action, Direction};
 
 use super::streams::StreamsState;
 use super::{Outcome, quarantine};
+use crate::condition::Variable;
 use crate::need::Need;
 use crate::plan::{Conditional, Plans};
 use crate::record::Record;
@@ -259,6 +260,7 @@ impl TopicRules {
     }
 }
 
+#[inline(always)]
 fn apply(
     mode: Mode,
     rules: &Conditional,
@@ -272,7 +274,7 @@ fn apply(
 }
 
 /// The rules whose conditions hold or cannot be evaluated. None if no rule has a condition.
-#[inline]
+#[inline(always)]
 fn choose(
     mode: Mode,
     rules: &Conditional,
@@ -283,21 +285,38 @@ fn choose(
     if rules.conditions.is_empty() {
         return Ok(None);
     }
-    let plans = rules.choose(|condition_plan| {
-        let (view, work) = (outcome.done.over(record), &mut outcome.work);
-        // The rules themselves know whether they must wait for what is unavailable.
-        let values = collect::run(condition_plan, view, resources, false, work)?;
+    evaluate_conditions(mode, rules, record, resources, outcome).map(Some)
+}
+
+fn evaluate_conditions(
+    mode: Mode,
+    rules: &Conditional,
+    record: View,
+    resources: &dyn Resources,
+    outcome: &mut Outcome,
+) -> Result<Arc<Plans>, Need> {
+    let (view, work) = (outcome.done.over(record), &mut outcome.work);
+    // The rules themselves know whether they must wait for what is unavailable.
+    let mut collect = |values| collect::run(values, view, resources, false, work);
+    // A value in doubt voids the whole tree, so each condition then looks for its own.
+    let shared = rules.shared_values.as_ref().map(&mut collect).transpose()?;
+    let shared = shared.flatten().map(|tree| Variable::of_tree(Some(tree)));
+    rules.choose(|condition_plan| {
+        let values = match &shared {
+            Some(shared) if condition_plan.can_share_values() => shared.clone(),
+            _ => Variable::of_tree(collect(&condition_plan.values)?),
+        };
         let holds = condition_plan.condition.evaluate(
-            values,
+            &values,
             view.headers,
             resources.circumstances(),
             mode.acts(),
         );
         Ok(holds.unwrap_or(true))
-    })?;
-    Ok(Some(plans))
+    })
 }
 
+#[inline(always)]
 fn run(
     mode: Mode,
     plans: &Plans,

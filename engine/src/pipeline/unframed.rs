@@ -4,6 +4,7 @@ use serde_json::Map;
 use topicveil_rules::{Action, Direction, OnUnreadable};
 
 use super::{Outcome, TopicRules};
+use crate::condition::Variable;
 use crate::formats::Unframed;
 use crate::need::Need;
 use crate::plan::Conditional;
@@ -70,8 +71,8 @@ impl TopicRules {
 fn strictest(rules: &Conditional, acts: bool, resources: &dyn Resources) -> Option<OnUnreadable> {
     let applying = rules.choose(|condition_plan| {
         let (condition, headers) = (&condition_plan.condition, Headers::Borrowed(&[]));
-        let record = condition.paths.is_empty().then(|| Map::new().into());
-        let holds = condition.evaluate(record, headers, resources.circumstances(), acts);
+        let record = Variable::of_tree(condition.paths.is_empty().then(|| Map::new().into()));
+        let holds = condition.evaluate(&record, headers, resources.circumstances(), acts);
         Ok(holds.unwrap_or(true))
     });
     let Ok(plans) = applying else {

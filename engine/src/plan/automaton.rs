@@ -66,6 +66,8 @@ pub(crate) struct State {
     pub detects: bool,
     /// Whether one of those examines the key that it is under, or might be taken to hide it.
     pub concerns_key: bool,
+    /// Set if the only rule with a say about this value is one that always encrypts it in place.
+    pub sole_encryption: Option<Arc<CompiledRule>>,
     pub(super) positions: Box<[Position]>,
     awaits_index: bool,
     next: Box<[AtomicU32]>,
@@ -85,8 +87,9 @@ pub(crate) struct Automaton {
     /// Each position's rule, and what it waits for.
     pub(super) waits: Vec<(usize, Wait)>,
     first_positions: Vec<Position>,
-    /// Append-only, so that threads read states without a lock.
-    states: OnceLock<Box<[OnceLock<Chunk>]>>,
+    /// Append-only, so that threads read states without a lock. Most plans need only the first chunk.
+    first_states: OnceLock<Chunk>,
+    later_states: OnceLock<Box<[OnceLock<Chunk>]>>,
     built: Mutex<Built>,
 }
 
@@ -108,13 +111,14 @@ impl Automaton {
                 .map(|segment| wait(segment, &mut alphabet));
             waits.extend(steps.chain([Wait::Done]).map(|wait| (index, wait)));
         }
-        let (states, built) = Default::default();
+        let (first_states, later_states, built) = Default::default();
         Self {
             rules,
             alphabet,
             waits,
             first_positions,
-            states,
+            first_states,
+            later_states,
             built,
         }
     }
@@ -128,13 +132,17 @@ impl Automaton {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn state(&self, id: StateId) -> Result<&State, TooComplex> {
-        let find = || self.states.get()?[id as usize / CHUNK].get()?[id as usize % CHUNK].get();
+        let id = id as usize;
+        let find = || match id {
+            ..CHUNK => self.first_states.get()?.get(id)?.get(),
+            _ => self.later_states.get()?[id / CHUNK].get()?[id % CHUNK].get(),
+        };
         find().ok_or(TooComplex)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn step<'a>(&'a self, from: &'a State, symbol: Symbol) -> Result<&'a State, TooComplex> {
         match from.next[symbol].load(Ordering::Acquire) {
             NOT_BUILT => self.build_step(from, symbol),
@@ -265,8 +273,13 @@ impl Automaton {
             return Err(TooComplex);
         }
         built.bytes += 4 * self.alphabet.moves.len() + 8 * positions.len();
-        let chunks = self.states.get_or_init(|| empty_cells(MAX_STATES / CHUNK));
-        let chunk = chunks[id / CHUNK].get_or_init(|| empty_cells(CHUNK));
+        let chunk = match id {
+            ..CHUNK => &self.first_states,
+            _ => &self
+                .later_states
+                .get_or_init(|| empty_cells(MAX_STATES / CHUNK))[id / CHUNK],
+        };
+        let chunk = chunk.get_or_init(|| empty_cells(CHUNK));
         chunk[id % CHUNK].get_or_init(|| self.build_state(&positions));
         built.ids.insert(positions, id as StateId);
         Ok(id as StateId)
@@ -292,9 +305,13 @@ impl Automaton {
         let midway = rules_at(|wait| matches!(wait, Wait::Token { .. }));
         let midway = (midway.iter()).filter(|rule| pointing.binary_search(rule).is_err());
         let testing = (selected.iter()).filter(|&&rule| self.rules[rule].tests_whole_values());
-        let naming = named.iter().chain(midway).chain(testing).copied().collect();
+        let naming: Box<[usize]> = named.iter().chain(midway).chain(testing).copied().collect();
         let selecting = || selected.iter().map(|&rule| &self.rules[rule]);
+        let is_alone = selected.len() == 1 && pointing.is_empty() && naming.is_empty();
         State {
+            sole_encryption: selecting()
+                .find(|rule| is_alone && rule.always_encrypts_in_place())
+                .cloned(),
             detects: selecting().any(|rule| rule.detects()),
             concerns_key: selecting().any(|rule| rule.detects() || rule.encrypts_one_value()),
             selected,

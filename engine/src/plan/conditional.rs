@@ -1,10 +1,11 @@
 //! The plans of one direction, for each way that its rules' conditions can come out.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use topicveil_rules::Direction;
 
-use super::{ConditionPlan, Plans};
+use super::{ConditionPlan, Plans, ValuesPlan};
 use crate::cache::Cache;
 use crate::condition::Condition;
 use crate::need::Need;
@@ -19,6 +20,8 @@ pub(crate) struct Conditional {
     /// Each rule, with the place of its condition in `conditions`.
     rules: Vec<(Arc<CompiledRule>, Option<usize>)>,
     pub conditions: Vec<ConditionPlan>,
+    /// Finds in one walk the values of all conditions that can share them, if several can.
+    pub shared_values: Option<ValuesPlan>,
     by_results: Cache<Vec<bool>, Arc<Plans>>,
 }
 
@@ -35,13 +38,19 @@ impl Conditional {
                 })
         };
         let own = rules.iter().filter(|rule| rule.direction == direction);
+        let own = own.map(|rule| (rule.clone(), rule.when.as_ref().map(&mut place)));
+        let own = own.collect();
+        let sharing = || conditions.iter().filter(|it| it.can_share_values());
+        let shared_values = (sharing().count() > 1).then(|| {
+            let paths: BTreeSet<_> = sharing().flat_map(|it| &it.values.paths).collect();
+            ValuesPlan::new(paths.into_iter().cloned().collect())
+        });
         Self {
             all: Plans::new(rules, direction),
             direction,
-            rules: own
-                .map(|rule| (rule.clone(), rule.when.as_ref().map(&mut place)))
-                .collect(),
+            rules: own,
             conditions,
+            shared_values,
             by_results: Cache::new(MAX_CACHED_COMBINATIONS),
         }
     }
@@ -50,9 +59,9 @@ impl Conditional {
         self.rules.iter().map(|(rule, _)| rule)
     }
 
-    pub fn choose(
-        &self,
-        holds: impl FnMut(&ConditionPlan) -> Result<bool, Need>,
+    pub fn choose<'a>(
+        &'a self,
+        holds: impl FnMut(&'a ConditionPlan) -> Result<bool, Need>,
     ) -> Result<Arc<Plans>, Need> {
         let results: Vec<bool> = self
             .conditions

@@ -8,6 +8,7 @@ mod protobuf;
 mod selector;
 mod wrapper;
 
+use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use topicveil_rules::{Direction, Part};
@@ -15,7 +16,7 @@ use topicveil_rules::{Direction, Part};
 use alphabet::Symbol;
 pub(crate) use automaton::State;
 use automaton::{Automaton, StateId, TooComplex};
-pub(crate) use condition::ConditionPlan;
+pub(crate) use condition::{ConditionPlan, ValuesPlan};
 pub(crate) use conditional::Conditional;
 pub(crate) use selector::{Selector, array_position};
 
@@ -61,7 +62,7 @@ pub(crate) struct Plan {
     schemaless: OnceLock<Binding>,
     fieldless: OnceLock<Binding>,
     /// Most topics have one schema, which is then found with no lock.
-    first_schema: OnceLock<(u64, Arc<Binding>)>,
+    first_schema: OnceLock<(u64, Binding)>,
     by_schema: Cache<u64, Arc<Binding>>,
 }
 
@@ -72,6 +73,25 @@ pub(crate) struct Binding {
     start: Result<StateId, TooComplex>,
     /// For each label of the schema, the automaton's symbol.
     symbols: Vec<Symbol>,
+}
+
+/// Threads would contend for the count of an `Arc` that every record takes.
+#[derive(Clone)]
+pub(crate) enum BindingRef<'plan> {
+    Borrowed(&'plan Binding),
+    Shared(Arc<Binding>),
+}
+
+impl Deref for BindingRef<'_> {
+    type Target = Binding;
+
+    #[inline]
+    fn deref(&self) -> &Binding {
+        match self {
+            Self::Borrowed(binding) => binding,
+            Self::Shared(binding) => binding,
+        }
+    }
 }
 
 impl Plan {
@@ -103,7 +123,7 @@ impl Plan {
             .get_or_init(|| self.bind(Vec::new(), |rule| !rule.path.needs_fields()))
     }
 
-    pub fn for_schema(&self, schema: &Schema) -> Arc<Binding> {
+    pub fn for_schema(&self, schema: &Schema) -> BindingRef<'_> {
         let make = || {
             let symbols = schema
                 .labels
@@ -113,11 +133,14 @@ impl Plan {
             let applies = |rule: &CompiledRule| {
                 schema.is_open || rule.path.marks().all(|mark| labels.contains(mark))
             };
-            Arc::new(self.bind(symbols.collect(), applies))
+            self.bind(symbols.collect(), applies)
         };
         match self.first_schema.get_or_init(|| (schema.serial, make())) {
-            (serial, binding) if *serial == schema.serial => binding.clone(),
-            _ => self.by_schema.get_or_make(&schema.serial, make),
+            (serial, binding) if *serial == schema.serial => BindingRef::Borrowed(binding),
+            _ => BindingRef::Shared(
+                self.by_schema
+                    .get_or_make(&schema.serial, || Arc::new(make())),
+            ),
         }
     }
 

@@ -1,9 +1,7 @@
 //! Steps a plan's automaton along with a walker.
 
-use std::sync::Arc;
-
 use super::alphabet::{DOTTED, FIRST_OF_ANY};
-use super::{Binding, Plan, State};
+use super::{Binding, BindingRef, Plan, State};
 use crate::formats::Schema;
 use crate::rules::CompiledRule;
 use crate::schema::LabelId;
@@ -12,7 +10,7 @@ use crate::walk::{AnyPart, Container, Namesake, Tracker, WalkResult};
 pub(crate) struct Selector<'plan> {
     pub plan: &'plan Plan,
     /// For the schema of what is being walked.
-    binding: Option<Arc<Binding>>,
+    binding: Option<BindingRef<'plan>>,
     splits_dotted_names: bool,
 }
 
@@ -33,7 +31,7 @@ impl<'plan> Selector<'plan> {
         }
     }
 
-    pub fn bind(&mut self, schema: &Schema) -> Arc<Binding> {
+    pub fn bind(&mut self, schema: &Schema) -> BindingRef<'plan> {
         self.binding.insert(self.plan.for_schema(schema)).clone()
     }
 

@@ -5,7 +5,7 @@ mod path;
 mod validate;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use topicveil_rules::{Action, Direction, OnUnreadable, Part, PiiRuleSpec, Rule};
 
@@ -104,7 +104,11 @@ impl CompiledSet {
     }
 }
 
+static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
+
 pub(crate) struct CompiledRule {
+    /// No other rule in this process has had it.
+    pub serial: u64,
     pub set: Arc<SetOptions>,
     pub index: usize,
     /// `shop/customer[0]`
@@ -118,7 +122,7 @@ pub(crate) struct CompiledRule {
     pub key: String,
     pub in_header: bool,
     /// The last name in its path, with the hash that binds an envelope to that.
-    pub own_field: Option<(String, FieldHash)>,
+    own_field: Option<(String, FieldHash)>,
     pub when: Option<Arc<Condition>>,
     seen: AtomicBool,
 }
@@ -130,6 +134,7 @@ impl CompiledRule {
         let last_name = path.names().last();
         let own_field = last_name.map(|it| (it.into(), field_hash(it.as_bytes())));
         Ok(Self {
+            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
             set: set.clone(),
             index,
             name: format!("{}[{index}]", set.name),
@@ -166,6 +171,7 @@ impl CompiledRule {
             names_topics: true,
         };
         Self {
+            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
             set: Arc::new(set),
             index: 0,
             name: String::new(),
@@ -181,6 +187,13 @@ impl CompiledRule {
             when: None,
             seen: AtomicBool::new(false),
         }
+    }
+
+    /// The hash of a name, if that is the last in its path.
+    #[inline]
+    pub fn hash_of(&self, name: &[u8]) -> Option<FieldHash> {
+        let own = self.own_field.as_ref().filter(|it| it.0.as_bytes() == name);
+        own.map(|it| it.1)
     }
 
     /// Whether a match changes or refuses the record.
@@ -208,6 +221,10 @@ impl CompiledRule {
     /// Whether it is meant to encrypt all of the field that it names.
     pub fn encrypts_one_value(&self) -> bool {
         self.action == Action::Encrypt && self.is_always() && self.path.names_one_value
+    }
+
+    pub fn always_encrypts_in_place(&self) -> bool {
+        self.action == Action::Encrypt && self.is_always() && self.enforces() && !self.in_header
     }
 
     pub fn detects(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::formats::Types;
 use crate::formats::connect::{PAYLOAD, SCHEMA};
 use crate::formats::json::Opening;
 use crate::need::Need;
-use crate::plan::{ConditionPlan, Selector, State};
+use crate::plan::{Selector, State, ValuesPlan};
 use crate::resources::Resources;
 use crate::unread::UnreadCause;
 use crate::walk::{
@@ -26,13 +26,12 @@ const MAX_PATH_BYTES: usize = 64 << 20;
 /// The values that a condition names, as a tree of the record, unless a consumer might see others.
 /// Without `waits`, so it is when its schema is out of reach.
 pub(crate) fn run(
-    condition_plan: &ConditionPlan,
+    ValuesPlan { plan, paths }: &ValuesPlan,
     record: View,
     resources: &dyn Resources,
     waits: bool,
     work: &mut RecordState,
 ) -> Result<Option<Json>, Need> {
-    let (plan, paths) = (&condition_plan.plan, &condition_plan.condition.paths);
     let context = Context::new(resources, record, work);
     let Some(bytes) = record.value.filter(|it| context.as_envelope(it).is_none()) else {
         return Ok(None);

@@ -4,7 +4,7 @@ use topicveil_rules::{Action, Part};
 
 use super::payload::Payload;
 use super::{Context, FindingRef, RecordState, View, embedded, headers, names};
-use crate::crypto::{Content, Envelope, mentions_envelope};
+use crate::crypto::{Content, Envelope, FieldHash, may_be_envelope, mentions_envelope};
 use crate::formats::connect;
 use crate::formats::json::{self, Opening};
 use crate::need::{Lookup, Need};
@@ -13,7 +13,7 @@ use crate::record::{Rewritten, Slot};
 use crate::resources::{Access, Resources};
 use crate::unread::UnreadCause;
 use crate::walk::{
-    Place, Scratch, Target, Tracker, Untracked, Value, Visitor, WalkError, WalkResult,
+    Edits, Kind, Place, Scratch, Target, Tracker, Untracked, Value, Visitor, WalkError, WalkResult,
 };
 
 pub(crate) const DESTROYED: &str = "its key generation has been destroyed";
@@ -62,6 +62,56 @@ pub(crate) fn run(
     Ok(decrypter.uncovered_more)
 }
 
+/// Opens a value that another visitor has come upon, which spares [`run`] a walk if that was the last
+/// envelope. If it will not open, nothing is done or said: that is left to [`run`]. `name_hash` is
+/// that of the place's name, if the caller has it.
+pub(super) fn open_in_passing<S>(
+    context: &mut Context,
+    (place, name_hash): (&Place<S>, Option<FieldHash>),
+    value: &Value,
+    target: &mut Target,
+) -> bool {
+    let (work, mut is_opened) = (&mut *context.work, false);
+    let mut scratch = work.scratch.take_buffer();
+    if value.kind.is_text()
+        && let Some(envelope) = Envelope::decode(value.stored, &mut scratch)
+        && let Lookup::Found(Access::Granted { key, any_field }) =
+            context.resources.generation(&envelope.generation)
+        && (any_field
+            || name_hash.is_some_and(|it| envelope.belongs_to(it))
+            || is_in_own_field(work, place, &envelope))
+        && let Some(plaintext) = key.open(&envelope, &mut scratch)
+    {
+        is_opened = target.write(&scratch[plaintext], envelope.content);
+    }
+    work.decrypted += usize::from(is_opened);
+    work.scratch.keep_buffer(scratch);
+    is_opened
+}
+
+/// [`open_in_passing`] for a value that was encrypted whole.
+#[inline]
+pub(super) fn open_whole_in_passing(
+    context: &mut Context,
+    bytes: &[u8],
+    edits: &mut Edits,
+) -> bool {
+    may_be_envelope(bytes) && {
+        let (value, mut target) = (
+            Value::text(Kind::Bytes, bytes),
+            Target::verbatim(edits, 0..bytes.len()),
+        );
+        open_in_passing(context, (&Place::root(()), None), &value, &mut target)
+    }
+}
+
+fn is_in_own_field<S>(work: &mut RecordState, place: &Place<S>, envelope: &Envelope) -> bool {
+    let mut belongs = |name| envelope.belongs_to(work.field_hashes.of(name));
+    belongs(place.name)
+        || belongs(names::last_segment(place.name))
+        || place.new_name.is_some_and(belongs)
+}
+
 struct Decrypter<'a> {
     context: Context<'a>,
     masks_ungranted: bool,
@@ -69,12 +119,16 @@ struct Decrypter<'a> {
 }
 
 impl Decrypter<'_> {
+    #[inline(always)]
     fn document(&mut self, part: Part, bytes: Option<&[u8]>, out: &mut Slot) -> Result<(), Need> {
         self.context.part = part;
-        let Some(bytes) = bytes.filter(|it| self.restores() || self.context.may_hold_envelope(it))
-        else {
-            return Ok(());
-        };
+        match bytes.filter(|it| self.restores() || self.context.may_hold_envelope(it)) {
+            Some(bytes) => self.walk(bytes, out),
+            None => Ok(()),
+        }
+    }
+
+    fn walk(&mut self, bytes: &[u8], out: &mut Slot) -> Result<(), Need> {
         let (payload, body) = match self.context.as_envelope(bytes) {
             Some(_) => (Payload::Opaque, bytes),
             None => self.context.identify(bytes)?,
@@ -100,14 +154,6 @@ impl Decrypter<'_> {
         Ok(())
     }
 
-    fn is_in_own_field(&mut self, place: &Place<()>, envelope: &Envelope) -> bool {
-        let hashes = &mut self.context.work.field_hashes;
-        let mut belongs = |name| envelope.belongs_to(hashes.of(name));
-        belongs(place.name)
-            || belongs(names::last_segment(place.name))
-            || place.new_name.is_some_and(belongs)
-    }
-
     /// Hands the plaintext to `write` if this reader may have it, or `empty` if it is to see a mask.
     fn open(
         &mut self,
@@ -129,7 +175,7 @@ impl Decrypter<'_> {
             Lookup::Unknown => UNKNOWN,
             Lookup::Found(Access::Granted {
                 any_field: false, ..
-            }) if !self.is_in_own_field(place, envelope) => {
+            }) if !is_in_own_field(self.context.work, place, envelope) => {
                 "it was written under another field name, which takes an `anyField` grant"
             }
             Lookup::Found(Access::Granted { key, .. }) => {

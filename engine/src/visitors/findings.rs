@@ -70,33 +70,41 @@ fn same(one: &str, other: &str) -> bool {
 /// Lists each finding once per record, and remembers it so that the next record allocates nothing.
 #[derive(Default)]
 pub(crate) struct Findings {
-    pub list: Vec<Arc<Finding>>,
+    /// This record's, and then the rest of the last record's for as long as the two have been the same.
+    list: Vec<Arc<Finding>>,
+    /// For each of those, the serial of the rule whose usual finding it is.
+    serials: Vec<Option<u64>>,
+    count: usize,
     /// Each finding, with the place in `list` that it last had. Not a cache that evicts: one that
     /// went in the middle of a record would be listed twice.
     remembered: HashMap<Box<[u8]>, (Arc<Finding>, usize)>,
     key: Vec<u8>,
-    /// The rest of the last record's list, last first, while this record's has been the same.
-    expected: Vec<Arc<Finding>>,
 }
 
 impl Findings {
+    #[inline]
+    pub fn list(&self) -> &[Arc<Finding>] {
+        &self.list[..self.count]
+    }
+
+    #[inline]
     pub fn clear(&mut self) {
-        self.expected.clear();
-        self.expected.extend(self.list.drain(..).rev());
+        self.count = 0;
         if self.remembered.len() > MAX_REMEMBERED {
             self.remembered.clear();
-            self.expected.clear();
+            self.truncate(0);
         }
     }
 
     pub fn truncate(&mut self, length: usize) {
-        self.list.truncate(length);
-        self.expected.clear();
+        self.count = self.count.min(length);
+        self.list.truncate(self.count);
+        self.serials.truncate(self.count);
     }
 
     /// The findings on which this is really done.
     pub fn doing(&self, action: Action) -> impl Iterator<Item = &Finding> {
-        let all = self.list.iter().map(Arc::as_ref);
+        let all = self.list().iter().map(Arc::as_ref);
         all.filter(move |finding| finding.action == action && !finding.dry_run)
     }
 
@@ -104,18 +112,41 @@ impl Findings {
         self.doing(Action::Block).next()
     }
 
+    /// Lists a rule's usual finding with no comparison of its texts, if the last record had it at this point.
+    #[inline]
+    pub fn repeat(&mut self, serial: u64, record: Option<&str>) -> bool {
+        let is_next = self.serials.get(self.count) == Some(&Some(serial))
+            && self.list[self.count].record.as_deref() == record;
+        self.count += usize::from(is_next);
+        is_next
+    }
+
+    /// Says that the finding at `place`, if there is one, depends only on this rule and the record's name.
+    pub fn set_usual(&mut self, place: usize, serial: u64) {
+        if place < self.count {
+            self.serials[place] = Some(serial);
+        }
+    }
+
     pub fn add(&mut self, draft: &FindingRef) {
         let decides = matches!(draft.action, Action::Block | Action::Quarantine) && !draft.dry_run;
-        if self.list.len() >= MAX_PER_RECORD
-            && (!decides || self.doing(draft.action).next().is_some())
-        {
+        if self.count >= MAX_PER_RECORD && (!decides || self.doing(draft.action).next().is_some()) {
             return;
         }
         // It then has the place that it last had, which spares a look-up.
-        if let Some(finding) = self.expected.pop_if(|it| draft.is(it)) {
-            return self.list.push(finding);
+        if self.list.get(self.count).is_some_and(|it| draft.is(it)) {
+            self.count += 1;
+            return;
         }
-        self.expected.clear();
+        self.truncate(self.count);
+        if let Some(finding) = self.unless_listed(draft) {
+            self.list.push(finding);
+            self.serials.push(None);
+            self.count += 1;
+        }
+    }
+
+    fn unless_listed(&mut self, draft: &FindingRef) -> Option<Arc<Finding>> {
         self.key.clear();
         self.key
             .extend_from_slice(&[draft.part as u8, draft.action as u8, draft.dry_run.into()]);
@@ -131,15 +162,12 @@ impl Findings {
             self.key.push(0xff);
         }
         if let Some((finding, place)) = self.remembered.get_mut(self.key.as_slice()) {
-            if !self
-                .list
-                .get(*place)
-                .is_some_and(|listed| Arc::ptr_eq(listed, finding))
-            {
-                *place = self.list.len();
-                self.list.push(finding.clone());
+            let listed = self.list.get(*place);
+            if listed.is_some_and(|listed| Arc::ptr_eq(listed, finding)) {
+                return None;
             }
-            return;
+            *place = self.list.len();
+            return Some(finding.clone());
         }
         let finding = Arc::new(Finding {
             rule: draft.rule.into(),
@@ -156,7 +184,7 @@ impl Findings {
                 (finding.clone(), self.list.len()),
             );
         }
-        self.list.push(finding);
+        Some(finding)
     }
 }
 
@@ -173,12 +201,16 @@ mod tests {
             for _ in 0..random.usize(..6) {
                 let detail = ["a", "b", "c"][random.usize(..3)];
                 let draft = FindingRef::of_record("r", Part::Value, Action::Mask, ["", detail]);
-                findings.add(&draft);
+                let (place, serial) = (findings.list().len(), detail.as_bytes()[0].into());
+                if random.bool() || !findings.repeat(serial, None) {
+                    findings.add(&draft);
+                    findings.set_usual(place, serial);
+                }
                 if !distinct.contains(&detail) {
                     distinct.push(detail);
                 }
             }
-            assert!(findings.list.iter().map(|it| &it.message).eq(&distinct));
+            assert!(findings.list().iter().map(|it| &it.message).eq(&distinct));
         }
     }
 }

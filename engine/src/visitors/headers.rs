@@ -53,11 +53,18 @@ pub(super) struct HeaderEdits {
 }
 
 impl HeaderEdits {
+    #[inline]
     pub fn start(&mut self, headers: Headers) {
         self.changes.clear();
         self.bytes.clear();
         self.carriers.clear();
         self.elements.clear();
+        if headers.iter().next().is_some() {
+            self.find_carriers(headers);
+        }
+    }
+
+    fn find_carriers(&mut self, headers: Headers) {
         let carriers = headers
             .iter()
             .enumerate()
@@ -140,10 +147,14 @@ impl HeaderEdits {
         })
     }
 
+    #[inline]
     pub fn finish(&mut self, headers: Headers, out: &mut HeaderList) {
-        if self.changes.is_empty() {
-            return;
+        if !self.changes.is_empty() {
+            self.write(headers, out);
         }
+    }
+
+    fn write(&mut self, headers: Headers, out: &mut HeaderList) {
         self.fates.clear();
         self.fates
             .extend(headers.iter().map(|_| HeaderOutcome::Kept));

@@ -21,7 +21,7 @@ pub use payload::connect_payload;
 pub(crate) use view::View;
 
 use crate::actions::{FieldHashes, seal};
-use crate::crypto::{Content, Envelope, Form, WriterKey};
+use crate::crypto::{Content, Envelope, Form, Sealer, WriterKey};
 use crate::formats::Format;
 use crate::need::{Lookup, Need};
 use crate::record::Headers;
@@ -42,6 +42,7 @@ pub(crate) struct RecordState {
     /// See [`Self::refuse_replacement`].
     pub is_unwritable: bool,
     pub scratch: Scratch,
+    sealer: Sealer,
     field_hashes: FieldHashes,
     headers: HeaderEdits,
     matching: enforce::Matching,
@@ -72,7 +73,7 @@ impl RecordState {
             key,
             (bytes, Content::Raw),
             (field, form),
-            &mut self.scratch,
+            &mut self.sealer,
             out,
         )
     }
@@ -88,7 +89,7 @@ impl RecordState {
 
     fn checkpoint(&self) -> Checkpoint {
         Checkpoint {
-            findings: self.findings.list.len(),
+            findings: self.findings.list().len(),
             decrypted: self.decrypted,
             header_edits: self.headers.len(),
             unread: [self.unread_in_value, self.unread_elsewhere],
@@ -104,10 +105,10 @@ impl RecordState {
 }
 
 /// Any answer but the key is an outage: nothing is written without it.
-pub(crate) fn writer_key<'a>(
+pub(crate) fn writer_key<'a, 'name>(
     resources: &'a dyn Resources,
-    name: &'a str,
-) -> Result<(&'a WriterKey, &'a str), Need> {
+    name: &'name str,
+) -> Result<(&'a WriterKey, &'name str), Need> {
     match resources.writer_key(name) {
         Lookup::Found(key) => Ok((key, name)),
         _ => Err(Need::WriterKey(name.into())),

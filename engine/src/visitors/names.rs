@@ -18,6 +18,10 @@ pub(super) fn print_path<S: Copy>(
     value: &[u8],
     out: &mut String,
 ) {
+    out.clear();
+    if place.parent.is_none() {
+        return;
+    }
     let anchor = rule.and_then(|path| path.record.as_deref());
     let inside = |step: &&Step| !matches!(step, Step::Record(name) if Some(*name) == anchor);
     let steps = place.ancestry().map(|place| &place.step).take_while(inside);
@@ -28,7 +32,6 @@ pub(super) fn print_path<S: Copy>(
         )
     });
     let names: [_; MAX_PRINTED_NAMES] = std::array::from_fn(|_| named.next());
-    out.clear();
     if named.next().is_some() {
         out.push_str("**");
     }

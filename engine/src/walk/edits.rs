@@ -133,9 +133,13 @@ impl Edits {
 
     /// Writes the edited input to `slot` if there is any edit, and starts afresh.
     pub fn finish(&mut self, input: &[u8], slot: &mut Slot) {
-        if !self.is_empty() {
-            self.render(input, slot.start());
-            self.clear();
+        match &self.list[..] {
+            [] => return,
+            [Edit { old, new }] if old.len() == input.len() && new.len() == self.bytes.len() => {
+                std::mem::swap(&mut self.bytes, slot.start());
+            }
+            _ => self.render(input, slot.start()),
         }
+        self.clear();
     }
 }

@@ -226,7 +226,10 @@ fn is_printable(bytes: &[u8]) -> bool {
 /// Whitespace and a terminal's escapes do not count.
 pub(crate) fn has_control_bytes(bytes: &[u8]) -> bool {
     let prints = |byte: &u8| *byte >= b' ' || byte.is_ascii_whitespace() || *byte == 0x1b;
-    !bytes.iter().all(prints)
+    // The least byte of a run is found many at a time, and settles most runs.
+    let is_plain = |run: &[u8]| run.iter().fold(u8::MAX, |least, &it| least.min(it)) >= b' ';
+    let mut runs = bytes.chunks(64);
+    !runs.all(|run| is_plain(run) || run.iter().all(prints))
 }
 
 /// Databases keep card and account numbers as decimals, so rules must see the digits.

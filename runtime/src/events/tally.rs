@@ -56,8 +56,20 @@ impl Run {
 }
 
 impl Tally {
+    #[inline]
     pub fn add(&mut self, offset_delta: i64, record: &Record, findings: &[Arc<Finding>]) {
-        for finding in findings {
+        for (place, finding) in findings.iter().enumerate() {
+            // Most records have the findings of the one before.
+            if let Some(Entry {
+                finding: known,
+                rest: Some(rest),
+                ..
+            }) = self.entries.get_mut(place)
+                && Arc::ptr_eq(known, finding)
+            {
+                *rest = rest.join(Run::at(offset_delta));
+                continue;
+            }
             let entry = self.entry(finding);
             if entry.singles.len() < SINGLES_PER_SECOND {
                 entry.singles.push(Single {
@@ -78,6 +90,11 @@ impl Tally {
 
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
+    }
+
+    /// How many of its findings differ, which is what its memory grows with.
+    pub fn kinds(&self) -> usize {
+        self.entries.len()
     }
 
     pub fn clear(&mut self) {

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 use topicveil_api::{Connection, HeldRuleSet, Policy, PolicyRuleSet, Warning};
-use topicveil_engine::{Engine, RuleSet, TopicRules};
-use topicveil_rules::{PiiRuleSpec, topics_match};
+use topicveil_engine::{CompiledRuleSet, Engine, RuleSet, TopicRules};
+use topicveil_rules::topics_match;
 
 use crate::lock;
 
@@ -16,8 +16,8 @@ pub(super) struct CompiledPolicy {
     pub connections: Vec<Connection>,
     pub engine: Arc<Engine>,
     pub unusable: Vec<Unusable>,
-    /// The sets in force, with the rules that earlier engines saw.
-    held: Vec<HeldRuleSet>,
+    /// The sets in force. One that does not change is kept, with the rules that it has seen.
+    in_force: Arc<[(PolicyRuleSet, CompiledRuleSet)]>,
     /// By application.
     streams: Mutex<HashMap<String, TopicRules>>,
 }
@@ -42,73 +42,39 @@ impl CompiledPolicy {
         if let Some(earlier) =
             earlier.filter(|earlier| earlier.policy.rule_sets == policy.rule_sets)
         {
-            let (engine, unusable, held) = (
+            let (engine, unusable, in_force) = (
                 earlier.engine.clone(),
                 earlier.unusable.clone(),
-                earlier.held.clone(),
+                earlier.in_force.clone(),
             );
             return Self {
                 policy,
                 connections,
                 engine,
                 unusable,
-                held,
+                in_force,
                 streams: Mutex::default(),
             };
         }
-        let held_earlier = earlier.map(CompiledPolicy::held).unwrap_or_default();
-        let (mut sets, mut unusable, mut held) = (Vec::new(), Vec::new(), Vec::new());
+        let known = earlier.iter().flat_map(|it| it.in_force.iter());
+        let known: HashMap<_, _> = known.map(|it| (&it.0.name, it)).collect();
+        let (mut in_force, mut unusable) = (Vec::new(), Vec::new());
         for source in &policy.rule_sets {
-            let PolicyRuleSet {
-                name,
-                cluster,
-                generation,
-                ..
-            } = source.clone();
-            match read(source) {
-                Ok(spec) => {
-                    let same = |it: &&HeldRuleSet| {
-                        (&it.name, it.cluster, it.generation) == (&name, cluster, generation)
-                    };
-                    let seen_rules = held_earlier
-                        .iter()
-                        .find(same)
-                        .map(|it| it.seen_rules.clone())
-                        .unwrap_or_default();
-                    held.push(HeldRuleSet {
-                        name: name.clone(),
-                        cluster,
-                        generation,
-                        seen_rules,
-                    });
-                    sets.push(RuleSet {
-                        name,
-                        cluster,
-                        spec,
-                    });
-                }
+            let unchanged = known.get(&source.name).filter(|it| it.0 == *source);
+            match unchanged.map_or_else(|| compile(source), |it| Ok(it.1.clone())) {
+                Ok(compiled) => in_force.push((source.clone(), compiled)),
                 Err(cause) => unusable.push(Unusable::new(source, &cause)),
             }
         }
-        let engine = Engine::new(&sets).unwrap_or_else(|error| {
-            // Valid apart and not together: none is in force, so each that enforces holds traffic.
-            unusable = policy
-                .rule_sets
-                .iter()
-                .map(|source| Unusable::new(source, &error.to_string()))
-                .collect();
-            held.clear();
-            Engine::default()
-        });
         unusable
             .iter()
             .for_each(|unusable| tracing::warn!("{}", unusable.reason));
         Self {
-            engine: Arc::new(engine),
+            engine: Arc::new(in_force.iter().map(|it| it.1.clone()).collect()),
             policy,
             connections,
             unusable,
-            held,
+            in_force: in_force.into(),
             streams: Mutex::default(),
         }
     }
@@ -126,14 +92,13 @@ impl CompiledPolicy {
         for (name, index) in self.engine.seen_rules() {
             seen.entry(name).or_default().push(index);
         }
-        let mut held = self.held.clone();
-        for set in &mut held {
-            set.seen_rules
-                .extend(seen.get(&set.name).into_iter().flatten());
-            set.seen_rules.sort_unstable();
-            set.seen_rules.dedup();
-        }
-        held
+        let held = self.in_force.iter().map(|(source, _)| HeldRuleSet {
+            name: source.name.clone(),
+            cluster: source.cluster,
+            generation: source.generation,
+            seen_rules: seen.get(&source.name).cloned().unwrap_or_default(),
+        });
+        held.collect()
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
@@ -144,10 +109,13 @@ impl CompiledPolicy {
     }
 }
 
-fn read(source: &PolicyRuleSet) -> Result<PiiRuleSpec, String> {
-    let spec = serde_json::from_str(source.spec.get()).map_err(|error| error.to_string())?;
-    topicveil_engine::validate(&spec).map_err(|error| error.to_string())?;
-    Ok(spec)
+fn compile(source: &PolicyRuleSet) -> Result<CompiledRuleSet, String> {
+    let set = RuleSet {
+        name: source.name.clone(),
+        cluster: source.cluster,
+        spec: serde_json::from_str(source.spec.get()).map_err(|error| error.to_string())?,
+    };
+    set.compile().map_err(|error| error.to_string())
 }
 
 impl Unusable {

@@ -1,7 +1,7 @@
 //! One way to read arrays of every type, without copying them.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryViewArray, StructArray, make_array};
@@ -23,10 +23,13 @@ pub(super) enum Values {
     Bytes(Offsets, Buffer),
     Views(BinaryViewArray),
     /// Its keys are decoded when a value is first read.
-    Dictionary(OnceLock<Vec<usize>>, Box<Reader>),
+    Dictionary(Keys, Box<Reader>),
     /// A list or a map.
     Items(Offsets),
 }
+
+/// A closure, so that a program which makes no table links none of Arrow's code.
+type Keys = LazyLock<Vec<usize>, Box<dyn FnOnce() -> Vec<usize> + Send>>;
 
 pub(super) enum Offsets {
     Small(OffsetBuffer<i32>),
@@ -88,7 +91,11 @@ impl Reader {
             Map(..) => Values::Items(Small(array.as_map().offsets().clone())),
             Dictionary(..) => {
                 let values = Self::new(array.as_any_dictionary().values());
-                Values::Dictionary(OnceLock::new(), Box::new(values))
+                let array = array.clone();
+                let keys = Keys::new(Box::new(move || {
+                    array.as_any_dictionary().normalized_keys()
+                }));
+                Values::Dictionary(keys, Box::new(values))
             }
             kind => kind.primitive_width().map_or(Values::None, fixed),
         };
@@ -112,10 +119,7 @@ impl Reader {
             Values::Views(views) => views.value(index),
             Values::Bits(bits) if bits.value(index) => &[1],
             Values::Bits(_) => &[0],
-            Values::Dictionary(keys, values) => {
-                let decode = || self.array.as_any_dictionary().normalized_keys();
-                values.bytes(keys.get_or_init(decode)[index])
-            }
+            Values::Dictionary(keys, values) => values.bytes(keys[index]),
             Values::None | Values::Items(_) => &[],
         }
     }

@@ -7,7 +7,7 @@ use super::logical;
 use super::names::{Definition, Names, namespace_of};
 use super::scalar::{MAX_FIXED_SIZE, Scalar};
 use super::schema::{Field, Record, Type, Types};
-use super::skip::SkipMethod;
+use super::skip::Stride;
 use crate::formats::path_tags::PathTags;
 use crate::formats::schema_text;
 use crate::schema::{Label, Labels, SchemaSource};
@@ -48,7 +48,7 @@ pub(crate) fn compile(source: &SchemaSource, labels: &mut Labels) -> Result<Type
     let root = table.add(&root, "")?;
     let mut all = table.all;
     drop_empty_fields(&mut all);
-    Ok(Types { all, root })
+    Ok(Types { all, root }.with_strides())
 }
 
 /// Null for a record, which is filled in once every name is known.
@@ -161,7 +161,7 @@ impl Table<'_> {
             label: self.labels.add(Label::Field(name.into())),
             tags,
             type_index,
-            stride: SkipMethod::of(&self.all, type_index),
+            stride: Stride::UNKNOWN,
         })
     }
 

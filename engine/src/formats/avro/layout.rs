@@ -2,7 +2,7 @@
 
 use super::scalar::{self, MAX_FIXED_SIZE, Scalar};
 use super::schema::{Field, Record, Type, Types};
-use super::skip::SkipMethod;
+use super::skip::Stride;
 use crate::schema::{Label, Labels};
 
 /// Unlike Avro's, its names may be any text, and its records have none.
@@ -31,7 +31,7 @@ pub enum Layout {
 pub(crate) fn of_layout(layout: &Layout, labels: &mut Labels) -> Result<Types, String> {
     let mut all = Vec::new();
     let root = add(layout, &mut all, labels)?;
-    Ok(Types { all, root })
+    Ok(Types { all, root }.with_strides())
 }
 
 fn add(layout: &Layout, all: &mut Vec<Type>, labels: &mut Labels) -> Result<usize, String> {
@@ -69,7 +69,7 @@ fn add(layout: &Layout, all: &mut Vec<Type>, labels: &mut Labels) -> Result<usiz
                     label,
                     tags: Vec::new(),
                     type_index,
-                    stride: SkipMethod::of(all, type_index),
+                    stride: Stride::UNKNOWN,
                 });
             }
             Type::Record(Record {

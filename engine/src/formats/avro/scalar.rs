@@ -75,20 +75,7 @@ impl Scalar {
         }
     }
 
-    /// Most values that rules see are strings, which need no call.
-    #[inline(always)]
     pub fn read<'a>(
-        &'a self,
-        cursor: &mut Cursor<'a>,
-        text: &'a mut Vec<u8>,
-    ) -> WalkResult<Value<'a>> {
-        match self {
-            Self::String => Ok(Value::text(Kind::String, sized(cursor)?)),
-            _ => self.read_any(cursor, text),
-        }
-    }
-
-    fn read_any<'a>(
         &'a self,
         cursor: &mut Cursor<'a>,
         text: &'a mut Vec<u8>,
@@ -135,7 +122,17 @@ impl Scalar {
     }
 
     /// The inverse of `read`, from a value's `stored` form.
+    #[inline(always)]
     pub fn write(&self, stored: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        let Self::String = self else {
+            return self.write_other(stored, out);
+        };
+        push_zigzag(stored.len() as i64, out);
+        out.extend_from_slice(stored);
+        Some(())
+    }
+
+    fn write_other(&self, stored: &[u8], out: &mut Vec<u8>) -> Option<()> {
         match self {
             Self::Boolean => out.push(parse::<bool>(stored)?.into()),
             Self::Int | Self::Time(Kind::Int, _) => push_zigzag(parse::<i32>(stored)?.into(), out),

@@ -1,7 +1,7 @@
 //! An Avro schema as a flat table of types that refer to each other by index.
 
 use super::scalar::Scalar;
-use super::skip::SkipMethod;
+use super::skip::Stride;
 use crate::schema::LabelId;
 
 pub(crate) struct Types {
@@ -31,7 +31,7 @@ pub(super) struct Field {
     pub label: LabelId,
     pub tags: Vec<LabelId>,
     pub type_index: usize,
-    pub stride: SkipMethod,
+    pub stride: Stride,
 }
 
 impl Types {

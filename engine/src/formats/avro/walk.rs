@@ -1,5 +1,7 @@
 //! Steps through an Avro datum, skipping what no rule needs.
 
+use std::ops::Range;
+
 use super::scalar::{Scalar, sized};
 use super::schema::{Record, Type, Types};
 use super::skip::{WRONG_SIZE, resolve, skip};
@@ -105,21 +107,34 @@ impl<'a, V: Visitor> Walker<'a, V> {
         if !is_wanted {
             return scalar.skip(&mut self.cursor);
         }
-        let (mut cursor, mut text) = (self.cursor, self.visitor.scratch().take_buffer());
+        let (start, mut cursor) = (self.cursor.at, self.cursor);
+        // Most values that rules see are strings, which need no buffer.
+        if let Scalar::String = scalar {
+            let value = Value::text(Kind::String, sized(&mut cursor)?);
+            return self.leaf(scalar, place, &value, start..cursor.at);
+        }
+        let mut text = self.visitor.scratch().take_buffer();
         let value = scalar.read(&mut cursor, &mut text)?;
-        let span = std::mem::replace(&mut self.cursor.at, cursor.at)..cursor.at;
-        let encode = &|stored: &[u8], _, out: &mut Vec<u8>| scalar.write(stored, out);
-        self.visitor.leaf(
-            place,
-            &value,
-            Target {
-                edits: self.edits,
-                span,
-                encode,
-            },
-        )?;
+        self.leaf(scalar, place, &value, start..cursor.at)?;
         self.visitor.scratch().keep_buffer(text);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn leaf(
+        &mut self,
+        scalar: &Scalar,
+        place: &Place<V::State>,
+        value: &Value,
+        span: Range<usize>,
+    ) -> WalkResult {
+        self.cursor.at = span.end;
+        let target = Target {
+            edits: self.edits,
+            span,
+            encode: &|stored, _, out| scalar.write(stored, out),
+        };
+        self.visitor.leaf(place, value, target)
     }
 
     fn record(&mut self, record: &Record, place: &Place<V::State>) -> WalkResult {
@@ -141,9 +156,7 @@ impl<'a, V: Visitor> Walker<'a, V> {
                     &place.child(Step::Field(field.name.as_bytes()), state),
                 )?;
             } else {
-                field
-                    .stride
-                    .skip(self.types, &mut self.cursor, place.depth + 1)?;
+                field.skip(self.types, &mut self.cursor, place.depth + 1)?;
             }
         }
         Ok(())

@@ -244,6 +244,7 @@ impl<'plan> Enforcer<'_, 'plan> {
     }
 
     /// Follows each edit, to bound the memory that rewriting one record can take.
+    #[inline(always)]
     pub(super) fn limit_growth(
         &mut self,
         rule: &'plan CompiledRule,

@@ -47,7 +47,11 @@ impl<'plan> Enforcer<'_, 'plan> {
             self.selector.embedded(place.state)?,
         );
         let was_lone_value = self.is_lone_value;
-        let unread = match embedded::walk(self, place, inside, text, out) {
+        // A change inside a text would be taken for a mask.
+        let opens_envelopes = std::mem::take(&mut self.opens_envelopes);
+        let walked = embedded::walk(self, place, inside, text, out);
+        self.opens_envelopes = opens_envelopes;
+        let unread = match walked {
             Ok(is_changed) => return Ok(Some(is_changed)),
             Err(stop) => stop.cause()?,
         };

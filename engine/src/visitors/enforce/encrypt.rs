@@ -3,9 +3,9 @@
 use topicveil_rules::{Action, Part};
 
 use super::act::MAX_GROWTH;
-use super::{Enforcer, Place};
+use super::{Enforcer, Mode, Place};
 use crate::actions::seal;
-use crate::crypto::{Content, Form};
+use crate::crypto::{Content, Form, may_be_envelope};
 use crate::rules::CompiledRule;
 use crate::visitors::{headers, names, writer_key};
 use crate::walk::{DECIMAL, Step, Target, Value, Visitor, WalkResult};
@@ -18,10 +18,50 @@ const SENT_TWICE: &str = "The value's array was sent in parts, so two values wou
 const IN_STRING: &str = "`inHeader` cannot carry a decimal out of JSON in a string: use `mask`, or encrypt the whole string";
 const INVALID_ENVELOPE: &str = "The field's schema accepts neither an envelope nor a stand-in for one: use `mask` with a value that it accepts";
 
-impl Enforcer<'_, '_> {
+impl<'plan> Enforcer<'_, 'plan> {
+    /// The commonest case, with none of the questions that [`Self::act`] asks: text in clear that can hold
+    /// any envelope, under one rule that encrypts it. False if that is not the case.
+    #[inline(always)]
+    pub(super) fn encrypt_plainly(
+        &mut self,
+        place: &Place<'_, 'plan>,
+        value: &Value,
+        target: &mut Target,
+    ) -> WalkResult<bool> {
+        let Some(rule) = place.state.sole_encryption.as_deref() else {
+            return Ok(false);
+        };
+        let is_plain = self.mode == Mode::Produce
+            && self.context.part != Part::Key
+            && value.kind.is_text()
+            && value.too_narrow.is_none()
+            && value.constraint.is_none()
+            && !may_be_envelope(value.stored);
+        if !is_plain {
+            return Ok(false);
+        }
+        self.report_usual(rule, place, value.text);
+        let (before, mut envelope) = (target.edits.mark(), self.scratch().take_buffer());
+        let plaintext = (value.stored, value.content);
+        if self.seal(rule, place, plaintext, value.form(), &mut envelope)?
+            && !target.write(&envelope, Content::Raw)
+        {
+            self.report(
+                rule,
+                place,
+                value.text,
+                Action::Block,
+                [INVALID_ENVELOPE, ""],
+            );
+        }
+        self.scratch().keep_buffer(envelope);
+        self.limit_growth(rule, place, target.edits, before);
+        Ok(true)
+    }
+
     pub(super) fn encrypt(
         &mut self,
-        rule: &CompiledRule,
+        rule: &'plan CompiledRule,
         place: &Place,
         value: &Value,
         plaintext: &[u8],
@@ -81,15 +121,21 @@ impl Enforcer<'_, '_> {
     }
 
     /// Writes an envelope to `out`. False means that the record is blocked instead.
+    #[inline(always)]
     pub(super) fn seal(
         &mut self,
-        rule: &CompiledRule,
+        rule: &'plan CompiledRule,
         place: &Place,
         plaintext: (&[u8], Content),
         form: Form,
         out: &mut Vec<u8>,
     ) -> WalkResult<bool> {
-        let key = writer_key(self.context.resources, &rule.key)?;
+        let key = match self.last_key {
+            Some(key @ (_, name)) if name == rule.key => key,
+            _ => *self
+                .last_key
+                .insert(writer_key(self.context.resources, &rule.key)?),
+        };
         if self.context.part == Part::Key && !key.0.is_deterministic() {
             self.report(rule, place, b"", Action::Block, [NEEDS_DETERMINISTIC, ""]);
             return Ok(false);
@@ -99,11 +145,9 @@ impl Enforcer<'_, '_> {
             return Ok(false);
         }
         let work = &mut *self.context.work;
-        let field = match &rule.own_field {
-            Some((name, hash)) if name.as_bytes() == place.new_name.unwrap_or(place.name) => *hash,
-            _ => work.field_hashes.of(names::bound_name(place, &rule.path)),
-        };
-        seal(key, plaintext, (field, form), &mut work.scratch, out)?;
+        let field = (rule.hash_of(place.new_name.unwrap_or(place.name)))
+            .unwrap_or_else(|| work.field_hashes.of(names::bound_name(place, &rule.path)));
+        seal(key, plaintext, (field, form), &mut work.sealer, out)?;
         Ok(true)
     }
 

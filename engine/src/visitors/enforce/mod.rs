@@ -14,8 +14,9 @@ mod report;
 use topicveil_detect::Span;
 use topicveil_rules::{Action, Part};
 
-use super::{Context, RecordState, View, headers, names};
+use super::{Context, RecordState, View, decrypt, headers, names};
 use crate::actions::MaskedSpan;
+use crate::crypto::{WriterKey, may_be_envelope};
 use crate::need::Need;
 use crate::plan::{Plan, Plans, Selector, State};
 use crate::record::Rewritten;
@@ -40,7 +41,8 @@ pub(crate) enum Mode {
     Fetch,
     /// Report stored plaintext, waiting out any outage.
     Observe,
-    /// Report stored plaintext on its way to a reader, who must not be kept waiting.
+    /// Report stored plaintext on its way to a reader, who must not be kept waiting. Some envelopes
+    /// may be opened on the way.
     Notice,
 }
 
@@ -85,8 +87,10 @@ pub(crate) fn run(
         was_unreadable: false,
         is_lone_value: false,
         keeps_sizes: false,
+        opens_envelopes: false,
         growth: 0,
         last_editor: None,
+        last_key: None,
     };
     if enforcer.turn_to(Part::Key, &plans.key)
         && let Some(key) = record.key.filter(|it| !it.is_empty())
@@ -108,8 +112,17 @@ pub(crate) fn run(
             )
         })?;
     }
-    if let Some(value) = record.value.filter(|it| !enforcer.context.is_blank(it)) {
+    let opens = mode == Mode::Notice
+        && !enforcer.context.work.headers.carries_any()
+        && resources.decrypts();
+    if let Some(value) = record.value.filter(|_| opens && !record.has_schema())
+        && decrypt::open_whole_in_passing(&mut enforcer.context, value, &mut edits)
+    {
+        edits.finish(value, &mut out.value);
+    } else if let Some(value) = record.value.filter(|it| !enforcer.context.is_blank(it)) {
         if enforcer.turn_to(Part::Value, &plans.value) {
+            // Rules on the payload come next, and must see it as it is stored.
+            enforcer.opens_envelopes = opens && plans.payload.rules().is_empty();
             enforcer.document(value, &mut edits)?;
             edits.finish(value, &mut out.value);
         }
@@ -134,10 +147,13 @@ struct Enforcer<'a, 'plan> {
     is_lone_value: bool,
     /// The walk masks spans for rules on a binary payload, which keep their size there.
     keeps_sizes: bool,
+    /// The walk opens the envelopes that it meets, as it is on its way to a reader with a grant.
+    opens_envelopes: bool,
     /// Bytes that have been added to the record.
     growth: usize,
     /// The rule that made the latest edit.
     last_editor: Option<&'plan CompiledRule>,
+    last_key: Option<(&'a WriterKey, &'plan str)>,
 }
 
 impl<'plan> Enforcer<'_, 'plan> {
@@ -176,7 +192,19 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
         !state.selected.is_empty()
     }
 
-    fn leaf(&mut self, place: &Place<'_, 'plan>, value: &Value, target: Target) -> WalkResult {
+    fn leaf(&mut self, place: &Place<'_, 'plan>, value: &Value, mut target: Target) -> WalkResult {
+        if self.opens_envelopes && may_be_envelope(value.stored) {
+            let hash = self
+                .selector
+                .selected(place.state)
+                .next()
+                .and_then(|it| it.hash_of(place.name));
+            if decrypt::open_in_passing(&mut self.context, (place, hash), value, &mut target) {
+                return Ok(());
+            }
+        } else if self.encrypt_plainly(place, value, &mut target)? {
+            return Ok(());
+        }
         self.act(place, value, None, target)
     }
 

@@ -57,8 +57,13 @@ impl<'a, 'plan> Enforcer<'a, 'plan> {
         let rewritten = rewritten.get().map(|_| current.whole_value(after));
         self.guarded(0..plan.rules().len(), edits, |enforcer, edits| {
             let root = Place::root(enforcer.selector.start(plan.fieldless())?);
-            let target = Target::verbatim(edits, 0..value.stored.len());
+            let mut target = Target::verbatim(edits, 0..value.stored.len());
             match parsed {
+                None if rewritten.is_none()
+                    && enforcer.encrypt_plainly(&root, &value, &mut target)? =>
+                {
+                    Ok(())
+                }
                 Some(Parsed { encrypt, is_done }) => {
                     enforcer.act_on_parsed(&root, (&value, rewritten), encrypt, is_done, target)
                 }

@@ -47,6 +47,26 @@ impl<'plan> Enforcer<'_, 'plan> {
         }
     }
 
+    /// [`Self::report_match`] for a rule that encrypts whatever it selects.
+    #[inline(always)]
+    pub(super) fn report_usual(&mut self, rule: &CompiledRule, place: &Place, value: &[u8]) {
+        let findings = &mut self.context.work.findings;
+        let has_one_path = rule.path.literal.is_some() || rule.part == Part::Payload;
+        if !findings.repeat(rule.serial, rule.path.record.as_deref().or(place.record)) {
+            let next = findings.list().len();
+            self.report(
+                rule,
+                place,
+                value,
+                rule.action,
+                [rule.matcher.message(), ""],
+            );
+            if has_one_path {
+                self.context.work.findings.set_usual(next, rule.serial);
+            }
+        }
+    }
+
     pub(super) fn report(
         &mut self,
         rule: &CompiledRule,
