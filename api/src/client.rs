@@ -13,7 +13,10 @@ use topicveil_engine::{GenerationId, SchemaId, SchemaSource, WriterMaterial};
 use topicveil_rules::{DEFAULT_CONNECTION, pod};
 use topicveil_telemetry as telemetry;
 
-use crate::{Control, ControlError, GenerationAnswer, Policy, Report, Usage, Violation, http};
+use crate::{
+    Control, ControlError, GenerationAnswer, POLICY_CHANGES_HEADER, Policy, PolicyChange, Report,
+    Usage, Violation, http,
+};
 
 /// The purpose that the pod declares.
 pub const PURPOSE_HEADER: &str = "topicveil-purpose";
@@ -215,9 +218,12 @@ impl Api {
     ) -> Result<(), ControlError> {
         let request = self
             .request(Method::GET, &["policy"])
+            .header(POLICY_CHANGES_HEADER, "1")
             .query(&[("connections", connections)]);
         let mut response = self.send(request).await?;
-        let mut line = Vec::new();
+        // An operator of an earlier release sends each policy whole.
+        let sends_changes = response.headers().contains_key(POLICY_CHANGES_HEADER);
+        let (mut line, mut latest) = (Vec::new(), None::<Arc<Policy>>);
         while let Some(chunk) = response
             .chunk()
             .await
@@ -234,13 +240,26 @@ impl Api {
                 if piece.ends_with(b"\n") {
                     let line = std::mem::take(&mut line);
                     if !line.trim_ascii().is_empty() {
-                        policies.send_replace(Some(Arc::new(http::json(PEER, &line)?)));
+                        latest = Some(Arc::new(match latest.filter(|_| sends_changes) {
+                            Some(earlier) => apply_change(&line, &earlier)?,
+                            None => http::json(PEER, &line)?,
+                        }));
+                        policies.send_replace(latest.clone());
                     }
                 }
             }
         }
         Ok(())
     }
+}
+
+fn apply_change(line: &[u8], earlier: &Policy) -> Result<Policy, ControlError> {
+    let change: PolicyChange = http::json(PEER, line)?;
+    change.apply(earlier).ok_or_else(|| {
+        ControlError::Unavailable(format!(
+            "{PEER} sent a change to a policy that it had not sent"
+        ))
+    })
 }
 
 #[async_trait]

@@ -12,6 +12,7 @@ pub mod http;
 mod interface;
 mod module;
 mod policy;
+mod policy_change;
 mod report;
 mod streams;
 
@@ -32,6 +33,7 @@ pub use policy::{
     BrokerTls, Connection, Policy, PolicyGrant, PolicyRuleSet, Restriction, grants_of,
     restrictions_of,
 };
+pub use policy_change::{POLICY_CHANGES_HEADER, PolicyChange};
 pub use report::{HeldRuleSet, Report, Unread, Warning, Workload};
 pub use streams::internal_topic_globs;
 

@@ -81,13 +81,9 @@ impl PolicyRuleSet {
 
 impl PartialEq for PolicyRuleSet {
     fn eq(&self, other: &Self) -> bool {
-        (&self.name, self.cluster, self.generation, self.spec.get())
-            == (
-                &other.name,
-                other.cluster,
-                other.generation,
-                other.spec.get(),
-            )
+        (&self.name, self.cluster, self.generation)
+            == (&other.name, other.cluster, other.generation)
+            && (Arc::ptr_eq(&self.spec, &other.spec) || self.spec.get() == other.spec.get())
     }
 }
 

@@ -135,7 +135,7 @@ impl ControlApi {
                 .to_vec()
                 .into_response(),
             Route::Policy => {
-                self.stream_policy(caller, audit.purpose, features, &request.query)
+                self.stream_policy(caller, audit.purpose, features, request)
                     .await?
             }
             Route::Schema { connection, id } => {

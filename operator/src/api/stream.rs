@@ -5,15 +5,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
-use topicveil_api::{Features, Workload};
-use warp::http::{StatusCode, header};
+use topicveil_api::{Features, POLICY_CHANGES_HEADER, Workload};
+use warp::http::{HeaderValue, StatusCode, header};
 use warp::reply::{Reply, Response};
 
 use super::ControlApi;
 use super::authentication::Caller;
 use crate::kubernetes::Kind;
-use crate::model::Models;
-use crate::server::{Failure, Phase, reached};
+use crate::model::{Models, ServedPolicy};
+use crate::server::{Failure, Phase, Request, reached};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const MAX_CONNECTIONS: usize = 64;
@@ -26,6 +26,7 @@ struct Subscription {
     purpose: Option<String>,
     features: Features,
     connections: Vec<String>,
+    reads_changes: bool,
 }
 
 impl ControlApi {
@@ -35,8 +36,9 @@ impl ControlApi {
         caller: Caller,
         purpose: Option<String>,
         features: Features,
-        query: &[(String, String)],
+        Request { query, headers, .. }: Request,
     ) -> Result<Response, Failure> {
+        let reads_changes = headers.contains_key(POLICY_CHANGES_HEADER);
         let lists = query.iter().filter(|(name, _)| name == "connections");
         let mut connections: Vec<String> = lists
             .flat_map(|(_, list)| list.split(','))
@@ -63,6 +65,7 @@ impl ControlApi {
             purpose,
             features,
             connections,
+            reads_changes,
         };
         let first = subscription.policy().await?;
 
@@ -87,16 +90,21 @@ impl ControlApi {
                 .poll_recv(context)
                 .map(|line| line.map(Ok::<Bytes, Infallible>))
         });
-        let body = warp::reply::stream(body);
-        Ok(
-            warp::reply::with_header(body, header::CONTENT_TYPE, "application/jsonl")
-                .into_response(),
-        )
+        let mut response = warp::reply::stream(body).into_response();
+        let headers = response.headers_mut();
+        headers.insert(
+            header::CONTENT_TYPE,
+            HeaderValue::from_static("application/jsonl"),
+        );
+        if reads_changes {
+            headers.insert(POLICY_CHANGES_HEADER, HeaderValue::from_static("1"));
+        }
+        Ok(response)
     }
 }
 
 impl Subscription {
-    async fn policy(&mut self) -> Result<Bytes, Failure> {
+    async fn policy(&mut self) -> Result<Arc<ServedPolicy>, Failure> {
         // The model comes first: a later change of labels brings a later model, and so another call.
         let served = self.models.borrow_and_update().clone();
         let Workload {
@@ -111,7 +119,7 @@ impl Subscription {
             .get(Kind::ServiceAccount, namespace, service_account);
         let account_labels = account.map(|it| it.metadata.labels.clone().unwrap_or_default());
         let policy = served
-            .policy_line(
+            .policy(
                 &self.workload,
                 self.purpose.as_deref(),
                 &labels,
@@ -121,13 +129,17 @@ impl Subscription {
             )
             .map_err(Failure::unavailable)?;
         self.api.pods.set_lacks(&self.workload, policy.lacks);
-        Ok(policy.line)
+        Ok(policy)
     }
 
     /// A slow reader skips to the latest policy. If one cannot be built, the stream ends: the
     /// sidecar keeps what it has and asks again.
-    async fn follow(&mut self, mut policy: Bytes, sender: &mpsc::Sender<Bytes>) -> Option<()> {
-        sender.send(policy.clone()).await.ok()?;
+    async fn follow(
+        &mut self,
+        mut policy: Arc<ServedPolicy>,
+        sender: &mpsc::Sender<Bytes>,
+    ) -> Option<()> {
+        sender.send(policy.whole_line()?).await.ok()?;
         let mut heartbeat =
             tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT);
         loop {
@@ -136,10 +148,13 @@ impl Subscription {
                 changed = self.models.changed() => {
                     changed.ok()?;
                     let next = self.policy().await.ok()?;
-                    if next != policy {
-                        room.send(next.clone());
+                    if next.policy != policy.policy {
+                        room.send(match self.reads_changes {
+                            true => next.change_line(&policy)?,
+                            false => next.whole_line()?,
+                        });
                     }
-                    // Even if equal, so that the bytes of an older model are freed.
+                    // Even if equal, so that what an older model built is freed.
                     policy = next;
                 }
                 _ = heartbeat.tick() => room.send(Bytes::from_static(b"\n")),

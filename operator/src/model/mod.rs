@@ -7,6 +7,7 @@ mod keys;
 mod policy;
 mod quarantine;
 mod rule_sets;
+mod served_policy;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub use connections::{ConnectionState, RegistrySettings, resolve_connection};
 pub use keys::Keys;
 pub use policy::{Labels, ServedModel};
 pub use rule_sets::{RuleSet, RuleSetVersion};
+pub use served_policy::ServedPolicy;
 
 use self::quarantine::Quarantines;
 use crate::kubernetes::{Fields, Kind, Object};

@@ -1,15 +1,14 @@
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use bytes::Bytes;
 use topicveil_api::{Features, Policy, PolicyGrant, Workload, grants_of, restrictions_of};
 use topicveil_engine::Actor;
 
-use super::{Model, RuleSet, RuleSetVersion, compatibility};
+use super::{Model, RuleSet, RuleSetVersion, ServedPolicy, compatibility};
 
 pub type Labels = BTreeMap<String, String>;
 
-/// Past this many distinct policies, further ones are serialised for each stream.
+/// Past this many distinct policies, further ones are built for each stream.
 const MAX_SHARED_POLICIES: usize = 10_000;
 
 impl Model {
@@ -35,19 +34,11 @@ impl Model {
     }
 }
 
-/// A model, and the policies that have been serialised from it.
+/// A model, and the policies that have been built from it.
 #[derive(Default)]
 pub struct ServedModel {
     pub model: Model,
-    lines: Mutex<HashMap<PolicyInputs, ServedPolicy>>,
-}
-
-#[derive(Clone)]
-pub struct ServedPolicy {
-    /// JSON, and a newline.
-    pub line: Bytes,
-    /// What the policy needs and its receiver does not understand.
-    pub lacks: Features,
+    policies: Mutex<HashMap<PolicyInputs, Arc<ServedPolicy>>>,
 }
 
 /// All that makes one policy differ from another of the same model.
@@ -65,12 +56,12 @@ impl ServedModel {
     pub fn new(model: Model) -> Self {
         Self {
             model,
-            lines: Mutex::default(),
+            policies: Mutex::default(),
         }
     }
 
-    /// A workload's policy, adapted to its sidecar's features. Workloads with equal policies share the bytes.
-    pub fn policy_line(
+    /// A workload's policy, adapted to its sidecar's features. Workloads with equal policies share one.
+    pub fn policy(
         &self,
         workload: &Workload,
         purpose: Option<&str>,
@@ -78,7 +69,7 @@ impl ServedModel {
         account_labels: Option<Labels>,
         connections: &[String],
         features: Features,
-    ) -> serde_json::Result<ServedPolicy> {
+    ) -> serde_json::Result<Arc<ServedPolicy>> {
         let model = &self.model;
         let versions: Vec<&RuleSetVersion> = model
             .covering(&workload.namespace, labels)
@@ -112,9 +103,9 @@ impl ServedModel {
                 .collect(),
             features,
         };
-        let mut lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(line) = lines.get(&inputs) {
-            return Ok(line.clone());
+        let mut policies = self.policies.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(served) = policies.get(&inputs) {
+            return Ok(served.clone());
         }
         let keys = versions.iter().flat_map(|version| version.keys());
         let keys = keys
@@ -136,23 +127,16 @@ impl ServedModel {
         };
         let specs: Vec<_> = versions.iter().map(|version| &version.spec).collect();
         let lacks = compatibility::adapt(&mut policy, &specs, &model.quarantines, features)?;
-        let mut line = serde_json::to_vec(&policy)?;
-        line.push(b'\n');
-        let line = ServedPolicy {
-            line: line.into_boxed_slice().into(),
-            lacks,
-        };
-        if lines.len() < MAX_SHARED_POLICIES {
-            lines.insert(inputs, line.clone());
+        let served = Arc::new(ServedPolicy::new(policy, lacks));
+        if policies.len() < MAX_SHARED_POLICIES {
+            policies.insert(inputs, served.clone());
         }
-        Ok(line)
+        Ok(served)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use serde_json::json;
 
     use super::*;
@@ -189,8 +173,8 @@ mod tests {
 
     fn policy(namespace: &str, tier: &str, account: &str) -> (Vec<String>, usize) {
         let labels = [("tier".to_owned(), tier.to_owned())].into();
-        let line = served()
-            .policy_line(
+        let policy = served()
+            .policy(
                 &workload(namespace, account),
                 None,
                 &labels,
@@ -199,10 +183,14 @@ mod tests {
                 Features::all(),
             )
             .unwrap()
-            .line;
-        let policy: Policy = serde_json::from_slice(&line).unwrap();
+            .policy
+            .clone();
         (
-            policy.rule_sets.into_iter().map(|set| set.name).collect(),
+            policy
+                .rule_sets
+                .iter()
+                .map(|set| set.name.clone())
+                .collect(),
             policy.grants.len(),
         )
     }
@@ -220,11 +208,11 @@ mod tests {
     }
 
     #[test]
-    fn equal_policies_share_their_bytes_and_unequal_ones_do_not() {
+    fn equal_policies_are_shared_and_unequal_ones_are_not() {
         let served = served();
-        let line = |namespace, account| {
+        let policy = |namespace, account| {
             served
-                .policy_line(
+                .policy(
                     &workload(namespace, account),
                     None,
                     &Labels::new(),
@@ -233,10 +221,9 @@ mod tests {
                     Features::all(),
                 )
                 .unwrap()
-                .line
         };
-        assert_eq!(line("a", "x").as_ptr(), line("b", "y").as_ptr());
-        assert_ne!(line("shop", "x"), line("a", "x"));
-        assert_ne!(line("shop", "x"), line("shop", "billing"));
+        assert!(Arc::ptr_eq(&policy("a", "x"), &policy("b", "y")));
+        assert_ne!(policy("shop", "x").policy, policy("a", "x").policy);
+        assert_ne!(policy("shop", "x").policy, policy("shop", "billing").policy);
     }
 }

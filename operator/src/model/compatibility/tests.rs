@@ -38,14 +38,14 @@ fn sent(framing: &str, rules: &[(&str, Value)], mut access: Value) -> Sent {
     };
     let [old, new] = [Features::default(), Features::all()].map(|features| {
         let (labels, connections) = (Labels::new(), ["default".into()]);
-        let policy = served.policy_line(&workload, None, &labels, None, &connections, features);
+        let policy = served.policy(&workload, None, &labels, None, &connections, features);
         policy.unwrap()
     });
     assert_eq!(new.lacks, Features::default());
     Sent {
-        old: serde_json::from_slice(&old.line).unwrap(),
+        old: serde_json::from_slice(&old.whole_line().unwrap()).unwrap(),
         lacks: old.lacks.iter().collect(),
-        new: serde_json::from_slice(&new.line).unwrap(),
+        new: serde_json::from_slice(&new.whole_line().unwrap()).unwrap(),
     }
 }
 
