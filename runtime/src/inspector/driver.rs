@@ -140,6 +140,16 @@ impl TopicPolicy {
         }
     }
 
+    /// The first run of [`Self::drive`] alone, which never waits. `None` if a record lacked something.
+    pub fn run_without_lookups<T>(
+        &mut self,
+        run: impl FnOnce(&TopicPolicy, &mut Needs) -> T,
+    ) -> Option<T> {
+        self.begin(BatchOptions::without_deadline());
+        let mut needs = Needs::default();
+        Some(run(self, &mut needs)).filter(|_| needs.is_empty())
+    }
+
     /// What an enforcing rule covers never passes uninspected, and state is never skipped.
     pub fn fallback(&self, direction: Direction, why: Uninspected) -> Fallback {
         let is_outage = why == Uninspected::OutOfReach;

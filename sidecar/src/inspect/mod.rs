@@ -3,6 +3,8 @@
 //! The work on a batch never waits: if a schema or key is missing, it ends, and the driver starts it
 //! again once they are there. So the buffers that it needs are few, and an outage ties up none.
 
+mod ahead;
+mod expansion;
 mod pieces;
 mod records;
 mod resize;
@@ -13,8 +15,10 @@ use std::sync::Arc;
 use topicveil_api::Counts;
 use topicveil_engine::{Finding, Need};
 use topicveil_rules::{Action, Part};
-use topicveil_runtime::{Lack, Tally, Uninspected, UnreadCounts};
+use topicveil_runtime::{Lack, Tally, TopicPolicy, Uninspected, UnreadCounts};
 
+pub use ahead::{Ahead, Task, Topics};
+pub use expansion::Expansion;
 pub use pieces::{Piece, Pieces};
 pub use resize::Resize;
 pub use workers::{WorkerPool, run_blocking};
@@ -23,11 +27,29 @@ use crate::wire::batch::{Batch, BatchError};
 
 /// Batches that hold more than this are inspected one at a time.
 const LARGE_SIZE: usize = 4 << 20;
+/// So little takes less time than it would to hand the thread's connections to another.
+const QUICK_SIZE: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
-pub enum Job {
+pub enum Job<'a> {
     Produce(Resize),
-    Fetch,
+    Fetch(&'a Expansion),
+}
+
+impl Job<'_> {
+    fn is_enforced_by(self, policy: &TopicPolicy) -> bool {
+        match self {
+            Self::Produce(_) => policy.enforces_produce(),
+            Self::Fetch(_) => policy.enforces_fetch(),
+        }
+    }
+
+    fn resize(self) -> Option<Resize> {
+        match self {
+            Self::Produce(resize) => Some(resize),
+            Self::Fetch(_) => None,
+        }
+    }
 }
 
 pub enum BatchOutcome {

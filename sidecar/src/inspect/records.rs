@@ -6,10 +6,11 @@ use topicveil_api::Counts;
 use topicveil_engine::{Header, Outcome, Verdict};
 use topicveil_runtime::{Needs, Tally, TopicPolicy, UnreadCounts};
 
-use super::{BatchOutcome, Inspection, Job, LARGE_SIZE};
+use super::{BatchOutcome, Inspection, Job, LARGE_SIZE, QUICK_SIZE, run_blocking};
 use crate::metrics::{Inspected, METRICS};
 use crate::wire::WireError;
-use crate::wire::batch::{Batch, BatchError, HEADER_SIZE};
+use crate::wire::batch::{Batch, BatchError, Draft};
+use crate::wire::compression::Codec;
 use crate::wire::record::{Record, encode_headers};
 
 /// As many as the largest batch that librdkafka makes by default.
@@ -19,7 +20,7 @@ const MAX_NAMED_RECORDS: usize = 10_000;
 #[derive(Default)]
 pub struct Scratch {
     plain: Vec<u8>,
-    rewritten: Vec<u8>,
+    rewritten: Draft,
     headers: Vec<u8>,
     outcome: Outcome,
 }
@@ -61,25 +62,48 @@ impl Verdicts {
 
 impl Scratch {
     /// `limit` caps the batch's size, decompressed or rewritten. The result is void, and has no
-    /// verdicts, if a record has a need.
+    /// verdicts, if a record has a need. With a `turn`, the thread's other connections are handed to
+    /// another thread once the work has taken that long, or before a step that might.
     pub fn inspect(
         &mut self,
         policy: &TopicPolicy,
         needs: &mut Needs,
-        batch: Batch,
-        job: Job,
+        (batch, job): (Batch, Job),
         limit: usize,
+        turn: Option<Duration>,
     ) -> Result<(Inspection, Option<Verdicts>), BatchError> {
         let started = Instant::now();
-        let totals = self.apply(policy, needs, batch, job, limit)?;
+        let plain = batch.records(&mut self.plain, limit)?;
+        self.rewritten.clear();
+        let mut run = RecordsRun {
+            policy,
+            needs,
+            batch,
+            job,
+            limit,
+            plain,
+            rest: plain,
+            index: 0,
+            copied: 0,
+            rewritten: &mut self.rewritten,
+            outcome: &mut self.outcome,
+            headers: Vec::new(),
+            new_headers: &mut self.headers,
+            totals: Totals::default(),
+        };
+        if !run.advance(turn.map(|turn| started + turn))? {
+            run_blocking(|| run.advance(None))?;
+        }
+        let totals = run.finish()?;
         if !needs.is_empty() {
             return Ok((BatchOutcome::Unchanged.into(), None));
         }
-        if self.rewritten.len() > LARGE_SIZE {
+        let plain_size = self.rewritten.plain_size();
+        if plain_size > LARGE_SIZE {
             // Compressing needs the room.
             (self.plain, self.outcome) = Default::default();
         }
-        let plain_size = HEADER_SIZE + self.rewritten.len();
+        let draft = &mut self.rewritten;
         let (outcome, metrics) = match job {
             Job::Produce(_) if totals.blocked > 0 => {
                 (BatchOutcome::Blocked(totals.reasons), &METRICS.produce)
@@ -87,16 +111,27 @@ impl Scratch {
             Job::Produce(resize) if totals.changed == 0 && !resize.is_in_doubt => {
                 (BatchOutcome::Unchanged, &METRICS.produce)
             }
-            Job::Produce(resize) => (
-                resize.encode(batch, &mut self.rewritten, totals.digest)?,
-                &METRICS.produce,
-            ),
-            Job::Fetch if totals.changed + totals.blocked == 0 => {
+            Job::Produce(resize) => {
+                let mut encode = || resize.encode(batch, draft, totals.digest);
+                let may_stay = turn.is_none() || resize.is_quick(plain_size);
+                let outcome = if may_stay {
+                    encode()
+                } else {
+                    run_blocking(encode)
+                };
+                (outcome?, &METRICS.produce)
+            }
+            Job::Fetch(_) if totals.changed + totals.blocked == 0 => {
                 (BatchOutcome::Unchanged, &METRICS.fetch)
             }
-            Job::Fetch => {
-                let left = batch.count() - totals.blocked;
-                let rebuilt = batch.rebuild(&self.rewritten, left, batch.codec()?)?;
+            Job::Fetch(expansion) => {
+                let (left, codec) = (batch.count() - totals.blocked, batch.codec()?);
+                let rebuilt = if codec == Codec::None || expansion.admits(batch.size(), plain_size)
+                {
+                    batch.rebuild_in_place(draft, left)
+                } else {
+                    batch.rebuild(draft.records(), left, codec)?
+                };
                 (BatchOutcome::Rewritten(rebuilt), &METRICS.fetch)
             }
         };
@@ -123,83 +158,119 @@ impl Scratch {
         };
         Ok((inspection, Some(verdicts)))
     }
+}
 
-    /// Leaves the records that remain in `self.rewritten`, if any was changed or blocked.
-    fn apply(
-        &mut self,
-        policy: &TopicPolicy,
-        needs: &mut Needs,
-        batch: Batch,
-        job: Job,
-        limit: usize,
-    ) -> Result<Totals, BatchError> {
-        let plain = batch.records(&mut self.plain, limit)?;
-        let (rewritten, outcome) = (&mut self.rewritten, &mut self.outcome);
-        rewritten.clear();
-        let mut totals = Totals::default();
-        let mut headers = Vec::new();
-        // Runs of unchanged records are copied only when a changed one follows.
-        let (mut rest, mut copied) = (plain, 0);
-        for index in 0..batch.count() {
-            let start = plain.len() - rest.len();
-            let stored = Record::next(&mut rest)?;
-            if index == 0 && matches!(job, Job::Produce(_)) && batch.sequence().is_some() {
-                totals.digest = digest(stored);
-            }
-            headers.clear();
-            stored.each_header(|name, value| headers.push(Header { name, value }))?;
-            let record = topicveil_engine::Record {
-                key: stored.key,
-                value: stored.value,
-                headers: &headers,
-            };
-            let applied = match job {
-                Job::Produce(_) => policy.produce(&record, outcome),
-                Job::Fetch => policy.fetch(&record, outcome),
-            };
-            needs.check(applied);
-            if !needs.is_empty() {
-                continue;
-            }
-            if !outcome.findings().is_empty() {
-                totals
-                    .tally
-                    .add(stored.offset_delta.into(), &record, outcome.findings());
-            }
-            let verdict = outcome.verdict();
-            if verdict != Verdict::Blocked {
-                totals.decrypted += outcome.decrypted();
-                totals.decrypted_records += u64::from(outcome.decrypted() > 0);
-                totals.unread.add(outcome);
-                totals.last_kept = Some(stored.offset_delta);
-            }
-            if matches!(verdict, Verdict::Unchanged) {
-                continue;
-            }
-            rewritten.extend_from_slice(&plain[copied..start]);
-            copied = start + stored.encoded.len();
-            if matches!(verdict, Verdict::Changed) {
-                totals.changed += 1;
-                write_changed(stored, outcome, &mut self.headers, rewritten);
-            } else {
-                totals.blocked += 1;
-                if matches!(job, Job::Produce(_)) && totals.reasons.len() < MAX_NAMED_RECORDS {
-                    totals
-                        .reasons
-                        .push((index, outcome.block_reason().unwrap_or_default()));
+/// One run over the records of a batch. If any is changed or blocked, those that remain are left in
+/// `rewritten`.
+struct RecordsRun<'a> {
+    policy: &'a TopicPolicy,
+    needs: &'a mut Needs,
+    batch: Batch<'a>,
+    job: Job<'a>,
+    limit: usize,
+    plain: &'a [u8],
+    /// The records from `index` on.
+    rest: &'a [u8],
+    index: i32,
+    /// How far `plain` is dealt with. Unchanged records are copied only when a changed one follows.
+    copied: usize,
+    rewritten: &'a mut Draft,
+    outcome: &'a mut Outcome,
+    headers: Vec<Header<'a>>,
+    new_headers: &'a mut Vec<u8>,
+    totals: Totals,
+}
+
+impl<'a> RecordsRun<'a> {
+    /// False if it stops short: at `deadline`, or before a record that could take it far past that.
+    fn advance(&mut self, deadline: Option<Instant>) -> Result<bool, BatchError> {
+        let (count, mut untimed) = (self.batch.count(), 0);
+        while self.index < count {
+            let mut after = self.rest;
+            let stored = Record::next(&mut after)?;
+            untimed += stored.encoded.len();
+            if let Some(deadline) = deadline.filter(|_| untimed > QUICK_SIZE) {
+                untimed = stored.encoded.len();
+                if untimed > QUICK_SIZE || Instant::now() > deadline {
+                    return Ok(false);
                 }
             }
-            if rewritten.len() + rest.len() > limit {
-                return Err(BatchError::TooLarge(limit));
+            self.apply(stored, after)?;
+            (self.rest, self.index) = (after, self.index + 1);
+        }
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, stored: Record<'a>, after: &[u8]) -> Result<(), BatchError> {
+        let (totals, outcome, headers) = (&mut self.totals, &mut *self.outcome, &mut self.headers);
+        let is_produce = matches!(self.job, Job::Produce(_));
+        if self.index == 0 && is_produce && self.batch.sequence().is_some() {
+            totals.digest = digest(stored);
+        }
+        headers.clear();
+        stored.each_header(|name, value| headers.push(Header { name, value }))?;
+        let record = topicveil_engine::Record {
+            key: stored.key,
+            value: stored.value,
+            headers,
+        };
+        self.needs.check(match is_produce {
+            true => self.policy.produce(&record, outcome),
+            false => self.policy.fetch(&record, outcome),
+        });
+        if !self.needs.is_empty() {
+            return Ok(());
+        }
+        totals
+            .tally
+            .add(stored.offset_delta.into(), &record, outcome.findings());
+        let verdict = outcome.verdict();
+        if verdict != Verdict::Blocked {
+            totals.decrypted += outcome.decrypted();
+            totals.decrypted_records += u64::from(outcome.decrypted() > 0);
+            totals.unread.add(outcome);
+            totals.last_kept = Some(stored.offset_delta);
+        }
+        if verdict == Verdict::Unchanged {
+            return Ok(());
+        }
+        let size = self.plain.len();
+        let rewritten = self
+            .rewritten
+            .end(size + if is_produce { size / 3 } else { 0 });
+        let start = size - self.rest.len();
+        if self.copied < start {
+            rewritten.extend_from_slice(&self.plain[self.copied..start]);
+        }
+        self.copied = size - after.len();
+        if verdict == Verdict::Changed {
+            totals.changed += 1;
+            write_changed(stored, outcome, self.new_headers, rewritten);
+        } else {
+            totals.blocked += 1;
+            if is_produce && totals.reasons.len() < MAX_NAMED_RECORDS {
+                let reason = outcome.block_reason().unwrap_or_default();
+                totals.reasons.push((self.index, reason));
             }
         }
-        if !rest.is_empty() || batch.count() < 0 {
+        match self.rewritten.records().len() + after.len() > self.limit {
+            true => Err(BatchError::TooLarge(self.limit)),
+            false => Ok(()),
+        }
+    }
+
+    fn finish(self) -> Result<Totals, BatchError> {
+        if !self.rest.is_empty() || self.batch.count() < 0 {
             return Err(WireError::Trailing.into());
         }
-        if copied > 0 || matches!(job, Job::Produce(resize) if resize.is_in_doubt) {
-            rewritten.extend_from_slice(&plain[copied..]);
+        if self.copied > 0 || self.job.resize().is_some_and(|it| it.is_in_doubt) {
+            let unchanged = &self.plain[self.copied..];
+            self.rewritten
+                .end(unchanged.len())
+                .extend_from_slice(unchanged);
         }
-        Ok(totals)
+        Ok(self.totals)
     }
 }
 
@@ -209,7 +280,11 @@ fn digest(record: Record) -> u32 {
     crc_fast::crc32_iscsi(key).rotate_left(1) ^ crc_fast::crc32_iscsi(value)
 }
 
+#[inline]
 fn write_changed(stored: Record, outcome: &Outcome, headers: &mut Vec<u8>, out: &mut Vec<u8>) {
+    if let (None, Some(value), None) = (outcome.key(), outcome.value(), outcome.headers()) {
+        return stored.write_with_value(value, out);
+    }
     let mut record = stored;
     record.key = outcome.key().or(stored.key);
     record.value = outcome.value().or(stored.value);

@@ -3,7 +3,7 @@
 use super::{BatchOutcome, Pieces};
 use crate::cluster::SizeLimit;
 use crate::metrics::METRICS;
-use crate::wire::batch::{Batch, BatchError, HEADER_SIZE};
+use crate::wire::batch::{Batch, BatchError, Draft, HEADER_SIZE};
 use crate::wire::compression::Codec;
 
 const SAMPLE_SIZE: usize = 64 << 10;
@@ -18,30 +18,45 @@ pub struct Resize {
 }
 
 impl Resize {
+    /// Whether [`Self::encode`] has no more to do for an uncompressed batch than to give it a header.
+    pub fn is_quick(self, plain_size: usize) -> bool {
+        plain_size <= self.limit.bytes
+    }
+
     /// Tries the client's codec, then gzip, which every consumer reads, then several batches.
     pub fn encode(
         self,
         batch: Batch,
-        records: &mut Vec<u8>,
+        draft: &mut Draft,
         digest: u32,
     ) -> Result<BatchOutcome, BatchError> {
-        let (limit, plain_size) = (self.limit, HEADER_SIZE + records.len());
+        let (limit, plain_size) = (self.limit, draft.plain_size());
+        let compress = |codec| {
+            let compressed = (codec != Codec::None)
+                .then(|| batch.rebuild(draft.records(), batch.count(), codec));
+            compressed.transpose()
+        };
+        let whole = |compressed: Option<Vec<u8>>, draft: &mut Draft| {
+            let whole = compressed.unwrap_or_else(|| batch.rebuild_in_place(draft, batch.count()));
+            Ok(BatchOutcome::Rewritten(whole))
+        };
         let mut codec = batch.codec()?;
-        let mut whole = batch.rebuild(records, batch.count(), codec)?;
-        let size = whole.len();
+        let mut compressed = compress(codec)?;
+        let size = compressed.as_ref().map_or(plain_size, Vec::len);
         // The broker would have refused it without the proxy, and Java then splits it itself.
         if limit.is_known() && batch.size() > limit.bytes && !self.is_in_doubt {
-            return Ok(BatchOutcome::Rewritten(whole));
+            return whole(compressed, draft);
         }
         if size > limit.bytes
             && codec != Codec::Gzip
             && limit.keeps(Codec::Gzip)
-            && (batch.count() == 1 || gzip_estimate(records)? <= limit.bytes)
+            && (batch.count() == 1 || gzip_estimate(draft.records())? <= limit.bytes)
         {
             codec = Codec::Gzip;
-            whole = batch.rebuild(records, batch.count(), codec)?;
+            compressed = compress(codec)?;
         }
-        let measured = limit.most_size(whole.len(), plain_size, codec);
+        let whole_size = compressed.as_ref().map_or(plain_size, Vec::len);
+        let measured = limit.most_size(whole_size, plain_size, codec);
         // Ciphertext compresses a little differently each time, and a retry must fit as this did.
         let margin = if codec == Codec::None || batch.count() == 1 {
             0
@@ -52,13 +67,13 @@ impl Resize {
         if goes_whole && size > limit.bytes {
             METRICS.resized("compressed");
         }
-        let is_sure = limit.is_sure_of(plain_size) || whole.len() <= batch.size();
+        let is_sure = limit.is_sure_of(plain_size) || whole_size <= batch.size();
         if goes_whole && is_sure && !self.goes_ahead && !self.is_in_doubt {
-            return Ok(BatchOutcome::Rewritten(whole));
+            return whole(compressed, draft);
         }
 
-        drop(whole);
-        let mut pieces = Pieces::new(batch, std::mem::take(records), size)?;
+        drop(compressed);
+        let mut pieces = Pieces::new(batch, draft.take_records(), size)?;
         pieces.whole = (measured <= limit.bytes).then_some(codec);
         (pieces.begins_whole, pieces.digest) = (goes_whole, digest);
         if !goes_whole
@@ -114,7 +129,7 @@ mod tests {
             goes_ahead: false,
             is_in_doubt: false,
         };
-        let records = &mut samples::records(values);
+        let records = &mut samples::records(values).into();
         resize
             .encode(Batch::parse(&sent).unwrap(), records, 0)
             .unwrap()

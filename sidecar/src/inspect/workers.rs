@@ -1,24 +1,25 @@
 //! Decides when, and on which thread, a batch is inspected.
 
+use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::runtime::{Handle, RuntimeFlavor};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep};
 use topicveil_runtime::{BatchOptions, Needs, TopicPolicy};
 
 use super::records::{Scratch, Verdicts};
-use super::{BatchOutcome, Inspection, Job, LARGE_SIZE};
+use super::{BatchOutcome, Inspection, Job, LARGE_SIZE, QUICK_SIZE};
 use crate::lock;
 use crate::memory::{Memory, Reservation};
 use crate::wire::batch::{Batch, BatchError};
+use crate::wire::compression::Codec;
 
 const MAX_WORKERS: usize = 4;
-/// So little takes less time than it would to hand the thread's connections to another.
-const QUICK_SIZE: usize = 32 << 10;
-const TURN: Duration = Duration::from_micros(200);
+/// How long a thread that serves connections inspects before they get a turn. Most batches take less.
+const TURN: Duration = Duration::from_millis(1);
 /// How long a batch may wait for schemas and keys while another session needs its memory.
 const LOOKUP_TIMEOUT_UNDER_PRESSURE: Duration = Duration::from_millis(200);
 
@@ -35,6 +36,7 @@ enum Kind {
 
 /// Limits how many batches are inspected at once, and keeps their buffers.
 pub struct WorkerPool {
+    pub(super) workers: usize,
     permits: [Semaphore; 4],
     scratches: Mutex<Vec<Scratch>>,
 }
@@ -44,16 +46,35 @@ impl WorkerPool {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let workers = cores.min(MAX_WORKERS);
         Self {
+            workers,
             permits: [MAX_WORKERS, workers, workers, 1].map(Semaphore::new),
             scratches: Mutex::default(),
         }
+    }
+
+    /// As many as are free just now, for ordinary batches.
+    pub(super) fn idle_workers(&self, most: usize) -> Vec<SemaphorePermit<'_>> {
+        let permits = &self.permits[Kind::Ordinary as usize];
+        (0..most)
+            .map_while(|_| permits.try_acquire().ok())
+            .collect()
+    }
+
+    pub(super) fn with_scratch<T>(&self, work: impl FnOnce(&mut Scratch) -> T) -> T {
+        let mut scratch = lock(&self.scratches).pop().unwrap_or_default();
+        let result = work(&mut scratch);
+        let mut spare = lock(&self.scratches);
+        if spare.len() < MAX_WORKERS {
+            spare.push(scratch);
+        }
+        result
     }
 
     pub async fn inspect(
         &self,
         policy: &mut TopicPolicy,
         batch: Result<Batch<'_>, BatchError>,
-        job: Job,
+        job: Job<'_>,
         memory: &Memory,
         reservation: &mut Reservation,
     ) -> Inspection {
@@ -61,10 +82,7 @@ impl WorkerPool {
             Ok(batch) => batch,
             Err(error) => return BatchOutcome::Unreadable(error).into(),
         };
-        let enforces = match job {
-            Job::Produce(_) => policy.enforces_produce(),
-            Job::Fetch => policy.enforces_fetch(),
-        };
+        let enforces = job.is_enforced_by(policy);
         if enforces {
             reservation.reserve(memory).await;
         }
@@ -118,7 +136,7 @@ impl WorkerPool {
 struct BatchRun<'a> {
     workers: &'a WorkerPool,
     batch: Batch<'a>,
-    job: Job,
+    job: Job<'a>,
     enforces: bool,
     memory: &'a Memory,
     reservation: &'a mut Reservation,
@@ -140,18 +158,15 @@ impl BatchRun<'_> {
         &self,
         policy: &TopicPolicy,
         needs: &mut Needs,
+        turn: Option<Duration>,
     ) -> Result<(Inspection, Option<Verdicts>), BatchError> {
-        let (batch, job, limit) = (self.batch, self.job, self.limit());
-        if self.kind == Kind::Large {
-            return Scratch::default().inspect(policy, needs, batch, job, limit);
+        let task = (self.batch, self.job);
+        let mut work =
+            |scratch: &mut Scratch| scratch.inspect(policy, needs, task, self.limit(), turn);
+        match self.kind {
+            Kind::Large => work(&mut Scratch::default()),
+            _ => self.workers.with_scratch(work),
         }
-        let mut scratch = lock(&self.workers.scratches).pop().unwrap_or_default();
-        let result = scratch.inspect(policy, needs, batch, job, limit);
-        let mut spare = lock(&self.workers.scratches);
-        if spare.len() < MAX_WORKERS {
-            spare.push(scratch);
-        }
-        result
     }
 }
 
@@ -159,7 +174,9 @@ impl topicveil_runtime::Batch for BatchRun<'_> {
     type Output = Inspection;
 
     async fn run(&mut self, policy: &TopicPolicy, needs: &mut Needs) -> Inspection {
-        if self.is_looking_up.swap(false, Ordering::Relaxed) {
+        let has_looked_up = self.is_looking_up.swap(false, Ordering::Relaxed);
+        let is_uncompressed = self.batch.codec() == Ok(Codec::None);
+        if has_looked_up {
             // The first record of a new schema compiles the rules for it.
             if self.kind == Kind::Quick {
                 self.kind = Kind::Ordinary;
@@ -172,15 +189,22 @@ impl topicveil_runtime::Batch for BatchRun<'_> {
         let inspected = loop {
             let permit = self.workers.permits[self.kind as usize].acquire().await;
             let result = match self.kind {
-                Kind::Quick => self.inspect(policy, needs),
-                _ => run_blocking(|| self.inspect(policy, needs)),
+                Kind::Quick => self.inspect(policy, needs, None),
+                Kind::Ordinary if is_uncompressed && !has_looked_up => {
+                    self.inspect(policy, needs, Some(TURN))
+                }
+                _ => run_blocking(|| self.inspect(policy, needs, None)),
             };
             let size = match (result, self.kind) {
                 // The permit is held until the result has a lease of its own.
                 (Ok(done), _) if self.reservation.spend(self.memory, done.0.memory()) => {
                     break done;
                 }
-                (Ok((inspection, _)), _) => inspection.memory(),
+                (Ok((inspection, _)), _) => match self.job {
+                    // Compressed, it may fit.
+                    Job::Fetch(expansion) if !is_uncompressed && expansion.withdraw() => continue,
+                    _ => inspection.memory(),
+                },
                 (Err(BatchError::TooLarge(_)), Kind::Quick) => {
                     self.kind = Kind::Ordinary;
                     continue;
@@ -209,11 +233,21 @@ impl topicveil_runtime::Batch for BatchRun<'_> {
         };
         verdicts.publish();
         // A message may hold thousands of batches, and other connections must get their turn.
-        if self.kind == Kind::Quick && started.elapsed() > TURN {
+        if matches!(self.kind, Kind::Quick | Kind::Ordinary) && is_turn_over(started.elapsed()) {
             tokio::task::yield_now().await;
         }
         inspection
     }
+}
+
+/// Adds to this thread's turn. To yield wakes another thread, which is too dear for every batch.
+fn is_turn_over(more: Duration) -> bool {
+    thread_local!(static TAKEN: Cell<Duration> = const { Cell::new(Duration::ZERO) });
+    let taken = TAKEN.take() + more;
+    if taken < TURN {
+        TAKEN.set(taken);
+    }
+    taken >= TURN
 }
 
 /// Hands this thread's other connections to another thread while `work` runs.

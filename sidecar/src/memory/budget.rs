@@ -103,6 +103,16 @@ impl Budget {
         Some(Lease { shared, bytes })
     }
 
+    /// The bytes that are free, if nobody waits for any.
+    pub fn unwanted(&self) -> usize {
+        let state = lock(&self.shared.state);
+        if state.waiters.is_empty() {
+            state.free
+        } else {
+            0
+        }
+    }
+
     /// Ends when somebody waits for room, and it is the caller's turn to make it.
     pub async fn wanted(&self) {
         let _turn = self.turn.lock().await;

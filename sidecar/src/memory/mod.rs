@@ -56,6 +56,12 @@ impl Memory {
         Some(self.pools[pool as usize].lease(bytes).await)
     }
 
+    /// What a session may take for its convenience: whatever is free beyond half of the pool.
+    pub fn spare(&self, pool: Pool) -> usize {
+        let pool = &self.pools[pool as usize];
+        pool.unwanted().saturating_sub(pool.size / 2)
+    }
+
     /// Ends when a session that holds this much, and is getting nowhere, should make way for another.
     pub async fn wanted(&self, held: &[Held]) {
         let leased = held.iter().filter(|(_, bytes)| *bytes > UNLEASED_SIZE);

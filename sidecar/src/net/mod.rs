@@ -54,6 +54,12 @@ pub async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
     Ok(stream)
 }
 
+/// Whether a connection goes over loopback. One that is redirected there keeps its source address.
+pub fn is_local(stream: &TcpStream) -> io::Result<bool> {
+    let [own, peer] = [stream.local_addr()?, stream.peer_addr()?].map(|it| it.ip().to_canonical());
+    Ok(own.is_loopback() || own == peer)
+}
+
 pub fn tune(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     // A client's own keepalives end here, and no longer keep a load balancer's mapping alive.

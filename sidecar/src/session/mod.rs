@@ -44,6 +44,8 @@ struct Session {
     cluster: Arc<Cluster>,
     /// The name under which this client is told to find brokers.
     host: String,
+    /// Whether the client is on this machine, or in this pod.
+    is_local: bool,
     versions: Mutex<Option<Versions>>,
     /// Whether a request with acks=0 was sent. librdkafka's mock broker answers those too.
     has_sent_acks_0: AtomicBool,
@@ -89,6 +91,7 @@ pub async fn serve(
     let host = server
         .advertised_host(&stream)
         .map_err(SessionError::client)?;
+    let is_local = net::is_local(&stream).map_err(SessionError::client)?;
     let credentials = route.cluster.auth.credentials()?;
     let client = if net::is_client_hello(first[0]) {
         net::accept_client(stream, credentials.listener.as_ref()).await?
@@ -97,7 +100,7 @@ pub async fn serve(
     };
     let broker = route.dial(server, &credentials).await?;
 
-    let session = Session::new(server, &route, host);
+    let session = Session::new(server, &route, host, is_local);
     let (queue, pending) = mpsc::channel(MAX_IN_FLIGHT);
     let upstream = Upstream::new(
         &session,
@@ -122,7 +125,7 @@ pub async fn serve(
 pub async fn discover(server: &Arc<Server>, route: &Route) -> Result<(), SessionError> {
     let credentials = route.cluster.auth.credentials()?;
     let broker = route.dial(server, &credentials).await?;
-    let session = Session::new(server, route, String::new());
+    let session = Session::new(server, route, String::new(), false);
     let (queue, pending) = mpsc::channel(1);
     let mut upstream = Upstream::new(
         &session,
@@ -145,11 +148,12 @@ pub async fn discover(server: &Arc<Server>, route: &Route) -> Result<(), Session
 }
 
 impl Session {
-    fn new(server: &Arc<Server>, route: &Route, host: String) -> Self {
+    fn new(server: &Arc<Server>, route: &Route, host: String, is_local: bool) -> Self {
         Self {
             server: server.clone(),
             cluster: route.cluster.clone(),
             host,
+            is_local,
             versions: Mutex::default(),
             has_sent_acks_0: AtomicBool::new(false),
             withheld_ends: Default::default(),

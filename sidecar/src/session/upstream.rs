@@ -4,6 +4,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use topicveil_runtime::TopicPolicy;
 
+use super::fetch::FetchLimits;
 use super::shares::ShareSession;
 use super::{Handling, Pending, Session, SessionError};
 use crate::cluster::TopicSettings;
@@ -25,6 +26,7 @@ pub struct Upstream<'a> {
     /// Whether the client has said that it is Kafka's own.
     pub is_java: bool,
     pub share_session: ShareSession,
+    pub fetch_limits: FetchLimits,
     log_in_at: Option<Instant>,
     warned_at: Option<Instant>,
     advised_at: Option<Instant>,
@@ -49,6 +51,7 @@ impl<'a> Upstream<'a> {
             logs_in,
             is_java: false,
             share_session: ShareSession::default(),
+            fetch_limits: FetchLimits::default(),
             log_in_at,
             warned_at: None,
             advised_at: None,

@@ -104,6 +104,47 @@ pub fn distance(earlier: i32, later: i32) -> i32 {
     later.wrapping_sub(earlier) << 1 >> 1
 }
 
+/// Records behind room for a header, so that an uncompressed batch is made of them with no copy.
+#[derive(Default)]
+pub struct Draft(Vec<u8>);
+
+impl Draft {
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// Where to append records. If there are none yet, it makes room for `expected` bytes of them.
+    #[inline]
+    pub fn end(&mut self, expected: usize) -> &mut Vec<u8> {
+        if self.0.is_empty() {
+            self.0.reserve(HEADER_SIZE + expected);
+            self.0.resize(HEADER_SIZE, 0);
+        }
+        &mut self.0
+    }
+
+    pub fn records(&self) -> &[u8] {
+        self.0.get(HEADER_SIZE..).unwrap_or_default()
+    }
+
+    /// That of a batch of these records, without compression.
+    pub fn plain_size(&self) -> usize {
+        self.0.len().max(HEADER_SIZE)
+    }
+
+    pub fn take_records(&mut self) -> Vec<u8> {
+        self.end(0).drain(..HEADER_SIZE);
+        std::mem::take(&mut self.0)
+    }
+}
+
+#[cfg(test)]
+impl From<Vec<u8>> for Draft {
+    fn from(records: Vec<u8>) -> Self {
+        Self([vec![0; HEADER_SIZE], records].concat())
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
     header: &'a [u8; HEADER_SIZE],
@@ -188,6 +229,17 @@ impl<'a> Batch<'a> {
         encode(*self.header, records, count, codec)
     }
 
+    /// [`Self::rebuild`] with no codec, in the draft's own memory.
+    pub fn rebuild_in_place(&self, draft: &mut Draft, count: i32) -> Vec<u8> {
+        let batch = std::mem::take(draft.end(0));
+        with_header(*self.header, batch, count, Codec::None)
+    }
+
+    /// Where it lies in memory, which tells it from the other batches of its message.
+    pub fn address(&self) -> usize {
+        self.header.as_ptr().addr()
+    }
+
     /// A batch of its own for the records at these indexes, which are given numbered from 0.
     pub fn piece(
         &self,
@@ -233,34 +285,51 @@ fn checksum(header: &[u8], body: &[u8]) -> [u8; 4] {
 }
 
 fn encode(
-    mut header: [u8; HEADER_SIZE],
+    header: [u8; HEADER_SIZE],
     records: &[u8],
     count: i32,
     codec: Codec,
 ) -> Result<Vec<u8>, BatchError> {
     // The log cleaner, too, leaves an empty batch uncompressed.
     let codec = if count == 0 { Codec::None } else { codec };
-    header[ATTRIBUTES + 1] = header[ATTRIBUTES + 1] & !CODEC_BITS | codec.bits();
-    header[COUNT..].copy_from_slice(&count.to_be_bytes());
     let mut batch = Vec::with_capacity(HEADER_SIZE + records.len());
-    batch.extend_from_slice(&header);
+    batch.resize(HEADER_SIZE, 0);
     let compressed = codec.compress(records, &mut batch);
     compressed.map_err(|_| BatchError::Compression)?;
-    batch.shrink_to_fit();
+    Ok(with_header(header, batch, count, codec))
+}
+
+/// Fills the room at the start of `batch`, which the body follows.
+fn with_header(
+    mut header: [u8; HEADER_SIZE],
+    mut batch: Vec<u8>,
+    count: i32,
+    codec: Codec,
+) -> Vec<u8> {
+    header[ATTRIBUTES + 1] = header[ATTRIBUTES + 1] & !CODEC_BITS | codec.bits();
+    header[COUNT..].copy_from_slice(&count.to_be_bytes());
     let length = (batch.len() - PREFIX_SIZE) as u32;
-    batch[LENGTH..][..4].copy_from_slice(&length.to_be_bytes());
+    header[LENGTH..][..4].copy_from_slice(&length.to_be_bytes());
     let crc = checksum(&header, &batch[HEADER_SIZE..]);
-    batch[CRC..][..4].copy_from_slice(&crc);
-    Ok(batch)
+    header[CRC..][..4].copy_from_slice(&crc);
+    batch[..HEADER_SIZE].copy_from_slice(&header);
+    batch.shrink_to_fit();
+    batch
+}
+
+/// The whole batches among these bytes.
+pub fn each(mut batches: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let first;
+        (first, batches) = split_first(batches)?;
+        Some(first)
+    })
 }
 
 /// The records in these batches, by their headers alone.
-pub fn count_records(mut batches: &[u8]) -> u64 {
-    let mut count = 0;
-    while let Some((first, rest)) = split_first(batches) {
-        let batch = Batch::parse(first).ok().filter(|batch| !batch.is_control());
-        count += batch.map_or(0, |batch| batch.count().max(0) as u64);
-        batches = rest;
-    }
-    count
+pub fn count_records(batches: &[u8]) -> u64 {
+    let batches = each(batches)
+        .flat_map(Batch::parse)
+        .filter(|batch| !batch.is_control());
+    batches.map(|batch| batch.count().max(0) as u64).sum()
 }

@@ -1,11 +1,13 @@
 //! Kafka's codecs, with a cap on what they may produce.
 
 use std::io::{self, Read, Write};
+use std::sync::Mutex;
 
 use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
-use zstd::zstd_safe::{self, zstd_sys::ZSTD_ErrorCode};
+use zstd::zstd_safe::{self, CCtx, DCtx, zstd_sys::ZSTD_ErrorCode};
 
 use super::Reader;
+use crate::lock;
 
 /// The magic number, the version and the oldest compatible version.
 const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
@@ -17,6 +19,26 @@ const ZSTD_LEVEL: i32 = 1;
 /// zstd's functions return an error's number negated.
 const ZSTD_BUFFER_TOO_SMALL: zstd_safe::ErrorCode =
     (ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall as usize).wrapping_neg();
+
+/// To set one up takes longer than to compress a small batch. Each holds under 2 MiB.
+static ZSTD_COMPRESSORS: Spares<CCtx> = Spares(Mutex::new(Vec::new()));
+static ZSTD_DECOMPRESSORS: Spares<DCtx> = Spares(Mutex::new(Vec::new()));
+const MAX_SPARES: usize = 4;
+
+struct Spares<T>(Mutex<Vec<T>>);
+
+impl<T: Default> Spares<T> {
+    fn with<U>(&self, work: impl FnOnce(&mut T) -> U) -> U {
+        let spare = lock(&self.0).pop();
+        let mut context = spare.unwrap_or_default();
+        let result = work(&mut context);
+        let mut spares = lock(&self.0);
+        if spares.len() < MAX_SPARES {
+            spares.push(context);
+        }
+        result
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CompressionError {
@@ -106,7 +128,8 @@ impl Codec {
                 // Decoding in one step needs no window, whose size a frame could dictate. Pages
                 // that are reserved and never written cost nothing.
                 buffer.reserve(limit);
-                zstd_safe::decompress(buffer, body).map_err(|code| match code {
+                let decoded = ZSTD_DECOMPRESSORS.with(|it| it.decompress(buffer, body));
+                decoded.map_err(|code| match code {
                     ZSTD_BUFFER_TOO_SMALL => CompressionError::TooLarge,
                     _ => CompressionError::Corrupt,
                 })?;
@@ -154,8 +177,9 @@ impl Codec {
                 let end = out.len() as u64;
                 let mut cursor = io::Cursor::new(out);
                 cursor.set_position(end);
-                zstd::bulk::Compressor::new(ZSTD_LEVEL)?
-                    .compress_to_buffer(records, &mut cursor)?;
+                let written =
+                    ZSTD_COMPRESSORS.with(|it| it.compress(&mut cursor, records, ZSTD_LEVEL));
+                written.map_err(|_| CompressionError::Corrupt)?;
             }
         }
         Ok(())

@@ -24,6 +24,8 @@ pub struct Request<'a> {
     pub share_group: Option<&'a str>,
     pub share_session: SessionChange,
     pub topic_ids: Vec<&'a TopicId>,
+    /// The least `partition_max_bytes` that it gives. One in a fetch session may give none.
+    pub partition_max_bytes: Option<usize>,
     /// The least and the most bytes that the client asks for.
     sizes: Vec<Located<i32>>,
     /// In ShareFetch, how many records it may acquire.
@@ -38,6 +40,7 @@ impl<'a> Request<'a> {
             share_group: None,
             share_session: SessionChange::default(),
             topic_ids: Vec::new(),
+            partition_max_bytes: None,
             sizes: Vec::new(),
             max_records: None,
         };
@@ -47,6 +50,11 @@ impl<'a> Request<'a> {
             request.fetch(head.version, &mut reader)?;
         }
         Ok(request)
+    }
+
+    /// The most that the client asks for in all.
+    pub fn max_bytes(&self) -> usize {
+        self.sizes.get(1).map_or(0, |it| it.value.max(0) as usize)
     }
 
     /// Asks for at most `bytes`. A broker still returns the first batch whole, however large.
@@ -70,13 +78,23 @@ impl<'a> Request<'a> {
         if version >= 3 {
             self.sizes.push(reader.locate(Reader::i32)?);
         }
-        if version >= FIRST_WITH_TOPIC_IDS {
-            let _isolation_and_session = reader.take(9)?;
+        reader.skip_if(version >= 4, 1)?; // Isolation level.
+        reader.skip_if(version >= 7, 8)?; // Session.
+        for _ in 0..reader.count()? {
+            if let TopicRef::Id(id) = reader.topic(version >= FIRST_WITH_TOPIC_IDS)? {
+                push_bounded(&mut self.topic_ids, id)?;
+            }
             for _ in 0..reader.count()? {
-                push_bounded(&mut self.topic_ids, reader.uuid()?)?;
-                reader.skip_structs(32)?;
+                let _index_and_offset = reader.take(12)?;
+                reader.skip_if(version >= 5, 8)?; // Log start offset.
+                reader.skip_if(version >= 9, 4)?; // Current leader epoch.
+                reader.skip_if(version >= 12, 4)?; // Last fetched epoch.
+                let limit = reader.i32()?.max(0) as usize;
+                self.partition_max_bytes =
+                    Some(self.partition_max_bytes.map_or(limit, |it| it.min(limit)));
                 reader.skip_tags()?;
             }
+            reader.skip_tags()?;
         }
         Ok(())
     }

@@ -56,6 +56,7 @@ impl<'a> Reader<'a> {
         })
     }
 
+    #[inline(always)]
     pub fn take(&mut self, length: usize) -> Result<&'a [u8], WireError> {
         let (taken, rest) = self
             .rest
@@ -101,6 +102,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Zigzag if `T` is signed. A number that does not fit in `T` is an error.
+    #[inline(always)]
     fn variable<T: VarInt>(&mut self) -> Result<T, WireError> {
         let Some((value, size)) = T::decode_var(self.rest) else {
             let is_cut =
@@ -115,6 +117,7 @@ impl<'a> Reader<'a> {
         Ok(value)
     }
 
+    #[inline(always)]
     pub fn varlong(&mut self) -> Result<u64, WireError> {
         self.variable()
     }
@@ -123,11 +126,13 @@ impl<'a> Reader<'a> {
         self.variable()
     }
 
+    #[inline(always)]
     pub fn zigzag(&mut self) -> Result<i32, WireError> {
         self.variable()
     }
 
     /// A length of -1 is null. Every element takes a byte, so none can pass what is left.
+    #[inline(always)]
     pub fn check_length(&self, length: i64) -> Result<Option<usize>, WireError> {
         match length {
             -1 => Ok(None),

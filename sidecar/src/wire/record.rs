@@ -16,8 +16,11 @@ pub struct Record<'a> {
     pub headers: &'a [u8],
     /// The attributes and the timestamp.
     prelude: &'a [u8],
+    /// Those, the offset and the key.
+    before_value: &'a [u8],
 }
 
+#[inline(always)]
 fn nullable<'a>(reader: &mut Reader<'a>) -> Result<Option<&'a [u8]>, WireError> {
     let length = reader.zigzag()?;
     match reader.check_length(length.into())? {
@@ -32,6 +35,7 @@ fn nullable_size(bytes: Option<&[u8]>) -> usize {
     })
 }
 
+#[inline(always)]
 fn put_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
     put_varint(out, bytes.map_or(-1, |bytes| bytes.len() as i32));
     out.extend_from_slice(bytes.unwrap_or_default());
@@ -39,6 +43,7 @@ fn put_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
 
 impl<'a> Record<'a> {
     /// Reads the first record and moves `records` past it.
+    #[inline]
     pub fn next(records: &mut &'a [u8]) -> Result<Self, WireError> {
         let mut outer = Reader::new(records, false);
         let body = nullable(&mut outer)?.ok_or(WireError::Length)?;
@@ -52,6 +57,7 @@ impl<'a> Record<'a> {
             prelude: &body[..reader.position()],
             offset_delta: reader.zigzag()?,
             key: nullable(&mut reader)?,
+            before_value: &body[..reader.position()],
             value: nullable(&mut reader)?,
             headers: reader.rest(),
         })
@@ -62,6 +68,9 @@ impl<'a> Record<'a> {
         &self,
         mut visit: impl FnMut(&'a [u8], Option<&'a [u8]>),
     ) -> Result<(), WireError> {
+        if self.headers == [0] {
+            return Ok(());
+        }
         let mut reader = Reader::new(self.headers, false);
         let count = reader.zigzag()?;
         let count = reader
@@ -75,6 +84,17 @@ impl<'a> Record<'a> {
             visit(name, nullable(&mut reader)?);
         }
         reader.finish()
+    }
+
+    /// [`Self::write`] for a record that is as it arrived, but for this value in the place of its own.
+    #[inline]
+    pub fn write_with_value(&self, value: &[u8], out: &mut Vec<u8>) {
+        let value = Some(value);
+        let size = self.before_value.len() + nullable_size(value) + self.headers.len();
+        put_varint(out, size as i32);
+        out.extend_from_slice(self.before_value);
+        put_nullable(out, value);
+        out.extend_from_slice(self.headers);
     }
 
     /// Encodes the fields as they now are.

@@ -9,6 +9,7 @@ pub struct Writer {
 }
 
 /// Zigzag if `value` is signed.
+#[inline]
 pub(super) fn put_varint(out: &mut Vec<u8>, value: impl VarInt) {
     let start = out.len();
     out.extend_from_slice(&[0; MAX_VARINT_SIZE]);

@@ -1,5 +1,6 @@
 //! Fetch and ShareFetch. Batches are rewritten one for one, and no partition is ever left out.
 
+mod limits;
 mod oversized;
 mod rewriter;
 
@@ -9,11 +10,13 @@ use topicveil_api::Counts;
 use topicveil_rules::Direction;
 use topicveil_runtime::Tally;
 
+pub use limits::FetchLimits;
 pub use oversized::relay_oversized;
 use rewriter::Rewriter;
 
 use super::upstream::Upstream;
 use super::{Handling, Pending, Session, SessionError};
+use crate::inspect::{Ahead, Expansion};
 use crate::memory::{Lease, Pool, Reservation, SPARE_SIZE};
 use crate::metrics::METRICS;
 use crate::wire::api::Head;
@@ -23,6 +26,8 @@ use crate::wire::{Patch, TopicRef, code};
 
 /// Clients ask for 50 MiB by default, from each broker at once.
 const MAX_FETCH_BYTES: i32 = SPARE_SIZE as i32 / 2;
+/// What a response may gain by leaving batches uncompressed.
+const MAX_EXPANSION: usize = 8 << 20;
 /// Keeps a consumer that gets nothing but errors from spinning.
 const FAILURE_DELAY: Duration = Duration::from_millis(250);
 
@@ -31,6 +36,7 @@ pub struct Consumer {
     pub share_group: Option<String>,
     /// A broker says nothing of partitions from which a share consumer acquired nothing.
     denied: Vec<PartitionId>,
+    limits: FetchLimits,
 }
 
 impl Consumer {
@@ -62,10 +68,12 @@ pub async fn forward(
     let mut patch = Patch::default();
     request.limit(MAX_FETCH_BYTES, &mut patch);
     let share_group = request.share_group.map(str::to_owned);
+    upstream.fetch_limits.update(&request);
     let mut consumer = Consumer {
         client_id: request.client_id.into(),
         share_group,
         denied: Vec::new(),
+        limits: upstream.fetch_limits,
     };
     upstream.learn_names(request.topic_ids.clone()).await?;
     if consumer.share_group.is_some() {
@@ -94,7 +102,22 @@ pub async fn inspect(
 ) -> Result<Option<Lease>, SessionError> {
     let response = Response::parse(head, bytes)?;
     session.rewrite_addresses(head, &response.addresses, patch)?;
+    // On one machine, compressing costs far more than the bytes that it saves.
+    let expansion = &Expansion::new(match session.is_local {
+        true => (consumer.limits.room(bytes.len(), &response.partitions))
+            .min(
+                session
+                    .server
+                    .memory
+                    .spare(Pool::Rewritten)
+                    .saturating_sub(bytes.len()),
+            )
+            .min(MAX_EXPANSION),
+        false => 0,
+    });
     let mut rewriter = Rewriter {
+        expansion,
+        ahead: Ahead::default(),
         session,
         consumer,
         head,
@@ -104,6 +127,9 @@ pub async fn inspect(
             consumer.share_group.is_none(),
         ),
     };
+    rewriter
+        .inspect_ahead(bytes.len(), &response.partitions)
+        .await;
     let (mut failed, mut unlisted) = (0, consumer.denied.clone());
     for partitions in response
         .partitions
@@ -111,9 +137,7 @@ pub async fn inspect(
     {
         unlisted.retain(|(topic, _)| TopicRef::Id(topic) != partitions[0].topic);
         let name = session.cluster.topics.name(partitions[0].topic);
-        let mut named = name
-            .as_deref()
-            .map(|name| (name, session.cluster.policy(name)));
+        let mut named = name.as_deref().map(|name| (name, rewriter.policy(name)));
         for partition in partitions {
             let result = match &mut named {
                 None => Err((code::UNKNOWN_TOPIC_ID, "unknown_topic")),

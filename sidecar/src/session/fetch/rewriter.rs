@@ -8,7 +8,9 @@ use topicveil_runtime::{Fallback, Tally, TopicPolicy, UnreadCounts};
 
 use super::Consumer;
 use crate::cluster::StoredBatch;
-use crate::inspect::{BatchOutcome, Inspection, Job, all_unread, unreadable_finding};
+use crate::inspect::{
+    Ahead, BatchOutcome, Expansion, Inspection, Job, Task, Topics, all_unread, unreadable_finding,
+};
 use crate::memory::Reservation;
 use crate::session::Session;
 use crate::wire::api::Head;
@@ -34,9 +36,51 @@ pub struct Rewriter<'a> {
     pub consumer: &'a Consumer,
     pub head: Head,
     pub reservation: Reservation,
+    pub expansion: &'a Expansion,
+    pub ahead: Ahead,
 }
 
 impl Rewriter<'_> {
+    /// Takes all the partitions of a response of this size.
+    pub async fn inspect_ahead(&mut self, size: usize, partitions: &[Partition<'_>]) {
+        let (server, cluster) = (&self.session.server, &self.session.cluster);
+        if !Ahead::may_help(&server.workers, size) {
+            return;
+        }
+        let (mut topics, mut inspected) = (Topics::default(), Vec::new());
+        for partitions in partitions.chunk_by(|one, next| one.topic == next.topic) {
+            let place = cluster.topics.name(partitions[0].topic).and_then(|name| {
+                topics.place(&name, || {
+                    Some(cluster.policy(&name)).filter(|it| it.inspects_fetch() && !it.is_denied())
+                })
+            });
+            inspected.extend(place.map(|place| (place, partitions)));
+        }
+        let (job, mut tasks) = (Job::Fetch(self.expansion), Vec::new());
+        for (topic, partitions) in inspected {
+            let batches = partitions
+                .iter()
+                .flat_map(|it| batch::each(it.records.value));
+            let batches = batches.flat_map(Batch::parse).filter(has_records);
+            let room = Ahead::MAX_TASKS - tasks.len();
+            tasks.extend(batches.take(room).map(|batch| Task { topic, batch, job }));
+        }
+        let (most_bytes, reservation) = (size + self.expansion.left(), &mut self.reservation);
+        self.ahead = Ahead::inspect(
+            &server.workers,
+            (topics, &tasks),
+            most_bytes,
+            &server.memory,
+            reservation,
+        )
+        .await;
+    }
+
+    pub fn policy(&self, topic: &str) -> TopicPolicy {
+        let ahead = self.ahead.policy(topic);
+        ahead.unwrap_or_else(|| self.session.cluster.policy(topic))
+    }
+
     pub async fn partition(
         &mut self,
         name: &str,
@@ -137,9 +181,19 @@ impl Rewriter<'_> {
     ) -> Result<Delivery, Failure> {
         let (server, cluster) = (&self.session.server, &self.session.cluster);
         let batch = Batch::parse(bytes);
-        if batch.is_ok_and(|batch| batch.is_control() || batch.count() == 0) {
+        if batch.is_ok_and(|batch| !has_records(&batch)) {
             return Ok(Delivery::default());
         }
+        let job = Job::Fetch(self.expansion);
+        let inspection = match batch.ok().and_then(|batch| self.ahead.take(batch, job)) {
+            Some(inspection) => inspection,
+            None => {
+                let (workers, reservation) = (&server.workers, &mut self.reservation);
+                workers
+                    .inspect(policy, batch, job, &server.memory, reservation)
+                    .await
+            }
+        };
         let Inspection {
             outcome,
             mut tally,
@@ -147,16 +201,7 @@ impl Rewriter<'_> {
             counts,
             ends_withheld,
             ..
-        } = server
-            .workers
-            .inspect(
-                policy,
-                batch,
-                Job::Fetch,
-                &server.memory,
-                &mut self.reservation,
-            )
-            .await;
+        } = inspection;
         let is_damaged = matches!(outcome, BatchOutcome::Unreadable(BatchError::Crc));
         let too_large = match outcome {
             BatchOutcome::Unreadable(error) if error.is_too_large() => Some(error),
@@ -211,6 +256,10 @@ impl Rewriter<'_> {
             .report(self.session, name, partition, base_offset, &tally);
         result
     }
+}
+
+fn has_records(batch: &Batch) -> bool {
+    !batch.is_control() && batch.count() != 0
 }
 
 /// A batch counts once, however often it is fetched.

@@ -8,13 +8,14 @@ use topicveil_api::Counts;
 use topicveil_rules::Direction;
 use topicveil_runtime::TopicPolicy;
 
+use super::ahead::inspect_ahead;
 use super::planner::{
     Coverage, Input, LogEntry, Planner, Refusal, RequestStep, Step, UNKNOWN_CLEANUP_POLICY,
     plan_request,
 };
 use super::response::{PendingReport, PendingResponse};
 use crate::cluster::Cluster;
-use crate::inspect::{BatchOutcome, Job, run_blocking};
+use crate::inspect::{Ahead, BatchOutcome, Job, run_blocking};
 use crate::memory::{Pool, Reservation, SPARE_SIZE};
 use crate::metrics::METRICS;
 use crate::net::Frame;
@@ -65,19 +66,29 @@ pub(super) async fn prepare(
     let ids = ids.collect();
     upstream.learn_names(ids).await?;
 
+    let held = (Pool::Requests, bytes.len());
+    let mut reservation = Reservation::new(held, GROWTH, request.acks != 0);
+    let ahead = match batches {
+        Batches::Whole => inspect_ahead(session, request, bytes.len(), &mut reservation).await,
+        Batches::HeadersAlone => Ahead::default(),
+    };
     let mut executor = Executor {
         upstream,
         head,
         bytes,
         request,
         batches,
-        reservation: Reservation::new((Pool::Requests, bytes.len()), GROWTH, request.acks != 0),
+        reservation,
+        ahead,
         pending: PendingResponse::default(),
     };
     let mut edits = Vec::new();
     for topic in &request.topics {
         let name = session.cluster.topics.name(topic.topic);
-        let mut policy = name.as_deref().map(|name| session.cluster.policy(name));
+        let mut policy = name.as_deref().map(|name| {
+            let ahead = executor.ahead.policy(name);
+            ahead.unwrap_or_else(|| session.cluster.policy(name))
+        });
         let name = name.as_deref().unwrap_or_default();
         for partition in &topic.partitions {
             let edit = executor.partition(topic.topic, name, policy.as_mut(), partition);
@@ -119,6 +130,7 @@ struct Executor<'a, 's> {
     request: &'a Request<'a>,
     batches: Batches,
     reservation: Reservation,
+    ahead: Ahead,
     pending: PendingResponse,
 }
 
@@ -137,14 +149,14 @@ impl<'a> Executor<'a, '_> {
         );
         let spent = self.reservation.spent();
         let input = Input {
-            topic,
-            name,
-            topic_id: cluster.topics.id(topic),
-            partition: partition.index,
-            records: partition.records.value,
-            acks: self.request.acks,
-            coverage: coverage(policy.as_deref()),
             goes_ahead: spent > SPARE_SIZE / 2,
+            ..input(
+                cluster,
+                self.request,
+                (topic, name),
+                policy.as_deref(),
+                partition,
+            )
         };
         let mut active = ActiveBatch {
             planner: Planner::new(input, &cluster.refused, &cluster.producers),
@@ -182,10 +194,16 @@ impl<'a> Executor<'a, '_> {
                             Err(BatchError::TooLarge(server.memory.max_batch_size))
                         }
                     });
-                    let inspection = server
-                        .workers
-                        .inspect(policy, batch, job, &server.memory, &mut self.reservation)
-                        .await;
+                    let inspection = match batch.ok().and_then(|it| self.ahead.take(it, job)) {
+                        Some(inspection) => inspection,
+                        None => {
+                            let (memory, reservation) = (&server.memory, &mut self.reservation);
+                            server
+                                .workers
+                                .inspect(policy, batch, job, memory, reservation)
+                                .await
+                        }
+                    };
                     let fallback = |why| policy.fallback(Direction::Produce, why);
                     let cuts = matches!(inspection.outcome, BatchOutcome::InPieces(_));
                     let decide = || planner.on_inspection(inspection, fallback, Instant::now());
@@ -363,6 +381,25 @@ impl<'a> Executor<'a, '_> {
         } else {
             self.pending.add_entry(topic, entry(&[]), false);
         }
+    }
+}
+
+pub(super) fn input<'a>(
+    cluster: &Cluster,
+    request: &Request,
+    (topic, name): (TopicRef<'a>, &'a str),
+    policy: Option<&TopicPolicy>,
+    partition: &Partition<'a>,
+) -> Input<'a> {
+    Input {
+        topic,
+        name,
+        topic_id: cluster.topics.id(topic),
+        partition: partition.index,
+        records: partition.records.value,
+        acks: request.acks,
+        coverage: coverage(policy),
+        goes_ahead: false,
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::*;
-use crate::wire::batch::{HEADER_SIZE, distance};
+use crate::wire::batch::{Draft, distance};
 use crate::wire::record::Record;
 
 const LIMIT: usize = 3000;
@@ -118,8 +118,8 @@ impl Attempt {
                     is_compacted: None,
                 }),
                 Step::Inspect { resize, .. } => {
-                    let records = &mut samples::records(&values(self.size));
-                    let plain_size = HEADER_SIZE + records.len();
+                    let records = &mut Draft::from(samples::records(&values(self.size)));
+                    let plain_size = records.plain_size();
                     let outcome =
                         resize.encode(planner.batch().unwrap(), records, self.numbers.start);
                     let inspection = Inspection {
