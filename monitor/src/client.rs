@@ -66,8 +66,16 @@ pub(crate) fn with_record<T>(
     message: &BorrowedMessage,
     use_record: impl FnOnce(&Record) -> T,
 ) -> T {
-    let headers: Vec<Header> = message
-        .headers()
+    with_record_and_gaps(message, |record, _| use_record(record))
+}
+
+/// Also says whether a header had to be left out. librdkafka parses them anew each time that it is asked.
+pub(crate) fn with_record_and_gaps<T>(
+    message: &BorrowedMessage,
+    use_record: impl FnOnce(&Record, bool) -> T,
+) -> T {
+    let stored = message.headers();
+    let headers: Vec<Header> = stored
         .iter()
         .flat_map(|headers| (0..headers.count()).map(move |index| (headers, index)))
         // rdkafka panics on a name that is not UTF-8, and one such record must not stop a monitor.
@@ -77,11 +85,12 @@ pub(crate) fn with_record<T>(
             value: header.value,
         })
         .collect();
-    use_record(&Record {
+    let record = Record {
         key: message.key(),
         value: message.payload(),
         headers: &headers,
-    })
+    };
+    use_record(&record, headers.len() < stored.map_or(0, Headers::count))
 }
 
 /// The entries that hold a real offset.

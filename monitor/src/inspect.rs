@@ -4,19 +4,18 @@ use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use rdkafka::Message;
-use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::message::BorrowedMessage;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use topicveil_api::{Origin, Policy};
-use topicveil_engine::{Finding, Need, Outcome, Record, UnreadReason};
+use topicveil_engine::{Finding, Need, Outcome, UnreadReason};
 use topicveil_rules::{Action, Direction, Part};
-use topicveil_runtime::{
-    BatchOptions, EventAggregator, Inspector, Tally, TopicPolicy, UnreadCounts,
-};
+use topicveil_runtime::{BatchOptions, Inspector, TopicPolicy, UnreadCounts};
 
 use crate::Options;
-use crate::client::with_record;
+use crate::client::{with_record, with_record_and_gaps};
+use crate::events::PendingEvents;
 use crate::holds::Task;
 use crate::metrics::{METRICS, TopicLabel};
 
@@ -33,9 +32,15 @@ pub(crate) struct RecordInspector<'a> {
     runtime: &'a Handle,
     /// Has changed if `topics` may hold an older policy than the one in force.
     policies: watch::Receiver<Arc<Policy>>,
-    topics: HashMap<String, TopicState>,
+    topics: Topics,
     outcome: Outcome,
-    tally: Tally,
+}
+
+#[derive(Default)]
+struct Topics {
+    /// Records come in long runs of one topic, which then need no look-up.
+    latest: Option<Box<TopicState>>,
+    others: HashMap<String, Box<TopicState>>,
 }
 
 struct TopicState {
@@ -46,7 +51,7 @@ struct TopicState {
 
 impl<'a> RecordInspector<'a> {
     pub fn new(inspector: &'a Arc<Inspector>, options: &'a Options, runtime: &'a Handle) -> Self {
-        let (topics, outcome, tally) = Default::default();
+        let (topics, outcome) = Default::default();
         Self {
             inspector,
             options,
@@ -54,14 +59,13 @@ impl<'a> RecordInspector<'a> {
             policies: inspector.policies(),
             topics,
             outcome,
-            tally,
         }
     }
 
     /// Makes the next records meet the rules as they are now.
     pub fn refresh(&mut self) {
         self.policies.mark_unchanged();
-        self.topics.clear();
+        self.topics = Topics::default();
     }
 
     pub fn is_outdated(&self) -> bool {
@@ -81,7 +85,7 @@ impl<'a> RecordInspector<'a> {
         }
         for (name, messages) in by_topic {
             let (runtime, outcome) = (self.runtime, &mut self.outcome);
-            let topic = state_of(&mut self.topics, self.inspector, self.options, name);
+            let topic = self.topics.get(self.inspector, self.options, name);
             let driven = topic
                 .rules
                 .drive_blocking(runtime, options, |rules, needs| {
@@ -97,12 +101,9 @@ impl<'a> RecordInspector<'a> {
 
     /// What a record lacks, if anything. Nothing is reported.
     pub fn need_of(&mut self, message: &BorrowedMessage) -> Option<Need> {
-        let topic = state_of(
-            &mut self.topics,
-            self.inspector,
-            self.options,
-            message.topic(),
-        );
+        let topic = self
+            .topics
+            .get(self.inspector, self.options, message.topic());
         with_record(message, |it| topic.rules.observe(it, &mut self.outcome)).err()
     }
 
@@ -110,40 +111,31 @@ impl<'a> RecordInspector<'a> {
     pub fn inspect(
         &mut self,
         message: &BorrowedMessage,
-        events: &mut EventAggregator,
+        events: &mut PendingEvents,
     ) -> Result<(), Need> {
-        let topic = state_of(
-            &mut self.topics,
-            self.inspector,
-            self.options,
-            message.topic(),
-        );
-        let mut unread = UnreadCounts::default();
-        self.tally.clear();
-        with_record(message, |record| {
+        let topic = self
+            .topics
+            .get(self.inspector, self.options, message.topic());
+        with_record_and_gaps(message, |record, lacks_a_header| {
             topic.rules.observe(record, &mut self.outcome)?;
-            self.tally.add(0, record, self.outcome.findings());
-            unread.add(&self.outcome);
-            if lacks_a_header(record, message) {
-                self.tally.add_finding(0, Arc::new(unreadable_header()));
-                if unread.is_empty() {
-                    unread.add_reason(UnreadReason::Malformed);
+            let findings = self.outcome.findings();
+            if !findings.is_empty() || lacks_a_header {
+                topic.origin.partition = message.partition();
+                let tally = events.tally(&topic.origin);
+                tally.add(message.offset(), record, findings);
+                if lacks_a_header {
+                    tally.add_finding(message.offset(), Arc::new(unreadable_header()));
                 }
             }
-            Ok::<_, Need>(())
-        })?;
-        topic.rules.count_unread(Direction::Fetch, &unread);
-        topic.records.inc();
-        if !self.tally.is_empty() {
-            topic.origin.partition = message.partition();
-            events.add(
-                &topic.origin,
-                Some(message.offset()),
-                &self.tally,
-                jiff::Timestamp::now(),
-            );
-        }
-        Ok(())
+            let malformed = lacks_a_header.then_some(UnreadReason::Malformed);
+            if let Some(reason) = self.outcome.unread().next().or(malformed) {
+                let mut unread = UnreadCounts::default();
+                unread.add_reason(reason);
+                topic.rules.count_unread(Direction::Fetch, &unread);
+            }
+            topic.records.inc();
+            Ok(())
+        })
     }
 
     /// A task that ends when a record with this need is worth reading again: the need is met, or
@@ -168,14 +160,21 @@ impl<'a> RecordInspector<'a> {
     }
 }
 
-fn state_of<'a>(
-    topics: &'a mut HashMap<String, TopicState>,
-    inspector: &Arc<Inspector>,
-    options: &Options,
-    topic: &str,
-) -> &'a mut TopicState {
-    let entry = topics.entry(topic.into());
-    entry.or_insert_with(|| TopicState::new(inspector, options, topic))
+impl Topics {
+    fn get(
+        &mut self,
+        inspector: &Arc<Inspector>,
+        options: &Options,
+        topic: &str,
+    ) -> &mut TopicState {
+        if let Some(other) = self.latest.take_if(|it| it.origin.topic != topic) {
+            self.others.insert(other.origin.topic.clone(), other);
+        }
+        self.latest.get_or_insert_with(|| {
+            let new = || Box::new(TopicState::new(inspector, options, topic));
+            self.others.remove(topic).unwrap_or_else(new)
+        })
+    }
 }
 
 impl TopicState {
@@ -194,10 +193,6 @@ impl TopicState {
             records: METRICS.records.get_or_create(&label).clone(),
         }
     }
-}
-
-fn lacks_a_header(record: &Record, message: &BorrowedMessage) -> bool {
-    record.headers.len() < message.headers().map_or(0, Headers::count)
 }
 
 fn unreadable_header() -> Finding {

@@ -12,6 +12,7 @@ mod columns;
 mod context;
 pub mod discovery;
 mod error;
+mod events;
 mod holds;
 mod inspect;
 mod lag;

@@ -5,10 +5,10 @@ use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::KafkaResult;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
-use topicveil_runtime::EventAggregator;
 
 use crate::client::{Offsets, list_of_offsets, offsets_in};
 use crate::context::GroupConsumer;
+use crate::events::PendingEvents;
 use crate::holds::{Holds, Task};
 use crate::sink::Sink;
 
@@ -20,7 +20,7 @@ const HANDOVER_TIMEOUT: Duration = Duration::from_secs(3);
 /// Ties offsets to events. A checkpoint takes the events so far together with the consumer's
 /// position, which is committed once those events are acknowledged. One is in flight at a time.
 pub(crate) struct OffsetTracker {
-    pub events: EventAggregator,
+    pub events: PendingEvents,
     pub holds: Holds,
     /// The first offsets of records that were polled and wait for a lookup. A rebalance empties it,
     /// and those records must then be dropped.
@@ -42,7 +42,7 @@ struct Checkpoint {
 impl OffsetTracker {
     pub fn new(sink: Sink, runtime: Handle) -> Self {
         Self {
-            events: EventAggregator::default(),
+            events: PendingEvents::default(),
             holds: Holds::default(),
             waiting: Offsets::new(),
             sink: Arc::new(sink),
@@ -79,12 +79,7 @@ impl OffsetTracker {
         let mut offsets = offsets_in(&consumer.position()?);
         offsets.extend(self.waiting.clone());
         offsets.extend(self.holds.offsets());
-        let events: Vec<_> = self
-            .events
-            .drain_all()
-            .into_iter()
-            .map(|(_, event)| event)
-            .collect();
+        let events = self.events.take();
         let (acknowledge, acknowledged) = oneshot::channel();
         let sink = self.sink.clone();
         let _publishing = Task(self.runtime.spawn(async move {

@@ -23,6 +23,8 @@ use crate::supervisor::Supervisor;
 use crate::topics::Subscriber;
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(100);
+/// Records that are at hand are read so many at a time, between looks at the clock and at commits.
+const RUN_LENGTH: usize = 256;
 /// Events are folded by the second, so a checkpoint cannot usefully come sooner.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -114,14 +116,9 @@ impl<'a> Session<'a> {
         let mut records = RecordInspector::new(inspector, options, runtime);
         let mut next_cut = Instant::now();
         while !self.supervisor.is_stopping() {
-            let polled = self.consumer.poll(POLL_TIMEOUT);
-            if records.is_outdated() {
-                records.refresh();
-            }
-            if let Some(message) = message_in(polled)? {
-                self.take(message, &mut records)?;
-            }
+            self.read_run(&mut records)?;
             let mut tracker = self.tracker();
+            tracker.events.fold();
             tracker.advance(&self.consumer)?;
             if Instant::now() < next_cut {
                 continue;
@@ -141,20 +138,41 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    fn read_run(&self, records: &mut RecordInspector) -> KafkaResult<()> {
+        let (mut timeout, is_backed_up) = (POLL_TIMEOUT, self.tracker().is_backed_up());
+        for _ in 0..RUN_LENGTH {
+            let polled = self.consumer.poll(std::mem::take(&mut timeout));
+            if records.is_outdated() {
+                records.refresh();
+            }
+            let Some(message) = message_in(polled)? else {
+                break;
+            };
+            if is_backed_up {
+                let (partition, offset) = (partition_of(&message), message.offset());
+                return (self.tracker().holds).hold(
+                    &self.consumer,
+                    partition,
+                    offset,
+                    Until::Published,
+                );
+            }
+            if !self.take(message, records)? || self.supervisor.is_stopping() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     fn tracker(&self) -> MutexGuard<'_, OffsetTracker> {
         self.consumer.context().tracker()
     }
 
-    fn take(&self, message: BorrowedMessage, records: &mut RecordInspector) -> KafkaResult<()> {
+    /// False if the record had to wait, which may have taken long.
+    fn take(&self, message: BorrowedMessage, records: &mut RecordInspector) -> KafkaResult<bool> {
         let mut tracker = self.tracker();
-        if tracker.is_backed_up() {
-            let (partition, offset) = (partition_of(&message), message.offset());
-            return tracker
-                .holds
-                .hold(&self.consumer, partition, offset, Until::Published);
-        }
         let Err(need) = records.inspect(&message, &mut tracker.events) else {
-            return Ok(());
+            return Ok(true);
         };
         drop(tracker);
         let backlog = self.gather(message, need, records)?;
@@ -175,7 +193,7 @@ impl<'a> Session<'a> {
         }
         tracker.waiting.clear();
         records.refresh();
-        Ok(())
+        Ok(false)
     }
 
     /// A record that lacks something, and those that have come after it, so that they share lookups.
