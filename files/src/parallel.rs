@@ -1,5 +1,6 @@
-//! Maps items on several threads, and yields the results in order.
+//! Work on several threads.
 
+use std::panic::resume_unwind;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -12,6 +13,8 @@ const MAX_THREADS: usize = 8;
 
 type Reply<T> = SyncSender<Result<T, Problem>>;
 
+/// Maps items, and yields the results in order.
+///
 /// The threads are not joined: one may be waiting on a pipe. They end once the iterator is dropped.
 pub(crate) fn in_parallel<I, T, W>(
     items: impl Iterator<Item = Result<I, Problem>> + Send + 'static,
@@ -22,9 +25,7 @@ where
     T: Send + 'static,
     W: FnMut(I) -> Result<T, Problem> + Send + 'static,
 {
-    let threads = thread::available_parallelism()
-        .map_or(1, usize::from)
-        .min(MAX_THREADS);
+    let threads = thread_count();
     let (jobs, waiting) = sync_channel::<(Result<I, Problem>, Reply<T>)>(threads);
     let (promises, results) = sync_channel::<Receiver<_>>(2 * threads);
     let waiting = Arc::new(Mutex::new(waiting));
@@ -52,6 +53,38 @@ where
         .into_iter()
         .map(move |promise| promise.recv().unwrap_or_else(|_| Err(crashed())))
         .chain(ending))
+}
+
+/// Returns once all items are done, or one has failed. Unless `shares`, no thread is started.
+pub(crate) fn for_each_in_parallel<T, E: Send>(
+    items: impl Iterator<Item = T> + Send,
+    shares: bool,
+    work: impl Fn(T) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let items = Mutex::new(items);
+    let next = || items.lock().ok()?.next();
+    let work = || std::iter::from_fn(next).try_for_each(&work);
+    thread::scope(|scope| {
+        let start = |_| {
+            thread::Builder::new()
+                .stack_size(STACK_SIZE)
+                .spawn_scoped(scope, work)
+        };
+        let others: Vec<_> = (1..if shares { thread_count() } else { 1 })
+            .flat_map(start)
+            .collect();
+        let own = work();
+        let theirs = others
+            .into_iter()
+            .map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        theirs.chain([own]).collect()
+    })
+}
+
+fn thread_count() -> usize {
+    thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MAX_THREADS)
 }
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Problem> {

@@ -7,6 +7,7 @@ mod json;
 mod lines;
 mod parquet;
 mod parquet_types;
+mod parquet_writer;
 mod pushdown;
 
 use std::io::BufRead;

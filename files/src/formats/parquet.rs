@@ -1,25 +1,24 @@
 //! Parquet, through Arrow. The schema, the metadata and each column's codec stay as they are.
 
-use std::io::{self, Write};
+use std::io;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowWriter, ProjectionMask};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask};
+use parquet::basic::{self, EncodingMask};
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::WriterProperties;
 use topicveil_engine::{Schema, Table, TableError, compact};
 
 use super::Pushdown;
 use super::parquet_types::ParquetTypes;
+use super::parquet_writer::Writer;
 use crate::Input;
-use crate::chunk::{
-    Chunk, Encoding, Entry, Output, Records, Results, Sink, Source, State, write_all,
-};
+use crate::chunk::{Chunk, Encoding, Entry, Output, Records, Results, Source, State};
 use crate::error::Problem;
 use crate::input::BUFFER_BYTES;
 
-/// A row group is held in memory until it is complete.
-const MAX_ROW_GROUP_BYTES: usize = 32 << 20;
 const MAX_BATCH_ROWS: usize = 2048;
 
 struct ParquetChunk {
@@ -68,10 +67,13 @@ pub(super) fn open(mut input: Input, pushdown: &Pushdown) -> Result<Source, Prob
         .map_err(unreadable)?;
 
     let schema = Arc::new(Schema::of_arrow(reader.schema().fields()).map_err(Problem::new)?);
-    let writer = ArrowWriter::try_new(
-        Vec::new(),
+    let required_rows = types
+        .has_range_index()
+        .then(|| index.metadata().file_metadata().num_rows());
+    let writer = Writer::new(
         index.schema().clone(),
-        Some(properties_like(&types)),
+        properties_like(&types),
+        required_rows,
     )
     .map_err(unreadable)?;
     let mut number = 1;
@@ -87,10 +89,7 @@ pub(super) fn open(mut input: Input, pushdown: &Pushdown) -> Result<Source, Prob
             size: length.saturating_mul(count) / all_rows,
         }))
     };
-    let required_rows = types
-        .has_range_index()
-        .then(|| index.metadata().file_metadata().num_rows());
-    Ok(Source::new(next, Writer(writer, required_rows)))
+    Ok(Source::new(next, writer))
 }
 
 fn properties_like(types: &ParquetTypes) -> WriterProperties {
@@ -107,8 +106,7 @@ fn properties_like(types: &ParquetTypes) -> WriterProperties {
     let builder = WriterProperties::builder()
         .set_coerce_types(types.has_wide_dates)
         .set_key_value_metadata(metadata)
-        .set_max_row_group_row_count(largest)
-        .set_max_row_group_bytes(Some(MAX_ROW_GROUP_BYTES));
+        .set_max_row_group_row_count(largest);
     let columns = original
         .row_groups()
         .first()
@@ -116,9 +114,25 @@ fn properties_like(types: &ParquetTypes) -> WriterProperties {
         .flat_map(|group| group.columns());
     columns
         .fold(builder, |builder, column| {
-            builder.set_column_compression(column.column_path().clone(), column.compression())
+            let path = column.column_path();
+            builder
+                .set_column_compression(path.clone(), column.compression())
+                .set_column_dictionary_enabled(path.clone(), !has_outgrown_dictionary(column))
         })
         .build()
+}
+
+/// Its values have proved too varied for one. To try again in each row group would cost most of the
+/// time that writing it takes.
+fn has_outgrown_dictionary(column: &ColumnChunkMetaData) -> bool {
+    let is_indexed = |pages: &EncodingMask| {
+        pages.is_only(basic::Encoding::PLAIN_DICTIONARY)
+            || pages.is_only(basic::Encoding::RLE_DICTIONARY)
+    };
+    column.dictionary_page_offset().is_some()
+        && column
+            .page_encoding_stats_mask()
+            .is_some_and(|it| !is_indexed(it))
 }
 
 impl ParquetChunk {
@@ -157,41 +171,5 @@ impl Chunk for ParquetChunk {
     fn export(&self, results: Results) -> Result<Output, Problem> {
         let rows = compact(&self.rebuild(results)?);
         rows.map(Output::Arrow).map_err(unreadable)
-    }
-}
-
-/// Writes to memory, which is emptied after each chunk. It may have to write a set number of rows.
-struct Writer(ArrowWriter<Vec<u8>>, Option<i64>);
-
-impl Writer {
-    fn drain(
-        &mut self,
-        written: parquet::errors::Result<()>,
-        out: &mut dyn Write,
-    ) -> Result<(), Problem> {
-        written.map_err(|error| Problem::Write(io::Error::other(error)))?;
-        write_all(out, &[&std::mem::take(self.0.inner_mut())])
-    }
-}
-
-impl Sink for Writer {
-    fn write(&mut self, output: Output, out: &mut dyn Write) -> Result<(), Problem> {
-        let Output::Arrow(rows) = output else {
-            return Err(Problem::new("its records cannot be written as Parquet"));
-        };
-        let written = self.0.write(&rows);
-        self.drain(written, out)
-    }
-
-    fn finish(&mut self, out: &mut dyn Write) -> Result<(), Problem> {
-        let written = self.0.finish().map(|it| it.file_metadata().num_rows());
-        if let (Ok(written), Some(all)) = (&written, self.1)
-            && *written != all
-        {
-            return Err(Problem::new(
-                "pandas stored its index as a range, which would be lost with a row: save it with index=True",
-            ));
-        }
-        self.drain(written.map(drop), out)
     }
 }
