@@ -18,18 +18,17 @@ mod protect;
 mod proxy;
 mod purge;
 mod report;
+mod run;
 mod scan;
 mod sidecar;
 mod status;
 mod validate;
 
-use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{self, ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
-
-const ERROR: u8 = 2;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -97,27 +96,22 @@ fn exit_code(has_findings: bool) -> ExitCode {
 
 fn main() -> ExitCode {
     let command = parse();
-    if matches!(command, Command::Proxy(_) | Command::Sidecar(_)) {
+    if let Command::Sidecar(_) = command {
+        become_slim_sidecar();
+    }
+    if let Command::Proxy(_) | Command::Sidecar(_) = command {
         allocator::restart_with_settings();
     }
-    let outcome = tokio::runtime::Builder::new_multi_thread()
-        .thread_stack_size(topicveil_engine::STACK_SIZE)
-        .enable_all()
-        .build()
-        .map_err(Into::into)
-        .and_then(|runtime| {
-            let outcome = runtime.block_on(command.run());
-            // A Kafka client that is still waiting for a broker must not hold up the exit.
-            runtime.shutdown_background();
-            outcome
-        });
-    outcome.unwrap_or_else(|error| {
-        if is_closed_pipe(&error) {
-            return ExitCode::SUCCESS;
-        }
-        let _ = writeln!(io::stderr(), "error: {error:#}");
-        ExitCode::from(ERROR)
-    })
+    run::to_exit(command.run())
+}
+
+/// Pods name this program, which every release's image has and every release's webhook admits. Returns
+/// if the slim one is not beside it.
+fn become_slim_sidecar() {
+    if let Ok(program) = std::env::current_exe() {
+        let mut slim = process::Command::new(program.with_file_name(sidecar::PROGRAM));
+        let _ = slim.args(std::env::args_os().skip(2)).exec();
+    }
 }
 
 /// kubectl runs a program named `kubectl-topicveil` as `kubectl topicveil`, and help should say so.
@@ -131,14 +125,6 @@ fn parse() -> Command {
     };
     let matches = Command::command().bin_name(name).get_matches();
     Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
-}
-
-/// Whether the reader of our output has seen enough, as `head` does. The causes of other errors
-/// are not searched: a broken connection is a failure.
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref::<io::Error>()
-        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 #[cfg(test)]

@@ -11,6 +11,9 @@ use topicveil_runtime::Inspector;
 use topicveil_sidecar::pod::{Sidecar, SidecarOptions};
 use topicveil_telemetry as telemetry;
 
+/// The binary that does nothing else.
+pub const PROGRAM: &str = "topicveil-sidecar";
+
 /// Run as a pod's sidecar. The webhook adds this container and sets its environment
 #[derive(clap::Args)]
 pub struct Args {
