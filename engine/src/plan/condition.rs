@@ -14,7 +14,7 @@ pub(crate) struct ConditionPlan {
 impl ConditionPlan {
     pub fn new(condition: Arc<Condition>) -> Self {
         Self {
-            values: ValuesPlan::new(condition.paths.clone()),
+            values: ValuesPlan::new(condition.paths.clone(), false),
             condition,
         }
     }
@@ -32,14 +32,17 @@ pub(crate) struct ValuesPlan {
     /// Below `record`. An empty one is all of it.
     pub paths: Vec<Vec<String>>,
     pub plan: Plan,
+    /// The paths are those of several conditions.
+    pub is_shared: bool,
 }
 
 impl ValuesPlan {
-    pub fn new(paths: Vec<Vec<String>>) -> Self {
+    pub fn new(paths: Vec<Vec<String>>, is_shared: bool) -> Self {
         let rules = paths.iter().map(|it| CompiledRule::selecting(it));
         Self {
             plan: Plan::new(rules.map(Arc::new).collect()),
             paths,
+            is_shared,
         }
     }
 }

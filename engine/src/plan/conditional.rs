@@ -43,7 +43,7 @@ impl Conditional {
         let sharing = || conditions.iter().filter(|it| it.can_share_values());
         let shared_values = (sharing().count() > 1).then(|| {
             let paths: BTreeSet<_> = sharing().flat_map(|it| &it.values.paths).collect();
-            ValuesPlan::new(paths.into_iter().cloned().collect())
+            ValuesPlan::new(paths.into_iter().cloned().collect(), true)
         });
         Self {
             all: Plans::new(rules, direction),

@@ -5,9 +5,9 @@ use serde_json::{Map, Value as Json};
 use super::payload::Payload;
 use super::{Context, RecordState, View};
 use crate::crypto::{Content, Envelope};
-use crate::formats::Types;
 use crate::formats::connect::{PAYLOAD, SCHEMA};
 use crate::formats::json::Opening;
+use crate::formats::{Schema, Types};
 use crate::need::Need;
 use crate::plan::{Selector, State, ValuesPlan};
 use crate::resources::Resources;
@@ -26,7 +26,11 @@ const MAX_PATH_BYTES: usize = 64 << 20;
 /// The values that a condition names, as a tree of the record, unless a consumer might see others.
 /// Without `waits`, so it is when its schema is out of reach.
 pub(crate) fn run(
-    ValuesPlan { plan, paths }: &ValuesPlan,
+    ValuesPlan {
+        plan,
+        paths,
+        is_shared,
+    }: &ValuesPlan,
     record: View,
     resources: &dyn Resources,
     waits: bool,
@@ -51,6 +55,15 @@ pub(crate) fn run(
     let (payload, _) = collector.context.identify(bytes)?;
     let needs_fields = paths.iter().any(|path| !path.is_empty());
     let start = match (&payload, payload.schema()) {
+        // What a Struct, a wrapper or an Any looks like depends on the paths that go into it, and one
+        // condition's must not change what another sees.
+        (
+            _,
+            Some(Schema {
+                types: Types::Protobuf(_),
+                ..
+            }),
+        ) if *is_shared => return Ok(None),
         (_, Some(schema)) if needs_fields && schema.is_scalar() => return Ok(None),
         (_, Some(schema)) => {
             let binding = collector.selector.bind(schema);
