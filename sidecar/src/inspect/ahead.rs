@@ -71,6 +71,8 @@ struct Done {
 pub struct Ahead {
     topics: Topics,
     done: VecDeque<Done>,
+    /// That of the results which have not been taken.
+    pub memory: usize,
 }
 
 impl Ahead {
@@ -117,8 +119,8 @@ impl Ahead {
                 break;
             }
             // The permits are held until the results have a lease.
-            for result in run_blocking(|| run.round(permits.len())) {
-                match reservation.spend(memory, result.inspection.memory()) {
+            for mut result in run_blocking(|| run.round(permits.len())) {
+                match result.inspection.charge_to(reservation, memory) {
                     true => done.push(result),
                     false => run.has_stopped.store(true, Relaxed),
                 }
@@ -126,6 +128,7 @@ impl Ahead {
         }
         done.sort_unstable_by_key(|it| it.address);
         Self {
+            memory: done.iter().map(|it| it.inspection.memory()).sum(),
             done: done.into(),
             topics,
         }
@@ -145,6 +148,7 @@ impl Ahead {
         {}
         let done = self.done.pop_front_if(|it| it.address == batch.address())?;
         (done.resize == job.resize()).then(|| {
+            self.memory -= done.inspection.memory();
             done.verdicts.publish();
             done.inspection
         })

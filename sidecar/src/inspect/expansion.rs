@@ -2,31 +2,29 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// Bytes that the batches of one response share. The default is none.
-#[derive(Default)]
-pub struct Expansion(AtomicUsize);
+use crate::memory::{Lease, Memory, Pool};
 
-impl Expansion {
-    pub fn new(bytes: usize) -> Self {
-        Self(bytes.into())
+/// Bytes that the batches of one response share.
+pub struct Expansion<'a> {
+    left: AtomicUsize,
+    memory: &'a Memory,
+}
+
+impl<'a> Expansion<'a> {
+    pub fn new(bytes: usize, memory: &'a Memory) -> Self {
+        let left = bytes.into();
+        Self { left, memory }
     }
 
-    pub fn left(&self) -> usize {
-        self.0.load(Ordering::Relaxed)
-    }
-
-    /// Whether a batch that came as `sent_size` may leave as `plain_size`, which then takes its share.
-    pub fn admits(&self, sent_size: usize, plain_size: usize) -> bool {
+    /// The memory for a batch that came as `sent_size` to leave as `plain_size`, if it may. What its
+    /// response has reserved is left for the batches that may not, or they would wait for each other.
+    pub fn admit(&self, sent_size: usize, plain_size: usize) -> Option<Lease> {
         let growth = plain_size.saturating_sub(sent_size);
         let take = |left: usize| (left > growth).then(|| left - growth);
-        let taken = self
-            .0
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take);
-        taken.is_ok()
-    }
-
-    /// Admits no more batches. False if that was so already.
-    pub fn withdraw(&self) -> bool {
-        self.0.swap(0, Ordering::Relaxed) > 0
+        (self
+            .left
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take))
+        .ok()?;
+        self.memory.lease_if_spare(Pool::Rewritten, plain_size)
     }
 }

@@ -23,6 +23,7 @@ pub use pieces::{Piece, Pieces};
 pub use resize::Resize;
 pub use workers::{WorkerPool, run_blocking};
 
+use crate::memory::{Lease, Memory, Reservation};
 use crate::wire::batch::{Batch, BatchError};
 
 /// Batches that hold more than this are inspected one at a time.
@@ -33,7 +34,7 @@ const QUICK_SIZE: usize = 32 << 10;
 #[derive(Clone, Copy)]
 pub enum Job<'a> {
     Produce(Resize),
-    Fetch(&'a Expansion),
+    Fetch(&'a Expansion<'a>),
 }
 
 impl Job<'_> {
@@ -100,9 +101,19 @@ pub struct Inspection {
     pub counts: Counts,
     /// No record is left at a fetched batch's last offset, because some were withheld.
     pub ends_withheld: bool,
+    /// For a batch that was left uncompressed, until its message's reservation takes it over.
+    pub lease: Option<Lease>,
 }
 
 impl Inspection {
+    /// False if there is no room for it just now.
+    fn charge_to(&mut self, reservation: &mut Reservation, memory: &Memory) -> bool {
+        if let Some(lease) = self.lease.take() {
+            reservation.add(lease);
+        }
+        reservation.spend(memory, self.memory())
+    }
+
     /// The bytes that it holds of records.
     fn memory(&self) -> usize {
         match &self.outcome {
@@ -122,6 +133,7 @@ impl From<BatchOutcome> for Inspection {
             plain_size: 0,
             counts: Counts::default(),
             ends_withheld: false,
+            lease: None,
         }
     }
 }

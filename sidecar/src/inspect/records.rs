@@ -103,7 +103,7 @@ impl Scratch {
             // Compressing needs the room.
             (self.plain, self.outcome) = Default::default();
         }
-        let draft = &mut self.rewritten;
+        let (draft, mut lease) = (&mut self.rewritten, None);
         let (outcome, metrics) = match job {
             Job::Produce(_) if totals.blocked > 0 => {
                 (BatchOutcome::Blocked(totals.reasons), &METRICS.produce)
@@ -126,8 +126,10 @@ impl Scratch {
             }
             Job::Fetch(expansion) => {
                 let (left, codec) = (batch.count() - totals.blocked, batch.codec()?);
-                let rebuilt = if codec == Codec::None || expansion.admits(batch.size(), plain_size)
-                {
+                if codec != Codec::None {
+                    lease = expansion.admit(batch.size(), plain_size);
+                }
+                let rebuilt = if codec == Codec::None || lease.is_some() {
                     batch.rebuild_in_place(draft, left)
                 } else {
                     batch.rebuild(draft.records(), left, codec)?
@@ -148,6 +150,7 @@ impl Scratch {
             tally: totals.tally,
             unread: totals.unread,
             plain_size,
+            lease,
             counts: Counts {
                 read: (batch.count() - totals.blocked) as u64,
                 withheld: totals.blocked as u64,

@@ -196,15 +196,13 @@ impl topicveil_runtime::Batch for BatchRun<'_> {
                 _ => run_blocking(|| self.inspect(policy, needs, None)),
             };
             let size = match (result, self.kind) {
-                // The permit is held until the result has a lease of its own.
-                (Ok(done), _) if self.reservation.spend(self.memory, done.0.memory()) => {
-                    break done;
+                (Ok(mut done), _) => {
+                    // The permit is held until the result has a lease of its own.
+                    if done.0.charge_to(self.reservation, self.memory) {
+                        break done;
+                    }
+                    done.0.memory()
                 }
-                (Ok((inspection, _)), _) => match self.job {
-                    // Compressed, it may fit.
-                    Job::Fetch(expansion) if !is_uncompressed && expansion.withdraw() => continue,
-                    _ => inspection.memory(),
-                },
                 (Err(BatchError::TooLarge(_)), Kind::Quick) => {
                     self.kind = Kind::Ordinary;
                     continue;

@@ -103,14 +103,12 @@ impl Budget {
         Some(Lease { shared, bytes })
     }
 
-    /// The bytes that are free, if nobody waits for any.
-    pub fn unwanted(&self) -> usize {
-        let state = lock(&self.shared.state);
-        if state.waiters.is_empty() {
-            state.free
-        } else {
-            0
-        }
+    pub fn lease_if_spare(&self, bytes: usize) -> Option<Lease> {
+        let mut state = lock(&self.shared.state);
+        let is_spare = |free: &usize| *free >= self.size / 2 && state.waiters.is_empty();
+        state.free = state.free.checked_sub(bytes).filter(is_spare)?;
+        let shared = self.shared.clone();
+        Some(Lease { shared, bytes })
     }
 
     /// Ends when somebody waits for room, and it is the caller's turn to make it.
@@ -216,6 +214,17 @@ mod tests {
         drop(lease);
         drop(first);
         assert!(budget.lease(10).now_or_never().is_some());
+    }
+
+    #[test]
+    fn only_half_is_ever_spare_and_none_while_somebody_waits() {
+        let budget = Budget::new(10);
+        let _spare = budget.lease_if_spare(3).unwrap();
+        assert!(budget.lease_if_spare(3).is_none());
+        let waiter = queue(&budget, 8);
+        assert!(budget.lease_if_spare(1).is_none());
+        drop(waiter);
+        assert!(budget.lease_if_spare(2).is_some());
     }
 
     #[tokio::test]

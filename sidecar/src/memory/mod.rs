@@ -56,10 +56,9 @@ impl Memory {
         Some(self.pools[pool as usize].lease(bytes).await)
     }
 
-    /// What a session may take for its convenience: whatever is free beyond half of the pool.
-    pub fn spare(&self, pool: Pool) -> usize {
-        let pool = &self.pools[pool as usize];
-        pool.unwanted().saturating_sub(pool.size / 2)
+    /// For what a session can do without. It leaves half of the pool free, and goes ahead of nobody.
+    pub fn lease_if_spare(&self, pool: Pool, bytes: usize) -> Option<Lease> {
+        self.pools[pool as usize].lease_if_spare(bytes)
     }
 
     /// Ends when a session that holds this much, and is getting nowhere, should make way for another.

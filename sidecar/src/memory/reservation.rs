@@ -87,7 +87,7 @@ impl Reservation {
             .is_ok()
     }
 
-    fn add(&mut self, more: Lease) {
+    pub fn add(&mut self, more: Lease) {
         match &mut self.lease {
             Some(lease) => lease.merge(more),
             None => self.lease = Some(more),

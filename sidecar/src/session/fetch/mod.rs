@@ -103,18 +103,11 @@ pub async fn inspect(
     let response = Response::parse(head, bytes)?;
     session.rewrite_addresses(head, &response.addresses, patch)?;
     // On one machine, compressing costs far more than the bytes that it saves.
-    let expansion = &Expansion::new(match session.is_local {
-        true => (consumer.limits.room(bytes.len(), &response.partitions))
-            .min(
-                session
-                    .server
-                    .memory
-                    .spare(Pool::Rewritten)
-                    .saturating_sub(bytes.len()),
-            )
-            .min(MAX_EXPANSION),
+    let room = match session.is_local {
+        true => (consumer.limits.room(bytes.len(), &response.partitions)).min(MAX_EXPANSION),
         false => 0,
-    });
+    };
+    let expansion = &Expansion::new(room, &session.server.memory);
     let mut rewriter = Rewriter {
         expansion,
         ahead: Ahead::default(),

@@ -6,7 +6,7 @@ use topicveil_api::Counts;
 use topicveil_rules::{Action, Direction};
 use topicveil_runtime::{Fallback, Tally, TopicPolicy, UnreadCounts};
 
-use super::Consumer;
+use super::{Consumer, MAX_EXPANSION};
 use crate::cluster::StoredBatch;
 use crate::inspect::{
     Ahead, BatchOutcome, Expansion, Inspection, Job, Task, Topics, all_unread, unreadable_finding,
@@ -36,7 +36,7 @@ pub struct Rewriter<'a> {
     pub consumer: &'a Consumer,
     pub head: Head,
     pub reservation: Reservation,
-    pub expansion: &'a Expansion,
+    pub expansion: &'a Expansion<'a>,
     pub ahead: Ahead,
 }
 
@@ -65,7 +65,7 @@ impl Rewriter<'_> {
             let room = Ahead::MAX_TASKS - tasks.len();
             tasks.extend(batches.take(room).map(|batch| Task { topic, batch, job }));
         }
-        let (most_bytes, reservation) = (size + self.expansion.left(), &mut self.reservation);
+        let (most_bytes, reservation) = (size + MAX_EXPANSION, &mut self.reservation);
         self.ahead = Ahead::inspect(
             &server.workers,
             (topics, &tasks),

@@ -12,8 +12,8 @@ use crate::session::Session;
 use crate::wire::batch::Batch;
 use crate::wire::produce::Request;
 
-/// Past twice this, the planner sends each batch on at once.
-const MOST_BYTES: usize = SPARE_SIZE / 4;
+/// Past this, the planner sends each batch on at once.
+const MOST_BYTES: usize = SPARE_SIZE / 2;
 
 pub async fn inspect_ahead(
     Session {

@@ -149,7 +149,7 @@ impl<'a> Executor<'a, '_> {
         );
         let spent = self.reservation.spent();
         let input = Input {
-            goes_ahead: spent > SPARE_SIZE / 2,
+            goes_ahead: spent.saturating_sub(self.ahead.memory) > SPARE_SIZE / 2,
             ..input(
                 cluster,
                 self.request,
