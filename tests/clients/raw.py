@@ -4,7 +4,7 @@ import io
 import socket
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.util import calc_crc32c
@@ -120,17 +120,30 @@ class Connection:
         self.send_produce(topic, records)
         return self.receipts()[0]
 
-    def send_fetch(self, topic: str, offset: int = 0, wait: int = 0, limit: int = 1 << 20) -> None:
-        """Version 4, for partition 0."""
-        body = struct.pack(">iiiibi", -1, wait, 1, limit, 0, 1) + string(topic)
-        self.send(FETCH, 4, body + struct.pack(">iiqi", 1, 0, offset, limit))
+    def send_fetch(
+        self,
+        topic: str,
+        offset: int = 0,
+        wait: int = 0,
+        limit: int = 1 << 20,
+        partition_limit: int | None = None,
+        version: Literal[4, 10] = 4,
+    ) -> None:
+        """For partition 0. A broker gives zstd only from version 10."""
+        body, most = struct.pack(">iiiib", -1, wait, 1, limit, 0), partition_limit or limit
+        if version == 4:
+            body += struct.pack(">i", 1) + string(topic) + struct.pack(">iiqi", 1, 0, offset, most)
+        else:
+            body += struct.pack(">iii", 0, -1, 1) + string(topic)
+            body += struct.pack(">iiiqqii", 1, 0, -1, offset, -1, most, 0)
+        self.send(FETCH, version, body)
 
-    def fetched(self) -> tuple[int, bytes]:
+    def fetched(self, version: Literal[4, 10] = 4) -> tuple[int, bytes]:
         """The partition's error code and its batches."""
         answer = self.receive()
-        answer.take("ii")
+        answer.take("ii" if version == 4 else "ihii")
         answer.string()
-        _, _, error, _, _, aborted = answer.take("iihqqi")
+        _, _, error, *_, aborted = answer.take("iihqqi" if version == 4 else "iihqqqi")
         answer.read(16 * max(aborted, 0))
         return error, answer.read(max(answer.take("i"), 0))
 

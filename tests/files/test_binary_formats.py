@@ -174,3 +174,19 @@ def test_parquet_keeps_logical_types_and_encrypts_categories():
     before, after = (pq.read_metadata(name).schema for name in ("in.parquet", "out/in.parquet"))
     assert [it.logical_type.type for it in after] == [it.logical_type.type for it in before]
     assert len(set(pq.read_table("out/in.parquet")["ssn"].to_pylist())) == 400
+
+
+def test_a_wide_parquet_file_keeps_its_rows_and_its_row_groups():
+    rows = range(120_000)
+    columns = {f"n{it}": [n * 7919 + it for n in rows] for it in range(6)}
+    columns["kind"] = [["a", "b", None][n % 3] for n in rows]
+    columns["nested"] = [{"x": n, "y": [str(n)] * (n % 3)} for n in rows]
+    table = pa.table({"ssn": [str(n) for n in rows], **columns})
+    pq.write_table(table, "in.parquet", row_group_size=100_000, dictionary_pagesize_limit=1 << 16)
+    Path("mask.yaml").write_text("rules: [{field: ssn, action: mask}]")
+    topicveil("protect", "-f", "mask.yaml", "in.parquet", "--to", "out", exits=1)
+    written = pq.ParquetFile("out/in.parquet")
+    assert written.read().equals(table.set_column(0, "ssn", pa.array([""] * len(rows))))
+    groups = [written.metadata.row_group(it) for it in range(written.num_row_groups)]
+    assert [it.num_rows for it in groups] == [100_000, 20_000]
+    assert [groups[0].column(it).has_dictionary_page for it in (1, 7)] == [False, True]

@@ -106,11 +106,12 @@ class ControlClient:
         finally:
             connection.close()
 
-    def next_policy(self, connections: str = "default") -> Any:
+    def next_policy(self, connections: str = "default", changes: bool = False) -> Any:
         """The first call opens the stream, and the caller counts as a sidecar until `close`."""
         if self._stream is None:
             connection = self._connect()
             headers = {**self._headers, "Connection": "close"}
+            headers |= {"topicveil-policy-changes": "1"} if changes else {}
             connection.request("GET", f"/v1/policy?connections={connections}", headers=headers)
             self._stream = connection.getresponse()
             assert self._stream.status == 200, self._stream.read()

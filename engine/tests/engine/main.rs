@@ -11,6 +11,7 @@ mod combinations;
 mod conditions;
 mod connect;
 mod envelope;
+mod fast_paths;
 mod framings;
 mod json;
 mod json_schemas;
