@@ -1,7 +1,7 @@
 # docs/testing.md explains each target.
 IMAGE ?= topicveil:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PROFILE ?= release
-PARTS ?= engine files sidecar monitor load rules scan soak
+PARTS ?= engine files parquet sidecar latency monitor load rules scan soak
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SHELL_SCRIPTS = $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py')
 
@@ -44,7 +44,7 @@ chaos: build
 bench:
 	lab/install kafka baselines
 	cargo build --workspace --locked --release --bins --examples
-	TOPICVEIL_BIN=$(TARGET)/release/topicveil lab/run python -m bench $(PARTS) --plot $(TARGET)/performance.svg
+	TOPICVEIL_BIN=$(TARGET)/release/topicveil lab/run python -m bench $(PARTS)
 
 # Needs cargo-fuzz. No crate of ours has unsafe code, so no sanitizer is used.
 fuzz:

@@ -122,8 +122,9 @@ impl Produce {
         }
         let mut waits = finish()?;
         let seconds = started.elapsed().as_secs_f64();
-        let index = waits.len() * 99 / 100;
-        Ok(json!({"seconds": seconds, "p99": waits.select_nth_unstable(index).1.as_secs_f64()}))
+        waits.sort_unstable();
+        let [p50, p99] = [50, 99].map(|it| waits[waits.len() * it / 100].as_secs_f64());
+        Ok(json!({"seconds": seconds, "p50": p50, "p99": p99}))
     }
 }
 

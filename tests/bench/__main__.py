@@ -1,15 +1,15 @@
-"""Prints the table of docs/performance.md, and draws its plot."""
+"""Prints the figures of docs/performance.md, each with its target."""
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from . import engine, files, load, monitor, rules, scan, sidecar
-from .figures import plot
+from . import engine, files, latency, load, monitor, parquet, rules, scan, sidecar
 from .stage import Stage
 
 WITH_KAFKA = {
     "sidecar": sidecar.figures,
+    "latency": latency.figures,
     "monitor": monitor.figures,
     "load": load.figures,
     "rules": rules.figures,
@@ -20,22 +20,18 @@ WITH_KAFKA = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["engine", "files", *WITH_KAFKA])
-    parser.add_argument("--plot", type=Path, help="where to write an SVG")
+    parser.add_argument("parts", nargs="+", choices=["engine", "files", "parquet", *WITH_KAFKA])
     arguments = parser.parse_args()
     print("| Work | Median | Least–most | Target |\n|---|---|---|---|")
-    shown = []
     with tempfile.TemporaryDirectory() as folder, Stage(Path(folder)) as stage:
         parts = {"engine": engine.figures(), "files": files.figures(Path(folder))}
+        parts["parquet"] = parquet.figures(Path(folder))
         if WITH_KAFKA.keys() & arguments.parts:
             stage.start()
             parts |= {name: part(stage) for name, part in WITH_KAFKA.items()}
         for name in arguments.parts:
             for figure in parts[name]:
                 print(figure.row(), flush=True)
-                shown.append(figure)
-    if arguments.plot:
-        arguments.plot.write_text(plot(shown))
 
 
 main()

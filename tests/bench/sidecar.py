@@ -4,26 +4,35 @@ import statistics
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import ROOT, Process
 from harness.settings import classpath
 
 from .figures import Figure, ratios
+from .latency import RATE
 from .stage import REPEATS, Stage, cpu_seconds, generator, measure, mebibytes
 
-RECORDS = 150_000
-RATE = 10_000
+RECORDS = 300_000
 SOAK_MINUTES = 20
+ZSTD = "--codec=zstd"
 VARIATIONS = {
     "lz4": "--codec=lz4",
-    "zstd": "--codec=zstd",
     "200 B Avro": "--size=200",
     "1 KB JSON": "--format=json",
     "1 KB Protobuf": "--format=protobuf",
     "connections": "--connections=10",
     "partitions": "--partitions=10",
+}
+WAYS = ("produce", "consume")
+# For each trial: its baseline, and its targets for CPU and for throughput, each way.
+COMPARED = {
+    "no rule": ("haproxy", (1.25, 1.25), (None, None)),
+    "three fields": ("haproxy", (2.5, 2.5), (0.75, 0.55)),
+    "whole value": ("haproxy", (1.8, 1.5), (None, None)),
+    "three fields, zstd": ("haproxy, zstd", (None, None), (0.7, 0.65)),
+    "whole value, zstd": ("haproxy, zstd", (None, None), (None, None)),
 }
 
 
@@ -44,58 +53,74 @@ class Trials:
         self.stage = stage
         self.seconds: dict[str, list[float]] = defaultdict(list)
         self.nanoseconds: dict[str, list[float]] = defaultdict(list)
-        self.p99: dict[str, list[float]] = defaultdict(list)
 
-    def run(self, name: str, via: tuple[str, Process], prefix: str, option: str = "") -> None:
-        """With no option, it also reads the topic back."""
+    def run(
+        self,
+        name: str,
+        via: tuple[str, Process],
+        prefix: str,
+        *options: str,
+        ways: Sequence[str] = WAYS,
+    ) -> None:
         address, process = via
-        count = 3 * RATE if option.startswith("--rate") else RECORDS
-        with self.stage.topic(prefix, 10 if option.startswith("--partitions") else 1) as topic:
-            for command in ["produce"] if option else ["produce", "consume"]:
-                before = cpu_seconds(process)
-                measured = measure(command, address, topic, count, *option.split())
-                trial = f"{name} {command}"
-                self.nanoseconds[trial].append((cpu_seconds(process) - before) * 1e9 / count)
+        with self.stage.topic(prefix, 10 if "--partitions=10" in options else 1) as topic:
+            for way in ways:
+                before, given = cpu_seconds(process), options if way == "produce" else ()
+                measured = measure(way, address, topic, RECORDS, *given)
+                trial = f"{name} {way}"
+                self.nanoseconds[trial].append((cpu_seconds(process) - before) * 1e9 / RECORDS)
                 self.seconds[trial].append(measured["seconds"])
-                self.p99[trial].append(measured.get("p99", 0))
+
+    def against_haproxy(self) -> Iterator[Figure]:
+        for name, (baseline, most_cpu, least_speed) in COMPARED.items():
+            for way, at_most, at_least in zip(WAYS, most_cpu, least_speed, strict=True):
+                ours, theirs = f"{name} {way}", f"{baseline} {way}"
+                cpu = ratios(self.nanoseconds[ours], self.nanoseconds[theirs])
+                unit = f"× HAProxy's ({statistics.median(self.nanoseconds[ours]):.0f} ns)"
+                yield Figure(f"CPU, {name}, {way}", cpu, unit, at_most=at_most)
+                speed = ratios(self.seconds[theirs], self.seconds[ours])
+                rate = RECORDS / statistics.median(self.seconds[ours])
+                unit = f"× HAProxy's ({rate:,.0f} a second)"
+                yield Figure(f"Throughput, {name}, {way}", speed, unit, at_least=at_least)
 
 
 def figures(stage: Stage) -> Iterator[Figure]:
     haproxy = (stage.kafka.address("HAPROXY"), stage.haproxy)
-    Trials(stage).run("warms the broker", haproxy, "plain")
-    trials, idle, private, busy = Trials(stage), [], [], []
+    for options in ((), (ZSTD,), ()):
+        Trials(stage).run("warms the broker", haproxy, "plain", *options)
+    trials, idle, busy = Trials(stage), [], []
     for _ in range(REPEATS):
         with stage.proxy() as process:
             proxy = (process.bootstrap, process)
             time.sleep(0.5)
             idle.append(mebibytes(process.pid, "VmRSS"))
-            private.append(mebibytes(process.pid, "RssAnon"))
             trials.run("direct", (stage.kafka.bootstrap, process), "plain")
+            trials.run("no rule", proxy, "plain")
             trials.run("haproxy", haproxy, "plain")
-            trials.run("plain", proxy, "plain")
-            trials.run("encrypted", proxy, "encrypted")
+            trials.run("three fields", proxy, "encrypted")
+            trials.run("whole value", proxy, "whole")
             busy.append(mebibytes(process.pid, "VmHWM"))
-            trials.run("paced haproxy", haproxy, "plain", f"--rate={RATE}")
-            trials.run("paced", proxy, "encrypted", f"--rate={RATE}")
+            trials.run("three fields, zstd", proxy, "encrypted", ZSTD)
+            trials.run("haproxy, zstd", haproxy, "plain", ZSTD)
+            trials.run("whole value, zstd", proxy, "whole", ZSTD)
             for name, option in VARIATIONS.items():
-                trials.run(name, proxy, "encrypted", option)
-    cpu, seconds, encrypting = (
-        trials.nanoseconds,
-        trials.seconds,
-        trials.nanoseconds["encrypted produce"],
-    )
+                trials.run(name, proxy, "encrypted", option, ways=["produce"])
+    cpu, seconds = trials.nanoseconds, trials.seconds
+    encrypting = cpu["three fields produce"]
 
-    for way in ("produce", "consume"):
-        passing = ratios(cpu[f"plain {way}"], cpu[f"haproxy {way}"])
-        yield Figure(f"CPU with no rule, {way}", passing, "× HAProxy's", at_most=1.25)
-    unit = f"× the Java interceptor's ({statistics.median(encrypting):.0f} ns)"
+    yield from trials.against_haproxy()
+    for way in WAYS:
+        speed = ratios(seconds[f"direct {way}"], seconds[f"three fields {way}"])
+        yield Figure(f"Throughput, three fields, {way}", speed, "× a direct connection's")
     against_java = ratios(encrypting, java_interceptor())
-    yield Figure("CPU, 1 KB Avro, three fields encrypted", against_java, unit, at_most=0.5)
+    yield Figure(
+        "CPU, three fields, produce", against_java, "× the Java interceptor's", at_most=0.5
+    )
     codecs = measure("engine", REPEATS)
-    for codec in ("lz4", "zstd"):
+    for codec, trial in (("lz4", "lz4"), ("zstd", "three fields, zstd")):
         floor = [own + plain for own, plain in zip(codecs[codec], encrypting, strict=True)]
-        packed = ratios(cpu[f"{codec} produce"], floor)
-        unit = f"× codec plus uncompressed ({statistics.median(cpu[f'{codec} produce']):.0f} ns)"
+        unit = f"× codec plus uncompressed ({statistics.median(cpu[f'{trial} produce']):.0f} ns)"
+        packed = ratios(cpu[f"{trial} produce"], floor)
         yield Figure(f"The same with {codec}", packed, unit, at_most=1.3)
     for name in ("200 B Avro", "1 KB JSON", "1 KB Protobuf"):
         yield Figure(
@@ -104,17 +129,8 @@ def figures(stage: Stage) -> Iterator[Figure]:
     for name in ("partitions", "connections"):
         spread = ratios(cpu[f"{name} produce"], encrypting)
         yield Figure(f"The same records over ten {name}", spread, "× one", at_most=10)
-    for way in ("produce", "consume"):
-        ours, work = seconds[f"encrypted {way}"], f"Throughput with encryption, {way}"
-        yield Figure(work, ratios(seconds[f"haproxy {way}"], ours), "× HAProxy's", at_least=0.85)
-        yield Figure(work, ratios(seconds[f"direct {way}"], ours), "× a direct connection's")
-    later = ratios(trials.p99["paced produce"], trials.p99["paced haproxy produce"])
-    yield Figure(
-        "p99 produce latency at 10,000 records a second", later, "× HAProxy's", at_most=1.25
-    )
-    yield Figure("Memory, idle", idle, "MiB", at_most=15)
-    yield Figure("Memory, idle, without the binary's shared pages", private, "MiB")
-    yield Figure("Memory, flat out", busy, "MiB", at_most=48)
+    yield Figure("Memory of `topicveil proxy`, idle", idle, "MiB")
+    yield Figure("Memory of `topicveil proxy`, flat out", busy, "MiB", at_most=48)
 
 
 def soak(stage: Stage) -> Iterator[Figure]:

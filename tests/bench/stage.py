@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import yaml
 from confluent_kafka.schema_registry import Schema
 
 from harness import ROOT, Kafka, Process, Proxy, Registry, binary, unique
+from harness.admission import resource
 from harness.process import run
 
 REPEATS = 5
 FIELDS = ("name", "email", "card")
 RULES = {
-    "topics": ["encrypted-*"],
-    "rules": [{"field": field, "action": "encrypt"} for field in FIELDS],
+    "encrypted": [{"field": field, "action": "encrypt"} for field in FIELDS],
+    "whole": [{"in": "payload", "action": "encrypt"}],
 }
 FULL_SPEED = "-XX:TieredStopAtLevel=4"
 
@@ -76,8 +78,10 @@ class Stage(contextlib.ExitStack):
         self.haproxy.wait_for_port(self.kafka.port("HAPROXY", 1))
 
     def proxy(self) -> Proxy:
+        """Each of RULES covers the topics whose prefix is its name."""
         folder, upstream = self.folder / unique("proxy"), self.kafka.bootstrap
-        return Proxy(folder, json.dumps(RULES), upstream, registry=self.registry.url)
+        sets = [resource("PiiRule", it, topics=[f"{it}-*"], rules=RULES[it]) for it in RULES]
+        return Proxy(folder, yaml.safe_dump_all(sets), upstream, registry=self.registry.url)
 
     @contextlib.contextmanager
     def topic(self, prefix: str, partitions: int = 1) -> Iterator[str]:

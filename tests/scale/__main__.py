@@ -1,4 +1,4 @@
-"""`make bench-scale`: one operator replica, simulated sidecars, and a rule that covers them all."""
+"""`make bench-scale`: an idle sidecar; then an operator, simulated sidecars and a rule for all."""
 
 import json
 import statistics
@@ -8,14 +8,17 @@ import time
 from pathlib import Path
 from typing import Any
 
-from harness import Cluster, Process, Release, binary, eventually, unique
+from bench.stage import mebibytes
+from harness import ClientPod, Cluster, Process, Release, binary, eventually, unique
 from harness.control import HOST, ApiServer, Operator, condition, resource
 
 SIZES = [(200, 50), (2000, 500)]
 SIDECARS_IN_A_NAMESPACE = 20
 CHANGES = 10
-MAX_SECONDS = 1.0
+MAX_SECONDS = 0.3
 MAX_MIB = 256
+MAX_SIDECAR_MIB = 12
+MAX_BINARY_MIB = 25
 OURS = "/apis/topicveil.dev/v1alpha1"
 
 
@@ -116,15 +119,32 @@ def measure(cluster: Cluster, sidecars: int, rules: int, folder: Path) -> bool:
         f"| {memory:.0f} MiB |",
         flush=True,
     )
-    return max(tails) < MAX_SECONDS and memory < MAX_MIB
+    return tail < MAX_SECONDS and memory < MAX_MIB
+
+
+def measure_sidecar(cluster: Cluster) -> bool:
+    """A real one, which holds a policy and a key and has no client."""
+    namespace = unique("idle")
+    cluster.kubectl("create", "namespace", namespace)
+    cluster.apply(rule_set("PiiRule", "customer"), namespace=namespace)
+    cluster.wait(namespace, "Ready", "piirule/customer")
+    pid = ClientPod(cluster, namespace).create().sidecar_pid()
+    time.sleep(15)
+    memory, private = (mebibytes(pid, it) for it in ("VmRSS", "RssAnon"))
+    size = Path(f"/proc/{pid}/exe").stat().st_size / 2**20
+    print(
+        f"An idle sidecar: {memory:.1f} MiB, {private:.1f} its own. Its binary: {size:.1f} MiB.\n"
+    )
+    cluster.kubectl("delete", "namespace", namespace)
+    return memory <= MAX_SIDECAR_MIB and size < MAX_BINARY_MIB
 
 
 def main() -> int:
-    print("| Sidecars | Rules | Write | Half have it | 99% have it | 99%, worst change | Memory |")
-    print("|---|---|---|---|---|---|---|", flush=True)
-    met = []
     with Cluster.running() as cluster:
         Release(cluster).install()
+        met = [measure_sidecar(cluster)]
+        print("| Sidecars | Rules | Write | Half have it | 99% have it | 99%, worst | Memory |")
+        print("|---|---|---|---|---|---|---|", flush=True)
         for sidecars, rules in SIZES:
             # A new process, so that its peak memory is this size's alone.
             Operator(cluster).scale(0)
@@ -134,7 +154,9 @@ def main() -> int:
             cluster.kubectl("delete", "piirules,clusterpiirules", "--all", "-A", "--wait=false")
             cluster.kubectl("delete", "namespaces", "-l", "run", "--wait=false")
     if not all(met):
-        print(f"Missed the target of {MAX_SECONDS:g} s and {MAX_MIB} MiB.", file=sys.stderr)
+        of_operator = f"{MAX_SECONDS:g} s and {MAX_MIB} MiB for the operator"
+        of_sidecar = f"{MAX_SIDECAR_MIB} MiB and a binary of {MAX_BINARY_MIB} for a sidecar"
+        print(f"Missed a target: {of_operator}, {of_sidecar}.", file=sys.stderr)
     return 0 if all(met) else 1
 
 
