@@ -1,5 +1,6 @@
 """Messages of many batches: inspected on several cores, and uncompressed for a local reader."""
 
+import contextlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -56,9 +57,9 @@ def fetch(via, topic, **limits):
     return codecs, values, len(data)
 
 
-def compressed_topic(kafka, proxy, values, codec="gzip"):
+def compressed_topic(kafka, proxy, values, codec="gzip", records_in_batch=50):
     topic = kafka.create_topic()
-    config = {"compression.type": codec, "batch.num.messages": 50, "linger.ms": 1000}
+    config = {"compression.type": codec, "batch.num.messages": records_in_batch, "linger.ms": 1000}
     assert not any(it.error() for it in kafka.produce(topic, values, proxy.bootstrap, config))
     return topic
 
@@ -105,14 +106,16 @@ def test_a_response_grows_by_8_mib_at_most(kafka, proxy):
 
 
 def test_readers_that_come_together_never_wait_for_each_others_memory(kafka, start_proxy):
-    proxy, values = start_proxy(RULES, kafka.bootstrap), orders(1000, padding=10_000)
-    topic = compressed_topic(kafka, proxy, values, "zstd")
-
-    def read(_):
-        return fetch(proxy.bootstrap, topic, limit=50 * MIB, partition_limit=MIB)[1] == values
-
-    with ThreadPoolExecutor(12) as readers:
-        assert all(readers.map(read, range(12)))
+    proxy, values = start_proxy(RULES, kafka.bootstrap), orders(1200, padding=10_000)
+    topic = compressed_topic(kafka, proxy, values, "zstd", records_in_batch=10)
+    limits = {"limit": 50 * MIB, "partition_limit": MIB, "version": 10}
+    assert fetch(proxy.bootstrap, topic, limit=50 * MIB)[1] == values
+    with contextlib.ExitStack() as open_:
+        readers = [open_.enter_context(Connection(proxy.bootstrap)) for _ in range(12)]
+        for reader in readers:
+            reader.send_fetch(topic, **limits)
+        with ThreadPoolExecutor(len(readers)) as threads:
+            assert all(error == 0 for error, _ in threads.map(lambda it: it.fetched(10), readers))
     assert "short of memory" not in proxy.log()
 
 
