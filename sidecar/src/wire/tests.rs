@@ -369,3 +369,26 @@ fn a_signed_varint_is_zigzag() {
         assert_eq!(Reader::new(encoded, false).zigzag(), Ok(value));
     }
 }
+
+#[test]
+fn a_fetch_request_gives_its_limits_in_every_version() {
+    use fetch_request::{FetchPartition, FetchTopic};
+    for version in FetchRequest::VERSIONS.min..=FetchRequest::VERSIONS.max {
+        let topic = |limits: [i32; 2]| {
+            let partitions =
+                limits.map(|it| FetchPartition::default().with_partition_max_bytes(it));
+            FetchTopic::default().with_partitions(partitions.into())
+        };
+        let request = FetchRequest::default()
+            .with_max_bytes(7000)
+            .with_topics(vec![topic([900, 800]), topic([600, 700])]);
+        let mut bytes = Vec::new();
+        RequestHeader::default()
+            .encode(&mut bytes, FetchRequest::header_version(version))
+            .unwrap();
+        request.encode(&mut bytes, version).unwrap();
+        let read = fetch::Request::parse(head(api::FETCH, version), &bytes).unwrap();
+        let limits = (read.max_bytes(), read.partition_max_bytes);
+        assert_eq!(limits, (7000, Some(600)), "version {version}");
+    }
+}
