@@ -7,7 +7,6 @@ use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInf
 use zstd::zstd_safe::{self, CCtx, DCtx, zstd_sys::ZSTD_ErrorCode};
 
 use super::Reader;
-use crate::lock;
 
 /// The magic number, the version and the oldest compatible version.
 const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
@@ -29,11 +28,12 @@ struct Spares<T>(Mutex<Vec<T>>);
 
 impl<T: Default> Spares<T> {
     fn with<U>(&self, work: impl FnOnce(&mut T) -> U) -> U {
-        let spare = lock(&self.0).pop();
+        let spare = self.0.lock().ok().and_then(|mut it| it.pop());
         let mut context = spare.unwrap_or_default();
         let result = work(&mut context);
-        let mut spares = lock(&self.0);
-        if spares.len() < MAX_SPARES {
+        if let Ok(mut spares) = self.0.lock()
+            && spares.len() < MAX_SPARES
+        {
             spares.push(context);
         }
         result
