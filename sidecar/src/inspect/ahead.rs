@@ -13,6 +13,7 @@ use topicveil_runtime::TopicPolicy;
 
 use super::records::Verdicts;
 use super::{BatchOutcome, Inspection, Job, LARGE_SIZE, Resize, WorkerPool, run_blocking};
+use crate::cluster::Cluster;
 use crate::memory::{Memory, Reservation};
 use crate::wire::batch::Batch;
 
@@ -134,9 +135,12 @@ impl Ahead {
         }
     }
 
-    /// The one under which the topic's batches were inspected, if any were.
-    pub fn policy(&self, topic: &str) -> Option<TopicPolicy> {
-        Some(self.topics.policy(self.topics.find(topic)?).clone())
+    /// The one under which the topic's batches were inspected or, if none were, the current one.
+    pub fn policy(&self, cluster: &Cluster, topic: &str) -> TopicPolicy {
+        match self.topics.find(topic) {
+            Some(place) => self.topics.policy(place).clone(),
+            None => cluster.policy(topic),
+        }
     }
 
     /// The batch's result, if there is one for this very job.
@@ -211,7 +215,8 @@ impl ParallelRun<'_> {
         }
         let inspected = policy.run_without_lookups(|policy, needs| {
             self.workers
-                .with_scratch(|it| it.inspect(policy, needs, (batch, job), self.limit, None))
+                .scratches
+                .with(|it| it.inspect(policy, needs, (batch, job), self.limit, None))
         });
         let (inspection, verdicts) = inspected?.ok()?;
         let passes = matches!(

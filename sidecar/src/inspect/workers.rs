@@ -1,7 +1,6 @@
 //! Decides when, and on which thread, a batch is inspected.
 
 use std::cell::Cell;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -12,8 +11,8 @@ use topicveil_runtime::{BatchOptions, Needs, TopicPolicy};
 
 use super::records::{Scratch, Verdicts};
 use super::{BatchOutcome, Inspection, Job, LARGE_SIZE, QUICK_SIZE};
-use crate::lock;
 use crate::memory::{Memory, Reservation};
+use crate::wire::Spares;
 use crate::wire::batch::{Batch, BatchError};
 use crate::wire::compression::Codec;
 
@@ -38,7 +37,7 @@ enum Kind {
 pub struct WorkerPool {
     pub(super) workers: usize,
     permits: [Semaphore; 4],
-    scratches: Mutex<Vec<Scratch>>,
+    pub(super) scratches: Spares<Scratch>,
 }
 
 impl WorkerPool {
@@ -48,7 +47,7 @@ impl WorkerPool {
         Self {
             workers,
             permits: [MAX_WORKERS, workers, workers, 1].map(Semaphore::new),
-            scratches: Mutex::default(),
+            scratches: Spares::new(),
         }
     }
 
@@ -58,16 +57,6 @@ impl WorkerPool {
         (0..most)
             .map_while(|_| permits.try_acquire().ok())
             .collect()
-    }
-
-    pub(super) fn with_scratch<T>(&self, work: impl FnOnce(&mut Scratch) -> T) -> T {
-        let mut scratch = lock(&self.scratches).pop().unwrap_or_default();
-        let result = work(&mut scratch);
-        let mut spare = lock(&self.scratches);
-        if spare.len() < MAX_WORKERS {
-            spare.push(scratch);
-        }
-        result
     }
 
     pub async fn inspect(
@@ -165,7 +154,7 @@ impl BatchRun<'_> {
             |scratch: &mut Scratch| scratch.inspect(policy, needs, task, self.limit(), turn);
         match self.kind {
             Kind::Large => work(&mut Scratch::default()),
-            _ => self.workers.with_scratch(work),
+            _ => self.workers.scratches.with(work),
         }
     }
 }

@@ -1,12 +1,11 @@
 //! Kafka's codecs, with a cap on what they may produce.
 
 use std::io::{self, Read, Write};
-use std::sync::Mutex;
 
 use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 use zstd::zstd_safe::{self, CCtx, DCtx, zstd_sys::ZSTD_ErrorCode};
 
-use super::Reader;
+use super::{Reader, Spares};
 
 /// The magic number, the version and the oldest compatible version.
 const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
@@ -20,25 +19,8 @@ const ZSTD_BUFFER_TOO_SMALL: zstd_safe::ErrorCode =
     (ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall as usize).wrapping_neg();
 
 /// To set one up takes longer than to compress a small batch. Each holds under 2 MiB.
-static ZSTD_COMPRESSORS: Spares<CCtx> = Spares(Mutex::new(Vec::new()));
-static ZSTD_DECOMPRESSORS: Spares<DCtx> = Spares(Mutex::new(Vec::new()));
-const MAX_SPARES: usize = 4;
-
-struct Spares<T>(Mutex<Vec<T>>);
-
-impl<T: Default> Spares<T> {
-    fn with<U>(&self, work: impl FnOnce(&mut T) -> U) -> U {
-        let spare = self.0.lock().ok().and_then(|mut it| it.pop());
-        let mut context = spare.unwrap_or_default();
-        let result = work(&mut context);
-        if let Ok(mut spares) = self.0.lock()
-            && spares.len() < MAX_SPARES
-        {
-            spares.push(context);
-        }
-        result
-    }
-}
+static ZSTD_COMPRESSORS: Spares<CCtx> = Spares::new();
+static ZSTD_DECOMPRESSORS: Spares<DCtx> = Spares::new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CompressionError {

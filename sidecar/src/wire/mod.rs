@@ -19,6 +19,7 @@ pub mod record;
 #[cfg(test)]
 pub mod samples;
 pub mod sasl;
+mod spares;
 #[cfg(test)]
 mod tests;
 pub mod versions;
@@ -26,6 +27,7 @@ mod writer;
 
 pub use patch::Patch;
 pub use reader::{Located, Reader};
+pub use spares::Spares;
 pub use writer::Writer;
 
 /// The most topics, partitions or brokers that one message may list.

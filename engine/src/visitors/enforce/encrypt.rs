@@ -41,24 +41,13 @@ impl<'plan> Enforcer<'_, 'plan> {
             return Ok(false);
         }
         self.report_usual(rule, place, value.text);
-        let (before, mut envelope) = (target.edits.mark(), self.scratch().take_buffer());
-        let plaintext = (value.stored, value.content);
-        if self.seal(rule, place, plaintext, value.form(), &mut envelope)?
-            && !target.write(&envelope, Content::Raw)
-        {
-            self.report(
-                rule,
-                place,
-                value.text,
-                Action::Block,
-                [INVALID_ENVELOPE, ""],
-            );
-        }
-        self.scratch().keep_buffer(envelope);
+        let before = target.edits.mark();
+        self.encrypt(rule, place, value, value.stored, target)?;
         self.limit_growth(rule, place, target.edits, before);
         Ok(true)
     }
 
+    #[inline(always)]
     pub(super) fn encrypt(
         &mut self,
         rule: &'plan CompiledRule,

@@ -130,7 +130,9 @@ pub async fn inspect(
     {
         unlisted.retain(|(topic, _)| TopicRef::Id(topic) != partitions[0].topic);
         let name = session.cluster.topics.name(partitions[0].topic);
-        let mut named = name.as_deref().map(|name| (name, rewriter.policy(name)));
+        let mut named = name
+            .as_deref()
+            .map(|name| (name, rewriter.ahead.policy(&session.cluster, name)));
         for partition in partitions {
             let result = match &mut named {
                 None => Err((code::UNKNOWN_TOPIC_ID, "unknown_topic")),

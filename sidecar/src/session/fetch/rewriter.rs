@@ -76,11 +76,6 @@ impl Rewriter<'_> {
         .await;
     }
 
-    pub fn policy(&self, topic: &str) -> TopicPolicy {
-        let ahead = self.ahead.policy(topic);
-        ahead.unwrap_or_else(|| self.session.cluster.policy(topic))
-    }
-
     pub async fn partition(
         &mut self,
         name: &str,

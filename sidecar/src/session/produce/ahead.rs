@@ -3,17 +3,14 @@
 
 use std::time::Instant;
 
-use super::executor::input;
+use super::executor::{MAX_HELD_BYTES, input};
 use super::planner::{Planner, Step};
 use crate::cluster::TopicSettings;
 use crate::inspect::{Ahead, Job, Task, Topics};
-use crate::memory::{Reservation, SPARE_SIZE};
+use crate::memory::Reservation;
 use crate::session::Session;
 use crate::wire::batch::Batch;
 use crate::wire::produce::Request;
-
-/// Past this, the planner sends each batch on at once.
-const MOST_BYTES: usize = SPARE_SIZE / 2;
 
 pub async fn inspect_ahead(
     Session {
@@ -68,7 +65,7 @@ pub async fn inspect_ahead(
     Ahead::inspect(
         &server.workers,
         (topics, &tasks),
-        MOST_BYTES,
+        MAX_HELD_BYTES,
         &server.memory,
         reservation,
     )

@@ -29,6 +29,8 @@ use crate::wire::produce::{self, Edit, Partition, PartitionResponse, Request, Re
 
 /// How many times longer a request is expected to become, at most, by encryption.
 const GROWTH: usize = 4;
+/// Once a request holds more of rewritten batches, each further one is sent on at once.
+pub(super) const MAX_HELD_BYTES: usize = SPARE_SIZE / 2;
 
 pub async fn forward(
     upstream: &mut Upstream<'_>,
@@ -85,10 +87,9 @@ pub(super) async fn prepare(
     let mut edits = Vec::new();
     for topic in &request.topics {
         let name = session.cluster.topics.name(topic.topic);
-        let mut policy = name.as_deref().map(|name| {
-            let ahead = executor.ahead.policy(name);
-            ahead.unwrap_or_else(|| session.cluster.policy(name))
-        });
+        let mut policy = name
+            .as_deref()
+            .map(|name| executor.ahead.policy(&session.cluster, name));
         let name = name.as_deref().unwrap_or_default();
         for partition in &topic.partitions {
             let edit = executor.partition(topic.topic, name, policy.as_mut(), partition);
@@ -149,7 +150,7 @@ impl<'a> Executor<'a, '_> {
         );
         let spent = self.reservation.spent();
         let input = Input {
-            goes_ahead: spent.saturating_sub(self.ahead.memory) > SPARE_SIZE / 2,
+            goes_ahead: spent.saturating_sub(self.ahead.memory) > MAX_HELD_BYTES,
             ..input(
                 cluster,
                 self.request,
