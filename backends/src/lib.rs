@@ -8,7 +8,8 @@ mod keys;
 mod registry;
 
 pub use direct::{
-    Direct, DirectOptions, LoadError, check_files, check_rules, load_manifests, load_rules,
+    Direct, DirectOptions, HeldGeneration, HeldKeys, KeySet, KeySetReader, LoadError, Selection,
+    check_files, check_rules, load_checked, load_manifests, load_rules,
 };
 pub use kafka::{KafkaContext, KafkaPublisher, kafka_config};
 pub use keys::{

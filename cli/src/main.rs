@@ -21,6 +21,8 @@ mod report;
 mod run;
 mod scan;
 mod sidecar;
+#[allow(dead_code)]
+mod source;
 mod status;
 mod validate;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::ValueHint;
 use topicveil_api::{BrokerTls, Credentials, Workload};
-use topicveil_backends::{DirectOptions, load_manifests, load_rules};
+use topicveil_backends::{DirectOptions, load_checked, load_manifests, load_rules};
 use topicveil_crds::Manifests;
 use topicveil_monitor::discovery::Sampler;
 use topicveil_rules::{DEFAULT_CONNECTION, is_purpose, pod, split_address};
@@ -36,7 +36,7 @@ impl KeyringOptions {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct ClusterOptions {
     /// The kubeconfig file [default: as for kubectl]
     #[arg(long, global = true, value_name = "FILE")]
@@ -44,6 +44,12 @@ pub struct ClusterOptions {
     /// The kubeconfig's context [default: its current one]
     #[arg(long, global = true)]
     context: Option<String>,
+}
+
+impl ClusterOptions {
+    pub fn is_given(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
 }
 
 impl From<ClusterOptions> for topicveil_operator::Cluster {
@@ -64,7 +70,7 @@ impl From<ClusterOptions> for topicveil_operator::Cluster {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Access")]
 pub struct WorkloadOptions {
-    /// The workload whose grants apply, if -f holds an AccessPolicy. What it does is audited
+    /// The workload whose rules and grants apply: other namespaces' rules are left out
     #[arg(long, value_name = "NAMESPACE/ACCOUNT", value_parser = workload)]
     pub workload: Option<Workload>,
     /// The workload's purpose, as a grant lists it
@@ -73,7 +79,7 @@ pub struct WorkloadOptions {
     /// A label of the workload's service account, for `when`. May be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = label, requires = "workload")]
     label: Vec<(String, String)>,
-    /// A label of the workload's namespace, for `when`. May be repeated
+    /// A label of the workload's namespace, for selectors and `when`. May be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = label, requires = "workload")]
     namespace_label: Vec<(String, String)>,
 }
@@ -91,6 +97,7 @@ impl WorkloadOptions {
 fn workload(text: &str) -> Result<Workload, &'static str> {
     let (namespace, account) = text
         .split_once('/')
+        .filter(|(namespace, account)| !namespace.is_empty() && !account.is_empty())
         .ok_or("write it as namespace/service-account")?;
     Ok(Workload {
         namespace: namespace.into(),
@@ -111,7 +118,7 @@ pub fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 // Each of these overrides the KafkaConnection in the manifests.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Kafka")]
 pub struct KafkaOptions {
     /// Brokers, separated by commas
@@ -185,6 +192,11 @@ impl KafkaOptions {
 impl ManifestOptions {
     pub fn load(&self) -> anyhow::Result<Manifests> {
         Ok(load_manifests(&self.files)?)
+    }
+
+    /// For a command that says what a cluster would do with them.
+    pub fn load_checked(&self) -> anyhow::Result<Manifests> {
+        Ok(load_checked(&self.files)?)
     }
 
     /// For a command that would let everything through if it had no rules.

@@ -53,7 +53,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (inspector, topic) = rules(direct, args.topic.as_deref(), true).await?;
     ensure!(
         topic.inspects_produce(),
-        "no rule applies, so nothing would be protected: check --topic against the rules' `topics`, and their `direction`"
+        "no rule applies, so nothing would be protected: check --topic against the rules' `topics`, --workload against their namespaces, and their `direction`"
     );
 
     let (files, task) = (

@@ -10,6 +10,7 @@ mod key;
 mod located;
 mod manifests;
 mod monitor;
+mod reach;
 mod resource;
 mod rule_set;
 mod status;
@@ -20,6 +21,7 @@ pub use definitions::definitions;
 pub use key::{AwsKms, EncryptionKey, EncryptionKeySpec, KeyStatus, KmsSpec, Vault};
 pub use manifests::{Document, ManifestError, Manifests, Resource};
 pub use monitor::{MonitorStatus, TopicMonitor, TopicMonitorSpec};
+pub use reach::{Labels, NAMESPACE_NAME_LABEL, Reach};
 pub use rule_set::{ClusterPiiRule, ClusterPiiRuleSpec, PiiRule, RuleStatus};
 pub use status::Status;
 pub use topicveil_rules::{

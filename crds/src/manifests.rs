@@ -1,5 +1,6 @@
 //! Resources read from files, as `-f` takes them.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -7,7 +8,7 @@ use serde::de::DeserializeOwned;
 use topicveil_rules::{AccessPolicySpec, KafkaConnectionSpec, PiiRuleSpec, SpecError};
 
 use crate::located::Located;
-use crate::{API_VERSION, ClusterPiiRuleSpec, EncryptionKeySpec, TopicMonitorSpec};
+use crate::{API_VERSION, ClusterPiiRuleSpec, EncryptionKeySpec, Labels, Reach, TopicMonitorSpec};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const KINDS: [&str; 6] = [
@@ -23,6 +24,10 @@ const KINDS: [&str; 6] = [
 #[derive(Clone, Debug, Default)]
 pub struct Manifests {
     pub documents: Vec<Document>,
+    /// The labels of the Namespaces among the files, which selectors and conditions see.
+    pub namespaces: BTreeMap<String, Labels>,
+    /// Likewise of the ServiceAccounts, by `namespace/name`. With no namespace, by `/name`.
+    pub service_accounts: BTreeMap<String, Labels>,
 }
 
 /// One resource, and where it was written.
@@ -69,11 +74,25 @@ impl Resource {
     pub fn check(&self) -> Result<(), SpecError> {
         match self {
             Self::PiiRule(spec) => spec.check_topics(),
-            Self::ClusterPiiRule(spec) => spec.rule_set().check_topics(),
+            Self::ClusterPiiRule(spec) => {
+                Reach::of_selector(spec.namespace_selector.clone())?;
+                spec.rule_set().check_topics()
+            }
             Self::KafkaConnection(spec) => spec.check(),
             Self::TopicMonitor(spec) => spec.check(),
             Self::EncryptionKey(spec) => spec.check(),
             Self::AccessPolicy(spec) => spec.check(),
+        }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::PiiRule(_) => "PiiRule",
+            Self::ClusterPiiRule(_) => "ClusterPiiRule",
+            Self::KafkaConnection(_) => "KafkaConnection",
+            Self::TopicMonitor(_) => "TopicMonitor",
+            Self::EncryptionKey(_) => "EncryptionKey",
+            Self::AccessPolicy(_) => "AccessPolicy",
         }
     }
 
@@ -88,6 +107,17 @@ impl Resource {
 }
 
 impl Document {
+    /// A resource that comes from no file. `origin` stands for the file in errors.
+    pub fn new(origin: &str, namespace: Option<&str>, name: &str, resource: Resource) -> Self {
+        Self {
+            file: origin.into(),
+            name: name.into(),
+            namespace: namespace.map(String::from),
+            resource,
+            spec: Located::empty_map(0),
+        }
+    }
+
     /// `namespace/name`, or the name alone.
     pub fn full_name(&self) -> String {
         match &self.namespace {
@@ -98,23 +128,30 @@ impl Document {
 
     /// Places a problem on the line of `path`, which is relative to `spec`.
     pub fn error_at(&self, path: &str, problem: impl ToString) -> ManifestError {
-        ManifestError::new(&self.file, Some(self.spec.line_of(path)), problem)
+        let line = Some(self.spec.line_of(path)).filter(|&line| line > 0);
+        ManifestError::new(&self.file, line, problem)
     }
 }
 
 impl Manifests {
     /// Reads YAML or JSON files, and those directly inside folders.
     pub fn load(paths: &[PathBuf]) -> Result<Self, ManifestError> {
-        let mut documents = Vec::new();
+        let mut all = Self::default();
         for path in paths {
             let unreadable =
                 |path: &Path, error| ManifestError::new(&path.to_string_lossy(), None, error);
             for file in files_at(path).map_err(|error| unreadable(path, error))? {
                 let text = read(&file).map_err(|error| unreadable(&file, error))?;
-                documents.extend(Self::parse(&file.to_string_lossy(), &text)?.documents);
+                all.append(Self::parse(&file.to_string_lossy(), &text)?);
             }
         }
-        Ok(Self { documents })
+        Ok(all)
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.documents.extend(other.documents);
+        self.namespaces.extend(other.namespaces);
+        self.service_accounts.extend(other.service_accounts);
     }
 
     /// Reads one file's text; `file` names it in errors.
@@ -128,15 +165,35 @@ impl Manifests {
                 format!("not valid YAML: {}", error.without_snippet()),
             )
         })?;
-        let mut documents = Vec::new();
+        let mut all = Self::default();
         for root in roots.iter().filter(|root| !root.is_null()) {
             let is_list = root.text("kind").is_some_and(|kind| kind.ends_with("List"));
             let items = root.get("items").filter(|_| is_list).map(Located::items);
             for item in items.unwrap_or(std::slice::from_ref(root)) {
-                documents.extend(document(file, item)?);
+                all.documents.extend(document(file, item)?);
+                all.note_labels(item);
             }
         }
-        Ok(Self { documents })
+        Ok(all)
+    }
+
+    fn note_labels(&mut self, root: &Located) -> Option<()> {
+        let metadata = root.get("metadata")?;
+        let name = metadata.text("name")?;
+        let (by_name, name) = match (root.text("apiVersion")?, root.text("kind")?) {
+            ("v1", "Namespace") => (&mut self.namespaces, name.into()),
+            ("v1", "ServiceAccount") => {
+                let namespace = metadata.text("namespace").unwrap_or_default();
+                (&mut self.service_accounts, format!("{namespace}/{name}"))
+            }
+            _ => return None,
+        };
+        let labels = metadata.get("labels").map(Located::to_json);
+        let labels = labels.iter().filter_map(|it| it.as_object()).flatten();
+        let text = |it: &serde_json::Value| it.as_str().map_or_else(|| it.to_string(), Into::into);
+        let labels = labels.map(|(name, value)| (name.clone(), text(value)));
+        by_name.insert(name, labels.collect());
+        Some(())
     }
 }
 

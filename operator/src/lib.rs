@@ -12,6 +12,7 @@ mod controllers;
 #[cfg(test)]
 mod first_release;
 mod generation_store;
+pub mod in_force;
 mod installation;
 mod key_secret;
 pub mod keys;

@@ -1,13 +1,16 @@
 //! The keys of a process without Kubernetes: a keyring, and the KMS that its manifests name.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use topicveil_api::{AuditKind, ControlError, GenerationAnswer, Policy};
-use topicveil_crds::{EncryptionKeySpec, Resource};
+use topicveil_crds::{EncryptionKeySpec, Manifests, Resource};
 use topicveil_engine::{Generation, GenerationId};
+use topicveil_rules::topics_match;
 
 use super::Direct;
+use super::held_keys::{HeldGeneration, HeldKeys, KeyUse};
+use super::key_names::undeclared_keys;
 use crate::{StoredGeneration, lock};
 
 const LEASE_SECONDS: u64 = 3600;
@@ -16,25 +19,64 @@ impl Direct {
     /// Makes or reads the keys that rules and grants write with, so that a writer fails at its start and not
     /// at its first match.
     pub async fn prepare_keys(&self) -> Result<(), ControlError> {
-        for name in self.written_keys() {
+        self.prepare_keys_of(None).await
+    }
+
+    /// Likewise, with `topic` only for the rules that cover it.
+    pub async fn prepare_keys_of(&self, topic: Option<&str>) -> Result<(), ControlError> {
+        let policy = self.policies.borrow().clone().unwrap_or_default();
+        self.refuse_undeclared_keys(&lock(&self.manifests), &policy)?;
+        for name in self.written_keys(topic) {
             self.current_generation(&name).await?;
         }
         self.note_keys();
         Ok(())
     }
 
-    fn written_keys(&self) -> BTreeSet<String> {
+    fn written_keys(&self, topic: Option<&str>) -> BTreeSet<String> {
+        let policy = self.policies.borrow().clone().unwrap_or_default();
+        self.keys_written_under(&lock(&self.manifests), &policy, topic)
+    }
+
+    fn keys_written_under(
+        &self,
+        manifests: &Manifests,
+        policy: &Policy,
+        topic: Option<&str>,
+    ) -> BTreeSet<String> {
         let mut keys = BTreeSet::new();
-        for document in &lock(&self.manifests).documents {
-            if let Some(spec) = document.resource.rule_set().filter(|it| !it.dry_run) {
+        for set in self.options.select(manifests) {
+            if let Some(spec) = set.document.resource.rule_set()
+                && set.applies
+                && !spec.dry_run
+                && topic.is_none_or(|topic| topics_match(&spec.topics, topic))
+            {
                 keys.extend(spec.key_names().map(String::from));
             }
         }
-        if let Some(policy) = self.policies.borrow().as_ref() {
-            let grants = policy.grants.iter();
-            keys.extend(grants.flat_map(|it| it.streams_keys()).map(String::from));
-        }
+        let grants = policy.grants.iter();
+        keys.extend(grants.flat_map(|it| it.streams_keys()).map(String::from));
         keys
+    }
+
+    /// A misspelt name would make a key that no grant names and no KMS wraps. One that the keyring
+    /// already holds has data under it, and goes on working.
+    pub(super) fn refuse_undeclared_keys(
+        &self,
+        manifests: &Manifests,
+        policy: &Policy,
+    ) -> Result<(), ControlError> {
+        let Some(keyring) = &self.keyring else {
+            return Ok(());
+        };
+        let written = self.keys_written_under(manifests, policy, None);
+        for (key, mistake) in undeclared_keys(&manifests.documents) {
+            if written.contains(&key) && keyring.read()?.current(&key).is_none() {
+                return Err(ControlError::Invalid(mistake.to_string()));
+            }
+            tracing::warn!("{mistake}");
+        }
+        Ok(())
     }
 
     fn key_spec(&self, name: &str) -> Option<EncryptionKeySpec> {
@@ -49,12 +91,19 @@ impl Direct {
 
     /// Tells the data path when `topicveil keys` has rotated or destroyed something.
     pub(super) fn note_keys(&self) {
+        if let Some(held) = &self.options.held_keys {
+            let set = held.latest();
+            let destroyed = set.generations.values().filter(|it| it.is_destroyed);
+            // The data path asks in advance for the writer's key of each one announced.
+            let current = held.has_material().then(|| set.current.clone());
+            return self.announce_keys(current.unwrap_or_default(), destroyed.count());
+        }
         let Some(Ok(file)) = self.keyring.as_ref().map(|keyring| keyring.read()) else {
             return;
         };
         let current = |name: String| file.current(&name).map(|stored| (name, stored.id));
         let keys = self
-            .written_keys()
+            .written_keys(None)
             .into_iter()
             .filter_map(current)
             .collect();
@@ -63,6 +112,10 @@ impl Direct {
             .iter()
             .filter(|it| it.is_destroyed())
             .count();
+        self.announce_keys(keys, destructions);
+    }
+
+    fn announce_keys(&self, keys: BTreeMap<String, GenerationId>, destructions: usize) {
         self.policies.send_if_modified(|policy| {
             let changed = policy
                 .as_mut()
@@ -81,6 +134,9 @@ impl Direct {
     }
 
     pub(super) async fn current_generation(&self, name: &str) -> Result<Generation, ControlError> {
+        if let Some(held) = &self.options.held_keys {
+            return self.current_held_generation(held, name).await;
+        }
         let keyring = self.keyring.as_ref().ok_or_else(|| {
             ControlError::Invalid(format!("a rule or a grant encrypts with the key {name:?}: pass --keyring FILE, which is made on first use"))
         })?;
@@ -89,6 +145,11 @@ impl Direct {
         let stored = match keyring.read()?.current(name) {
             Some(stored) => stored.clone(),
             None => {
+                // A reader asks for the rules' keys too, and was not checked at its start.
+                let undeclared = undeclared_keys(&lock(&self.manifests).documents);
+                if let Some((_, mistake)) = undeclared.iter().find(|it| it.0 == name) {
+                    return Err(ControlError::Invalid(mistake.to_string()));
+                }
                 let generation = Generation::random(spec.deterministic)
                     .map_err(|error| ControlError::Unavailable(error.to_string()))?;
                 let new = self
@@ -121,6 +182,56 @@ impl Direct {
         Ok(generation)
     }
 
+    async fn current_held_generation(
+        &self,
+        held: &HeldKeys,
+        name: &str,
+    ) -> Result<Generation, ControlError> {
+        let set = held.latest();
+        let current = set.current.get(name).and_then(|id| set.generations.get(id));
+        let usable = current.filter(|it| it.key == name && !it.is_destroyed);
+        let stored = usable.and_then(|it| it.stored.as_ref()).ok_or_else(|| {
+            ControlError::Invalid(format!(
+                "the EncryptionKey {name} does not exist or is not ready"
+            ))
+        })?;
+        if held.usage == KeyUse::Simulate
+            && stored.is_deterministic() == Some(true)
+            && self.options.workload.is_some()
+            && !self.is_granted(name)
+        {
+            return Err(ControlError::Refused(format!(
+                "writers of the deterministic key {name} can decrypt: grant it to this workload in an AccessPolicy"
+            )));
+        }
+        self.open(stored).await
+    }
+
+    fn is_granted(&self, key: &str) -> bool {
+        let policy = self.policies.borrow();
+        policy.as_ref().is_some_and(|it| it.grants_key(key))
+    }
+
+    async fn find_generation(
+        &self,
+        id: &GenerationId,
+    ) -> Result<Option<HeldGeneration>, ControlError> {
+        match (&self.options.held_keys, &self.keyring) {
+            (Some(held), _) if held.usage == KeyUse::RecogniseAny => Ok(Some(HeldGeneration {
+                key: String::new(),
+                is_destroyed: false,
+                stored: None,
+            })),
+            (Some(held), _) => held.find(id).await,
+            (None, Some(keyring)) => Ok(keyring.read()?.find(id).map(|it| HeldGeneration {
+                key: it.key.clone(),
+                is_destroyed: it.is_destroyed(),
+                stored: Some(it.clone()),
+            })),
+            (None, None) => Ok(None),
+        }
+    }
+
     async fn open(&self, stored: &StoredGeneration) -> Result<Generation, ControlError> {
         let kms = self.key_spec(&stored.key).and_then(|spec| spec.kms());
         self.key_wrapper.open(stored, kms.as_ref()).await
@@ -130,29 +241,28 @@ impl Direct {
         &self,
         id: &GenerationId,
     ) -> Result<GenerationAnswer, ControlError> {
-        let file = self
-            .keyring
-            .as_ref()
-            .map(|keyring| keyring.read())
-            .transpose()?;
-        let Some(stored) = file.as_ref().and_then(|file| file.find(id)) else {
+        let Some(HeldGeneration {
+            key,
+            is_destroyed,
+            stored,
+        }) = self.find_generation(id).await?
+        else {
             return Ok(GenerationAnswer::Unknown);
         };
-        let key = stored.key.clone();
-        if stored.is_destroyed() {
+        if is_destroyed {
             return Ok(GenerationAnswer::Destroyed { key });
         }
-        if !self
-            .policies
-            .borrow()
-            .as_ref()
-            .is_some_and(|policy| policy.grants_key(&key))
-        {
+        if !self.is_granted(&key) {
             self.auditor
                 .access(&self.audit_context(), AuditKind::KeyRefused, &key);
             return Ok(GenerationAnswer::Known { key });
         }
-        let generation = self.open(stored).await?;
+        let stored = stored.ok_or_else(|| {
+            ControlError::Unavailable(format!(
+                "generation {id} of the key {key} is missing: import it from an export"
+            ))
+        })?;
+        let generation = self.open(&stored).await?;
         self.auditor
             .access(&self.audit_context(), AuditKind::KeyGranted, &key);
         Ok(GenerationAnswer::Granted {

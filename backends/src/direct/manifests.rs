@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use topicveil_crds::{Document, ManifestError, Manifests};
 
+use super::key_names::undeclared_keys;
+
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
     #[error(transparent)]
@@ -13,6 +15,8 @@ pub enum LoadError {
     NoFiles,
     #[error("-f holds no PiiRule, ClusterPiiRule or `rules:`")]
     NoRules,
+    #[error("-f holds no Topicveil resource and no `rules:`")]
+    NoResources,
 }
 
 /// Stops at the first mistake.
@@ -37,17 +41,39 @@ pub fn load_rules(paths: &[PathBuf]) -> Result<Manifests, LoadError> {
     Ok(manifests)
 }
 
+/// For a command that speaks for a cluster: it also stops at what only `validate` refuses.
+pub fn load_checked(paths: &[PathBuf]) -> Result<Manifests, LoadError> {
+    let manifests = load_manifests(paths)?;
+    if manifests.documents.is_empty() {
+        return Err(LoadError::NoResources);
+    }
+    let undeclared = undeclared_keys(&manifests.documents);
+    let undeclared = undeclared.into_iter().map(|it| it.1);
+    match undeclared.chain(repeats(&manifests.documents)).next() {
+        Some(mistake) => Err(mistake.into()),
+        None => Ok(manifests),
+    }
+}
+
 /// The resources that could be read, and the mistakes of all the files.
 pub fn check_files(paths: &[PathBuf]) -> (Vec<Document>, Vec<ManifestError>) {
     let (mut documents, mut mistakes) = (Vec::new(), Vec::new());
+    let mut is_whole = true;
     for path in paths {
         match Manifests::load(std::slice::from_ref(path)) {
             Ok(manifests) => {
                 mistakes.extend(check_rules(&manifests));
                 documents.extend(manifests.documents);
             }
-            Err(mistake) => mistakes.push(mistake),
+            Err(mistake) => {
+                is_whole = false;
+                mistakes.push(mistake);
+            }
         }
+    }
+    // A file that could not be read may be the one that declares the key.
+    if is_whole {
+        mistakes.extend(undeclared_keys(&documents).into_iter().map(|it| it.1));
     }
     mistakes.extend(repeats(&documents));
     (documents, mistakes)

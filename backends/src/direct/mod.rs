@@ -1,17 +1,25 @@
 //! [`Control`] without Kubernetes: manifests, a registry, a keyring and Kafka.
 
+mod held_keys;
+mod key_names;
 mod keys;
 mod manifests;
 mod reload;
+mod selection;
 mod settings;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
-pub use manifests::{LoadError, check_files, check_rules, load_manifests, load_rules};
+pub use held_keys::{HeldGeneration, HeldKeys, KeySet, KeySetReader};
+pub use manifests::{
+    LoadError, check_files, check_rules, load_checked, load_manifests, load_rules,
+};
+pub use selection::Selection;
 pub use settings::DirectOptions;
 use tokio::sync::watch;
 use topicveil_api::{
@@ -90,6 +98,10 @@ impl Direct {
             .iter()
             .try_for_each(|keyring| keyring.read().map(drop))?;
         direct.registry()?;
+        direct.warn_of_selection(&direct.options.manifests, &Manifests::default());
+        if direct.options.held_keys.is_some() {
+            direct.note_keys();
+        }
         let direct = Arc::new(direct);
         tokio::spawn(run_background_tasks(Arc::downgrade(&direct)));
         Ok(direct)
@@ -98,7 +110,9 @@ impl Direct {
     /// Replaces the rules and grants. After an error the earlier ones stay in force.
     pub fn reload(&self, manifests: &Manifests) -> Result<(), ControlError> {
         let mut policy = self.options.policy(manifests, &self.connection)?;
-        *lock(&self.manifests) = manifests.clone();
+        self.refuse_undeclared_keys(manifests, &policy)?;
+        let earlier = std::mem::replace(&mut *lock(&self.manifests), manifests.clone());
+        self.warn_of_selection(manifests, &earlier);
         self.policies.send_modify(|current| {
             if let Some(earlier) = current {
                 (policy.keys, policy.destructions) = (earlier.keys.clone(), earlier.destructions);
@@ -106,6 +120,15 @@ impl Direct {
             *current = Some(Arc::new(policy));
         });
         Ok(())
+    }
+
+    fn warn_of_selection(&self, manifests: &Manifests, earlier: &Manifests) {
+        if !self.options.is_quiet {
+            let known = BTreeSet::from_iter(self.options.selection_warnings(earlier));
+            let warnings = self.options.selection_warnings(manifests).into_iter();
+            let new = warnings.filter(|it| !known.contains(it));
+            new.for_each(|it| tracing::warn!("{it}"));
+        }
     }
 
     fn audit_context(&self) -> AuditContext {
@@ -159,6 +182,9 @@ async fn run_background_tasks(direct: Weak<Direct>) -> Option<()> {
     loop {
         tokio::time::sleep(TICK).await;
         let direct = direct.upgrade()?;
+        if let Some(held) = &direct.options.held_keys {
+            held.refresh_if_old().await;
+        }
         direct.note_keys();
         direct.publish_audit(false).await;
     }
@@ -213,6 +239,9 @@ impl Control for Direct {
     }
 
     async fn module(&self, sha256: &str) -> Result<Vec<u8>, ControlError> {
+        if let Some(module) = self.options.modules.get(sha256) {
+            return module.clone().map_err(ControlError::Invalid);
+        }
         let path = lock(&self.manifests).documents.iter().find_map(|document| {
             let mut processors = document.resource.rule_set()?.processors.into_iter();
             let file = processors.find_map(|it| it.file.filter(|_| it.sha256 == sha256))?;

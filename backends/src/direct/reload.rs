@@ -1,17 +1,18 @@
 //! Applies edits to the manifests of a running process.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use topicveil_crds::{ManifestError, Manifests, Resource};
+use topicveil_crds::{Labels, ManifestError, Manifests, Resource};
 
 use super::{Direct, load_rules};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-type Contents = Result<Vec<(String, Resource)>, ManifestError>;
+type Contents = Result<(Vec<(String, Resource)>, [BTreeMap<String, Labels>; 2]), ManifestError>;
 
 impl Direct {
     /// Applies edits to the files from now on. An invalid edit leaves the last rules in force.
@@ -40,8 +41,10 @@ impl Direct {
 }
 
 fn contents(paths: &[PathBuf]) -> Contents {
-    let documents = Manifests::load(paths)?.documents.into_iter();
-    Ok(documents.map(|it| (it.full_name(), it.resource)).collect())
+    let all = Manifests::load(paths)?;
+    let resources = all.documents.into_iter();
+    let resources = resources.map(|it| (it.full_name(), it.resource));
+    Ok((resources.collect(), [all.namespaces, all.service_accounts]))
 }
 
 /// Decides from successive readings when to reload.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use topicveil_api::{
     BrokerTls, Connection, ControlError, Policy, PolicyGrant, PolicyRuleSet, Workload, grants_of,
@@ -11,7 +12,7 @@ use topicveil_crds::{Manifests, Resource};
 use topicveil_engine::{Actor, SchemaId, SchemaSource};
 use topicveil_rules::{AccessPolicySpec, ConnectionTls, DEFAULT_CONNECTION, KafkaConnectionSpec};
 
-use super::check_rules;
+use super::{HeldKeys, check_rules};
 
 #[derive(Clone, Debug, Default)]
 pub struct DirectOptions {
@@ -22,12 +23,18 @@ pub struct DirectOptions {
     pub tls: Option<BrokerTls>,
     pub violations_topic: Option<String>,
     pub keyring: Option<PathBuf>,
+    /// Used in place of a keyring.
+    pub held_keys: Option<Arc<HeldKeys>>,
     /// A folder laid out like a mounted Secret.
     pub credentials: Option<PathBuf>,
     /// Likewise, with `username` and `password` or `token`, and perhaps `ca.crt`.
     pub registry_credentials: Option<PathBuf>,
-    /// Whose grants apply, if the manifests hold an AccessPolicy.
+    /// Whose rules apply, and whose grants if the manifests hold an AccessPolicy.
     pub workload: Option<Workload>,
+    /// With no workload, the namespace whose rules apply. With neither, all rules do.
+    pub namespace: Option<String>,
+    /// Do not warn of the rule sets that are left out.
+    pub is_quiet: bool,
     /// Open envelopes under any field name.
     pub any_field: bool,
     pub purpose: Option<String>,
@@ -40,6 +47,8 @@ pub struct DirectOptions {
     pub audit_topic: Option<String>,
     /// Known without a registry.
     pub schemas: HashMap<SchemaId, SchemaSource>,
+    /// By SHA-256, processors' modules that come from no file, or why they could not be read.
+    pub modules: HashMap<String, Result<Vec<u8>, String>>,
 }
 
 impl DirectOptions {
@@ -87,7 +96,6 @@ impl DirectOptions {
         Ok(spec)
     }
 
-    /// Every rule in `manifests` applies, whatever its namespace: there are none here.
     pub(super) fn policy(
         &self,
         manifests: &Manifests,
@@ -96,7 +104,8 @@ impl DirectOptions {
         if let Some(error) = check_rules(manifests).first() {
             return Err(ControlError::Invalid(error.to_string()));
         }
-        let rule_sets = manifests.documents.iter().filter_map(|document| {
+        let rule_sets = self.select(manifests).into_iter().filter(|it| it.applies);
+        let rule_sets = rule_sets.map(|it| it.document).filter_map(|document| {
             let cluster = matches!(document.resource, Resource::ClusterPiiRule(_));
             Some(PolicyRuleSet::new(
                 document.full_name(),
@@ -128,10 +137,10 @@ impl DirectOptions {
             grants: self.grants(&access),
             restrictions: restrictions_of(&access),
             actor: self.workload.clone().map(|it| Actor {
+                labels: self.labels_of_account(&it, manifests),
+                namespace_labels: self.labels_of_namespace(manifests),
                 namespace: it.namespace,
                 service_account: it.service_account,
-                labels: self.labels.clone(),
-                namespace_labels: self.namespace_labels.clone(),
             }),
             connections: vec![connection.clone()],
             ..Default::default()
@@ -151,7 +160,13 @@ impl DirectOptions {
         for grant in &mut grants {
             grant.any_field |= self.any_field;
             // Streams state must fail for want of a keyring, not be stored in clear.
-            if self.keyring.is_none() && grant.streams_applications.is_empty() {
+            let has_material = self.held_keys.as_ref().map(|it| it.has_material());
+            if has_material == Some(false) {
+                grant.streams_applications.clear();
+            }
+            if !has_material.unwrap_or(self.keyring.is_some())
+                && grant.streams_applications.is_empty()
+            {
                 grant.keys.clear();
             }
         }

@@ -1,0 +1,190 @@
+//! Keys that a command holds in memory in place of a keyring. None is ever made or stored for it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use tokio::time::Instant;
+use topicveil_api::ControlError;
+use topicveil_crds::{Manifests, Resource};
+use topicveil_engine::{Generation, GenerationId};
+use topicveil_rules::DEFAULT_KEY;
+
+use super::key_names::named_keys;
+use crate::{KeyFile, Material, StoredGeneration, lock};
+
+/// A long run follows a rotation this soon.
+const MAX_AGE: Duration = Duration::from_secs(30);
+
+/// The keys at one moment.
+#[derive(Clone, Default)]
+pub struct KeySet {
+    pub generations: HashMap<GenerationId, HeldGeneration>,
+    /// By key, the generation that writers use.
+    pub current: BTreeMap<String, GenerationId>,
+}
+
+#[derive(Clone)]
+pub struct HeldGeneration {
+    pub key: String,
+    pub is_destroyed: bool,
+    /// `None` if it can only be recognised.
+    pub stored: Option<StoredGeneration>,
+}
+
+/// Where a [`KeySet`] is read again.
+#[async_trait]
+pub trait KeySetReader: Send + Sync {
+    async fn read(&self) -> Result<KeySet, ControlError>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum KeyUse {
+    /// Envelopes of the set's generations are told from plaintext.
+    Recognise,
+    /// Every well-formed envelope is taken for ciphertext.
+    RecogniseAny,
+    Write,
+    /// As `Write`, and refuses a writer what the operator would.
+    Simulate,
+}
+
+pub struct HeldKeys {
+    pub(super) usage: KeyUse,
+    reader: Option<tokio::sync::Mutex<Box<dyn KeySetReader>>>,
+    /// With the time at which reading it began.
+    latest: Mutex<(Arc<KeySet>, Instant)>,
+}
+
+impl HeldKeys {
+    fn fixed(usage: KeyUse, set: KeySet) -> Self {
+        Self {
+            usage,
+            reader: None,
+            latest: Mutex::new((set.into(), Instant::now())),
+        }
+    }
+
+    /// Takes every well-formed envelope for ciphertext, whoever's key it names.
+    pub fn recognising_any() -> Self {
+        Self::fixed(KeyUse::RecogniseAny, KeySet::default())
+    }
+
+    /// Knows the file's generations, and keeps none of their material.
+    pub fn recognising(file: &KeyFile) -> Self {
+        let known = file.generations.iter().map(|it| {
+            let generation = HeldGeneration {
+                key: it.key.clone(),
+                is_destroyed: it.is_destroyed(),
+                stored: None,
+            };
+            (it.id, generation)
+        });
+        let set = KeySet {
+            generations: known.collect(),
+            ..KeySet::default()
+        };
+        Self::fixed(KeyUse::Recognise, set)
+    }
+
+    /// Follows the reader. Unless it `writes`, it only recognises.
+    pub async fn following(
+        reader: Box<dyn KeySetReader>,
+        writes: bool,
+    ) -> Result<Self, ControlError> {
+        let usage = if writes {
+            KeyUse::Write
+        } else {
+            KeyUse::Recognise
+        };
+        let first = Self::fixed(usage, reader.read().await?);
+        Ok(Self {
+            reader: Some(reader.into()),
+            ..first
+        })
+    }
+
+    /// Random keys that end with the process: `default` and those that the manifests declare, or
+    /// `with_undeclared`, also those that they only name.
+    pub fn throwaway(manifests: &Manifests, with_undeclared: bool) -> Result<Self, ControlError> {
+        let mut keys = BTreeMap::from([(DEFAULT_KEY.to_owned(), false)]);
+        if with_undeclared {
+            let named = manifests.documents.iter().flat_map(named_keys);
+            keys.extend(named.map(|it| (it.name, false)));
+        }
+        for document in &manifests.documents {
+            if let Resource::EncryptionKey(spec) = &document.resource {
+                keys.insert(document.name.clone(), spec.deterministic);
+            }
+        }
+        let mut set = KeySet::default();
+        for (key, deterministic) in keys {
+            let generation = Generation::random(deterministic)
+                .map_err(|error| ControlError::Unavailable(error.to_string()))?;
+            let (id, material) = (generation.id(), Material::Plain(generation));
+            let generation = HeldGeneration {
+                key: key.clone(),
+                is_destroyed: false,
+                stored: Some(StoredGeneration::new(&key, id, Timestamp::now(), material)),
+            };
+            set.generations.insert(id, generation);
+            set.current.insert(key, id);
+        }
+        Ok(Self::fixed(KeyUse::Simulate, set))
+    }
+
+    pub(super) fn has_material(&self) -> bool {
+        matches!(self.usage, KeyUse::Write | KeyUse::Simulate)
+    }
+
+    pub(super) fn latest(&self) -> Arc<KeySet> {
+        lock(&self.latest).0.clone()
+    }
+
+    /// A failure leaves the last set in use.
+    pub(super) async fn refresh_if_old(&self) {
+        if self.has_material()
+            && lock(&self.latest).1.elapsed() > MAX_AGE
+            && let Err(error) = self.refresh().await
+        {
+            tracing::warn!("a rotation of the keys would go unnoticed: {error}");
+            lock(&self.latest).1 = Instant::now();
+        }
+    }
+
+    /// A generation may be newer than the last reading. To call it unknown would have its
+    /// envelopes encrypted twice, or counted as plaintext.
+    pub(super) async fn find(
+        &self,
+        id: &GenerationId,
+    ) -> Result<Option<HeldGeneration>, ControlError> {
+        if !self.latest().generations.contains_key(id) {
+            self.refresh().await?;
+        }
+        Ok(self.latest().generations.get(id).cloned())
+    }
+
+    /// Callers that wait together share one reading.
+    async fn refresh(&self) -> Result<(), ControlError> {
+        let Some(reader) = &self.reader else {
+            return Ok(());
+        };
+        let asked = Instant::now();
+        let reader = reader.lock().await;
+        if lock(&self.latest).1 <= asked {
+            let began = Instant::now();
+            let set = reader.read().await?;
+            *lock(&self.latest) = (set.into(), began);
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for HeldKeys {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "HeldKeys({:?})", self.usage)
+    }
+}
