@@ -8,6 +8,7 @@ use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::authentication::v1::TokenReview;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret, ServiceAccount};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{Api, ApiResource, DynamicObject, ListParams, Patch, PatchParams, PostParams};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -30,6 +31,9 @@ pub enum Kind {
     EncryptionKey,
     TopicMonitor,
     ConfigMap,
+    /// A ConfigMap that holds a copy of one of our resources. These have a watch of their own.
+    CopyConfigMap,
+    CustomResourceDefinition,
     DaemonSet,
     Deployment,
     Lease,
@@ -60,7 +64,8 @@ impl Kind {
             Self::AccessPolicy => ApiResource::erase::<AccessPolicy>(&()),
             Self::EncryptionKey => ApiResource::erase::<EncryptionKey>(&()),
             Self::TopicMonitor => ApiResource::erase::<TopicMonitor>(&()),
-            Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
+            Self::ConfigMap | Self::CopyConfigMap => ApiResource::erase::<ConfigMap>(&()),
+            Self::CustomResourceDefinition => ApiResource::erase::<CustomResourceDefinition>(&()),
             Self::DaemonSet => ApiResource::erase::<DaemonSet>(&()),
             Self::Deployment => ApiResource::erase::<Deployment>(&()),
             Self::Lease => ApiResource::erase::<Lease>(&()),
@@ -130,6 +135,13 @@ impl Collection {
         self.visit(labels, &mut |object| objects.push(object))
             .await?;
         Ok(objects)
+    }
+
+    /// Unlike `get`, it fails as not found only if the whole kind is not served.
+    pub async fn find(&self, name: &str) -> Result<Option<Object>, KubernetesError> {
+        let parameters = ListParams::default().fields(&format!("metadata.name={name}"));
+        let found = self.call("list", self.api.list(&parameters)).await?;
+        Ok(found.items.into_iter().next())
     }
 
     /// Like `list`, holding one page at a time.
