@@ -1,7 +1,7 @@
 # docs/testing.md explains each target.
 IMAGE ?= topicveil:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PROFILE ?= release
-PARTS ?= engine files parquet sidecar latency monitor load rules scan soak
+PARTS ?= engine files parquet sidecar latency monitor load rules scan verify soak
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SHELL_SCRIPTS = $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py')
 

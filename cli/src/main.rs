@@ -25,6 +25,7 @@ mod sidecar;
 mod source;
 mod status;
 mod validate;
+mod verify;
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -51,6 +52,7 @@ enum Command {
     Cat(cat::Args),
     Purge(purge::Args),
     Scan(scan::Args),
+    Verify(verify::Args),
     Detect(detect::Args),
     Status(status::Args),
     Report(report::Args),
@@ -75,6 +77,7 @@ impl Command {
             Self::Cat(args) => cat::run(args).await,
             Self::Purge(args) => purge::run(args).await,
             Self::Scan(args) => scan::run(args).await,
+            Self::Verify(args) => verify::run(args).await,
             Self::Detect(args) => detect::run(args),
             Self::Status(args) => status::run(args).await,
             Self::Report(args) => report::run(args).await,

@@ -16,6 +16,8 @@ pub struct FileSet {
     pub files: Vec<DataFile>,
     /// Some file in a folder is not among them.
     pub is_incomplete: bool,
+    /// Those files.
+    pub passed_over: Vec<PathBuf>,
     options: ReadOptions,
     watcher: Box<dyn Watcher + Send + Sync>,
 }
@@ -35,10 +37,11 @@ impl FileSet {
         let set = Self {
             files,
             is_incomplete: !others.is_empty(),
+            passed_over: others,
             options,
             watcher: Box::new(watcher),
         };
-        for path in others {
+        for path in &set.passed_over {
             set.warn(format!("{} is passed over: it is a link, or its extension is not known; name it, or pass --format", path.display()));
         }
         Ok(set)

@@ -21,6 +21,7 @@ mod purge;
 mod replace;
 mod subjects;
 mod task;
+mod verify;
 mod worker;
 mod write;
 

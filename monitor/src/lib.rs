@@ -20,11 +20,13 @@ pub mod lineage;
 mod metrics;
 mod offset_tracker;
 mod options;
+mod page;
 mod session;
 mod sink;
 mod start;
 mod supervisor;
 mod topics;
+pub mod verify;
 
 pub use columns::columns;
 pub use error::MonitorError;

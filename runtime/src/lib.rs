@@ -6,11 +6,13 @@
 
 mod events;
 mod inspector;
+mod plaintext;
 
 pub use events::{EventAggregator, Tally};
 pub use inspector::{
     Batch, BatchOptions, Fallback, Inspector, Lack, Needs, TopicPolicy, Uninspected, UnreadCounts,
 };
+pub use plaintext::{PlaintextCounts, PlaintextFinder, is_plaintext};
 
 /// Every value behind our locks is valid between statements, so a poisoned lock is still usable.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

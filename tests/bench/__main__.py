@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import engine, files, latency, load, monitor, parquet, rules, scan, sidecar
+from . import engine, files, latency, load, monitor, parquet, rules, scan, sidecar, verify
 from .stage import Stage
 
 WITH_KAFKA = {
@@ -14,6 +14,7 @@ WITH_KAFKA = {
     "load": load.figures,
     "rules": rules.figures,
     "scan": scan.figures,
+    "verify": verify.figures,
     "soak": sidecar.soak,
 }
 

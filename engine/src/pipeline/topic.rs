@@ -133,6 +133,11 @@ impl TopicRules {
         !self.0.produce.all.is_empty || self.has_processors() || self.is_streams_state()
     }
 
+    /// Whether [`Self::observe`] looks for anything. A processor alone does not say what is PII.
+    pub fn has_produce_rules(&self) -> bool {
+        !self.0.produce.all.is_empty
+    }
+
     /// Whether `produce` may change or refuse a record.
     pub fn enforces_produce(&self) -> bool {
         self.0.produce.all.enforces || self.has_processors() || self.is_streams_state()
@@ -231,7 +236,15 @@ impl TopicRules {
         resources: &dyn Resources,
         outcome: &mut Outcome,
     ) -> Result<(), Need> {
-        let record = View::from(record);
+        self.observe_view(record.into(), resources, outcome)
+    }
+
+    pub(super) fn observe_view(
+        &self,
+        record: View,
+        resources: &dyn Resources,
+        outcome: &mut Outcome,
+    ) -> Result<(), Need> {
         outcome.reset();
         for processor in self.0.processors.iter().rev() {
             processor.read(false, Action::Report, record, resources, outcome)?;

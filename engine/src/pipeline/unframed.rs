@@ -34,6 +34,16 @@ impl TopicRules {
         self.fetch_view(value.into(), resources, outcome)
     }
 
+    /// [`Self::observe`] for a value of a known format.
+    pub fn observe_unframed(
+        &self,
+        value: Unframed,
+        resources: &dyn Resources,
+        outcome: &mut Outcome,
+    ) -> Result<(), Need> {
+        self.observe_view(value.into(), resources, outcome)
+    }
+
     /// [`Self::survey`] for a value of a known format.
     pub fn survey_unframed(
         &self,

@@ -10,6 +10,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use tokio::runtime::Handle;
 use topicveil_api::{Connection, ControlError, Credentials};
 use topicveil_backends::KafkaContext;
+use topicveil_rules::glob_matches;
 
 use crate::client::{Offsets, Partition, consumer_config, list_of, offsets_in};
 
@@ -35,6 +36,9 @@ pub enum SampleError {
         cause: KafkaError,
     },
 
+    #[error("no topic matches --topic {0:?}, or this login may not describe it")]
+    NoTopic(String),
+
     #[error("cannot read {topic}: {cause}")]
     Read { topic: String, cause: KafkaError },
 
@@ -51,14 +55,14 @@ pub enum SampleError {
 pub struct Sampler {
     pub(super) consumer: BaseConsumer<KafkaContext>,
     bootstrap: String,
-    pub(super) runtime: Handle,
+    pub(crate) runtime: Handle,
     retry_period: Duration,
 }
 
 /// The offsets to read in each partition of one topic.
 pub struct Sample {
     pub topic: String,
-    pub(super) ranges: BTreeMap<i32, Range<i64>>,
+    pub(crate) ranges: BTreeMap<i32, Range<i64>>,
 }
 
 impl Sample {
@@ -145,6 +149,24 @@ impl Sampler {
             )
         });
         Ok(topics.collect())
+    }
+
+    /// Those of [`Self::topics`] that some glob names. Each glob must name one.
+    pub fn topics_named(
+        &self,
+        globs: &[String],
+    ) -> Result<BTreeMap<String, Vec<i32>>, SampleError> {
+        let mut topics = self.topics()?;
+        // As in a shell with dot files, a glob passes over Kafka's own `__consumer_offsets`.
+        let names = |glob: &str, topic: &str| {
+            glob_matches(glob.trim(), topic) && (glob.starts_with('_') || !topic.starts_with("__"))
+        };
+        let is_idle = |glob: &&String| !topics.keys().any(|topic| names(glob, topic));
+        if let Some(glob) = globs.iter().find(is_idle) {
+            return Err(SampleError::NoTopic(glob.clone()));
+        }
+        topics.retain(|topic, _| globs.iter().any(|glob| names(glob, topic)));
+        Ok(topics)
     }
 
     /// Chooses the newest `limit` records, evenly from the partitions.

@@ -274,6 +274,16 @@ impl TopicPolicy {
         self.run(LookupMode::Traffic, &Record::default(), outcome, step)
     }
 
+    pub fn observe_unframed(&self, value: Unframed, outcome: &mut Outcome) -> Result<(), Need> {
+        self.check_hold(Direction::Produce)?;
+        self.run(
+            LookupMode::WaitsForOutages,
+            &Record::default(),
+            outcome,
+            |resources, outcome| self.rules.observe_unframed(value, resources, outcome),
+        )
+    }
+
     pub fn survey_unframed(
         &self,
         value: Unframed,
