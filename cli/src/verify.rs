@@ -7,7 +7,6 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueHint;
 use jiff::Timestamp;
 use topicveil_api::Credentials;
-use topicveil_backends::Direct;
 use topicveil_files::DataFile;
 use topicveil_monitor::verify::{Scope, Source, TopicVerifier, Verdict, Verification};
 use topicveil_rules::{DEFAULT_CONNECTION, Detector};
@@ -15,7 +14,8 @@ use topicveil_runtime::{Inspector, TopicPolicy};
 use topicveil_telemetry as telemetry;
 
 use crate::file_options::FormatOptions;
-use crate::options::{KafkaOptions, KeyringOptions, ManifestOptions};
+use crate::options::{KafkaOptions, KeyringOptions};
+use crate::source::{Keys, SourceOptions};
 
 /// Read every record of topics or files, and count what is in clear or unread
 #[derive(clap::Args)]
@@ -50,9 +50,9 @@ pub struct Args {
     output: Output,
 
     #[command(flatten)]
-    manifests: ManifestOptions,
-    #[command(flatten)]
     keyring: KeyringOptions,
+    #[command(flatten)]
+    source: SourceOptions,
     #[command(flatten)]
     kafka: KafkaOptions,
     #[command(flatten)]
@@ -73,18 +73,24 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         "name a FILE, or topics with --topic ('*' is every topic)"
     );
     let started = Timestamp::now();
-    let mut direct = args.kafka.direct(args.manifests.load_rules()?)?;
-    direct.keyring = args.keyring.existing()?;
+    let keys = Keys::Recognise(&args.keyring);
+    let source = args.source.load(keys, &args.kafka).await?;
+    let inspector = source.start(None).await?;
+    let namespace = source.direct.selected_namespace();
+    let view = namespace.map(|it| format!(", as they apply in the namespace {it}"));
     let scope = Scope {
+        rules_from: source.origin.clone() + &view.unwrap_or_default(),
         detectors: args.detectors(),
+        knows_keys: !source.recognises_any_generation,
         ..Scope::default()
     };
-    let inspector = Inspector::start(Direct::start(direct).await?).await;
-    let verification = tokio::task::block_in_place(|| args.verify(&inspector, started, scope))?;
+    let mut verification = tokio::task::block_in_place(|| args.verify(&inspector, started, scope))?;
 
     for warning in &verification.warnings {
         writeln!(io::stderr(), "warning: {warning}")?;
     }
+    // These were logged as they arose, and the report must carry them too.
+    verification.warnings.extend(source.warnings);
     let text = match args.output {
         Output::Table => verification.to_string(),
         Output::Json => serde_json::to_string_pretty(&verification)? + "\n",
