@@ -51,9 +51,15 @@ impl ControlApi {
             }
         };
         let generation = generation.ok_or_else(|| {
+            let cure = match service_account.as_str() {
+                // Every pod that names no account has this one.
+                "default" => {
+                    "give this workload a service account of its own, and grant it to that".into()
+                }
+                _ => format!("grant it to {namespace}/{service_account}"),
+            };
             Failure::forbidden(format!(
-                "writers of the deterministic key {key} can decrypt: \
-             grant it to {namespace}/{service_account} in an AccessPolicy"
+                "writers of the deterministic key {key} can decrypt: {cure} in an AccessPolicy"
             ))
         })?;
         generation.derive_writer().map_err(Failure::unavailable)

@@ -3,6 +3,7 @@
 //! That a schema does not exist is never kept here: it may exist by the time of the next batch.
 
 use std::borrow::Borrow;
+use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,6 +34,9 @@ pub(super) struct Cache {
     subjects: Arc<SubjectCaches>,
     pub known_ids: Arc<KnownIdRanges>,
     pub writers: CacheSection<String, Arc<WriterKey>>,
+    /// Keys that a workload which only reads would be refused for ever. They are asked for again
+    /// when the policy changes or a record needs them.
+    pub refused_writers: BTreeSet<String>,
     pub generations: CacheSection<GenerationId, KnownGeneration>,
     /// Each question about one costs the operator a call to the API server.
     unknown_generations: Arc<HashMap<GenerationId, ((), Instant)>>,
@@ -160,6 +164,10 @@ impl Cache {
             Request::WriterKey(name) => {
                 let answer = answer.map(|it| it.and_then(Found::writer));
                 self.writers.store(name, answer, now);
+                match self.writers.failure(name) {
+                    Some(ControlError::Refused(_)) => self.refused_writers.insert(name.clone()),
+                    _ => self.refused_writers.remove(name),
+                };
             }
             Request::Module(sha256) => {
                 let answer = answer.map(|it| it.and_then(Found::module));
@@ -221,6 +229,7 @@ impl Cache {
 
     /// Writing on with a key that the operator has withdrawn could make data that nobody can open.
     pub fn drop_withdrawn_keys(&mut self, before: &Policy, after: &Policy) {
+        self.refused_writers.clear();
         if before.destructions != after.destructions {
             self.writers
                 .keep(|name, writer| after.keys.get(name) == Some(&writer.generation()));
@@ -282,6 +291,9 @@ impl Cache {
                 Lookup::Unknown | Lookup::Unavailable => {}
             }
         }
+        keys.retain(
+            |it| !matches!(it, Request::WriterKey(name) if self.refused_writers.contains(name)),
+        );
         keys
     }
 

@@ -11,15 +11,17 @@ use foldhash::HashMap;
 use futures::StreamExt;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};
-use topicveil_api::ControlError;
+use topicveil_api::{ControlError, Warning};
 use topicveil_engine::Need;
 use topicveil_rules::{Direction, Part};
 
+use super::WRITER_KEY_UNAVAILABLE;
 use super::numbers::{Prefix, SAMPLE};
 use super::pins::{MAX_PINS, Pins};
 use super::request::Request;
 use super::topic::TopicPolicy;
 use super::unread::Uninspected;
+use crate::lock;
 
 /// Half of the process's limit, so that no batch takes all of it.
 const PARALLEL_LOOKUPS: usize = 128;
@@ -206,6 +208,7 @@ impl TopicPolicy {
         misses.retain(|request, _| !self.pins.has(request));
         if misses.is_empty() || self.pins.is_late {
             let (why, cause) = self.cause(&need);
+            self.note_lack(&need);
             if let Some(batch) = self
                 .identity(options)
                 .filter(|_| self.pins.are_worth_keeping())
@@ -264,6 +267,25 @@ impl TopicPolicy {
                 let all = asked.into_iter().map(|(request, _)| request);
                 return self.pins.add_all(all, &answered);
             }
+        }
+    }
+
+    /// A key to write with matters only once a record waits for it.
+    fn note_lack(&self, need: &Need) {
+        let (Need::WriterKey(name), inspector) = (need, &self.inspector) else {
+            return;
+        };
+        let cache = inspector.cache();
+        if let Some(error) = cache.failure(&Request::WriterKey(name.clone()))
+            && !lock(&inspector.warnings).contains_key(WRITER_KEY_UNAVAILABLE)
+        {
+            inspector.set_warning(Warning {
+                reason: WRITER_KEY_UNAVAILABLE.into(),
+                message: format!("{need}: {error}"),
+            });
+        }
+        if cache.refused_writers.contains(name) {
+            inspector.change_cache(|cache| cache.refused_writers.remove(name));
         }
     }
 
@@ -329,6 +351,7 @@ impl TopicPolicy {
                 .await;
             self.refresh();
         }
+        self.note_lack(&need);
         match self.failure(request) {
             // The first time, the engine decides whether it can go on without.
             Some(failure) if knew_of_failure => Err(failure.clone()),

@@ -37,6 +37,7 @@ use crate::{Tally, lock};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 const UNKNOWN_SCHEMA: &str = "UnknownSchema";
+const WRITER_KEY_UNAVAILABLE: &str = "WriterKeyUnavailable";
 const WARNING_LIFETIME: Duration = Duration::from_secs(300);
 
 pub struct Inspector {
@@ -195,6 +196,7 @@ impl Inspector {
                     .keep(|sha256, _| rules.engine.modules().any(|it| it == sha256));
                 cache.expire(&policy, Instant::now());
             });
+            self.clear_warning(WRITER_KEY_UNAVAILABLE);
             tracing::info!(
                 rule_sets = policy.rule_sets.len(),
                 "a new policy is in force"
@@ -224,7 +226,9 @@ impl Inspector {
                 "SchemaUnavailable"
             }
             (Request::Module(_), _) => "ProcessorUnavailable",
-            (Request::WriterKey(_), _) => "WriterKeyUnavailable",
+            // It is asked for in advance, by readers too. The driver warns if a record needs it.
+            (Request::WriterKey(_), Err(_)) => return,
+            (Request::WriterKey(_), _) => WRITER_KEY_UNAVAILABLE,
             (Request::Generation(_), _) => "ReaderKeyUnavailable",
         };
         let is_new = !lock(&self.warnings).contains_key(reason);

@@ -20,6 +20,7 @@ struct Operator {
     policies: watch::Sender<Option<Arc<Policy>>>,
     generation: Generation,
     is_down: AtomicBool,
+    refuses_writers: AtomicBool,
     lease_seconds: AtomicU64,
     events: Mutex<Vec<Violation>>,
     report: Mutex<Report>,
@@ -31,6 +32,7 @@ impl Operator {
             policies: watch::Sender::new(None),
             generation: Generation::random(false).unwrap(),
             is_down: AtomicBool::new(false),
+            refuses_writers: AtomicBool::new(false),
             lease_seconds: AtomicU64::new(3600),
             events: Mutex::default(),
             report: Mutex::default(),
@@ -110,6 +112,9 @@ impl Control for Operator {
     }
 
     async fn writer_key(&self, _: &str) -> Result<WriterMaterial, ControlError> {
+        if self.refuses_writers.load(Ordering::Relaxed) {
+            return Err(ControlError::Refused("no grant".into()));
+        }
         self.answer()
             .map(|()| self.generation.derive_writer().unwrap())
     }
@@ -369,4 +374,31 @@ async fn a_need_for_rules_is_met_once_they_are_corrected() {
     policies.changed().await.unwrap();
     assert_eq!(topic().resolve(need).await, Ok(()));
     assert!(observe().is_ok());
+}
+
+#[tokio::test]
+async fn a_refused_writer_key_is_neither_warned_of_nor_asked_for_until_a_record_needs_it() {
+    let (operator, inspector) = Operator::serving(r#"{"rules":[{"field":"a"}]}"#, false).await;
+    operator.refuses_writers.store(true, Ordering::Relaxed);
+    operator.send(ENCRYPT, false);
+    eventually(async || inspector.cache().refused_writers.contains("default")).await;
+    let (rules, key) = (
+        inspector.rules.load_full(),
+        Request::WriterKey("default".into()),
+    );
+    let wanted = inspector
+        .cache()
+        .wanted_keys(&rules.policy, &rules.engine, Instant::now());
+    assert!(!wanted.contains(&key));
+    assert_eq!(inspector.current_report().warnings, []);
+
+    operator.refuses_writers.store(false, Ordering::Relaxed);
+    let produce = async || run(&inspector, "people", TopicPolicy::produce, PLAIN).await;
+    assert!(produce().await.is_err());
+    assert_eq!(
+        inspector.current_report().warnings[0].reason,
+        WRITER_KEY_UNAVAILABLE
+    );
+    eventually(async || inspector.current_report().warnings.is_empty()).await;
+    assert!(produce().await.is_ok());
 }
