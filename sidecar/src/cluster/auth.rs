@@ -48,6 +48,10 @@ impl BrokerAuth {
         last.clone()
     }
 
+    pub fn has_secret(&self) -> bool {
+        self.folder.is_some()
+    }
+
     pub fn credentials(&self) -> Result<Credentials, CredentialsError> {
         self.folder
             .as_deref()

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use topicveil_api::Warning;
+use topicveil_api::{Credentials, Warning};
 use topicveil_rules::pod::{CREDENTIALS_FOLDER, Capture, STATE_FOLDER};
 use topicveil_runtime::Inspector;
 
@@ -30,6 +30,7 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(15);
 const CONNECTION_MISSING: &str = "ConnectionMissing";
 const PORTS_NOT_CAPTURED: &str = "PortsNotCaptured";
 const NAME_NOT_CAPTURED: &str = "NameNotCaptured";
+const BYPASSABLE: &str = "Bypassable";
 
 pub struct SidecarOptions {
     /// The pod's own come first.
@@ -127,6 +128,9 @@ async fn watch_capture(
                 });
             }
         }
+        if let Capturing::Loopback(_) = capturing {
+            gaps.extend(clusters.iter().filter_map(|it| without_login(it)));
+        }
         show(&server.inspector, &gaps);
         if !gaps.iter().any(|gap| gap.is_total) && !ready.send_replace(true) {
             tracing::info!("the sidecar is ready");
@@ -139,8 +143,29 @@ async fn watch_capture(
     }
 }
 
+/// Loopback holds only if the brokers want a login that the sidecar alone has. `topicveil status`
+/// sees whether the pod names a Secret, but only the sidecar sees what is in it.
+fn without_login(cluster: &Cluster) -> Option<CaptureGap> {
+    let (auth, name) = (&cluster.auth, &cluster.name);
+    let has_tls = cluster.connection()?.tls.is_some();
+    let logs_in = |it: Credentials| it.login.is_some() || (has_tls && it.identity.is_some());
+    (auth.has_secret() && !auth.credentials().is_ok_and(logs_in)).then(|| CaptureGap {
+        reason: BYPASSABLE,
+        message: format!(
+            "loopback captures only the names of connection {name}, and the pod's Secret holds no \
+             login for its brokers: use redirect, or give the brokers' credentials to the sidecar alone"
+        ),
+        is_total: false,
+    })
+}
+
 fn show(inspector: &Inspector, gaps: &[CaptureGap]) {
-    for reason in [CONNECTION_MISSING, PORTS_NOT_CAPTURED, NAME_NOT_CAPTURED] {
+    for reason in [
+        CONNECTION_MISSING,
+        PORTS_NOT_CAPTURED,
+        NAME_NOT_CAPTURED,
+        BYPASSABLE,
+    ] {
         let gaps = gaps.iter().filter(|gap| gap.reason == reason);
         let message = gaps
             .map(|gap| gap.message.as_str())
