@@ -175,7 +175,7 @@ pub fn check_not_forged(pod: &Pod, image: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn image_name(image: &str) -> Option<&str> {
+pub fn image_name(image: &str) -> Option<&str> {
     image.rsplit('/').next()?.split([':', '@']).next()
 }
 

@@ -10,6 +10,7 @@ use serde_json::Value;
 use topicveil_crds::API_VERSION;
 use topicveil_rules::{KafkaConnectionSpec, SpecError};
 
+use super::bypass::image_name;
 use super::decision::{Decision, DecisionContext};
 use super::injection::SidecarTemplate;
 use super::json::{items, name, text};
@@ -128,15 +129,19 @@ impl Preview {
             *warnings = annotations::misspelt(&Metadata::of(object));
         }
         let options = Options::default();
-        let context = DecisionContext {
+        let image = monitor_image(object, pointer).unwrap_or_else(|| self.image.clone());
+        let mut context = DecisionContext {
             options: &options,
             operator_namespace: "topicveil-system",
-            image: &self.image,
+            image: &image,
             namespace: &namespace,
             connections: &self.connections,
         };
         let mut absent = Value::Null;
         let pod = object.pointer_mut(pointer).unwrap_or(&mut absent);
+        if !context.is_monitor(pod) {
+            context.image = &self.image;
+        }
         match context.decide(pod)? {
             Decision::Skip(skip) => Ok(PreviewOutcome::Skipped(skip.to_string())),
             Decision::Inject(plan) => {
@@ -158,4 +163,16 @@ impl Preview {
         namespace.labels_mut().extend(self.namespace_labels.clone());
         namespace
     }
+}
+
+/// The image of what may be a monitor. The webhook knows a monitor by the operator's own image, which
+/// is not known here: one that a TopicMonitor deploys, or with our name in any registry, stands for it.
+fn monitor_image(object: &Value, pointer: &str) -> Option<String> {
+    let image = object.pointer(&format!("{pointer}/spec/containers/0/image"))?;
+    let owners = items(&object["metadata"]["ownerReferences"]);
+    let is_owned = owners
+        .iter()
+        .any(|it| it["kind"] == "TopicMonitor" && it["apiVersion"] == API_VERSION);
+    let image = text(image);
+    (is_owned || image_name(image) == Some("topicveil")).then(|| image.to_owned())
 }
