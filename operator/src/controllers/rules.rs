@@ -155,7 +155,8 @@ fn check_keys(spec: &PiiRuleSpec, keys: &Keys, warnings: &mut Vec<String>) -> Re
         if rewrites && rule.part == Part::Key && rule.direction == Direction::Produce {
             warnings.push(format!(
                 "rules[{index}] changes record keys: compaction will not match them with the keys of \
-                 earlier records, and masks can merge different keys into one"
+                 earlier records, so a tombstone no longer deletes a record with a plaintext key: \
+                 rewrite those with `topicveil migrate`. Masks can also merge different keys into one"
             ));
         }
         let key = rule.key_name();
@@ -272,6 +273,7 @@ mod tests {
         let rules = json!([{"in": "key", "action": "encrypt", "encrypt": {"key": "ids"}}]);
         let status = status_with(&rule(rules), &[]);
         assert_eq!(status.conditions[0].reason, "KeyNotFound");
-        assert!(status.warnings[0].contains("compaction") && status.warnings[1].contains("ids"));
+        assert!(status.warnings[0].contains("tombstone") && status.warnings[1].contains("ids"));
+        assert!(status.warnings[0].contains("topicveil migrate"));
     }
 }
