@@ -68,6 +68,19 @@ pub trait Event: Serialize + Sync {
     }
 }
 
+impl Violation {
+    /// For the sidecar's log and the pod's Event. It names no field and repeats no reason, since a
+    /// map's key or a processor's words may be data. `rule` is empty if the whole batch was at fault.
+    pub fn describe_block(topic: &str, rule: &str) -> String {
+        let cause = match rule {
+            "" => "as unreadable or too large".into(),
+            rule => format!("by rule {rule}"),
+        };
+        format!("a send to {topic} was blocked {cause}: see its violation events")
+            .replace(char::is_control, " ")
+    }
+}
+
 impl Event for Violation {
     fn about(&self) -> &str {
         &self.topic

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use topicveil_api::Warning;
+use topicveil_api::{Violation, Warning};
 use topicveil_runtime::Inspector;
 
 use crate::lock;
@@ -51,6 +51,10 @@ impl RateLimitedLog {
 
     pub fn warn_too_large(&self, topic: &str, error: BatchError) {
         self.warn_in_status("MessageTooLarge", format!("{topic}: {error}"));
+    }
+
+    pub fn warn_blocked(&self, topic: &str, rule: &str) {
+        self.warn("blocked", &Violation::describe_block(topic, rule));
     }
 
     fn is_new(&self, kind: &'static str, message: &str) -> bool {

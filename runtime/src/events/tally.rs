@@ -2,6 +2,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use topicveil_engine::{Finding, Record};
+use topicveil_rules::Action;
 
 /// How many events for one rule and topic stay apart in a second.
 pub(super) const SINGLES_PER_SECOND: usize = 10;
@@ -90,6 +91,14 @@ impl Tally {
 
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
+    }
+
+    /// The rule of each kind of finding that blocks. It is empty for one about the whole batch.
+    pub fn blocking_rules(&self) -> impl Iterator<Item = &str> {
+        let findings = self.entries.iter().map(|it| &it.finding);
+        findings
+            .filter(|it| it.action == Action::Block && !it.dry_run)
+            .map(|it| it.rule.as_str())
     }
 
     /// How many of its findings differ, which is what its memory grows with.

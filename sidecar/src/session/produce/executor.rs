@@ -19,6 +19,7 @@ use crate::inspect::{Ahead, BatchOutcome, Job, run_blocking};
 use crate::memory::{Pool, Reservation, SPARE_SIZE};
 use crate::metrics::METRICS;
 use crate::net::Frame;
+use crate::rate_limited_log::RateLimitedLog;
 use crate::session::upstream::Upstream;
 use crate::session::{Handling, Pending, SessionError};
 use crate::wire::TopicRef;
@@ -162,6 +163,7 @@ impl<'a> Executor<'a, '_> {
         let mut active = ActiveBatch {
             planner: Planner::new(input, &cluster.refused, &cluster.producers),
             cluster,
+            log: &server.log,
             name,
             partition: partition.index,
             client_id: self.request.client_id,
@@ -420,6 +422,7 @@ fn coverage(policy: Option<&TopicPolicy>) -> Coverage {
 struct ActiveBatch<'a> {
     planner: Planner<'a>,
     cluster: &'a Arc<Cluster>,
+    log: &'a RateLimitedLog,
     name: &'a str,
     partition: i32,
     client_id: &'a [u8],
@@ -427,9 +430,12 @@ struct ActiveBatch<'a> {
 
 impl ActiveBatch<'_> {
     fn take_report(&mut self) -> Option<PendingReport> {
-        let cluster = self.cluster;
+        let (cluster, report) = (self.cluster, self.planner.take_report()?);
+        for rule in report.tally.blocking_rules() {
+            self.log.warn_blocked(self.name, rule);
+        }
         Some(PendingReport {
-            report: self.planner.take_report()?,
+            report,
             origin: cluster.origin(
                 Direction::Produce,
                 self.name,
