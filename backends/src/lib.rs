@@ -6,6 +6,7 @@ mod direct;
 mod kafka;
 mod keys;
 mod registry;
+mod topics;
 
 pub use direct::{
     Direct, DirectOptions, HeldGeneration, HeldKeys, KeySet, KeySetReader, LoadError, Selection,
@@ -17,6 +18,7 @@ pub use keys::{
     Keyring, Material, StoreError, StoredGeneration,
 };
 pub use registry::Registry;
+pub use topics::{TopicChecker, TopicPresence};
 
 /// Every value behind our locks is valid between statements, so a poisoned lock is still usable.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

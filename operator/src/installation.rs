@@ -22,6 +22,8 @@ pub enum ClusterError {
     Config(String),
     #[error("{0}")]
     Kubernetes(String),
+    #[error("{0}")]
+    Forbidden(String),
     #[error(
         "Topicveil is not installed in this cluster: no Deployment has the labels {OPERATOR_LABELS}"
     )]
@@ -32,7 +34,10 @@ pub enum ClusterError {
 
 impl From<KubernetesError> for ClusterError {
     fn from(error: KubernetesError) -> Self {
-        Self::Kubernetes(error.to_string())
+        match error.is_forbidden() {
+            true => Self::Forbidden(error.to_string()),
+            false => Self::Kubernetes(error.to_string()),
+        }
     }
 }
 

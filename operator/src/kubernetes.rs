@@ -7,7 +7,8 @@ use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::authentication::v1::TokenReview;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret, ServiceAccount};
+use k8s_openapi::api::core::v1::{self as core, ConfigMap, Namespace, Pod, Secret, ServiceAccount};
+use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{Api, ApiResource, DynamicObject, ListParams, Patch, PatchParams, PostParams};
 use serde::de::DeserializeOwned;
@@ -34,8 +35,11 @@ pub enum Kind {
     /// A ConfigMap that holds a copy of one of our resources. These have a watch of their own.
     CopyConfigMap,
     CustomResourceDefinition,
+    /// The same Events through the core API, which is the one that every `view` role allows.
+    CoreEvent,
     DaemonSet,
     Deployment,
+    Event,
     Lease,
     MutatingWebhookConfiguration,
     Namespace,
@@ -68,6 +72,8 @@ impl Kind {
             Self::CustomResourceDefinition => ApiResource::erase::<CustomResourceDefinition>(&()),
             Self::DaemonSet => ApiResource::erase::<DaemonSet>(&()),
             Self::Deployment => ApiResource::erase::<Deployment>(&()),
+            Self::CoreEvent => ApiResource::erase::<core::Event>(&()),
+            Self::Event => ApiResource::erase::<Event>(&()),
             Self::Lease => ApiResource::erase::<Lease>(&()),
             Self::MutatingWebhookConfiguration => {
                 ApiResource::erase::<MutatingWebhookConfiguration>(&())
@@ -100,6 +106,10 @@ impl KubernetesError {
     /// Someone else wrote first.
     pub fn is_conflict(&self) -> bool {
         self.code == Some(409)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code == Some(403)
     }
 
     pub fn is_not_found(&self) -> bool {
@@ -189,9 +199,14 @@ impl Collection {
         annotation: &str,
         value: &str,
     ) -> Result<(), KubernetesError> {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {annotation: value}}}));
+        let patch = json!({"metadata": {"annotations": {annotation: value}}});
+        self.merge(name, patch).await
+    }
+
+    pub async fn merge(&self, name: &str, patch: Value) -> Result<(), KubernetesError> {
+        let patch = Patch::Merge(patch);
         self.call(
-            "annotate",
+            "patch",
             self.api.patch(name, &PatchParams::default(), &patch),
         )
         .await

@@ -5,6 +5,7 @@
 
 mod authentication;
 mod backends;
+mod blocked_sends;
 mod keys;
 mod modules;
 mod reports;
@@ -27,6 +28,7 @@ use warp::reply::{Reply, Response};
 
 use self::authentication::Authenticator;
 pub use self::backends::Backends;
+use self::blocked_sends::BlockedSends;
 use self::routes::Route;
 use crate::kubernetes::{Collection, Kind};
 use crate::model::{Labels, Models, ServedModel};
@@ -46,6 +48,7 @@ pub struct ControlApi {
     pods: Arc<ConnectedPods>,
     phase: watch::Receiver<Phase>,
     authenticator: Authenticator,
+    blocked_sends: BlockedSends,
     services: Arc<Services>,
 }
 
@@ -67,6 +70,7 @@ impl ControlApi {
             pods,
             phase,
             authenticator: Authenticator::new(client),
+            blocked_sends: BlockedSends::start(client),
             services,
         })
     }

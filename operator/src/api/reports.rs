@@ -28,6 +28,7 @@ impl ControlApi {
             return Err(Failure(StatusCode::PAYLOAD_TOO_LARGE, reason));
         }
         self.charge(workload, (events.len() / EVENTS_PER_CHARGE) as u32)?;
+        self.blocked_sends.note(workload, &events);
         for event in &mut events {
             event.workload = Some(workload.clone());
         }
@@ -43,6 +44,10 @@ impl ControlApi {
             return Err(Failure::invalid(format!(
                 "count at most {MAX_USAGES_PER_REQUEST} topics at a time"
             )));
+        }
+        if let Some(workload) = &audit.workload {
+            let purpose = audit.purpose.as_deref();
+            self.pods.topic_use.note(workload, purpose, &usage);
         }
         for mut usage in usage {
             usage

@@ -30,10 +30,25 @@ impl Conditions {
 
     /// True with `reason`, or false with the problem's.
     pub fn condition(&self, kind: &str, reason: &str, state: Result<(), NotReady>) -> Condition {
-        let (status, reason, message) = match &state {
-            Ok(()) => ("True", reason, ""),
-            Err(problem) => ("False", problem.reason, problem.message.as_str()),
-        };
+        match &state {
+            Ok(()) => self.with_status(kind, "True", reason, ""),
+            Err(problem) => self.with_status(kind, "False", problem.reason, &problem.message),
+        }
+    }
+
+    pub fn unknown(&self, kind: &str, cause: &NotReady) -> Condition {
+        self.with_status(kind, "Unknown", cause.reason, &cause.message)
+    }
+
+    /// The one that the object has, if it is about this version.
+    pub fn unchanged(&self, kind: &str) -> Option<Condition> {
+        let mut previous = self.previous.iter().filter(|it| it.type_ == kind);
+        previous
+            .find(|it| it.observed_generation == Some(self.generation))
+            .cloned()
+    }
+
+    fn with_status(&self, kind: &str, status: &str, reason: &str, message: &str) -> Condition {
         let unchanged = self
             .previous
             .iter()

@@ -11,7 +11,10 @@ mod connections;
 mod key_state;
 mod keys;
 mod monitors;
+mod pod_warnings;
+mod references;
 mod rules;
+mod topic_checks;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
@@ -21,7 +24,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use topicveil_crds::{KeyStatus, Status};
 
@@ -47,6 +50,8 @@ pub struct Controllers {
     authority: watch::Receiver<String>,
     services: Arc<Services>,
     deployed: Mutex<HashMap<String, monitors::Deployed>>,
+    topic_checks: topic_checks::TopicChecks,
+    topics_checked: Notify,
 }
 
 /// What one pass knows beyond the object in hand.
@@ -86,6 +91,8 @@ impl Controllers {
             authority,
             services,
             deployed: Mutex::default(),
+            topic_checks: Default::default(),
+            topics_checked: Notify::new(),
         })
     }
 
@@ -96,6 +103,8 @@ impl Controllers {
             for kind in Kind::OURS {
                 loops.spawn(self.clone().control(kind));
             }
+            loops.spawn(self.clone().check_topics());
+            loops.spawn(self.clone().publish_pod_warnings());
             let _ = leading.wait_for(|&leads| !leads).await;
             loops.shutdown().await;
             metrics::NOT_READY.clear();
@@ -109,6 +118,7 @@ impl Controllers {
         let mut tried = HashMap::<String, (Option<String>, Instant)>::new();
         loop {
             store.mark_seen();
+            let topics_checked = self.topics_checked.notified();
             let mut objects = store.all(kind);
             let context = self.context(models.borrow_and_update().clone());
             let not_ready = objects
@@ -159,6 +169,7 @@ impl Controllers {
             tokio::select! {
                 Ok(()) = store.changed() => {}
                 Ok(()) = models.changed() => {}
+                () = topics_checked => {}
                 () = tokio::time::sleep(RETRY) => {}
             }
         }
@@ -225,6 +236,13 @@ impl Controllers {
             )
             .map(|it| json!(it)),
         };
+        let status = status.map(|mut status| {
+            if let Some(conditions) = status["conditions"].as_array_mut() {
+                let more = self.reference_conditions(kind, object, context);
+                conditions.extend(more.iter().map(|it| json!(it)));
+            }
+            status
+        });
         let Some(status) = status.filter(|status| *status != object.data["status"]) else {
             return Ok(false);
         };

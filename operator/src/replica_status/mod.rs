@@ -7,6 +7,8 @@ mod pods;
 mod rate_limit;
 mod reports;
 mod summary;
+mod topic_use;
+mod topic_warnings;
 pub mod unread;
 mod writer;
 
@@ -38,6 +40,9 @@ pub struct ReplicaStatus {
     pub groups: Vec<PodGroup>,
     /// By the resource's UID.
     pub rule_sets: BTreeMap<String, RuleSetHolders>,
+    /// By topic, the namespaces whose pods write to it under rules for all topics.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub writers: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// Connected pods of one namespace that sent the same report.

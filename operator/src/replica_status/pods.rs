@@ -20,6 +20,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct ConnectedPods {
     state: Mutex<State>,
     reports: SharedReports,
+    pub topic_use: super::topic_use::TopicUse,
     pub(super) changed: Notify,
 }
 

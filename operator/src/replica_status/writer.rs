@@ -50,7 +50,9 @@ impl ReplicaStatusWriter {
         loop {
             let served = models.borrow_and_update().clone();
             let labels = |namespace: &str| store.namespace_labels(namespace).unwrap_or_default();
-            let status = pods.summarise(&served.model, &labels);
+            let mut status = pods.summarise(&served.model, &labels);
+            pods.topic_use
+                .add_warnings(&mut status, &served.model, &store);
             drop(served);
             if !written
                 .as_ref()

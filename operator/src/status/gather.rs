@@ -1,68 +1,46 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
-use serde_json::json;
-use topicveil_crds::{MonitorStatus, RuleStatus, Status};
+use topicveil_api::Warning;
 
-use super::workloads::WorkloadCollector;
-use super::{Operator, Overview, Propagation, Replica, ResourceOverview, warning};
+use super::resources::resource;
+use super::workloads::{Sidecars, WorkloadCollector};
+use super::{Operator, Overview, Replica, ResourceOverview, pod_events, warning};
 use crate::admission;
 use crate::installation::{Cluster, ClusterError, find_deployment};
-use crate::kubernetes::{Collection, Fields, Kind, Object};
+use crate::kubernetes::{Collection, Fields, Kind};
+use crate::model::Labels;
 use crate::replica_status::{REPLICA_STATUS_LABEL, ReplicaStatus};
 
 const INJECTION_VARIABLE: &str = "TOPICVEIL_INJECTION";
 
-/// `only` is a namespace.
+/// `only` is a namespace. With it, what the user may not read is listed as not checked.
 pub async fn gather(cluster: &Cluster, only: Option<&str>) -> Result<Overview, ClusterError> {
-    gather_with(&cluster.connect().await?, only).await
+    match gather_with(&cluster.connect().await?, only).await {
+        Err(ClusterError::Forbidden(cause)) if only.is_none() => Err(ClusterError::Forbidden(
+            format!("{cause}; with the rights of one namespace, name it with -n"),
+        )),
+        outcome => outcome,
+    }
 }
 
 pub(crate) async fn gather_with(
     client: &kube::Client,
     only: Option<&str>,
 ) -> Result<Overview, ClusterError> {
-    let (mut operator, options) = find_operator(client).await?;
-
-    let config_maps = Collection::new(client, Kind::ConfigMap, Some(&operator.namespace));
-    let config_maps = config_maps.list(Some(REPLICA_STATUS_LABEL)).await?;
-    let replicas: Vec<_> = config_maps
-        .iter()
-        .filter_map(|it| ReplicaStatus::read(it, Timestamp::now()))
-        .collect();
-    operator
-        .replicas
-        .extend(replicas.iter().map(|replica| Replica {
-            name: replica.replica.clone(),
-            version: replica.version.clone(),
-            sidecars: replica.groups.iter().map(|group| group.pods.len()).sum(),
-        }));
-    if replicas.is_empty() {
-        let message = "no replica is running: sidecars keep their last rules, and new pods that need one are refused";
-        operator.warnings.push(warning("OperatorDown", message));
-    }
-
-    let namespaces = Collection::new(client, Kind::Namespace, None)
-        .list(None)
-        .await?;
-    let labels: BTreeMap<_, _> = namespaces
-        .into_iter()
-        .map(|it| (it.name().to_owned(), it.metadata.labels.unwrap_or_default()))
-        .collect();
-    if let Some(name) = only.filter(|name| !labels.contains_key(*name)) {
-        return Err(ClusterError::NoNamespace(name.to_owned()));
-    }
-    let mut resources = Vec::new();
-    for kind in Kind::OURS {
-        let scope = only.filter(|_| matches!(kind, Kind::PiiRule | Kind::TopicMonitor));
-        resources.extend(
-            Collection::new(client, kind, scope)
-                .list(None)
-                .await?
-                .iter()
-                .map(|it| resource(kind, it)),
-        );
-    }
+    let mut gatherer = Gatherer {
+        client,
+        only,
+        not_checked: Vec::new(),
+    };
+    let (mut operator, options) = gatherer.operator().await?;
+    let replicas = gatherer.replicas(&mut operator).await?;
+    let labels = gatherer.namespace_labels().await?;
+    let resources = gatherer.resources(&mut operator).await?;
+    let sidecars = match &replicas {
+        Some(replicas) => Sidecars::connected_to(replicas),
+        None => Sidecars::Events(gatherer.warnings_in_events().await?),
+    };
 
     let connections = resources.iter().filter(|it| it.kind == "KafkaConnection");
     let connections = connections.map(|it| it.name.as_str()).collect();
@@ -71,7 +49,7 @@ pub(crate) async fn gather_with(
         &operator.namespace,
         &labels,
         connections,
-        &replicas,
+        sidecars,
     );
     for kind in [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet] {
         Collection::new(client, kind, only)
@@ -86,7 +64,142 @@ pub(crate) async fn gather_with(
         operator,
         workloads,
         resources,
+        not_checked: gatherer.not_checked,
     })
+}
+
+struct Gatherer<'a> {
+    client: &'a kube::Client,
+    only: Option<&'a str>,
+    not_checked: Vec<Warning>,
+}
+
+impl Gatherer<'_> {
+    /// `None` for what a tenant may not read.
+    fn if_allowed<T>(
+        &self,
+        answer: Result<T, impl Into<ClusterError>>,
+    ) -> Result<Option<T>, ClusterError> {
+        match answer.map_err(Into::into) {
+            Err(ClusterError::Forbidden(_)) if self.only.is_some() => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    fn cannot_read(&mut self, what: &str) {
+        let message = format!("you may not read {what}");
+        self.not_checked.push(warning("Forbidden", message));
+    }
+
+    /// Its namespace is empty if it may not be seen.
+    async fn operator(&mut self) -> Result<(Operator, admission::Options), ClusterError> {
+        let found = self.if_allowed(find_operator(self.client).await)?;
+        if found.is_none() {
+            self.cannot_read(
+                "the operator's webhook and settings: Enforce is judged by the namespace's label \
+                 alone, without `enforce.allNamespaces` or exempt service accounts",
+            );
+        }
+        Ok(found.unwrap_or_default())
+    }
+
+    async fn replicas(
+        &mut self,
+        operator: &mut Operator,
+    ) -> Result<Option<Vec<ReplicaStatus>>, ClusterError> {
+        let config_maps = Collection::new(self.client, Kind::ConfigMap, Some(&operator.namespace));
+        let config_maps = match operator.namespace.as_str() {
+            "" => None,
+            _ => self.if_allowed(config_maps.list(Some(REPLICA_STATUS_LABEL)).await)?,
+        };
+        let Some(config_maps) = config_maps else {
+            self.cannot_read(
+                "whether the operator runs, or which sidecars are connected and current: \
+                 their warnings come from the pods' Events, and may lag",
+            );
+            return Ok(None);
+        };
+        let replicas: Vec<_> = config_maps
+            .iter()
+            .filter_map(|it| ReplicaStatus::read(it, Timestamp::now()))
+            .collect();
+        operator
+            .replicas
+            .extend(replicas.iter().map(|replica| Replica {
+                name: replica.replica.clone(),
+                version: replica.version.clone(),
+                sidecars: replica.groups.iter().map(|group| group.pods.len()).sum(),
+            }));
+        if replicas.is_empty() {
+            let message = "no replica is running: sidecars keep their last rules, and new pods that need one are refused";
+            operator.warnings.push(warning("OperatorDown", message));
+        }
+        Ok(Some(replicas))
+    }
+
+    async fn namespace_labels(&mut self) -> Result<BTreeMap<String, Labels>, ClusterError> {
+        let all = Collection::new(self.client, Kind::Namespace, None);
+        let namespaces = match self.only {
+            None => all.list(None).await?,
+            Some(name) => match self.if_allowed(all.get(name).await)? {
+                Some(found) => vec![found.ok_or_else(|| ClusterError::NoNamespace(name.into()))?],
+                None => {
+                    self.cannot_read("the namespace's labels, which say whether it enforces");
+                    Vec::new()
+                }
+            },
+        };
+        Ok(namespaces
+            .into_iter()
+            .map(|it| (it.name().to_owned(), it.metadata.labels.unwrap_or_default()))
+            .collect())
+    }
+
+    async fn resources(
+        &mut self,
+        operator: &mut Operator,
+    ) -> Result<Vec<ResourceOverview>, ClusterError> {
+        let (mut resources, mut forbidden) = (Vec::new(), Vec::new());
+        for kind in Kind::OURS {
+            let is_namespaced = matches!(kind, Kind::PiiRule | Kind::TopicMonitor);
+            let scope = self.only.filter(|_| is_namespaced);
+            match Collection::new(self.client, kind, scope).list(None).await {
+                Err(error) if error.is_not_found() => {
+                    let message =
+                        format!("the CRD of {kind:?} is missing: `helm upgrade` restores it");
+                    operator.warnings.push(warning("KindMissing", message));
+                }
+                listed => match self.if_allowed(listed)? {
+                    Some(objects) => resources.extend(objects.iter().map(|it| resource(kind, it))),
+                    None => forbidden.push(format!("{kind:?}")),
+                },
+            }
+        }
+        if !forbidden.is_empty() {
+            self.cannot_read(&format!("resources of the kinds {}", forbidden.join(", ")));
+        }
+        Ok(resources)
+    }
+
+    /// By the pod's UID.
+    async fn warnings_in_events(&mut self) -> Result<HashMap<String, Vec<Warning>>, ClusterError> {
+        let selector = format!(
+            "{}={}",
+            pod_events::ACTION_LABEL,
+            pod_events::WARNINGS.action
+        );
+        let events = Collection::new(self.client, Kind::CoreEvent, self.only);
+        let events = self.if_allowed(events.list(Some(&selector)).await)?;
+        if events.is_none() {
+            self.cannot_read("Events, so no sidecar's warning is shown");
+        }
+        let (mut warnings, now) = (HashMap::<_, Vec<_>>::new(), Timestamp::now());
+        let events = events.iter().flatten();
+        for (pod, warning) in events.filter_map(|it| pod_events::read(it, now)) {
+            warnings.entry(pod).or_default().push(warning);
+        }
+        Ok(warnings)
+    }
 }
 
 async fn find_operator(
@@ -114,73 +227,4 @@ async fn find_operator(
         admission::Options::default()
     });
     Ok((operator, options))
-}
-
-fn resource(kind: Kind, object: &Object) -> ResourceOverview {
-    let conditions = object.status::<Status>().conditions;
-    let ready = conditions
-        .iter()
-        .find(|it| it.type_ == "Ready" && it.observed_generation == object.metadata.generation);
-    let mut warnings = match ready {
-        None => vec![warning(
-            "NotObserved",
-            "the operator has not looked at this version yet",
-        )],
-        Some(ready) if ready.status != "True" => vec![warning(&ready.reason, &ready.message)],
-        Some(_) => Vec::new(),
-    };
-    let ready = warnings.is_empty();
-    let unexported = conditions
-        .iter()
-        .filter(|it| it.type_ == "Exported" && it.status == "False");
-    warnings.extend(unexported.map(|it| warning(&it.reason, &it.message)));
-    let spread = matches!(kind, Kind::PiiRule | Kind::ClusterPiiRule).then(|| {
-        let status: RuleStatus = object.status();
-        for message in status.warnings {
-            if warnings.iter().all(|it| it.message != message) {
-                warnings.push(warning("Caution", message));
-            }
-        }
-        let unseen = status.unseen_rules.iter().filter(|_| status.sidecars > 0);
-        warnings.extend(unseen.map(|rule| {
-            warning(
-                "UnseenRule",
-                format!("{rule} has not been met in any record"),
-            )
-        }));
-        let dry_run = object.data["spec"]["dryRun"] == json!(true);
-        Propagation {
-            dry_run,
-            sidecars: status.sidecars,
-            current_sidecars: status.current_sidecars,
-        }
-    });
-    if kind == Kind::TopicMonitor {
-        warnings.extend(
-            object
-                .status::<MonitorStatus>()
-                .unprotected_fields
-                .iter()
-                .map(|found| {
-                    let field = if found.field.is_empty() {
-                        found.part.name()
-                    } else {
-                        &found.field
-                    };
-                    warning(
-                        "UnprotectedField",
-                        format!("{} in {field} of the topic {}", found.kind, found.topic),
-                    )
-                }),
-        );
-    }
-    let namespace = object.namespace().map(str::to_owned);
-    ResourceOverview {
-        kind: format!("{kind:?}"),
-        namespace,
-        name: object.name().into(),
-        ready,
-        spread,
-        warnings,
-    }
 }

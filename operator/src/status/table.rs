@@ -52,7 +52,10 @@ impl Display for Overview {
             vec![
                 workload.namespace.clone(),
                 format!("{}/{}", workload.kind, workload.name),
-                format!("{}/{}", workload.current, workload.pods),
+                match workload.reports_hidden {
+                    true => format!("?/{}", workload.pods),
+                    false => format!("{}/{}", workload.current, workload.pods),
+                },
                 workload.captures.join(","),
                 workload.versions.join(","),
                 reasons.join(","),
@@ -107,7 +110,6 @@ impl Display for Overview {
                 &it.warnings,
             )
         });
-        let mut none = true;
         for (subject, warnings) in [("Operator".to_owned(), &operator.warnings)]
             .into_iter()
             .chain(of_resources)
@@ -122,13 +124,26 @@ impl Display for Overview {
                         warning.reason, warning.message
                     ))
                 )?;
-                none = false;
             }
         }
-        if none {
-            writeln!(out, "No warnings.")
-        } else {
-            Ok(())
+        for resource in &self.resources {
+            let subject = subject(
+                &resource.kind,
+                resource.namespace.as_deref(),
+                &resource.name,
+            );
+            for cause in &resource.not_checked {
+                let line = format!("not checked: {subject}: {}", cause.message);
+                writeln!(out, "{}", printable(&line))?;
+            }
+        }
+        for cause in &self.not_checked {
+            writeln!(out, "not checked: {}", cause.message)?;
+        }
+        match (self.has_warnings(), self.is_complete()) {
+            (true, _) => Ok(()),
+            (false, true) => writeln!(out, "No warnings."),
+            (false, false) => writeln!(out, "Nothing found, but not everything was checked."),
         }
     }
 }

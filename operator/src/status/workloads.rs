@@ -2,15 +2,35 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
+use topicveil_api::Warning;
 use topicveil_rules::pod::{
     CAPTURE_VARIABLE, CONNECTIONS_VARIABLE, MONITOR_LABEL, SIDECAR_CONTAINER,
 };
 
-use super::{MISSING_SIDECAR, NOT_CONNECTED, WorkloadOverview, warning};
+use super::{MISSING_SIDECAR, NOT_CONNECTED, WorkloadOverview, unread_warning, warning};
 use crate::admission;
 use crate::kubernetes::{Fields, Kind, Object};
 use crate::model::Labels;
 use crate::replica_status::{PodGroup, ReplicaStatus, unread};
+
+/// What is known of the running sidecars.
+pub enum Sidecars<'a> {
+    /// By namespace and pod.
+    Connected(HashMap<(&'a str, &'a str), &'a PodGroup>),
+    /// Only their warnings, by the pod's UID.
+    Events(HashMap<String, Vec<Warning>>),
+}
+
+impl<'a> Sidecars<'a> {
+    pub fn connected_to(replicas: &'a [ReplicaStatus]) -> Self {
+        let groups = replicas.iter().flat_map(|replica| &replica.groups);
+        let pods = groups.flat_map(|group| {
+            let pods = group.pods.iter();
+            pods.map(move |pod| ((group.namespace.as_str(), pod.as_str()), group))
+        });
+        Self::Connected(pods.collect())
+    }
+}
 
 /// Sorts pods into workloads, one pod at a time.
 pub struct WorkloadCollector<'a> {
@@ -18,8 +38,7 @@ pub struct WorkloadCollector<'a> {
     operator_namespace: &'a str,
     namespaces: &'a BTreeMap<String, Labels>,
     connections: Vec<&'a str>,
-    /// By namespace and pod.
-    connected: HashMap<(&'a str, &'a str), &'a PodGroup>,
+    sidecars: Sidecars<'a>,
     /// Their next pods get a sidecar, but a rollout may be paused or stuck.
     injecting: BTreeSet<WorkloadId>,
     workloads: BTreeMap<WorkloadId, WorkloadOverview>,
@@ -34,23 +53,14 @@ impl<'a> WorkloadCollector<'a> {
         operator_namespace: &'a str,
         namespaces: &'a BTreeMap<String, Labels>,
         connections: Vec<&'a str>,
-        replicas: &'a [ReplicaStatus],
+        sidecars: Sidecars<'a>,
     ) -> Self {
-        let groups = replicas.iter().flat_map(|replica| &replica.groups);
-        let connected = groups
-            .flat_map(|group| {
-                group
-                    .pods
-                    .iter()
-                    .map(move |pod| ((group.namespace.as_str(), pod.as_str()), group))
-            })
-            .collect();
         Self {
             options,
             operator_namespace,
             namespaces,
             connections,
-            connected,
+            sidecars,
             injecting: BTreeSet::new(),
             workloads: BTreeMap::new(),
         }
@@ -130,7 +140,16 @@ impl<'a> WorkloadCollector<'a> {
                 warning("ConnectionNotCovered", message)
             }));
         }
-        match self.connected.get(&(namespace, object.name())) {
+        let connected = match &self.sidecars {
+            Sidecars::Connected(pods) => pods.get(&(namespace, object.name())),
+            Sidecars::Events(pods) => {
+                let warnings = pods.get(object.uid()).into_iter().flatten();
+                workload.warnings.extend(warnings.cloned());
+                workload.reports_hidden |= !is_missing;
+                None
+            }
+        };
+        match connected {
             _ if is_missing => {
                 let message = "its traffic is not inspected: restart its pods, which were made without a sidecar";
                 workload.warnings.push(warning(MISSING_SIDECAR, message));
@@ -145,6 +164,7 @@ impl<'a> WorkloadCollector<'a> {
                     .extend(counts.into_iter().flatten().cloned());
             }
             None if object.metadata.deletion_timestamp.is_some() => {}
+            None if phase == Some("Running") && workload.reports_hidden => {}
             None if phase == Some("Running") => {
                 let message =
                     "it cannot reach the operator, and keeps the rules it has: see the pod's log";
@@ -166,8 +186,7 @@ impl<'a> WorkloadCollector<'a> {
             }
             workload.unread = unread::summed(std::mem::take(&mut workload.unread));
             if !workload.unread.is_empty() {
-                let message = "records passed with some part unread, which may be plaintext: remove the cause, or set `onUnreadable` to `block` or `quarantine`";
-                workload.warnings.push(warning("UnreadRecords", message));
+                workload.warnings.push(unread_warning());
             }
             workload.warnings.sort();
             workload.warnings.dedup();

@@ -1,0 +1,92 @@
+//! What a resource's status says.
+
+use serde_json::json;
+use topicveil_crds::{MonitorStatus, RuleStatus, Status};
+
+use super::{
+    NAMESPACES_FOUND, Propagation, ResourceOverview, SERVICE_ACCOUNTS_FOUND, TOPICS_FOUND, warning,
+};
+use crate::kubernetes::{Fields, Kind, Object};
+
+pub(super) fn resource(kind: Kind, object: &Object) -> ResourceOverview {
+    let conditions = object.status::<Status>().conditions;
+    let ready = conditions
+        .iter()
+        .find(|it| it.type_ == "Ready" && it.observed_generation == object.metadata.generation);
+    let mut warnings = match ready {
+        None => vec![warning(
+            "NotObserved",
+            "the operator has not looked at this version yet",
+        )],
+        Some(ready) if ready.status != "True" => vec![warning(&ready.reason, &ready.message)],
+        Some(_) => Vec::new(),
+    };
+    let ready = warnings.is_empty();
+    let unexported = conditions
+        .iter()
+        .filter(|it| it.type_ == "Exported" && it.status == "False");
+    warnings.extend(unexported.map(|it| warning(&it.reason, &it.message)));
+    let mut not_checked = Vec::new();
+    for condition in &conditions {
+        let is_reference = [TOPICS_FOUND, SERVICE_ACCOUNTS_FOUND, NAMESPACES_FOUND]
+            .contains(&condition.type_.as_str());
+        if is_reference && condition.observed_generation == object.metadata.generation {
+            let finding = warning(&condition.reason, &condition.message);
+            match condition.status.as_str() {
+                "True" => {}
+                "False" => warnings.push(finding),
+                _ => not_checked.push(finding),
+            }
+        }
+    }
+    let spread = matches!(kind, Kind::PiiRule | Kind::ClusterPiiRule).then(|| {
+        let status: RuleStatus = object.status();
+        for message in status.warnings {
+            if warnings.iter().all(|it| it.message != message) {
+                warnings.push(warning("Caution", message));
+            }
+        }
+        let unseen = status.unseen_rules.iter().filter(|_| status.sidecars > 0);
+        warnings.extend(unseen.map(|rule| {
+            warning(
+                "UnseenRule",
+                format!("{rule} has not been met in any record"),
+            )
+        }));
+        let dry_run = object.data["spec"]["dryRun"] == json!(true);
+        Propagation {
+            dry_run,
+            sidecars: status.sidecars,
+            current_sidecars: status.current_sidecars,
+        }
+    });
+    if kind == Kind::TopicMonitor {
+        warnings.extend(
+            object
+                .status::<MonitorStatus>()
+                .unprotected_fields
+                .iter()
+                .map(|found| {
+                    let field = if found.field.is_empty() {
+                        found.part.name()
+                    } else {
+                        &found.field
+                    };
+                    warning(
+                        "UnprotectedField",
+                        format!("{} in {field} of the topic {}", found.kind, found.topic),
+                    )
+                }),
+        );
+    }
+    let namespace = object.namespace().map(str::to_owned);
+    ResourceOverview {
+        kind: format!("{kind:?}"),
+        namespace,
+        name: object.name().into(),
+        ready,
+        spread,
+        warnings,
+        not_checked,
+    }
+}
