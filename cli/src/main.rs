@@ -7,12 +7,14 @@ mod completions;
 mod definitions;
 mod demo;
 mod detect;
+mod explain;
 mod file_options;
 mod inject;
 mod keys;
 mod monitor;
 mod operator;
 mod options;
+mod policy_test;
 mod progress;
 mod protect;
 mod proxy;
@@ -21,7 +23,6 @@ mod report;
 mod run;
 mod scan;
 mod sidecar;
-#[allow(dead_code)]
 mod source;
 mod status;
 mod validate;
@@ -48,6 +49,8 @@ Exit status: 0 success; 1 findings or blocked records; 2 error.";
 enum Command {
     Demo(demo::Args),
     Validate(validate::Args),
+    Explain(explain::Args),
+    Test(policy_test::Args),
     Protect(protect::Args),
     Cat(cat::Args),
     Purge(purge::Args),
@@ -73,6 +76,8 @@ impl Command {
         match self {
             Self::Demo(args) => demo::run(args).await,
             Self::Validate(args) => validate::run(args),
+            Self::Explain(args) => explain::run(args).await,
+            Self::Test(args) => policy_test::run(args).await,
             Self::Protect(args) => protect::run(args).await,
             Self::Cat(args) => cat::run(args).await,
             Self::Purge(args) => purge::run(args).await,

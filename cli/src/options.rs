@@ -67,7 +67,7 @@ impl From<ClusterOptions> for topicveil_operator::Cluster {
 }
 
 // What a pod's token and annotations say in a cluster.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Access")]
 pub struct WorkloadOptions {
     /// The workload whose rules and grants apply: other namespaces' rules are left out
@@ -94,7 +94,7 @@ impl WorkloadOptions {
     }
 }
 
-fn workload(text: &str) -> Result<Workload, &'static str> {
+pub fn workload(text: &str) -> Result<Workload, &'static str> {
     let (namespace, account) = text
         .split_once('/')
         .filter(|(namespace, account)| !namespace.is_empty() && !account.is_empty())

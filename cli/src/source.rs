@@ -1,8 +1,10 @@
 //! Where a command gets its rules, grants, connection and keys: from `-f`, or else from the cluster.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use topicveil_api::Workload;
 use topicveil_backends::{Direct, DirectOptions, HeldKeys, Keyring};
 use topicveil_crds::{Manifests, Resource};
 use topicveil_operator::in_force::{InForce, tls_settings};
@@ -39,8 +41,9 @@ pub enum Keys<'a> {
     Recognise(&'a KeyringOptions),
     /// Encrypts. A cluster's keys stay in memory, and none is made there.
     Write(&'a KeyringOptions),
-    /// Shows what would happen, with keys that end with the process.
-    Throwaway,
+    /// Shows what would happen, with keys that end with the process. The command may also act as
+    /// these other workloads.
+    Throwaway(&'a [Workload]),
 }
 
 pub struct Source {
@@ -55,6 +58,17 @@ pub struct Source {
 }
 
 impl SourceOptions {
+    /// For a command that has none of the other flags.
+    pub fn new(manifests: ManifestOptions, cluster: ClusterOptions) -> Self {
+        Self {
+            manifests,
+            namespace: None,
+            connection: None,
+            cluster,
+            workload: WorkloadOptions::default(),
+        }
+    }
+
     /// `kafka` overrides the KafkaConnection.
     pub async fn load(&self, keys: Keys<'_>, kafka: &KafkaOptions) -> Result<Source> {
         let mut direct = kafka.direct(Manifests::default())?;
@@ -74,10 +88,10 @@ impl SourceOptions {
             "-f replaces the cluster's rules: give it, or --kubeconfig and --context"
         );
         direct.manifests = match keys {
-            Keys::Throwaway => self.manifests.load_checked()?,
+            Keys::Throwaway(_) => self.manifests.load_checked()?,
             _ => self.manifests.load_rules()?,
         };
-        self.choose_connection(&mut direct.manifests)?;
+        self.choose_connection(&mut direct.manifests, keys)?;
         let mut recognises_any_generation = false;
         match keys {
             Keys::Write(keyring) => direct.keyring = keyring.keyring.clone(),
@@ -89,7 +103,7 @@ impl SourceOptions {
                 recognises_any_generation = keyring.keyring.is_none();
                 direct.held_keys = Some(held.into());
             }
-            Keys::Throwaway => {
+            Keys::Throwaway(_) => {
                 direct.held_keys = Some(HeldKeys::throwaway(&direct.manifests, true)?.into());
             }
         }
@@ -115,19 +129,28 @@ impl SourceOptions {
             Err(error @ ClusterError::Config(_)) => bail!("{error}; or name the rules with -f"),
             connected => connected?,
         };
-        let is_simulation = matches!(keys, Keys::Throwaway);
-        read.read_rule_sets(direct.selected_namespace()).await?;
+        let (is_simulation, others) = match keys {
+            Keys::Throwaway(others) => (true, others),
+            _ => (false, &[][..]),
+        };
+        let namespaces = others.iter().map(|it| it.namespace.as_str());
+        let namespaces = BTreeSet::from_iter(namespaces.chain(direct.selected_namespace()));
+        let only = namespaces.first().filter(|_| namespaces.len() == 1);
+        read.read_rule_sets(only.copied()).await?;
         ensure!(
             is_simulation || !read.manifests.documents.is_empty(),
             "the cluster has no PiiRule or ClusterPiiRule in force: apply one, or name the rules with -f"
         );
         read.read_key_specs().await?;
         read.read_connections().await?;
-        if let Some(namespace) = direct.selected_namespace() {
+        for namespace in namespaces {
             read.read_namespace(namespace).await?;
         }
-        if let Some(workload) = &direct.workload {
-            read.read_service_account(workload).await?;
+        let mut accounts = BTreeSet::new();
+        for workload in others.iter().chain(&direct.workload) {
+            if accounts.insert((&workload.namespace, &workload.service_account)) {
+                read.read_service_account(workload).await?;
+            }
         }
         if is_simulation || direct.workload.is_some() {
             read.read_access_policies().await?;
@@ -135,14 +158,14 @@ impl SourceOptions {
 
         let mut manifests = std::mem::take(&mut read.manifests);
         let mut warnings = std::mem::take(&mut read.warnings);
-        self.choose_connection(&mut manifests)?;
+        self.choose_connection(&mut manifests, keys)?;
         if !is_simulation {
             warnings.extend(read_authorities(&read, &mut manifests, &direct).await);
         }
         let applied = direct
             .select(&manifests)
             .into_iter()
-            .filter(|it| it.applies);
+            .filter(|it| it.applies || !others.is_empty());
         let applied: Vec<_> = applied.map(|it| it.document).collect();
         direct.modules = read.modules(&applied).await;
         let held = match keys {
@@ -152,7 +175,7 @@ impl SourceOptions {
                 let held = read.keys(Some(secrets)).await;
                 held.context("encrypting takes the right to read the operator's Secrets")?
             }
-            Keys::Throwaway => HeldKeys::throwaway(&manifests, false)?,
+            Keys::Throwaway(_) => HeldKeys::throwaway(&manifests, false)?,
         };
         (direct.manifests, direct.held_keys) = (manifests, Some(held.into()));
         // Other tenants' rule sets are no news in a cluster, where nobody named them.
@@ -168,7 +191,7 @@ impl SourceOptions {
     }
 
     /// Leaves at most one KafkaConnection.
-    fn choose_connection(&self, manifests: &mut Manifests) -> Result<()> {
+    fn choose_connection(&self, manifests: &mut Manifests, keys: Keys) -> Result<()> {
         let is_connection = |it: &Resource| matches!(it, Resource::KafkaConnection(_));
         let connections = manifests.documents.iter();
         let connections = connections.filter(|it| is_connection(&it.resource));
@@ -178,8 +201,9 @@ impl SourceOptions {
             None if names.len() > 1 => DEFAULT_CONNECTION,
             None => return Ok(()),
         };
+        let needs_none = matches!(keys, Keys::Throwaway(_)) && self.connection.is_none();
         ensure!(
-            names.iter().any(|it| it == wanted),
+            needs_none || names.iter().any(|it| it == wanted),
             "no KafkaConnection is named {wanted}: choose among [{}] with --connection",
             names.join(", ")
         );

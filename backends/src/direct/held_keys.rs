@@ -136,6 +136,11 @@ impl HeldKeys {
         Ok(Self::fixed(KeyUse::Simulate, set))
     }
 
+    /// The name of the key that has this generation.
+    pub fn key_of(&self, id: &GenerationId) -> Option<String> {
+        Some(self.latest().generations.get(id)?.key.clone())
+    }
+
     pub(super) fn has_material(&self) -> bool {
         matches!(self.usage, KeyUse::Write | KeyUse::Simulate)
     }
