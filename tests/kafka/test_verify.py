@@ -65,7 +65,11 @@ def test_history_in_clear_is_counted_by_partition_until_it_is_deleted(kafka, sta
 
 
 def test_with_a_keyring_only_envelopes_of_its_keys_count(kafka, start_proxy, verify):
-    topic, ours, theirs = kafka.create_topic(), start_proxy(RULES, kafka.bootstrap), start_proxy(RULES, kafka.bootstrap)
+    topic, ours, theirs = (
+        kafka.create_topic(),
+        start_proxy(RULES, kafka.bootstrap),
+        start_proxy(RULES, kafka.bootstrap),
+    )
     kafka.produce(topic, [CLEAR], via=ours.bootstrap)
     assert verify(topic, "--keyring", ours.keyring, exits=0)["knowsKeys"]
     report = verify(topic, "--keyring", theirs.keyring, exits=1)
@@ -159,7 +163,9 @@ def test_a_topic_that_no_rule_covers_is_unread_unless_the_detectors_run(kafka, v
 def test_a_mask_that_looks_like_pii_is_no_finding(kafka, start_proxy, verify):
     rules = "rules: [{field: email, action: mask, mask: {string: nobody@example.org}}]"
     topic = kafka.create_topic()
-    kafka.produce(topic, [json.dumps({"email": EMAIL})], via=start_proxy(rules, kafka.bootstrap).bootstrap)
+    kafka.produce(
+        topic, [json.dumps({"email": EMAIL})], via=start_proxy(rules, kafka.bootstrap).bootstrap
+    )
     assert counts(verify(topic, "--discover", rules=rules, exits=0)["topics"][0]) == (1, 0, 0)
 
 
