@@ -9,6 +9,7 @@
 //!
 //! [`Proxy`] listens on an address that it is given; [`pod`] captures a pod's traffic.
 
+pub mod client;
 mod cluster;
 mod inspect;
 mod memory;

@@ -32,7 +32,7 @@ struct CachedToken {
 }
 
 impl BrokerAuth {
-    pub(super) fn new(folder: Option<PathBuf>, connection: Option<Arc<Connection>>) -> Self {
+    pub fn new(folder: Option<PathBuf>, connection: Option<Arc<Connection>>) -> Self {
         let connection = Mutex::new(connection);
         Self {
             folder,

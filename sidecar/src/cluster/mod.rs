@@ -19,6 +19,7 @@ use topicveil_api::Origin;
 use topicveil_rules::Direction;
 use topicveil_runtime::{Inspector, TopicPolicy};
 
+pub use auth::BrokerAuth;
 pub use counted::StoredBatch;
 pub use producers::Producers;
 pub use progress::{Progress, Sent};
@@ -35,7 +36,7 @@ const MAX_NAME_LENGTH: usize = 249;
 pub struct Cluster {
     pub name: String,
     pub inspector: Arc<Inspector>,
-    pub auth: auth::BrokerAuth,
+    pub auth: BrokerAuth,
     pub topics: topics::Topics,
     pub settings: settings::SettingsCache,
     pub refused: RefusedBatches,
@@ -56,7 +57,7 @@ impl Cluster {
     ) -> Arc<Self> {
         Arc::new(Self {
             name: name.into(),
-            auth: auth::BrokerAuth::new(credentials, inspector.connection(name)),
+            auth: BrokerAuth::new(credentials, inspector.connection(name)),
             inspector,
             topics: topics::Topics::default(),
             settings: settings::SettingsCache::default(),

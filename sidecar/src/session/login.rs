@@ -7,6 +7,7 @@ use topicveil_api::{ControlError, Login};
 use super::scram::Scram;
 use super::upstream::Upstream;
 use super::{Handling, Pending, SessionError};
+use crate::cluster::BrokerAuth;
 use crate::wire::api::{self, Head};
 use crate::wire::code;
 use crate::wire::sasl::{self, Challenge, Handshake};
@@ -33,9 +34,22 @@ pub enum LoginError {
     HostBound(&'static str),
 }
 
+/// A connection on which the steps of a login can be taken.
+pub trait Exchange {
+    async fn answer(&mut self, head: Head, request: &[u8]) -> Result<Vec<u8>, SessionError>;
+}
+
+impl Exchange for Upstream<'_> {
+    async fn answer(&mut self, head: Head, request: &[u8]) -> Result<Vec<u8>, SessionError> {
+        Ok(self.exchange(head, &[request]).await?.bytes)
+    }
+}
+
 /// Logs in, or does so again. Returns how long the login lasts, unless that is for ever.
-pub async fn log_in(upstream: &mut Upstream<'_>) -> Result<Option<Duration>, SessionError> {
-    let auth = &upstream.session.cluster.auth;
+pub async fn log_in(
+    auth: &BrokerAuth,
+    upstream: &mut impl Exchange,
+) -> Result<Option<Duration>, SessionError> {
     let Some(login) = auth.credentials()?.login else {
         return Ok(None);
     };
@@ -77,14 +91,14 @@ pub async fn log_in(upstream: &mut Upstream<'_>) -> Result<Option<Duration>, Ses
 }
 
 async fn handshake(
-    upstream: &mut Upstream<'_>,
+    upstream: &mut impl Exchange,
     mechanism: &'static str,
 ) -> Result<(), SessionError> {
     let head = Head::internal(api::SASL_HANDSHAKE, 1);
     let response = upstream
-        .exchange(head, &[&sasl::handshake_request(head, mechanism)])
+        .answer(head, &sasl::handshake_request(head, mechanism))
         .await?;
-    match Handshake::parse(head, &response.bytes)? {
+    match Handshake::parse(head, &response)? {
         Handshake {
             error: code::NONE, ..
         } => Ok(()),
@@ -94,11 +108,14 @@ async fn handshake(
     }
 }
 
-async fn authenticate(upstream: &mut Upstream<'_>, token: &str) -> Result<Challenge, SessionError> {
+async fn authenticate(
+    upstream: &mut impl Exchange,
+    token: &str,
+) -> Result<Challenge, SessionError> {
     let head = Head::internal(api::SASL_AUTHENTICATE, 1);
     let request = sasl::authenticate_request(head, token.as_bytes());
-    let response = upstream.exchange(head, &[&request]).await?;
-    match Challenge::parse(head, &response.bytes)? {
+    let response = upstream.answer(head, &request).await?;
+    match Challenge::parse(head, &response)? {
         challenge @ Challenge {
             error: code::NONE, ..
         } => Ok(challenge),

@@ -23,6 +23,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 pub use error::SessionError;
+pub use login::{Exchange, log_in};
 pub use route::{Destination, Route};
 
 use crate::cluster::{Cluster, Sent};
