@@ -11,6 +11,7 @@ mod explain;
 mod file_options;
 mod inject;
 mod keys;
+mod migrate;
 mod monitor;
 mod operator;
 mod options;
@@ -60,6 +61,7 @@ enum Command {
     Status(status::Args),
     Report(report::Args),
     Keys(keys::Args),
+    Migrate(migrate::Args),
     Operator(operator::Args),
     Monitor(monitor::Args),
     Inject(inject::Args),
@@ -87,6 +89,7 @@ impl Command {
             Self::Status(args) => status::run(args).await,
             Self::Report(args) => report::run(args).await,
             Self::Keys(args) => keys::run(args).await,
+            Self::Migrate(args) => migrate::run(args).await,
             Self::Operator(args) => operator::run(args).await,
             Self::Monitor(args) => monitor::run(args).await,
             Self::Inject(args) => inject::run(args),

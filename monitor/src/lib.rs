@@ -18,6 +18,7 @@ mod inspect;
 mod lag;
 pub mod lineage;
 mod metrics;
+pub mod migrate;
 mod offset_tracker;
 mod options;
 mod page;

@@ -1,0 +1,253 @@
+//! The first pass, which writes nothing: what the rules would do, and why a migration must not begin.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use topicveil_sidecar::client::{Codec, StoredRecord};
+
+use super::copy::{self, FILLER_HEADER};
+use super::merges::Merges;
+use super::protect::{Protected, replaces_envelope};
+use super::reader::{Reader, length};
+use super::settings::Settings;
+use super::{Result, Run};
+
+/// Of committed records, except for `aborted`.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub records: u64,
+    pub changed: u64,
+    /// Matched by a rule that only reports.
+    pub left_in_clear: u64,
+    pub unread: u64,
+    pub aborted: u64,
+}
+
+#[derive(Default)]
+pub struct Surveyed {
+    pub counts: Counts,
+    pub has_aborted_plaintext: bool,
+    /// The oldest and the newest, of those that have one.
+    pub times: Option<(i64, i64)>,
+    pub bytes: u64,
+    /// Known only where `retention.bytes` is set.
+    copy_bytes: u64,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    pub partitions: Vec<Surveyed>,
+    /// For each kind, how often it was met and the first case.
+    problems: BTreeMap<Problem, (u64, String)>,
+    unread_reasons: BTreeSet<&'static str>,
+    replaced_envelopes: u64,
+    largest_batch: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Problem {
+    LostJournal,
+    Blocked,
+    TooLarge,
+    NoKey,
+    MergedKeys,
+    PastRetention,
+}
+
+impl Run<'_> {
+    /// `settings` are those under which the copies will be kept.
+    pub(super) fn survey(
+        &mut self,
+        ranges: &[Range<i64>],
+        own_producers: &BTreeSet<i64>,
+        settings: &Settings,
+    ) -> Result<Survey> {
+        let (client, topic) = (self.client, &self.options.topic);
+        let step = format!("reading {topic}, and writing nothing");
+        self.console.step(&step, ranges.iter().map(length).sum());
+        let mut survey = Survey::default();
+        for (partition, range) in (0..).zip(ranges) {
+            let reader =
+                || Reader::new(client, topic, partition, range.clone()).skipping(own_producers);
+            let (mut found, mut merges, mut first_pass) =
+                (Surveyed::default(), Merges::default(), reader());
+            while let Some(chunk) = first_pass.next_chunk()? {
+                let (copies, codec) = (
+                    self.protector.protect(&chunk.records)?,
+                    settings.codec(chunk.codec),
+                );
+                for (original, copy) in chunk.records.iter().zip(&copies) {
+                    found.count(original, copy);
+                    survey.examine(partition, original, copy, settings, codec)?;
+                    if !self.options.allows_merged_keys {
+                        merges.add(original, copy);
+                    }
+                }
+                if settings.retention("retention.bytes").is_some() {
+                    let copies: Vec<_> = copies.into_iter().map(|it| it.record).collect();
+                    for batch in copy::cut(&copies, settings.max_batch_size()) {
+                        found.copy_bytes += copy::stored_size(batch, codec)? as u64;
+                    }
+                }
+                let aborted = self.protector.protect(&chunk.aborted)?;
+                found.has_aborted_plaintext |=
+                    (chunk.aborted.iter().zip(&aborted)).any(|(original, it)| {
+                        *original != it.record || it.blocked.is_some() || it.unread.is_some()
+                    });
+                found.counts.aborted += aborted.len() as u64;
+                found.bytes += chunk.bytes;
+                self.console.advance(chunk.offsets);
+            }
+            if merges.needs_second_pass() {
+                let mut second_pass = reader();
+                while let Some(record) = second_pass.next_record()? {
+                    merges.add_again(&record);
+                }
+            }
+            if let Some((one, other)) = merges.first {
+                survey.add(Problem::MergedKeys, || {
+                    format!("partition {partition}, offsets {one} and {other}")
+                });
+            }
+            if settings
+                .retention("retention.bytes")
+                .is_some_and(|it| found.copy_bytes > it.max(found.bytes))
+            {
+                survey.add(Problem::PastRetention, || {
+                    format!("partition {partition} needs {} bytes", found.copy_bytes)
+                });
+            }
+            survey.partitions.push(found);
+        }
+        Ok(survey)
+    }
+
+    /// Returns whether something will stay in clear or unread.
+    pub(super) fn warn_about(&self, survey: &Survey) -> bool {
+        let (in_clear, unread) = (
+            survey.total(|it| it.left_in_clear),
+            survey.total(|it| it.unread),
+        );
+        if in_clear > 0 {
+            self.console.warn(&format!(
+                "{in_clear} records keep plaintext that rules only report: give those rules an action, and no dryRun"
+            ));
+        }
+        if unread > 0 {
+            let reasons = Vec::from_iter(survey.unread_reasons.iter().copied()).join(", ");
+            self.console.warn(&format!(
+                "{unread} records have a part that the rules cannot read ({reasons}), which stays as it is and may be plaintext"
+            ));
+        }
+        if survey.replaced_envelopes > 0 {
+            self.console.warn(&format!(
+                "{} records hold an envelope that would be encrypted again or masked, as one of an unknown key is: \
+                 check that these are the keys that wrote the topic",
+                survey.replaced_envelopes
+            ));
+        }
+        // A record that is protected already shows its fields to no rule.
+        if survey.total(|it| it.changed) > 0 {
+            for rule in self.protector.unseen() {
+                self.console
+                    .warn(&format!("no record has the path of rule {rule}"));
+            }
+        }
+        in_clear + unread > 0
+    }
+}
+
+impl Surveyed {
+    fn count(&mut self, original: &StoredRecord, copy: &Protected) {
+        let counts = &mut self.counts;
+        counts.records += 1;
+        counts.changed += u64::from(*original != copy.record);
+        counts.left_in_clear += u64::from(copy.stays_in_clear);
+        counts.unread += u64::from(copy.unread.is_some());
+        if let time @ 0.. = original.timestamp {
+            let (oldest, newest) = self.times.unwrap_or((time, time));
+            self.times = Some((oldest.min(time), newest.max(time)));
+        }
+    }
+}
+
+impl Survey {
+    fn examine(
+        &mut self,
+        partition: i32,
+        original: &StoredRecord,
+        copy: &Protected,
+        settings: &Settings,
+        codec: Codec,
+    ) -> Result<()> {
+        let place = || format!("partition {partition}, offset {}", original.offset);
+        if original.headers.iter().any(|it| it.name == FILLER_HEADER) {
+            self.add(Problem::LostJournal, place);
+            return Ok(());
+        }
+        if let Some(reason) = &copy.blocked {
+            self.add(Problem::Blocked, || format!("{}: {reason}", place()));
+            return Ok(());
+        }
+        self.unread_reasons.extend(copy.unread.map(|it| it.name()));
+        self.replaced_envelopes += u64::from(replaces_envelope(original, &copy.record));
+        if original.key.is_none() && settings.is_compacted() {
+            self.add(Problem::NoKey, place);
+        }
+        let limit = settings.max_batch_size();
+        if copy.record.size() > copy::room(limit) {
+            let size = copy::stored_size(std::slice::from_ref(&copy.record), codec)?;
+            self.largest_batch = self.largest_batch.max(size);
+            if size > limit {
+                self.add(Problem::TooLarge, place);
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, problem: Problem, case: impl FnOnce() -> String) {
+        self.problems
+            .entry(problem)
+            .or_insert_with(|| (0, case()))
+            .0 += 1;
+    }
+
+    pub fn total(&self, count: impl Fn(&Counts) -> u64) -> u64 {
+        self.partitions.iter().map(|it| count(&it.counts)).sum()
+    }
+
+    pub fn counts(&self) -> Vec<Counts> {
+        self.partitions.iter().map(|it| it.counts).collect()
+    }
+
+    /// `topic` is the one whose settings the copies get.
+    pub fn refusals(&self, topic: &str) -> Vec<String> {
+        let refusals = self.problems.iter().map(|(problem, (count, first))| match problem {
+            Problem::LostJournal => format!(
+                "an unfinished migration has left copies after {first}, and its journal is gone, so they would be \
+                 doubled: restore the journal"
+            ),
+            Problem::Blocked => format!(
+                "{count} records would be dropped, the first at {first}. Mask, encrypt or quarantine them instead"
+            ),
+            Problem::TooLarge => format!(
+                "{count} records would be dropped for their size once protected, the first at {first}: raise \
+                 max.message.bytes of {topic}, and segment.bytes if it is lower, above {}",
+                self.largest_batch
+            ),
+            Problem::NoKey => format!(
+                "{count} records have no key, so compaction would drop them, the first at {first}: \
+                 set cleanup.policy of {topic} to delete, or copy them --to such a topic"
+            ),
+            Problem::MergedKeys => format!(
+                "different keys would merge into one, first at {first}: encrypt record keys with a deterministic key \
+                 instead of masking them, or pass --allow-merged-keys"
+            ),
+            Problem::PastRetention => format!(
+                "the copies are larger than the originals, and retention would drop the oldest ({first}): \
+                 raise retention.bytes of {topic}"
+            ),
+        });
+        refusals.collect()
+    }
+}
