@@ -24,6 +24,8 @@ Examples:
   topicveil report -f connection.yaml --since 30d
   topicveil report --bootstrap kafka:9092 --topic violations,audit -o html > lineage.html
 
+It reads no stored record: `topicveil verify` does.
+
 Exit status: 0 no plaintext was reported; 1 some was; 2 error. Unread records are listed, and do
 not change it.")]
 pub struct Args {
@@ -100,6 +102,12 @@ pub async fn run(mut args: Args) -> Result<ExitCode> {
         "none of the {} records is a Topicveil event: name the violations and audit topics",
         lineage.skipped
     );
+    if lineage.events == 0 && lineage.log_lines > 0 {
+        writeln!(
+            io::stderr(),
+            "warning: this log holds no events. If the KafkaConnection has a violationsTopic or an auditTopic, they go there: name those with --topic"
+        )?;
+    }
     if lineage.skipped > 0 {
         writeln!(
             io::stderr(),

@@ -118,6 +118,15 @@ def test_the_page_draws_the_flow(report, tmp_path):
     assert "purpose: duty-of-care" in page.texts
 
 
+def test_no_output_vouches_for_records_that_no_event_is_about(report, tmp_path):
+    page = Rendered(tmp_path / "lineage.html", report("-o", "html"))
+    assert {"PII: 6, 3 protected on write", "topicveil verify"} <= set(page.texts)
+    assert "protected" not in page.texts and "none in clear" not in " ".join(page.texts)
+    assert "has not examined what the topics store" in report()
+    assert json.loads(report("-o", "json"))["storedRecordsExamined"] is False
+    assert '"key":"stored-records","value":"not-examined"' in report("-o", "openlineage")
+
+
 def test_hostile_names_stay_text(tmp_path):
     who = {
         "workload": {"namespace": HOSTILE, "serviceAccount": "a"},
@@ -205,6 +214,16 @@ def test_no_output_calls_a_topic_protected_that_had_unread_records(tmp_path):
 def test_only_what_may_have_passed_unread_on_a_topic_casts_doubt_on_it(event, state):
     answer = json.loads(report_of([finding("people", "mask"), event], "json"))
     assert (answer["events"], [it["state"] for it in answer["fields"]]) == (2, [state])
+
+
+def test_the_lines_of_a_log_around_its_events_are_passed_over():
+    line = {"timestamp": WHO["timestamp"], "level": "INFO", "message": "hi", "target": "topicveil"}
+    alone = topicveil("report", "-", stdin=json.dumps(line).encode())
+    assert b"No events" in alone.stdout and b"--topic" in alone.stderr
+    lines = "\n".join(map(json.dumps, [line, finding("people", "mask")])).encode()
+    mixed = topicveil("report", "-", stdin=lines)
+    assert (mixed.stdout.startswith(b"1 events"), mixed.stderr) == (True, b"")
+    topicveil("report", "-", stdin=b'{"ssn": "1"}', exits=2)
 
 
 def test_what_a_proxy_passes_unread_reaches_the_report(kafka, tmp_path):

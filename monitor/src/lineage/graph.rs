@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::html::escape;
 use super::{Lineage, Reader};
+use crate::page::escape;
 
 /// More cannot be told apart. The tables have them all.
 const MAX_EDGES: usize = 300;
@@ -12,6 +12,7 @@ const HEIGHT: usize = 48;
 const GAP: (usize, usize) = (90, 22);
 const LANE: usize = 12;
 const MAX_LABEL: usize = 27;
+const MAX_DETAIL: usize = 31;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Node<'a> {
@@ -82,10 +83,16 @@ impl Lineage {
         let all = self.fields_of(topic).count();
         let fields = self.fields_of(topic);
         let clear = fields.filter(|(_, it)| it.plaintext_sightings > 0).count();
+        let fields = self.fields_of(topic);
+        let written = fields.filter(|(_, it)| it.protected_writes > 0).count();
         match (all, clear, self.may_have_unread(topic)) {
             (0, _, false) => ("topic", "no PII reported".into()),
             (0, _, true) => ("topic unverified", "some records unread".into()),
-            (_, 0, false) => ("topic protected", format!("PII: {all}, none in clear")),
+            (_, 0, false) if written == 0 => ("topic", format!("PII: {all}, no writes seen")),
+            (_, 0, false) => (
+                "topic protected-on-write",
+                format!("PII: {all}, {written} protected on write"),
+            ),
             (_, 0, true) => ("topic unverified", format!("PII: {all}, some unread")),
             (_, _, false) => ("topic plaintext", format!("PII: {all}, {clear} in clear")),
             (_, _, true) => (
@@ -110,15 +117,15 @@ impl Lineage {
                 (style, topic, detail)
             }
         };
-        let fit = |text: &str| match text.char_indices().nth(MAX_LABEL) {
+        let fit = |text: &str, room| match text.char_indices().nth(room) {
             Some((end, _)) => escape(&text[..end]) + "…",
             None => escape(text),
         };
         format!(
             r#"<g class="{style}" transform="translate({x} {y})"><title>{}</title><rect width="{WIDTH}" height="{HEIGHT}"/><text x="12" y="20">{}</text><text class="detail" x="12" y="38">{}</text></g>"#,
             escape(name),
-            fit(name),
-            fit(&detail)
+            fit(name, MAX_LABEL),
+            fit(&detail, MAX_DETAIL)
         )
     }
 }

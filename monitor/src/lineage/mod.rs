@@ -10,7 +10,8 @@ mod unread;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use topicveil_api::{AuditEvent, AuditKind, Counts, Violation, Workload};
 use topicveil_engine::prefixes;
 use topicveil_rules::{Action, Direction};
@@ -36,6 +37,8 @@ pub struct Lineage {
     pub events: u64,
     /// Records that are no event, and events that there was no room for.
     pub skipped: u64,
+    /// Lines of Topicveil's own log, among which it writes the events that have no topic.
+    pub log_lines: u64,
     period: Option<(Timestamp, Timestamp)>,
     fields: BTreeMap<FieldName, Field>,
     uses: BTreeMap<(Reader, String), Use>,
@@ -79,6 +82,17 @@ fn name_of(workload: Option<&Workload>) -> String {
     })
 }
 
+fn is_log_line(json: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct LogLine {
+        #[serde(rename = "level")]
+        _level: IgnoredAny,
+        #[serde(rename = "target")]
+        _target: IgnoredAny,
+    }
+    serde_json::from_slice::<LogLine>(json).is_ok()
+}
+
 fn slot<K: Ord, V: Default>(map: &mut BTreeMap<K, V>, key: K) -> Option<&mut V> {
     (map.len() < MAX_FACTS || map.contains_key(&key)).then(|| map.entry(key).or_default())
 }
@@ -96,6 +110,7 @@ impl Lineage {
             Err(Ok(event)) if is_recent(event.timestamp) => {
                 self.audit(&event).map(|()| event.timestamp)
             }
+            Err(Err(_)) if is_log_line(json) => return self.log_lines += 1,
             Err(Err(_)) => None,
             _ => return,
         };

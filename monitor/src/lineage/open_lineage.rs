@@ -27,7 +27,9 @@ impl Lineage {
             let unread = reasons.map(
                 |(reason, _)| json!({"key": "unread", "value": reason, "source": "TOPICVEIL"}),
             );
-            json!({"namespace": format!("kafka://{broker}"), "name": topic, "facets": tags("TagsDatasetFacet", found.chain(unread).collect())})
+            let scope =
+                json!({"key": "stored-records", "value": "not-examined", "source": "TOPICVEIL"});
+            json!({"namespace": format!("kafka://{broker}"), "name": topic, "facets": tags("TagsDatasetFacet", found.chain(unread).chain([scope]).collect())})
         };
         let events = self.flows().into_iter().map(|(reader, (from, to))| {
             let purpose = reader.purpose.iter().map(|it| json!({"key": "purpose", "value": it, "source": "TOPICVEIL"}));

@@ -5,6 +5,11 @@ use serde_json::{Value, json};
 use super::{Lineage, Reader};
 use crate::columns;
 
+/// What a reader must not take the report for.
+pub(super) const SCOPE: &str = "This report is of events, and has not examined what the topics store. \
+    Records written before a rule, or with no sidecar, may be in clear.\n\
+    Run `topicveil verify` to read every stored record, and `topicveil migrate` to rewrite those in clear.";
+
 pub(super) struct Section {
     pub title: &'static str,
     pub headings: &'static [&'static str],
@@ -49,7 +54,10 @@ impl Lineage {
                 name.topic.clone(),
                 name.field.clone(),
                 name.kind.clone(),
-                self.state(name, it).into(),
+                match self.state(name, it) {
+                    "protected" => "protected on write".into(),
+                    other => other.into(),
+                },
                 list(&it.actions),
             ]
             .into_iter()
@@ -99,7 +107,7 @@ impl Lineage {
                     "STATE",
                     "ACTIONS",
                     "PROTECTED",
-                    "IN CLEAR",
+                    "SEEN IN CLEAR",
                 ],
                 fields.collect(),
             ),
@@ -145,7 +153,11 @@ impl Lineage {
     pub fn to_table(&self) -> String {
         let filled = self.sections().into_iter().filter(|it| !it.rows.is_empty());
         let tables = filled.map(|it| format!("\n{}\n{}", it.title, columns(it.headings, it.rows)));
-        format!("{}\n{}", self.summary(), tables.collect::<String>())
+        format!(
+            "{}\n{SCOPE}\n{}",
+            self.summary(),
+            tables.collect::<String>()
+        )
     }
 
     pub fn to_json(&self) -> Value {
@@ -172,6 +184,7 @@ impl Lineage {
             "events": self.events,
             "from": self.period.map(|it| it.0),
             "to": self.period.map(|it| it.1),
+            "storedRecordsExamined": false,
             "fields": fields.collect::<Value>(),
             "unread": unread.collect::<Value>(),
             "records": uses.collect::<Value>(),
