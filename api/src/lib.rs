@@ -14,6 +14,7 @@ mod module;
 mod policy;
 mod policy_change;
 mod report;
+mod rule_digests;
 mod streams;
 
 pub use audit::{
@@ -34,7 +35,8 @@ pub use policy::{
     restrictions_of,
 };
 pub use policy_change::{POLICY_CHANGES_HEADER, PolicyChange};
-pub use report::{HeldRuleSet, Report, Unread, Warning, Workload};
+pub use report::{HeldRuleSet, MonitorReport, Report, Unread, Warning, Workload};
+pub use rule_digests::{RuleDigest, RuleDigests};
 pub use streams::internal_topic_globs;
 
 /// Every value behind our locks is valid between statements, so a poisoned lock is still usable.

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use topicveil_rules::Discovery;
+use topicveil_rules::{Discovery, TopicStatus};
+
+use crate::Policy;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -17,6 +19,52 @@ pub struct Report {
     /// Totals since the reporter started.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<Unread>,
+    /// From a monitor that can reach Kafka.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub findings: Option<MonitorReport>,
+    /// With `discoveries`: the topics that hold records which discovery has not seen. Of the others
+    /// it has seen all. Absent if that is not known, or if they are too many.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partly_sampled: Option<Vec<String>>,
+}
+
+/// What a monitor's whole group has found.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MonitorReport {
+    /// The name and generation of each rule set that it was judged by.
+    pub rule_sets: Vec<(String, i64)>,
+    /// The worst first.
+    pub topics: Vec<TopicStatus>,
+    pub omitted_topics: i32,
+}
+
+impl MonitorReport {
+    pub const MAX_TOPICS: usize = 200;
+    /// Of a topic's `lastPlaintext`.
+    pub const MAX_PARTITIONS: usize = 10;
+
+    pub fn new(policy: &Policy, topics: Vec<TopicStatus>) -> Self {
+        let sets = policy.rule_sets.iter();
+        let mut report = Self {
+            rule_sets: sets.map(|it| (it.name.clone(), it.generation)).collect(),
+            topics,
+            omitted_topics: 0,
+        };
+        report.keep_worst();
+        report
+    }
+
+    /// Puts it in order and within its limits.
+    pub fn keep_worst(&mut self) {
+        (self.topics).sort_unstable_by(|a, b| (a.state, &a.name).cmp(&(b.state, &b.name)));
+        let omitted = self.topics.len().saturating_sub(Self::MAX_TOPICS);
+        self.omitted_topics = self.omitted_topics.saturating_add(omitted as i32);
+        self.topics.truncate(Self::MAX_TOPICS);
+        for topic in &mut self.topics {
+            topic.last_plaintext.truncate(Self::MAX_PARTITIONS);
+        }
+    }
 }
 
 /// Records of one topic that passed with some part unread.
@@ -31,6 +79,8 @@ pub struct Unread {
 }
 
 impl Report {
+    pub const MAX_PARTLY_SAMPLED: usize = 1000;
+
     /// How long to hold back the report of a new policy. Thousands at once would slow the operator
     /// while that policy is still on its way to other pods.
     pub fn delay() -> Duration {
@@ -63,4 +113,23 @@ pub struct Workload {
     pub service_account: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use topicveil_rules::TopicState;
+
+    use super::*;
+
+    #[test]
+    fn among_endless_topics_the_one_with_plaintext_is_listed_first() {
+        let topic = |n| TopicStatus {
+            name: format!("t{n}"),
+            state: [TopicState::Clean, TopicState::Plaintext][usize::from(n == 4999)],
+            ..TopicStatus::default()
+        };
+        let report = MonitorReport::new(&Policy::default(), (0..5000).map(topic).collect());
+        assert_eq!(report.topics[0].name, "t4999");
+        assert_eq!((report.topics.len(), report.omitted_topics), (200, 4800));
+    }
 }

@@ -4,7 +4,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use topicveil_rules::{
-    DEFAULT_CONNECTION, Discovery, SpecError, StartFrom, check_topic_globs, check_topic_name,
+    DEFAULT_CONNECTION, Discovery, SpecError, StartFrom, TopicStatus, check_topic_globs,
+    check_topic_name,
 };
 
 use crate::is_default;
@@ -28,6 +29,9 @@ use crate::is_default;
 ))]
 #[kube(printcolumn = r#"{"name":"Topics","type":"string","jsonPath":".spec.topics"}"#)]
 #[kube(printcolumn = r#"{"name":"Replicas","type":"integer","jsonPath":".status.readyReplicas"}"#)]
+#[kube(
+    printcolumn = r#"{"name":"Clean","type":"string","jsonPath":".status.conditions[?(@.type==\"Clean\")].status"}"#
+)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct TopicMonitorSpec {
     /// Topics to read, as globs with `*` and `?`. New topics that match are picked up.
@@ -50,8 +54,8 @@ pub struct TopicMonitorSpec {
     #[serde(default = "one")]
     pub replicas: i32,
 
-    /// Where to begin in a partition that the monitor has never read: `earliest` (default) or
-    /// `latest`.
+    /// `earliest` (default) reads all that is stored. `latest` skips what was there when the
+    /// monitor first started.
     #[serde(default, skip_serializing_if = "is_default")]
     pub start_from: StartFrom,
 
@@ -59,8 +63,7 @@ pub struct TopicMonitorSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourceRequirements>,
 
-    /// Run every detector on every field, and list in the status those that hold PII and that no
-    /// rule protects.
+    /// Run every detector on every field, and list in the status those that hold PII in clear.
     #[serde(default, skip_serializing_if = "is_default")]
     pub discover: bool,
 }
@@ -91,12 +94,16 @@ impl TopicMonitorSpec {
     }
 }
 
-/// The state of the monitor's Deployment, and what it has discovered.
+/// The state of the monitor's Deployment, and what it has found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct MonitorStatus {
-    /// `Ready` says whether the monitor's pods are reading.
+    /// `Ready` says whether the monitor's pods are reading. `Clean` says that every topic
+    /// has been read under the current rules, with nothing found in clear or unread.
     pub conditions: Vec<Condition>,
+
+    /// The monitor's consumer group in Kafka.
+    pub group: String,
 
     /// Pods that exist.
     pub replicas: i32,
@@ -107,6 +114,12 @@ pub struct MonitorStatus {
     /// Label selector of the pods, for an autoscaler.
     pub selector: String,
 
-    /// With `discover`: fields that hold PII and that no rule protects.
+    /// What is known of each topic's stored records: at most 200 topics, the worst first.
+    pub topics: Vec<TopicStatus>,
+
+    /// Topics that did not fit in `topics`. None of them is worse than its last.
+    pub omitted_topics: i32,
+
+    /// With `discover`: fields in which PII is stored in clear, whether or not a rule covers them.
     pub unprotected_fields: Vec<Discovery>,
 }

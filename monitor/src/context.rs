@@ -9,8 +9,9 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{ClientContext, TopicPartitionList};
 use topicveil_backends::KafkaContext;
 
+use crate::client::partitions_in;
 use crate::metrics::METRICS;
-use crate::offset_tracker::OffsetTracker;
+use crate::offset_tracker::{Assignment, OffsetTracker};
 use crate::start::Start;
 
 pub(crate) type GroupConsumer = BaseConsumer<GroupContext>;
@@ -60,6 +61,7 @@ impl ConsumerContext for GroupContext {
         match rebalance {
             Rebalance::Assign(partitions) => {
                 self.start.pin(consumer, partitions);
+                self.tracker().assignment = Assignment::new(partitions_in(partitions));
                 self.has_joined.store(true, Ordering::Relaxed);
                 tracing::info!(partitions = partitions.count(), "partitions were assigned");
             }

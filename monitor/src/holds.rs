@@ -58,7 +58,7 @@ impl Holds {
 
     /// Resumes the partitions whose wait is over.
     pub fn release(&mut self, consumer: &GroupConsumer, is_published: bool) -> KafkaResult<()> {
-        self.resume(consumer, |until| match until {
+        self.resume(consumer, |_, until| match until {
             Until::LookedUp(task) => task.0.is_finished(),
             Until::Published => is_published,
         })
@@ -66,15 +66,26 @@ impl Holds {
 
     /// librdkafka keeps a pause through a rebalance, so each must be undone before one.
     pub fn release_all(&mut self, consumer: &GroupConsumer) -> KafkaResult<()> {
-        self.resume(consumer, |_| true)
+        self.resume(consumer, |_, _| true)
+    }
+
+    pub fn release_partitions(
+        &mut self,
+        consumer: &GroupConsumer,
+        which: impl Fn(&Partition) -> bool,
+    ) -> KafkaResult<()> {
+        self.resume(consumer, |partition, _| which(partition))
     }
 
     fn resume(
         &mut self,
         consumer: &GroupConsumer,
-        is_over: impl Fn(&Until) -> bool,
+        is_over: impl Fn(&Partition, &Until) -> bool,
     ) -> KafkaResult<()> {
-        let over: Vec<_> = self.0.extract_if(|_, hold| is_over(&hold.until)).collect();
+        let over: Vec<_> = self
+            .0
+            .extract_if(|at, hold| is_over(at, &hold.until))
+            .collect();
         METRICS.waiting_partitions.set(self.0.len() as i64);
         if over.is_empty() {
             return Ok(());

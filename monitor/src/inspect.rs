@@ -8,16 +8,16 @@ use rdkafka::message::BorrowedMessage;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::Instant;
-use topicveil_api::{Origin, Policy};
+use topicveil_api::{Origin, Policy, RuleDigest, RuleDigests};
 use topicveil_engine::{Finding, Need, Outcome, UnreadReason};
 use topicveil_rules::{Action, Direction, Part};
-use topicveil_runtime::{BatchOptions, Inspector, TopicPolicy, UnreadCounts};
+use topicveil_runtime::{BatchOptions, Inspector, TopicPolicy, UnreadCounts, is_plaintext};
 
 use crate::Options;
 use crate::client::{with_record, with_record_and_gaps};
-use crate::events::PendingEvents;
 use crate::holds::Task;
 use crate::metrics::{METRICS, TopicLabel};
+use crate::offset_tracker::OffsetTracker;
 
 const RETRY_DELAY: Duration = Duration::from_secs(2);
 /// How long all partitions may wait for lookups.
@@ -36,8 +36,8 @@ pub(crate) struct RecordInspector<'a> {
     outcome: Outcome,
 }
 
-#[derive(Default)]
 struct Topics {
+    digests: RuleDigests,
     /// Records come in long runs of one topic, which then need no look-up.
     latest: Option<Box<TopicState>>,
     others: HashMap<String, Box<TopicState>>,
@@ -45,27 +45,40 @@ struct Topics {
 
 struct TopicState {
     rules: TopicPolicy,
+    /// `None` if no rule covers the topic.
+    digest: Option<RuleDigest>,
     origin: Origin,
     records: Counter,
 }
 
 impl<'a> RecordInspector<'a> {
     pub fn new(inspector: &'a Arc<Inspector>, options: &'a Options, runtime: &'a Handle) -> Self {
-        let (topics, outcome) = Default::default();
+        let policies = inspector.policies();
+        let topics = Topics {
+            digests: RuleDigests::new(policies.borrow().clone()),
+            latest: None,
+            others: HashMap::new(),
+        };
         Self {
             inspector,
             options,
             runtime,
-            policies: inspector.policies(),
+            policies,
             topics,
-            outcome,
+            outcome: Outcome::default(),
         }
     }
 
     /// Makes the next records meet the rules as they are now.
     pub fn refresh(&mut self) {
         self.policies.mark_unchanged();
-        self.topics = Topics::default();
+        self.topics.latest = None;
+        self.topics.others.clear();
+    }
+
+    /// `None` if no rule covers the topic.
+    pub fn digest(&mut self, topic: &str) -> Option<RuleDigest> {
+        self.topics.get(self.inspector, self.options, topic).digest
     }
 
     pub fn is_outdated(&self) -> bool {
@@ -107,33 +120,47 @@ impl<'a> RecordInspector<'a> {
         with_record(message, |it| topic.rules.observe(it, &mut self.outcome)).err()
     }
 
-    /// Adds a record's findings to `events`, unless its schema or key is not at hand.
+    /// Counts a record and makes its events, unless its schema or key is not at hand.
     pub fn inspect(
         &mut self,
         message: &BorrowedMessage,
-        events: &mut PendingEvents,
+        tracker: &mut OffsetTracker,
     ) -> Result<(), Need> {
-        let topic = self
-            .topics
-            .get(self.inspector, self.options, message.topic());
+        let (name, partition, offset) = (message.topic(), message.partition(), message.offset());
+        let topic = self.topics.get(self.inspector, self.options, name);
+        let place = (name, partition, offset);
+        let Some(progress) = tracker.assignment.counting(place, topic.digest) else {
+            return Ok(());
+        };
         with_record_and_gaps(message, |record, lacks_a_header| {
             topic.rules.observe(record, &mut self.outcome)?;
             let findings = self.outcome.findings();
+            let malformed = lacks_a_header.then_some(UnreadReason::Malformed);
+            let unread = self.outcome.unread().next().or(malformed);
+            topic.records.inc();
+            (progress.records, progress.next) = (progress.records + 1, offset + 1);
+            if findings.iter().any(|it| is_plaintext(it)) {
+                progress.plaintext.add(offset);
+            }
+            if unread.is_some() || findings.iter().any(|it| !is_plaintext(it)) {
+                progress.unread.add(offset);
+            }
+            if offset < progress.reported {
+                return Ok(());
+            }
             if !findings.is_empty() || lacks_a_header {
-                topic.origin.partition = message.partition();
-                let tally = events.tally(&topic.origin);
-                tally.add(message.offset(), record, findings);
+                topic.origin.partition = partition;
+                let tally = tracker.events.tally(&topic.origin);
+                tally.add(offset, record, findings);
                 if lacks_a_header {
-                    tally.add_finding(message.offset(), Arc::new(unreadable_header()));
+                    tally.add_finding(offset, Arc::new(unreadable_header()));
                 }
             }
-            let malformed = lacks_a_header.then_some(UnreadReason::Malformed);
-            if let Some(reason) = self.outcome.unread().next().or(malformed) {
+            if let Some(reason) = unread {
                 let mut unread = UnreadCounts::default();
                 unread.add_reason(reason);
                 topic.rules.count_unread(Direction::Fetch, &unread);
             }
-            topic.records.inc();
             Ok(())
         })
     }
@@ -171,17 +198,31 @@ impl Topics {
             self.others.insert(other.origin.topic.clone(), other);
         }
         self.latest.get_or_insert_with(|| {
-            let new = || Box::new(TopicState::new(inspector, options, topic));
+            let new = || {
+                Box::new(TopicState::new(
+                    inspector,
+                    options,
+                    &mut self.digests,
+                    topic,
+                ))
+            };
             self.others.remove(topic).unwrap_or_else(new)
         })
     }
 }
 
 impl TopicState {
-    fn new(inspector: &Arc<Inspector>, options: &Options, topic: &str) -> Self {
+    fn new(
+        inspector: &Arc<Inspector>,
+        options: &Options,
+        digests: &mut RuleDigests,
+        topic: &str,
+    ) -> Self {
         let label = TopicLabel::new(topic);
+        let rules = inspector.topic(&options.connection, topic);
         Self {
-            rules: inspector.topic(&options.connection, topic),
+            digest: digest_of(&rules, digests, &options.connection, topic),
+            rules,
             origin: Origin {
                 connection: options.connection.clone(),
                 topic: topic.into(),
@@ -193,6 +234,19 @@ impl TopicState {
             records: METRICS.records.get_or_create(&label).clone(),
         }
     }
+}
+
+/// `None` if no rule covers the topic. It is then left unread.
+pub(crate) fn digest_of(
+    rules: &TopicPolicy,
+    digests: &mut RuleDigests,
+    connection: &str,
+    topic: &str,
+) -> Option<RuleDigest> {
+    digests.follow(rules.policy());
+    rules
+        .inspects_produce()
+        .then(|| digests.of(connection, topic))
 }
 
 fn unreadable_header() -> Finding {

@@ -1,12 +1,19 @@
+mod assignment;
+mod progress;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::KafkaResult;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use crate::client::{Offsets, list_of_offsets, offsets_in};
+pub(crate) use self::assignment::Assignment;
+pub(crate) use self::progress::{Commit, Progress};
+use crate::client::{Offsets, Partition, offsets_in};
 use crate::context::GroupConsumer;
 use crate::events::PendingEvents;
 use crate::holds::{Holds, Task};
@@ -17,23 +24,26 @@ const BACKLOG_LIMIT: Duration = Duration::from_secs(10);
 /// How long a rebalance or an exit waits for each acknowledgement.
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(3);
 
+type Commits = BTreeMap<Partition, Progress>;
+
 /// Ties offsets to events. A checkpoint takes the events so far together with the consumer's
 /// position, which is committed once those events are acknowledged. One is in flight at a time.
 pub(crate) struct OffsetTracker {
     pub events: PendingEvents,
     pub holds: Holds,
+    pub assignment: Assignment,
     /// The first offsets of records that were polled and wait for a lookup. A rebalance empties it,
     /// and those records must then be dropped.
     pub waiting: Offsets,
     sink: Arc<Sink>,
     runtime: Handle,
     in_flight: Option<Checkpoint>,
-    committed: Offsets,
+    committed: Commits,
     is_closed: bool,
 }
 
 struct Checkpoint {
-    offsets: Offsets,
+    offsets: Commits,
     made: Instant,
     acknowledged: oneshot::Receiver<()>,
     _publishing: Task,
@@ -44,11 +54,12 @@ impl OffsetTracker {
         Self {
             events: PendingEvents::default(),
             holds: Holds::default(),
+            assignment: Assignment::default(),
             waiting: Offsets::new(),
             sink: Arc::new(sink),
             runtime,
             in_flight: None,
-            committed: Offsets::new(),
+            committed: Commits::new(),
             is_closed: false,
         }
     }
@@ -79,6 +90,7 @@ impl OffsetTracker {
         let mut offsets = offsets_in(&consumer.position()?);
         offsets.extend(self.waiting.clone());
         offsets.extend(self.holds.offsets());
+        let offsets = self.assignment.advance_to(&offsets);
         let events = self.events.take();
         let (acknowledge, acknowledged) = oneshot::channel();
         let sink = self.sink.clone();
@@ -104,6 +116,7 @@ impl OffsetTracker {
             tracing::warn!(%error, "offsets were not committed: some events may be repeated");
         }
         self.waiting.clear();
+        self.assignment = Assignment::default();
         if let Some(checkpoint) = &mut self.in_flight {
             checkpoint.offsets.clear();
         }
@@ -137,9 +150,9 @@ impl OffsetTracker {
     }
 
     /// The offsets of the checkpoint in flight once it is acknowledged, or None if that takes too long.
-    fn wait(&mut self) -> Option<Offsets> {
+    fn wait(&mut self) -> Option<Commits> {
         let Some(checkpoint) = &mut self.in_flight else {
-            return Some(Offsets::new());
+            return Some(Commits::new());
         };
         let bounded =
             async { tokio::time::timeout(HANDOVER_TIMEOUT, &mut checkpoint.acknowledged).await };
@@ -150,12 +163,16 @@ impl OffsetTracker {
     fn commit(
         &mut self,
         consumer: &GroupConsumer,
-        mut offsets: Offsets,
+        mut offsets: Commits,
         mode: CommitMode,
     ) -> KafkaResult<()> {
         offsets.retain(|partition, offset| self.committed.get(partition) != Some(offset));
         if !offsets.is_empty() {
-            consumer.commit(&list_of_offsets(&offsets)?, mode)?;
+            let mut list = TopicPartitionList::new();
+            for (partition, progress) in &offsets {
+                progress.add_to(&mut list, partition)?;
+            }
+            consumer.commit(&list, mode)?;
             self.committed.extend(offsets);
         }
         Ok(())

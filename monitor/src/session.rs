@@ -1,3 +1,5 @@
+mod compaction;
+
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, MutexGuard};
@@ -5,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::Message;
 use rdkafka::consumer::Consumer;
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use topicveil_api::{Connection, Credentials};
 use topicveil_backends::{KafkaContext, KafkaPublisher};
@@ -27,6 +29,9 @@ const POLL_TIMEOUT: Duration = Duration::from_millis(100);
 const RUN_LENGTH: usize = 256;
 /// Events are folded by the second, so a checkpoint cannot usefully come sooner.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The least time between two attempts to move the consumer to its partitions' offsets.
+const PLACING_INTERVAL: Duration = Duration::from_millis(50);
 
 /// How to reach Kafka. librdkafka takes it once, so a change means a new session.
 #[derive(Clone, PartialEq)]
@@ -91,6 +96,8 @@ impl<'a> Session<'a> {
         std::thread::scope(|scope| {
             let (_alive, session) = std::sync::mpsc::channel();
             scope.spawn(|| subscriber.follow(session));
+            let (_compacting, session) = std::sync::mpsc::channel();
+            scope.spawn(|| self.follow_compaction(session));
             let (_discovering, session) = std::sync::mpsc::channel();
             if self.supervisor.options.spec.discover {
                 let watch = || discovery::watch(self.supervisor, &self.settings, session);
@@ -114,12 +121,24 @@ impl<'a> Session<'a> {
             ..
         } = self.supervisor;
         let mut records = RecordInspector::new(inspector, options, runtime);
-        let mut next_cut = Instant::now();
+        let mut policies = inspector.policies();
+        let (mut next_cut, mut next_placing) = (Instant::now(), Instant::now());
         while !self.supervisor.is_stopping() {
             self.read_run(&mut records)?;
             let mut tracker = self.tracker();
             tracker.events.fold();
             tracker.advance(&self.consumer)?;
+            if policies.has_changed().unwrap_or(false) {
+                policies.mark_unchanged();
+                records.refresh();
+                tracker.assignment.review(&mut |it| records.digest(it));
+            }
+            if tracker.assignment.has_unplaced() && Instant::now() >= next_placing {
+                // While Kafka is slow to answer, the other partitions get half of the time.
+                let began = Instant::now();
+                self.place(&mut tracker, &mut records);
+                next_placing = Instant::now() + began.elapsed().max(PLACING_INTERVAL);
+            }
             if Instant::now() < next_cut {
                 continue;
             }
@@ -138,6 +157,14 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    fn place(&self, tracker: &mut OffsetTracker, records: &mut RecordInspector) {
+        let (holds, start_from) = (&mut tracker.holds, self.supervisor.options.spec.start_from);
+        let rules = &mut |topic: &str| records.digest(topic);
+        if let Err(error) = (tracker.assignment).place(&self.consumer, holds, start_from, rules) {
+            tracing::warn!(%error, "cannot find where to read from; trying again");
+        }
+    }
+
     fn read_run(&self, records: &mut RecordInspector) -> KafkaResult<()> {
         let (mut timeout, is_backed_up) = (POLL_TIMEOUT, self.tracker().is_backed_up());
         for _ in 0..RUN_LENGTH {
@@ -145,7 +172,7 @@ impl<'a> Session<'a> {
             if records.is_outdated() {
                 records.refresh();
             }
-            let Some(message) = message_in(polled)? else {
+            let Some(message) = self.message_in(polled)? else {
                 break;
             };
             if is_backed_up {
@@ -171,7 +198,7 @@ impl<'a> Session<'a> {
     /// False if the record had to wait, which may have taken long.
     fn take(&self, message: BorrowedMessage, records: &mut RecordInspector) -> KafkaResult<bool> {
         let mut tracker = self.tracker();
-        let Err(need) = records.inspect(&message, &mut tracker.events) else {
+        let Err(need) = records.inspect(&message, &mut tracker) else {
             return Ok(true);
         };
         drop(tracker);
@@ -182,7 +209,7 @@ impl<'a> Session<'a> {
         for message in &backlog.messages {
             let partition = partition_of(message);
             if !held.contains(&partition)
-                && let Err(need) = records.inspect(message, &mut tracker.events)
+                && let Err(need) = records.inspect(message, &mut tracker)
             {
                 let until = Until::LookedUp(records.wait_for(message.topic(), need));
                 held.insert(partition.clone());
@@ -211,7 +238,7 @@ impl<'a> Session<'a> {
             if backlog.is_full() {
                 break;
             }
-            let polled = message_in(self.consumer.poll(Duration::ZERO))?;
+            let polled = self.message_in(self.consumer.poll(Duration::ZERO))?;
             if self.tracker().waiting.is_empty() {
                 // The partitions were handed over, and their next owner reads these again.
                 backlog = Backlog::default();
@@ -223,15 +250,23 @@ impl<'a> Session<'a> {
         }
         Ok(backlog)
     }
-}
 
-fn message_in(
-    polled: Option<KafkaResult<BorrowedMessage<'_>>>,
-) -> KafkaResult<Option<BorrowedMessage<'_>>> {
-    match polled {
-        Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))) => Err(fatal),
-        // The context has logged any other error, and librdkafka tries again.
-        other => Ok(other.and_then(Result::ok)),
+    fn message_in<'m>(
+        &self,
+        polled: Option<KafkaResult<BorrowedMessage<'m>>>,
+    ) -> KafkaResult<Option<BorrowedMessage<'m>>> {
+        use RDKafkaErrorCode::{BadCompression, BadMessage, NotImplemented};
+        match polled {
+            Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))) => Err(fatal),
+            Some(Err(KafkaError::MessageConsumption(
+                BadCompression | BadMessage | NotImplemented,
+            ))) => {
+                self.tracker().assignment.note_undecoded_batch();
+                Ok(None)
+            }
+            // The context has logged any other error, and librdkafka tries again.
+            other => Ok(other.and_then(Result::ok)),
+        }
     }
 }
 
@@ -242,6 +277,7 @@ fn partition_of(message: &BorrowedMessage) -> Partition {
 impl Drop for Session<'_> {
     fn drop(&mut self) {
         self.supervisor.ready.send_replace(false);
+        self.supervisor.inspector.report_findings(None);
         self.consumer.context().tracker().close();
     }
 }

@@ -1,4 +1,6 @@
-//! Keeps the subscription equal to the topics that match and that there is a reason to read.
+//! Keeps the subscription equal to the topics that match and that a rule covers, and reports on them.
+
+mod status;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,13 +9,16 @@ use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaResult;
-use topicveil_api::Warning;
+use rdkafka::metadata::Metadata;
+use topicveil_api::{MonitorReport, RuleDigests, Warning};
 use topicveil_crds::TopicMonitorSpec;
 use topicveil_rules::topics_match;
 use topicveil_runtime::Inspector;
 
+use self::status::{Listed, TopicStatuses};
 use crate::client::{Partition, REQUEST_TIMEOUT};
 use crate::context::GroupConsumer;
+use crate::inspect::digest_of;
 use crate::{Options, lag};
 
 const LISTING_INTERVAL: Duration = Duration::from_secs(5);
@@ -39,17 +44,31 @@ impl Subscriber<'_> {
     /// Returns when the sender of `session` is dropped.
     pub fn follow(&self, session: Receiver<()>) {
         let mut policies = self.inspector.policies();
+        let mut digests = RuleDigests::new(policies.borrow().clone());
+        let mut statuses = TopicStatuses::default();
         let mut subscribed = None;
         let mut brokers_answer = false;
         let mut next_listing = Instant::now();
         loop {
             if Instant::now() >= next_listing || policies.has_changed().unwrap_or(false) {
-                policies.mark_unchanged();
-                let listing = self.update(&mut subscribed);
-                brokers_answer = listing.is_ok();
-                if let Err(error) = listing.and_then(|()| lag::measure(self.consumer)) {
+                let policy = policies.borrow_and_update().clone();
+                let metadata = self.consumer.fetch_metadata(None, REQUEST_TIMEOUT);
+                brokers_answer = false;
+                let measured = metadata.and_then(|metadata| {
+                    let listed = self.list(&metadata, &mut digests);
+                    self.update(&listed, &mut subscribed)?;
+                    brokers_answer = true;
+                    // Its failure may be of one partition, which the statuses leave out.
+                    if let Err(error) = lag::measure(self.consumer) {
+                        tracing::warn!(%error, "cannot measure the lag; trying again");
+                    }
+                    statuses.measure(self.consumer, self.options.spec.start_from, &listed)
+                });
+                if let Err(error) = &measured {
                     tracing::warn!(%error, "Kafka does not answer; trying again");
                 }
+                let findings = measured.ok().map(|it| MonitorReport::new(&policy, it));
+                self.inspector.report_findings(findings);
                 next_listing = Instant::now() + LISTING_INTERVAL;
             }
             let is_placed = subscribed.as_ref().is_some_and(Vec::is_empty)
@@ -62,15 +81,22 @@ impl Subscriber<'_> {
         }
     }
 
-    fn update(&self, subscribed: &mut Option<Vec<String>>) -> KafkaResult<()> {
-        let metadata = self.consumer.fetch_metadata(None, REQUEST_TIMEOUT)?;
-        let matching = metadata
-            .topics()
+    fn list<'m>(&self, metadata: &'m Metadata, digests: &mut RuleDigests) -> Vec<Listed<'m>> {
+        let Options {
+            spec, connection, ..
+        } = self.options;
+        let matching = metadata.topics().iter().filter(|it| wants(spec, it.name()));
+        let listed = matching.map(|topic| {
+            let rules = self.inspector.topic(connection, topic.name());
+            (topic, digest_of(&rules, digests, connection, topic.name()))
+        });
+        listed.collect()
+    }
+
+    fn update(&self, listed: &[Listed], subscribed: &mut Option<Vec<String>>) -> KafkaResult<()> {
+        let partitions: Vec<Partition> = listed
             .iter()
-            .filter(|topic| wants(&self.options.spec, topic.name()));
-        let partitions: Vec<Partition> = matching
-            .clone()
-            .flat_map(|topic| {
+            .flat_map(|(topic, _)| {
                 topic
                     .partitions()
                     .iter()
@@ -82,10 +108,23 @@ impl Subscriber<'_> {
             .start
             .note_ends(self.consumer, &partitions)?;
 
-        let (mut topics, without_rules): (Vec<&str>, Vec<&str>) = matching
-            .map(|topic| topic.name())
-            .partition(|name| self.has_reason_to_read(name));
+        let names = |has_rules: bool| -> Vec<&str> {
+            let chosen = listed.iter().filter(|it| it.1.is_some() == has_rules);
+            chosen.map(|(topic, _)| topic.name()).collect()
+        };
+        let (mut topics, without_rules) = (names(true), names(false));
         topics.sort_unstable();
+        // Discovery reads topics that have no rule, outside the group.
+        if topics.is_empty() && (without_rules.is_empty() || !self.options.spec.discover) {
+            let message = "no topic both matches `topics` and is covered by a rule, \
+                           or this login may describe none";
+            self.inspector.set_warning(Warning {
+                reason: NOTHING_TO_READ.into(),
+                message: message.into(),
+            });
+        } else {
+            self.inspector.clear_warning(NOTHING_TO_READ);
+        }
         if subscribed
             .as_ref()
             .is_some_and(|subscribed| *subscribed == topics)
@@ -94,28 +133,12 @@ impl Subscriber<'_> {
         }
         if topics.is_empty() {
             self.consumer.unsubscribe();
-            let message = "no topic both matches `topics` and is covered by a rule, \
-                           or this login may describe none";
-            self.inspector.set_warning(Warning {
-                reason: NOTHING_TO_READ.into(),
-                message: message.into(),
-            });
         } else {
             self.consumer.subscribe(&topics)?;
             tracing::info!(?topics, ?without_rules, "subscribed");
-            self.inspector.clear_warning(NOTHING_TO_READ);
         }
         *subscribed = Some(topics.into_iter().map(String::from).collect());
         Ok(())
-    }
-
-    /// A topic with no rule is left unread, so that a rule applied later still sees its history.
-    fn has_reason_to_read(&self, topic: &str) -> bool {
-        self.options.spec.discover
-            || self
-                .inspector
-                .topic(&self.options.connection, topic)
-                .inspects_produce()
     }
 }
 

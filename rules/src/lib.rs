@@ -24,7 +24,7 @@ pub use connection::{
 pub use detector::Detector;
 pub use error::SpecError;
 pub use glob::{check_topic_globs, check_topic_name, glob_matches, topics_match};
-pub use monitor::{Discovery, StartFrom};
+pub use monitor::{Discovery, PartitionOffset, StartFrom, TopicState, TopicStatus};
 pub use period::{parse_period, parse_retention};
 pub use processor::{ConfigMapEntry, Processor};
 pub use rule::{Action, DEFAULT_KEY, Direction, Encrypt, Mask, MatchType, Part, Rule};

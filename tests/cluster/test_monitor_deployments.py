@@ -2,19 +2,21 @@
 
 import json
 
-from harness import eventually
+from confluent_kafka import TopicPartition
+
+from harness import binary, eventually
 from harness.control import condition, resource
 
 DEPLOYMENT = "deployment/topicveil-monitor-m"
 STRICT = {"pod-security.kubernetes.io/enforce": "restricted", "topicveil.dev/enforce": "true"}
 
 
-def test_a_monitor_runs_in_a_strict_namespace_scales_and_reports_unprotected_fields(
+def test_a_monitor_runs_in_a_strict_namespace_scales_and_reports_plaintext_until_it_is_deleted(
     cluster, release, new_namespace
 ):
     namespace, topic = new_namespace(STRICT), cluster.kafka.create_topic(partitions=2)
-    cluster.kafka.produce(topic, [json.dumps({"contact": "ann.lee@example.com"})] * 20)
-    cluster.kafka.produce(topic, ['{"too deep":' * 1000])
+    cluster.kafka.produce(topic, [json.dumps({"contact": "ann.lee@example.com"})] * 20, partition=1)
+    cluster.kafka.produce(topic, ['{"too deep":' * 1000], partition=1)
     cluster.apply(resource("TopicMonitor", "m", topics=[topic], discover=True), namespace=namespace)
 
     def status():
@@ -28,6 +30,7 @@ def test_a_monitor_runs_in_a_strict_namespace_scales_and_reports_unprotected_fie
     assert "initContainers" not in first["spec"]
     found = eventually(lambda: status()["unprotectedFields"])
     assert found == [{"topic": topic, "field": "contact", "kind": "email"}]
+    eventually(lambda: [it["state"] for it in status()["topics"]] == ["NoRules"], "the topic")
 
     cluster.kubectl("scale", "topicmonitor/m", "-n", namespace, "--replicas=2")
     cluster.wait(namespace, "Ready", "topicmonitor/m")
@@ -37,7 +40,36 @@ def test_a_monitor_runs_in_a_strict_namespace_scales_and_reports_unprotected_fie
 
     rule = resource("PiiRule", "r", topics=[topic], rules=[{"field": "contact", "action": "mask"}])
     cluster.apply(rule, namespace=namespace)
-    eventually(lambda: status()["unprotectedFields"] == [], "the finding to go")
+    counts = {"records": 21, "plaintext": 20, "unread": 1, "lag": 0, "skipped": 0}
+    last = [{"partition": 1, "offset": 19}]
+    in_clear = {"name": topic, "state": "Plaintext", **counts, "lastPlaintext": last}
+
+    def holds(read_everything):
+        now = status()
+        assert now["topics"] == [{**in_clear, "readEverything": read_everything}]
+        assert now["unprotectedFields"] == found
+        assert condition({"status": now}, "Clean") == ("False", "PlaintextStored")
+        return True
+
+    eventually(lambda: holds(True), "the history under the rule")
+    groups = cluster.kafka.admin.list_consumer_groups().result().valid
+    assert status()["group"] in [it.group_id for it in groups]
+    said = cluster.run(binary(), "status", "-n", namespace, check=False).stdout
+    assert "UnprotectedField" in said and "topicveil migrate" in said
+
+    # More than discovery samples, so that only the operator remembers the field.
+    cluster.kubectl("scale", "topicmonitor/m", "-n", namespace, "--replicas=0")
+    eventually(lambda: holds(False), "the findings to outlive the pods")
+    cluster.kafka.produce(topic, ['{"contact": ""}'] * 1100, partition=1)
+    in_clear["records"] += 1100
+    cluster.kubectl("scale", "topicmonitor/m", "-n", namespace, "--replicas=1")
+    eventually(lambda: holds(True), "a new pod to carry on")
+
+    [deleted] = cluster.kafka.admin.delete_records([TopicPartition(topic, 1, 21)]).values()
+    deleted.result()
+    cluster.wait(namespace, "Clean", "topicmonitor/m")
+    [clean] = status()["topics"]
+    assert (clean["records"], clean["plaintext"], status()["unprotectedFields"]) == (1100, 0, [])
 
 
 def test_drift_is_repaired_and_the_deployment_goes_with_its_monitor(cluster, release, namespace):

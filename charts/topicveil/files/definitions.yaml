@@ -1377,6 +1377,9 @@ spec:
     - jsonPath: .status.readyReplicas
       name: Replicas
       type: integer
+    - jsonPath: .status.conditions[?(@.type=="Clean")].status
+      name: Clean
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
@@ -1404,9 +1407,9 @@ spec:
                 nullable: true
                 type: string
               discover:
-                description: |-
-                  Run every detector on every field, and list in the status those that hold PII and that no
-                  rule protects.
+                description: >-
+                  Run every detector on every field, and list in the status those that hold PII
+                  in clear.
                 type: boolean
               replicas:
                 default: 1
@@ -1531,8 +1534,8 @@ spec:
                 type: object
               startFrom:
                 description: |-
-                  Where to begin in a partition that the monitor has never read: `earliest` (default) or
-                  `latest`.
+                  `earliest` (default) reads all that is stored. `latest` skips what was there when the
+                  monitor first started.
                 enum:
                 - earliest
                 - latest
@@ -1550,12 +1553,14 @@ spec:
             - topics
             type: object
           status:
-            description: The state of the monitor's Deployment, and what it has discovered.
+            description: The state of the monitor's Deployment, and what it has found.
             nullable: true
             properties:
               conditions:
                 default: []
-                description: "`Ready` says whether the monitor's pods are reading."
+                description: |-
+                  `Ready` says whether the monitor's pods are reading. `Clean` says that every topic
+                  has been read under the current rules, with nothing found in clear or unread.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1602,6 +1607,15 @@ spec:
                   - type
                   type: object
                 type: array
+              group:
+                default: ""
+                description: The monitor's consumer group in Kafka.
+                type: string
+              omittedTopics:
+                default: 0
+                description: Topics that did not fit in `topics`. None of them is worse than its last.
+                format: int32
+                type: integer
               readyReplicas:
                 default: 0
                 description: Pods that are reading.
@@ -1616,9 +1630,87 @@ spec:
                 default: ""
                 description: Label selector of the pods, for an autoscaler.
                 type: string
+              topics:
+                default: []
+                description: "What is known of each topic's stored records: at most 200 topics, the worst first."
+                items:
+                  description: What a monitor knows of one topic's stored records, under the current rules.
+                  properties:
+                    lag:
+                      default: 0
+                      description: Offsets that are yet to be read.
+                      format: int64
+                      type: integer
+                    lastPlaintext:
+                      description: >-
+                        The last record in clear of each partition that has one, for the first 10 of
+                        those.
+                      items:
+                        description: Where a record is in its topic.
+                        properties:
+                          offset:
+                            description: The record's offset.
+                            format: int64
+                            type: integer
+                          partition:
+                            description: The partition's number.
+                            format: int32
+                            type: integer
+                        required:
+                        - offset
+                        - partition
+                        type: object
+                      type: array
+                    name:
+                      default: ""
+                      description: The topic.
+                      type: string
+                    plaintext:
+                      default: 0
+                      description: Records with a value in clear that a rule matches.
+                      format: int64
+                      type: integer
+                    readEverything:
+                      default: false
+                      description: >-
+                        Whether all records but those of the last few seconds have been read under the
+                        current rules.
+                      type: boolean
+                    records:
+                      default: 0
+                      description: >-
+                        Records read. Once Kafka has deleted some, this and the next two counts are
+                        upper bounds.
+                      format: int64
+                      type: integer
+                    skipped:
+                      default: 0
+                      description: "Offsets that `startFrom: latest` passed over, and that are still stored."
+                      format: int64
+                      type: integer
+                    state:
+                      default: Reading
+                      description: |-
+                        The first that holds of `Plaintext`, `Unread`, `Reading`, `Skipped` and `Clean`, or
+                        `NoRules` for a topic that no rule covers, which is not read.
+                      enum:
+                      - Plaintext
+                      - Unread
+                      - Reading
+                      - Skipped
+                      - NoRules
+                      - Clean
+                      type: string
+                    unread:
+                      default: 0
+                      description: Records of which some part could not be inspected.
+                      format: int64
+                      type: integer
+                  type: object
+                type: array
               unprotectedFields:
                 default: []
-                description: "With `discover`: fields that hold PII and that no rule protects."
+                description: "With `discover`: fields in which PII is stored in clear, whether or not a rule covers them."
                 items:
                   description: One kind of PII in one field.
                   properties:

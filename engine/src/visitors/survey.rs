@@ -1,7 +1,7 @@
 //! Shows a caller every value of a record, and what the rules would do about it.
 
 use topicveil_detect::Span;
-use topicveil_rules::{Detector, Part};
+use topicveil_rules::{Action, Detector, Part};
 
 use super::payload::{NO_FIELDS, Payload, UNKNOWN_SCHEMA};
 use super::{Context, RecordState, View, headers, names};
@@ -30,8 +30,11 @@ pub struct Leaf<'a> {
     pub is_name: bool,
     /// Whether its type can hold an envelope.
     pub holds_envelope: bool,
-    /// Whether an enforcing produce rule matches it and acts on all of it.
+    /// Whether an enforcing produce rule would act on all of it, were it written now. That says
+    /// nothing of these bytes, which are in clear unless `is_mask`.
     pub protected: bool,
+    /// Whether it is what the mask of such a rule leaves.
+    pub is_mask: bool,
     /// What enforcing `detect` rules would mask in `text`.
     pub masked: &'a [Span],
 }
@@ -171,8 +174,13 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
         }
         let name = if is_name { b"" } else { place.name };
         let (mut protected, mut masked, mut spans) = (self.is_covered, Vec::new(), Vec::new());
+        let mut is_mask = false;
         let rules = self.selector.selected(place.state);
         for rule in rules.filter(|rule| rule.enforces() && (rule.detects() || !is_name)) {
+            let masks_whole = rule.action == Action::Mask
+                && !is_name
+                && !(rule.masks_spans() && value.kind.is_text());
+            is_mask |= masks_whole && rule.mask.wrote(value);
             if rule.matcher.matches(value.text, name, &mut spans) {
                 // In a name these are only reported.
                 spans.retain(|span| !is_name || span.detector != Detector::Person);
@@ -195,6 +203,7 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
             is_name,
             holds_envelope: value.too_narrow.is_none(),
             protected,
+            is_mask,
             masked: &masked,
         });
     }

@@ -4,6 +4,8 @@ use topicveil_detect::{Detectors, Span};
 use topicveil_engine::Leaf;
 use topicveil_rules::{Detector, Part};
 
+use super::Sample;
+
 /// Fields are counted only up to this many, since an object's keys may be data without end.
 const MAX_FIELDS: usize = 10_000;
 /// Places and products pass for a person's name now and then, so one in this many is not enough.
@@ -16,7 +18,10 @@ pub struct Inventory {
     /// The caller counts a record before it adds the record's leaves.
     pub records: u64,
     pub unreadable: u64,
+    /// The partition and offset of the record being added, if it is of a topic.
+    pub(super) position: Option<(i32, i64)>,
     first_unreadable: Option<String>,
+    last_unreadable: LastOffsets,
     overflowed: bool,
     detectors: Detectors,
     fields: HashMap<FieldLocation, Field>,
@@ -49,8 +54,31 @@ pub(super) struct Field {
 #[derive(Default)]
 pub(super) struct Kind {
     pub found: Records,
+    /// Some value is stored in clear. A rule makes no difference to that.
     pub is_unprotected: bool,
+    /// No rule would protect such a value if it were written now.
+    pub lacks_rule: bool,
+    last_in_clear: LastOffsets,
     full_name_in_prose: bool,
+}
+
+/// By partition.
+#[derive(Default)]
+struct LastOffsets(BTreeMap<i32, i64>);
+
+impl LastOffsets {
+    fn add(&mut self, position: Option<(i32, i64)>) {
+        if let Some((partition, offset)) = position {
+            let last = self.0.entry(partition).or_insert(offset);
+            *last = offset.max(*last);
+        }
+    }
+
+    /// Returns whether any is left.
+    fn keep_stored(&mut self, stored: &Sample) -> bool {
+        (self.0).retain(|&partition, offset| stored.holds(partition, *offset));
+        !self.0.is_empty()
+    }
 }
 
 /// Counts a record once, however many values of an array it holds.
@@ -90,7 +118,9 @@ impl Inventory {
             source: source.into(),
             records: 0,
             unreadable: 0,
+            position: None,
             first_unreadable: None,
+            last_unreadable: LastOffsets::default(),
             overflowed: false,
             detectors,
             fields: HashMap::new(),
@@ -137,13 +167,17 @@ impl Inventory {
             if is_whole {
                 field.wholly_pii.add(self.records);
             }
-            let is_masked = leaf
+            let would_be_masked = leaf
                 .masked
                 .iter()
                 .any(|mask| mask.start <= span.start && span.end <= mask.end);
             let kind = field.kinds.entry(span.detector).or_default();
             kind.found.add(self.records);
-            kind.is_unprotected |= !leaf.protected && !is_masked;
+            if !leaf.is_mask {
+                kind.is_unprotected = true;
+                kind.lacks_rule |= !leaf.protected && !would_be_masked;
+                kind.last_in_clear.add(self.position);
+            }
             kind.full_name_in_prose |= leaf.text[span.start..span.end].contains(&b' ')
                 && length > 2 * (span.end - span.start);
         }
@@ -152,14 +186,37 @@ impl Inventory {
     /// Notes a record that could not be inspected, wholly or in part.
     pub fn add_unreadable(&mut self, reason: &str) {
         self.unreadable += 1;
+        self.last_unreadable.add(self.position);
         self.first_unreadable.get_or_insert_with(|| reason.into());
     }
 
+    /// Forgets what was found only in records that the topic no longer holds.
+    pub(super) fn keep_stored(&mut self, stored: &Sample) {
+        for field in self.fields.values_mut() {
+            (field.kinds).retain(|_, kind| kind.last_in_clear.keep_stored(stored));
+        }
+        if !self.last_unreadable.keep_stored(stored) {
+            (self.unreadable, self.first_unreadable) = (0, None);
+        }
+    }
+
+    fn has_kind(&self, test: impl Fn(&Kind) -> bool) -> bool {
+        let mut kinds = self.fields.values().flat_map(Field::kinds);
+        kinds.any(|(_, kind)| test(kind))
+    }
+
+    /// Whether PII is stored in clear, whatever the rules say.
     pub fn has_unprotected(&self) -> bool {
-        self.fields
-            .values()
-            .flat_map(Field::kinds)
-            .any(|(_, kind)| kind.is_unprotected)
+        self.has_kind(|kind| kind.is_unprotected)
+    }
+
+    /// Whether PII is stored in clear although a rule covers it.
+    pub fn has_plaintext_despite_rules(&self) -> bool {
+        self.has_kind(|kind| kind.is_unprotected && !kind.lacks_rule)
+    }
+
+    pub(super) fn lacks_rules(&self) -> bool {
+        self.has_kind(|kind| kind.lacks_rule)
     }
 
     /// Why there may be more PII than was found.
@@ -176,6 +233,7 @@ impl Inventory {
         })
     }
 
+    /// Whether record keys hold PII that no rule would protect.
     pub fn has_unprotected_keys(&self) -> bool {
         let in_keys = self
             .fields
@@ -183,7 +241,7 @@ impl Inventory {
             .filter(|(place, _)| place.part == Part::Key);
         in_keys
             .flat_map(|(_, field)| field.kinds())
-            .any(|(_, kind)| kind.is_unprotected)
+            .any(|(_, kind)| kind.lacks_rule)
     }
 
     pub(super) fn has_plain_text_values(&self) -> bool {

@@ -8,6 +8,7 @@ mod fetch;
 mod inventory;
 mod read;
 mod sample;
+mod stored;
 mod suggest;
 mod table;
 #[cfg(test)]
@@ -16,7 +17,7 @@ mod watch;
 
 pub use inventory::Inventory;
 pub use sample::{Sample, SampleError, Sampler};
-pub use suggest::suggest;
+pub use suggest::{RuleScope, suggest, suggest_for};
 pub(crate) use table::field_name;
 pub use table::table;
 pub(crate) use watch::watch;

@@ -229,6 +229,7 @@ fn survey(
     inventory: &mut Inventory,
 ) -> Result<(), Need> {
     inventory.records += 1;
+    inventory.position = Some((message.partition(), message.offset()));
     with_record(message, |record| {
         let surveyed = rules.survey(record, &mut |leaf| inventory.add(leaf));
         if let Some(reason) = surveyed.inspect_err(|_| inventory.records -= 1)? {

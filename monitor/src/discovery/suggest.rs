@@ -16,7 +16,8 @@ const LONGEST_TOPIC_IN_NAME: usize = 44;
 const ABOUT_KEYS: &str = "\
     # NOT PROTECTED, only reported: rewriting a record's key changes partitioning and compaction.
     # To encrypt it, create a deterministic EncryptionKey, grant it to the writers, and set
-    # `action: encrypt` and `encrypt: {key: ITS_NAME}`.";
+    # `action: encrypt` and `encrypt: {key: ITS_NAME}`. A tombstone then no longer deletes the records
+    # that have the earlier plaintext key: rewrite them with `topicveil migrate`.";
 const ABOUT_NAMES: &str = "\
     # NOT PROTECTED, only reported: this rule meets PII in the names of entries. Set `action: mask`,
     # or `action: encrypt` with `encrypt: {key: ITS_NAME}` for a deterministic EncryptionKey.";
@@ -28,16 +29,39 @@ const ABOUT_UNREADABLE: &str = "  \
   onUnreadable: report
 ";
 
-/// A PiiRule in YAML for each inventory that has unprotected PII. `topic_of` says which topic
+const ABOUT_NAMESPACE: &str = "\
+# A PiiRule covers only the writers in its own namespace. To cover this topic's writers in every
+# namespace, make the kind ClusterPiiRule, as --suggest=cluster does.
+";
+
+/// Whose writers a suggested rule covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RuleScope {
+    /// A PiiRule.
+    Namespace,
+    /// A ClusterPiiRule.
+    Cluster,
+}
+
+/// A PiiRule in YAML for each inventory with PII that no rule covers. `topic_of` says which topic
 /// the rule is to cover, if only one.
 pub fn suggest(
+    inventories: &[Inventory],
+    topic_of: impl Fn(&Inventory) -> Option<String>,
+) -> String {
+    suggest_for(RuleScope::Namespace, inventories, topic_of)
+}
+
+/// [`suggest`], with a choice of the kind.
+pub fn suggest_for(
+    scope: RuleScope,
     inventories: &[Inventory],
     topic_of: impl Fn(&Inventory) -> Option<String>,
 ) -> String {
     let mut names = HashSet::new();
     let documents = inventories
         .iter()
-        .filter(|inventory| inventory.has_unprotected())
+        .filter(|inventory| inventory.lacks_rules())
         .map(|inventory| {
             let topic = topic_of(inventory);
             let stem = resource_name(topic.as_deref());
@@ -45,7 +69,12 @@ pub fn suggest(
             let name = std::iter::once(stem.clone())
                 .chain(numbered)
                 .find(|name| names.insert(name.clone()));
-            document(inventory, &name.unwrap_or_default(), topic.as_deref())
+            document(
+                scope,
+                inventory,
+                &name.unwrap_or_default(),
+                topic.as_deref(),
+            )
         });
     documents.collect::<Vec<_>>().join("---\n")
 }
@@ -66,16 +95,21 @@ fn resource_name(topic: Option<&str>) -> String {
         .to_ascii_lowercase()
 }
 
-fn document(inventory: &Inventory, name: &str, topic: Option<&str>) -> String {
-    let mut yaml =
-        format!("apiVersion: {API_VERSION}\nkind: PiiRule\nmetadata:\n  name: {name}\nspec:\n");
+fn document(scope: RuleScope, inventory: &Inventory, name: &str, topic: Option<&str>) -> String {
+    let (note, kind) = match scope {
+        RuleScope::Namespace => (topic.map_or("", |_| ABOUT_NAMESPACE), "PiiRule"),
+        RuleScope::Cluster => ("", "ClusterPiiRule"),
+    };
+    let mut yaml = format!(
+        "{note}apiVersion: {API_VERSION}\nkind: {kind}\nmetadata:\n  name: {name}\nspec:\n"
+    );
     if let Some(topic) = topic {
         yaml += &format!("  topics: [{}]\n", quoted(topic));
     }
     let mut findings = inventory.findings();
     let in_names = findings.iter().filter(|(_, field)| field.has_pii_in_name);
     let in_names: Vec<_> = in_names.map(|&(place, _)| place).collect();
-    findings.retain(|(_, field)| field.kinds().any(|(_, kind)| kind.is_unprotected));
+    findings.retain(|(_, field)| field.kinds().any(|(_, kind)| kind.lacks_rule));
     let needs_fields = findings
         .iter()
         .any(|(place, _)| place.part == Part::Value && !place.field.is_empty());

@@ -3,8 +3,8 @@ use topicveil_rules::Part;
 use super::Inventory;
 use crate::columns;
 
-/// One row for each kind of PII in each field. `source` heads the first column. `with_rules` adds a
-/// column that says whether the rules protect the field. Empty if nothing was found.
+/// One row for each kind of PII in each field. `source` heads the first column. `with_rules` adds
+/// whether the stored values are protected, and whether a rule covers new ones. Empty if nothing was found.
 pub fn table(source: &str, inventories: &[Inventory], with_rules: bool) -> String {
     let mut rows = Vec::new();
     for inventory in inventories {
@@ -17,6 +17,12 @@ pub fn table(source: &str, inventories: &[Inventory], with_rules: bool) -> Strin
                     percent(kind.found.count, inventory.records),
                     format!("{}/{}", kind.found.count, inventory.records),
                     if kind.is_unprotected { "no" } else { "yes" }.into(),
+                    if kind.lacks_rule {
+                        "uncovered"
+                    } else {
+                        "covered"
+                    }
+                    .into(),
                 ]
             }));
         }
@@ -24,9 +30,17 @@ pub fn table(source: &str, inventories: &[Inventory], with_rules: bool) -> Strin
     if rows.is_empty() {
         return String::new();
     }
-    let headings = [source, "FIELD", "KIND", "SHARE", "RECORDS", "PROTECTED"];
+    let headings = [
+        source,
+        "FIELD",
+        "KIND",
+        "SHARE",
+        "RECORDS",
+        "PROTECTED",
+        "NEW WRITES",
+    ];
     columns(
-        &headings[..if with_rules { 6 } else { 5 }],
+        &headings[..if with_rules { 7 } else { 5 }],
         rows.into_iter().map(Vec::from),
     )
 }

@@ -20,6 +20,7 @@ fn inventory<'a>(source: &str, values: impl IntoIterator<Item = (&'a str, &'a st
             is_name: false,
             holds_envelope: true,
             protected: false,
+            is_mask: false,
             masked: &[],
         });
     }

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use std::time::{Duration, Instant};
 
-use topicveil_api::{Policy, Warning};
+use topicveil_api::{RuleDigest, RuleDigests, Warning};
 use topicveil_detect::Detectors;
 use topicveil_rules::{Detector, Discovery};
 
@@ -21,19 +21,43 @@ const PAUSE: Duration = Duration::from_secs(5);
 /// However many topics there are, discovery rests this many times as long as it works.
 const REST: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// Of a pod's findings. The operator keeps them until the records are known to be gone.
+const LIFETIME: Duration = Duration::from_secs(600);
 const INCOMPLETE: &str = "DiscoveryIncomplete";
 
 struct Watch<'a> {
     supervisor: &'a Supervisor,
     session: Receiver<()>,
-    /// The rules that `topics` were judged by.
-    rules: Vec<String>,
+    digests: RuleDigests,
     topics: BTreeMap<String, Watched>,
 }
 
 struct Watched {
     inventory: Inventory,
-    last_sample: Option<Sample>,
+    /// Its rules say which values are masks.
+    rules: RuleDigest,
+    /// The newest records, as far back as all have been seen.
+    seen: Option<Sample>,
+    has_seen_all: bool,
+    /// When a sample with findings is taken anew, since compaction may have removed them.
+    expires: Instant,
+}
+
+impl Watched {
+    fn new(topic: &str, rules: RuleDigest) -> Self {
+        Self {
+            inventory: Inventory::new(topic, Detectors::new(Detector::ALL)),
+            rules,
+            seen: None,
+            has_seen_all: false,
+            expires: Instant::now() + LIFETIME,
+        }
+    }
+
+    fn is_outdated(&self, rules: RuleDigest) -> bool {
+        self.rules.matching != rules.matching
+            || (self.inventory.has_unprotected() && Instant::now() >= self.expires)
+    }
 }
 
 /// Returns when the sender of `session` is dropped.
@@ -45,29 +69,25 @@ pub(crate) fn watch(supervisor: &Supervisor, access: &ClientSettings, session: R
             message,
         })
     };
-    let sampler = match Sampler::connect(
-        &access.connection,
-        &access.credentials,
-        supervisor.runtime.clone(),
-    ) {
-        Ok(sampler) => sampler.without_retries(),
+    let sampler = match Sampler::for_monitor(access, supervisor.runtime.clone()) {
+        Ok(sampler) => sampler,
         Err(error) => return warn(error.to_string()),
     };
     let mut watch = Watch {
         supervisor,
         session,
-        rules: Vec::new(),
+        digests: RuleDigests::new(inspector.policies().borrow().clone()),
         topics: BTreeMap::new(),
     };
     loop {
         let began = Instant::now();
-        let problems = watch
-            .round(&sampler)
-            .unwrap_or_else(|error| vec![error.to_string()]);
+        let round = watch.round(&sampler);
         if is_over(&watch.session) {
             return;
         }
-        inspector.report_discoveries(watch.unprotected());
+        let partly_sampled = round.is_ok().then(|| watch.partly_sampled());
+        inspector.report_samples(watch.unprotected(), partly_sampled);
+        let problems = round.unwrap_or_else(|error| vec![error.to_string()]);
         match &problems[..] {
             [] => inspector.clear_warning(INCOMPLETE),
             [only] => warn(only.clone()),
@@ -88,27 +108,28 @@ impl Watch<'_> {
         } = self.supervisor;
         let mut listed = sampler.topics()?;
         listed.retain(|name, _| wants(&options.spec, name));
-        let rules = rule_texts(&inspector.policies().borrow());
-        self.topics
-            .retain(|name, _| rules == self.rules && listed.contains_key(name));
-        self.rules = rules;
+        let policy = inspector.policies().borrow().clone();
+        self.digests.follow(&policy);
+        let rules = |name: &str| self.digests.of(&options.connection, name);
+        (self.topics).retain(|name, it| listed.contains_key(name) && !it.is_outdated(rules(name)));
 
         let go_on = || match is_over(&self.session) {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
         };
         let (mut samples, mut failures) = (BTreeMap::new(), BTreeMap::new());
-        for (name, chosen) in listed.keys().zip(sampler.choose_all(&listed, SAMPLE)) {
-            let watched = self.topics.entry(name.clone()).or_insert_with(|| Watched {
-                inventory: Inventory::new(name, Detectors::new(Detector::ALL)),
-                last_sample: None,
-            });
-            match chosen {
-                Ok(mut sample) => {
-                    if let Some(earlier) = &watched.last_sample {
+        for (name, stored) in listed.keys().zip(sampler.choose_all(&listed, u64::MAX)) {
+            let watched = (self.topics.entry(name.clone()))
+                .or_insert_with(|| Watched::new(name, rules(name)));
+            watched.has_seen_all = false;
+            match stored {
+                Ok(stored) => {
+                    watched.inventory.keep_stored(&stored);
+                    let mut sample = stored.newest(SAMPLE);
+                    if let Some(earlier) = &watched.seen {
                         sample.skip(earlier);
                     }
-                    samples.insert(name, sample);
+                    samples.insert(name, (sample, stored));
                 }
                 Err(error) => drop(failures.insert(name.clone(), error)),
             }
@@ -117,8 +138,9 @@ impl Watch<'_> {
             }
         }
         sampler.read_all(
-            (self.topics.iter_mut())
-                .filter_map(|(name, watched)| Some((samples.get(name)?, &mut watched.inventory))),
+            (self.topics.iter_mut()).filter_map(|(name, watched)| {
+                Some((&samples.get(name)?.0, &mut watched.inventory))
+            }),
             &|name| inspector.topic(&options.connection, name),
             &mut |_| go_on(),
             &mut |name, error| {
@@ -129,15 +151,25 @@ impl Watch<'_> {
 
         let mut problems = Vec::new();
         for (name, watched) in &mut self.topics {
-            match failures.get(name) {
-                Some(error) => problems.push(error.to_string()),
-                None => watched.last_sample = samples.remove(name),
-            }
             // No counts: they would make a new warning of every round.
             let blind_spot = watched.inventory.blind_spot();
+            if let Some(error) = failures.get(name) {
+                problems.push(error.to_string());
+            } else if let Some((mut sample, stored)) = samples.remove(name) {
+                if let Some(earlier) = &watched.seen {
+                    sample.extend_back(earlier);
+                }
+                watched.has_seen_all = stored.is_within(&sample) && blind_spot.is_none();
+                watched.seen = Some(sample);
+            }
             problems.extend(blind_spot.map(|reason| format!("{name}: {reason}")));
         }
         Ok(problems)
+    }
+
+    fn partly_sampled(&self) -> Vec<String> {
+        let partly = self.topics.iter().filter(|(_, it)| !it.has_seen_all);
+        partly.map(|(name, _)| name.clone()).collect()
     }
 
     fn unprotected(&self) -> Vec<Discovery> {
@@ -161,12 +193,4 @@ impl Watch<'_> {
 
 fn is_over(session: &Receiver<()>) -> bool {
     session.try_recv() == Err(TryRecvError::Disconnected)
-}
-
-fn rule_texts(policy: &Policy) -> Vec<String> {
-    policy
-        .rule_sets
-        .iter()
-        .map(|set| set.spec.get().to_owned())
-        .collect()
 }

@@ -6,16 +6,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 use topicveil_crds::{API_VERSION, MonitorStatus, TopicMonitorSpec};
 use topicveil_rules::pod::MONITOR_LABEL;
-use topicveil_rules::{Action, Direction, Discovery, PiiRuleSpec, topics_match};
 
 use super::{Conditions, Controllers, RETRY, ReconcileContext, ReconcileError};
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
 use crate::model::NotReady;
-use crate::monitors::{deployment, deployment_name};
+use crate::monitors::{Evidence, deployment, deployment_name, group_name};
 
 /// The name becomes a label's value.
 const MAX_NAME: usize = 63;
-const MAX_UNPROTECTED_FIELDS: usize = 500;
 /// Set by `kubectl rollout restart`, and not drift.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
@@ -50,25 +48,38 @@ impl Controllers {
             replicas: count("replicas"),
             ready_replicas: count("readyReplicas"),
             selector: format!("{MONITOR_LABEL}={name}"),
+            group: group_name(namespace, name),
             ..Default::default()
         };
+        let clean;
         let (mut reason, mut readiness) = ("Reading", Ok(()));
         match valid_spec(monitor) {
-            Err(problem) => readiness = Err(problem),
+            Err(problem) => {
+                // Its pods go on with the last valid spec, and what they found is still stored.
+                let earlier: MonitorStatus = monitor.status();
+                status.unprotected_fields = earlier.unprotected_fields;
+                (readiness, clean) = (Err(problem.clone()), Err(problem));
+            }
             Ok(spec) => {
                 let generation = self.deploy(monitor, &spec, existing.as_ref()).await?;
+                let is_rolled_out = (generation.as_ref()).is_ok_and(|&it| {
+                    i64::from(count("observedGeneration")) >= it
+                        && count("updatedReplicas") == count("replicas")
+                });
+                clean = self.add_findings(monitor, &spec, is_rolled_out, context, &mut status);
                 readiness = readiness.and(connection_exists(&spec, context)).and(
                     generation.and_then(|it| rolled_out(existing.as_deref(), it, spec.replicas)),
                 );
                 if spec.replicas == 0 {
                     reason = "ScaledToZero";
                 }
-                if spec.discover {
-                    status.unprotected_fields = self.unprotected_fields(monitor, &spec, context);
-                }
             }
         }
-        status.conditions = vec![Conditions::of(monitor, context.now).ready(reason, readiness)];
+        let conditions = Conditions::of(monitor, context.now);
+        status.conditions = vec![
+            conditions.ready(reason, readiness),
+            conditions.condition("Clean", "NothingFound", clean),
+        ];
         Ok(status)
     }
 
@@ -166,35 +177,33 @@ impl Controllers {
         written.map(Some)
     }
 
-    /// What the monitor's pods report now, and what earlier pods found: a restart must not make a
-    /// topic look clean. An earlier finding goes once a rule might protect it.
-    fn unprotected_fields(
+    /// Returns the `Clean` condition.
+    fn add_findings(
         &self,
         monitor: &Object,
         spec: &TopicMonitorSpec,
+        is_rolled_out: bool,
         context: &ReconcileContext,
-    ) -> Vec<Discovery> {
+        status: &mut MonitorStatus,
+    ) -> Result<(), NotReady> {
         let namespace = monitor.namespace().unwrap_or_default();
         let labels = self.store.namespace_labels(namespace).unwrap_or_default();
         let rule_sets = context.served.model.covering(namespace, &labels);
-        let earlier = monitor
-            .status::<MonitorStatus>()
-            .unprotected_fields
-            .into_iter()
-            .filter(|found| {
-                topics_match(&spec.topics, &found.topic)
-                    && !rule_sets
-                        .iter()
-                        .any(|(_, version)| might_protect(&version.spec, found))
-            });
+        let rule_sets = rule_sets.iter().map(|(_, version)| {
+            let served = &version.served;
+            (served.name.as_str(), served.generation, &version.spec)
+        });
         let groups = context.replicas.iter().flat_map(|replica| &replica.groups);
-        let reported = groups
-            .filter(|group| {
-                group.namespace == namespace && group.monitor.as_deref() == Some(monitor.name())
-            })
-            .flat_map(|group| group.discoveries.iter().cloned());
-        let all: BTreeSet<Discovery> = earlier.chain(reported).collect();
-        all.into_iter().take(MAX_UNPROTECTED_FIELDS).collect()
+        let pods = groups.filter(|group| {
+            group.namespace == namespace && group.monitor.as_deref() == Some(monitor.name())
+        });
+        let evidence = Evidence {
+            spec,
+            rule_sets: rule_sets.collect(),
+            pods: pods.collect(),
+            is_rolled_out,
+        };
+        evidence.update(monitor.status(), status)
     }
 }
 
@@ -256,27 +265,6 @@ fn rolled_out(deployment: Option<&Object>, generation: i64, wanted: i32) -> Resu
     Err(NotReady::new("PodsNotReady", message))
 }
 
-/// Only the monitor knows for sure, and it reports the field again if this was too hopeful.
-fn might_protect(spec: &PiiRuleSpec, found: &Discovery) -> bool {
-    let mut enforcing = spec
-        .rules
-        .iter()
-        .filter(|rule| rule.action != Action::Report && rule.direction == Direction::Produce);
-    let names = |field: &str| {
-        found
-            .field
-            .split('.')
-            .any(|name| field.rsplit('.').next() == Some(name))
-    };
-    !spec.dry_run
-        && topics_match(&spec.topics, &found.topic)
-        && enforcing.any(|rule| {
-            rule.field
-                .as_deref()
-                .is_none_or(|field| field.ends_with('*') || names(field))
-        })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -294,24 +282,5 @@ mod tests {
         assert!(ready(2, 1, 1, 1));
         assert!(!ready(1, 1, 1, 1));
         assert!(!ready(2, 2, 1, 1));
-    }
-
-    #[test]
-    fn a_finding_is_kept_until_an_enforcing_rule_could_cover_it() {
-        let found = serde_json::from_value(
-            json!({"topic": "orders", "field": "user.email", "kind": "email"}),
-        )
-        .unwrap();
-        let covers = |spec: Value| might_protect(&serde_json::from_value(spec).unwrap(), &found);
-        assert!(covers(
-            json!({"rules": [{"field": "**.email", "action": "mask"}]})
-        ));
-        assert!(!covers(
-            json!({"rules": [{"field": "user.ssn", "action": "mask"}]})
-        ));
-        assert!(!covers(json!({"rules": [{"field": "user.email"}]})));
-        assert!(!covers(
-            json!({"topics": ["hr"], "rules": [{"field": "user.email", "action": "mask"}]})
-        ));
     }
 }

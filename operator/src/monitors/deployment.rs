@@ -9,6 +9,11 @@ pub fn deployment_name(monitor: &str) -> String {
     format!("topicveil-monitor-{monitor}")
 }
 
+/// The monitor's consumer group.
+pub fn group_name(namespace: &str, monitor: &str) -> String {
+    format!("topicveil-monitor.{namespace}.{monitor}")
+}
+
 /// The `spec` of a monitor's Deployment. Its pods pass Pod Security `restricted`.
 pub fn deployment(
     namespace: &str,
@@ -105,10 +110,7 @@ fn environment(
         (pod::OPERATOR_CA_VARIABLE, authority.to_owned()),
         (pod::CONNECTIONS_VARIABLE, spec.connection_name().to_owned()),
         (pod::MONITOR_SPEC_VARIABLE, json!(for_one_pod).to_string()),
-        (
-            pod::MONITOR_GROUP_VARIABLE,
-            format!("topicveil-monitor.{namespace}.{name}"),
-        ),
+        (pod::MONITOR_GROUP_VARIABLE, group_name(namespace, name)),
     ];
     let telemetry = settings
         .telemetry

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use topicveil_api::{Unread, Warning};
+use topicveil_api::{MonitorReport, Unread, Warning};
 use topicveil_rules::Discovery;
 
 pub use pods::ConnectedPods;
@@ -57,9 +57,13 @@ pub struct PodGroup {
     /// Whether they hold every rule set that covers them, in the version in force.
     pub current: bool,
     pub warnings: Vec<Warning>,
-    /// The TopicMonitor whose `discoveries` these are.
+    /// The TopicMonitor whose pods these are.
     pub monitor: Option<String>,
     pub discoveries: Vec<Discovery>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partly_sampled: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub findings: Option<MonitorReport>,
     /// By pod, since each started.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unread: BTreeMap<String, Vec<Unread>>,

@@ -119,7 +119,7 @@ impl ConnectedPods {
         })
     }
 
-    /// Records a pod's report. Returns whether it has discoveries whose monitor is not known yet.
+    /// Records a pod's report. Returns whether it is of a monitor that is not known yet.
     pub fn report(&self, workload: &Workload, text: &[u8]) -> serde_json::Result<bool> {
         let (report, unread) = self.reports.parse(text)?;
         let mut state = self.state();
@@ -129,7 +129,8 @@ impl ConnectedPods {
             self.changed.notify_one();
         }
         pod.unread = unread;
-        let needs_monitor = pod.monitor.is_none() && !report.discoveries.is_empty();
+        let is_of_monitor = report.findings.is_some() || !report.discoveries.is_empty();
+        let needs_monitor = pod.monitor.is_none() && is_of_monitor;
         if !pod
             .report
             .as_ref()

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use aws_lc_rs::digest::{SHA256, digest};
-use topicveil_api::{Report, Unread};
+use topicveil_api::{MonitorReport, Report, Unread};
 
 use super::unread;
 
@@ -49,7 +49,16 @@ impl SharedReports {
 /// A report's text ends up in a ConfigMap and on an administrator's terminal.
 fn bounded(mut report: Report) -> Report {
     report.warnings.truncate(MAX_WARNINGS);
+    // What is cut from the discoveries must not pass for gone.
+    let is_cut = report.discoveries.len() > MAX_DISCOVERIES;
+    (report.partly_sampled).take_if(|it| is_cut || it.len() > Report::MAX_PARTLY_SAMPLED);
     report.discoveries.truncate(MAX_DISCOVERIES);
+    report
+        .findings
+        .iter_mut()
+        .for_each(MonitorReport::keep_worst);
+    let topics = report.findings.iter_mut().flat_map(|it| &mut it.topics);
+    let topics = topics.map(|it| &mut it.name);
     let warnings = report
         .warnings
         .iter_mut()
@@ -59,7 +68,11 @@ fn bounded(mut report: Report) -> Report {
             .into_iter()
             .chain(&mut it.record)
     });
-    for text in warnings.chain(discoveries).chain([&mut report.version]) {
+    for text in warnings
+        .chain(discoveries)
+        .chain(topics)
+        .chain([&mut report.version])
+    {
         *text = text
             .chars()
             .take(MAX_TEXT)

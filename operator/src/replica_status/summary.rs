@@ -47,6 +47,8 @@ impl ConnectedPods {
                 group.warnings.extend(report.warnings.iter().cloned());
                 if group.monitor.is_some() {
                     group.discoveries = report.discoveries.clone();
+                    group.partly_sampled = report.partly_sampled.clone();
+                    group.findings = report.findings.clone();
                 }
             }
             if !group.pods.is_empty() {

@@ -105,9 +105,15 @@ fn to_bounded_json(mut status: ReplicaStatus) -> String {
         return text;
     }
     let details = |group: &PodGroup| {
-        json!([group.warnings, group.discoveries, group.unread])
-            .to_string()
-            .len()
+        json!([
+            group.warnings,
+            group.discoveries,
+            group.unread,
+            group.findings,
+            group.partly_sampled
+        ])
+        .to_string()
+        .len()
     };
     let mut groups: Vec<_> = status
         .groups
@@ -127,6 +133,7 @@ fn to_bounded_json(mut status: ReplicaStatus) -> String {
         }];
         group.discoveries.clear();
         group.unread.clear();
+        (group.findings, group.partly_sampled) = (None, None);
         size = size + details(group) - before;
     }
     json!(status).to_string()

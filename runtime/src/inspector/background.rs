@@ -147,6 +147,10 @@ async fn report(inspector: Weak<Inspector>) -> Option<()> {
 fn without_counts(report: &Report) -> Report {
     let mut report = report.clone();
     report.unread.iter_mut().for_each(|it| it.records = 0);
+    for it in report.findings.iter_mut().flat_map(|it| &mut it.topics) {
+        (it.records, it.plaintext, it.unread, it.lag, it.skipped) = Default::default();
+        it.last_plaintext.clear();
+    }
     report
 }
 

@@ -29,7 +29,7 @@ use rules::CompiledPolicy;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 pub use topic::TopicPolicy;
-use topicveil_api::{Connection, Control, Origin, Policy, Report, Usage, Warning};
+use topicveil_api::{Connection, Control, MonitorReport, Origin, Policy, Report, Usage, Warning};
 use topicveil_rules::{DEFAULT_CONNECTION, Direction, Discovery};
 pub use unread::{Uninspected, UnreadCounts};
 
@@ -55,7 +55,9 @@ pub struct Inspector {
     usage: usage::UsageCounter,
     warnings: Mutex<BTreeMap<String, String>>,
     unknown_schema_met: Mutex<Option<Instant>>,
-    discoveries: Mutex<Vec<Discovery>>,
+    /// With the topics that were sampled only in part.
+    discoveries: Mutex<(Vec<Discovery>, Option<Vec<String>>)>,
+    findings: Mutex<Option<MonitorReport>>,
     /// Told of each policy received, even an unchanged one: it may come from another replica.
     policy_received: Arc<Notify>,
 }
@@ -87,6 +89,7 @@ impl Inspector {
             warnings: Mutex::default(),
             unknown_schema_met: Mutex::default(),
             discoveries: Mutex::default(),
+            findings: Mutex::default(),
             policy_received: Arc::default(),
         });
         ask::initialise_metrics();
@@ -163,9 +166,20 @@ impl Inspector {
         lock(&self.warnings).remove(reason);
     }
 
-    /// Replaces the list of fields that hold PII and that no rule protects.
+    /// Replaces the list of fields that hold PII in clear.
     pub fn report_discoveries(&self, found: Vec<Discovery>) {
-        *lock(&self.discoveries) = found;
+        self.report_samples(found, None);
+    }
+
+    /// Likewise, with [`Report::partly_sampled`].
+    pub fn report_samples(&self, found: Vec<Discovery>, partly_sampled: Option<Vec<String>>) {
+        let fits = |topics: &Vec<String>| topics.len() <= Report::MAX_PARTLY_SAMPLED;
+        *lock(&self.discoveries) = (found, partly_sampled.filter(fits));
+    }
+
+    /// Replaces what a monitor's group has found. `None` while that is not known.
+    pub fn report_findings(&self, findings: Option<MonitorReport>) {
+        *lock(&self.findings) = findings;
     }
 
     /// Publishes the events that are still waiting. Call it before exit.
@@ -272,6 +286,7 @@ impl Inspector {
     fn current_report(&self) -> Report {
         let rules = self.rules.load();
         let warning = |(reason, message)| Warning { reason, message };
+        let (discoveries, partly_sampled) = lock(&self.discoveries).clone();
         Report {
             version: env!("CARGO_PKG_VERSION").into(),
             rule_sets: rules.held(),
@@ -281,9 +296,18 @@ impl Inspector {
                 .map(warning)
                 .chain(rules.warnings())
                 .collect(),
-            discoveries: lock(&self.discoveries).clone(),
+            discoveries,
+            partly_sampled,
+            findings: lock(&self.findings).clone(),
             unread: self.unread.list(),
         }
+    }
+}
+
+impl TopicPolicy {
+    /// The policy that it was made of.
+    pub fn policy(&self) -> &Arc<Policy> {
+        &self.policy
     }
 }
 
