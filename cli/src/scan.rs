@@ -9,8 +9,8 @@ use clap::ValueHint;
 use topicveil_backends::Direct;
 use topicveil_detect::Detectors;
 use topicveil_files::FileSet;
-use topicveil_monitor::discovery::{self, Inventory};
-use topicveil_rules::{DEFAULT_CONNECTION, Detector, glob_matches};
+use topicveil_monitor::discovery::{self, Inventory, RuleScope, Sample};
+use topicveil_rules::{DEFAULT_CONNECTION, Detector};
 use topicveil_runtime::Inspector;
 use topicveil_telemetry as telemetry;
 
@@ -23,11 +23,12 @@ use crate::options::{KafkaOptions, ManifestOptions};
 Examples:
   topicveil scan customers.jsonl
   topicveil scan --bootstrap kafka:9092 --registry http://registry:8081 --topic 'shop.*'
-  topicveil scan --bootstrap kafka:9092 --topic orders --suggest > rules.yaml
+  topicveil scan --bootstrap kafka:9092 --topic orders --suggest=cluster > rules.yaml
 
-With -f, a column says which fields those rules protect, and --suggest leaves them out.
+With -f, PROTECTED says whether the stored values are, and NEW WRITES whether those rules cover the
+field. --suggest leaves covered fields out. A rule does not change what is already stored.
 
-Exit status: 0 no unprotected PII; 1 some was found, or some records could not be read; 2 error.")]
+Exit status: 0 no PII was found in clear; 1 some was found, or some records could not be read; 2 error.")]
 pub struct Args {
     /// Files, folders, or `-` for standard input
     #[arg(value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with_all = ["bootstrap", "sample"])]
@@ -41,9 +42,9 @@ pub struct Args {
     #[arg(long, value_name = "RECORDS", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
     sample: u64,
 
-    /// Print a PiiRule that encrypts what was found. The table goes to stderr
-    #[arg(long)]
-    suggest: bool,
+    /// Print a rule that encrypts what was found. The table goes to stderr
+    #[arg(long, value_name = "SCOPE", num_args = 0..=1, require_equals = true, default_missing_value = "namespace")]
+    suggest: Option<Scope>,
 
     /// What to look for, separated by commas [default: all]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = crate::detect::detector())]
@@ -58,11 +59,23 @@ pub struct Args {
     format: FormatOptions,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Scope {
+    /// A PiiRule, for the writers in the namespace that it is applied to. The default
+    Namespace,
+    /// A ClusterPiiRule, for the writers in every namespace
+    Cluster,
+}
+
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     telemetry::init_plain(tracing::Level::WARN);
     ensure!(
         !args.inputs.is_empty() || !args.topics.is_empty(),
         "name a FILE, or topics with --bootstrap and --topic ('*' is every topic)"
+    );
+    ensure!(
+        args.suggest != Some(Scope::Cluster) || !args.topics.is_empty(),
+        "say with --topic which topic the files came from, or the ClusterPiiRule would cover all"
     );
     let manifests = args.manifests.load()?;
     let with_rules = manifests
@@ -71,10 +84,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         .any(|document| document.resource.rule_set().is_some());
     let inspector = Inspector::start(Direct::start(args.kafka.direct(manifests)?).await?).await;
     let files = args.format.find(&args.inputs)?;
+    let mut left_out = 0;
     let (heading, inventories) = if args.inputs.is_empty() {
         (
             "TOPIC",
-            tokio::task::block_in_place(|| args.scan_topics(&inspector))?,
+            tokio::task::block_in_place(|| args.scan_topics(&inspector, &mut left_out))?,
         )
     } else {
         (
@@ -87,13 +101,20 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     drop(files);
 
     let table = discovery::table(heading, &inventories, with_rules);
-    if args.suggest {
+    if let Some(scope) = args.suggest {
         write!(io::stderr(), "{table}")?;
-        write!(
-            io::stdout(),
-            "{}",
-            discovery::suggest(&inventories, |inventory| args.topic_of(inventory))
-        )?;
+        let scope = match scope {
+            Scope::Namespace => RuleScope::Namespace,
+            Scope::Cluster => RuleScope::Cluster,
+        };
+        let rules = discovery::suggest_for(scope, &inventories, |it| args.topic_of(it));
+        write!(io::stdout(), "{rules}")?;
+        if scope == RuleScope::Namespace && !rules.is_empty() && !args.topics.is_empty() {
+            writeln!(
+                io::stderr(),
+                "note: a PiiRule covers only the writers in its own namespace: --suggest=cluster prints a ClusterPiiRule, which covers all"
+            )?;
+        }
     } else {
         write!(io::stdout(), "{table}")?;
     }
@@ -112,9 +133,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let is_unsafe =
         |inventory: &Inventory| inventory.has_unprotected() || inventory.blind_spot().is_some();
-    Ok(crate::exit_code(
-        is_incomplete || inventories.iter().any(is_unsafe),
-    ))
+    let has_failed = is_incomplete || inventories.iter().any(is_unsafe);
+    if !has_failed && left_out > 0 {
+        writeln!(
+            io::stderr(),
+            "warning: {left_out} older offsets were not sampled, and may hold plaintext: `topicveil verify --discover` reads them all"
+        )?;
+    }
+    Ok(crate::exit_code(has_failed))
 }
 
 impl Args {
@@ -148,7 +174,17 @@ impl Args {
                 "warning: {source}: {reason} ({unreadable} unreadable of {records})"
             )?;
         }
-        if self.suggest && inventory.has_unprotected_keys() {
+        if inventory.has_plaintext_despite_rules() {
+            let cure = match self.inputs.is_empty() {
+                true => "`topicveil migrate` rewrites them",
+                false => "`topicveil protect` writes a protected copy",
+            };
+            writeln!(
+                io::stderr(),
+                "warning: {source}: the rules cover new writes, and these records are stored in clear: {cure}, and `topicveil verify` checks the result"
+            )?;
+        }
+        if self.suggest.is_some() && inventory.has_unprotected_keys() {
             let advice =
                 "the rule only reports PII in record keys; its comment says how to encrypt them";
             writeln!(io::stderr(), "warning: {source}: {advice}")?;
@@ -156,26 +192,24 @@ impl Args {
         Ok(())
     }
 
-    fn scan_topics(&self, inspector: &Arc<Inspector>) -> anyhow::Result<Vec<Inventory>> {
+    /// Adds to `left_out` the offsets that are in no sample.
+    fn scan_topics(
+        &self,
+        inspector: &Arc<Inspector>,
+        left_out: &mut u64,
+    ) -> anyhow::Result<Vec<Inventory>> {
         let sampler = self.kafka.sampler(inspector)?;
-        let mut topics = sampler.topics()?;
-        // As in a shell with dot files, a glob passes over Kafka's own `__consumer_offsets`.
-        let names = |glob: &str, topic: &str| {
-            glob_matches(glob.trim(), topic) && (glob.starts_with('_') || !topic.starts_with("__"))
-        };
-        for glob in &self.topics {
-            let exists = topics.keys().any(|topic| names(glob, topic));
-            ensure!(
-                exists,
-                "no topic matches --topic {glob:?}, or this login may not describe it"
-            );
+        let topics = sampler.topics_named(&self.topics)?;
+        let mut samples = Vec::new();
+        for stored in sampler.choose_all(&topics, u64::MAX) {
+            let stored = stored?;
+            let sample = stored.newest(self.sample);
+            *left_out += stored.offsets() - sample.offsets();
+            samples.push(sample);
         }
-        topics.retain(|topic, _| self.topics.iter().any(|glob| names(glob, topic)));
-        let samples = sampler.choose_all(&topics, self.sample);
-        let samples = samples.collect::<Result<Vec<_>, _>>()?;
 
         let bar = crate::progress::bar(
-            samples.iter().map(discovery::Sample::offsets).sum(),
+            samples.iter().map(Sample::offsets).sum(),
             "{pos}/{len} records",
         );
         let advance = &mut |offsets| {

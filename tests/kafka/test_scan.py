@@ -69,7 +69,7 @@ def test_a_suggested_rule_protects_every_field_found_in_avro_and_headers(
     headers = {"reply-to": EMAIL}
     kafka.produce(topic, values, headers=headers)
 
-    found = scan(kafka, "--topic", topic, "--registry", registry.url, "--suggest")
+    found = scan(kafka, "--topic", topic, "--registry", registry.url, "--suggest=cluster")
     assert found.returncode == 1
     assert rows(found.stderr) == [
         f"{topic} contacts.* email 100% 4/4",
@@ -132,6 +132,19 @@ def test_the_newest_records_of_every_matching_topic_are_sampled_and_nothing_is_c
     ]
     groups = kafka.admin.list_consumer_groups().result().valid
     assert "topicveil-scan" not in [group.group_id for group in groups]
+
+
+def test_neither_a_rule_nor_a_clean_sample_vouches_for_the_history(kafka, tmp_path):
+    topic = kafka.create_topic()
+    kafka.produce(topic, [json.dumps({"to": EMAIL}), "{}", "{}"])
+    rules = tmp_path / "rules.yaml"
+    rules.write_text("rules: [{field: to, action: encrypt}]")
+
+    found = scan(kafka, "--topic", topic, "-f", rules)
+    assert (found.returncode, rows(found.stdout)) == (1, [f"{topic} to email 33% 1/3 no covered"])
+    assert "topicveil migrate" in found.stderr
+    sampled = scan(kafka, "--topic", topic, "-f", rules, "--sample", "2")
+    assert sampled.returncode == 0 and "1 older offsets were not sampled" in sampled.stderr
 
 
 def test_a_terminal_gets_a_progress_bar(kafka):

@@ -105,14 +105,14 @@ fn the_suggested_rule_encrypts_what_was_found_and_loses_nothing() {
     assert_eq!(
         shell
             .run("scan -f rules.yaml --suggest in")
-            .ends(0, "yes")
+            .ends(1, "`topicveil protect` writes a protected copy")
             .stdout,
         ""
     );
 }
 
 #[test]
-fn a_rule_counts_as_protection_only_for_what_it_would_really_change() {
+fn a_rule_covers_only_what_it_would_really_change_and_protects_nothing_stored() {
     let shell = shell();
     shell.write(
         "rules.yaml",
@@ -123,8 +123,45 @@ fn a_rule_counts_as_protection_only_for_what_it_would_really_change() {
 ",
     );
     let table = rows(&shell.run("scan -f rules.yaml in").ends(1, "").stdout);
-    let protected: Vec<_> = table.iter().filter(|row| row.ends_with(" yes")).collect();
-    assert_eq!(protected, ["in note credit-card 25% 1/4 yes"]);
+    let covered: Vec<_> = table
+        .iter()
+        .filter(|row| row.ends_with(" covered"))
+        .collect();
+    assert_eq!(covered, ["in note credit-card 25% 1/4 no covered"]);
+}
+
+#[test]
+fn only_a_value_that_is_its_rule_s_own_mask_is_called_protected() {
+    let shell = Shell::new();
+    let rules = "rules: [{field: to, action: mask, mask: {string: nobody@example.com}}]";
+    shell.write("rules.yaml", rules);
+    for (stored, status, verdict) in [("nobody", 0, "yes"), ("ann", 1, "no")] {
+        let record = format!(r#"{{"to":"{stored}@example.com"}}"#);
+        let run = shell.write("in", record).run("scan -f rules.yaml in");
+        let row = format!("in to email 100% 1/1 {verdict} covered");
+        assert_eq!(rows(&run.ends(status, "").stdout)[1..], [row]);
+    }
+}
+
+#[test]
+fn a_rule_for_every_namespace_is_offered_and_only_for_a_named_topic() {
+    let shell = shell();
+    let offer = shell.run("scan --suggest in --topic orders");
+    assert!(
+        offer
+            .ends(1, "--suggest=cluster")
+            .stdout
+            .contains("kind: PiiRule")
+    );
+    shell.run("scan in --suggest=cluster").ends(2, "--topic");
+
+    let suggested = shell.run("scan in --topic orders --suggest=cluster").stdout;
+    assert!(suggested.contains("kind: ClusterPiiRule"), "{suggested}");
+    let protected = shell
+        .write("rules.yaml", suggested)
+        .run("protect -f rules.yaml --keyring keys --topic orders --workload crm/sync in")
+        .stdout;
+    assert!(protected.contains("tv1:") && VALUES.iter().all(|it| !protected.contains(it)));
 }
 
 #[test]
