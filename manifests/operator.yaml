@@ -31,6 +31,17 @@ rules:
       - piirules/status
       - topicmonitors/status
     verbs: [patch]
+  # Whether a resource was deleted, or went away with its definition.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - accesspolicies.topicveil.dev
+      - clusterpiirules.topicveil.dev
+      - encryptionkeys.topicveil.dev
+      - kafkaconnections.topicveil.dev
+      - piirules.topicveil.dev
+      - topicmonitors.topicveil.dev
+    verbs: [get]
   # The key named `default`.
   - apiGroups: [topicveil.dev]
     resources: [encryptionkeys]
@@ -133,9 +144,10 @@ rules:
     resources: [secrets]
     resourceNames: [topicveil-authority]
     verbs: [update]
+  # Each replica's status, and a copy of each resource.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]
@@ -469,3 +481,72 @@ webhooks:
         expression: >-
           request.kind.kind != 'EncryptionKey'
           || request.userInfo.username != 'system:serviceaccount:topicveil-system:topicveil'
+  - name: resources.audit.topicveil.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: topicveil
+        namespace: "topicveil-system"
+        path: /admission/audit
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    rules:
+      - apiGroups: [topicveil.dev]
+        apiVersions: [v1alpha1]
+        resources: [accesspolicies, clusterpiirules, encryptionkeys, kafkaconnections, piirules, topicmonitors]
+        operations: [CREATE, UPDATE, DELETE]
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: [v1]
+        resources: [customresourcedefinitions]
+        operations: [DELETE]
+    matchConditions:
+      - name: is-ours
+        expression: >-
+          request.resource.group == 'topicveil.dev' || oldObject.spec.group == 'topicveil.dev'
+      - name: changes-the-spec-or-a-key
+        expression: >-
+          object == null || oldObject == null || object.spec != oldObject.spec
+          || request.kind.kind == 'EncryptionKey'
+  - name: copies.audit.topicveil.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: topicveil
+        namespace: "topicveil-system"
+        path: /admission/audit
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "topicveil-system"}
+    objectSelector:
+      matchExpressions:
+        - {key: topicveil.dev/copy, operator: In, values: [lost]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [DELETE]}
+    matchConditions:
+      - name: not-the-operators-own
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:topicveil-system:topicveil'
+  - name: generations.audit.topicveil.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: topicveil
+        namespace: "topicveil-system"
+        path: /admission/audit
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "topicveil-system"}
+    objectSelector:
+      matchExpressions:
+        - {key: topicveil.dev/generation, operator: Exists}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, DELETE]}
+    matchConditions:
+      - name: not-the-operators-own
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:topicveil-system:topicveil'

@@ -18,8 +18,8 @@ mod rule_digests;
 mod streams;
 
 pub use audit::{
-    AUDIT_INTERVAL, AuditContext, AuditEvent, AuditKind, Auditor, Counts, MAX_USAGES_PER_REQUEST,
-    OTHER_REASON, Usage, add_unread, reason_name,
+    AUDIT_INTERVAL, AuditContext, AuditEvent, AuditKind, AuditedResource, Auditor, Counts,
+    MAX_USAGES_PER_REQUEST, OTHER_REASON, Usage, add_unread, reason_name,
 };
 pub use client::{CONNECTION_HEADER, OperatorClient, PURPOSE_HEADER};
 pub use credentials::{

@@ -28,7 +28,8 @@ pub struct Policy {
     /// Given only if some rule has a condition.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub actor: Option<Actor>,
-    /// How many generations have been destroyed. When it changes, held keys are asked for again.
+    /// Changes when a generation is destroyed, declared lost or recovered. Held keys are then asked
+    /// for again.
     #[serde(default)]
     pub destructions: usize,
     /// Globs of the topics on which some rule set, of any namespace, quarantines. Their readers

@@ -2,7 +2,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Error, Result, ensure};
 use topicveil_backends::{GenerationStore, KeyFile, KeyOperations, Keyring, Material};
 use topicveil_crds::KmsSpec;
 use topicveil_engine::GenerationId;
@@ -39,7 +39,7 @@ enum Command {
         #[arg(long)]
         plaintext: bool,
     },
-    /// Add the generations of an export or keyring. Nothing is replaced or brought back
+    /// Add the generations of an export or keyring. No material is replaced, and none that was destroyed returns
     Import {
         /// The export or keyring
         file: PathBuf,
@@ -59,6 +59,18 @@ enum Command {
         #[arg(long)]
         yes: bool,
     },
+    /// Give up on a generation that no export holds, so that its readers carry on
+    ///
+    /// They get its envelopes as they are. If the material turns up, `keys import` opens them again.
+    DeclareLost {
+        /// The key's name
+        key: String,
+        /// The generation's ID, as `keys list` and the readers' error show it
+        generation: GenerationId,
+        /// Do not ask for confirmation
+        #[arg(long)]
+        yes: bool,
+    },
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
@@ -69,7 +81,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     };
     let keys = KeyOperations::read(&*store).await?;
     let outcome = match args.command {
-        Command::List => list(keys.held()),
+        Command::List => list(
+            keys.held(),
+            &store.missing().await.map_err(Error::from_boxed)?,
+        ),
         Command::Export { file, plaintext } => {
             let count = keys.export(&file, plaintext).await?;
             format!("exported {count} generations to {}", file.display())
@@ -94,25 +109,42 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         } => {
             let destruction = keys.prepare_destruction(&key, id).await?;
             warn(&destruction.warnings)?;
-            ensure!(yes || confirm(&key, id)?, "nothing was destroyed");
+            let effect = format!("nothing that generation {id} encrypted can be read again");
+            ensure!(yes || confirm(&key, &effect)?, "nothing was destroyed");
             destruction.confirm().await?;
             format!("generation {id} of {key} is destroyed: delete the exports that hold it")
+        }
+        Command::DeclareLost {
+            key,
+            generation: id,
+            yes,
+        } => {
+            warn(&keys.check_loss(&key, id).await?)?;
+            let effect = format!("readers will commit past what generation {id} encrypted, unread");
+            ensure!(yes || confirm(&key, &effect)?, "nothing was declared");
+            keys.declare_lost(&key, id).await?;
+            format!("generation {id} of {key} is declared lost: import it if it turns up")
         }
     };
     writeln!(io::stdout(), "{}", outcome.trim_end())?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn list(held: &KeyFile) -> String {
+fn list(held: &KeyFile, missing: &[(String, GenerationId)]) -> String {
     let mut generations: Vec<_> = held.generations.iter().collect();
     generations.sort_by_key(|it| (&it.key, it.created));
     let rows = generations.iter().map(|it| {
         let form = match (&it.material, it.kms()) {
             (Material::Destroyed { .. }, _) => "destroyed",
+            (Material::Lost { .. }, _) => "lost",
             (Material::Plain(_), _) => "not wrapped",
             (_, Some(KmsSpec::Vault(_))) => "Vault",
             (_, Some(KmsSpec::AwsKms(_))) => "AWS KMS",
             _ => "unknown",
+        };
+        let created = match it.is_lost() {
+            true => String::new(),
+            false => format!("{:.0}", it.created),
         };
         let current = if held.current(&it.key) == Some(it) {
             "yes"
@@ -122,14 +154,18 @@ fn list(held: &KeyFile) -> String {
         vec![
             it.key.clone(),
             it.id.to_string(),
-            format!("{:.0}", it.created),
+            created,
             form.into(),
             current.into(),
         ]
     });
+    let missing = missing.iter().map(|(key, id)| {
+        let cells = [key, &id.to_string(), "", "missing", ""];
+        cells.map(String::from).to_vec()
+    });
     topicveil_monitor::columns(
         &["KEY", "GENERATION", "CREATED", "MATERIAL", "CURRENT"],
-        rows,
+        rows.chain(missing),
     )
 }
 
@@ -139,15 +175,12 @@ fn warn(warnings: &[String]) -> io::Result<()> {
         .try_for_each(|warning| writeln!(io::stderr(), "warning: {warning}"))
 }
 
-fn confirm(key: &str, id: GenerationId) -> Result<bool> {
+fn confirm(key: &str, effect: &str) -> Result<bool> {
     ensure!(
         io::stdin().is_terminal(),
-        "destroying cannot be undone: confirm it at a terminal, or pass --yes"
+        "{effect}: confirm it at a terminal, or pass --yes"
     );
-    write!(
-        io::stderr(),
-        "Nothing that generation {id} encrypted can be read again. Type {key} to go on: "
-    )?;
+    write!(io::stderr(), "After this, {effect}. Type {key} to go on: ")?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(answer.trim() == key)

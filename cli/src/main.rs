@@ -12,6 +12,7 @@ mod file_options;
 mod inject;
 mod keys;
 mod migrate;
+mod lost;
 mod monitor;
 mod operator;
 mod options;
@@ -59,6 +60,7 @@ enum Command {
     Verify(verify::Args),
     Detect(detect::Args),
     Status(status::Args),
+    Lost(lost::Args),
     Report(report::Args),
     Keys(keys::Args),
     Migrate(migrate::Args),
@@ -87,6 +89,7 @@ impl Command {
             Self::Verify(args) => verify::run(args).await,
             Self::Detect(args) => detect::run(args),
             Self::Status(args) => status::run(args).await,
+            Self::Lost(args) => lost::run(args).await,
             Self::Report(args) => report::run(args).await,
             Self::Keys(args) => keys::run(args).await,
             Self::Migrate(args) => migrate::run(args).await,

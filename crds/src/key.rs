@@ -181,6 +181,10 @@ pub struct KeyStatus {
     /// IDs of the generations that have been destroyed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub destroyed: Vec<String>,
+    /// IDs of the generations that have been declared lost. One whose material turns up is in
+    /// `generations` again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lost: Vec<String>,
     /// When `topicveil keys export` last included this key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_export: Option<String>,

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 use topicveil_backends::{GenerationStore, KeyFile, StoreError, StoredGeneration};
+use topicveil_engine::GenerationId;
 
 use crate::keys::ClusterKeys;
 
@@ -25,6 +26,14 @@ impl GenerationStore for ClusterKeys {
 
     async fn destroy(&self, generation: &StoredGeneration) -> Result<(), StoreError> {
         Ok(ClusterKeys::destroy(self, generation).await?)
+    }
+
+    async fn declare_lost(&self, key: &str, id: GenerationId) -> Result<(), StoreError> {
+        Ok(ClusterKeys::declare_lost(self, key, id).await?)
+    }
+
+    async fn missing(&self) -> Result<Vec<(String, GenerationId)>, StoreError> {
+        Ok(ClusterKeys::missing(self).await?)
     }
 
     async fn declare(&self, key: &str, spec: &serde_json::Value) -> Result<bool, StoreError> {

@@ -11,12 +11,14 @@ use topicveil_rules::{ConnectionTls, KafkaConnectionSpec};
 
 use crate::installation::{Cluster, ClusterError, find_deployment};
 use crate::keys::ClusterKeys;
-use crate::kubernetes::{Collection, Fields, Kind, Object};
+use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
+use crate::lost::{self, LostResource};
 use crate::model::{Model, Sources};
 use crate::modules::Modules;
 
 /// Stands for the file in messages about a resource.
 const ORIGIN: &str = "the cluster";
+const COPIES_UNREAD: &str = "resources that went away with their CRD, if any, are left out: reading them needs the right to list the operator's ConfigMaps";
 
 /// Gathers resources as if they were files. Each method needs rights of its own, so a command
 /// calls only those that it needs.
@@ -37,13 +39,37 @@ impl InForce {
     }
 
     async fn list(
-        &self,
+        &mut self,
         kind: Kind,
         namespace: Option<&str>,
     ) -> Result<Vec<Arc<Object>>, ClusterError> {
-        let objects = Collection::new(&self.client, kind, namespace);
-        let objects = objects.list(None).await?;
+        let live = Collection::new(&self.client, kind, namespace)
+            .list(None)
+            .await;
+        let is_served = !live.as_ref().is_err_and(KubernetesError::is_not_found);
+        let mut objects = if is_served { live? } else { Vec::new() };
+        match self.lost(kind).await {
+            Ok(lost) => {
+                let asked_for =
+                    |it: &&LostResource| namespace.is_none() || it.object.namespace() == namespace;
+                for lost in lost.iter().filter(asked_for) {
+                    self.warnings
+                        .push(format!("{lost}: {}", lost.warning().message));
+                    objects.push(lost.object.clone());
+                }
+                objects.sort_by(|a, b| (a.namespace(), a.name()).cmp(&(b.namespace(), b.name())));
+            }
+            Err(error) if !is_served => return Err(error),
+            Err(_) if self.warnings.iter().any(|it| it == COPIES_UNREAD) => {}
+            Err(_) => self.warnings.push(COPIES_UNREAD.into()),
+        }
         Ok(objects.into_iter().map(Arc::new).collect())
+    }
+
+    /// Those that went away with their definition, and are still in force.
+    async fn lost(&self, kind: Kind) -> Result<Vec<LostResource>, ClusterError> {
+        let namespace = self.operator_namespace().await?;
+        Ok(lost::find_of(&self.client, &namespace, &[kind]).await?)
     }
 
     fn add(&mut self, namespace: Option<&str>, name: &str, resource: Resource) {
@@ -195,7 +221,17 @@ impl InForce {
     pub async fn keys(&self, secrets: Option<ClusterKeys>) -> Result<HeldKeys, ControlError> {
         let writes = secrets.is_some();
         let keys = Collection::new(&self.client, Kind::EncryptionKey, None);
-        HeldKeys::following(Box::new(KeysInForce { keys, secrets }), writes).await
+        let lost = self.lost(Kind::EncryptionKey).await.into_iter().flatten();
+        let lost = lost.map(|it| it.object).collect();
+        HeldKeys::following(
+            Box::new(KeysInForce {
+                keys,
+                lost,
+                secrets,
+            }),
+            writes,
+        )
+        .await
     }
 }
 
@@ -213,6 +249,8 @@ fn too_new(name: &str, error: impl std::fmt::Display) -> ClusterError {
 
 struct KeysInForce {
     keys: Collection,
+    /// As they were when the command began.
+    lost: Vec<Object>,
     secrets: Option<ClusterKeys>,
 }
 
@@ -220,14 +258,22 @@ struct KeysInForce {
 impl KeySetReader for KeysInForce {
     async fn read(&self) -> Result<KeySet, ControlError> {
         let unavailable = |error: ClusterError| ControlError::Unavailable(error.to_string());
-        let keys = self.keys.list(None).await;
+        let live = match self.keys.list(None).await {
+            Err(error) if error.is_not_found() && !self.lost.is_empty() => Vec::new(),
+            live => live.map_err(|error| unavailable(error.into()))?,
+        };
         let mut set = KeySet::default();
-        for key in keys.map_err(|error| unavailable(error.into()))? {
+        for key in self.lost.iter().chain(&live) {
             let status: KeyStatus = key.status();
-            for text in status.generations.iter().chain(&status.destroyed) {
+            for text in status
+                .generations
+                .iter()
+                .chain(&status.lost)
+                .chain(&status.destroyed)
+            {
                 let generation = HeldGeneration {
                     key: key.name().into(),
-                    is_destroyed: status.destroyed.contains(text),
+                    is_destroyed: !status.generations.contains(text),
                     stored: None,
                 };
                 set.generations
@@ -243,7 +289,7 @@ impl KeySetReader for KeysInForce {
                 let was_destroyed = set.generations.get(&id).is_some_and(|it| it.is_destroyed);
                 let generation = HeldGeneration {
                     key,
-                    is_destroyed: was_destroyed || stored.is_destroyed(),
+                    is_destroyed: was_destroyed || stored.is_gone(),
                     stored: Some(stored),
                 };
                 set.generations.insert(id, generation);

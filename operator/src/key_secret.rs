@@ -48,8 +48,11 @@ fn prefix(key: &str) -> String {
     format!("topicveil-key-{}-", name.trim_end_matches('.'))
 }
 
-/// For a generation that is imported, rewrapped or destroyed.
+/// For a generation that is imported, rewrapped, destroyed or declared lost.
 pub fn for_copy(stored: &StoredGeneration) -> Object {
+    if stored.is_lost() {
+        return secret(&format!("{}-lost", stored.id), stored);
+    }
     let form = digest(
         &SHA256,
         json!([stored.kms(), stored.is_destroyed()])

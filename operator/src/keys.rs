@@ -1,5 +1,6 @@
 //! `topicveil keys` on a cluster. It acts with the user's own rights, and the operator does the rest.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,13 +12,16 @@ use topicveil_engine::GenerationId;
 
 use crate::installation::{Cluster, ClusterError, find_deployment};
 use crate::key_secret::{self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNOTATION};
-use crate::kubernetes::{Collection, Fields, Kind};
+use crate::kubernetes::{Collection, Fields, Kind, Object};
+use crate::lost;
 use crate::status::{NOT_CONNECTED, gather_with};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct ClusterKeys {
     client: kube::Client,
+    /// The operator's.
+    namespace: String,
     secrets: Collection,
     keys: Collection,
 }
@@ -34,13 +38,14 @@ impl ClusterKeys {
         Ok(Self {
             secrets: Collection::new(&client, Kind::Secret, deployment.namespace()),
             keys: Collection::new(&client, Kind::EncryptionKey, None),
+            namespace: deployment.namespace().unwrap_or_default().into(),
             client,
         })
     }
 
     /// Everything, with each deterministic key's current generation first.
     pub async fn read(&self) -> Result<KeyFile, ClusterError> {
-        let keys = self.keys.list(None).await?;
+        let keys = self.keys_in_force().await?;
         let secrets = self.secrets.list(Some(GENERATION_LABEL)).await?;
         let current: Vec<_> = keys
             .iter()
@@ -64,6 +69,66 @@ impl ClusterKeys {
         Ok(file)
     }
 
+    /// With those that went away with their definition, if the user may read their copies.
+    async fn keys_in_force(&self) -> Result<Vec<Object>, ClusterError> {
+        let mut keys = self
+            .keys
+            .list(None)
+            .await
+            .map_err(|error| match error.is_not_found() {
+                true => ClusterError::Kubernetes(
+                    "the EncryptionKey definition is missing: `helm upgrade` restores it".into(),
+                ),
+                false => error.into(),
+            })?;
+        let lost = lost::find_of(&self.client, &self.namespace, &[Kind::EncryptionKey]).await;
+        keys.extend(lost.into_iter().flatten().map(|it| it.object));
+        Ok(keys)
+    }
+
+    /// Generations that a key's status lists and that no Secret holds. Their readers wait.
+    pub async fn missing(&self) -> Result<Vec<(String, GenerationId)>, ClusterError> {
+        let keys = self.keys_in_force().await?;
+        let secrets = self.secrets.list(Some(GENERATION_LABEL)).await?;
+        let stored: HashSet<_> = secrets
+            .iter()
+            .filter_map(key_secret::read)
+            .map(|it| it.id)
+            .collect();
+        let mut missing = Vec::new();
+        for key in keys {
+            let listed = key.status::<KeyStatus>().generations;
+            let ids = listed.iter().filter_map(|id| id.parse().ok());
+            let absent = ids.filter(|id| !stored.contains(id));
+            missing.extend(absent.map(|id| (key.name().to_owned(), id)));
+        }
+        Ok(missing)
+    }
+
+    /// Returns once the operator has recorded it, and writers have another generation.
+    pub async fn declare_lost(&self, key: &str, id: GenerationId) -> Result<(), ClusterError> {
+        self.wait(key, |_| Some(())).await?;
+        let marker = StoredGeneration::lost(key, id, &self.user().await, Timestamp::now());
+        self.store(&marker).await?;
+        let id = id.to_string();
+        self.wait(key, |status| {
+            let is_replaced = status
+                .current_generation
+                .as_ref()
+                .is_some_and(|it| *it != id);
+            (status.lost.contains(&id) && is_replaced).then_some(())
+        })
+        .await
+    }
+
+    async fn user(&self) -> String {
+        let review = kube::Api::all(self.client.clone())
+            .create(&Default::default(), &SelfSubjectReview::default())
+            .await;
+        let user = review.ok().and_then(|it| it.status?.user_info?.username);
+        user.unwrap_or_else(|| "unknown".into())
+    }
+
     pub async fn store(&self, stored: &StoredGeneration) -> Result<(), ClusterError> {
         self.secrets.create(&key_secret::for_copy(stored)).await?;
         Ok(())
@@ -82,10 +147,12 @@ impl ClusterKeys {
     }
 
     pub async fn note_export(&self, name: &str, at: Timestamp) -> Result<(), ClusterError> {
-        Ok(self
-            .keys
-            .annotate(name, EXPORTED_ANNOTATION, &at.to_string())
-            .await?)
+        let at = at.to_string();
+        match self.keys.annotate(name, EXPORTED_ANNOTATION, &at).await {
+            // A lost key has no resource. The export is still audited under `default`.
+            Err(error) if !error.is_not_found() => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 
     /// Returns the new generation's ID once writers are being told of it.
@@ -112,11 +179,7 @@ impl ClusterKeys {
     /// Returns once the operator has recorded it, and the material is deleted.
     pub async fn destroy(&self, stored: &StoredGeneration) -> Result<(), ClusterError> {
         self.wait(&stored.key, |_| Some(())).await?;
-        let review = kube::Api::all(self.client.clone())
-            .create(&Default::default(), &SelfSubjectReview::default())
-            .await;
-        let user = review.ok().and_then(|it| it.status?.user_info?.username);
-        self.store(&stored.tombstone(user.as_deref().unwrap_or("unknown"), Timestamp::now()))
+        self.store(&stored.tombstone(&self.user().await, Timestamp::now()))
             .await?;
         let id = stored.id.to_string();
         self.wait(&stored.key, |status| {

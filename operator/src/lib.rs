@@ -18,6 +18,7 @@ mod key_secret;
 pub mod keys;
 mod kubernetes;
 mod leader;
+pub mod lost;
 mod metrics;
 mod model;
 mod modules;

@@ -71,6 +71,12 @@ pub static NOT_READY: LazyLock<Family<Labels, Gauge>> = LazyLock::new(|| {
     register("operator_resources_not_ready", help, Family::default())
 });
 
+pub static LOST: LazyLock<Family<Labels, Gauge>> = LazyLock::new(|| {
+    let help =
+        "Resources that went away with their CRD, and are neither restored nor discarded, by kind";
+    register("operator_resources_lost", help, Family::default())
+});
+
 /// Shows the gauges from the start, so that an alert can tell zero from absent.
 pub fn initialise() {
     LEADER.set(0);

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use topicveil_rules::pod::ADMIN_PORT;
 use topicveil_telemetry as telemetry;
 
-use crate::admission::{self, Admission};
+use crate::admission::{self, Admission, ChangeAudit};
 use crate::api::ControlApi;
 use crate::certificates::{CertificateError, Certificates};
 use crate::controllers::Controllers;
@@ -63,7 +63,8 @@ pub async fn run(options: Options) -> Result<(), StartError> {
         let certificates = Certificates::start(client.clone(), &settings).await;
         let certificates = certificates.map_err(StartError::Certificate)?;
         let store = Store::start(&client, &settings.namespace).await;
-        Ok((certificates, model::start(store.clone()).await, store))
+        let models = model::start(client.clone(), store.clone()).await;
+        Ok((certificates, models, store))
     };
     let (certificates, models, store) = tokio::select! {
         prepared = prepare => prepared?,
@@ -80,13 +81,21 @@ pub async fn run(options: Options) -> Result<(), StartError> {
         models.clone(),
         options.audit_interval,
     );
+    let audit = ChangeAudit::new(
+        &client,
+        &settings.namespace,
+        store.clone(),
+        models.clone(),
+        services.clone(),
+    );
     let server = Server {
         admission: Admission::new(
             client.clone(),
             settings.clone(),
             options.injection,
             authority.clone(),
-        ),
+        )
+        .in_replica(models.clone(), audit),
         control: ControlApi::new(
             &client,
             &settings.namespace,

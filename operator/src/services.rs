@@ -82,9 +82,19 @@ impl Services {
         self.auditor.publish(is_last, send).await;
     }
 
-    /// A key belongs to no one connection, so every audit topic gets the event.
-    pub fn audit_key(&self, event: AuditEvent) {
-        tracing::info!(key = event.key, generation = ?event.generation, change = ?event.audit, "a key has changed");
+    /// A key or a rule belongs to no one connection, so every audit topic gets the event.
+    pub fn audit_change(&self, event: AuditEvent) {
+        let (change, by) = (event.audit, &event.by);
+        match &event.resource {
+            Some(it) => {
+                let (kind, namespace, name) = (&it.kind, &it.namespace, &it.name);
+                tracing::info!(kind, namespace, name, ?change, by, "a resource has changed");
+            }
+            None => {
+                let (key, generation) = (&event.key, event.generation);
+                tracing::info!(key, ?generation, ?change, by, "a key has changed");
+            }
+        }
         let served = self.models.borrow().clone();
         let audited = served
             .model

@@ -7,21 +7,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{self, ObjectRef, reflector};
 use kube::runtime::watcher::{self, Config, Event, watcher};
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use topicveil_crds::GROUP;
 use topicveil_rules::pod::MONITOR_LABEL;
 
 use crate::kubernetes::{Collection, Fields, Kind, Object};
+use crate::lost::copy::COPY_LABEL;
 use crate::replica_status::REPLICA_STATUS_LABEL;
 
 const RETRY: Duration = Duration::from_secs(2);
 /// How long a watch on an API server that has vanished goes unnoticed.
 const WATCH_SECONDS: u32 = 60;
+
+/// How many events an observer may fall behind before it misses some.
+const OBSERVED_BACKLOG: usize = 1024;
+
+/// One version of an object, as a watch has shown it.
+#[derive(Clone)]
+pub struct Observed {
+    pub object: Arc<Object>,
+    pub is_deleted: bool,
+}
 
 pub type Watch = BoxStream<'static, watcher::Result<Event<Object>>>;
 
@@ -30,6 +41,7 @@ pub struct Store {
     kinds: Arc<BTreeMap<Kind, reflector::Store<Object>>>,
     /// Signalled after each change of any kind. Its value is [`Self::namespace_changes`].
     changes: watch::Receiver<u64>,
+    observers: broadcast::Sender<Observed>,
 }
 
 impl Store {
@@ -48,6 +60,11 @@ impl Store {
                 all().labels(REPLICA_STATUS_LABEL),
             ),
             (
+                Kind::CopyConfigMap,
+                Some(namespace),
+                all().labels(COPY_LABEL),
+            ),
+            (
                 Kind::Secret,
                 Some(namespace),
                 all().fields("type!=helm.sh/release.v1"),
@@ -55,19 +72,26 @@ impl Store {
         ]);
         let watches = watches.into_iter().map(|(kind, namespace, config)| {
             let api = Collection::new(client, kind, namespace).api;
-            (kind, watcher(api, config).boxed())
+            let start = move || watcher(api.clone(), config.clone()).boxed();
+            (kind, empty_while_not_served(kind, start))
         });
         Self::from_watches(watches.collect()).await
     }
 
     pub async fn from_watches(watches: Vec<(Kind, Watch)>) -> Self {
         let (sender, changes) = watch::channel(0);
+        let observers = broadcast::Sender::new(OBSERVED_BACKLOG);
         let mut kinds = BTreeMap::new();
         for (kind, events) in watches {
             let writer = Writer::new(kind.resource());
             kinds.insert(kind, writer.as_reader());
             let events = reflector(writer, events.modify(trim)).boxed();
-            tokio::spawn(signal_changes(kind, events, sender.clone()));
+            tokio::spawn(signal_changes(
+                kind,
+                events,
+                sender.clone(),
+                observers.clone(),
+            ));
         }
         for objects in kinds.values() {
             if objects.wait_until_ready().await.is_err() {
@@ -78,6 +102,7 @@ impl Store {
         Self {
             kinds: Arc::new(kinds),
             changes,
+            observers,
         }
     }
 
@@ -108,6 +133,11 @@ impl Store {
         *self.changes.borrow()
     }
 
+    /// Each later version of any object, however briefly it lasts.
+    pub fn observe(&self) -> broadcast::Receiver<Observed> {
+        self.observers.subscribe()
+    }
+
     /// Call it before reading, so that [`Self::changed`] misses nothing that the read missed.
     pub fn mark_seen(&mut self) {
         self.changes.mark_unchanged();
@@ -118,14 +148,62 @@ impl Store {
     }
 }
 
+/// A kind whose definition is deleted lists as empty, so that a replica starts without it. Each new
+/// attempt begins with a listing, since a watch that resumed would miss what had been there.
+fn empty_while_not_served(kind: Kind, start: impl Fn() -> Watch + Send + 'static) -> Watch {
+    let state = (start(), start, true);
+    let batches = stream::unfold(
+        state,
+        move |(mut events, start, mut is_served)| async move {
+            let batch = match events.next().await? {
+                Err(
+                    watcher::Error::InitialListFailed(kube::Error::Api(status))
+                    | watcher::Error::WatchStartFailed(kube::Error::Api(status)),
+                ) if status.code == 404 && Kind::OURS.contains(&kind) => {
+                    events = start();
+                    if std::mem::take(&mut is_served) {
+                        tracing::warn!(
+                            ?kind,
+                            "its definition is missing: `helm upgrade` restores it"
+                        );
+                        vec![Ok(Event::Init), Ok(Event::InitDone)]
+                    } else {
+                        tokio::time::sleep(RETRY).await;
+                        Vec::new()
+                    }
+                }
+                event => {
+                    is_served |= matches!(event, Ok(Event::InitDone));
+                    vec![event]
+                }
+            };
+            Some((stream::iter(batch), (events, start, is_served)))
+        },
+    );
+    batches.flatten().boxed()
+}
+
 /// Drives a reflector, which has stored each event by the time it yields it.
-async fn signal_changes(kind: Kind, mut events: Watch, changes: watch::Sender<u64>) {
+async fn signal_changes(
+    kind: Kind,
+    mut events: Watch,
+    changes: watch::Sender<u64>,
+    observers: broadcast::Sender<Observed>,
+) {
     let is_counted = matches!(kind, Kind::Namespace | Kind::ServiceAccount);
     while let Some(event) = events.next().await {
         match event {
             // A new listing replaces the old only when it is complete.
             Ok(Event::Init | Event::InitApply(_)) => {}
-            Ok(_) => changes.send_modify(|count| *count += u64::from(is_counted)),
+            Ok(event) => {
+                changes.send_modify(|count| *count += u64::from(is_counted));
+                let is_deleted = matches!(event, Event::Delete(_));
+                if let Event::Apply(object) | Event::Delete(object) = event {
+                    let object = Arc::new(object);
+                    // Most of the time nobody observes.
+                    let _ = observers.send(Observed { object, is_deleted });
+                }
+            }
             Err(error) => {
                 tracing::warn!(?kind, %error, "watch interrupted; trying again");
                 tokio::time::sleep(RETRY).await;

@@ -2,7 +2,7 @@
 
 import json
 
-from harness import eventually, unique
+from harness import ClientPod, eventually, topicveil, unique
 from harness.control import condition, resource
 
 
@@ -50,3 +50,75 @@ def test_lost_material_is_an_error_until_its_backup_is_restored(
     eventually(lambda: condition(key()) == ("True", "Stored"))
     eventually(lambda: writer_status() == 200)
     assert key()["status"]["generations"] == [generation]
+
+
+def test_the_default_key_comes_back_with_its_kms(cluster, release, api):
+    # No such Secret exists, so the KMS is never called and the shared key is never rewrapped.
+    vault = {"address": "http://127.0.0.1:8200", "transitKey": "k", "credentialsSecret": "absent"}
+    spec = {"vault": vault, "rotateEvery": "400d"}
+    path = "/apis/topicveil.dev/v1alpha1/encryptionkeys/default"
+    try:
+        api.request("PATCH", path, {"spec": spec}).json()
+        eventually(lambda: condition(api.request("GET", path).json()))
+        cluster.kubectl("delete", "encryptionkey", "default")
+        assert eventually(lambda: api.request("GET", path).json())["spec"] == spec
+    finally:
+        eventually(lambda: api.request("PATCH", path, {"spec": dict.fromkeys(spec)}).json())
+    cluster.wait(release.namespace, "Ready", "encryptionkey/default")
+
+
+def test_a_generation_that_no_backup_holds_is_declared_lost_and_opens_if_it_turns_up(
+    cluster, release, operator, api, namespace, apply_for_cluster, tmp_path
+):
+    name, topic = unique("cards"), cluster.kafka.create_topic()
+    rules = [{"field": "card", "action": "encrypt", "encrypt": {"key": name}}]
+    grants = [{"serviceAccounts": [f"{namespace}/default"], "keys": [name]}]
+    apply_for_cluster(resource("EncryptionKey", name))
+    apply_for_cluster(resource("AccessPolicy", name, grants=grants))
+    cluster.apply(resource("PiiRule", "r", rules=rules), namespace=namespace)
+    cluster.wait(namespace, "Ready", f"encryptionkey/{name}", "piirule/r")
+    topicveil("keys", "export", "--plaintext", tmp_path / "old")
+    topicveil("keys", "rotate", name)
+    topicveil("keys", "export", "--plaintext", tmp_path / "mislaid")
+    first, newest = cluster.get("encryptionkey", name)["status"]["generations"]
+    ClientPod(cluster, namespace, "writer").create().produce(topic, '{"card":"1"}')
+
+    both = f"topicveil.dev/generation in ({first},{newest})"
+    cluster.kubectl("delete", "secrets", "-n", release.namespace, "-l", both)
+    cure = f"topicveil keys declare-lost {name} {newest}"
+    assert cure in topicveil("keys", "import", tmp_path / "old").stderr.decode()
+    assert [name, newest, "missing"] in map(
+        str.split, topicveil("keys", "list").stdout.decode().splitlines()
+    )
+    control = operator.client(api.token(namespace))
+    eventually(lambda: cure in control.request("GET", f"/v1/generations/{newest}").text)
+    reader = ClientPod(cluster, namespace, "reader").create()
+
+    declare = ["keys", "declare-lost", name]
+    assert b"--yes" in topicveil(*declare, newest, exits=2).stderr
+    assert b"is stored" in topicveil(*declare, first, "--yes", exits=2).stderr
+    topicveil(*declare, newest, "--yes")
+    status = cluster.get("encryptionkey", name)["status"]
+    assert status["lost"] == [newest] and status["currentGeneration"] not in (first, newest)
+    reader.produce(topic, '{"card":"2"}')
+    closed, opened = reader.consume(topic)
+    assert "tv1:" in closed and opened == '{"card":"2"}'
+
+    topicveil("keys", "import", tmp_path / "mislaid")
+    eventually(lambda: reader.consume(topic) == ['{"card":"1"}', '{"card":"2"}'])
+    cluster.wait(namespace, "Ready", f"encryptionkey/{name}")
+
+    def audited():
+        events = [it for it in cluster.kafka.events(release.audit_topic) if it.get("key") == name]
+        return {(it["audit"], it.get("generation"), it.get("by")) for it in events}
+
+    user = json.loads(cluster.kubectl("auth", "whoami", "-o", "json"))["status"]["userInfo"]
+    expected = {
+        ("key-exported", None, user["username"]),
+        ("key-rotation-requested", first, user["username"]),
+        ("key-secret-deleted", newest, user["username"]),
+        ("key-imported", first, user["username"]),
+        ("key-declared-lost", newest, user["username"]),
+        ("key-recovered", newest, None),
+    }
+    eventually(lambda: expected <= audited())

@@ -78,3 +78,22 @@ def test_envelopes_pass_between_kafka_and_files(kafka, start_proxy):
     protected = topicveil("protect", "-f", proxy.rules, *keys, "-", stdin=record, exits=1).stdout
     kafka.produce(topic, [protected.strip()])
     assert b"tv1:" in protected and kafka.consume(topic, via=proxy.bootstrap)[1].value() == record
+
+
+def test_a_running_proxy_follows_a_loss_and_a_recovery(kafka, start_proxy, tmp_path):
+    proxy, topic = start_proxy("rules: [{action: encrypt}]", kafka.bootstrap), kafka.create_topic()
+    keyring, mislaid = ["--keyring", proxy.keyring], tmp_path / "mislaid"
+    kafka.produce(topic, ["old"], proxy.bootstrap)
+    topicveil("keys", "rotate", "default", *keyring)
+    exported = topicveil("keys", "export", "--plaintext", mislaid, *keyring)
+    assert json.loads(exported.stderr)["audit"] == "key-exported"
+
+    held = json.loads(proxy.keyring.read_text())
+    lost = held["generations"].pop(0)["id"]
+    (tmp_path / "restored").write_text(json.dumps(held))
+    (tmp_path / "restored").replace(proxy.keyring)
+    topicveil("keys", "declare-lost", "default", lost, "--yes", *keyring)
+    eventually(lambda: kafka.consume(topic, via=proxy.bootstrap)[0].value().startswith(b"tv1:"))
+
+    topicveil("keys", "import", mislaid, *keyring)
+    eventually(lambda: kafka.consume(topic, via=proxy.bootstrap)[0].value() == b"old")

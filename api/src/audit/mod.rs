@@ -1,4 +1,4 @@
-//! Who was given or refused what, and how much they used it.
+//! Who was given or refused what, how much they used it, and who changed the rules.
 
 mod auditor;
 mod unread;
@@ -62,6 +62,27 @@ pub enum AuditKind {
     KeyRewrapped,
     KeyExported,
     KeyDestroyed,
+    KeyImported,
+    KeyRotationRequested,
+    KeySecretDeleted,
+    KeyDeclaredLost,
+    KeyRecovered,
+    ResourceCreated,
+    ResourceChanged,
+    ResourceDeleted,
+    ResourceLost,
+    ResourceDiscarded,
+}
+
+/// One of our resources, or a CustomResourceDefinition of ours.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AuditedResource {
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+    /// Its `metadata.generation`.
+    pub generation: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,7 +99,12 @@ pub struct AuditEvent {
     pub key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub generation: Option<GenerationId>,
-    /// Who asked for a destruction.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<AuditedResource>,
+    /// The resource's new spec, or its last if it is gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec: Option<serde_json::Value>,
+    /// Who made the change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
     /// When the counting began.
@@ -104,11 +130,32 @@ impl AuditEvent {
             topic: None,
             key: None,
             generation: None,
+            resource: None,
+            spec: None,
             by: None,
             since: None,
             pods: None,
             records: None,
             unread: BTreeMap::new(),
+        }
+    }
+
+    pub fn of_resource(
+        audit: AuditKind,
+        kind: &str,
+        namespace: Option<&str>,
+        name: &str,
+        generation: i64,
+    ) -> Self {
+        let resource = AuditedResource {
+            kind: kind.into(),
+            namespace: namespace.map(str::to_owned),
+            name: name.into(),
+            generation,
+        };
+        Self {
+            resource: Some(resource),
+            ..Self::new(audit)
         }
     }
 
@@ -126,6 +173,7 @@ impl Event for AuditEvent {
         self.topic
             .as_deref()
             .or(self.key.as_deref())
+            .or(self.resource.as_ref().map(|it| it.name.as_str()))
             .unwrap_or_default()
     }
 }

@@ -78,7 +78,7 @@ impl HeldKeys {
         let known = file.generations.iter().map(|it| {
             let generation = HeldGeneration {
                 key: it.key.clone(),
-                is_destroyed: it.is_destroyed(),
+                is_destroyed: it.is_gone(),
                 stored: None,
             };
             (it.id, generation)

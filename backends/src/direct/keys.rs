@@ -107,11 +107,7 @@ impl Direct {
             .into_iter()
             .filter_map(current)
             .collect();
-        let destructions = file
-            .generations
-            .iter()
-            .filter(|it| it.is_destroyed())
-            .count();
+        let destructions = StoredGeneration::withdrawals(&file.generations);
         self.announce_keys(keys, destructions);
     }
 
@@ -225,7 +221,7 @@ impl Direct {
             (Some(held), _) => held.find(id).await,
             (None, Some(keyring)) => Ok(keyring.read()?.find(id).map(|it| HeldGeneration {
                 key: it.key.clone(),
-                is_destroyed: it.is_destroyed(),
+                is_destroyed: it.is_gone(),
                 stored: Some(it.clone()),
             })),
             (None, None) => Ok(None),
@@ -258,9 +254,7 @@ impl Direct {
             return Ok(GenerationAnswer::Known { key });
         }
         let stored = stored.ok_or_else(|| {
-            ControlError::Unavailable(format!(
-                "generation {id} of the key {key} is missing: import it from an export"
-            ))
+            ControlError::Unavailable(StoredGeneration::missing_message(&key, id))
         })?;
         let generation = self.open(&stored).await?;
         self.auditor

@@ -55,7 +55,7 @@ impl KeyFile {
         let mut live = self
             .generations
             .iter()
-            .filter(|it| it.key == key && !it.is_destroyed());
+            .filter(|it| it.key == key && !it.is_gone());
         let first = live.next()?;
         live.next_back()
             .filter(|_| first.is_deterministic() != Some(true))

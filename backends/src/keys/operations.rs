@@ -1,9 +1,10 @@
-//! Export, import, rotation and destruction, with the checks that hold for every store.
+//! Export, import, rotation, destruction and loss, with the checks that hold for every store.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use topicveil_api::ControlError;
+use topicveil_api::{AuditKind, ControlError};
 use topicveil_engine::GenerationId;
 
 use super::{GenerationStore, KeyFile, Keyring, StoreError, StoredGeneration};
@@ -22,6 +23,16 @@ pub enum KeyOperationError {
     NoSuchGeneration { key: String, id: GenerationId },
     #[error("writers still use generation {id}: run `topicveil keys rotate {key}` first")]
     InUse { key: String, id: GenerationId },
+    #[error("there is no key {0}: see `topicveil keys list`")]
+    NoSuchKey(String),
+    #[error("generation {id} of {key} is {state}, so there is nothing to declare")]
+    NotMissing {
+        key: String,
+        id: GenerationId,
+        state: &'static str,
+    },
+    #[error("generation {id} belongs to the key {key}")]
+    OfAnotherKey { key: String, id: GenerationId },
 }
 
 /// One reading of a store. Each operation consumes it, so that none is judged by stale contents.
@@ -77,20 +88,33 @@ impl<'a> KeyOperations<'a> {
         for name in self.held.keys.keys() {
             self.store.note_export(name, at).await?;
         }
+        let names: BTreeSet<_> = self.held.generations.iter().map(|it| &it.key).collect();
+        for name in names {
+            self.store.audit(AuditKind::KeyExported, name, None);
+        }
         Ok(count)
     }
 
-    /// Adds what the store lacks, and replaces nothing.
+    /// Adds what the store lacks or has declared lost, and replaces no material.
     pub async fn import(self, export: &KeyFile) -> Result<Imported, KeyOperationError> {
         let Self { store, held, .. } = self;
         // Only `keys destroy` and `destroyAfter` destroy, so a tombstone never replaces material.
         let new: Vec<_> = export
             .generations
             .iter()
-            .filter(|it| held.find(&it.id).is_none())
+            .filter(|it| {
+                held.find(&it.id)
+                    .is_none_or(|held| held.is_lost() && !it.is_lost())
+            })
             .collect();
         store.add(&new).await?;
-        let mut warnings = Vec::new();
+        for it in &new {
+            store.audit(AuditKind::KeyImported, &it.key, Some(it.id));
+        }
+        let missing = store.missing().await?.into_iter();
+        let mut warnings: Vec<_> = missing
+            .map(|(key, id)| StoredGeneration::missing_message(&key, id))
+            .collect();
         for (name, spec) in &export.keys {
             let differs = held.keys.get(name).is_some_and(|kept| kept != spec);
             if store.declare(name, spec).await? && differs {
@@ -120,7 +144,66 @@ impl<'a> KeyOperations<'a> {
         if current.is_some_and(|it| it.is_deterministic() == Some(true)) {
             return Err(KeyOperationError::Deterministic(key.into()));
         }
-        Ok(self.store.rotate(key).await?)
+        let id = self.store.rotate(key).await?;
+        self.store
+            .audit(AuditKind::KeyCreated, key, id.parse().ok());
+        Ok(id)
+    }
+
+    /// Checks that the generation may be declared lost, changes nothing, and returns warnings.
+    pub async fn check_loss(
+        &self,
+        key: &str,
+        id: GenerationId,
+    ) -> Result<Vec<String>, KeyOperationError> {
+        let missing = self.store.missing().await?;
+        let owner = missing.iter().find(|it| it.1 == id).map(|it| it.0.clone());
+        if let Some(held) = self.held.find(&id) {
+            let state = match (held.is_lost(), held.is_destroyed()) {
+                (true, _) => "declared lost already",
+                (_, true) => "destroyed",
+                _ => "stored",
+            };
+            let key = held.key.clone();
+            return Err(KeyOperationError::NotMissing { key, id, state });
+        }
+        let mut stored = self
+            .held
+            .generations
+            .iter()
+            .filter(|it| it.key == key)
+            .peekable();
+        let spec = self.held.keys.get(key);
+        let mut warnings = Vec::new();
+        match owner {
+            Some(owner) if owner != key => {
+                return Err(KeyOperationError::OfAnotherKey { key: owner, id });
+            }
+            Some(_) => {}
+            None if spec.is_none() && stored.peek().is_none() => {
+                return Err(KeyOperationError::NoSuchKey(key.into()));
+            }
+            None => warnings.push(format!(
+                "nothing here shows that {key} had a generation {id}: check the ID"
+            )),
+        }
+        if spec.is_some_and(|it| it["deterministic"] == true)
+            || stored.any(|it| it.is_deterministic() == Some(true))
+        {
+            warnings.push(format!(
+                "{key} is deterministic: what it writes from now on will not equal what this generation wrote, which breaks joins and compaction"
+            ));
+        }
+        Ok(warnings)
+    }
+
+    /// Readers stop waiting for the generation, and get its envelopes as they are. An import of its
+    /// material undoes that.
+    pub async fn declare_lost(self, key: &str, id: GenerationId) -> Result<(), KeyOperationError> {
+        self.check_loss(key, id).await?;
+        self.store.declare_lost(key, id).await?;
+        self.store.audit(AuditKind::KeyDeclaredLost, key, Some(id));
+        Ok(())
     }
 
     /// Checks that the generation may be destroyed, and changes nothing.
@@ -131,7 +214,7 @@ impl<'a> KeyOperations<'a> {
     ) -> Result<Destruction<'a>, KeyOperationError> {
         let key = key.to_owned();
         let found = self.held.find(&id);
-        let Some(stored) = found.filter(|it| it.key == key && !it.is_destroyed()) else {
+        let Some(stored) = found.filter(|it| it.key == key && !it.is_gone()) else {
             return Err(KeyOperationError::NoSuchGeneration { key, id });
         };
         if self.held.current(&key) == Some(stored) && stored.is_deterministic() == Some(false) {
@@ -154,7 +237,10 @@ impl<'a> KeyOperations<'a> {
 impl Destruction<'_> {
     /// Nothing that the generation encrypted can be read again.
     pub async fn confirm(self) -> Result<(), KeyOperationError> {
-        Ok(self.store.destroy(&self.generation).await?)
+        let StoredGeneration { key, id, .. } = &self.generation;
+        self.store.destroy(&self.generation).await?;
+        self.store.audit(AuditKind::KeyDestroyed, key, Some(*id));
+        Ok(())
     }
 }
 
@@ -210,6 +296,35 @@ mod tests {
         assert_eq!(keyring.read().unwrap().current("key").unwrap().id, id);
         let rotated = on(&keyring).await.rotate("key").await;
         assert!(matches!(rotated, Err(KeyOperationError::Deterministic(_))));
+    }
+
+    #[tokio::test]
+    async fn only_what_is_absent_is_declared_lost_and_its_material_replaces_the_marker() {
+        for deterministic in [false, true] {
+            let (_folder, backup, lost) = keyring_with_key(deterministic);
+            let (_other_folder, keyring, id) = keyring_with_key(deterministic);
+            let declare = async |key, id| on(&keyring).await.declare_lost(key, id).await;
+            let stored = declare("key", id).await;
+            assert!(matches!(stored, Err(KeyOperationError::NotMissing { .. })));
+            let misspelt = declare("kye", lost).await;
+            assert!(matches!(misspelt, Err(KeyOperationError::NoSuchKey(_))));
+
+            declare("key", lost).await.unwrap();
+            let marked = keyring.read().unwrap();
+            assert!(marked.find(&lost).unwrap().is_lost());
+            assert_eq!(marked.current("key").unwrap().id, id);
+
+            let export = backup.read().unwrap();
+            assert_eq!(on(&keyring).await.import(&export).await.unwrap().added, 1);
+            assert_eq!(on(&keyring).await.import(&marked).await.unwrap().added, 0);
+            let recovered = keyring.read().unwrap();
+            assert_eq!(recovered.find(&lost), export.find(&lost));
+            assert_eq!(recovered.current("key").unwrap().id, id);
+            assert_ne!(
+                StoredGeneration::withdrawals(&marked.generations),
+                StoredGeneration::withdrawals(&recovered.generations)
+            );
+        }
     }
 
     #[tokio::test]

@@ -5,7 +5,7 @@ use std::error::Error;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use topicveil_api::{AuditEvent, AuditKind, log_events};
-use topicveil_engine::Generation;
+use topicveil_engine::{Generation, GenerationId};
 
 use super::{KeyFile, KeyWrapper, Keyring, StoredGeneration};
 
@@ -16,13 +16,27 @@ pub type StoreError = Box<dyn Error + Send + Sync>;
 pub trait GenerationStore: Send + Sync {
     async fn read(&self) -> Result<KeyFile, StoreError>;
 
-    /// None of them is here yet.
+    /// None of them is here yet, except as lost.
     async fn add(&self, generations: &[&StoredGeneration]) -> Result<(), StoreError>;
 
     /// Returns the new generation's ID.
     async fn rotate(&self, key: &str) -> Result<String, StoreError>;
 
     async fn destroy(&self, generation: &StoredGeneration) -> Result<(), StoreError>;
+
+    /// Returns once readers are being told.
+    async fn declare_lost(&self, key: &str, id: GenerationId) -> Result<(), StoreError> {
+        let marker = StoredGeneration::lost(key, id, &local_user(), Timestamp::now());
+        self.add(&[&marker]).await
+    }
+
+    /// Generations that are known to have been used and are not here, each with its key.
+    async fn missing(&self) -> Result<Vec<(String, GenerationId)>, StoreError> {
+        Ok(Vec::new())
+    }
+
+    /// Records what was done, in a store that has no audit of its own.
+    fn audit(&self, _kind: AuditKind, _key: &str, _generation: Option<GenerationId>) {}
 
     /// Creates the EncryptionKey unless it exists. False if the store has no such resources.
     async fn declare(&self, _key: &str, _spec: &serde_json::Value) -> Result<bool, StoreError> {
@@ -48,8 +62,14 @@ impl GenerationStore for Keyring {
 
     async fn add(&self, generations: &[&StoredGeneration]) -> Result<(), StoreError> {
         Ok(self.update(|file| {
-            file.generations
-                .extend(generations.iter().map(|&it| it.clone()));
+            for &new in generations {
+                // Last, so that a deterministic key goes on writing with its successor.
+                file.generations
+                    .retain(|it| it.id != new.id || !it.is_lost());
+                if file.find(&new.id).is_none() {
+                    file.generations.push(new.clone());
+                }
+            }
             file.generations
                 .sort_by_key(|it| (it.is_deterministic() != Some(true)).then_some(it.created));
         })?)
@@ -69,16 +89,18 @@ impl GenerationStore for Keyring {
     }
 
     async fn destroy(&self, generation: &StoredGeneration) -> Result<(), StoreError> {
-        let by = std::env::var("USER").unwrap_or_else(|_| "unknown".into());
-        self.update(|file| file.merge(generation.tombstone(&by, Timestamp::now())))?;
-        log_events(&[AuditEvent {
-            by: Some(by),
-            ..AuditEvent::of_key(
-                AuditKind::KeyDestroyed,
-                &generation.key,
-                Some(generation.id),
-            )
-        }]);
+        self.update(|file| file.merge(generation.tombstone(&local_user(), Timestamp::now())))?;
         Ok(())
     }
+
+    fn audit(&self, kind: AuditKind, key: &str, generation: Option<GenerationId>) {
+        log_events(&[AuditEvent {
+            by: Some(local_user()),
+            ..AuditEvent::of_key(kind, key, generation)
+        }]);
+    }
+}
+
+fn local_user() -> String {
+    std::env::var("USER").unwrap_or_else(|_| "unknown".into())
 }

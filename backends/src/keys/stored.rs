@@ -30,6 +30,12 @@ pub enum Material {
         at: Timestamp,
         by: String,
     },
+    /// Stands in for material that nobody has, so that readers stop waiting. Any other copy
+    /// replaces it.
+    Lost {
+        at: Timestamp,
+        by: String,
+    },
     /// Written by a later release, and passed on as it is.
     #[serde(untagged)]
     Later(serde_json::Value),
@@ -46,6 +52,33 @@ impl StoredGeneration {
         }
     }
 
+    /// Nobody knows when it was made, so it counts as the oldest.
+    pub fn lost(key: &str, id: GenerationId, by: &str, at: Timestamp) -> Self {
+        let material = Material::Lost { at, by: by.into() };
+        Self::new(key, id, Timestamp::UNIX_EPOCH, material)
+    }
+
+    /// Why readers wait for a generation that is known and not stored.
+    pub fn missing_message(key: &str, id: impl std::fmt::Display) -> String {
+        format!(
+            "generation {id} of the key {key} is missing: import it from an export or, if none holds it, run `topicveil keys declare-lost {key} {id}`"
+        )
+    }
+
+    /// For a policy's `destructions`. A loss can be undone, so each weighs by its ID: one that is
+    /// recovered while another is declared must not cancel out.
+    pub fn withdrawals<'a>(generations: impl IntoIterator<Item = &'a Self>) -> usize {
+        let weights = generations.into_iter().map(|it| match it.material {
+            Material::Destroyed { .. } => 1,
+            Material::Lost { .. } => {
+                let id = it.id.to_string();
+                1 + usize::from_str_radix(id.get(..8).unwrap_or(&id), 16).unwrap_or_default()
+            }
+            _ => 0,
+        });
+        weights.fold(0, usize::wrapping_add)
+    }
+
     /// None if its material is gone, or is in a form that this release cannot read.
     pub fn is_deterministic(&self) -> Option<bool> {
         match &self.material {
@@ -60,6 +93,15 @@ impl StoredGeneration {
 
     pub fn is_destroyed(&self) -> bool {
         matches!(self.material, Material::Destroyed { .. })
+    }
+
+    pub fn is_lost(&self) -> bool {
+        matches!(self.material, Material::Lost { .. })
+    }
+
+    /// Destroyed or lost: readers get its envelopes as they are.
+    pub fn is_gone(&self) -> bool {
+        self.is_destroyed() || self.is_lost()
     }
 
     pub fn kms(&self) -> Option<&KmsSpec> {
@@ -82,6 +124,7 @@ impl StoredGeneration {
     pub fn rank(&self, wanted: Option<&KmsSpec>) -> impl Ord + use<> {
         (
             self.is_destroyed(),
+            !self.is_lost(),
             self.is_deterministic().is_some(),
             self.kms().is_some(),
             self.kms() == wanted,
@@ -93,7 +136,11 @@ impl StoredGeneration {
 impl PartialEq for StoredGeneration {
     fn eq(&self, other: &Self) -> bool {
         (&self.key, self.id, self.kms()) == (&other.key, other.id, other.kms())
-            && (self.is_destroyed(), self.is_deterministic())
-                == (other.is_destroyed(), other.is_deterministic())
+            && (self.is_destroyed(), self.is_lost(), self.is_deterministic())
+                == (
+                    other.is_destroyed(),
+                    other.is_lost(),
+                    other.is_deterministic(),
+                )
     }
 }

@@ -19,6 +19,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A {{ $labels.kind }} is not Ready. `topicveil status` says why."
+      - alert: TopicveilResourceLost
+        expr: max by (kind) (topicveil_operator_resources_lost) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A {{ $labels.kind }} went away with its CRD. `topicveil lost` restores or discards it."
       - alert: TopicveilPlaintextInKafka
         expr: sum by (namespace) (rate(topicveil_violations_total{direction="fetch", action="report"}[10m])) > 0
         labels: {severity: warning}

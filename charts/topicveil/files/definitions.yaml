@@ -152,6 +152,12 @@ spec:
                   - type
                   type: object
                 type: array
+              lastValidRestriction:
+                description: |-
+                  An AccessPolicy's `topics` and `ungranted`, as JSON. If an invalid edit gets past admission,
+                  these stay in force.
+                nullable: true
+                type: string
             type: object
         required:
         - spec
@@ -770,6 +776,13 @@ spec:
                 description: When `topicveil keys export` last included this key.
                 nullable: true
                 type: string
+              lost:
+                description: |-
+                  IDs of the generations that have been declared lost. One whose material turns up is in
+                  `generations` again.
+                items:
+                  type: string
+                type: array
               retired:
                 additionalProperties:
                   type: string
@@ -972,6 +985,12 @@ spec:
                   - type
                   type: object
                 type: array
+              lastValidRestriction:
+                description: |-
+                  An AccessPolicy's `topics` and `ungranted`, as JSON. If an invalid edit gets past admission,
+                  these stay in force.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

@@ -1,6 +1,7 @@
 {{/*
-Every webhook fails closed, so its conditions must keep away whatever does not concern Topicveil:
-that is admitted with the operator down. The operator fills in caBundle.
+A webhook fails closed, so its conditions must keep away whatever does not concern Topicveil: that is
+admitted with the operator down. Those of the audit decide nothing, and give way. The operator fills
+in caBundle.
 */}}
 {{- define "topicveil.webhook" -}}
 - name: {{ .name }}.topicveil.dev
@@ -10,9 +11,9 @@ that is admitted with the operator down. The operator fills in caBundle.
       name: topicveil
       namespace: {{ .root.Release.Namespace | quote }}
       path: /admission/{{ .hook }}
-  failurePolicy: Fail
+  failurePolicy: {{ eq .hook "audit" | ternary "Ignore" "Fail" }}
   sideEffects: NoneOnDryRun
-  timeoutSeconds: 20
+  timeoutSeconds: {{ eq .hook "audit" | ternary 5 20 }}
 {{- end }}
 
 {{/* One webhook for namespaces with the enforce label, and one for the rest. */}}

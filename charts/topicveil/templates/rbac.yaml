@@ -18,6 +18,17 @@ rules:
       - piirules/status
       - topicmonitors/status
     verbs: [patch]
+  # Whether a resource was deleted, or went away with its definition.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - accesspolicies.topicveil.dev
+      - clusterpiirules.topicveil.dev
+      - encryptionkeys.topicveil.dev
+      - kafkaconnections.topicveil.dev
+      - piirules.topicveil.dev
+      - topicmonitors.topicveil.dev
+    verbs: [get]
   # The key named `default`.
   - apiGroups: [topicveil.dev]
     resources: [encryptionkeys]
@@ -85,9 +96,10 @@ rules:
     resources: [secrets]
     resourceNames: [topicveil-authority]
     verbs: [update]
+  # Each replica's status, and a copy of each resource.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]

@@ -44,3 +44,35 @@ webhooks:
         expression: >-
           request.kind.kind != 'EncryptionKey'
           || request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:topicveil'
+  {{- include "topicveil.webhook" (dict "root" . "hook" "audit" "name" "resources.audit") | nindent 2 }}
+    rules:
+      - apiGroups: [topicveil.dev]
+        apiVersions: [v1alpha1]
+        resources: [accesspolicies, clusterpiirules, encryptionkeys, kafkaconnections, piirules, topicmonitors]
+        operations: [CREATE, UPDATE, DELETE]
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: [v1]
+        resources: [customresourcedefinitions]
+        operations: [DELETE]
+    matchConditions:
+      - name: is-ours
+        expression: >-
+          request.resource.group == 'topicveil.dev' || oldObject.spec.group == 'topicveil.dev'
+      - name: changes-the-spec-or-a-key
+        expression: >-
+          object == null || oldObject == null || object.spec != oldObject.spec
+          || request.kind.kind == 'EncryptionKey'
+  {{- range $name, $target := dict "generations" (list "secrets" "[CREATE, DELETE]" "{key: topicveil.dev/generation, operator: Exists}") "copies" (list "configmaps" "[DELETE]" "{key: topicveil.dev/copy, operator: In, values: [lost]}") }}
+  {{- include "topicveil.webhook" (dict "root" $ "hook" "audit" "name" (printf "%s.audit" $name)) | nindent 2 }}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ $.Release.Namespace | quote }}}
+    objectSelector:
+      matchExpressions:
+        - {{ index $target 2 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [{{ index $target 0 }}], operations: {{ index $target 1 }}}
+    matchConditions:
+      - name: not-the-operators-own
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:{{ $.Release.Namespace }}:topicveil'
+  {{- end }}

@@ -5,6 +5,7 @@
 //! A pod's own copy of the sidecar is never trusted: it is removed, and a fresh one is added.
 
 mod annotations;
+mod audit;
 mod bypass;
 mod changes;
 mod decision;
@@ -26,6 +27,7 @@ mod review;
 mod running;
 mod workloads;
 
+pub(crate) use audit::ChangeAudit;
 pub use options::Options;
 pub use preview::{Preview, PreviewError, PreviewOutcome};
 pub use review::{Admission, ReviewError};

@@ -14,6 +14,7 @@ use topicveil_crds::{KafkaConnection, Resource};
 use topicveil_rules::KafkaConnectionSpec;
 use topicveil_rules::pod::{self, Capture};
 
+use super::audit::ChangeAudit;
 use super::decision::{Decision, DecisionContext};
 use super::events::{self, Events};
 use super::injection::SidecarTemplate;
@@ -22,8 +23,10 @@ use super::patch::Patch;
 use super::refusal::{Reason, Refusal};
 use super::{Options, annotations, changes, default_connection, resources, workloads};
 use crate::Settings;
+use crate::kubernetes::Kind;
+use crate::model::Models;
 
-const HOOKS: [&str; 4] = ["inject", "pods", "workloads", "resources"];
+const HOOKS: [&str; 5] = ["inject", "pods", "workloads", "resources", "audit"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReviewError {
@@ -67,6 +70,8 @@ pub struct Admission {
     options: Options,
     authority: watch::Receiver<String>,
     events: Events,
+    models: Option<Models>,
+    audit: Option<Arc<ChangeAudit>>,
 }
 
 impl Admission {
@@ -87,6 +92,17 @@ impl Admission {
             options,
             authority,
             events,
+            models: None,
+            audit: None,
+        }
+    }
+
+    /// Lets it audit changes, and know of connections that went away with their definition.
+    pub(crate) fn in_replica(self, models: Models, audit: Arc<ChangeAudit>) -> Self {
+        Self {
+            models: Some(models),
+            audit: Some(audit),
+            ..self
         }
     }
 
@@ -102,6 +118,7 @@ impl Admission {
             "inject" => self.pod(&request, true).await,
             "pods" => self.pod(&request, false).await,
             "workloads" => self.workload(&request).await,
+            "audit" => Ok(self.audit(&request, body.len()).await),
             _ => self.resource(&request).await,
         };
         events::count(hook, answer.is_ok());
@@ -219,18 +236,38 @@ impl Admission {
         Ok(Admitted::default())
     }
 
+    async fn audit(&self, request: &AdmissionRequest, bytes: usize) -> Admitted {
+        if let (Some(audit), Some(user)) = (&self.audit, &request.user_info.username)
+            && !request.dry_run
+        {
+            let (old, new) = (&request.old_object, &request.object);
+            audit.admit(old, new, user, bytes).await;
+        }
+        Admitted::default()
+    }
+
     async fn cluster_state(&self, namespace: &str) -> Result<ClusterState, kube::Error> {
         let namespaces = Api::<Namespace>::all(self.client.clone());
         // Untyped, so that one connection which this version cannot read does not stop every pod.
         let kind = ApiResource::erase::<KafkaConnection>(&());
         let connections = Api::<DynamicObject>::all_with(self.client.clone(), &kind);
-        let everything = Default::default();
-        let (namespace, listed) =
-            tokio::try_join!(namespaces.get(namespace), connections.list(&everything))?;
-        let connections = listed.iter().filter_map(|object| {
-            let spec = KafkaConnectionSpec::deserialize(&object.data["spec"]).ok()?;
-            spec.check().is_ok().then(|| (object.name_any(), spec))
-        });
+        let list = async {
+            match connections.list(&Default::default()).await {
+                Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+                listed => listed.map(|it| it.items),
+            }
+        };
+        let (namespace, listed) = tokio::try_join!(namespaces.get(namespace), list)?;
+        let served = self.models.as_ref().map(|it| it.borrow().clone());
+        let lost = served.iter().flat_map(|it| &it.model.vanished.lost);
+        let lost = lost.filter(|it| it.kind == Kind::KafkaConnection);
+        let connections = lost
+            .map(|it| &it.object)
+            .chain(&listed)
+            .filter_map(|object| {
+                let spec = KafkaConnectionSpec::deserialize(&object.data["spec"]).ok()?;
+                spec.check().is_ok().then(|| (object.name_any(), spec))
+            });
         Ok(ClusterState {
             namespace,
             connections: connections.collect(),

@@ -87,15 +87,13 @@ impl ControlApi {
         else {
             return Ok(GenerationAnswer::Unknown);
         };
-        if stored.as_ref().is_some_and(StoredGeneration::is_destroyed) {
+        if stored.as_ref().is_some_and(StoredGeneration::is_gone) {
             return Ok(GenerationAnswer::Destroyed { key });
         }
         // The reader waits, since handing it ciphertext would let it commit past the record.
-        let stored = stored.as_ref().ok_or_else(|| {
-            Failure::unavailable(format!(
-                "generation {id} of the key {key} is missing: import it from an export"
-            ))
-        });
+        let stored = stored
+            .as_ref()
+            .ok_or_else(|| Failure::unavailable(StoredGeneration::missing_message(&key, id)));
         Ok(
             match self
                 .open_if_granted(model, workload, audit, &key, stored)

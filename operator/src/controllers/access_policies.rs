@@ -1,10 +1,22 @@
-use super::ReconcileContext;
+use topicveil_crds::Status;
+
+use super::{Conditions, ReconcileContext};
 use crate::kubernetes::Object;
 use crate::model::{self, NotReady};
 
-pub(super) fn readiness(object: &Object, context: &ReconcileContext) -> Result<(), NotReady> {
-    let spec = model::access_policy(object)
-        .map_err(|problem| NotReady::invalid(format!("{}; it grants nothing", problem.message)))?;
+pub(super) fn status(object: &Object, context: &ReconcileContext) -> Status {
+    let conditions = Conditions::of(object, context.now);
+    Status {
+        conditions: vec![conditions.ready("InForce", readiness(object, context))],
+        last_valid_restriction: model::last_valid_restriction(object),
+    }
+}
+
+fn readiness(object: &Object, context: &ReconcileContext) -> Result<(), NotReady> {
+    let spec = model::access_policy(object).map_err(|problem| {
+        let effect = "it grants nothing, and its `ungranted` still holds";
+        NotReady::invalid(format!("{}; {effect}", problem.message))
+    })?;
     let model_keys = &context.served.model.keys;
     let grants = spec.grants.iter();
     let streams = grants.filter(|grant| !grant.streams_applications.is_empty());

@@ -52,7 +52,8 @@ impl<'a> KeyState<'a> {
     ) -> Self {
         let kms = spec.kms();
         let rank = |copy: &GenerationSecret| copy.stored.rank(kms.as_ref());
-        let mut copies: Vec<_> = copies.iter().collect();
+        let (markers, mut copies): (Vec<_>, Vec<_>) =
+            copies.iter().partition(|it| it.stored.is_lost());
         copies.sort_by_key(|&it| (it.stored.created, it.stored.id, rank(it), &it.secret));
         let mut state = Self {
             spec,
@@ -75,6 +76,7 @@ impl<'a> KeyState<'a> {
         }
         state.choose_current();
         state.record_generations();
+        state.record_losses(&markers);
         state
     }
 
@@ -92,7 +94,9 @@ impl<'a> KeyState<'a> {
 
     fn choose_current(&mut self) {
         let is_new = |it: &&&GenerationSecret| {
-            let is_recorded = self.status.generations.contains(&it.stored.id.to_string());
+            let id = it.stored.id.to_string();
+            let is_recorded =
+                self.status.generations.contains(&id) || self.status.lost.contains(&id);
             it.is_own && !is_recorded && self.is_usable(&it.stored)
         };
         let chosen = match (self.spec.deterministic, &self.status.current_generation) {
@@ -111,6 +115,7 @@ impl<'a> KeyState<'a> {
     fn record_generations(&mut self) {
         for GenerationSecret { stored, .. } in &self.best {
             let (id, status) = (stored.id.to_string(), &mut self.status);
+            status.lost.retain(|it| *it != id);
             if stored.is_destroyed() {
                 status.generations.retain(|it| *it != id);
                 status.current_generation.take_if(|it| *it == id);
@@ -127,6 +132,30 @@ impl<'a> KeyState<'a> {
             };
             if !list.contains(&id) {
                 list.push(id);
+            }
+        }
+    }
+
+    /// A marker counts only while there is no other copy. It is then pruned, so that a second loss
+    /// is not taken as declared.
+    fn record_losses(&mut self, markers: &[&'a GenerationSecret]) {
+        for GenerationSecret { secret, stored, .. } in markers {
+            let found = self.stored().find(|it| it.id == stored.id);
+            if let Some(kept) = found {
+                let prune = Step::Prune { secret, kept };
+                let is_readable = kept.is_destroyed() || kept.is_deterministic().is_some();
+                self.prunable = self.prunable.take().or(is_readable.then_some(prune));
+                continue;
+            }
+            let (id, status) = (stored.id.to_string(), &mut self.status);
+            status.generations.retain(|it| *it != id);
+            status.retired.remove(&id);
+            // A randomized key goes on naming it until it has a new one, and so never moves back.
+            status
+                .current_generation
+                .take_if(|it| *it == id && self.spec.deterministic);
+            if !status.lost.contains(&id) {
+                status.lost.push(id);
             }
         }
     }
@@ -170,8 +199,13 @@ impl<'a> KeyState<'a> {
         let is_asked = replace.is_some()
             && replace == self.status.current_generation.as_deref()
             && !self.spec.deterministic;
+        let status = &self.status;
+        let is_lost = status
+            .current_generation
+            .as_ref()
+            .is_some_and(|it| status.lost.contains(it));
         // Material that is missing is never made again.
-        let generates = self.status.generations.is_empty() || is_due || is_asked;
+        let generates = status.generations.is_empty() || is_due || is_asked || is_lost;
         let kms = self.spec.kms();
         let unwrapped = self
             .usable()
@@ -183,14 +217,14 @@ impl<'a> KeyState<'a> {
         self.prunable.take().or(others)
     }
 
-    pub fn check_material(&self) -> Result<(), NotReady> {
+    pub fn check_material(&self, key: &str) -> Result<(), NotReady> {
         self.status.generations.iter().try_for_each(|id| {
             let stored = self.stored().find(|it| it.id.to_string() == *id);
             let (reason, message) = match stored.map(|it| it.is_deterministic()) {
                 Some(Some(kind)) if kind == self.spec.deterministic || self.current().is_some() => return Ok(()),
                 Some(Some(kind)) => ("DeterministicChanged", format!("its stored material has `deterministic: {kind}`: say the same, or use another name")),
                 Some(None) => ("MaterialUnreadable", format!("generation {id} was stored by a later version of Topicveil: upgrade the operator")),
-                None => ("MaterialMissing", format!("the Secret of generation {id} is gone, and is never made again: import it from an export")),
+                None => ("MaterialMissing", StoredGeneration::missing_message(key, id)),
             };
             Err(NotReady::new(reason, message))
         })

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use topicveil_api::{AuditEvent, AuditKind, ControlError};
 use topicveil_backends::Material;
-use topicveil_crds::{EncryptionKeySpec, KeyStatus};
+use topicveil_crds::{EncryptionKeySpec, KeyStatus, KmsSpec};
 use topicveil_engine::Generation;
 use topicveil_rules::DEFAULT_KEY;
 
@@ -12,14 +12,22 @@ use super::key_state::{GenerationSecret, KeyState, Step};
 use super::{Conditions, Controllers, ReconcileContext, ReconcileError};
 use crate::key_secret::{self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNOTATION};
 use crate::kubernetes::{Collection, Fields, Kind, Object};
-use crate::model::NotReady;
+use crate::model::{Keys, NotReady};
 
 impl Controllers {
-    pub(super) async fn ensure_default_key(&self, keys: &[Arc<Object>]) {
+    /// One that was deleted comes back as it was, or new generations would be stored with no KMS.
+    pub(super) async fn ensure_default_key(
+        &self,
+        keys: &[Arc<Object>],
+        context: &ReconcileContext,
+    ) {
         if keys.iter().any(|key| key.name() == DEFAULT_KEY) {
             return;
         }
-        let key = Kind::EncryptionKey.object(DEFAULT_KEY, json!({"spec": {}}));
+        let model = &context.served.model;
+        let last = model.vanished.default_key.clone();
+        let spec = last.unwrap_or_else(|| json!(spec_of_material(&model.keys, DEFAULT_KEY)));
+        let key = Kind::EncryptionKey.object(DEFAULT_KEY, json!({"spec": spec}));
         if let Err(error) = Collection::new(&self.client, Kind::EncryptionKey, None)
             .create(&key)
             .await
@@ -76,17 +84,19 @@ impl Controllers {
         let KeyStatus {
             generations,
             destroyed,
+            lost,
             ..
         } = key.status();
-        let is_recorded =
-            (&generations, &destroyed) == (&state.status.generations, &state.status.destroyed);
+        let is_recorded = generations == state.status.generations
+            && destroyed == state.status.destroyed
+            && lost == state.status.lost;
         if let Some(step) = state.next_step(replace).filter(|_| is_recorded) {
             match self
                 .take(
                     step,
                     key,
                     &spec,
-                    generations.len() + destroyed.len() + 1,
+                    generations.len() + destroyed.len() + lost.len() + 1,
                     context,
                 )
                 .await
@@ -133,7 +143,7 @@ impl Controllers {
                 self.secrets()
                     .create(&key_secret::for_copy(&stored))
                     .await?;
-                self.services.audit_key(AuditEvent::of_key(
+                self.services.audit_change(AuditEvent::of_key(
                     AuditKind::KeyRewrapped,
                     key.name(),
                     Some(old.id),
@@ -174,7 +184,7 @@ impl Controllers {
                 .map_err(kms_unavailable),
             None => Err(NotReady::new(
                 "Pending",
-                "its first generation is being made",
+                "a generation is being made for it",
             )),
         };
         let exported: Option<Timestamp> = key
@@ -188,7 +198,10 @@ impl Controllers {
             )),
         };
         let conditions = vec![
-            conditions.ready("Stored", state.check_material().and(progress).and(opens)),
+            conditions.ready(
+                "Stored",
+                state.check_material(key.name()).and(progress).and(opens),
+            ),
             conditions.condition("Exported", "Exported", backup),
         ];
         KeyStatus {
@@ -207,30 +220,50 @@ impl Controllers {
             .iter()
             .filter(|id| !before.generations.contains(id))
         {
-            self.services.audit_key(event(AuditKind::KeyCreated, id));
+            let kind = match before.lost.contains(id) {
+                true => AuditKind::KeyRecovered,
+                false => AuditKind::KeyCreated,
+            };
+            self.services.audit_change(event(kind, id));
         }
         let secrets = self.store.all(Kind::Secret);
-        for id in after
-            .destroyed
-            .iter()
-            .filter(|id| !before.destroyed.contains(id))
-        {
-            let by = copies(key, secrets.iter().map(|it| &**it))
-                .into_iter()
-                .find_map(|GenerationSecret { stored: it, .. }| match it.material {
-                    Material::Destroyed { by, .. } if it.id.to_string() == *id => Some(by),
+        let markers = || copies(key, secrets.iter().map(|it| &**it));
+        for (kind, before, after) in [
+            (AuditKind::KeyDestroyed, &before.destroyed, &after.destroyed),
+            (AuditKind::KeyDeclaredLost, &before.lost, &after.lost),
+        ] {
+            for id in after.iter().filter(|id| !before.contains(id)) {
+                let markers = markers().into_iter().map(|it| it.stored);
+                let marker = markers
+                    .filter(|it| it.id.to_string() == *id && it.is_gone())
+                    .max_by_key(|it| it.is_destroyed());
+                let by = marker.and_then(|it| match it.material {
+                    Material::Destroyed { by, .. } | Material::Lost { by, .. } => Some(by),
                     _ => None,
                 });
-            self.services.audit_key(AuditEvent {
-                by,
-                ..event(AuditKind::KeyDestroyed, id)
-            });
-        }
-        if after.last_export != before.last_export {
-            self.services
-                .audit_key(AuditEvent::of_key(AuditKind::KeyExported, key.name(), None));
+                self.services.audit_change(AuditEvent {
+                    by,
+                    ..event(kind, id)
+                });
+            }
         }
     }
+}
+
+/// For a key whose last spec nothing remembers: what its newest generation shows of it.
+fn spec_of_material(keys: &Keys, name: &str) -> EncryptionKeySpec {
+    let stored = keys.stored.values();
+    let usable = stored.filter(|it| it.key == name && it.is_deterministic().is_some());
+    let mut spec = EncryptionKeySpec::default();
+    if let Some(newest) = usable.max_by_key(|it| (it.created, it.id)) {
+        spec.deterministic = newest.is_deterministic() == Some(true);
+        match newest.kms().cloned() {
+            Some(KmsSpec::Vault(vault)) => spec.vault = Some(vault),
+            Some(KmsSpec::AwsKms(aws)) => spec.aws_kms = Some(aws),
+            None => {}
+        }
+    }
+    spec
 }
 
 fn copies<'a>(key: &Object, secrets: impl Iterator<Item = &'a Object>) -> Vec<GenerationSecret> {
@@ -252,4 +285,35 @@ fn copies<'a>(key: &Object, secrets: impl Iterator<Item = &'a Object>) -> Vec<Ge
 
 fn kms_unavailable(error: ControlError) -> NotReady {
     NotReady::new("KmsUnavailable", error)
+}
+
+#[cfg(test)]
+mod tests {
+    use topicveil_backends::StoredGeneration;
+    use topicveil_crds::Vault;
+
+    use super::*;
+
+    #[test]
+    fn a_key_that_nothing_remembers_takes_the_kms_of_its_newest_generation() {
+        let mut keys = Keys::default();
+        assert_eq!(json!(spec_of_material(&keys, "default")), json!({}));
+        let generation = || Generation::random(false).unwrap();
+        let wrapped = Material::Wrapped {
+            kms: KmsSpec::Vault(Vault::default()),
+            ciphertext: String::new(),
+            deterministic: false,
+        };
+        for (second, key, material) in [
+            (1, "default", Material::Plain(generation())),
+            (2, "default", wrapped),
+            (3, "another", Material::Plain(generation())),
+        ] {
+            let (id, created) = (generation().id(), Timestamp::from_second(second).unwrap());
+            let stored = StoredGeneration::new(key, id, created, material);
+            keys.stored.insert(id, stored);
+        }
+        let spec = spec_of_material(&keys, "default");
+        assert_eq!(spec.vault, Some(Vault::default()));
+    }
 }

@@ -8,6 +8,7 @@
 mod access_policies;
 mod conditions;
 mod connections;
+mod copies;
 mod key_state;
 mod keys;
 mod monitors;
@@ -100,6 +101,7 @@ impl Controllers {
     pub async fn run(self: Arc<Self>, mut leading: watch::Receiver<bool>) {
         while leading.wait_for(|&leads| leads).await.is_ok() {
             let mut loops = JoinSet::new();
+            loops.spawn(self.clone().keep_copies());
             for kind in Kind::OURS {
                 loops.spawn(self.clone().control(kind));
             }
@@ -128,7 +130,7 @@ impl Controllers {
                 .get_or_create(&labels)
                 .set(not_ready.count() as i64);
             if kind == Kind::EncryptionKey {
-                self.ensure_default_key(&objects).await;
+                self.ensure_default_key(&objects, &context).await;
             }
 
             tried.retain(|_, (_, at)| at.elapsed() < RETRY);
@@ -224,11 +226,7 @@ impl Controllers {
                 self.connection_readiness(object, context),
                 context,
             )),
-            Kind::AccessPolicy => Some(only_ready(
-                object,
-                access_policies::readiness(object, context),
-                context,
-            )),
+            Kind::AccessPolicy => Some(json!(access_policies::status(object, context))),
             _ => rules::status(
                 object,
                 context,
@@ -262,6 +260,7 @@ fn only_ready(
     context: &ReconcileContext,
 ) -> Value {
     json!(Status {
-        conditions: vec![Conditions::of(object, context.now).ready("InForce", readiness)]
+        conditions: vec![Conditions::of(object, context.now).ready("InForce", readiness)],
+        last_valid_restriction: None,
     })
 }

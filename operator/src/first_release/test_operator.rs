@@ -58,7 +58,7 @@ impl TestOperator {
             (kind, events.chain(stream::pending()).boxed())
         });
         let store = Store::from_watches(watches.collect()).await;
-        let models = model::start(store.clone()).await;
+        let models = model::start(kubernetes.clone(), store.clone()).await;
         let settings = Arc::new(Settings {
             namespace: "topicveil-system".into(),
             ..Default::default()

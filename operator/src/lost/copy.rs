@@ -6,13 +6,15 @@ use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 use topicveil_crds::GROUP;
 
-use crate::kubernetes::{Fields, Kind, Object};
+use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
 
 /// Marks these ConfigMaps. Its value is [`LOST`] or `live`.
 pub const COPY_LABEL: &str = "topicveil.dev/copy";
 const LOST: &str = "lost";
 const ENTRY: &str = "resource.json";
+const NAME_PREFIX: &str = "topicveil-copy-";
 
+#[derive(PartialEq)]
 pub struct ResourceCopy {
     pub kind: Kind,
     pub resource: Object,
@@ -80,10 +82,33 @@ impl ResourceCopy {
         config_map.metadata.labels = Some([(COPY_LABEL.into(), state.into())].into());
         config_map
     }
+
+    pub fn is_newer_than(&self, resource: &Object) -> bool {
+        self.resource.generation() > resource.generation()
+    }
+
+    /// A conflict, unless the ConfigMap has this version, or is absent if there is none.
+    pub async fn store(
+        &self,
+        config_maps: &Collection,
+        version: Option<String>,
+    ) -> Result<(), KubernetesError> {
+        let mut config_map = self.config_map();
+        config_map.metadata.resource_version = version;
+        match config_map.metadata.resource_version {
+            Some(_) => config_maps.replace(&config_map).await.map(drop),
+            None => config_maps.create(&config_map).await.map(drop),
+        }
+    }
 }
 
 pub fn config_map_name(resource: &Object) -> String {
-    format!("topicveil-copy-{}", resource.uid())
+    format!("{NAME_PREFIX}{}", resource.uid())
+}
+
+/// Of the resource that the ConfigMap is a copy of.
+pub fn uid_of(config_map: &Object) -> &str {
+    config_map.name().trim_start_matches(NAME_PREFIX)
 }
 
 /// The fields of the status that the model reads.
@@ -111,7 +136,11 @@ mod tests {
         let copied = |reason: &str| {
             let conditions = json!([{"type": "Ready", "reason": reason}]);
             let status = json!({"sidecars": 3, "lastValidSpec": "{}", "conditions": conditions});
-            let rule = example("shop/r", 2, json!({"spec": {"rules": []}, "status": status}));
+            let rule = example(
+                "shop/r",
+                2,
+                json!({"spec": {"rules": []}, "status": status}),
+            );
             let written = ResourceCopy::of(Kind::PiiRule, &rule, true);
             let read = ResourceCopy::read(&written.config_map()).unwrap();
             assert!(read.is_lost && read.resource == written.resource);

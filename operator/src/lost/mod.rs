@@ -7,9 +7,13 @@
 //!
 //! A definition may go while no replica runs, so each resource has a copy in a ConfigMap beforehand.
 
+mod changes;
 pub(crate) mod copy;
 mod definition;
 mod resources;
+mod tracker;
 
+pub(crate) use changes::{changes, resource_event};
 pub use resources::{LostResource, LostResources};
-pub(crate) use resources::find;
+pub(crate) use resources::{find, find_of};
+pub(crate) use tracker::{Tracker, Vanished};

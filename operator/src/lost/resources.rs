@@ -63,6 +63,14 @@ pub(crate) async fn find(
     client: &kube::Client,
     operator_namespace: &str,
 ) -> Result<Vec<LostResource>, KubernetesError> {
+    find_of(client, operator_namespace, &Kind::OURS).await
+}
+
+pub(crate) async fn find_of(
+    client: &kube::Client,
+    operator_namespace: &str,
+    kinds: &[Kind],
+) -> Result<Vec<LostResource>, KubernetesError> {
     let config_maps = Collection::new(client, Kind::ConfigMap, Some(operator_namespace));
     let mut copies = Vec::new();
     let mut read = |config_map: Object| copies.extend(ResourceCopy::read(&config_map));
@@ -70,7 +78,7 @@ pub(crate) async fn find(
     copies.sort_by_key(|it| it.resource.metadata.creation_timestamp.clone());
 
     let mut lost = BTreeMap::new();
-    for kind in Kind::OURS {
+    for &kind in kinds {
         // Without the right to read definitions, the leader's labels are all there is to go by.
         let definition = Definition::read(client, kind).await.ok();
         let before = lost.len();

@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use topicveil_backends::StoredGeneration;
 use topicveil_crds::{EncryptionKeySpec, KeyStatus, KmsSpec};
 use topicveil_engine::GenerationId;
@@ -11,7 +12,7 @@ use crate::kubernetes::{Fields, Object};
 /// The EncryptionKeys and the generations in Secrets, which outlive them.
 #[derive(Default, PartialEq)]
 pub struct Keys {
-    /// Of each generation, the copy that counts.
+    /// Of each generation, the copy that counts. That of a lost one is its marker.
     pub stored: HashMap<GenerationId, StoredGeneration>,
     /// Generations that some key's status lists, stored or not, with that key's name.
     pub recorded: HashMap<GenerationId, String>,
@@ -23,11 +24,16 @@ pub struct Keys {
 impl Keys {
     pub(super) fn read(keys: &[Arc<Object>], secrets: &[Arc<Object>]) -> Self {
         let mut read = Self::default();
+        let mut copies = Vec::new();
         for key in keys {
             let status: KeyStatus = key.status();
             let ids = status.generations.iter().filter_map(|id| id.parse().ok());
             read.recorded
                 .extend(ids.map(|id| (id, key.name().to_owned())));
+            let lost = status.lost.iter().filter_map(|id| id.parse().ok());
+            copies.extend(
+                lost.map(|id| StoredGeneration::lost(key.name(), id, "", Timestamp::UNIX_EPOCH)),
+            );
             let current = status.current_generation.and_then(|id| id.parse().ok());
             let kms = key
                 .spec()
@@ -35,13 +41,10 @@ impl Keys {
                 .and_then(|spec: EncryptionKeySpec| spec.kms());
             read.resources.insert(key.name().to_owned(), (current, kms));
         }
-        let mut copies: Vec<_> = secrets
-            .iter()
-            .filter_map(|it| key_secret::read(it))
-            .collect();
+        copies.extend(secrets.iter().filter_map(|it| key_secret::read(it)));
         copies.sort_by_key(|copy| copy.rank(read.kms(&copy.key)));
         read.stored = copies.into_iter().map(|copy| (copy.id, copy)).collect();
-        read.destructions = read.stored.values().filter(|it| it.is_destroyed()).count();
+        read.destructions = StoredGeneration::withdrawals(read.stored.values());
         read
     }
 

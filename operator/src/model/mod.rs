@@ -1,6 +1,7 @@
 //! What is in force, worked out from the watched objects. Every replica builds the same model, and
 //! answers sidecars from it alone.
 
+mod access;
 mod compatibility;
 mod connections;
 mod keys;
@@ -11,10 +12,12 @@ mod served_policy;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 use topicveil_rules::AccessPolicySpec;
 
+pub use access::{access_policy, last_valid_restriction};
 pub use compatibility::{enforces_registry_tags, too_old};
 pub use connections::{ConnectionState, RegistrySettings, resolve_connection};
 pub use keys::Keys;
@@ -24,7 +27,12 @@ pub use served_policy::ServedPolicy;
 
 use self::quarantine::Quarantines;
 use crate::kubernetes::{Fields, Kind, Object};
+use crate::lost::{Tracker, Vanished};
+use crate::metrics;
 use crate::store::Store;
+
+/// How soon the API server is asked again why a resource has vanished.
+const RETRY: Duration = Duration::from_secs(2);
 
 /// Why a resource is not ready, as its condition says it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,9 +59,10 @@ pub struct Model {
     /// By namespace; ClusterPiiRules are under the empty name. Each list is ordered by name.
     pub rule_sets: BTreeMap<String, Vec<Arc<RuleSet>>>,
     pub connections: BTreeMap<String, ConnectionState>,
-    /// Valid AccessPolicies. An invalid one grants nothing.
+    /// An invalid AccessPolicy is here with its restrictions, and no grants.
     pub access: Vec<AccessPolicySpec>,
     pub keys: Keys,
+    pub vanished: Vanished,
     quarantines: Quarantines,
     namespace_changes: u64,
 }
@@ -67,6 +76,7 @@ pub struct Sources {
     pub keys: Vec<Arc<Object>>,
     pub secrets: Vec<Arc<Object>>,
     pub namespace_changes: u64,
+    pub vanished: Vanished,
 }
 
 impl Model {
@@ -101,9 +111,10 @@ impl Model {
             access: sources
                 .access
                 .iter()
-                .filter_map(|it| access_policy(it).ok())
+                .flat_map(|it| access::access_in_force(it))
                 .collect(),
             keys: Keys::read(&sources.keys, &sources.secrets),
+            vanished: sources.vanished.clone(),
             namespace_changes: sources.namespace_changes,
         }
     }
@@ -117,23 +128,24 @@ impl Model {
     }
 }
 
-pub fn access_policy(object: &Object) -> Result<AccessPolicySpec, NotReady> {
-    let spec: AccessPolicySpec = object.spec().map_err(NotReady::invalid)?;
-    spec.check().map_err(NotReady::invalid)?;
-    Ok(spec)
-}
-
 pub type Models = watch::Receiver<Arc<ServedModel>>;
 
 /// Builds the first model, then follows the store. Receivers wake only when what is in force
 /// changes, and not for a status write.
-pub async fn start(mut store: Store) -> Models {
-    let first = rebuild(&mut store, Arc::default()).await;
+pub async fn start(client: kube::Client, mut store: Store) -> Models {
+    let mut tracker = Tracker::default();
+    let first = gather(&client, &mut store, &mut tracker).await;
+    let first = rebuild(first, Arc::default()).await;
     let (sender, models) = watch::channel(first);
     tokio::spawn(async move {
-        while store.changed().await.is_ok() {
+        loop {
+            tokio::select! {
+                changed = store.changed() => if changed.is_err() { return },
+                () = tokio::time::sleep(RETRY), if tracker.has_undecided() => {}
+            }
+            let sources = gather(&client, &mut store, &mut tracker).await;
             let previous = sender.borrow().clone();
-            let next = rebuild(&mut store, previous.clone()).await;
+            let next = rebuild(sources, previous.clone()).await;
             if next.model != previous.model {
                 sender.send_replace(next);
             }
@@ -142,16 +154,32 @@ pub async fn start(mut store: Store) -> Models {
     models
 }
 
-async fn rebuild(store: &mut Store, previous: Arc<ServedModel>) -> Arc<ServedModel> {
+async fn gather(client: &kube::Client, store: &mut Store, tracker: &mut Tracker) -> Sources {
     store.mark_seen();
-    let sources = Sources {
+    let (mut resources, mut vanished) = tracker.read(store);
+    if tracker.has_undecided() {
+        tracker.decide(client).await;
+        (resources, vanished) = tracker.read(store);
+    }
+    for kind in Kind::OURS {
+        let lost = vanished.lost.iter().filter(|it| it.kind == kind);
+        metrics::LOST
+            .get_or_create(&vec![("kind", format!("{kind:?}"))])
+            .set(lost.count() as i64);
+    }
+    let mut take = |kind| resources.remove(&kind).unwrap_or_default();
+    Sources {
         namespace_changes: store.namespace_changes(),
-        rules: [store.all(Kind::ClusterPiiRule), store.all(Kind::PiiRule)].concat(),
-        connections: store.all(Kind::KafkaConnection),
-        access: store.all(Kind::AccessPolicy),
-        keys: store.all(Kind::EncryptionKey),
+        rules: [take(Kind::ClusterPiiRule), take(Kind::PiiRule)].concat(),
+        connections: take(Kind::KafkaConnection),
+        access: take(Kind::AccessPolicy),
+        keys: take(Kind::EncryptionKey),
         secrets: store.all(Kind::Secret),
-    };
+        vanished,
+    }
+}
+
+async fn rebuild(sources: Sources, previous: Arc<ServedModel>) -> Arc<ServedModel> {
     // Validation compiles regexes, which must not hold up admission or the streams.
     let build = move || Arc::new(ServedModel::new(Model::build(&sources, &previous.model)));
     tokio::task::spawn_blocking(build)

@@ -1,11 +1,10 @@
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use topicveil_api::PolicyRuleSet;
-use topicveil_crds::{ClusterPiiRuleSpec, RuleStatus};
+use topicveil_crds::{ClusterPiiRuleSpec, Reach, RuleStatus};
 use topicveil_rules::PiiRuleSpec;
 
 use super::Labels;
@@ -27,7 +26,8 @@ pub struct RuleSetVersion {
     /// The resource's whole spec, as the status keeps it.
     pub stored: String,
     pub served: PolicyRuleSet,
-    selector: Selector,
+    /// `None` if this release cannot read its selector. It then covers every namespace.
+    reach: Option<Reach>,
 }
 
 impl PartialEq for RuleSet {
@@ -84,8 +84,7 @@ fn valid_spec(object: &Object) -> Result<Value, String> {
         (spec.clone(), json!(spec))
     } else {
         let spec: ClusterPiiRuleSpec = object.spec()?;
-        Selector::try_from(spec.namespace_selector.clone().unwrap_or_default())
-            .map_err(|error| format!("namespaceSelector: {}", error.0))?;
+        Reach::of_selector(spec.namespace_selector.clone()).map_err(|error| error.to_string())?;
         (spec.rule_set(), json!(spec))
     };
     topicveil_engine::validate(&rules).map_err(|error| error.to_string())?;
@@ -118,14 +117,13 @@ impl RuleSetVersion {
             spec: PiiRuleSpec::deserialize(&spec).unwrap_or_default(),
             stored,
             served,
-            selector: selector
-                .and_then(|it| it.try_into().ok())
-                .unwrap_or_default(),
+            reach: Reach::of_selector(selector).ok(),
         }))
     }
 
     pub fn selects(&self, namespace_labels: &Labels) -> bool {
-        self.selector.matches(namespace_labels)
+        let reach = self.reach.as_ref();
+        reach.is_none_or(|it| it.covers("", namespace_labels))
     }
 
     /// Names of the keys with which it encrypts or quarantines, with repeats.

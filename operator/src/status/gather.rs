@@ -3,14 +3,14 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use topicveil_api::Warning;
 
-use super::resources::resource;
+use super::resources::{lost_resource, resource};
 use super::workloads::{Sidecars, WorkloadCollector};
 use super::{Operator, Overview, Replica, ResourceOverview, pod_events, warning};
-use crate::admission;
 use crate::installation::{Cluster, ClusterError, find_deployment};
 use crate::kubernetes::{Collection, Fields, Kind};
 use crate::model::Labels;
 use crate::replica_status::{REPLICA_STATUS_LABEL, ReplicaStatus};
+use crate::{admission, lost};
 
 const INJECTION_VARIABLE: &str = "TOPICVEIL_INJECTION";
 
@@ -36,7 +36,8 @@ pub(crate) async fn gather_with(
     let (mut operator, options) = gatherer.operator().await?;
     let replicas = gatherer.replicas(&mut operator).await?;
     let labels = gatherer.namespace_labels().await?;
-    let resources = gatherer.resources(&mut operator).await?;
+    let mut resources = gatherer.resources(&mut operator).await?;
+    resources.extend(gatherer.lost_resources(&operator).await?);
     let sidecars = match &replicas {
         Some(replicas) => Sidecars::connected_to(replicas),
         None => Sidecars::Events(gatherer.warnings_in_events().await?),
@@ -179,6 +180,25 @@ impl Gatherer<'_> {
             self.cannot_read(&format!("resources of the kinds {}", forbidden.join(", ")));
         }
         Ok(resources)
+    }
+
+    async fn lost_resources(
+        &mut self,
+        operator: &Operator,
+    ) -> Result<Vec<ResourceOverview>, ClusterError> {
+        let found = match operator.namespace.as_str() {
+            "" => None,
+            home => self.if_allowed(lost::find(self.client, home).await)?,
+        };
+        if found.is_none() {
+            self.cannot_read("which resources went away with their CRD");
+        }
+        let is_shown = |it: &lost::LostResource| {
+            let namespaces = self.only.zip(it.object.namespace());
+            namespaces.is_none_or(|(only, own)| only == own)
+        };
+        let shown = found.into_iter().flatten().filter(is_shown);
+        Ok(shown.map(|it| lost_resource(&it)).collect())
     }
 
     /// By the pod's UID.

@@ -7,6 +7,7 @@ use super::{
     NAMESPACES_FOUND, Propagation, ResourceOverview, SERVICE_ACCOUNTS_FOUND, TOPICS_FOUND, warning,
 };
 use crate::kubernetes::{Fields, Kind, Object};
+use crate::lost::LostResource;
 
 pub(super) fn resource(kind: Kind, object: &Object) -> ResourceOverview {
     let conditions = object.status::<Status>().conditions;
@@ -88,5 +89,17 @@ pub(super) fn resource(kind: Kind, object: &Object) -> ResourceOverview {
         spread,
         warnings,
         not_checked,
+    }
+}
+
+pub(super) fn lost_resource(lost: &LostResource) -> ResourceOverview {
+    ResourceOverview {
+        kind: format!("{:?}", lost.kind),
+        namespace: lost.object.namespace().map(str::to_owned),
+        name: lost.object.name().into(),
+        ready: false,
+        spread: None,
+        warnings: vec![lost.warning()],
+        not_checked: Vec::new(),
     }
 }

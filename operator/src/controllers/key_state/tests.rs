@@ -122,9 +122,39 @@ fn missing_material_is_an_error_and_is_not_made_again() {
     let mut lost = KeyState::new(&spec, &[], healthy.clone(), at(2));
     assert!(lost.next_step(None).is_none());
     assert_eq!(
-        (lost.check_material().unwrap_err().reason, lost.status),
+        (lost.check_material("k").unwrap_err().reason, lost.status),
         ("MaterialMissing", healthy)
     );
+}
+
+#[test]
+fn a_lost_generation_gets_a_successor_and_is_taken_back_if_it_turns_up() {
+    for deterministic in [false, true] {
+        let spec = EncryptionKeySpec {
+            deterministic,
+            ..Default::default()
+        };
+        let (mut secrets, mut status) = (Vec::new(), KeyStatus::default());
+        secrets.extend((!deterministic).then(|| made(false, 1)));
+        secrets.push(made(deterministic, 2));
+        settle(&spec, &mut secrets, &mut status, 2);
+        let newest = secrets.pop().unwrap();
+        let id = newest.stored.id;
+
+        secrets.push(copy("lost", StoredGeneration::lost("k", id, "", at(3)), 3));
+        settle(&spec, &mut secrets, &mut status, 3);
+        let successor = Some(secrets.last().unwrap().stored.id.to_string());
+        assert_eq!(status.current_generation, successor);
+        assert_eq!(status.lost, [id.to_string()]);
+        let state = KeyState::new(&spec, &secrets, status.clone(), at(3));
+        assert_eq!(state.check_material("k"), Ok(()));
+
+        secrets.push(newest);
+        settle(&spec, &mut secrets, &mut status, 4);
+        assert_eq!(status.current_generation, successor);
+        assert!(status.lost.is_empty() && status.generations.contains(&id.to_string()));
+        assert!(secrets.iter().all(|it| !it.stored.is_lost()));
+    }
 }
 
 #[test]
@@ -186,7 +216,7 @@ fn material_of_the_other_kind_is_not_adopted() {
     let state = KeyState::new(&spec, &secrets, KeyStatus::default(), at(2));
     assert_eq!(
         (
-            state.check_material().unwrap_err().reason,
+            state.check_material("k").unwrap_err().reason,
             state.status.current_generation
         ),
         ("DeterministicChanged", None)
