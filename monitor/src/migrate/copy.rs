@@ -1,5 +1,6 @@
 //! Appends each copy exactly once, at the offset that the journal has for it.
 
+use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 
 use kafka_protocol::ResponseError;
@@ -45,7 +46,7 @@ impl Run<'_> {
         copier: &mut Copier,
         partition: i32,
         offsets: Range<i64>,
-        mut between: impl FnMut() -> Result<()>,
+        mut between: impl FnMut(&Copier) -> Result<()>,
     ) -> Result<()> {
         let reader = Reader::new(self.client, &self.options.topic, partition, offsets);
         let mut reader = reader.skipping(&copier.migration.own_producers());
@@ -56,7 +57,7 @@ impl Run<'_> {
             ..
         }) = reader.next_chunk()?
         {
-            between()?;
+            between(copier)?;
             for originals in records.chunks(MAX_RECORDS_PER_ENTRY) {
                 let copies = self.protector.protect(originals)?.into_iter().map(|it| match it.blocked {
                     None => Ok(it.record),
@@ -78,6 +79,12 @@ impl Copier<'_> {
     pub fn record(&mut self, entry: Entry) -> Result<()> {
         self.journal
             .record(&self.destination.name, &mut self.migration, entry)
+    }
+
+    /// Changes the destination's settings, unless another run has taken over.
+    pub fn set(&self, values: &BTreeMap<&str, Option<&str>>) -> Result<()> {
+        self.journal.require_current()?;
+        self.client.set(&self.destination.name, values)
     }
 
     /// Each copy still has its original's offset.
@@ -105,8 +112,12 @@ impl Copier<'_> {
         Ok(())
     }
 
-    /// Appends one record that fills a segment, with no value for a monitor to report. It is deleted with the originals.
+    /// Appends one record that fills a segment, unless an earlier run has. It has no value for a monitor to report. It is deleted with the originals.
     pub fn append_filler(&self, partition: i32, timestamp: i64) -> Result<()> {
+        let base = self.migration.base(partition);
+        if self.find(partition, base..base + 1)?.is_some() {
+            return Ok(());
+        }
         let filler = |size: usize| {
             let name = FILLER_HEADER.into();
             [StoredRecord {
@@ -120,12 +131,7 @@ impl Copier<'_> {
         };
         let nearly = SMALLEST_SEGMENT - 1000;
         let lacking = SMALLEST_SEGMENT - stored_size(&filler(nearly), Codec::None)?;
-        self.send(
-            partition,
-            self.migration.base(partition),
-            &filler(nearly + lacking),
-            Codec::None,
-        )
+        self.send(partition, base, &filler(nearly + lacking), Codec::None)
     }
 
     fn send(
@@ -145,20 +151,7 @@ impl Copier<'_> {
             .map_err(MigrateError::Encoding)?;
         // The broker alone cannot be trusted to know a second send: it soon forgets a producer whose
         // records have old times.
-        let find = || {
-            if client.offset(topic, partition, Edge::End)? == offset {
-                return Ok(None);
-            }
-            let mut is_stored = false;
-            each_batch(client, topic, partition, offset..offset + 1, |it| {
-                let offsets = offset..offset + records.len() as i64;
-                is_stored = it.producer() == Some(producer) && it.offsets() == offsets;
-                ControlFlow::Break(())
-            })?;
-            is_stored
-                .then_some(Some(offset))
-                .ok_or_else(|| self.foreign(partition, offset))
-        };
+        let find = || self.find(partition, offset..offset + records.len() as i64);
         match client.append(topic, partition, batch, find) {
             Ok(stored) if stored == offset => Ok(()),
             Ok(_) => Err(self.foreign(partition, offset)),
@@ -170,6 +163,23 @@ impl Copier<'_> {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// Where the batch for these offsets is, if it is stored. Anything else in its place is an error.
+    fn find(&self, partition: i32, offsets: Range<i64>) -> Result<Option<i64>> {
+        let (topic, first) = (&self.destination.name, offsets.start);
+        if self.client.offset(topic, partition, Edge::End)? == first {
+            return Ok(None);
+        }
+        let mut is_stored = false;
+        each_batch(self.client, topic, partition, first..first + 1, |it| {
+            is_stored =
+                it.producer() == Some(self.migration.plan.producer) && it.offsets() == offsets;
+            ControlFlow::Break(())
+        })?;
+        is_stored
+            .then_some(Some(first))
+            .ok_or_else(|| self.foreign(partition, first))
     }
 
     pub fn foreign(&self, partition: i32, offset: i64) -> MigrateError {

@@ -171,6 +171,9 @@ impl Copier<'_> {
         self.client
             .set_positions(group, &self.destination.name, &moved)?;
         console.note(&format!("moved the group {:?}", group.name));
+        if group.is_share_group() {
+            console.warn("that is a share group, of which brokers tell only the start offset: it gets the records that it acknowledged last again");
+        }
         Ok(())
     }
 }

@@ -302,23 +302,21 @@ impl<'a> Run<'a> {
         let (client, name) = (self.client, &self.options.topic);
         let (suspension, roll) = changes(&copier.migration);
         self.console.step("suspending retention and compaction", 0);
-        client.set(name, &suspension.applying())?;
+        copier.set(&suspension.applying())?;
 
         if copier.migration.stage < Stage::Rolled {
             self.console.step("rolling the segments", 0);
-            client.set(name, &roll.applying())?;
+            copier.set(&roll.applying())?;
             std::thread::sleep(SETTLING_TIME);
             for &partition in copier.migration.maps.keys() {
-                if client.offset(name, partition, Edge::End)? == copier.migration.base(partition) {
-                    // A later time would keep the first copies past their retention.
-                    let times = survey
-                        .partitions
-                        .get(partition as usize)
-                        .and_then(|it| it.times);
-                    copier.append_filler(partition, times.map_or(0, |it| it.0))?;
-                }
+                // A later time would keep the first copies past their retention.
+                let times = survey
+                    .partitions
+                    .get(partition as usize)
+                    .and_then(|it| it.times);
+                copier.append_filler(partition, times.map_or(0, |it| it.0))?;
             }
-            client.set(name, &roll.undoing(&client.settings(name)?))?;
+            copier.set(&roll.undoing(&client.settings(name)?))?;
             std::thread::sleep(SETTLING_TIME);
             copier.record(Entry::Rolled)?;
         }
@@ -330,12 +328,12 @@ impl<'a> Run<'a> {
         );
         let mut checked_at = Instant::now();
         for (partition, range) in ranges {
-            self.copy(copier, partition, range, || {
+            self.copy(copier, partition, range, |copier| {
                 if checked_at.elapsed() < SETTINGS_CHECK_INTERVAL {
                     return Ok(());
                 }
                 checked_at = Instant::now();
-                require_suspended(client, name, &suspension)
+                require_suspended(copier, &suspension)
             })?;
         }
         require_ends(copier, &expected_ends(&copier.migration))?;
@@ -345,7 +343,7 @@ impl<'a> Run<'a> {
         {
             return Err(MigrateError::Stopped(fault));
         }
-        require_suspended(client, name, &suspension)?;
+        require_suspended(copier, &suspension)?;
         copier.record(Entry::Verified)
     }
 
@@ -380,10 +378,7 @@ impl<'a> Run<'a> {
     }
 
     fn prepare_deletion(&self, copier: &mut Copier, ends: &[i64]) -> Result<()> {
-        self.client.set(
-            &self.options.topic,
-            &changes(&copier.migration).0.applying(),
-        )?;
+        copier.set(&changes(&copier.migration).0.applying())?;
         self.console.step("moving the groups", 0);
         copier.move_groups_in_place(self.console)?;
         // A reader that joins no group can still commit.
@@ -487,12 +482,13 @@ fn require_ends(copier: &Copier, expected: &[i64]) -> Result<()> {
     }
 }
 
-fn require_suspended(client: &Client, topic: &str, suspension: &Changes) -> Result<()> {
-    let Some(name) = suspension.reverted(&client.settings(topic)?) else {
+fn require_suspended(copier: &Copier, suspension: &Changes) -> Result<()> {
+    let topic = &copier.destination.name;
+    let Some(name) = suspension.reverted(&copier.client.settings(topic)?) else {
         return Ok(());
     };
     // Compaction would take an old copy for the successor of a newer original.
-    client.set(topic, &suspension.applying())?;
+    copier.set(&suspension.applying())?;
     Err(MigrateError::Stopped(format!(
         "something has changed {name} of {topic}: pause whatever manages the topic, such as Strimzi's Topic Operator"
     )))

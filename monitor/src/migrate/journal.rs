@@ -159,20 +159,32 @@ impl<'a> Journal<'a> {
         let batch = encode_batch(&records, Codec::Gzip, None).map_err(MigrateError::Encoding)?;
         // Of a line that is sent twice, only the first counts.
         let offset = self.client.append(&self.name, 0, batch, || Ok(None))?;
-        let mut reader = Reader::new(self.client, &self.name, 0, self.next..offset);
-        let mut counted = offset;
-        while let Some(earlier) = reader.next_record()? {
-            if self.parse(&earlier)?.after != self.last {
-                continue;
-            }
-            if earlier.value != records[0].value {
-                return Err(MigrateError::Concurrent(self.source.clone()));
-            }
-            counted = earlier.offset;
-            break;
-        }
+        let counted = match self.successor(offset)? {
+            None => offset,
+            Some(earlier) if earlier.value == records[0].value => earlier.offset,
+            Some(_) => return Err(MigrateError::Concurrent(self.source.clone())),
+        };
         (self.last, self.next) = (Some(counted), counted + 1);
         Ok(())
+    }
+
+    /// Fails if another run has taken over.
+    pub fn require_current(&self) -> Result<()> {
+        match self.successor(self.client.offset(&self.name, 0, Edge::Stable)?)? {
+            None => Ok(()),
+            Some(_) => Err(MigrateError::Concurrent(self.source.clone())),
+        }
+    }
+
+    /// The line before `end` that counts next, if there is one.
+    fn successor(&self, end: i64) -> Result<Option<StoredRecord>> {
+        let mut reader = Reader::new(self.client, &self.name, 0, self.next..end);
+        while let Some(record) = reader.next_record()? {
+            if self.parse(&record)?.after == self.last {
+                return Ok(Some(record));
+            }
+        }
+        Ok(None)
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use memchr::memmem;
 use tokio::runtime::Handle;
 use topicveil_api::{Connection, Counts};
-use topicveil_engine::{Need, Outcome, OwnedHeader, Record, UnreadReason, Verdict};
+use topicveil_engine::{Finding, Need, Outcome, OwnedHeader, Record, UnreadReason, Verdict};
 use topicveil_rules::{Action, Direction, Part};
-use topicveil_runtime::{BatchOptions, Inspector, TopicPolicy};
+use topicveil_runtime::{BatchOptions, Inspector, TopicPolicy, is_plaintext};
 use topicveil_sidecar::client::StoredRecord;
 
 use super::{MigrateError, Result};
@@ -24,7 +24,7 @@ pub struct Protected {
     /// Names the rule and the field.
     pub blocked: Option<String>,
     pub unread: Option<UnreadReason>,
-    /// A rule matched that only reports, or is a dry run.
+    /// A rule matched, and has not changed the value.
     pub stays_in_clear: bool,
     pub has_masked_key: bool,
 }
@@ -153,8 +153,8 @@ fn apply(result: &mut Protected, policy: &TopicPolicy, outcome: &mut Outcome) ->
     if result.blocked.is_some() {
         return Ok(());
     }
-    // Protecting a record again could do harm: a condition on a field that is now encrypted would hold.
-    if first_envelope(&result.record).is_some() && !policy.is_streams_state() {
+    let has_envelope = first_envelope(&result.record).is_some() && !policy.is_streams_state();
+    if has_envelope {
         with_record(&result.record, |it| policy.observe(it, outcome))?;
         if outcome.findings().is_empty() {
             result.unread = result.unread.or(outcome.unread().next());
@@ -162,25 +162,36 @@ fn apply(result: &mut Protected, policy: &TopicPolicy, outcome: &mut Outcome) ->
         }
     }
     with_record(&result.record, |it| policy.produce(it, outcome))?;
+    if has_envelope && let Some(rule) = misled_rule(&result.record, policy, outcome)? {
+        match enforced(outcome).all(|it| it.rule == rule) {
+            true => result.stays_in_clear = true,
+            false => {
+                result.blocked = Some(format!(
+                    "rule {rule} holds only because its condition reads a field that is encrypted already"
+                ));
+            }
+        }
+        return Ok(());
+    }
     if outcome.verdict() == Verdict::Blocked {
         result.blocked = Some(outcome.block_reason().unwrap_or_default());
         return Ok(());
     }
     result.unread = result.unread.or(outcome.unread().next());
-    for finding in outcome.findings() {
-        let only_reports = finding.dry_run || finding.action == Action::Report;
-        result.has_masked_key |=
-            finding.part == Part::Key && finding.action == Action::Mask && !only_reports;
-        let is_changed_too = || {
-            let mut others = outcome
-                .findings()
-                .iter()
-                .filter(|it| !it.dry_run && it.action != Action::Report);
-            others.any(|it| (it.part, &it.field) == (finding.part, &finding.field))
-        };
-        result.stays_in_clear |= only_reports && result.unread.is_none() && !is_changed_too();
-    }
-    let record = &mut result.record;
+    result.has_masked_key |=
+        enforced(outcome).any(|it| (it.part, it.action) == (Part::Key, Action::Mask));
+    let is_changed = |finding: &Finding| {
+        enforced(outcome).any(|it| (it.part, &it.field) == (finding.part, &finding.field))
+    };
+    result.stays_in_clear |= outcome
+        .findings()
+        .iter()
+        .any(|it| is_plaintext(it) && !is_changed(it));
+    rewrite(&mut result.record, outcome);
+    Ok(())
+}
+
+fn rewrite(record: &mut StoredRecord, outcome: &Outcome) {
     if let Some(key) = outcome.key() {
         record.key = Some(key.into());
     }
@@ -190,7 +201,33 @@ fn apply(result: &mut Protected, policy: &TopicPolicy, outcome: &mut Outcome) ->
     if let Some(headers) = outcome.headers() {
         record.headers = headers.into();
     }
-    Ok(())
+}
+
+fn enforced(outcome: &Outcome) -> impl Iterator<Item = &Arc<Finding>> {
+    let findings = outcome.findings().iter();
+    findings.filter(|it| !it.dry_run && it.action != Action::Report)
+}
+
+/// A condition on an encrypted field holds, as it cannot be evaluated. This finds a rule that for that
+/// reason alone would mask or refuse something, which it let pass when the record was written.
+fn misled_rule(
+    record: &StoredRecord,
+    policy: &TopicPolicy,
+    outcome: &Outcome,
+) -> Result<Option<String>, Need> {
+    let mut destructive = enforced(outcome)
+        .filter(|it| it.action != Action::Encrypt && is_plaintext(it))
+        .peekable();
+    if destructive.peek().is_none() || policy.filters_fetch() {
+        return Ok(None);
+    }
+    let (mut opened, mut other) = (record.clone(), Outcome::default());
+    with_record(record, |it| policy.fetch(it, &mut other))?;
+    rewrite(&mut opened, &other);
+    with_record(&opened, |it| policy.produce(it, &mut other))?;
+    let misled =
+        destructive.find(|finding| other.findings().iter().all(|it| it.rule != finding.rule));
+    Ok(misled.map(|it| it.rule.clone()))
 }
 
 fn with_record<T>(record: &StoredRecord, use_record: impl FnOnce(&Record) -> T) -> T {

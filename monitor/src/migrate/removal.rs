@@ -36,7 +36,7 @@ impl Run<'_> {
         let (lags, others): (BTreeMap<_, _>, _) =
             (suspension.undoing(&client.settings(name)?).into_iter())
                 .partition(|(name, _)| COMPACTION_LAGS.contains(name));
-        client.set(name, &others)?;
+        copier.set(&others)?;
 
         let (setting, default) = if is_compacted {
             CLEANER_BACKOFF
@@ -67,7 +67,7 @@ impl Run<'_> {
             );
             self.console.step(&step, 0);
             is_dropped = self.wait_until_dropped(copier, interval)?;
-            client.set(name, &lags)?;
+            copier.set(&lags)?;
         }
         let mut sentence = if !is_dropped {
             format!(

@@ -17,7 +17,7 @@ use super::{Result, Run};
 pub struct Counts {
     pub records: u64,
     pub changed: u64,
-    /// Matched by a rule that only reports.
+    /// Matched by a rule that does not change it.
     pub left_in_clear: u64,
     pub unread: u64,
     pub aborted: u64,
@@ -130,7 +130,7 @@ impl Run<'_> {
         );
         if in_clear > 0 {
             self.console.warn(&format!(
-                "{in_clear} records keep plaintext that rules only report: give those rules an action, and no dryRun"
+                "{in_clear} records keep values that a monitor will report: their rules only report, are a dry run, or have a condition on an encrypted field"
             ));
         }
         if unread > 0 {
@@ -146,7 +146,7 @@ impl Run<'_> {
                 survey.replaced_envelopes
             ));
         }
-        // A record that is protected already shows its fields to no rule.
+
         if survey.total(|it| it.changed) > 0 {
             for rule in self.protector.unseen() {
                 self.console

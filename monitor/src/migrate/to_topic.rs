@@ -343,7 +343,7 @@ impl Run<'_> {
         ends: Vec<i64>,
     ) -> Result<()> {
         for (partition, range) in ranges(&progress.copied, &ends) {
-            self.copy(copier, partition, range.clone(), || Ok(())).map_err(|error| match error {
+            self.copy(copier, partition, range.clone(), |_| Ok(())).map_err(|error| match error {
                 MigrateError::ForeignAppend { topic, partition, offset } => MigrateError::Stopped(format!(
                     "something else has appended to {topic}, partition {partition}, at offset {offset}, so the rest \
                      cannot be copied in order: start over with a new topic, and move the writers only after the last run"

@@ -29,6 +29,12 @@ pub struct Group {
     pub is_running: bool,
 }
 
+impl Group {
+    pub fn is_share_group(&self) -> bool {
+        self.kind == Kind::Share
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Classic,
