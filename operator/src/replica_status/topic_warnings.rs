@@ -131,6 +131,9 @@ pub(super) fn missing_purpose(
     read: &BTreeSet<String>,
     refused: &BTreeSet<String>,
 ) -> Option<Warning> {
+    if read.is_empty() && refused.is_empty() {
+        return None;
+    }
     let all = model.access.iter();
     let with_purposes: Vec<_> = all
         .flat_map(|policy| policy.grants.iter().map(move |it| (policy, it)))

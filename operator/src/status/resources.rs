@@ -1,13 +1,14 @@
 //! What a resource's status says.
 
 use serde_json::json;
-use topicveil_crds::{MonitorStatus, RuleStatus, Status};
+use topicveil_crds::{RuleStatus, Status};
 
 use super::{
     NAMESPACES_FOUND, Propagation, ResourceOverview, SERVICE_ACCOUNTS_FOUND, TOPICS_FOUND, warning,
 };
 use crate::kubernetes::{Fields, Kind, Object};
 use crate::lost::LostResource;
+use crate::monitors;
 
 pub(super) fn resource(kind: Kind, object: &Object) -> ResourceOverview {
     let conditions = object.status::<Status>().conditions;
@@ -62,23 +63,7 @@ pub(super) fn resource(kind: Kind, object: &Object) -> ResourceOverview {
         }
     });
     if kind == Kind::TopicMonitor {
-        warnings.extend(
-            object
-                .status::<MonitorStatus>()
-                .unprotected_fields
-                .iter()
-                .map(|found| {
-                    let field = if found.field.is_empty() {
-                        found.part.name()
-                    } else {
-                        &found.field
-                    };
-                    warning(
-                        "UnprotectedField",
-                        format!("{} in {field} of the topic {}", found.kind, found.topic),
-                    )
-                }),
-        );
+        warnings.extend(monitors::warnings(&object.status()));
     }
     let namespace = object.namespace().map(str::to_owned);
     ResourceOverview {
