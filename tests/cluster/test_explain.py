@@ -7,7 +7,6 @@ import yaml
 
 from harness import ClientPod, eventually, topicveil, unique
 from harness.control import resource
-from harness.settings import STATE
 
 RECORD = {"card": "4111111111111111", "ssn": "078-05-1120", "city": "Leeds", "id": "7"}
 
@@ -125,7 +124,7 @@ def test_a_tenant_needs_no_secret_and_gets_no_answer_from_half_the_rules(
     def lists(*kinds):
         return {"apiGroups": ["topicveil.dev"], "resources": kinds, "verbs": ["list"]}
 
-    config = yaml.safe_load((STATE / "kubeconfig").read_text())
+    config = yaml.safe_load(cluster.kubectl("config", "view", "--flatten"))
     token = cluster.kubectl("create", "token", "default", "-n", world.shop).strip()
     config["users"][0]["user"] = {"token": token}
     (tmp_path / "kubeconfig").write_text(json.dumps(config))

@@ -191,9 +191,10 @@ def test_a_field_is_called_clear_exactly_if_protect_leaves_its_value(seed):
     [
         (b'{"a":1}\n{"a":2}\n', b"several records"),
         ('{"a":1}'.encode("utf-16"), b"UTF-16"),
+        (b"", b"it is empty"),
         (b" " * (5 << 20), b"4 MiB"),
     ],
-    ids=["lines", "utf-16", "large"],
+    ids=["lines", "utf-16", "empty", "large"],
 )
 def test_a_file_that_is_not_one_record_is_refused(content, cause):
     assert cause in topicveil("explain", *HR, "-", stdin=content, exits=2).stderr

@@ -1,0 +1,1 @@
+"""The commands in the manual, and what the tests do with each."""
