@@ -50,7 +50,6 @@ pub struct Source {
     pub direct: DirectOptions,
     /// For a report: the files' names, or which cluster.
     pub origin: String,
-    pub is_cluster: bool,
     /// There was no list of generations, so every well-formed envelope counts as ciphertext.
     pub recognises_any_generation: bool,
     /// What the user should know about the rules. [`Source::start`] logs them.
@@ -111,7 +110,6 @@ impl SourceOptions {
         Ok(Source {
             direct,
             origin: Vec::from_iter(names).join(", "),
-            is_cluster: false,
             recognises_any_generation,
             warnings: Vec::new(),
         })
@@ -184,7 +182,6 @@ impl SourceOptions {
         Ok(Source {
             direct,
             origin: format!("the cluster{}", context.unwrap_or_default()),
-            is_cluster: true,
             recognises_any_generation: false,
             warnings,
         })

@@ -59,7 +59,10 @@ pub fn read_record(argument: &str) -> Result<Vec<u8>, InputError> {
         _ => read_bytes(path)?,
     };
     if bytes.is_empty() {
-        return Err(InputError::new(argument, "it is empty: for a tombstone, give only --key"));
+        return Err(InputError::new(
+            argument,
+            "it is empty: for a tombstone, give only --key",
+        ));
     }
     if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
         return Err(InputError::new(argument, "it is UTF-16: save it as UTF-8"));

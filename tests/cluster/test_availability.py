@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from harness import ClientPod, binary, client_pod_spec, eventually, unique
+from harness import ClientPod, binary, client_pod_spec, eventually, topicveil, unique
 from harness.cluster import BOOTSTRAP
 from harness.control import ApiServer, condition, resource
 from harness.pods import INJECT
@@ -161,5 +161,9 @@ def test_with_both_down_sidecars_carry_on_and_an_invalid_edit_changes_nothing(
     policy = operator.client(api.token(namespace, "new")).policy()
     [served] = [it for it in policy["ruleSets"] if it["name"] == f"{namespace}/r"]
     assert (served["generation"], served["spec"]) == (1, {"rules": ENCRYPT})
+    asked = ["explain", "--topic=t", "-n", namespace, "-o", "json", json.dumps({"card": CARD})]
+    explained = json.loads(topicveil(*asked).stdout)
+    assert explained["stored"]["fields"][0]["outcome"] == "encrypted"
+    assert any("its generation 1 is in force" in it for it in explained["notes"])
     traffic.takes_a_new_rule()
     traffic.check_nothing_was_lost_or_leaked()

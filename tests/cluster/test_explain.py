@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from harness import ClientPod, eventually, topicveil, unique
+from harness import ROOT, ClientPod, eventually, topicveil, unique
 from harness.control import resource
 
 RECORD = {"card": "4111111111111111", "ssn": "078-05-1120", "city": "Leeds", "id": "7"}
@@ -108,6 +108,21 @@ def test_policy_tests_run_against_the_cluster(world, tmp_path):
     }
     (tmp_path / "cards.json").write_text(json.dumps({"policy": ["gone.yaml"], "tests": [test]}))
     assert b"1 passed" in topicveil("test", "--cluster", tmp_path).stdout
+
+
+def test_a_processors_module_comes_from_its_config_map(cluster, release, namespace):
+    example = ROOT / "examples/caesar"
+    cluster.apply(example / "rule.yaml", namespace=namespace)
+
+    def stored():
+        who = ["--topic=caesar.text", "-n", namespace, "--header=encryptionKey=1"]
+        return json.loads(topicveil("explain", *who, "-ojson", "-", stdin=b"HAL").stdout)["stored"]
+
+    held = stored()
+    assert held["verdict"] == "held" and "create the ConfigMap caesar" in held["reason"]
+    module = f"--from-file={example / 'caesar.wat'}"
+    cluster.kubectl("create", "configmap", "caesar", "-n", namespace, module)
+    assert predicted(stored())["$value"] == "IBM"
 
 
 def test_a_tenant_needs_no_secret_and_gets_no_answer_from_half_the_rules(

@@ -1,4 +1,4 @@
-"""Runs the manual's commands as they are written. tests/manual/commands.yaml says which, and how."""
+"""Runs the manual's commands as written. tests/manual/commands.yaml says which, and how."""
 
 import json
 import os
@@ -13,6 +13,7 @@ import yaml
 from harness import ROOT, ClientPod, binary, client_pod_spec, eventually
 from harness.cluster import NODE_IP
 from harness.control import Operator, event, resource
+from harness.pods import INJECT
 from harness.release import CONNECTION
 from manual.pages import PAGES, blocks, commands
 
@@ -43,7 +44,7 @@ def fill(kafka, topic):
 
 @pytest.fixture(scope="module")
 def shop(cluster, release):
-    """The namespace and topics that the manual speaks of. Gives an envelope of the cluster's key."""
+    """The manual's namespace and topics. Gives an envelope of the cluster's key."""
     cluster.create_namespace("shop")
     unlogged = resource("KafkaConnection", "manual", bootstrap=["kafka.kafka.svc:9092"])
     try:
@@ -68,8 +69,9 @@ def shop(cluster, release):
 
 
 def log_event(client, topic):
-    path = "/v1/connections/manual/events"
-    eventually(lambda: client.request("POST", path, [event(topic)]).status < 300, "an event")
+    path, found = "/v1/connections/manual/events", event(topic)
+    found["violation"]["message"] = "Value is in a field declared as PII"
+    eventually(lambda: client.request("POST", path, [found]).status < 300, "an event")
 
 
 def write_files(folder, page, exported, kubeconfig):
@@ -88,7 +90,9 @@ def write_files(folder, page, exported, kubeconfig):
         "policies/customer.yaml": f"{head}spec:\n  rules:\n  - {mistaken['spec']['rules'][0]}\n",
         "connection.yaml": CONNECTION.read_text(),
         "connections.yaml": CONNECTION.read_text(),
-        "deployment.yaml": json.dumps(DEPLOYMENT),
+        "deployment.yaml": json.dumps(
+            DEPLOYMENT | {"metadata": {"name": "shop", "annotations": INJECT}}
+        ),
         "people.jsonl": json.dumps({"card": CARD, "name": "Maria Garcia", "ssn": "111-22-1212"}),
         "export.jsonl": exported,
         "password": "secret",
@@ -106,7 +110,7 @@ def write_files(folder, page, exported, kubeconfig):
 
 
 class Shell:
-    """Its commands have the lab's names for Kafka and the registry, in a hosts file of their own."""
+    """Its commands find the lab's Kafka and registry by name, in a hosts file of their own."""
 
     def __init__(self, folder):
         self._folder, self._exports = folder, ""
