@@ -7,6 +7,7 @@ import yaml
 
 from harness import ROOT, ClientPod, eventually, topicveil, unique
 from harness.admission import ENFORCE
+from harness.cluster import BOOTSTRAP
 from harness.control import condition, resource
 from harness.settings import binary
 
@@ -98,15 +99,22 @@ def test_the_end_of_an_audit_topic_is_its_last_entry(cluster, release, apply_for
 def test_an_invalid_access_policy_restricts_and_a_deletion_is_audited_after_an_outage(
     cluster, operator, api, namespace, apply_for_cluster, changes
 ):
-    topic, account = unique("topic"), f"{namespace}/default"
+    topic, account = cluster.kafka.create_topic(), f"{namespace}/default"
     grants = [{"serviceAccounts": [account], "keys": ["default"]}]
     spec = {"topics": [topic], "grants": grants, "ungranted": "deny"}
     name, rule = apply_for_cluster(resource("AccessPolicy", unique("hr"), **spec)), unique("rule")
     cluster.apply(resource("PiiRule", rule, rules=MASK), namespace=namespace)
     cluster.wait(namespace, "Ready", f"accesspolicy/{name}", f"piirule/{rule}")
+    changelog = cluster.kafka.create_topic(f"{name}-store-changelog")
 
     webhooks = api.request("GET", HOOKS).json()["webhooks"]
-    mistaken = [{"serviceAccounts": [account, "no-namespace"], "keys": ["default"]}]
+    mistaken = [
+        {
+            "serviceAccounts": [account, "no-namespace"],
+            "keys": ["default"],
+            "streamsApplications": [name],
+        }
+    ]
     invalid = {"spec": {"grants": mistaken, "ungranted": None}}
     try:
         operator.scale(0)
@@ -117,6 +125,14 @@ def test_an_invalid_access_policy_restricts_and_a_deletion_is_audited_after_an_o
     finally:
         api.request("PATCH", f"{HOOKS}?fieldManager=helm", {"webhooks": webhooks}).json()
         operator.scale(2)
+
+    pod = ClientPod(cluster, namespace).create()
+    pod.produce(topic, "written")
+    kcat = ["timeout", "20", "kcat", "-b", BOOTSTRAP]
+    assert "authorization failed" in pod.exec(*kcat, "-Ce", "-t", topic, check=False).stderr
+    send = ["-P", "-t", changelog, "-X", "message.timeout.ms=2000"]
+    assert pod.exec(*kcat, *send, stdin="state\n", check=False).returncode != 0
+    assert cluster.kafka.consume(changelog) == []
 
     policy = operator.client(api.token(namespace)).policy()
     assert {"topics": [topic], "ungranted": "deny"} in policy["restrictions"]
@@ -177,7 +193,7 @@ def test_resources_that_go_with_their_definitions_stay_in_force_until_someone_de
         cluster.kubectl("delete", "--ignore-not-found", "-f", ROOT / "manifests/definitions.yaml")
         assert ours <= lost()
         operator.scale(2)
-        check_protected(eventually(lambda: ClientPod(cluster, namespace, "new").create()))
+        check_protected(ClientPod(cluster, namespace, "new").create())
         assert "ResourceLost" in cluster.run(binary(), "status", check=False).stdout
         assert b"helm upgrade" in topicveil("lost", "restore", "--all", exits=2).stderr
 

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::json;
 use topicveil_api::Restriction;
 use topicveil_crds::Status;
-use topicveil_rules::{AccessPolicySpec, Ungranted};
+use topicveil_rules::{AccessPolicySpec, Grant, Ungranted};
 
 use super::NotReady;
 use crate::kubernetes::{Fields, Object};
@@ -39,6 +39,21 @@ pub fn access_in_force(object: &Object) -> Vec<AccessPolicySpec> {
         ungranted: it.ungranted,
     });
     specs.collect()
+}
+
+/// Of an invalid policy: who runs which Kafka Streams applications. With no grant their state would
+/// be written in clear, so their internal topics are held.
+pub fn suspended_streams(object: &Object) -> Vec<Grant> {
+    let grants = object.data["spec"]["grants"].as_array();
+    let grants = grants.filter(|_| access_policy(object).is_err());
+    let read = grants.into_iter().flatten().filter_map(|it| {
+        Some(Grant {
+            service_accounts: Vec::deserialize(&it["serviceAccounts"]).ok()?,
+            streams_applications: Vec::deserialize(&it["streamsApplications"]).ok()?,
+            ..Grant::default()
+        })
+    });
+    read.collect()
 }
 
 /// For the status, where it outlasts an invalid edit and a restart.

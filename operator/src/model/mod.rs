@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use topicveil_rules::AccessPolicySpec;
+use topicveil_rules::{AccessPolicySpec, Grant};
 
 pub use access::{access_policy, last_valid_restriction};
 pub use compatibility::{enforces_registry_tags, too_old};
@@ -63,6 +63,7 @@ pub struct Model {
     pub access: Vec<AccessPolicySpec>,
     pub keys: Keys,
     pub vanished: Vanished,
+    suspended_streams: Vec<Grant>,
     quarantines: Quarantines,
     namespace_changes: u64,
 }
@@ -112,6 +113,11 @@ impl Model {
                 .access
                 .iter()
                 .flat_map(|it| access::access_in_force(it))
+                .collect(),
+            suspended_streams: sources
+                .access
+                .iter()
+                .flat_map(|it| access::suspended_streams(it))
                 .collect(),
             keys: Keys::read(&sources.keys, &sources.secrets),
             vanished: sources.vanished.clone(),

@@ -1,7 +1,12 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use topicveil_api::{Features, Policy, PolicyGrant, Workload, grants_of, restrictions_of};
+use serde_json::json;
+use serde_json::value::to_raw_value;
+use topicveil_api::{
+    Features, Policy, PolicyGrant, PolicyRuleSet, Workload, grants_of, internal_topic_globs,
+    restrictions_of,
+};
 use topicveil_engine::Actor;
 
 use super::{Model, RuleSet, RuleSetVersion, ServedPolicy, compatibility};
@@ -32,6 +37,28 @@ impl Model {
     pub fn grants(&self, workload: &Workload, purpose: Option<&str>) -> Vec<PolicyGrant> {
         grants_of(&self.access, workload, purpose)
     }
+
+    /// Globs of the internal topics of the workload's applications that an invalid AccessPolicy names.
+    fn held_topics(&self, workload: &Workload) -> BTreeSet<String> {
+        let grants = self.suspended_streams.iter();
+        let own = grants.filter(|it| it.covers(&workload.namespace, &workload.service_account));
+        let applications = own.flat_map(|it| &it.streams_applications);
+        applications
+            .flat_map(|it| internal_topic_globs(it))
+            .collect()
+    }
+}
+
+/// Every release holds the topics of a rule set that it cannot read, and quotes the word in its log.
+fn holding(topics: &BTreeSet<String>) -> serde_json::Result<PolicyRuleSet> {
+    let rule = |direction| json!({"direction": direction, "action": "needs-valid-access-policy"});
+    let spec = json!({"topics": topics, "rules": [rule("produce"), rule("fetch")]});
+    Ok(PolicyRuleSet {
+        name: "topicveil:invalid-access-policy".into(),
+        cluster: false,
+        generation: 1,
+        spec: to_raw_value(&spec)?.into(),
+    })
 }
 
 /// A model, and the policies that have been built from it.
@@ -47,6 +74,7 @@ struct PolicyInputs {
     /// Addresses, which identify versions for as long as the model lives.
     versions: Vec<usize>,
     grants: Vec<PolicyGrant>,
+    held_topics: BTreeSet<String>,
     actor: Option<Actor>,
     connections: Vec<String>,
     features: Features,
@@ -96,6 +124,7 @@ impl ServedModel {
                 .map(|&version| std::ptr::from_ref(version).addr())
                 .collect(),
             grants: grants.clone(),
+            held_topics: model.held_topics(workload),
             actor: actor.clone(),
             connections: connections
                 .clone()
@@ -127,6 +156,9 @@ impl ServedModel {
         };
         let specs: Vec<_> = versions.iter().map(|version| &version.spec).collect();
         let lacks = compatibility::adapt(&mut policy, &specs, &model.quarantines, features)?;
+        if !inputs.held_topics.is_empty() {
+            policy.rule_sets.push(holding(&inputs.held_topics)?);
+        }
         let served = Arc::new(ServedPolicy::new(policy, lacks));
         if policies.len() < MAX_SHARED_POLICIES {
             policies.insert(inputs, served.clone());
@@ -137,8 +169,6 @@ impl ServedModel {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::kubernetes::example;
     use crate::model::Sources;
@@ -147,6 +177,8 @@ mod tests {
         let rules = json!([{"field": "ssn", "action": "mask"}]);
         let selector = json!({"matchLabels": {"tier": "pci"}});
         let grants = json!([{"serviceAccounts": ["shop/billing"], "keys": ["default"]}]);
+        let keyless =
+            json!([{"serviceAccounts": ["web/joiner"], "streamsApplications": ["joins"]}]);
         let object = |name, spec| Arc::new(example(name, 1, json!({"spec": spec})));
         let sources = Sources {
             rules: vec![
@@ -157,7 +189,10 @@ mod tests {
                 ),
                 object("shop/own", json!({"rules": rules})),
             ],
-            access: vec![object("billing", json!({"grants": grants}))],
+            access: vec![
+                object("billing", json!({"grants": grants})),
+                object("invalid", json!({"grants": keyless})),
+            ],
             ..Default::default()
         };
         ServedModel::new(Model::build(&sources, &Model::default()))
@@ -205,6 +240,13 @@ mod tests {
             policy("bank", "pci", "billing"),
             (vec!["everywhere".into(), "pci".into()], 0)
         );
+    }
+
+    #[test]
+    fn an_invalid_grant_holds_the_streams_state_of_its_own_workloads_only() {
+        let (sets, grants) = policy("web", "web", "joiner");
+        assert_eq!((&*sets[1], grants), ("topicveil:invalid-access-policy", 0));
+        assert_eq!(policy("web", "web", "other").0, ["everywhere"]);
     }
 
     #[test]
