@@ -21,6 +21,8 @@ run:
   topicveil verify: {exits: [1], output: varies, prints: [plaintext]}
   topicveil verify --topic orders --discover:
   topicveil migrate: {output: varies, types: orders}
+  # The signal can come just before it listens for one.
+  topicveil migrate --topic orders --to orders-v2 --follow: {lasts: following the writers, exits: [0, -15]}
   topicveil proxy: {lasts: the proxy is listening}
   topicveil monitor: {lasts: subscribed}
   topicveil inject -f: {prints: [initContainers]}
@@ -50,4 +52,5 @@ not run:
   kubectl delete: it would remove part of the release that other tests share
   curl -X PUT: it needs Connect with Debezium, which only tests/ecosystem starts
   ln -s: it writes outside the lab
+  topicveil keys declare-lost: its generation is an example; tests/cluster/test_keys.py declares a real one
   topicveil keys destroy: its generation is an example; tests/cluster/test_key_lifecycle.py destroys a real one

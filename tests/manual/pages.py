@@ -15,7 +15,7 @@ from harness import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/*.md"))]
 LISTED = yaml.safe_load((Path(__file__).parent / "commands.yaml").read_text())
 SHELLS = ("sh", "console")
-OTHER_LANGUAGES = ("yaml", "json", "text", "python", "rust", "java", "sql", "properties")
+OTHER_LANGUAGES = ("yaml", "json", "csv", "text", "python", "rust", "java", "sql", "properties")
 
 _BLOCK = re.compile(
     r"(?:<!-- not run: (?P<excuse>[^\n]+?) -->\s*\n)?"
