@@ -137,6 +137,8 @@ pub async fn run(options: Options) -> Result<(), StartError> {
         }
         tracing::info!("shutting down");
         ready.send_replace(false);
+        // A channel that closes on `true` would start the controllers again and again.
+        leading.send_replace(false);
         drop(leading);
         phase.send_replace(Phase::Leaving);
         let resign = tokio::time::timeout(LEAVING, election.resign());
