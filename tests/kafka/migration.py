@@ -217,8 +217,14 @@ def contents(records):
 def offsets(kafka, topic, spec):
     count = len(kafka.leaders(topic))
     asked = {TopicPartition(topic, partition): spec for partition in range(count)}
-    answers = kafka.admin.list_offsets(asked) if asked else {}
-    return [answers[partition].result(TIMEOUT).offset for partition in asked]
+
+    def answered():
+        answers = kafka.admin.list_offsets(asked)
+        # A new topic's leader serves a moment after it is named.
+        assert not any(it.exception(TIMEOUT) for it in answers.values())
+        return [answers[partition].result().offset for partition in asked]
+
+    return eventually(answered, "offsets", interval=0.05) if asked else []
 
 
 def starts(kafka, topic):

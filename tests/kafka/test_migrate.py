@@ -3,8 +3,10 @@
 import csv
 import json
 import os
+import pty
 import signal
 import socket
+import subprocess
 import threading
 import time
 
@@ -15,7 +17,7 @@ from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy as Batc
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.schema_registry import Schema
 
-from harness import eventually, segments, unique
+from harness import binary, eventually, segments, unique
 from harness.kafka import QUIET, TIMEOUT
 from harness.secured import PASSWORDS, write_secret
 
@@ -148,7 +150,11 @@ def test_nothing_is_deleted_if_a_writer_appears(quick, start_proxy, filled, step
 
     assert status == 2 and "something else has appended" in output, output
     assert starts(quick, topic) == [0] and values(quick, topic)[:20] == sent
-    assert "The brokers unlink the originals' files within 1s" in migrator.in_place()
+    output = migrator.in_place("--offset-map", migrator.folder / "map")
+    assert "The brokers unlink the originals' files within 1s" in output
+    # Verified copies stay, and the late record takes a second migration.
+    maps = ["map", "map.2"] if step in ("verified", "deleting") else ["map"]
+    assert sorted(it.name for it in migrator.folder.glob("map*")) == maps
     assert values(quick, topic, migrator.reader(start_proxy)) == [*sent, late]
     assert committed(quick, group, topic)[0].offset == starts(quick, topic)[0] + 7
     assert settings(quick, topic) == {"retention.ms": str(9 * HOUR)}
@@ -321,6 +327,19 @@ def test_the_first_pass_refuses_what_would_lose_records(quick, filled):
     eventually(lambda: len(quick.consume(open_one.topic)) == 3)
     open_one.run("--to", target)
     assert ends(quick, target) == [3]
+
+
+def test_it_asks_at_a_terminal(quick, filled):
+    migrator = filled(cards(2))
+    for answer, status, start in (("yes", 2, 0), (migrator.topic, 0, 3)):
+        keyboard, terminal = pty.openpty()
+        os.write(keyboard, f"{answer}\n".encode())
+        command = [binary(), *migrator.arguments("--in-place")]
+        done = subprocess.run(command, stdin=terminal, capture_output=True, timeout=TIMEOUT)
+        os.close(keyboard)
+        os.close(terminal)
+        assert b"deleted for good" in done.stderr and done.returncode == status
+        assert starts(quick, migrator.topic) == [start]
 
 
 def test_a_target_must_be_able_to_hold_the_copies(quick, filled):

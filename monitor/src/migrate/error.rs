@@ -43,7 +43,7 @@ pub enum MigrateError {
     NoTopic(String),
 
     /// Before this run has written anything.
-    #[error("refused, and this run changed nothing:\n  {}", .0.join("\n  "))]
+    #[error("refused, before changing anything:\n  {}", .0.join("\n  "))]
     Refused(Vec<String>),
 
     /// Something changed under a migration that is under way.
@@ -78,6 +78,11 @@ pub enum MigrateError {
          stopped, as readers would see some records twice, and run the same command again to finish it"
     )]
     Unfinished { topic: String, cause: Box<Self> },
+
+    #[error(
+        "{0}\nThat migration is finished, but looking for what was written since then failed: {1}"
+    )]
+    AfterFinishing(String, Box<Self>),
 }
 
 impl MigrateError {

@@ -56,7 +56,10 @@ impl<'a> Run<'a> {
         }
         let conclusion = self.finish(&mut copier, &ends, waits)?;
         // Writers may have appended since, or the rules changed.
-        let rest = self.in_place(waits)?;
+        self.finished += 1;
+        let rest = self
+            .in_place(waits)
+            .map_err(|it| MigrateError::AfterFinishing(conclusion.clone(), it.into()))?;
         let conclusion = format!("{conclusion}\n{}", rest.conclusion);
         Ok(Summary { conclusion, ..rest })
     }
@@ -102,7 +105,9 @@ impl<'a> Run<'a> {
             self.partitions_to_rewrite(&topic, &survey, &starts, finished.as_ref())?;
         partitions.extend(unfinished.iter().flat_map(|it| it.maps.keys()));
         if partitions.is_empty() && ends == client.offsets(&topic, Edge::End)? {
-            finished.iter().try_for_each(|it| self.write_map(it))?;
+            if let (Some(migration), 0) = (&finished, self.finished) {
+                self.write_map(migration)?;
+            }
             summary.conclusion = format!("{name} holds nothing that these rules would change");
             return Ok(summary);
         }
@@ -306,6 +311,9 @@ impl<'a> Run<'a> {
 
         if copier.migration.stage < Stage::Rolled {
             self.console.step("rolling the segments", 0);
+            if let Some(reason) = out_of_sync(&client.existing_topic(name)?) {
+                return Err(MigrateError::Stopped(reason));
+            }
             copier.set(&roll.applying())?;
             std::thread::sleep(SETTLING_TIME);
             for &partition in copier.migration.maps.keys() {
@@ -394,14 +402,18 @@ impl<'a> Run<'a> {
     }
 
     fn write_map(&self, migration: &Migration) -> Result<()> {
-        let maps = migration
-            .maps
-            .iter()
-            .map(|(&it, map)| (it, map, migration.base(it)));
-        self.options
-            .offset_map
-            .as_ref()
-            .map_or(Ok(()), |path| offset_map::write(path, maps))
+        let Some(mut path) = self.options.offset_map.clone() else {
+            return Ok(());
+        };
+        if self.finished > 0 {
+            path.add_extension((self.finished + 1).to_string());
+            self.console.warn(&format!(
+                "offsets change once more: after the first map, apply {}",
+                path.display()
+            ));
+        }
+        let maps = migration.maps.iter();
+        offset_map::write(&path, maps.map(|(&it, map)| (it, map, migration.base(it))))
     }
 }
 
@@ -438,12 +450,16 @@ fn obstacles(client: &Client, name: &str) -> Result<Vec<String>> {
             "a transaction is open in partition {partition}: stop its writer, and let it time out"
         ));
     }
-    if let Some(partition) = topic.partitions.iter().position(|it| !it.is_in_sync) {
-        obstacles.push(format!(
-            "a replica of partition {partition} is out of sync, and would keep the originals on its disk: wait for it"
-        ));
-    }
+    obstacles.extend(out_of_sync(&topic));
     Ok(obstacles)
+}
+
+/// A replica that misses the filler does not roll its segment.
+fn out_of_sync(topic: &Topic) -> Option<String> {
+    let partition = topic.partitions.iter().position(|it| !it.is_in_sync)?;
+    Some(format!(
+        "a replica of partition {partition} is out of sync, and would keep the originals on its disk: wait for it"
+    ))
 }
 
 fn refuse(reasons: Vec<String>) -> Result<()> {

@@ -94,6 +94,8 @@ struct Run<'a> {
     client: &'a Client,
     protector: Protector,
     console: &'a dyn Console,
+    /// How many migrations in place this run has finished before the one at hand.
+    finished: usize,
 }
 
 /// Blocks, on a thread with the engine's stack size.
@@ -117,6 +119,7 @@ pub fn run(
         client: &Client::connect(connection, options.credentials.clone(), runtime)?,
         protector,
         console,
+        finished: 0,
     };
     match &options.mode {
         Mode::InPlace { waits } => run.in_place(*waits),
