@@ -72,7 +72,9 @@ impl Evidence<'_> {
             let held = report.rule_sets.iter().map(|it| (it.0.as_str(), it.1));
             self.is_rolled_out && held.collect::<BTreeSet<_>>() == in_force
         };
-        let reports = self.pods.iter().filter_map(|it| it.findings.as_ref());
+        // A pod that cannot read a rule set names it in its findings, and is not `current`.
+        let pods = self.pods.iter().filter(|it| it.current);
+        let reports = pods.filter_map(|it| it.findings.as_ref());
         reports.filter(is_current).max_by_key(|report| {
             let count = |state| report.topics.iter().filter(|it| it.state == state).count();
             use TopicState::{Plaintext, Reading, Skipped, Unread};
@@ -214,7 +216,8 @@ mod tests {
 
     fn pod(generation: i64, state: &str) -> PodGroup {
         let topic = json!({"name": "orders", "state": state, "readEverything": true});
-        parse(json!({"findings": {"ruleSets": [["r", generation]], "topics": [topic]}}))
+        let findings = json!({"ruleSets": [["r", generation]], "topics": [topic]});
+        parse(json!({"current": true, "findings": findings}))
     }
 
     /// After a status that had an email in `user.email`, under generation 2 of this rule.
