@@ -102,10 +102,10 @@ pub async fn run(mut args: Args) -> Result<ExitCode> {
         "none of the {} records is a Topicveil event: name the violations and audit topics",
         lineage.skipped
     );
-    if lineage.events == 0 && lineage.log_lines > 0 {
+    if lineage.events == 0 && !args.inputs.is_empty() {
         writeln!(
             io::stderr(),
-            "warning: this log holds no events. If the KafkaConnection has a violationsTopic or an auditTopic, they go there: name those with --topic"
+            "warning: no events were found. If the KafkaConnection has a violationsTopic or an auditTopic, they go there and not to the log: name those with --topic"
         )?;
     }
     if lineage.skipped > 0 {

@@ -37,8 +37,6 @@ pub struct Lineage {
     pub events: u64,
     /// Records that are no event, and events that there was no room for.
     pub skipped: u64,
-    /// Lines of Topicveil's own log, among which it writes the events that have no topic.
-    pub log_lines: u64,
     period: Option<(Timestamp, Timestamp)>,
     fields: BTreeMap<FieldName, Field>,
     uses: BTreeMap<(Reader, String), Use>,
@@ -82,6 +80,7 @@ fn name_of(workload: Option<&Workload>) -> String {
     })
 }
 
+/// Events that have no topic are written among the lines of Topicveil's own log.
 fn is_log_line(json: &[u8]) -> bool {
     #[derive(Deserialize)]
     struct LogLine {
@@ -110,7 +109,7 @@ impl Lineage {
             Err(Ok(event)) if is_recent(event.timestamp) => {
                 self.audit(&event).map(|()| event.timestamp)
             }
-            Err(Err(_)) if is_log_line(json) => return self.log_lines += 1,
+            Err(Err(_)) if is_log_line(json) => return,
             Err(Err(_)) => None,
             _ => return,
         };
