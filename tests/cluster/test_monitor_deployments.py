@@ -45,10 +45,11 @@ def test_a_monitor_runs_in_a_strict_namespace_scales_and_reports_plaintext_until
     in_clear = {"name": topic, "state": "Plaintext", **counts, "lastPlaintext": last}
 
     def holds(read_everything):
-        now = status()
+        monitor = cluster.get("topicmonitor", "m", "-n", namespace)
+        now = monitor["status"]
         assert now["topics"] == [{**in_clear, "readEverything": read_everything}]
         assert now["unprotectedFields"] == found
-        assert condition({"status": now}, "Clean") == ("False", "PlaintextStored")
+        assert condition(monitor, "Clean") == ("False", "PlaintextStored")
         return True
 
     eventually(lambda: holds(True), "the history under the rule")
@@ -70,6 +71,24 @@ def test_a_monitor_runs_in_a_strict_namespace_scales_and_reports_plaintext_until
     cluster.wait(namespace, "Clean", "topicmonitor/m")
     [clean] = status()["topics"]
     assert (clean["records"], clean["plaintext"], status()["unprotectedFields"]) == (1100, 0, [])
+
+
+def test_a_field_with_no_rule_is_listed_until_its_last_record_is_deleted(
+    cluster, release, namespace
+):
+    topic = cluster.kafka.create_topic()
+    values = [json.dumps({field: "ann.lee@example.com"}) for field in ("first", "second")]
+    cluster.kafka.produce(topic, [*values, "{}"])
+    cluster.apply(resource("TopicMonitor", "m", topics=[topic], discover=True), namespace=namespace)
+
+    def fields():
+        status = cluster.get("topicmonitor", "m", "-n", namespace).get("status", {})
+        return [it["field"] for it in status.get("unprotectedFields", [])]
+
+    eventually(lambda: fields() == ["first", "second"], "both fields")
+    [deleted] = cluster.kafka.admin.delete_records([TopicPartition(topic, 0, 1)]).values()
+    deleted.result()
+    eventually(lambda: fields() == ["second"], "the deleted one to go")
 
 
 def test_drift_is_repaired_and_the_deployment_goes_with_its_monitor(cluster, release, namespace):
