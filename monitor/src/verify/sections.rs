@@ -86,7 +86,7 @@ impl Verification {
             headings: [
                 &["TOPIC", "PARTITION", "OFFSETS"][..],
                 &COUNTS,
-                &["LAST IN CLEAR", "REMOVED"],
+                &["LAST IN CLEAR", "EXPIRES"],
             ]
             .concat(),
             rows: rows.collect(),
