@@ -68,6 +68,10 @@ def test_cards_written_under_encrypt_are_in_no_segment_event_or_log(play_through
     play_through(search_for_cards)
 
 
+def test_migrate_cleans_the_history_and_verify_comes_back_clean(play_through):
+    play_through(Story.clean_the_history)
+
+
 def test_the_same_applications_are_protected_in_a_restricted_namespace(play_through):
     play_through(move_to_a_restricted_namespace)
 
@@ -143,5 +147,6 @@ CHAPTERS = [
     Story.catch_a_writer_with_no_sidecar,
     Story.discover_undeclared_fields,
     search_for_cards,
+    Story.clean_the_history,
     move_to_a_restricted_namespace,
 ]

@@ -23,6 +23,7 @@ def main() -> None:
         story.block_a_send()
         story.catch_a_writer_with_no_sidecar()
         story.discover_undeclared_fields()
+        story.clean_the_history()
 
     tell.chapter("Done")
     if KEEP:

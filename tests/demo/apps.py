@@ -28,8 +28,12 @@ def card_of(customer_id: int) -> str:
 
 
 def card_rule_patch(action: str) -> list[str]:
-    """The kubectl arguments that change what the card rule does."""
-    patch = [{"op": "replace", "path": "/spec/rules/0/action", "value": action}]
+    return rule_patch(action, 0)
+
+
+def rule_patch(action: str, *rules: int) -> list[str]:
+    """The kubectl arguments that change what some rules do."""
+    patch = [{"op": "add", "path": f"/spec/rules/{it}/action", "value": action} for it in rules]
     return ["patch", "piirule", "customer", "--type=json", "-p", json.dumps(patch)]
 
 

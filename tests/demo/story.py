@@ -10,7 +10,7 @@ import yaml
 from harness import Cluster, binary, eventually
 from harness.release import VIOLATIONS
 
-from .apps import CARD, COPIES, CUSTOMERS, NAMES, Apps, Stored, card_of, card_rule_patch
+from .apps import CARD, COPIES, CUSTOMERS, NAMES, Apps, Stored, card_of, card_rule_patch, rule_patch
 from .narrator import Narrator
 
 NAMESPACE = "demo"
@@ -170,6 +170,24 @@ class Story:
         self.cluster.wait(NAMESPACE, "Ready", f"piirule/{rule['metadata']['name']}")
         self._tell.say("The suggested rule is accepted as it is.")
 
+    def clean_the_history(self) -> None:
+        self._tell.chapter("Every rule now encrypts, but verify finds the history in clear")
+        self._kubectl(*rule_patch("encrypt", 0, 1, 2))
+        self._kubectl("scale", "deployment", *NAMES, "--replicas=0")
+        self._kubectl("delete", "topicmonitors", "--all")
+        eventually(lambda: not self.cluster.get("pods", "-n", NAMESPACE)["items"], "pods to go", 120, 1)
+        self.cluster.wait(NAMESPACE, "Ready", "piirule/customer")
+        topics = (CUSTOMERS, COPIES, SUPPORT)
+        assert "plaintext: " in self._topicveil("verify", "--topic", ",".join(topics), exits=1)
+
+        self._tell.chapter("migrate rewrites it in place, and verify comes back clean")
+        ids = [customer.id for customer in self.apps.stored(CUSTOMERS)]
+        for topic in topics:
+            self._topicveil("migrate", "--topic", topic, "--in-place", "--yes")
+        stored = self.apps.stored(CUSTOMERS)
+        assert [customer.id for customer in stored] == ids and all(it.encrypted for it in stored)
+        assert "clean: " in self._topicveil("verify", "--topic", ",".join(topics))
+
     def clean_up(self) -> None:
         self.apps.remove()
         self.cluster.kubectl("delete", "accesspolicy", "demo", "--ignore-not-found")
@@ -180,6 +198,15 @@ class Story:
         self._tell.command(shlex.join(["topicveil", *scan]))
         done = self.cluster.run(binary(), *scan, check=False)
         assert done.returncode in (0, 1), done.stderr
+        self._tell.say(done.stdout)
+        return done.stdout
+
+    def _topicveil(self, *arguments: str, exits: int = 0) -> str:
+        """With the cluster's rules and keys. Its Services have no names outside pods."""
+        kafka = ["--bootstrap", self.cluster.kafka.bootstrap, "--registry", self.cluster.registry.url]
+        self._tell.command(shlex.join(["topicveil", *arguments]))
+        done = self.cluster.run(binary(), *arguments, *kafka, check=False)
+        assert done.returncode == exits, done.stdout + done.stderr
         self._tell.say(done.stdout)
         return done.stdout
 

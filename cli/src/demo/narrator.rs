@@ -34,6 +34,12 @@ impl Narrator {
         ))
     }
 
+    /// A command's output, set in and after an empty line.
+    pub fn quote(&self, output: impl Display) -> io::Result<()> {
+        let output = format!("\n{output}");
+        (output.lines()).try_for_each(|line| self.say(format!("   {line}").trim_end()))
+    }
+
     pub fn row(&self, label: &str, text: impl Display) -> io::Result<()> {
         self.say(format_args!("   {label:<17} {text}"))
     }

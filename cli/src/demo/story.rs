@@ -8,19 +8,23 @@ use topicveil_api::Violation;
 use topicveil_rules::{Action, Direction};
 
 use topicveil_monitor::discovery;
+use topicveil_monitor::verify::{Verdict, Verification};
 
 use super::clients::PATIENCE;
 use super::customer::Customer;
 use super::narrator::Narrator;
 use super::refusal;
-use super::world::{CARD_FIELD, COPY, MONITOR_EVENTS, PROXY_EVENTS, SOURCE, TICKETS, World};
+use super::world::{
+    CARD_FIELD, COPY, MONITOR_EVENTS, PROXY_EVENTS, REWRITTEN, SOURCE, TICKETS, World,
+};
 
 pub async fn tell(world: &mut World, narrator: &mut Narrator) -> Result<()> {
     report(world, narrator).await?;
     encrypt(world, narrator).await?;
     block(world, narrator).await?;
     bypass(world, narrator).await?;
-    discover(world, narrator).await
+    discover(world, narrator).await?;
+    verify(world, narrator).await
 }
 
 /// One record, as each party got it.
@@ -210,8 +214,38 @@ async fn discover(world: &mut World, narrator: &mut Narrator) -> Result<()> {
     let rule = discovery::suggest(&found, |_| Some(TICKETS.into()));
     let is_right = rule.contains("from") && rule.contains("note") && !rule.contains("order_id");
     ensure!(is_right, "the scan did not find just the two fields");
-    for line in format!("\n{}\n{rule}", discovery::table("TOPIC", &found, false)).lines() {
-        narrator.say(format!("   {line}").trim_end())?;
+    Ok(narrator.quote(format_args!(
+        "{}\n{rule}",
+        discovery::table("TOPIC", &found, false)
+    ))?)
+}
+
+async fn verify(world: &mut World, narrator: &mut Narrator) -> Result<()> {
+    narrator.step("Every rule now encrypts, but `verify` still finds the history in clear")?;
+    world
+        .edit_rules(|spec| {
+            spec.topics.push(REWRITTEN.into());
+            (spec.rules.iter_mut()).for_each(|rule| rule.action = Action::Encrypt);
+        })
+        .await?;
+    let before = world.verify(SOURCE).await?;
+    ensure!(
+        before.result == Verdict::Plaintext,
+        "verify missed the history"
+    );
+    narrator.quote(&before)?;
+
+    narrator.step("The history is rewritten through the rules, and `verify` comes back clean")?;
+    narrator
+        .say("   `topicveil migrate` does that on a real broker. Here a proxy writes a copy.")?;
+    let records = |it: &Verification| it.topics.iter().map(|it| it.counts.records).sum::<u64>();
+    let history = world.history_of(SOURCE)?;
+    for _ in 0..records(&before) {
+        let customer = history.next_customer().await?;
+        world.producer.send(REWRITTEN, &customer).await?;
     }
-    Ok(())
+    let after = world.verify(REWRITTEN).await?;
+    let is_proved = after.result == Verdict::Clean && records(&after) == records(&before);
+    ensure!(is_proved, "the copy is not whole and clean");
+    Ok(narrator.quote(&after)?)
 }

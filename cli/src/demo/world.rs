@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use anyhow::Context;
+use jiff::Timestamp;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
 use tempfile::TempDir;
@@ -17,7 +18,8 @@ use topicveil_detect::Detectors;
 use topicveil_engine::{SchemaFormat, SchemaId, SchemaSource};
 use topicveil_monitor::MonitorError;
 use topicveil_monitor::discovery::{Inventory, Sampler};
-use topicveil_rules::{Action, DEFAULT_CONNECTION, Detector, Rule};
+use topicveil_monitor::verify::{Scope, TopicVerifier, Verification};
+use topicveil_rules::{Action, DEFAULT_CONNECTION, Detector, PiiRuleSpec, Rule};
 use topicveil_runtime::Inspector;
 use topicveil_sidecar::{Proxy, ProxyOptions};
 
@@ -26,6 +28,7 @@ use super::customer::{SCHEMA, SCHEMA_ID};
 
 pub const SOURCE: &str = "demo.customer";
 pub const COPY: &str = "demo.transform.customer";
+pub const REWRITTEN: &str = "demo.customer.v2";
 pub const TICKETS: &str = "support.tickets";
 pub const PROXY_EVENTS: &str = "demo.data.violation";
 pub const MONITOR_EVENTS: &str = "demo.data.violation.monitor";
@@ -94,8 +97,19 @@ impl World {
             .collect()
     }
 
-    /// Edits the card rule, and returns once every proxy and the monitor hold the edit.
     pub async fn set_card_action(&mut self, action: Action) -> anyhow::Result<()> {
+        self.edit_rules(|spec| {
+            let is_card = |rule: &&mut Rule| rule.field.as_deref() == Some(CARD_FIELD);
+            spec.rules
+                .iter_mut()
+                .filter(is_card)
+                .for_each(|rule| rule.action = action);
+        })
+        .await
+    }
+
+    /// Returns once every proxy and the monitor hold the edit.
+    pub async fn edit_rules(&mut self, edit: impl Fn(&mut PiiRuleSpec)) -> anyhow::Result<()> {
         let Services {
             manifests,
             controls,
@@ -103,12 +117,7 @@ impl World {
         } = &mut self.services;
         for document in &mut manifests.documents {
             if let Resource::PiiRule(spec) = &mut document.resource {
-                let is_card = |rule: &&mut Rule| rule.field.as_deref() == Some(CARD_FIELD);
-                spec.rules
-                    .iter_mut()
-                    .find(is_card)
-                    .context("no card rule")?
-                    .action = action;
+                edit(spec);
             }
         }
         for (direct, inspector) in controls {
@@ -143,6 +152,31 @@ impl World {
         })
     }
 
+    /// Reads a whole topic, as `topicveil verify` does.
+    pub async fn verify(&mut self, topic: &str) -> anyhow::Result<Verification> {
+        let (started, inspector) = (Timestamp::now(), self.services.inspector("auditor").await?);
+        let connection = inspector.connection(DEFAULT_CONNECTION);
+        let verifier = TopicVerifier {
+            inspector: &inspector,
+            connection: &*connection.context("no connection")?,
+            credentials: &Default::default(),
+            detectors: &[],
+        };
+        let topics =
+            tokio::task::block_in_place(|| verifier.verify(&[topic.into()], &mut |_, _| {}))?;
+        Ok(Verification::of_topics(
+            &inspector,
+            started,
+            Scope::default(),
+            topics,
+        ))
+    }
+
+    /// Reads a topic from its beginning, straight from the broker.
+    pub fn history_of(&self, topic: &str) -> anyhow::Result<Reader> {
+        Reader::new("history", &self.services.broker.bootstrap_servers(), topic)
+    }
+
     /// Stops the monitor while its broker is still there.
     pub async fn stop(&mut self) -> anyhow::Result<()> {
         if let Some((stop, monitor)) = self.services.monitor.take() {
@@ -156,7 +190,14 @@ impl World {
 impl Services {
     fn start() -> anyhow::Result<Self> {
         let broker = MockCluster::new(1)?;
-        for topic in [SOURCE, COPY, TICKETS, PROXY_EVENTS, MONITOR_EVENTS] {
+        for topic in [
+            SOURCE,
+            COPY,
+            REWRITTEN,
+            TICKETS,
+            PROXY_EVENTS,
+            MONITOR_EVENTS,
+        ] {
             broker.create_topic(topic, PARTITIONS, 1)?;
         }
         Ok(Self {

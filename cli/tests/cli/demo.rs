@@ -22,6 +22,8 @@ fn the_demo_tells_the_whole_story_and_leaves_nothing_behind() {
         ("with the reason", "customer[0]"),
         ("the outsider's", "demo.customer["),
         ("support.tickets", "credit-card"),
+        ("plaintext:", "3 records in 1 topic: 3 with plaintext"),
+        ("clean:", "3 records in 1 topic: 0 with plaintext"),
     ] {
         let is_it = |line: &str| line.trim_start().starts_with(label) && line.contains(shown);
         assert!(
