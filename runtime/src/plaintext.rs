@@ -40,6 +40,8 @@ pub struct PlaintextCounts {
     pub findings: Vec<(Arc<Finding>, u64)>,
     /// There were too many kinds of finding to list. The counts above are still whole.
     pub has_more_findings: bool,
+    /// Some record has a field that a rule selects.
+    pub has_met_a_rule: bool,
 }
 
 impl PlaintextCounts {
@@ -80,6 +82,7 @@ impl AddAssign<&Self> for PlaintextCounts {
         self.plaintext += other.plaintext;
         self.last_plaintext = self.last_plaintext.max(other.last_plaintext);
         self.has_more_findings |= other.has_more_findings;
+        self.has_met_a_rule |= other.has_met_a_rule;
         for (reason, records) in &other.unread {
             *self.unread.entry(reason).or_default() += records;
         }
@@ -157,7 +160,12 @@ impl PlaintextFinder {
     }
 
     fn add(&self, position: u64, gap: Option<&'static str>, counts: &mut PlaintextCounts) {
-        let detected = self.search.iter().flat_map(|it| &it.found);
+        counts.has_met_a_rule |= self.outcome.has_met_a_rule();
+        let is_news = |detected: &&Arc<Finding>| {
+            let mut of_rules = self.outcome.findings().iter().filter(|it| is_plaintext(it));
+            !of_rules.any(|it| (it.part, &it.field) == (detected.part, &detected.field))
+        };
+        let detected = self.search.iter().flat_map(|it| &it.found).filter(is_news);
         let (mut in_clear, mut other) = (false, None);
         for finding in self.outcome.findings().iter().chain(detected) {
             match counts.add_finding(finding, 1) {
@@ -179,14 +187,13 @@ impl PlaintextFinder {
 
 impl Search {
     fn look_at(&mut self, leaf: &Leaf) {
-        // A rule has judged it, and knows its own mask from a value.
-        if leaf.protected {
+        // A constant mask may look like PII. One with stars keeps characters, which may be PII.
+        if leaf.is_mask && !leaf.text.contains(&b'*') {
             return;
         }
         self.detectors.find(leaf.text, leaf.name, &mut self.spans);
         for span in &self.spans {
-            let covers = |it: &Span| it.start <= span.start && span.end <= it.end;
-            if leaf.masked.iter().any(covers) {
+            if leaf.is_mask && leaf.text[span.start..span.end].contains(&b'*') {
                 continue;
             }
             let finding = Arc::new(Finding {

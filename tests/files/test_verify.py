@@ -82,3 +82,40 @@ def test_a_damaged_file_is_an_error_and_the_others_are_still_read(rules, lake):
 def test_an_empty_folder_proves_nothing(rules, tmp_path):
     (tmp_path / "lake").mkdir()
     assert b"no file" in topicveil("verify", "-f", rules, tmp_path / "lake", exits=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("rules", "record", "options"),
+    [
+        (
+            "[{field: country, action: mask}, {field: ssn, when: 'record.country == \"DE\"'}]",
+            {"country": "DE", "ssn": "111-22-1212"},
+            [],
+        ),
+        (
+            "[{field: ssn, action: mask, mask: {keepLast: 12}}]",
+            {"ssn": "my 111-22-1212"},
+            ["--discover"],
+        ),
+        (
+            "[{field: ssn, action: mask, when: 'record.country == \"DE\"'}]",
+            {"country": "FR", "ssn": "111-22-1212"},
+            ["--discover"],
+        ),
+    ],
+)
+def test_what_masks_and_conditions_leave_in_clear_is_found(tmp_path, rules, record, options):
+    manifest, source, stored = (tmp_path / it for it in ("r.yaml", "in.jsonl", "out.jsonl"))
+    manifest.write_text(f"rules: {rules}")
+    source.write_text(json.dumps(record) + "\n")
+    has_findings = int(record.get("country") != "FR")
+    stored.write_bytes(topicveil("protect", "-f", manifest, source, exits=has_findings).stdout)
+    (file,) = verify(manifest, stored, *options, exits=1)["files"]
+    assert [it["field"] for it in file["findings"]] == ["ssn"]
+
+
+def test_a_file_with_no_field_of_any_rule_is_named(rules, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"email": null}\n')
+    (tmp_path / "b.jsonl").write_text('{"mail": "x"}\n')
+    (warning,) = verify(rules, tmp_path / "a.jsonl", tmp_path / "b.jsonl", exits=0)["warnings"]
+    assert "b.jsonl" in warning

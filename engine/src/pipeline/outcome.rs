@@ -116,11 +116,16 @@ impl Outcome {
         self.work.is_unwritable
     }
 
+    /// Whether the record has a field that some rule selects, or is an envelope that may hold one.
+    pub fn has_met_a_rule(&self) -> bool {
+        self.work.has_met_a_rule
+    }
+
     pub(super) fn reset(&mut self) {
         let work = &mut self.work;
         work.findings.clear();
         (work.decrypted, work.unread_in_value, work.unread_elsewhere) = Default::default();
-        (self.is_quarantined, work.is_unwritable) = (false, false);
+        (self.is_quarantined, work.is_unwritable, work.has_met_a_rule) = (false, false, false);
         self.done.unset();
     }
 

@@ -309,8 +309,10 @@ fn evaluate_conditions(
     outcome: &mut Outcome,
 ) -> Result<Arc<Plans>, Need> {
     let (view, work) = (outcome.done.over(record), &mut outcome.work);
+    let masks = if mode.acts() { &[][..] } else { &rules.masks };
     // The rules themselves know whether they must wait for what is unavailable.
-    let mut collect = |values| collect::run(values, view, resources, false, work);
+    let mut collect =
+        |values| collect::run_after_masks(values, masks, view, resources, false, work);
     // A value in doubt voids the whole tree, so each condition then looks for its own.
     let shared = rules.shared_values.as_ref().map(&mut collect).transpose()?;
     let shared = shared.flatten().map(|tree| Variable::of_tree(Some(tree)));

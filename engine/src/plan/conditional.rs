@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use topicveil_rules::Direction;
+use topicveil_rules::{Action, Direction, Part};
 
 use super::{ConditionPlan, Plans, ValuesPlan};
 use crate::cache::Cache;
@@ -22,6 +22,8 @@ pub(crate) struct Conditional {
     pub conditions: Vec<ConditionPlan>,
     /// Finds in one walk the values of all conditions that can share them, if several can.
     pub shared_values: Option<ValuesPlan>,
+    /// The rules that replace whole values, which a condition on a stored record must not trust.
+    pub masks: Vec<Arc<CompiledRule>>,
     by_results: Cache<Vec<bool>, Arc<Plans>>,
 }
 
@@ -39,7 +41,13 @@ impl Conditional {
         };
         let own = rules.iter().filter(|rule| rule.direction == direction);
         let own = own.map(|rule| (rule.clone(), rule.when.as_ref().map(&mut place)));
-        let own = own.collect();
+        let own: Vec<_> = own.collect();
+        let masks = own.iter().map(|(rule, _)| rule).filter(|rule| {
+            rule.action == Action::Mask
+                && rule.enforces()
+                && rule.part == Part::Value
+                && !rule.masks_spans()
+        });
         let sharing = || conditions.iter().filter(|it| it.can_share_values());
         let shared_values = (sharing().count() > 1).then(|| {
             let paths: BTreeSet<_> = sharing().flat_map(|it| &it.values.paths).collect();
@@ -47,6 +55,7 @@ impl Conditional {
         });
         Self {
             all: Plans::new(rules, direction),
+            masks: masks.cloned().collect(),
             direction,
             rules: own,
             conditions,

@@ -1,5 +1,7 @@
 //! Decodes, for a condition, the values at the paths that it names.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value as Json};
 
 use super::payload::Payload;
@@ -11,6 +13,7 @@ use crate::formats::{Schema, Types};
 use crate::need::Need;
 use crate::plan::{Selector, State, ValuesPlan};
 use crate::resources::Resources;
+use crate::rules::CompiledRule;
 use crate::unread::UnreadCause;
 use crate::walk::{
     DECIMAL, Edits, Namesake, Nesting, Place, Scratch, Step, Target, Tracker, Value, Visitor,
@@ -26,11 +29,23 @@ const MAX_PATH_BYTES: usize = 64 << 20;
 /// The values that a condition names, as a tree of the record, unless a consumer might see others.
 /// Without `waits`, so it is when its schema is out of reach.
 pub(crate) fn run(
+    values: &ValuesPlan,
+    record: View,
+    resources: &dyn Resources,
+    waits: bool,
+    work: &mut RecordState,
+) -> Result<Option<Json>, Need> {
+    run_after_masks(values, &[], record, resources, waits, work)
+}
+
+/// [`run`] for a stored record. What one of `masks` may have written is not what its writer sent.
+pub(crate) fn run_after_masks(
     ValuesPlan {
         plan,
         paths,
         is_shared,
     }: &ValuesPlan,
+    masks: &[Arc<CompiledRule>],
     record: View,
     resources: &dyn Resources,
     waits: bool,
@@ -46,6 +61,7 @@ pub(crate) fn run(
     let mut collector = Collector {
         context,
         selector: Selector::literal(plan),
+        masks,
         tree: Json::Null,
         is_doubtful: false,
         values: 0,
@@ -136,6 +152,7 @@ fn with_wrapper(payload: Json, paths: &[Vec<String>], schema: &[u8]) -> Option<J
 struct Collector<'a, 'plan> {
     context: Context<'a>,
     selector: Selector<'plan>,
+    masks: &'plan [Arc<CompiledRule>],
     tree: Json,
     /// A consumer might see other values than these, so no conclusion may be drawn from them.
     is_doubtful: bool,
@@ -160,6 +177,13 @@ impl Collector<'_, '_> {
             _ => self.is_doubtful = true,
         }
     }
+}
+
+fn may_have_masked<S>(rule: &CompiledRule, place: &Place<S>, value: &Value) -> bool {
+    let is_on_the_way = |name: &str| place.ancestry().any(|it| it.name == name.as_bytes());
+    // A rule that tests every value would otherwise put each zero and each `false` in doubt.
+    let is_aimed = rule.path.needs_fields() || rule.is_always() || value.kind.is_text();
+    is_aimed && rule.mask.wrote(value) && rule.path.names().all(is_on_the_way)
 }
 
 /// The node for a place in a tree of the record, and whether it had to be made. None if the tree
@@ -223,7 +247,8 @@ impl<'plan> Visitor for Collector<'_, 'plan> {
         // On the way to what a path names, it could be an object that was encrypted whole.
         self.is_doubtful |= Envelope::parse(value.stored).is_some();
         if !place.state.selected.is_empty() {
-            self.is_doubtful |= self.context.carried(place, value).is_some();
+            self.is_doubtful |= self.context.carried(place, value).is_some()
+                || (self.masks.iter()).any(|rule| may_have_masked(rule, place, value));
             self.values += 1;
             self.put(place, as_json(value), false);
         }

@@ -41,6 +41,8 @@ pub(crate) struct RecordState {
     pub unread_elsewhere: UnreadReasons,
     /// See [`Self::refuse_replacement`].
     pub is_unwritable: bool,
+    /// It has something that a rule selects.
+    pub has_met_a_rule: bool,
     pub scratch: Scratch,
     sealer: Sealer,
     field_hashes: FieldHashes,

@@ -157,9 +157,10 @@ impl Sampler {
         globs: &[String],
     ) -> Result<BTreeMap<String, Vec<i32>>, SampleError> {
         let mut topics = self.topics()?;
-        // As in a shell with dot files, a glob passes over Kafka's own `__consumer_offsets`.
+        // As in a shell with dot files, a glob passes over `__consumer_offsets` and our journals.
         let names = |glob: &str, topic: &str| {
-            glob_matches(glob.trim(), topic) && (glob.starts_with('_') || !topic.starts_with("__"))
+            let is_internal = topic.starts_with("__") || topic.starts_with("_topicveil-");
+            glob_matches(glob.trim(), topic) && (glob.starts_with('_') || !is_internal)
         };
         let is_idle = |glob: &&String| !topics.keys().any(|topic| names(glob, topic));
         if let Some(glob) = globs.iter().find(is_idle) {

@@ -83,6 +83,8 @@ pub struct Source {
     pub unread_reasons: BTreeMap<&'static str, u64>,
     pub findings: Vec<FieldInClear>,
     pub has_more_findings: bool,
+    /// Some record has a field that a rule selects.
+    pub has_met_a_rule: bool,
     /// What is in no record, and was not read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<String>,
@@ -157,6 +159,7 @@ impl Source {
             unread_reasons: counts.unread.clone(),
             findings,
             has_more_findings: counts.has_more_findings,
+            has_met_a_rule: counts.has_met_a_rule,
             ..Self::default()
         }
     }
@@ -207,7 +210,15 @@ impl Verification {
 
     fn new(started: Timestamp, scope: Scope, topics: Vec<Source>, files: Vec<Source>) -> Self {
         let verdicts = topics.iter().chain(&files).map(|it| it.verdict(it.counts));
+        let is_unchecked = |it: &&Source| {
+            !it.has_met_a_rule && it.counts.records > it.counts.unread && scope.detectors.is_empty()
+        };
+        let unchecked = topics.iter().chain(&files).filter(is_unchecked).map(|it| {
+            let name = it.name.replace(char::is_control, "?");
+            format!("{name} has no field that a rule names, so nothing in it was checked: pass --discover")
+        });
         Self {
+            warnings: unchecked.collect(),
             result: verdicts.max().unwrap_or(Verdict::Incomplete),
             started,
             finished: Timestamp::now(),
@@ -215,7 +226,6 @@ impl Verification {
             scope,
             topics,
             files,
-            warnings: Vec::new(),
         }
     }
 

@@ -11,6 +11,9 @@ use crate::kubernetes::{Fields, Kind, Object};
 use crate::model::{self, Model, NotReady};
 use crate::status::{NAMESPACES_FOUND, SERVICE_ACCOUNTS_FOUND, TOPICS_FOUND};
 
+/// So that one resource cannot take all the time that there is for asking the brokers.
+pub(super) const MAX_CHECKED_TOPICS: usize = 100;
+
 /// The topics and globs in a resource's spec.
 #[derive(Default)]
 pub(super) struct NamedTopics {
@@ -68,8 +71,18 @@ impl Controllers {
         let (model, named) = (&context.served.model, named_topics(kind, object));
         let answer =
             |connection: &str, pattern: &str| self.topic_checks.answer(connection, pattern);
-        let topics = (!named.patterns.is_empty())
-            .then(|| find_topics(&named.patterns, &named.connections(model), answer));
+        let topics = match named.patterns.len() {
+            0 => None,
+            1..=MAX_CHECKED_TOPICS => Some(find_topics(
+                &named.patterns,
+                &named.connections(model),
+                answer,
+            )),
+            _ => Some(Finding::NotChecked(NotReady::new(
+                "TooManyTopics",
+                format!("it names over {MAX_CHECKED_TOPICS} topics: use globs, or split it"),
+            ))),
+        };
         let findings = [
             (TOPICS_FOUND, topics),
             (SERVICE_ACCOUNTS_FOUND, self.find_accounts(kind, object)),

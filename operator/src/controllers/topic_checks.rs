@@ -10,7 +10,7 @@ use topicveil_backends::{TopicChecker, TopicPresence};
 use topicveil_rules::glob_matches;
 
 use super::Controllers;
-use super::references::named_topics;
+use super::references::{MAX_CHECKED_TOPICS, named_topics};
 use crate::kubernetes::Kind;
 use crate::model::ConnectionState;
 
@@ -131,6 +131,9 @@ impl Controllers {
             for kind in Kind::OURS {
                 for object in store.all(kind) {
                     let named = named_topics(kind, &object);
+                    if named.patterns.len() > MAX_CHECKED_TOPICS {
+                        continue;
+                    }
                     for connection in named.connections(&served.model) {
                         let patterns = named.patterns.iter().map(|(_, it)| it.clone());
                         wanted.entry(connection).or_default().extend(patterns);

@@ -103,7 +103,11 @@ fn in_force(model: &Model) -> impl Iterator<Item = &PiiRuleSpec> {
 }
 
 fn is_for_all_topics(set: &PiiRuleSpec) -> bool {
-    set.topics.is_empty() || set.topics.iter().any(|it| it == "*")
+    set.topics.is_empty()
+        || set
+            .topics
+            .iter()
+            .any(|it| it.trim_matches(['*', '?']).is_empty())
 }
 
 /// The rules that keep something out of the topic.

@@ -37,6 +37,7 @@ impl Enforcer<'_, '_> {
         if let Some(envelope) = self.context.as_envelope(bytes)
             && self.is_sealed(&envelope, plan.enforces)?
         {
+            self.context.work.has_met_a_rule = true;
             return self.sealed_document(bytes, edits);
         }
         let (payload, bytes) = self.context.identify(bytes)?;

@@ -127,6 +127,7 @@ pub(crate) fn run(
             edits.finish(value, &mut out.value);
         }
         if enforcer.turn_to(Part::Payload, &plans.payload) {
+            enforcer.context.work.has_met_a_rule = true;
             enforcer.payload(plans, record, &mut out.value, &mut edits)?;
             edits.finish(value, &mut out.value);
         }
@@ -193,6 +194,7 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
     }
 
     fn leaf(&mut self, place: &Place<'_, 'plan>, value: &Value, mut target: Target) -> WalkResult {
+        self.context.work.has_met_a_rule |= !place.state.selected.is_empty();
         if self.opens_envelopes && may_be_envelope(value.stored) {
             let hash = self
                 .selector
@@ -220,7 +222,8 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
     }
 
     #[inline]
-    fn null(&mut self, _: &Place<'_, 'plan>) {
+    fn null(&mut self, place: &Place<'_, 'plan>) {
+        self.context.work.has_met_a_rule |= !place.state.selected.is_empty();
         self.is_lone_value = false;
     }
 
@@ -257,6 +260,7 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
     }
 
     fn whole(&mut self, place: &Place<'_, 'plan>, whole: Whole, edits: &mut Edits) -> WalkResult {
+        self.context.work.has_met_a_rule = true;
         self.act_on_container(place, whole, edits)
     }
 
