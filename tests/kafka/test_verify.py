@@ -213,3 +213,12 @@ def test_a_terminal_gets_progress_and_a_closed_pipe_keeps_the_exit_status(kafka,
     eventually(lambda: b"/10 offsets" in os.read(terminal, 1 << 16), "the bar", 1)
     for descriptor in (terminal, its_end, pipe):
         os.close(descriptor)
+
+
+def test_the_mark_of_quarantine_is_no_plaintext(kafka, start_proxy, verify):
+    rules = "quarantineKey: held\n"
+    rules += "rules: [{field: ssn, action: quarantine}, {in: headers, action: encrypt}]"
+    topic, proxy = kafka.create_topic(), start_proxy(rules, kafka.bootstrap)
+    kafka.produce(topic, [CLEAR], via=proxy.bootstrap, headers={"to": EMAIL})
+    assert "topicveil-quarantine" in dict(kafka.consume(topic)[0].headers())
+    assert counts(verify(topic, rules=rules, exits=0)["topics"][0]) == (1, 0, 0)

@@ -7,14 +7,12 @@ use topicveil_rules::{Action, Part};
 use super::Outcome;
 use crate::crypto::Envelope;
 use crate::need::{Lookup, Need};
-use crate::record::Header;
+use crate::record::{Header, QUARANTINE_MARK};
 use crate::resources::{Access, Resources};
 use crate::rules::SetOptions;
 use crate::visitors::{FindingRef, Findings, View, writer_key};
 use crate::walk::Value;
 
-/// Its value names the rule.
-const MARK: &[u8] = b"topicveil-quarantine";
 const COMPACTED: &str = "It cannot be quarantined where compaction is on, or is not known to be off, \
     as it would replace the last good record of its key: use `mask` or `encrypt` on this topic";
 const NO_VALUE: &str = "It cannot be quarantined, as it has no value to encrypt";
@@ -52,10 +50,13 @@ pub(super) fn apply(
             work.seal_whole(writer_key(resources, key)?, value, form, next.value.start())?;
             next.headers.start();
             let mark = Header {
-                name: MARK,
+                name: QUARANTINE_MARK,
                 value: Some(rule.as_bytes()),
             };
-            let others = input.headers.iter().filter(|header| header.name != MARK);
+            let others = input
+                .headers
+                .iter()
+                .filter(|header| header.name != QUARANTINE_MARK);
             others
                 .chain([mark])
                 .for_each(|header| next.headers.push(header));
@@ -74,7 +75,10 @@ pub(super) fn withholds(
     outcome: &mut Outcome,
 ) -> Result<bool, Need> {
     let input = outcome.done.over(record);
-    let is_marked = input.headers.iter().any(|header| header.name == MARK);
+    let is_marked = input
+        .headers
+        .iter()
+        .any(|header| header.name == QUARANTINE_MARK);
     let Some(envelope) = input.value.filter(|_| is_marked).and_then(Envelope::parse) else {
         return Ok(false);
     };

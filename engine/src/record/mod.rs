@@ -62,3 +62,6 @@ impl<'a> Headers<'a> {
             .value
     }
 }
+
+/// The header of a quarantined record. Its value names the rule.
+pub(crate) const QUARANTINE_MARK: &[u8] = b"topicveil-quarantine";

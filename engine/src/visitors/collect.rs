@@ -179,7 +179,7 @@ impl Collector<'_, '_> {
     }
 }
 
-fn may_have_masked<S>(rule: &CompiledRule, place: &Place<S>, value: &Value) -> bool {
+fn may_have_masked<S: Copy>(rule: &CompiledRule, place: &Place<S>, value: &Value) -> bool {
     let is_on_the_way = |name: &str| place.ancestry().any(|it| it.name == name.as_bytes());
     // A rule that tests every value would otherwise put each zero and each `false` in doubt.
     let is_aimed = rule.path.needs_fields() || rule.is_always() || value.kind.is_text();

@@ -249,7 +249,7 @@ impl Verification {
                 let name = format!("{}[{index}]", set.name);
                 if has_records && unseen.contains(name.as_str()) {
                     self.warnings.push(format!(
-                        "no record shows the field of rule {name}, so it checked nothing: is it misspelt?"
+                        "no record shows the field of rule {name}, so it checked nothing: is it misspelt, or inside something masked or encrypted?"
                     ));
                 }
                 let topics = spec.topics.clone();

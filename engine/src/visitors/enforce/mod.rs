@@ -16,10 +16,10 @@ use topicveil_rules::{Action, Part};
 
 use super::{Context, RecordState, View, decrypt, headers, names};
 use crate::actions::MaskedSpan;
-use crate::crypto::{WriterKey, may_be_envelope};
+use crate::crypto::{Envelope, WriterKey, may_be_envelope};
 use crate::need::Need;
 use crate::plan::{Plan, Plans, Selector, State};
-use crate::record::Rewritten;
+use crate::record::{QUARANTINE_MARK, Rewritten};
 use crate::resources::Resources;
 use crate::rules::CompiledRule;
 use crate::unread::UnreadCause;
@@ -88,6 +88,7 @@ pub(crate) fn run(
         is_lone_value: false,
         keeps_sizes: false,
         opens_envelopes: false,
+        skips_mark: false,
         growth: 0,
         last_editor: None,
         last_key: None,
@@ -103,6 +104,7 @@ pub(crate) fn run(
             let start = enforcer.selector.start(plans.headers.schemaless())?;
             let state_of =
                 |_: &_, name: &[u8]| Selector::new(&plans.headers).exact_name(start, name);
+            enforcer.skips_mark = !mode.acts() && record.value.and_then(Envelope::parse).is_some();
             headers::walk(
                 enforcer,
                 record.headers,
@@ -112,6 +114,7 @@ pub(crate) fn run(
             )
         })?;
     }
+    enforcer.skips_mark = false;
     let opens = mode == Mode::Notice
         && !enforcer.context.work.headers.carries_any()
         && resources.decrypts();
@@ -150,6 +153,8 @@ struct Enforcer<'a, 'plan> {
     keeps_sizes: bool,
     /// The walk opens the envelopes that it meets, as it is on its way to a reader with a grant.
     opens_envelopes: bool,
+    /// The walk is of a stored envelope's headers, where the mark of quarantine is no plaintext.
+    skips_mark: bool,
     /// Bytes that have been added to the record.
     growth: usize,
     /// The rule that made the latest edit.
@@ -195,6 +200,9 @@ impl<'plan> Visitor for Enforcer<'_, 'plan> {
 
     fn leaf(&mut self, place: &Place<'_, 'plan>, value: &Value, mut target: Target) -> WalkResult {
         self.context.work.has_met_a_rule |= !place.state.selected.is_empty();
+        if self.skips_mark && place.name == QUARANTINE_MARK {
+            return Ok(());
+        }
         if self.opens_envelopes && may_be_envelope(value.stored) {
             let hash = self
                 .selector
