@@ -318,7 +318,7 @@ mod tests {
             assert_eq!(on(&keyring).await.import(&export).await.unwrap().added, 1);
             assert_eq!(on(&keyring).await.import(&marked).await.unwrap().added, 0);
             let recovered = keyring.read().unwrap();
-            assert_eq!(recovered.find(&lost), export.find(&lost));
+            assert!(recovered.find(&lost) == export.find(&lost));
             assert_eq!(recovered.current("key").unwrap().id, id);
             assert_ne!(
                 StoredGeneration::withdrawals(&marked.generations),

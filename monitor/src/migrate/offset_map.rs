@@ -123,7 +123,7 @@ mod tests {
             let first = random.i64(0..50);
             let (mut map, mut originals) = (OffsetMap::new(first), Vec::new());
             for _ in 0..random.u8(..12) {
-                let next = originals.last().map_or(0, |it| it + 1);
+                let next = originals.last().map_or(0, |it: &i64| it + 1);
                 assert_eq!(map.next_original(), next);
                 let (start, count) = (next + random.i64(0..3), random.i64(1..5));
                 map.push(start, count);
