@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::crypto::Envelope;
-use crate::record::Headers;
+use crate::record::{Header, Headers};
 use patterns::Patterns;
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
@@ -129,9 +129,22 @@ impl Condition {
         facts: &ConditionContext,
         is_actor: bool,
     ) -> Option<bool> {
+        self.evaluate_hiding(record, headers, &mut is_encrypted, facts, is_actor)
+    }
+
+    /// [`Self::evaluate`], where a header that `is_hidden` is there with no known value.
+    pub fn evaluate_hiding(
+        &self,
+        record: &Variable,
+        headers: Headers,
+        is_hidden: &mut dyn FnMut(Header) -> bool,
+        facts: &ConditionContext,
+        is_actor: bool,
+    ) -> Option<bool> {
+        let headers = (self.reads_headers).then(|| by_name(headers, is_hidden).into());
         let variables = Variables {
             record,
-            headers: Variable::of(self.reads_headers.then(|| by_name(headers).into())),
+            headers: Variable::of(headers),
             facts,
             is_actor,
         };
@@ -152,14 +165,18 @@ pub struct Bound {
     pub constant: Json,
 }
 
-/// A header is there with no known value if it is encrypted, or is repeated with another value.
-fn by_name(headers: Headers) -> HashMap<String, Value> {
+pub(crate) fn is_encrypted(header: Header) -> bool {
+    header.value.and_then(Envelope::parse).is_some()
+}
+
+/// A header that is repeated with another value has no known value either.
+fn by_name(headers: Headers, is_hidden: &mut dyn FnMut(Header) -> bool) -> HashMap<String, Value> {
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     let mut all = HashMap::new();
     for header in headers.iter() {
         let value = match header.value {
             None => Value::Null,
-            Some(bytes) if Envelope::parse(bytes).is_some() => equality::unknown(),
+            Some(_) if is_hidden(header) => equality::unknown(),
             Some(bytes) => text(bytes).into(),
         };
         let known = all.entry(text(header.name)).or_insert(value.clone());

@@ -71,6 +71,11 @@ impl Engine {
         })
     }
 
+    /// The rules that cover either topic, each once.
+    pub fn either_topic(&self, one: &str, other: &str) -> TopicRules {
+        self.combine(|set| topics_match(&set.topics, one) || topics_match(&set.topics, other))
+    }
+
     /// For records that come from no topic: every rule set applies.
     pub fn without_topic(&self) -> TopicRules {
         self.combine(|_| true)

@@ -121,9 +121,15 @@ impl Outcome {
         self.work.has_met_a_rule
     }
 
+    /// After `observe`: whether the rule's condition was taken to hold, as what it reads is masked or encrypted.
+    pub fn is_assumed(&self, rule: &str) -> bool {
+        self.work.assumed_rules.iter().any(|it| it.name == rule)
+    }
+
     pub(super) fn reset(&mut self) {
         let work = &mut self.work;
         work.findings.clear();
+        work.assumed_rules.clear();
         (work.decrypted, work.unread_in_value, work.unread_elsewhere) = Default::default();
         (self.is_quarantined, work.is_unwritable, work.has_met_a_rule) = (false, false, false);
         self.done.unset();

@@ -15,7 +15,7 @@ use crate::resources::Resources;
 use crate::rules::{CompiledSet, Processor, SetOptions};
 use crate::visitors::enforce::{self, Mode};
 use crate::visitors::survey::{self, Leaf};
-use crate::visitors::{View, collect};
+use crate::visitors::{RecordState, View, collect};
 
 #[derive(Clone)]
 pub struct TopicRules(Arc<Directions>);
@@ -67,6 +67,11 @@ impl TopicRules {
                 .collect(),
             streams_state,
         }))
+    }
+
+    /// Whether some produce rule has a `when`.
+    pub fn has_produce_conditions(&self) -> bool {
+        !self.0.produce.conditions.is_empty()
     }
 
     /// If so, a record that cannot be inspected must be neither delivered nor skipped.
@@ -311,22 +316,33 @@ fn evaluate_conditions(
     let (view, work) = (outcome.done.over(record), &mut outcome.work);
     let masks = if mode.acts() { &[][..] } else { &rules.masks };
     // The rules themselves know whether they must wait for what is unavailable.
-    let mut collect =
-        |values| collect::run_after_masks(values, masks, view, resources, false, work);
+    let collect = |values, work: &mut RecordState| {
+        collect::run_after_masks(values, masks, view, resources, false, work)
+    };
     // A value in doubt voids the whole tree, so each condition then looks for its own.
-    let shared = rules.shared_values.as_ref().map(&mut collect).transpose()?;
-    let shared = shared.flatten().map(|tree| Variable::of_tree(Some(tree)));
+    let shared = rules.shared_values.as_ref().map(|it| collect(it, work));
+    let shared = shared.transpose()?.flatten();
+    let shared = shared.map(|tree| Variable::of_tree(Some(tree)));
     rules.choose(|condition_plan| {
+        work.has_collected_protected = false;
         let values = match &shared {
             Some(shared) if condition_plan.can_share_values() => shared.clone(),
-            _ => Variable::of_tree(collect(&condition_plan.values)?),
+            _ => Variable::of_tree(collect(&condition_plan.values, work)?),
         };
-        let holds = condition_plan.condition.evaluate(
+        let holds = condition_plan.condition.evaluate_hiding(
             &values,
             view.headers,
+            &mut |header| {
+                let is_hidden = collect::is_protected(header, masks);
+                work.has_collected_protected |= is_hidden;
+                is_hidden
+            },
             resources.circumstances(),
             mode.acts(),
         );
+        if holds.is_none() && work.has_collected_protected && mode == Mode::Observe {
+            (work.assumed_rules).extend(rules.rules_under(condition_plan).cloned());
+        }
         Ok(holds.unwrap_or(true))
     })
 }

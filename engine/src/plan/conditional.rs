@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use topicveil_rules::{Action, Direction, Part};
+use topicveil_rules::{Action, Direction};
 
 use super::{ConditionPlan, Plans, ValuesPlan};
 use crate::cache::Cache;
@@ -42,12 +42,10 @@ impl Conditional {
         let own = rules.iter().filter(|rule| rule.direction == direction);
         let own = own.map(|rule| (rule.clone(), rule.when.as_ref().map(&mut place)));
         let own: Vec<_> = own.collect();
-        let masks = own.iter().map(|(rule, _)| rule).filter(|rule| {
-            rule.action == Action::Mask
-                && rule.enforces()
-                && rule.part == Part::Value
-                && !rule.masks_spans()
-        });
+        let masks = own
+            .iter()
+            .map(|(rule, _)| rule)
+            .filter(|rule| rule.action == Action::Mask && rule.enforces() && !rule.masks_spans());
         let sharing = || conditions.iter().filter(|it| it.can_share_values());
         let shared_values = (sharing().count() > 1).then(|| {
             let paths: BTreeSet<_> = sharing().flat_map(|it| &it.values.paths).collect();
@@ -66,6 +64,12 @@ impl Conditional {
 
     pub fn rules(&self) -> impl Iterator<Item = &Arc<CompiledRule>> {
         self.rules.iter().map(|(rule, _)| rule)
+    }
+
+    pub fn rules_under(&self, plan: &ConditionPlan) -> impl Iterator<Item = &Arc<CompiledRule>> {
+        let is_same = |it: &Arc<Condition>| it.text == plan.condition.text;
+        self.rules()
+            .filter(move |rule| rule.when.as_ref().is_some_and(is_same))
     }
 
     pub fn choose<'a>(

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use serde_json::{Map, Value as Json};
+use topicveil_rules::Part;
 
 use super::payload::Payload;
 use super::{Context, RecordState, View};
+use crate::condition::is_encrypted;
 use crate::crypto::{Content, Envelope};
 use crate::formats::connect::{PAYLOAD, SCHEMA};
 use crate::formats::json::Opening;
 use crate::formats::{Schema, Types};
 use crate::need::Need;
 use crate::plan::{Selector, State, ValuesPlan};
+use crate::record::Header;
 use crate::resources::Resources;
 use crate::rules::CompiledRule;
 use crate::unread::UnreadCause;
@@ -183,7 +186,20 @@ fn may_have_masked<S: Copy>(rule: &CompiledRule, place: &Place<S>, value: &Value
     let is_on_the_way = |name: &str| place.ancestry().any(|it| it.name == name.as_bytes());
     // A rule that tests every value would otherwise put each zero and each `false` in doubt.
     let is_aimed = rule.path.needs_fields() || rule.is_always() || value.kind.is_text();
-    is_aimed && rule.mask.wrote(value) && rule.path.names().all(is_on_the_way)
+    rule.part == Part::Value
+        && is_aimed
+        && rule.mask.wrote(value)
+        && rule.path.names().all(is_on_the_way)
+}
+
+/// Whether a header is an envelope, or what one of `masks` may have written.
+pub(crate) fn is_protected(header: Header, masks: &[Arc<CompiledRule>]) -> bool {
+    let may_have_masked = |rule: &Arc<CompiledRule>| {
+        rule.part == Part::Headers
+            && (!rule.path.needs_fields() || rule.path.spells(header.name))
+            && (header.value).is_some_and(|it| rule.mask.wrote(&Value::opaque(it)))
+    };
+    is_encrypted(header) || masks.iter().any(may_have_masked)
 }
 
 /// The node for a place in a tree of the record, and whether it had to be made. None if the tree
@@ -245,13 +261,15 @@ impl<'plan> Visitor for Collector<'_, 'plan> {
 
     fn leaf(&mut self, place: &Place<Self::State>, value: &Value, _: Target) -> WalkResult {
         // On the way to what a path names, it could be an object that was encrypted whole.
-        self.is_doubtful |= Envelope::parse(value.stored).is_some();
+        let mut is_protected = Envelope::parse(value.stored).is_some();
         if !place.state.selected.is_empty() {
-            self.is_doubtful |= self.context.carried(place, value).is_some()
+            is_protected |= self.context.carried(place, value).is_some()
                 || (self.masks.iter()).any(|rule| may_have_masked(rule, place, value));
             self.values += 1;
             self.put(place, as_json(value), false);
         }
+        self.is_doubtful |= is_protected;
+        self.context.work.has_collected_protected |= is_protected;
         Ok(())
     }
 

@@ -20,12 +20,15 @@ use headers::HeaderEdits;
 pub use payload::connect_payload;
 pub(crate) use view::View;
 
+use std::sync::Arc;
+
 use crate::actions::{FieldHashes, seal};
 use crate::crypto::{Content, Envelope, Form, Sealer, WriterKey};
 use crate::formats::Format;
 use crate::need::{Lookup, Need};
 use crate::record::Headers;
 use crate::resources::Resources;
+use crate::rules::CompiledRule;
 use crate::unread::UnreadReasons;
 use crate::walk::{Place, Scratch, Value};
 
@@ -43,6 +46,10 @@ pub(crate) struct RecordState {
     pub is_unwritable: bool,
     /// It has something that a rule selects.
     pub has_met_a_rule: bool,
+    /// The condition at hand has met a mask or an envelope.
+    pub has_collected_protected: bool,
+    /// Those whose conditions were taken to hold for that reason.
+    pub assumed_rules: Vec<Arc<CompiledRule>>,
     pub scratch: Scratch,
     sealer: Sealer,
     field_hashes: FieldHashes,

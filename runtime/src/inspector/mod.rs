@@ -116,6 +116,21 @@ impl Inspector {
         TopicPolicy::new(self.clone(), &self.rules.load(), connection, Some(topic))
     }
 
+    /// [`Self::topic`], with the rules of `other` as well, for records that are copied between the two.
+    pub fn topic_with_rules_of(
+        self: &Arc<Self>,
+        connection: &str,
+        topic: &str,
+        other: &str,
+    ) -> TopicPolicy {
+        let rules = self.rules.load();
+        let mut policy = TopicPolicy::new(self.clone(), &rules, connection, Some(topic));
+        if !policy.is_streams_state() {
+            policy.rules = rules.engine.either_topic(topic, other);
+        }
+        policy
+    }
+
     /// For records that belong to no topic: every rule and grant applies.
     pub fn without_topic(self: &Arc<Self>) -> TopicPolicy {
         TopicPolicy::new(self.clone(), &self.rules.load(), DEFAULT_CONNECTION, None)

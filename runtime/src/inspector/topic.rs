@@ -21,7 +21,7 @@ use super::unread::UnreadCounts;
 #[derive(Clone)]
 pub struct TopicPolicy {
     pub(super) inspector: Arc<Inspector>,
-    rules: TopicRules,
+    pub(super) rules: TopicRules,
     pub(super) connection: String,
     pub(super) name: Option<String>,
     pub(super) policy: Arc<Policy>,
