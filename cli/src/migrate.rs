@@ -57,6 +57,9 @@ pub struct Args {
     /// Go on though masks make different keys the same. Compaction then keeps one record for them all
     #[arg(long)]
     allow_merged_keys: bool,
+    /// Go on though envelopes of keys that this run lacks would be encrypted again, or masked
+    #[arg(long)]
+    allow_unknown_envelopes: bool,
     #[command(flatten)]
     keyring: KeyringOptions,
     #[command(flatten)]
@@ -116,6 +119,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         },
         dry_run: args.dry_run,
         allows_merged_keys: args.allow_merged_keys,
+        allows_unknown_envelopes: args.allow_unknown_envelopes,
         offset_map: args.offset_map,
         credentials: args.kafka.credentials,
     };

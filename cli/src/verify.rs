@@ -151,6 +151,7 @@ impl Args {
             inspector,
             connection: &connection,
             credentials: &credentials.transpose()?.unwrap_or_default(),
+            credentials_folder: self.kafka.credentials.as_deref(),
             detectors: &scope.detectors,
         };
         let bar = crate::progress::bar(0, "{pos}/{len} offsets, {eta} left");

@@ -175,7 +175,9 @@ class Story:
         self._kubectl(*rule_patch("encrypt", 0, 1, 2))
         self._kubectl("scale", "deployment", *NAMES, "--replicas=0")
         self._kubectl("delete", "topicmonitors", "--all")
-        eventually(lambda: not self.cluster.get("pods", "-n", NAMESPACE)["items"], "pods to go", 120, 1)
+        eventually(
+            lambda: not self.cluster.get("pods", "-n", NAMESPACE)["items"], "pods to go", 120, 1
+        )
         self.cluster.wait(NAMESPACE, "Ready", "piirule/customer")
         topics = (CUSTOMERS, COPIES, SUPPORT)
         assert "plaintext: " in self._topicveil("verify", "--topic", ",".join(topics), exits=1)
@@ -203,7 +205,12 @@ class Story:
 
     def _topicveil(self, *arguments: str, exits: int = 0) -> str:
         """With the cluster's rules and keys. Its Services have no names outside pods."""
-        kafka = ["--bootstrap", self.cluster.kafka.bootstrap, "--registry", self.cluster.registry.url]
+        kafka = [
+            "--bootstrap",
+            self.cluster.kafka.bootstrap,
+            "--registry",
+            self.cluster.registry.url,
+        ]
         self._tell.command(shlex.join(["topicveil", *arguments]))
         done = self.cluster.run(binary(), *arguments, *kafka, check=False)
         assert done.returncode == exits, done.stdout + done.stderr

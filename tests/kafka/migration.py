@@ -60,7 +60,7 @@ class Migrator:
         self.rules = "\n---\n".join(
             json.dumps(document)
             for document in (
-                resource("PiiRule", "r", topics=[self.topic], rules=list(rules), **spec),
+                resource("PiiRule", "r", rules=list(rules), **{"topics": [self.topic], **spec}),
                 resource("EncryptionKey", "default"),
                 resource("EncryptionKey", "ids", deterministic=True),
             )

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import threading
 import time
+import zlib
 
 import pytest
 from aiokafka.protocol.api import RequestHeader_v1
@@ -19,10 +20,13 @@ from confluent_kafka.schema_registry import Schema
 
 from harness import binary, eventually, segments, unique
 from harness.kafka import QUIET, TIMEOUT
+from harness.kms import AWS_ENVIRONMENT, Moto
+from harness.registry import connection
 from harness.secured import PASSWORDS, write_secret
 
 from .migration import (
     CARD,
+    CREATE_TOPICS,
     HOUR,
     KEYS,
     PRODUCE,
@@ -409,7 +413,7 @@ def test_what_was_protected_already_is_copied_as_it_is(quick, start_proxy, fille
     quick.produce(topic, [value, b"{broken", None], via=proxy, key="ada")
     protected = contents(quick.consume(topic))[2:]
 
-    assert "condition on an encrypted field" in migrator.in_place(exits=1)
+    assert "condition on a value that is masked or encrypted" in migrator.in_place(exits=1)
 
     stored = quick.consume(topic)
     assert contents(stored)[2:] == protected
@@ -417,7 +421,9 @@ def test_what_was_protected_already_is_copied_as_it_is(quick, start_proxy, fille
     assert len({it.key() for it in stored}) == 1
     assert values(quick, topic, proxy) == [value, b"{broken"] * 2 + [None]
     migrator.keyring.unlink()
-    assert "check that these are the keys" in migrator.run("--in-place", "--dry-run")
+    assert_refused(migrator, "use the keys that wrote the topic")
+    migrator.write_rules(CARD, KEYS, **spec)
+    migrator.run("--in-place", "--dry-run", "--allow-unknown-envelopes")
 
 
 def test_it_says_what_stays_in_clear_or_unread(filled):
@@ -429,20 +435,160 @@ def test_it_says_what_stays_in_clear_or_unread(filled):
 
 
 def test_plaintext_that_no_reader_sees_goes_too(quick, filled):
-    secret = unique("secret")
-    migrator = filled([*cards(2, secret), b"{}"])
-    cut = TopicPartition(migrator.topic, 0, 2)
+    migrator = filled([])
+    topic = migrator.topic
+    # In a batch with a live record, in one of its own, and after an earlier migration.
+    for hidden, kept in ((2, 1), (3, 0)):
+        secret, end = unique("secret"), ends(quick, topic)[0]
+        quick.produce(topic, [*cards(2, secret), b"{}"], config={"linger.ms": 500})
+        quick.produce(topic, [b"{}"])
+        cut = TopicPartition(topic, 0, end + hidden)
+        quick.admin.delete_records([cut])[cut].result(TIMEOUT)
+        assert segments.find(quick, secret)
+
+        migrator.in_place()
+
+        assert_off_the_disks(quick, secret, topic)
+        assert values(quick, topic) == [b"{}"] * (kept + 1)
+
+
+def test_reruns_settle_while_the_originals_files_are_still_there(kafka, tmp_path):
+    topic = kafka.create_topic(partitions=2)
+    migrator = Migrator(kafka, tmp_path, topic, CARD)
+    for partition in (0, 1):
+        kafka.produce(topic, cards(2), partition=partition)
+        migrator.in_place()
+    done = ends(kafka, topic)
+
+    assert "holds nothing that these rules would change" in migrator.in_place()
+    assert done == ends(kafka, topic) == [5, 5]
+
+
+@pytest.mark.parametrize(
+    ("secret", "when"),
+    [
+        ({"field": "country"}, "record.country != 'US'"),
+        ({"in": "headers", "field": "country"}, "headers.country != 'US'"),
+    ],
+)
+def test_a_condition_is_never_judged_by_a_mask(quick, filled, secret, when):
+    rules = {**secret, "action": "mask"}, {"field": "name", "action": "mask", "when": when}
+    migrator, target = filled([], *rules), unique("copy")
+    topic = migrator.topic
+    for country in ("US", "DE"):
+        value = json.dumps({"country": country, "name": "Ada", "card": "4111"})
+        quick.produce(topic, [value], headers=[("country", country)])
+    names = lambda topic: [json.loads(it)["name"] for it in values(quick, topic)]  # noqa: E731
+    migrator.write_rules(*rules, topics=[topic, target])
+
+    assert "masked or encrypted" in migrator.run("--to", target, exits=1)
+    migrator.in_place()
+    assert "masked or encrypted" in migrator.in_place(exits=1)
+
+    assert names(target) == names(topic) == ["Ada", ""]
+    migrator.write_rules(*rules, CARD)
+    assert_refused(migrator, "may lose a value that the rules meant to keep")
+
+
+def test_records_that_only_a_marker_keeps_are_not_left_to_retention(quick, filled):
+    migrator = filled([], config={"retention.ms": "-1"})
+    topic = migrator.topic
+    writer = Producer(
+        {"bootstrap.servers": quick.bootstrap, "transactional.id": unique("t"), **QUIET}
+    )
+    writer.init_transactions(TIMEOUT)
+    writer.begin_transaction()
+    writer.produce(topic, cards(1)[0], timestamp=int(time.time() * 1000) - 10 * HOUR)
+    writer.commit_transaction(TIMEOUT)
+    eventually(lambda: ends(quick, topic) == [2])
+
+    configure(quick, topic, {"retention.ms": str(5 * HOUR)})
+    assert_refused(migrator, "retention would drop copies at once")
+    assert_refused(migrator, "retention would drop copies at once", "--to", unique("copy"))
+
+    configure(quick, topic, {"retention.ms": str(20 * HOUR)})
+    assert "retention may remove copies up to 10h" in migrator.in_place()
+    assert len(values(quick, topic)) == 1
+
+
+@pytest.mark.parametrize("step", ["verified", "moving"])
+def test_verified_copies_are_not_trusted_under_other_keys(quick, start_proxy, filled, step):
+    sent, group = cards(5), unique("group")
+    migrator = filled(sent)
+    topic, kept = migrator.topic, migrator.folder / "kept"
+    commit(quick, group, topic, [2])
+    assert migrator.run_until(lambda _: migrator.has_journaled(step), kill, *IN_PLACE)[0] == -9
+    migrator.keyring.rename(kept)
+
+    if step == "moving":
+        assert "with the rules and keys that began it" in migrator.in_place(exits=2)
+        assert starts(quick, topic) == [0]
+        kept.replace(migrator.keyring)
+    assert ("starting over" in migrator.in_place()) == (step == "verified")
+
+    assert values(quick, topic, migrator.reader(start_proxy)) == sent
+    assert committed(quick, group, topic)[0].offset == starts(quick, topic)[0] + 2
+
+
+def test_what_changes_between_two_runs_is_respected(quick, filled):
+    config = {"cleanup.policy": "compact,delete", "retention.ms": str(HOUR)}
+    migrator = filled(cards(1), config=config, record={"key": "k"})
+    topic = migrator.topic
+    is_due = lambda _: migrator.has_journaled("copying")  # noqa: E731
+    assert migrator.run_until(is_due, kill, *IN_PLACE)[0] == -9
+    configure(quick, topic, {"retention.ms": str(99 * HOUR)})
+    # The broker takes it only because compaction is suspended.
+    quick.produce(topic, [b"{}"])
+
+    assert "1 records have no key" in migrator.in_place()
+
+    assert settings(quick, topic) == {**config, "retention.ms": str(99 * HOUR)}
+
+
+def test_groups_are_moved_though_something_else_removed_the_originals(quick, filled):
+    migrator, group = filled(cards(5)), unique("group")
+    topic = migrator.topic
+    commit(quick, group, topic, [2])
+    is_due = lambda _: migrator.has_journaled("verified")  # noqa: E731
+    assert migrator.run_until(is_due, kill, *IN_PLACE)[0] == -9
+    cut = TopicPartition(topic, 0, 6)
     quick.admin.delete_records([cut])[cut].result(TIMEOUT)
-    # A batch is fetched whole, so what is hidden must be in one of its own.
-    quick.produce(migrator.topic, [b"{}"])
-    cut = TopicPartition(migrator.topic, 0, 3)
-    quick.admin.delete_records([cut])[cut].result(TIMEOUT)
-    assert segments.find(quick, secret)
 
     migrator.in_place()
 
-    assert_off_the_disks(quick, secret, migrator.topic)
-    assert values(quick, migrator.topic) == [b"{}"]
+    assert committed(quick, group, topic)[0].offset == 8
+
+
+def test_a_copy_says_what_befell_the_source_after_the_first_pass(quick, filled):
+    migrator, target = filled(cards(4), onUnreadable="report"), unique("copy")
+    topic = migrator.topic
+
+    def change(_):
+        quick.produce(topic, [b"{broken"])
+        cut = TopicPartition(topic, 0, 3)
+        quick.admin.delete_records([cut])[cut].result(TIMEOUT)
+
+    status, output = migrator.run_until(lambda key: key == CREATE_TOPICS, change, "--to", target)
+
+    assert status == 1, output
+    assert "1 records have a part that the rules cannot read" in output
+    assert "3 offsets of partition 0 were deleted from the source" in output
+    assert ends(quick, target) == [2]
+
+
+def test_envelopes_inside_glues_zlib_are_verified(quick, filled, tmp_path, monkeypatch):
+    schema = {"type": "record", "name": "Card", "fields": [{"name": "card", "type": "string"}]}
+    for name, value in AWS_ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    with Moto.running(tmp_path) as moto:
+        prefix = b"\3\5" + moto.new_glue_schema("AVRO", json.dumps(schema)).bytes
+        migrator = filled([prefix + zlib.compress(b"\x78" + b"%060d" % n) for n in range(50)])
+        glue = connection(quick, moto.url, "glue", region="eu-west-1")
+        (migrator.folder / "rules.yaml").write_text(migrator.rules + glue)
+
+        assert "now holds 50 copies" in migrator.in_place()
+
+    assert all(b"tv1:" in zlib.decompress(it[18:]) for it in values(quick, migrator.topic))
 
 
 def test_following_keeps_up_and_moves_a_group_when_it_stops(quick, start_proxy, filled):

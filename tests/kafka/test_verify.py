@@ -13,6 +13,7 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from harness import binary, eventually, free_port, topicveil, unique
+from harness.secured import unsigned_token, write_secret
 
 from .test_lineage import Rendered
 
@@ -102,6 +103,19 @@ def test_it_says_when_age_will_not_remove_the_plaintext(kafka, verify, config, b
     topic = kafka.create_topic(config=config)
     kafka.produce(topic, [CLEAR], key="a")
     assert verify(topic, exits=1)["topics"][0]["partitions"][0]["removal"] == {"by": by}
+
+
+def test_retention_is_read_with_a_token_too(secured_kafka, pki, tmp_path):
+    topic = secured_kafka.create_topic(config={"retention.ms": "-1"})
+    secured_kafka.produce(topic, [CLEAR])
+    (tmp_path / "rules.yaml").write_text(RULES)
+    login = write_secret(tmp_path / "login", {"token": unsigned_token("alice", 600)})
+    where = "--bootstrap", secured_kafka.address("SASL"), "--tls-ca", pki.ca, "--credentials", login
+    options = "-f", tmp_path / "rules.yaml", "--topic", topic, "-o", "json"
+
+    (found,) = json.loads(topicveil("verify", *where, *options, exits=1).stdout)["topics"]
+
+    assert found["partitions"][0]["removal"] == {"by": "never"}
 
 
 def test_removal_waits_for_the_newest_record_before_the_plaintext(kafka, verify):

@@ -160,6 +160,7 @@ impl World {
             inspector: &inspector,
             connection: &*connection.context("no connection")?,
             credentials: &Default::default(),
+            credentials_folder: None,
             detectors: &[],
         };
         let topics =

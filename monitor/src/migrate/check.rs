@@ -49,7 +49,7 @@ impl Run<'_> {
         let mut originals = originals.skipping(&check.migration.own_producers());
         let (mut next_copy, mut orphans, mut start) = (copies.next_record()?, 0, 0);
         while let Some(chunk) = originals.next_chunk()? {
-            let mut differing = Vec::new();
+            let (mut differing, mut resized) = (Vec::new(), Vec::new());
             for (original, expected) in chunk
                 .records
                 .iter()
@@ -81,16 +81,33 @@ impl Run<'_> {
                 {
                     fail(original.offset, RULES_CHANGED);
                 } else if copy != expected.record {
+                    if length(&copy.value) != length(&expected.record.value) {
+                        resized.push(differing.len());
+                    }
                     differing.push((copy, expected.record));
                 }
             }
-            if let Some(offset) = self.first_less_protected(&differing)? {
+            let resized: Vec<_> = resized.into_iter().map(|it| &differing[it]).collect();
+            let wrong = self.first_with_other_values(&resized)?;
+            if let Some(offset) = wrong.or(self.first_less_protected(&differing)?) {
                 fail(offset, RULES_CHANGED);
             }
             self.console.advance(chunk.offsets);
         }
         checked.orphans += orphans + pairs.count() as u64;
         Ok(())
+    }
+
+    /// A framing may compress the envelopes, and so give the same record another length each time.
+    fn first_with_other_values(
+        &mut self,
+        pairs: &[&(StoredRecord, StoredRecord)],
+    ) -> Result<Option<i64>> {
+        let both = pairs.iter().flat_map(|(copy, expected)| [copy, expected]);
+        let values = self.protector.values(&Vec::from_iter(both))?;
+        let mut compared = pairs.iter().zip(values.chunks(2));
+        let first = compared.find(|(_, it)| it.first() != it.last());
+        Ok(first.map(|((copy, _), _)| copy.offset))
     }
 
     /// No two envelopes are the same, so such copies are judged as a monitor would. To it, an envelope of
@@ -115,12 +132,15 @@ impl Run<'_> {
     }
 }
 
-/// A part that the rules leave alone must be the same. One that they change must be as long.
+fn length(part: &Option<Vec<u8>>) -> Option<usize> {
+    part.as_ref().map(Vec::len)
+}
+
+/// A part that the rules leave alone must be the same. A header that they change must be as long.
 fn has_same_shape(original: &StoredRecord, expected: &StoredRecord, copy: &StoredRecord) -> bool {
-    let length = |part: &Option<Vec<u8>>| part.as_ref().map(Vec::len);
     let mut headers = expected.headers.iter().zip(&copy.headers);
     (copy.timestamp, &copy.key) == (expected.timestamp, &expected.key)
-        && length(&copy.value) == length(&expected.value)
+        && copy.value.is_some() == expected.value.is_some()
         && (copy.value == original.value) == (expected.value == original.value)
         && (copy.headers == original.headers) == (expected.headers == original.headers)
         && copy.headers.len() == expected.headers.len()

@@ -41,19 +41,22 @@ pub enum Foreign {
 
 impl Run<'_> {
     /// Copies the committed records at these offsets. `between` is called before each chunk.
+    /// Returns how many of the offsets were deleted before they could be read.
     pub(super) fn copy(
         &mut self,
         copier: &mut Copier,
         partition: i32,
         offsets: Range<i64>,
-        mut between: impl FnMut(&Copier) -> Result<()>,
-    ) -> Result<()> {
+        mut between: impl FnMut(&mut Copier) -> Result<()>,
+    ) -> Result<u64> {
+        let mut missed = 0;
         let reader = Reader::new(self.client, &self.options.topic, partition, offsets);
         let mut reader = reader.skipping(&copier.migration.own_producers());
         while let Some(Chunk {
             records,
             codec,
             offsets,
+            deleted,
             ..
         }) = reader.next_chunk()?
         {
@@ -70,8 +73,9 @@ impl Run<'_> {
                 self.protector.count_written(originals.len() as u64);
             }
             self.console.advance(offsets);
+            missed += deleted;
         }
-        Ok(())
+        Ok(missed)
     }
 }
 

@@ -13,9 +13,10 @@ use super::groups::{groups_of, running};
 use super::journal::Journal;
 use super::kafka::{Client, Edge, Topic};
 use super::reader::length;
-use super::settings::{Changes, Settings};
+use super::settings::Settings;
 use super::state::{Entry, InPlace, Migration, Plan, Stage};
 use super::survey::Survey;
+use super::suspension::restored;
 use super::{MigrateError, OWN_OFFSETS, Result, Run, Summary, offset_map};
 
 /// A broker reports a new setting a moment before its logs have it.
@@ -30,8 +31,15 @@ impl<'a> Run<'a> {
         let Some(migration) = migrations.remove(name) else {
             return self.attempt(topic, journal, None, waits);
         };
-        if migration.stage < Stage::Verified || migration.stage == Stage::Finished {
+        if migration.stage == Stage::Finished {
             return self.attempt(topic, journal, Some(migration), waits);
+        }
+        if migration.stage < Stage::Verified || !self.is_still_verified(&migration)? {
+            let attempt = self.attempt(topic, journal, Some(migration), waits);
+            return attempt.map_err(|error| match error {
+                MigrateError::Refused(_) => unfinished_error(name, error),
+                other => other,
+            });
         }
         if self.options.dry_run {
             return Err(MigrateError::refused(format!(
@@ -62,6 +70,23 @@ impl<'a> Run<'a> {
             .map_err(|it| MigrateError::AfterFinishing(conclusion.clone(), it.into()))?;
         let conclusion = format!("{conclusion}\n{}", rest.conclusion);
         Ok(Summary { conclusion, ..rest })
+    }
+
+    /// The keys that the copies were verified under may since have been lost. False if it can start over.
+    fn is_still_verified(&mut self, migration: &Migration) -> Result<bool> {
+        let settings = restored(self.client, &self.options.topic, Some(migration))?;
+        self.protector.set_compacted(settings.is_compacted());
+        let step = "checking the copies of an unfinished migration";
+        match self.check_copies(migration, |base, _| base, step)?.fault {
+            None => Ok(true),
+            Some(_) if migration.stage == Stage::Verified && migration.moves.is_empty() => {
+                Ok(false)
+            }
+            Some(fault) => Err(MigrateError::Stopped(format!(
+                "{fault}, and readers have been moved to the copies, so this run deletes nothing: \
+                 finish the migration with the rules and keys that began it"
+            ))),
+        }
     }
 
     /// `earlier` is finished, or has moved no group yet.
@@ -101,8 +126,9 @@ impl<'a> Run<'a> {
             is_incomplete: self.warn_about(&survey),
             conclusion: String::new(),
         };
-        let mut partitions =
-            self.partitions_to_rewrite(&topic, &survey, &starts, finished.as_ref())?;
+        let (mut partitions, is_sure) =
+            self.partitions_to_rewrite(&topic, &survey, &starts, &journal.first_copies)?;
+        summary.is_incomplete |= !is_sure;
         partitions.extend(unfinished.iter().flat_map(|it| it.maps.keys()));
         if partitions.is_empty() && ends == client.offsets(&topic, Edge::End)? {
             if let (Some(migration), 0) = (&finished, self.finished) {
@@ -181,31 +207,6 @@ impl<'a> Run<'a> {
         Ok(summary)
     }
 
-    fn partitions_to_rewrite(
-        &self,
-        topic: &Topic,
-        survey: &Survey,
-        starts: &[i64],
-        finished: Option<&Migration>,
-    ) -> Result<BTreeSet<i32>> {
-        let sizes = self.client.sizes(topic)?.unwrap_or_default();
-        let needs_rewriting = |index: usize| {
-            let found = &survey.partitions[index];
-            // An earlier DeleteRecords leaves on the disk what shares a segment with live records.
-            let on_disk = sizes
-                .get(index)
-                .and_then(|it| it.get(&topic.partitions[index].leader));
-            let hides_records = starts[index] > 0
-                && on_disk > Some(&found.bytes)
-                && finished.is_none_or(|it| !it.maps.contains_key(&(index as i32)));
-            found.counts.changed > 0 || found.has_aborted_plaintext || hides_records
-        };
-        Ok((0..starts.len())
-            .filter(|&it| needs_rewriting(it))
-            .map(|it| it as i32)
-            .collect())
-    }
-
     fn confirm(&self, records: u64) -> Result<()> {
         let name = &self.options.topic;
         let question = format!(
@@ -246,7 +247,7 @@ impl<'a> Run<'a> {
         )?;
         let now = self.client.settings(name)?;
         let was_compacting =
-            settings.is_compacted() && changes(migration).0.reverted(&now).is_some();
+            settings.is_compacted() && migration.changes().0.reverted(&now).is_some();
         match reason.or(checked.fault) {
             None => Ok(true),
             Some(reason) if was_compacting && checked.orphans > 0 => {
@@ -305,9 +306,9 @@ impl<'a> Run<'a> {
 
     fn make_copies(&mut self, copier: &mut Copier, survey: &Survey) -> Result<()> {
         let (client, name) = (self.client, &self.options.topic);
-        let (suspension, roll) = changes(&copier.migration);
+        let (_, roll) = copier.migration.changes();
         self.console.step("suspending retention and compaction", 0);
-        copier.set(&suspension.applying())?;
+        copier.suspend()?;
 
         if copier.migration.stage < Stage::Rolled {
             self.console.step("rolling the segments", 0);
@@ -341,7 +342,7 @@ impl<'a> Run<'a> {
                     return Ok(());
                 }
                 checked_at = Instant::now();
-                require_suspended(copier, &suspension)
+                copier.require_suspended()
             })?;
         }
         require_ends(copier, &expected_ends(&copier.migration))?;
@@ -351,7 +352,7 @@ impl<'a> Run<'a> {
         {
             return Err(MigrateError::Stopped(fault));
         }
-        require_suspended(copier, &suspension)?;
+        copier.require_suspended()?;
         copier.record(Entry::Verified)
     }
 
@@ -363,8 +364,9 @@ impl<'a> Run<'a> {
         let remains =
             maps.any(|(&partition, map)| starts.get(partition as usize) < Some(&map.first_copy()));
         self.write_map(&copier.migration)?;
-        if remains {
-            let had_begun = copier.migration.stage == Stage::Deleting;
+        let had_begun = copier.migration.stage == Stage::Deleting;
+        // Groups must be moved even if something else has removed the originals.
+        if remains || !had_begun {
             let prepared = self.prepare_deletion(copier, ends);
             prepared.map_err(|it| {
                 if had_begun {
@@ -377,7 +379,7 @@ impl<'a> Run<'a> {
                 client.delete_before(name, partition, map.first_copy())?;
             }
         }
-        let removal = self.restore(copier, &changes(&copier.migration).0, waits)?;
+        let removal = self.restore(copier, &copier.migration.changes().0, waits)?;
         copier.record(Entry::Finished)?;
         Ok(format!(
             "{name} now holds {} copies in place of their originals. {removal}",
@@ -386,7 +388,7 @@ impl<'a> Run<'a> {
     }
 
     fn prepare_deletion(&self, copier: &mut Copier, ends: &[i64]) -> Result<()> {
-        copier.set(&changes(&copier.migration).0.applying())?;
+        copier.suspend()?;
         self.console.step("moving the groups", 0);
         copier.move_groups_in_place(self.console)?;
         // A reader that joins no group can still commit.
@@ -415,23 +417,6 @@ impl<'a> Run<'a> {
         let maps = migration.maps.iter();
         offset_map::write(&path, maps.map(|(&it, map)| (it, map, migration.base(it))))
     }
-}
-
-/// The suspension and the roll.
-fn changes(migration: &Migration) -> (Changes, Changes) {
-    let InPlace {
-        suspension, roll, ..
-    } = migration.plan.in_place.clone().unwrap_or_default();
-    (suspension, roll)
-}
-
-/// The topic's settings without what an unfinished migration has changed.
-fn restored(client: &Client, topic: &str, unfinished: Option<&Migration>) -> Result<Settings> {
-    let (suspension, mut roll) = unfinished.map(changes).unwrap_or_default();
-    if unfinished.is_some_and(|it| it.stage >= Stage::Rolled) {
-        roll = Changes::default();
-    }
-    Ok(client.settings(topic)?.without(&suspension).without(&roll))
 }
 
 fn obstacles(client: &Client, name: &str) -> Result<Vec<String>> {
@@ -496,18 +481,6 @@ fn require_ends(copier: &Copier, expected: &[i64]) -> Result<()> {
         Some(partition) => Err(copier.foreign(partition as i32, expected[partition])),
         None => Ok(()),
     }
-}
-
-fn require_suspended(copier: &Copier, suspension: &Changes) -> Result<()> {
-    let topic = &copier.destination.name;
-    let Some(name) = suspension.reverted(&copier.client.settings(topic)?) else {
-        return Ok(());
-    };
-    // Compaction would take an old copy for the successor of a newer original.
-    copier.set(&suspension.applying())?;
-    Err(MigrateError::Stopped(format!(
-        "something has changed {name} of {topic}: pause whatever manages the topic, such as Strimzi's Topic Operator"
-    )))
 }
 
 fn unfinished_error(topic: &str, cause: MigrateError) -> MigrateError {

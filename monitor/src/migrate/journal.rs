@@ -39,6 +39,8 @@ pub struct Journal<'a> {
     /// The offset of the last line that counts, and that of the first line not yet read.
     last: Option<i64>,
     next: i64,
+    /// Where each partition began after the last migration in place that rewrote it.
+    pub first_copies: BTreeMap<i32, i64>,
 }
 
 /// By destination, which for one in place is the source.
@@ -54,16 +56,17 @@ impl<'a> Journal<'a> {
             run: format!("{}-{}", std::process::id(), now().as_nanos()),
             last: None,
             next: 0,
+            first_copies: BTreeMap::new(),
         };
         let mut migrations = Migrations::new();
         if client.topic(&journal.name)?.is_some() {
-            journal.replay(&mut migrations)?;
+            journal.replay(&source.id, &mut migrations)?;
         }
         migrations.retain(|_, it| it.plan.source_id == source.id);
         Ok((journal, migrations))
     }
 
-    fn replay(&mut self, migrations: &mut Migrations) -> Result<()> {
+    fn replay(&mut self, source_id: &str, migrations: &mut Migrations) -> Result<()> {
         let settings = self.client.settings(&self.name)?;
         let expires = ["retention.ms", "retention.bytes"]
             .iter()
@@ -100,7 +103,13 @@ impl<'a> Journal<'a> {
                     }
                     migrations.insert(destination, Migration::new(plan));
                 }
-                (entry, Some(migration)) => migration.apply(entry),
+                (entry, Some(migration)) => {
+                    if matches!(entry, Entry::Finished) && migration.plan.source_id == source_id {
+                        let maps = migration.maps.iter();
+                        (self.first_copies).extend(maps.map(|(&it, map)| (it, map.first_copy())));
+                    }
+                    migration.apply(entry);
+                }
                 (_, None) => return Err(self.unusable("it holds a step of no migration")),
             }
         }

@@ -15,6 +15,7 @@
 mod check;
 mod copy;
 mod error;
+mod expiry;
 mod groups;
 mod in_place;
 mod journal;
@@ -24,14 +25,18 @@ mod offset_map;
 mod protect;
 mod reader;
 mod removal;
+mod selection;
 mod settings;
 mod state;
 mod survey;
+mod suspension;
 mod to_topic;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
+use jiff::SignedDuration;
 use tokio::runtime::Handle;
 use topicveil_api::Connection;
 use topicveil_runtime::Inspector;
@@ -39,7 +44,9 @@ use topicveil_runtime::Inspector;
 pub use error::MigrateError;
 pub use survey::Counts;
 
-use kafka::Client;
+pub(crate) use kafka::Client;
+pub(crate) use settings::Settings;
+
 use protect::Protector;
 
 type Result<T, E = MigrateError> = std::result::Result<T, E>;
@@ -50,6 +57,7 @@ pub struct Options {
     /// Stop after the first pass.
     pub dry_run: bool,
     pub allows_merged_keys: bool,
+    pub allows_unknown_envelopes: bool,
     /// Where to write which offset became which.
     pub offset_map: Option<PathBuf>,
     /// A folder laid out as a mounted Secret.
@@ -125,6 +133,14 @@ pub fn run(
         Mode::InPlace { waits } => run.in_place(*waits),
         Mode::To { topic, follows } => run.copy_to(topic, *follows),
     }
+}
+
+fn spell(time: Duration) -> String {
+    let seconds = time.as_millis().div_ceil(1000).try_into();
+    format!(
+        "{:#}",
+        SignedDuration::from_secs(seconds.unwrap_or(i64::MAX))
+    )
 }
 
 const OWN_OFFSETS: &str = "Flink, Spark and other readers that keep offsets of their own are not moved: \

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use memchr::memmem;
 use tokio::runtime::Handle;
 use topicveil_api::{Connection, Counts};
-use topicveil_engine::{Finding, Need, Outcome, OwnedHeader, Record, UnreadReason, Verdict};
+use topicveil_engine::{Finding, Leaf, Need, Outcome, OwnedHeader, Record, UnreadReason, Verdict};
 use topicveil_rules::{Action, Direction, Part};
 use topicveil_runtime::{BatchOptions, Inspector, TopicPolicy, is_plaintext};
 use topicveil_sidecar::client::StoredRecord;
@@ -23,14 +23,18 @@ pub struct Protected {
     pub record: StoredRecord,
     /// Names the rule and the field.
     pub blocked: Option<String>,
+    /// It is `blocked` because a condition cannot be trusted, and not by a rule.
+    pub is_misled: bool,
     pub unread: Option<UnreadReason>,
     /// A rule matched, and has not changed the value.
     pub stays_in_clear: bool,
     pub has_masked_key: bool,
 }
 
+type Values = (Vec<(Part, String, Vec<u8>)>, Option<String>);
+
 pub struct Protector {
-    /// The source's and then the target's, so that a rule holds whichever of them it names.
+    /// Both topics' rules, under the source's name and then the target's, which a condition may read.
     policies: Vec<TopicPolicy>,
     runtime: Handle,
     outcome: Outcome,
@@ -47,10 +51,10 @@ impl Protector {
         target: Option<&str>,
         runtime: &Handle,
     ) -> Result<Self> {
-        let topics = [source].into_iter().chain(target);
-        let mut policies: Vec<_> = topics
-            .map(|it| inspector.topic(&connection.name, it))
-            .collect();
+        let destination = target.unwrap_or(source);
+        let of = |topic, other| inspector.topic_with_rules_of(&connection.name, topic, other);
+        let mut policies = vec![of(source, destination)];
+        policies.extend(target.map(|it| of(it, source)));
         if !policies.iter().any(TopicPolicy::enforces_produce) {
             return Err(MigrateError::refused(format!(
                 "no rule would change a record of {source}: check the rules' `topics`, `action`, `direction` and `dryRun`"
@@ -62,7 +66,8 @@ impl Protector {
                  give the rules without it, with -f, if none has",
             ));
         }
-        let covers_destination = policies.last().is_some_and(TopicPolicy::enforces_produce);
+        let covers_destination =
+            (inspector.topic(&connection.name, destination)).enforces_produce();
         policies.retain(TopicPolicy::inspects_produce);
         Ok(Self {
             policies,
@@ -83,6 +88,7 @@ impl Protector {
         let unchanged = |record: &StoredRecord| Protected {
             record: record.clone(),
             blocked: None,
+            is_misled: false,
             unread: None,
             stays_in_clear: false,
             has_masked_key: false,
@@ -103,6 +109,18 @@ impl Protector {
             Ok(())
         })?;
         Ok(counts)
+    }
+
+    /// Every value of each but its envelopes, with its place, and why a part could not be read.
+    pub fn values(&mut self, records: &[&StoredRecord]) -> Result<Vec<Values>> {
+        let mut values = vec![Values::default(); records.len()];
+        self.each(records.len(), |index, policy, _| {
+            let (leaves, unread) = &mut values[index];
+            let mut add = |it: &Leaf| leaves.push((it.part, it.field.into(), it.text.into()));
+            *unread = with_record(records[index], |it| policy.survey(it, &mut add))?;
+            Ok(())
+        })?;
+        Ok(values)
     }
 
     /// Calls `step` until it has succeeded once for each index and policy.
@@ -162,12 +180,14 @@ fn apply(result: &mut Protected, policy: &TopicPolicy, outcome: &mut Outcome) ->
         }
     }
     with_record(&result.record, |it| policy.produce(it, outcome))?;
-    if has_envelope && let Some(rule) = misled_rule(&result.record, policy, outcome)? {
-        match enforced(outcome).all(|it| it.rule == rule) {
+    let misled = misled_rules(&result.record, has_envelope, policy, outcome)?;
+    if let Some(rule) = misled.first() {
+        match enforced(outcome).all(|it| misled.contains(&it.rule)) {
             true => result.stays_in_clear = true,
             false => {
+                result.is_misled = true;
                 result.blocked = Some(format!(
-                    "rule {rule} holds only because its condition reads a field that is encrypted already"
+                    "the condition of rule {rule} reads a value that is masked or encrypted already, so it may not have held"
                 ));
             }
         }
@@ -208,26 +228,33 @@ fn enforced(outcome: &Outcome) -> impl Iterator<Item = &Arc<Finding>> {
     findings.filter(|it| !it.dry_run && it.action != Action::Report)
 }
 
-/// A condition on an encrypted field holds, as it cannot be evaluated. This finds a rule that for that
-/// reason alone would mask or refuse something, which it let pass when the record was written.
-fn misled_rule(
+/// A condition no longer sees what the writer sent in a field that is masked or encrypted. This finds the
+/// rules that for that reason alone may mask or refuse something which they let pass when it was written.
+fn misled_rules(
     record: &StoredRecord,
+    has_envelope: bool,
     policy: &TopicPolicy,
     outcome: &Outcome,
-) -> Result<Option<String>, Need> {
+) -> Result<Vec<String>, Need> {
     let mut destructive = enforced(outcome)
         .filter(|it| it.action != Action::Encrypt && is_plaintext(it))
         .peekable();
-    if destructive.peek().is_none() || policy.filters_fetch() {
-        return Ok(None);
+    if !policy.rules().has_produce_conditions() || destructive.peek().is_none() {
+        return Ok(Vec::new());
     }
     let (mut opened, mut other) = (record.clone(), Outcome::default());
-    with_record(record, |it| policy.fetch(it, &mut other))?;
-    rewrite(&mut opened, &other);
-    with_record(&opened, |it| policy.produce(it, &mut other))?;
-    let misled =
-        destructive.find(|finding| other.findings().iter().all(|it| it.rule != finding.rule));
-    Ok(misled.map(|it| it.rule.clone()))
+    if has_envelope && !policy.filters_fetch() {
+        with_record(record, |it| policy.fetch(it, &mut other))?;
+        rewrite(&mut opened, &other);
+    }
+    with_record(&opened, |it| policy.observe(it, &mut other))?;
+    let is_misled = |rule: &String| {
+        other.is_assumed(rule) || has_envelope && other.findings().iter().all(|it| it.rule != *rule)
+    };
+    Ok(destructive
+        .map(|it| it.rule.clone())
+        .filter(is_misled)
+        .collect())
 }
 
 fn with_record<T>(record: &StoredRecord, use_record: impl FnOnce(&Record) -> T) -> T {

@@ -14,6 +14,10 @@ const CHUNK_SIZE: usize = 4 << 20;
 pub struct Chunk {
     pub records: Vec<StoredRecord>,
     pub aborted: Vec<StoredRecord>,
+    /// The offset and time of each that ends a transaction.
+    pub markers: Vec<(i64, i64)>,
+    /// How many offsets before it were deleted before they could be read.
+    pub deleted: u64,
     /// That of its last compressed batch.
     pub codec: Codec,
     /// How many offsets it spans, and how many bytes of the log.
@@ -76,6 +80,8 @@ impl<'a> Reader<'a> {
         let mut chunk = Chunk {
             records: Vec::new(),
             aborted: Vec::new(),
+            markers: Vec::new(),
+            deleted: start.abs_diff(self.unread.start),
             codec: Codec::None,
             offsets: 0,
             bytes: 0,
@@ -109,6 +115,8 @@ impl<'a> Reader<'a> {
         let producer = batch.producer().unwrap_or(-1);
         if batch.is_control() {
             self.aborting.remove(&producer);
+            let markers = batch.records()?.into_iter();
+            (chunk.markers).extend(markers.map(|it| (it.offset, it.timestamp)));
             return Ok(0);
         }
         if self.skipped_producers.contains(&producer) {

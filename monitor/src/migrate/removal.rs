@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use jiff::SignedDuration;
-
 use super::copy::Copier;
 use super::kafka::Edge;
 use super::reader::each_batch;
 use super::settings::{COMPACTION_LAGS, Changes};
-use super::{MigrateError, Result, Run};
+use super::{MigrateError, Result, Run, spell};
 
 /// Kafka's defaults, for a login that may not read the brokers' settings.
 const RETENTION_CHECK: (&str, u64) = ("log.retention.check.interval.ms", 300_000);
@@ -148,12 +146,4 @@ impl Run<'_> {
         }
         Ok(true)
     }
-}
-
-fn spell(time: Duration) -> String {
-    let seconds = time.as_millis().div_ceil(1000).try_into();
-    format!(
-        "{:#}",
-        SignedDuration::from_secs(seconds.unwrap_or(i64::MAX))
-    )
 }

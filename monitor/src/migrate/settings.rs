@@ -18,7 +18,7 @@ pub const KEEPS_TIMES: [(&str, &str); 4] = [
 /// These keep the cleaner from compacting, whatever the policy.
 pub const COMPACTION_LAGS: [&str; 2] = ["min.compaction.lag.ms", "max.compaction.lag.ms"];
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
     pub value: String,
     /// Set on the topic, and not a default of the brokers'.
@@ -28,10 +28,10 @@ pub struct Setting {
 #[derive(Clone, Default)]
 pub struct Settings(pub BTreeMap<String, Setting>);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Changes(BTreeMap<String, Change>);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Change {
     before: Setting,
     during: String,

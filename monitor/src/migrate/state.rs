@@ -13,6 +13,8 @@ use super::settings::Changes;
 pub enum Entry {
     /// Replaces any earlier migration to the same destination.
     Begin(Plan),
+    /// Replaces the plan's, as someone has changed the topic's settings since.
+    Suspending(Changes),
     /// Each partition has a new segment, and the settings that made it are undone.
     Rolled,
     /// These originals, as first offsets and counts, are about to be copied from `offset` on.
@@ -111,6 +113,11 @@ impl Migration {
                 }
             }
             Entry::Moving { group, moves } => self.moves.entry(group).or_default().extend(moves),
+            Entry::Suspending(changes) => {
+                if let Some(it) = &mut self.plan.in_place {
+                    it.suspension = changes;
+                }
+            }
             Entry::Rolled => self.stage = Stage::Rolled,
             Entry::Verified => self.stage = Stage::Verified,
             Entry::Deleting => self.stage = Stage::Deleting,
@@ -131,6 +138,14 @@ impl Migration {
     pub fn own_producers(&self) -> BTreeSet<i64> {
         let of = |it: &InPlace| &it.abandoned_producers | &BTreeSet::from([self.plan.producer]);
         self.plan.in_place.as_ref().map(of).unwrap_or_default()
+    }
+
+    /// The suspension and the roll.
+    pub fn changes(&self) -> (Changes, Changes) {
+        let InPlace {
+            suspension, roll, ..
+        } = self.plan.in_place.clone().unwrap_or_default();
+        (suspension, roll)
     }
 
     pub fn copies(&self) -> u64 {

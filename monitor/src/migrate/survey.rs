@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::time::Duration;
 
 use topicveil_sidecar::client::{Codec, StoredRecord};
 
 use super::copy::{self, FILLER_HEADER};
+use super::expiry::Expiry;
+use super::journal::now;
 use super::merges::Merges;
 use super::protect::{Protected, replaces_envelope};
 use super::reader::{Reader, length};
 use super::settings::Settings;
-use super::{Result, Run};
+use super::{Result, Run, spell};
 
 /// Of committed records, except for `aborted`.
 #[derive(Clone, Copy, Default)]
@@ -40,18 +43,22 @@ pub struct Survey {
     /// For each kind, how often it was met and the first case.
     problems: BTreeMap<Problem, (u64, String)>,
     unread_reasons: BTreeSet<&'static str>,
-    replaced_envelopes: u64,
     largest_batch: usize,
+    /// How much sooner than its original retention may remove a copy.
+    expiry_lead: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Problem {
     LostJournal,
     Blocked,
+    Misled,
     TooLarge,
     NoKey,
     MergedKeys,
+    UnknownEnvelope,
     PastRetention,
+    Expired,
 }
 
 impl Run<'_> {
@@ -62,16 +69,28 @@ impl Run<'_> {
         own_producers: &BTreeSet<i64>,
         settings: &Settings,
     ) -> Result<Survey> {
-        let (client, topic) = (self.client, &self.options.topic);
-        let step = format!("reading {topic}, and writing nothing");
+        let step = format!("reading {}, and writing nothing", self.options.topic);
         self.console.step(&step, ranges.iter().map(length).sum());
+        self.survey_quietly(ranges, own_producers, settings)
+    }
+
+    pub(super) fn survey_quietly(
+        &mut self,
+        ranges: &[Range<i64>],
+        own_producers: &BTreeSet<i64>,
+        settings: &Settings,
+    ) -> Result<Survey> {
+        let (client, topic) = (self.client, &self.options.topic);
         let mut survey = Survey::default();
         for (partition, range) in (0..).zip(ranges) {
             let reader =
                 || Reader::new(client, topic, partition, range.clone()).skipping(own_producers);
             let (mut found, mut merges, mut first_pass) =
                 (Surveyed::default(), Merges::default(), reader());
+            let retention = settings.retention("retention.ms");
+            let mut expiry = retention.map(|it| Expiry::new(it, now()));
             while let Some(chunk) = first_pass.next_chunk()? {
+                expiry.iter_mut().for_each(|it| it.add(&chunk));
                 let (copies, codec) = (
                     self.protector.protect(&chunk.records)?,
                     settings.codec(chunk.codec),
@@ -117,7 +136,26 @@ impl Run<'_> {
                     format!("partition {partition} needs {} bytes", found.copy_bytes)
                 });
             }
+            if let Some(expiry) = expiry {
+                survey.expiry_lead = survey.expiry_lead.max(expiry.lead());
+                if let Some(offset) = expiry.kept_by_marker {
+                    survey.add(Problem::Expired, || {
+                        format!("partition {partition}, offset {offset}")
+                    });
+                }
+            }
             survey.partitions.push(found);
+        }
+        if self.options.allows_unknown_envelopes {
+            survey.problems.remove(&Problem::UnknownEnvelope);
+        }
+        // A writer can append these only while a migration has suspended compaction, which must end.
+        if !own_producers.is_empty()
+            && let Some((count, first)) = survey.problems.remove(&Problem::NoKey)
+        {
+            self.console.warn(&format!(
+                "{count} records have no key, the first at {first}: compaction will drop them once it is back on"
+            ));
         }
         Ok(survey)
     }
@@ -130,7 +168,7 @@ impl Run<'_> {
         );
         if in_clear > 0 {
             self.console.warn(&format!(
-                "{in_clear} records keep values that a monitor will report: their rules only report, are a dry run, or have a condition on an encrypted field"
+                "{in_clear} records keep values that a monitor will report: their rules only report, are a dry run, or have a condition on a value that is masked or encrypted"
             ));
         }
         if unread > 0 {
@@ -139,14 +177,13 @@ impl Run<'_> {
                 "{unread} records have a part that the rules cannot read ({reasons}), which stays as it is and may be plaintext"
             ));
         }
-        if survey.replaced_envelopes > 0 {
+        if !survey.expiry_lead.is_zero() {
             self.console.warn(&format!(
-                "{} records hold an envelope that would be encrypted again or masked, as one of an unknown key is: \
-                 check that these are the keys that wrote the topic",
-                survey.replaced_envelopes
+                "retention may remove copies up to {} sooner than their originals, which it kept from the end of their \
+                 transactions and not from their own times: raise retention.ms to keep them as long",
+                spell(survey.expiry_lead)
             ));
         }
-
         if survey.total(|it| it.changed) > 0 {
             for rule in self.protector.unseen() {
                 self.console
@@ -186,11 +223,18 @@ impl Survey {
             return Ok(());
         }
         if let Some(reason) = &copy.blocked {
-            self.add(Problem::Blocked, || format!("{}: {reason}", place()));
+            let problem = if copy.is_misled {
+                Problem::Misled
+            } else {
+                Problem::Blocked
+            };
+            self.add(problem, || format!("{}: {reason}", place()));
             return Ok(());
         }
         self.unread_reasons.extend(copy.unread.map(|it| it.name()));
-        self.replaced_envelopes += u64::from(replaces_envelope(original, &copy.record));
+        if replaces_envelope(original, &copy.record) {
+            self.add(Problem::UnknownEnvelope, place);
+        }
         if original.key.is_none() && settings.is_compacted() {
             self.add(Problem::NoKey, place);
         }
@@ -212,6 +256,18 @@ impl Survey {
             .0 += 1;
     }
 
+    /// Adds what a survey of the records that follow has found in clear or unread.
+    pub fn add_later(&mut self, later: Self) {
+        self.unread_reasons.extend(later.unread_reasons);
+        self.expiry_lead = self.expiry_lead.max(later.expiry_lead);
+        self.partitions
+            .resize_with(later.partitions.len(), Surveyed::default);
+        for (sum, later) in self.partitions.iter_mut().zip(later.partitions) {
+            sum.counts.left_in_clear += later.counts.left_in_clear;
+            sum.counts.unread += later.counts.unread;
+        }
+    }
+
     pub fn total(&self, count: impl Fn(&Counts) -> u64) -> u64 {
         self.partitions.iter().map(|it| count(&it.counts)).sum()
     }
@@ -230,6 +286,10 @@ impl Survey {
             Problem::Blocked => format!(
                 "{count} records would be dropped, the first at {first}. Mask, encrypt or quarantine them instead"
             ),
+            Problem::Misled => format!(
+                "{count} records may lose a value that the rules meant to keep, the first at {first}. Migrate in two \
+                 runs, with -f: first without that rule, or without the one that protects what it reads"
+            ),
             Problem::TooLarge => format!(
                 "{count} records would be dropped for their size once protected, the first at {first}: raise \
                  max.message.bytes of {topic}, and segment.bytes if it is lower, above {}",
@@ -242,6 +302,14 @@ impl Survey {
             Problem::MergedKeys => format!(
                 "different keys would merge into one, first at {first}: encrypt record keys with a deterministic key \
                  instead of masking them, or pass --allow-merged-keys"
+            ),
+            Problem::UnknownEnvelope => format!(
+                "{count} records hold an envelope that would be encrypted again or masked, as one of an unknown key is, \
+                 the first at {first}: use the keys that wrote the topic, or pass --allow-unknown-envelopes"
+            ),
+            Problem::Expired => format!(
+                "retention would drop copies at once: the records before {first} have times past it, and are kept \
+                 only by the time at which their transaction ended. Raise retention.ms of {topic}"
             ),
             Problem::PastRetention => format!(
                 "the copies are larger than the originals, and retention would drop the oldest ({first}): \

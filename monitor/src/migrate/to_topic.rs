@@ -23,6 +23,11 @@ const GROUP_INTERVAL: Duration = Duration::from_secs(5);
 struct Progress {
     copied: Vec<i64>,
     verified: Vec<i64>,
+    surveyed: Vec<i64>,
+    /// Of the records that came after the first pass.
+    late: Survey,
+    /// Offsets were deleted from the source before they could be copied.
+    has_missed: bool,
 }
 
 impl Run<'_> {
@@ -77,6 +82,9 @@ impl Run<'_> {
         let mut progress = Progress {
             copied: starts.clone(),
             verified: starts,
+            surveyed: ends,
+            late: Survey::default(),
+            has_missed: false,
         };
         if let Some(migration) = &earlier {
             refusals.extend(self.resume(migration, name, &settings, &mut progress)?);
@@ -134,7 +142,12 @@ impl Run<'_> {
             ));
         }
         unfinished.iter().for_each(|it| self.console.warn(it));
-        summary.is_incomplete |= !unfinished.is_empty();
+        if progress.late.total(|it| it.left_in_clear + it.unread) > 0 {
+            self.console
+                .note("among the records that came after the first pass:");
+        }
+        summary.is_incomplete |=
+            self.warn_about(&progress.late) | progress.has_missed | !unfinished.is_empty();
         summary.conclusion = format!(
             "{name} has been given {} copies. {} keeps its plaintext until you delete it.",
             copier.migration.copies(),
@@ -188,13 +201,10 @@ impl Run<'_> {
         settings: &Settings,
         progress: &mut Progress,
     ) -> Result<Option<String>> {
-        for (map, copied) in migration.maps.values().zip(&mut progress.copied) {
+        for ((&partition, map), copied) in migration.maps.iter().zip(&mut progress.copied) {
             if (1..*copied).contains(&map.next_original()) {
-                self.console.warn(&format!(
-                    "offsets {} to {} of a partition were deleted from the source before they could be copied",
-                    map.next_original(),
-                    *copied - 1
-                ));
+                self.warn_of_missed(partition, copied.abs_diff(map.next_original()));
+                progress.has_missed = true;
             }
             *copied = map.next_original().max(*copied);
         }
@@ -228,6 +238,12 @@ impl Run<'_> {
         }
         progress.verified.clone_from(&progress.copied);
         Ok(checked.fault)
+    }
+
+    fn warn_of_missed(&self, partition: i32, offsets: u64) {
+        self.console.warn(&format!(
+            "{offsets} offsets of partition {partition} were deleted from the source before they could be copied"
+        ));
     }
 
     fn advise(&self, name: &str) {
@@ -342,8 +358,9 @@ impl Run<'_> {
         progress: &mut Progress,
         ends: Vec<i64>,
     ) -> Result<()> {
+        self.survey_late(copier, progress, &ends)?;
         for (partition, range) in ranges(&progress.copied, &ends) {
-            self.copy(copier, partition, range.clone(), |_| Ok(())).map_err(|error| match error {
+            let missed = self.copy(copier, partition, range.clone(), |_| Ok(())).map_err(|error| match error {
                 MigrateError::ForeignAppend { topic, partition, offset } => MigrateError::Stopped(format!(
                     "something else has appended to {topic}, partition {partition}, at offset {offset}, so the rest \
                      cannot be copied in order: start over with a new topic, and move the writers only after the last run"
@@ -351,7 +368,33 @@ impl Run<'_> {
                 other => other,
             })?;
             progress.copied[partition as usize] = range.end;
+            if missed > 0 {
+                self.warn_of_missed(partition, missed);
+                progress.has_missed = true;
+            }
         }
+        Ok(())
+    }
+
+    /// Gives the records that have come since the first pass one of their own.
+    fn survey_late(
+        &mut self,
+        copier: &Copier,
+        progress: &mut Progress,
+        ends: &[i64],
+    ) -> Result<()> {
+        let starts = progress.surveyed.iter();
+        let ranges: Vec<_> = starts.zip(ends).map(|(&start, &end)| start..end).collect();
+        let survey = self.survey_quietly(&ranges, &BTreeSet::new(), &copier.settings)?;
+        if let Some(refusal) = survey.refusals(&copier.destination.name).pop() {
+            return Err(MigrateError::Stopped(refusal));
+        }
+        let left = |it: &Survey| it.total(|it| it.left_in_clear + it.unread);
+        if left(&progress.late) == 0 && left(&survey) > 0 {
+            self.warn_about(&survey);
+        }
+        progress.late.add_later(survey);
+        progress.surveyed = ends.into();
         Ok(())
     }
 

@@ -2,17 +2,11 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::time::Duration;
 
 use jiff::Timestamp;
-use rdkafka::admin::{
-    AdminClient, AdminOptions, ConfigResource, OwnedResourceSpecifier, ResourceSpecifier,
-};
 use serde::Serialize;
-use topicveil_api::{Connection, Credentials};
-use topicveil_backends::{KafkaContext, kafka_config};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+use crate::migrate::{Client, Settings};
 
 /// What becomes of a partition's last plaintext if nobody acts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -42,34 +36,17 @@ pub(super) struct Retention {
 
 impl Retention {
     /// Leaves out the topics whose settings this login may not read.
-    pub async fn of_topics(
-        connection: &Connection,
-        credentials: &Credentials,
-        topics: &[&str],
-    ) -> Option<HashMap<String, Self>> {
-        let admin: AdminClient<_> = kafka_config(connection, credentials)
-            .create_with_context(KafkaContext::new(credentials))
-            .ok()?;
-        let topics: Vec<_> = topics
+    pub fn of_topics(client: &Client, topics: &[&str]) -> HashMap<String, Self> {
+        let read = |topic: &&str| Self::read(&client.settings(topic).ok()?);
+        let known = topics
             .iter()
-            .map(|it| ResourceSpecifier::Topic(it))
-            .collect();
-        let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
-        let answers = admin.describe_configs(&topics, &options).await.ok()?;
-        let known = answers
-            .iter()
-            .flatten()
-            .filter_map(|it| match &it.specifier {
-                OwnedResourceSpecifier::Topic(name) => Some((name.clone(), Self::read(it)?)),
-                _ => None,
-            });
-        Some(known.collect())
+            .filter_map(|it| Some(((*it).into(), read(it)?)));
+        known.collect()
     }
 
-    fn read(settings: &ConfigResource) -> Option<Self> {
-        let text = |name| settings.get(name)?.value.as_deref();
-        let number = |name| text(name)?.parse().ok();
-        let policy = text("cleanup.policy")?;
+    fn read(settings: &Settings) -> Option<Self> {
+        let number = |name| settings.get(name)?.parse().ok();
+        let policy = settings.get("cleanup.policy")?;
         Some(Self {
             deletes: policy.contains("delete"),
             compacts: policy.contains("compact"),

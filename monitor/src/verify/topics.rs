@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZero;
+use std::path::Path;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -17,6 +18,7 @@ use super::retention::Retention;
 use super::{Partition, Removal, Source};
 use crate::client::{Fetched, with_record_and_gaps};
 use crate::discovery::{Sample, SampleError, Sampler};
+use crate::migrate::Client;
 
 const MAX_WORKERS: usize = 4;
 const RUN_RECORDS: usize = 1024;
@@ -26,6 +28,8 @@ pub struct TopicVerifier<'a> {
     pub inspector: &'a Arc<Inspector>,
     pub connection: &'a Connection,
     pub credentials: &'a Credentials,
+    /// Where those were read.
+    pub credentials_folder: Option<&'a Path>,
     pub detectors: &'a [Detector],
 }
 
@@ -78,9 +82,14 @@ impl TopicVerifier<'_> {
         let read = samples.iter().zip(tallies).collect::<Vec<_>>();
         let in_clear = read.iter().filter(|(_, tally)| tally.has_plaintext());
         let in_clear: Vec<_> = in_clear.map(|(sample, _)| sample.topic.as_str()).collect();
-        let asking = Retention::of_topics(self.connection, self.credentials, &in_clear);
-        let retentions = (!in_clear.is_empty()).then(|| sampler.runtime.block_on(asking));
-        let retentions = retentions.flatten().unwrap_or_default();
+        // librdkafka's admin client renews no OAuth token.
+        let folder = self.credentials_folder.map(Into::into);
+        let client = (!in_clear.is_empty())
+            .then(|| Client::connect(self.connection, folder, Handle::current()).ok());
+        let retentions = client
+            .flatten()
+            .map(|it| Retention::of_topics(&it, &in_clear));
+        let retentions = retentions.unwrap_or_default();
         sources.extend(
             (read.into_iter()).map(|(sample, it)| it.source(sample, retentions.get(&sample.topic))),
         );
