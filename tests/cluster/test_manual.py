@@ -168,6 +168,9 @@ def test_the_commands_of_a_page_work_as_written(cluster, shop, page, tmp_path):
     if any(f"topicveil {it}" in page.read_text() for it in ("verify -", "migrate -")):
         cluster.kafka.delete_topics("orders")
         fill(cluster.kafka, "orders")
+    if page.name == "migrate.md":
+        rules = resource("PiiRule", "rules", **yaml.safe_load(first_yaml("docs/cli.md")))
+        cluster.apply(rules, namespace="shop")
     shell = Shell(tmp_path)
     for command in commands(page):
         if (settings := command.settings()) is None:

@@ -178,6 +178,8 @@ class Story:
         eventually(
             lambda: not self.cluster.get("pods", "-n", NAMESPACE)["items"], "pods to go", 120, 1
         )
+        # Kafka Streams does not leave its group, so the brokers must miss it first.
+        eventually(lambda: not self._members("streams"), "the Streams group to empty", 120, 1)
         self.cluster.wait(NAMESPACE, "Ready", "piirule/customer")
         topics = (CUSTOMERS, COPIES, SUPPORT)
         assert "plaintext: " in self._topicveil("verify", "--topic", ",".join(topics), exits=1)
@@ -194,6 +196,11 @@ class Story:
         self.apps.remove()
         self.cluster.kubectl("delete", "accesspolicy", "demo", "--ignore-not-found")
         self.cluster.kafka.delete_topics(CUSTOMERS, COPIES, SUPPORT, MONITOR_VIOLATIONS)
+
+    def _members(self, group: str) -> int:
+        return len(
+            self.cluster.kafka.admin.describe_consumer_groups([group])[group].result().members
+        )
 
     def _scan(self, *options: str) -> str:
         scan = ["scan", "--bootstrap", self.cluster.kafka.bootstrap, "--topic", SUPPORT, *options]

@@ -35,7 +35,7 @@ fn is_monitor(group: &Group) -> bool {
 pub fn running(groups: &[TopicGroup]) -> Vec<String> {
     let running = groups.iter().filter(|it| it.group.is_running);
     running
-        .map(|it| format!("the group {:?} is running: stop its members", it.group.name))
+        .map(|it| format!("the group {:?} is running: stop its members. One that has not left, as Kafka Streams does not, counts until its session times out", it.group.name))
         .collect()
 }
 
