@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use memchr::memmem;
 use topicveil_rules::{Detector, Mask};
 
 use crate::walk::{Kind, Value};
@@ -109,6 +110,21 @@ impl CompiledMask {
     /// Whether it is the constant that is written when masked spans would be invalid.
     pub fn wrote_for_spans(&self, value: &Value) -> bool {
         value.constraint.is_some() && self.is_default_for(value) && self.wrote(value)
+    }
+
+    /// Whether some span of the text is as this mask leaves one.
+    pub fn may_have_written_span(&self, text: &[u8]) -> bool {
+        let has = |part: &str| memmem::find(text, part.as_bytes()).is_some();
+        has("*")
+            || match &self.string {
+                Some(string) => has(string),
+                None => {
+                    has("[")
+                        && Detector::ALL
+                            .iter()
+                            .any(|it| has(&format!("[{}]", it.name())))
+                }
+            }
     }
 
     /// A small `long` replacement reads back from JSON as an int.

@@ -96,6 +96,8 @@ pub(crate) struct Condition {
     expression: IdedExpr,
     functions: Context<'static, 'static>,
     reads_headers: bool,
+    /// Those that it reads besides `record`.
+    pub variables: Vec<String>,
     /// Below `record`. An empty one is all of it.
     pub paths: Vec<Vec<String>>,
 }
@@ -112,7 +114,8 @@ impl Condition {
             text: text.into(),
             functions,
             expression,
-            reads_headers: reads.headers,
+            reads_headers: reads.variables.contains("headers"),
+            variables: reads.variables.into_iter().collect(),
             paths: reads.paths.into_iter().collect(),
         })
     }

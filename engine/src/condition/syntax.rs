@@ -36,7 +36,8 @@ const FUNCTIONS: [&str; 9] = [
 pub(super) struct Reads {
     /// Below `record`. An empty path is all of it.
     pub paths: BTreeSet<Vec<String>>,
-    pub headers: bool,
+    /// The others.
+    pub variables: BTreeSet<String>,
 }
 
 pub(super) fn parse(text: &str) -> Result<(IdedExpr, Reads), String> {
@@ -214,14 +215,13 @@ impl Reads {
     fn note(&mut self, variable: &str, names: &[String]) -> Result<(), String> {
         match (variable, names) {
             ("record", _) => drop(self.paths.insert(names.to_vec())),
-            ("headers", _) => self.headers = true,
             ("workload", [name, ..]) if !WORKLOAD.contains(&name.as_str()) => {
                 return Err(format!(
                     "`workload` has no {name}: use one of {}",
                     WORKLOAD.join(", ")
                 ));
             }
-            _ if VARIABLES.contains(&variable) => {}
+            _ if VARIABLES.contains(&variable) => drop(self.variables.insert(variable.into())),
             _ => {
                 return Err(format!(
                     "{variable} is not known: write record.{variable} for a field, quote a text, or use one of {}",

@@ -7,6 +7,7 @@ use topicveil_rules::Part;
 use crate::need::Need;
 use crate::record::{OwnedHeader, Rewritten};
 use crate::resources::Resources;
+use crate::rules::CompiledRule;
 use crate::unread::UnreadReason;
 use crate::visitors::{Finding, RecordState, View, decrypt};
 
@@ -123,7 +124,19 @@ impl Outcome {
 
     /// After `observe`: whether the rule's condition was taken to hold, as what it reads is masked or encrypted.
     pub fn is_assumed(&self, rule: &str) -> bool {
-        self.work.assumed_rules.iter().any(|it| it.name == rule)
+        let causes = |name: &str| {
+            let of_rule = self
+                .work
+                .assumed_rules
+                .iter()
+                .filter(|it| it.0.name == name);
+            of_rule.map(|(_, mask)| mask.as_deref()).collect::<Vec<_>>()
+        };
+        // A mask that still has something to hide has never been applied to this record.
+        let is_due = |mask: &CompiledRule| {
+            self.findings().iter().any(|it| it.rule == mask.name) && causes(&mask.name).is_empty()
+        };
+        causes(rule).into_iter().any(|it| !it.is_some_and(is_due))
     }
 
     pub(super) fn reset(&mut self) {

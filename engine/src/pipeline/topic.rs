@@ -7,7 +7,7 @@ use topicveil_rules::{Action, Direction};
 
 use super::streams::StreamsState;
 use super::{Outcome, quarantine};
-use crate::condition::Variable;
+use crate::condition::{Condition, Variable};
 use crate::need::Need;
 use crate::plan::{Conditional, Plans};
 use crate::record::Record;
@@ -15,7 +15,7 @@ use crate::resources::Resources;
 use crate::rules::{CompiledSet, Processor, SetOptions};
 use crate::visitors::enforce::{self, Mode};
 use crate::visitors::survey::{self, Leaf};
-use crate::visitors::{RecordState, View, collect};
+use crate::visitors::{Protection, RecordState, View, collect};
 
 #[derive(Clone)]
 pub struct TopicRules(Arc<Directions>);
@@ -72,6 +72,14 @@ impl TopicRules {
     /// Whether some produce rule has a `when`.
     pub fn has_produce_conditions(&self) -> bool {
         !self.0.produce.conditions.is_empty()
+    }
+
+    /// An enforcing produce rule whose `when` reads this variable, which is not `record`.
+    pub fn produce_rule_reading(&self, variable: &str) -> Option<&str> {
+        let reads = |it: &Arc<Condition>| it.variables.iter().any(|it| it == variable);
+        let mut rules = self.0.produce.rules().filter(|rule| rule.enforces());
+        let found = rules.find(|rule| rule.when.as_ref().is_some_and(reads));
+        found.map(|rule| rule.name.as_str())
     }
 
     /// If so, a record that cannot be inspected must be neither delivered nor skipped.
@@ -324,7 +332,7 @@ fn evaluate_conditions(
     let shared = shared.transpose()?.flatten();
     let shared = shared.map(|tree| Variable::of_tree(Some(tree)));
     rules.choose(|condition_plan| {
-        work.has_collected_protected = false;
+        work.protections.clear();
         let values = match &shared {
             Some(shared) if condition_plan.can_share_values() => shared.clone(),
             _ => Variable::of_tree(collect(&condition_plan.values, work)?),
@@ -333,15 +341,19 @@ fn evaluate_conditions(
             &values,
             view.headers,
             &mut |header| {
-                let is_hidden = collect::is_protected(header, masks);
-                work.has_collected_protected |= is_hidden;
-                is_hidden
+                let protection = Protection::of_header(header, masks);
+                work.protections.extend(protection);
+                protection.is_some()
             },
             resources.circumstances(),
             mode.acts(),
         );
-        if holds.is_none() && work.has_collected_protected && mode == Mode::Observe {
-            (work.assumed_rules).extend(rules.rules_under(condition_plan).cloned());
+        if holds.is_none() && mode == Mode::Observe {
+            for protection in &work.protections {
+                let rules = rules.rules_under(condition_plan);
+                let assumed = rules.map(|it| (it.clone(), protection.mask(masks).cloned()));
+                work.assumed_rules.extend(assumed);
+            }
         }
         Ok(holds.unwrap_or(true))
     })

@@ -22,7 +22,7 @@ pub(crate) struct Conditional {
     pub conditions: Vec<ConditionPlan>,
     /// Finds in one walk the values of all conditions that can share them, if several can.
     pub shared_values: Option<ValuesPlan>,
-    /// The rules that replace whole values, which a condition on a stored record must not trust.
+    /// What these leave, a condition on a stored record must not trust.
     pub masks: Vec<Arc<CompiledRule>>,
     by_results: Cache<Vec<bool>, Arc<Plans>>,
 }
@@ -45,7 +45,7 @@ impl Conditional {
         let masks = own
             .iter()
             .map(|(rule, _)| rule)
-            .filter(|rule| rule.action == Action::Mask && rule.enforces() && !rule.masks_spans());
+            .filter(|rule| rule.action == Action::Mask && rule.enforces());
         let sharing = || conditions.iter().filter(|it| it.can_share_values());
         let shared_values = (sharing().count() > 1).then(|| {
             let paths: BTreeSet<_> = sharing().flat_map(|it| &it.values.paths).collect();

@@ -1,20 +1,18 @@
 //! Decodes, for a condition, the values at the paths that it names.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Map, Value as Json};
-use topicveil_rules::Part;
 
 use super::payload::Payload;
-use super::{Context, RecordState, View};
-use crate::condition::is_encrypted;
+use super::{Context, Protection, RecordState, View};
 use crate::crypto::{Content, Envelope};
 use crate::formats::connect::{PAYLOAD, SCHEMA};
 use crate::formats::json::Opening;
 use crate::formats::{Schema, Types};
 use crate::need::Need;
 use crate::plan::{Selector, State, ValuesPlan};
-use crate::record::Header;
 use crate::resources::Resources;
 use crate::rules::CompiledRule;
 use crate::unread::UnreadCause;
@@ -65,6 +63,7 @@ pub(crate) fn run_after_masks(
         context,
         selector: Selector::literal(plan),
         masks,
+        container_masks: BTreeSet::new(),
         tree: Json::Null,
         is_doubtful: false,
         values: 0,
@@ -102,6 +101,10 @@ pub(crate) fn run_after_masks(
     if walked.err().map(WalkError::cause).transpose()?.is_some() || collector.is_doubtful {
         return Ok(None);
     }
+    if !collector.container_masks.is_empty() && has_empty_container(&collector.tree) {
+        (collector.context.work.protections).append(&mut collector.container_masks);
+        return Ok(None);
+    }
     let tree = match collector.tree {
         Json::Null => Map::new().into(),
         tree => tree,
@@ -116,6 +119,14 @@ pub(crate) fn run_after_masks(
         return Ok(with_wrapper(tree, paths, &bytes[wrapper.schema]).filter(|_| !lacks_column));
     }
     Ok(Some(tree))
+}
+
+fn has_empty_container(tree: &Json) -> bool {
+    match tree {
+        Json::Object(members) => members.is_empty() || members.values().any(has_empty_container),
+        Json::Array(items) => items.is_empty() || items.iter().any(has_empty_container),
+        _ => false,
+    }
 }
 
 /// Adds the members of Connect's wrapper to the tree of its payload, if the paths spell them.
@@ -156,6 +167,8 @@ struct Collector<'a, 'plan> {
     context: Context<'a>,
     selector: Selector<'plan>,
     masks: &'plan [Arc<CompiledRule>],
+    /// Those that would have left a container of the tree empty.
+    container_masks: BTreeSet<Protection>,
     tree: Json,
     /// A consumer might see other values than these, so no conclusion may be drawn from them.
     is_doubtful: bool,
@@ -180,26 +193,6 @@ impl Collector<'_, '_> {
             _ => self.is_doubtful = true,
         }
     }
-}
-
-fn may_have_masked<S: Copy>(rule: &CompiledRule, place: &Place<S>, value: &Value) -> bool {
-    let is_on_the_way = |name: &str| place.ancestry().any(|it| it.name == name.as_bytes());
-    // A rule that tests every value would otherwise put each zero and each `false` in doubt.
-    let is_aimed = rule.path.needs_fields() || rule.is_always() || value.kind.is_text();
-    rule.part == Part::Value
-        && is_aimed
-        && rule.mask.wrote(value)
-        && rule.path.names().all(is_on_the_way)
-}
-
-/// Whether a header is an envelope, or what one of `masks` may have written.
-pub(crate) fn is_protected(header: Header, masks: &[Arc<CompiledRule>]) -> bool {
-    let may_have_masked = |rule: &Arc<CompiledRule>| {
-        rule.part == Part::Headers
-            && (!rule.path.needs_fields() || rule.path.spells(header.name))
-            && (header.value).is_some_and(|it| rule.mask.wrote(&Value::opaque(it)))
-    };
-    is_encrypted(header) || masks.iter().any(may_have_masked)
 }
 
 /// The node for a place in a tree of the record, and whether it had to be made. None if the tree
@@ -261,15 +254,20 @@ impl<'plan> Visitor for Collector<'_, 'plan> {
 
     fn leaf(&mut self, place: &Place<Self::State>, value: &Value, _: Target) -> WalkResult {
         // On the way to what a path names, it could be an object that was encrypted whole.
-        let mut is_protected = Envelope::parse(value.stored).is_some();
+        let mut protection = Envelope::parse(value.stored).map(|_| Protection::Envelope);
         if !place.state.selected.is_empty() {
-            is_protected |= self.context.carried(place, value).is_some()
-                || (self.masks.iter()).any(|rule| may_have_masked(rule, place, value));
+            protection = protection
+                .or_else(|| {
+                    self.context
+                        .carried(place, value)
+                        .map(|_| Protection::Envelope)
+                })
+                .or_else(|| Protection::of_value(place, value, self.masks));
             self.values += 1;
             self.put(place, as_json(value), false);
         }
-        self.is_doubtful |= is_protected;
-        self.context.work.has_collected_protected |= is_protected;
+        self.is_doubtful |= protection.is_some();
+        self.context.work.protections.extend(protection);
         Ok(())
     }
 
@@ -297,6 +295,7 @@ impl<'plan> Visitor for Collector<'_, 'plan> {
                 Nesting::Indexed => Json::Array(Vec::new()),
             };
             self.put(place, empty, may_repeat);
+            (self.container_masks).extend(Protection::of_empty_container(place, self.masks));
         }
     }
 

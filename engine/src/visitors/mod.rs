@@ -8,6 +8,7 @@ mod findings;
 mod headers;
 mod names;
 mod payload;
+mod protection;
 pub(crate) mod survey;
 mod texts;
 mod view;
@@ -18,8 +19,10 @@ pub use findings::Finding;
 pub(crate) use findings::{FindingRef, Findings};
 use headers::HeaderEdits;
 pub use payload::connect_payload;
+pub(crate) use protection::Protection;
 pub(crate) use view::View;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::actions::{FieldHashes, seal};
@@ -46,10 +49,10 @@ pub(crate) struct RecordState {
     pub is_unwritable: bool,
     /// It has something that a rule selects.
     pub has_met_a_rule: bool,
-    /// The condition at hand has met a mask or an envelope.
-    pub has_collected_protected: bool,
-    /// Those whose conditions were taken to hold for that reason.
-    pub assumed_rules: Vec<Arc<CompiledRule>>,
+    /// What the condition at hand has met.
+    pub protections: BTreeSet<Protection>,
+    /// Those whose conditions were taken to hold for that reason, each with the mask, if it was one.
+    pub assumed_rules: Vec<(Arc<CompiledRule>, Option<Arc<CompiledRule>>)>,
     pub scratch: Scratch,
     sealer: Sealer,
     field_hashes: FieldHashes,

@@ -149,6 +149,11 @@ impl TopicPolicy {
         }
     }
 
+    /// Whether it is for one workload, which conditions can then read.
+    pub fn has_workload(&self) -> bool {
+        self.policy.actor.is_some()
+    }
+
     /// Whether this workload may not read the topic at all.
     pub fn is_denied(&self) -> bool {
         self.is_denied
