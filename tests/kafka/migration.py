@@ -241,6 +241,23 @@ def commit(kafka, group, topic, positions):
     kafka.admin.alter_consumer_group_offsets([request])[group].result(TIMEOUT)
 
 
+def commit_one(kafka, topic, age):
+    """A transaction of one record, whose time is `age` milliseconds ago."""
+    end = ends(kafka, topic)[0]
+    config = {"bootstrap.servers": kafka.bootstrap, "transactional.id": unique("writer")}
+    writer = Producer(config | QUIET)
+    writer.init_transactions(TIMEOUT)
+    writer.begin_transaction()
+    writer.produce(topic, cards(1)[0], timestamp=int(time.time() * 1000) - age)
+    writer.commit_transaction(TIMEOUT)
+    eventually(lambda: ends(kafka, topic) == [end + 2], "the marker", interval=0.05)
+
+
+def delete_before(kafka, topic, offset):
+    cut = TopicPartition(topic, 0, offset)
+    kafka.admin.delete_records([cut])[cut].result(TIMEOUT)
+
+
 def committed(kafka, group, topic, partitions=1):
     listed = [TopicPartition(topic, partition) for partition in range(partitions)]
     answer = kafka.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group, listed)])

@@ -15,7 +15,7 @@ import pytest
 from aiokafka.protocol.api import RequestHeader_v1
 from aiokafka.protocol.produce import ProduceRequest_v3
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy as BatchBuilder
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import Producer
 from confluent_kafka.schema_registry import Schema
 
 from harness import binary, eventually, segments, unique
@@ -36,9 +36,11 @@ from .migration import (
     assert_off_the_disks,
     cards,
     commit,
+    commit_one,
     committed,
     configure,
     contents,
+    delete_before,
     ends,
     kill,
     member,
@@ -442,8 +444,7 @@ def test_plaintext_that_no_reader_sees_goes_too(quick, filled):
         secret, end = unique("secret"), ends(quick, topic)[0]
         quick.produce(topic, [*cards(2, secret), b"{}"], config={"linger.ms": 500})
         quick.produce(topic, [b"{}"])
-        cut = TopicPartition(topic, 0, end + hidden)
-        quick.admin.delete_records([cut])[cut].result(TIMEOUT)
+        delete_before(quick, topic, end + hidden)
         assert segments.find(quick, secret)
 
         migrator.in_place()
@@ -464,24 +465,30 @@ def test_reruns_settle_while_the_originals_files_are_still_there(kafka, tmp_path
     assert done == ends(kafka, topic) == [5, 5]
 
 
-@pytest.mark.parametrize(
-    ("secret", "when"),
-    [
-        ({"field": "country"}, "record.country != 'US'"),
-        ({"in": "headers", "field": "country"}, "headers.country != 'US'"),
-    ],
-)
-def test_a_condition_is_never_judged_by_a_mask(quick, filled, secret, when):
+MASKED_READS = {
+    "value": ({"field": "country"}, "record.country != 'US'"),
+    "header": ({"in": "headers", "field": "country"}, "headers.country != 'US'"),
+    "object": ({"field": "address"}, "record.address.country != 'US'"),
+    "array": ({"field": "tags"}, "!('US' in record.tags)"),
+    "pointer": ({"field": "info", "pointer": "/c"}, "!record.info.contains('US')"),
+    "span": ({"field": "contact", "type": "detect"}, "!record.contact.endsWith('@US.com')"),
+}
+
+
+@pytest.mark.parametrize("kind", MASKED_READS)
+def test_a_condition_is_never_judged_by_a_mask(quick, filled, kind):
+    secret, when = MASKED_READS[kind]
     rules = {**secret, "action": "mask"}, {"field": "name", "action": "mask", "when": when}
     migrator, target = filled([], *rules), unique("copy")
     topic = migrator.topic
-    for country in ("US", "DE"):
-        value = json.dumps({"country": country, "name": "Ada", "card": "4111"})
-        quick.produce(topic, [value], headers=[("country", country)])
+    for it in ("US", "DE"):
+        value = {"country": it, "address": {"country": it}, "tags": [it], "name": "Ada"}
+        value |= {"info": json.dumps({"c": it}), "contact": f"ada@{it}.com", "card": "4111"}
+        quick.produce(topic, [json.dumps(value)], headers=[("country", it)])
     names = lambda topic: [json.loads(it)["name"] for it in values(quick, topic)]  # noqa: E731
     migrator.write_rules(*rules, topics=[topic, target])
 
-    assert "masked or encrypted" in migrator.run("--to", target, exits=1)
+    migrator.run("--to", target)
     migrator.in_place()
     assert "masked or encrypted" in migrator.in_place(exits=1)
 
@@ -490,24 +497,53 @@ def test_a_condition_is_never_judged_by_a_mask(quick, filled, secret, when):
     assert_refused(migrator, "may lose a value that the rules meant to keep")
 
 
-def test_records_that_only_a_marker_keeps_are_not_left_to_retention(quick, filled):
+def test_conditions_on_the_topic_and_the_writer_are_not_guessed(quick, filled):
+    migrator, target = filled([json.dumps({"card": "4111", "name": "Ada"})]), unique("copy")
+    if_copy = {"field": "name", "action": "mask", "when": f"topic == '{target}'"}
+    migrator.write_rules(CARD, if_copy, topics=[migrator.topic, target])
+    assert "1 records keep values" in migrator.run("--to", target, exits=1)
+
+    migrator.write_rules(CARD, {**if_copy, "when": "workload.serviceAccount != 'intake'"})
+    assert_refused(migrator, "is on the writer")
+    migrator.in_place("--workload", "hr/intake")
+    assert json.loads(values(quick, migrator.topic)[0])["name"] == "Ada"
+
+
+def test_any_envelope_of_an_unknown_key_is_refused_and_no_mere_text(quick, filled):
+    sent = [json.dumps({"name": "Ada", "card": "see mtv1:news-at-nine-tonight-as-ever"})]
+    migrator = filled(sent, CARD, {"field": "name", "action": "encrypt"})
+    migrator.in_place()
+    migrator.keyring.unlink()
+    migrator.write_rules(CARD)
+    assert_refused(migrator, "use the keys that wrote the topic")
+
+
+def test_a_later_copy_knows_how_far_the_last_one_read(quick, filled):
+    migrator, target = filled([]), unique("copy")
+    topic = migrator.topic
+    migrator.run("--to", target)
+    quick.produce(topic, cards(4))
+    delete_before(quick, topic, 3)
+    assert "3 offsets of partition 0 were deleted" in migrator.run("--to", target, exits=1)
+
+    commit_one(quick, topic, age=0)
+    migrator.run("--to", target)
+    delete_before(quick, topic, ends(quick, topic)[0])
+    migrator.run("--to", target)
+
+
+@pytest.mark.parametrize("hour", [HOUR, 60_000])
+def test_records_that_only_a_marker_keeps_are_not_left_to_retention(quick, filled, hour):
     migrator = filled([], config={"retention.ms": "-1"})
     topic = migrator.topic
-    writer = Producer(
-        {"bootstrap.servers": quick.bootstrap, "transactional.id": unique("t"), **QUIET}
-    )
-    writer.init_transactions(TIMEOUT)
-    writer.begin_transaction()
-    writer.produce(topic, cards(1)[0], timestamp=int(time.time() * 1000) - 10 * HOUR)
-    writer.commit_transaction(TIMEOUT)
-    eventually(lambda: ends(quick, topic) == [2])
+    commit_one(quick, topic, age=10 * hour)
 
-    configure(quick, topic, {"retention.ms": str(5 * HOUR)})
-    assert_refused(migrator, "retention would drop copies at once")
-    assert_refused(migrator, "retention would drop copies at once", "--to", unique("copy"))
+    configure(quick, topic, {"retention.ms": str(5 * hour)})
+    assert_refused(migrator, "retention may drop copies at once")
+    assert_refused(migrator, "retention may drop copies at once", "--to", unique("copy"))
 
-    configure(quick, topic, {"retention.ms": str(20 * HOUR)})
-    assert "retention may remove copies up to 10h" in migrator.in_place()
+    configure(quick, topic, {"retention.ms": str(20 * hour)})
+    assert "retention may remove copies up to 10" in migrator.in_place()
     assert len(values(quick, topic)) == 1
 
 
@@ -530,19 +566,20 @@ def test_verified_copies_are_not_trusted_under_other_keys(quick, start_proxy, fi
     assert committed(quick, group, topic)[0].offset == starts(quick, topic)[0] + 2
 
 
-def test_what_changes_between_two_runs_is_respected(quick, filled):
+@pytest.mark.parametrize("retention", [str(99 * HOUR), "-1"])
+def test_what_changes_between_two_runs_is_respected(quick, filled, retention):
     config = {"cleanup.policy": "compact,delete", "retention.ms": str(HOUR)}
     migrator = filled(cards(1), config=config, record={"key": "k"})
     topic = migrator.topic
     is_due = lambda _: migrator.has_journaled("copying")  # noqa: E731
     assert migrator.run_until(is_due, kill, *IN_PLACE)[0] == -9
-    configure(quick, topic, {"retention.ms": str(99 * HOUR)})
+    configure(quick, topic, {"retention.ms": retention})
     # The broker takes it only because compaction is suspended.
     quick.produce(topic, [b"{}"])
 
     assert "1 records have no key" in migrator.in_place()
 
-    assert settings(quick, topic) == {**config, "retention.ms": str(99 * HOUR)}
+    assert settings(quick, topic) == {**config, "retention.ms": retention}
 
 
 def test_groups_are_moved_though_something_else_removed_the_originals(quick, filled):
@@ -551,8 +588,7 @@ def test_groups_are_moved_though_something_else_removed_the_originals(quick, fil
     commit(quick, group, topic, [2])
     is_due = lambda _: migrator.has_journaled("verified")  # noqa: E731
     assert migrator.run_until(is_due, kill, *IN_PLACE)[0] == -9
-    cut = TopicPartition(topic, 0, 6)
-    quick.admin.delete_records([cut])[cut].result(TIMEOUT)
+    delete_before(quick, topic, 6)
 
     migrator.in_place()
 
@@ -565,8 +601,7 @@ def test_a_copy_says_what_befell_the_source_after_the_first_pass(quick, filled):
 
     def change(_):
         quick.produce(topic, [b"{broken"])
-        cut = TopicPartition(topic, 0, 3)
-        quick.admin.delete_records([cut])[cut].result(TIMEOUT)
+        delete_before(quick, topic, 3)
 
     status, output = migrator.run_until(lambda key: key == CREATE_TOPICS, change, "--to", target)
 

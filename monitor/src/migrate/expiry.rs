@@ -6,12 +6,14 @@ use std::time::Duration;
 use super::reader::Chunk;
 
 /// Kafka's default `transaction.max.timeout.ms`: any marker may be this much later than its records.
+/// Under a short retention, a twentieth of that takes its place.
 const USUAL_LEAD: i64 = 15 * 60_000;
 
 /// Of one partition.
 pub struct Expiry {
     /// Retention removes what is older.
     cutoff: i64,
+    usual_lead: i64,
     newest: Option<i64>,
     /// The most that a marker is later than every record before it.
     lead: i64,
@@ -23,6 +25,7 @@ impl Expiry {
     pub fn new(retention_ms: u64, now: Duration) -> Self {
         Self {
             cutoff: (now.as_millis() as i64).saturating_sub_unsigned(retention_ms),
+            usual_lead: USUAL_LEAD.min((retention_ms / 20) as i64),
             newest: None,
             lead: 0,
             kept_by_marker: None,
@@ -38,7 +41,7 @@ impl Expiry {
                 let time = Some(record.timestamp).filter(|it| *it >= 0);
                 self.newest = self.newest.max(Some(time.unwrap_or(i64::MAX)));
             }
-            let is_overtaken = |newest: &i64| time.saturating_sub(*newest) > USUAL_LEAD;
+            let is_overtaken = |newest: &i64| time.saturating_sub(*newest) > self.usual_lead;
             let Some(newest) = self.newest.filter(is_overtaken) else {
                 continue;
             };

@@ -183,6 +183,7 @@ impl<'a> Run<'a> {
                     destination_id: topic.id.clone(),
                     producer: client.new_producer()?,
                     ends,
+                    starts,
                     in_place: Some(InPlace {
                         partitions,
                         abandoned_producers: own_producers,

@@ -14,6 +14,7 @@
 
 mod check;
 mod copy;
+mod envelopes;
 mod error;
 mod expiry;
 mod groups;

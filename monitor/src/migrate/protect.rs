@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use memchr::memmem;
 use tokio::runtime::Handle;
 use topicveil_api::{Connection, Counts};
 use topicveil_engine::{Finding, Leaf, Need, Outcome, OwnedHeader, Record, UnreadReason, Verdict};
@@ -10,12 +9,8 @@ use topicveil_rules::{Action, Direction, Part};
 use topicveil_runtime::{BatchOptions, Inspector, TopicPolicy, is_plaintext};
 use topicveil_sidecar::client::StoredRecord;
 
+use super::envelopes::envelopes;
 use super::{MigrateError, Result};
-
-/// How an envelope begins, in text and in bytes.
-const ENVELOPE_PREFIXES: [&[u8]; 2] = [b"tv1:", b"tv1\0"];
-/// Of an envelope's first bytes, enough to know it again.
-const ENVELOPE_START: usize = 24;
 
 /// What the rules make of a record.
 #[derive(Clone)]
@@ -34,12 +29,12 @@ pub struct Protected {
 type Values = (Vec<(Part, String, Vec<u8>)>, Option<String>);
 
 pub struct Protector {
-    /// Both topics' rules, under the source's name and then the target's, which a condition may read.
-    policies: Vec<TopicPolicy>,
+    /// Both topics' rules, under the source's name. A second pass would judge what the first wrote.
+    policy: TopicPolicy,
+    /// Its own rules.
+    destination: TopicPolicy,
     runtime: Handle,
     outcome: Outcome,
-    /// Whether rules would protect what is later written to the destination.
-    pub covers_destination: bool,
     pub has_registry: bool,
 }
 
@@ -52,36 +47,43 @@ impl Protector {
         runtime: &Handle,
     ) -> Result<Self> {
         let destination = target.unwrap_or(source);
-        let of = |topic, other| inspector.topic_with_rules_of(&connection.name, topic, other);
-        let mut policies = vec![of(source, destination)];
-        policies.extend(target.map(|it| of(it, source)));
-        if !policies.iter().any(TopicPolicy::enforces_produce) {
+        let policy = inspector.topic_with_rules_of(&connection.name, source, destination);
+        if !policy.enforces_produce() {
             return Err(MigrateError::refused(format!(
                 "no rule would change a record of {source}: check the rules' `topics`, `action`, `direction` and `dryRun`"
             )));
         }
-        if policies.iter().any(|it| it.rules().has_processors()) {
+        if policy.rules().has_processors() {
             return Err(MigrateError::refused(
                 "a processor covers the topic, and nothing tells which records have been through it already: \
                  give the rules without it, with -f, if none has",
             ));
         }
-        let covers_destination =
-            (inspector.topic(&connection.name, destination)).enforces_produce();
-        policies.retain(TopicPolicy::inspects_produce);
+        let reading = |variable| policy.rules().produce_rule_reading(variable);
+        if let Some(rule) = reading("workload").or(reading("purpose"))
+            && !policy.has_workload()
+        {
+            return Err(MigrateError::refused(format!(
+                "the condition of rule {rule} is on the writer, and a record does not say who that was: name the one \
+                 writer of {source} with --workload and --purpose, or give the rules without that condition, with -f"
+            )));
+        }
         Ok(Self {
-            policies,
+            policy,
+            destination: inspector.topic(&connection.name, destination),
             runtime: runtime.clone(),
             outcome: Outcome::default(),
-            covers_destination,
             has_registry: connection.registry.is_some(),
         })
     }
 
+    /// Whether rules would protect what is later written to the destination.
+    pub fn covers_destination(&self) -> bool {
+        self.destination.enforces_produce()
+    }
+
     pub fn set_compacted(&mut self, is_compacted: bool) {
-        self.policies
-            .iter_mut()
-            .for_each(|it| it.set_compacted(is_compacted));
+        self.policy.set_compacted(is_compacted);
     }
 
     pub fn protect(&mut self, records: &[StoredRecord]) -> Result<Vec<Protected>> {
@@ -97,6 +99,21 @@ impl Protector {
         self.each(results.len(), |index, policy, outcome| {
             apply(&mut results[index], policy, outcome)
         })?;
+        // Such a rule may hold only under the target's name.
+        if (self.destination.rules().produce_rule_reading("topic")).is_some() {
+            let outcome = &mut self.outcome;
+            drive(
+                &mut self.destination,
+                &self.runtime,
+                results.len(),
+                |index, policy| {
+                    with_record(&results[index].record, |it| policy.observe(it, outcome))?;
+                    results[index].stays_in_clear |=
+                        outcome.findings().iter().any(|it| is_plaintext(it));
+                    Ok(())
+                },
+            )?;
+        }
         Ok(results)
     }
 
@@ -105,7 +122,7 @@ impl Protector {
         let mut counts = vec![0; records.len()];
         self.each(records.len(), |index, policy, outcome| {
             with_record(records[index], |it| policy.observe(it, outcome))?;
-            counts[index] += outcome.findings().len();
+            counts[index] = outcome.findings().len();
             Ok(())
         })?;
         Ok(counts)
@@ -123,59 +140,55 @@ impl Protector {
         Ok(values)
     }
 
-    /// Calls `step` until it has succeeded once for each index and policy.
     fn each(
         &mut self,
         count: usize,
         mut step: impl FnMut(usize, &TopicPolicy, &mut Outcome) -> Result<(), Need>,
     ) -> Result<()> {
-        for policy in &mut self.policies {
-            let mut waiting: Vec<_> = (0..count).collect();
-            let driven = policy.drive_blocking(
-                &self.runtime,
-                BatchOptions::without_deadline(),
-                |policy, needs| {
-                    waiting.retain(|&index| {
-                        needs
-                            .check(step(index, policy, &mut self.outcome))
-                            .is_none()
-                    });
-                },
-            );
-            driven.map_err(|lack| MigrateError::Lookup(lack.into()))?;
-        }
-        Ok(())
+        drive(&mut self.policy, &self.runtime, count, |index, policy| {
+            step(index, policy, &mut self.outcome)
+        })
     }
 
     /// For the audit.
     pub fn count_written(&self, written: u64) {
-        if let Some(policy) = self.policies.last() {
-            policy.count(Counts {
-                written,
-                ..Counts::default()
-            });
-        }
+        self.destination.count(Counts {
+            written,
+            ..Counts::default()
+        });
     }
 
-    /// The rules whose path no record has had, under the source's name or the target's.
-    pub fn unseen(&self) -> std::collections::BTreeSet<&str> {
-        self.policies
-            .iter()
-            .flat_map(|it| it.rules().unseen(Direction::Produce))
-            .collect()
+    /// The rules whose path no record has had.
+    pub fn unseen(&self) -> impl Iterator<Item = &str> {
+        self.policy.rules().unseen(Direction::Produce)
     }
+}
+
+/// Calls `step` until it has succeeded once for each index.
+fn drive(
+    policy: &mut TopicPolicy,
+    runtime: &Handle,
+    count: usize,
+    mut step: impl FnMut(usize, &TopicPolicy) -> Result<(), Need>,
+) -> Result<()> {
+    let mut waiting: Vec<_> = (0..count).collect();
+    let driven = policy.drive_blocking(
+        runtime,
+        BatchOptions::without_deadline(),
+        |policy, needs| {
+            waiting.retain(|&index| needs.check(step(index, policy)).is_none());
+        },
+    );
+    driven.map_err(|lack| MigrateError::Lookup(lack.into()))
 }
 
 /// Changes nothing if it returns a need.
 fn apply(result: &mut Protected, policy: &TopicPolicy, outcome: &mut Outcome) -> Result<(), Need> {
-    if result.blocked.is_some() {
-        return Ok(());
-    }
-    let has_envelope = first_envelope(&result.record).is_some() && !policy.is_streams_state();
+    let has_envelope = envelopes(&result.record).next().is_some() && !policy.is_streams_state();
     if has_envelope {
         with_record(&result.record, |it| policy.observe(it, outcome))?;
         if outcome.findings().is_empty() {
-            result.unread = result.unread.or(outcome.unread().next());
+            result.unread = outcome.unread().next();
             return Ok(());
         }
     }
@@ -197,7 +210,7 @@ fn apply(result: &mut Protected, policy: &TopicPolicy, outcome: &mut Outcome) ->
         result.blocked = Some(outcome.block_reason().unwrap_or_default());
         return Ok(());
     }
-    result.unread = result.unread.or(outcome.unread().next());
+    result.unread = outcome.unread().next();
     result.has_masked_key |=
         enforced(outcome).any(|it| (it.part, it.action) == (Part::Key, Action::Mask));
     let is_changed = |finding: &Finding| {
@@ -264,31 +277,4 @@ fn with_record<T>(record: &StoredRecord, use_record: impl FnOnce(&Record) -> T) 
         value: record.value.as_deref(),
         headers: &headers,
     })
-}
-
-fn parts(record: &StoredRecord) -> impl Iterator<Item = &[u8]> {
-    let headers = record.headers.iter().map(|it| &it.value);
-    [&record.value, &record.key]
-        .into_iter()
-        .chain(headers)
-        .filter_map(Option::as_deref)
-}
-
-/// The start of what looks like one.
-fn first_envelope(record: &StoredRecord) -> Option<&[u8]> {
-    parts(record).find_map(|part| {
-        let mut starts =
-            memmem::find_iter(part, b"tv1").filter_map(|at| part.get(at..at + ENVELOPE_START));
-        starts.find(|it| {
-            ENVELOPE_PREFIXES
-                .iter()
-                .any(|prefix| it.starts_with(prefix))
-        })
-    })
-}
-
-/// Whether an envelope in the original was taken for plaintext, as one of an unknown key is.
-pub fn replaces_envelope(original: &StoredRecord, copy: &StoredRecord) -> bool {
-    first_envelope(original)
-        .is_some_and(|start| parts(copy).all(|it| memmem::find(it, start).is_none()))
 }

@@ -101,11 +101,11 @@ impl Settings {
 
     /// Under these nothing is removed, times are kept, and DeleteRecords is allowed.
     pub fn suspension(&self) -> Changes {
-        let mut wanted = vec![
-            ("retention.ms", "-1"),
-            ("retention.bytes", "-1"),
-            ("cleanup.policy", "delete"),
-        ];
+        // Not -1, so that someone who sets that meanwhile keeps it.
+        let limits = ["retention.ms", "retention.bytes"].into_iter();
+        let limits = limits.filter(|it| self.limit(it).is_some());
+        let mut wanted = Vec::from_iter(limits.map(|it| (it, NO_LIMIT)));
+        wanted.push(("cleanup.policy", "delete"));
         wanted.extend(KEEPS_TIMES);
         if self.is_compacted() {
             wanted.extend(COMPACTION_LAGS.map(|it| (it, NO_LIMIT)));

@@ -23,6 +23,11 @@ pub enum Entry {
         offset: i64,
         originals: Vec<(i64, i64)>,
     },
+    /// Copying to another topic has come this far in the source, past the last record that it copied.
+    Read {
+        partition: i32,
+        offset: i64,
+    },
     /// From here on, groups may point at the copies.
     Verified,
     Moving {
@@ -40,6 +45,8 @@ pub struct Plan {
     pub producer: i64,
     /// Where each partition of the destination ended.
     pub ends: Vec<i64>,
+    /// Where each partition of the source began.
+    pub starts: Vec<i64>,
     pub in_place: Option<InPlace>,
 }
 
@@ -75,6 +82,8 @@ pub struct Migration {
     /// The last copies in each may never have been stored, until `copy::reconcile` has looked.
     pub maps: BTreeMap<i32, OffsetMap>,
     pub moves: BTreeMap<String, BTreeMap<i32, Move>>,
+    /// In each partition of the source, nothing before this is left to copy.
+    pub read: BTreeMap<i32, i64>,
 }
 
 impl Migration {
@@ -91,6 +100,7 @@ impl Migration {
             });
         Self {
             maps: maps.collect(),
+            read: (0..).zip(plan.starts.iter().copied()).collect(),
             plan,
             stage: Stage::Begun,
             moves: BTreeMap::new(),
@@ -118,6 +128,7 @@ impl Migration {
                     it.suspension = changes;
                 }
             }
+            Entry::Read { partition, offset } => drop(self.read.insert(partition, offset)),
             Entry::Rolled => self.stage = Stage::Rolled,
             Entry::Verified => self.stage = Stage::Verified,
             Entry::Deleting => self.stage = Stage::Deleting,

@@ -7,13 +7,14 @@ use std::time::Duration;
 use topicveil_sidecar::client::{Codec, StoredRecord};
 
 use super::copy::{self, FILLER_HEADER};
+use super::envelopes::replaces_envelope;
 use super::expiry::Expiry;
 use super::journal::now;
 use super::merges::Merges;
-use super::protect::{Protected, replaces_envelope};
+use super::protect::Protected;
 use super::reader::{Reader, length};
 use super::settings::Settings;
-use super::{Result, Run, spell};
+use super::{Mode, Result, Run, spell};
 
 /// Of committed records, except for `aborted`.
 #[derive(Clone, Copy, Default)]
@@ -136,7 +137,13 @@ impl Run<'_> {
                     format!("partition {partition} needs {} bytes", found.copy_bytes)
                 });
             }
-            if let Some(expiry) = expiry {
+            let is_left_alone = matches!(self.options.mode, Mode::InPlace { .. })
+                && (
+                    found.counts.changed,
+                    found.has_aborted_plaintext,
+                    range.start,
+                ) == (0, false, 0);
+            if let Some(expiry) = expiry.filter(|_| !is_left_alone) {
                 survey.expiry_lead = survey.expiry_lead.max(expiry.lead());
                 if let Some(offset) = expiry.kept_by_marker {
                     survey.add(Problem::Expired, || {
@@ -288,7 +295,7 @@ impl Survey {
             ),
             Problem::Misled => format!(
                 "{count} records may lose a value that the rules meant to keep, the first at {first}. Migrate in two \
-                 runs, with -f: first without that rule, or without the one that protects what it reads"
+                 runs, with -f: first with only that rule and those that protect what it reads, then with all but that rule"
             ),
             Problem::TooLarge => format!(
                 "{count} records would be dropped for their size once protected, the first at {first}: raise \
@@ -308,7 +315,7 @@ impl Survey {
                  the first at {first}: use the keys that wrote the topic, or pass --allow-unknown-envelopes"
             ),
             Problem::Expired => format!(
-                "retention would drop copies at once: the records before {first} have times past it, and are kept \
+                "retention may drop copies at once: the records before {first} have times past it, and are kept \
                  only by the time at which their transaction ended. Raise retention.ms of {topic}"
             ),
             Problem::PastRetention => format!(

@@ -11,7 +11,7 @@ use super::journal::{Journal, now};
 use super::kafka::{Edge, Topic};
 use super::reader::length;
 use super::settings::{KEEPS_TIMES, Setting, Settings};
-use super::state::{Migration, Plan, Stage};
+use super::state::{Entry, Migration, Plan, Stage};
 use super::survey::Survey;
 use super::{MigrateError, OWN_OFFSETS, Result, Run, Summary, offset_map};
 
@@ -119,6 +119,7 @@ impl Run<'_> {
                     destination_id: destination.id.clone(),
                     producer: client.new_producer()?,
                     ends: client.offsets(&destination, Edge::Start)?,
+                    starts: progress.copied.clone(),
                     in_place: None,
                 };
                 journal.begin(&source, name, plan)?
@@ -202,8 +203,10 @@ impl Run<'_> {
         progress: &mut Progress,
     ) -> Result<Option<String>> {
         for ((&partition, map), copied) in migration.maps.iter().zip(&mut progress.copied) {
-            if (1..*copied).contains(&map.next_original()) {
-                self.warn_of_missed(partition, copied.abs_diff(map.next_original()));
+            let read = migration.read.get(&partition).copied().unwrap_or_default();
+            let read = read.max(map.next_original());
+            if read < *copied {
+                self.warn_of_missed(partition, copied.abs_diff(read));
                 progress.has_missed = true;
             }
             *copied = map.next_original().max(*copied);
@@ -248,7 +251,7 @@ impl Run<'_> {
 
     fn advise(&self, name: &str) {
         self.console.warn(OWN_OFFSETS);
-        if !self.protector.covers_destination {
+        if !self.protector.covers_destination() {
             self.console.warn(&format!(
                 "no rule protects what is later written to {name}: add it to the rules' `topics`"
             ));
@@ -368,6 +371,11 @@ impl Run<'_> {
                 other => other,
             })?;
             progress.copied[partition as usize] = range.end;
+            let map = copier.migration.maps.get(&partition);
+            if map.is_some_and(|it| it.next_original() < range.end) {
+                let offset = range.end;
+                copier.record(Entry::Read { partition, offset })?;
+            }
             if missed > 0 {
                 self.warn_of_missed(partition, missed);
                 progress.has_missed = true;
