@@ -128,6 +128,11 @@ pub(crate) fn is_empty(value: &Value) -> bool {
     }
 }
 
+fn is_kept(sent: &Value, text: &str) -> bool {
+    let spelt = sent.as_str().map_or_else(|| sent.to_string(), Into::into);
+    !spelt.is_empty() && text.contains(&spelt)
+}
+
 struct Comparison<'a> {
     keys: &'a HeldKeys,
     is_processed: bool,
@@ -192,6 +197,10 @@ impl Comparison<'_> {
             }
             _ => {
                 let outcome = match settled {
+                    // The mask of a string that holds JSON may keep some of its fields whole.
+                    Some(FieldOutcome::Masked {
+                        value: Value::String(kept),
+                    }) if is_kept(sent, kept) => FieldOutcome::Clear,
                     Some(outcome) => outcome.clone(),
                     None if sent == later => FieldOutcome::Clear,
                     None => self.altered(later),

@@ -1,5 +1,6 @@
 //! One record as an application would send it.
 
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 use topicveil_engine::{OwnedHeader, SchemaId, SchemaSource, connect_payload};
 
@@ -96,7 +97,12 @@ impl Sample {
 
 fn encode(bytes: Vec<u8>, schema: Option<&RecordSchema>, id: u32) -> Result<Vec<u8>, String> {
     let Some(schema) = schema else {
-        return Ok(bytes);
+        // The engine reads some JSON that cannot be decoded to compare its fields, such as 1e999.
+        let is_json = serde_json::from_slice::<IgnoredAny>(&bytes).is_ok();
+        return match serde_json::from_slice::<Value>(&bytes) {
+            Err(error) if is_json => Err(format!("its fields cannot be compared: {error}")),
+            _ => Ok(bytes),
+        };
     };
     let value = serde_json::from_slice(&bytes)
         .map_err(|error| format!("under a schema, write it as JSON: {error}"))?;

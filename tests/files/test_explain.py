@@ -200,9 +200,9 @@ def test_a_file_that_is_not_one_record_is_refused(content, cause):
     assert cause in topicveil("explain", *HR, "-", stdin=content, exits=2).stderr
 
 
-def test_a_record_saved_on_windows_or_nested_deeply_is_explained():
+def test_a_record_saved_on_windows_is_explained_and_one_too_deep_is_refused():
     record = b'{"bank": {"account": "1"}}'
     saved = explain(*HR, "-", stdin=b"\xef\xbb\xbf" + record + b"\r\n")
     assert saved == explain(*HR, record.decode())
     deep = b'{"bank":' * 50_000 + b"1" + b"}" * 50_000
-    assert explain(*HR, "-", stdin=deep)["stored"]["verdict"] in ("blocked", "passed")
+    assert b"cannot be compared" in topicveil("explain", *HR, "-", stdin=deep, exits=2).stderr

@@ -140,6 +140,36 @@ def test_what_passes_unread_fails_unless_it_is_expected():
     run(tests + ", unread: [malformed]}]", policy)
 
 
+def test_a_typo_in_the_record_cannot_stand_in_for_a_rule():
+    test = "tests: [{name: n, topic: orders, workload: shop/web, record: {value: '{pw: 1}'}"
+    assert "only because it is unreadable" in run(test + ", stored: blocked}]", exits=1)
+    run(test + ", stored: blockedAsUnreadable}]")
+    blocking = edited(POLICY, "action: mask", "action: block")
+    tests = TESTS[: TESTS.index("    stored:")] + "    stored: blockedAsUnreadable"
+    assert "not because it is unreadable" in run(tests, blocking, exits=1)
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.json", '{"Tests": []}'), ("a.tests.json", "[]")])
+def test_json_that_was_meant_as_tests_is_not_passed_over(name, text):
+    run()
+    Path("ci", name).write_text(text)
+    assert name in run(exits=2)
+
+
+def test_no_field_passes_unseen():
+    def test(value, stored):
+        record = f"record: {{value: {value}}}"
+        return (
+            f"tests: [{{name: n, topic: orders, workload: shop/web, {record}, stored: {stored}}}]"
+        )
+
+    assert "b checks nothing" in run(test("{b: {c: 1}}", "{b: encrypted, b.c: clear}"), exits=2)
+    assert "cannot be compared" in run(test("'{\"n\": 1e999}'", "{$value: masked}"), exits=2)
+    keeping = edited(POLICY, "encrypt, encrypt: {key: cards}", "mask, mask: {keepLast: 12}")
+    inner = '{card: \'{"a": "1", "b": "SECRET"}\'}'
+    assert "card.b is clear" in run(test(inner, "{card.b: masked}"), keeping, exits=1)
+
+
 def test_a_damaged_file_gets_an_answer_and_no_crash():
     chance = random.Random(15)
     run()

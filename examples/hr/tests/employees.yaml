@@ -54,4 +54,4 @@ tests:
     workload: hr/intake
     record:
       value: '{"id": 4, "bank": {"account": "10000004"'
-    stored: blocked
+    stored: blockedAsUnreadable

@@ -5,18 +5,22 @@ use std::fmt;
 
 use serde::Deserialize;
 use serde_json::Value;
-use topicveil_engine::UnreadReason;
-use topicveil_rules::Direction;
+use topicveil_engine::{UnreadReason, prefixes};
+use topicveil_rules::{Action, Direction};
 
 use crate::fields::{is_empty, split_path};
+use crate::simulation::Finding;
 use crate::{Field, FieldOutcome, Stage, Verdict};
 
 /// Of a record's fields, in a message.
 const MAX_LISTED: usize = 30;
+const AS_UNREADABLE: &str = "AsUnreadable";
 
 pub(super) struct Expectation {
     /// `Passed` if it is about fields.
     verdict: Verdict,
+    /// The verdict is to be for want of reading the record, and not for what is in it.
+    is_unreadable: bool,
     fields: Vec<(String, Expected)>,
     unread: BTreeSet<String>,
 }
@@ -44,6 +48,13 @@ fn name(verdict: Verdict) -> String {
     format!("{verdict:?}").to_ascii_lowercase()
 }
 
+fn is_unreadable(stage: &Stage) -> bool {
+    let stops =
+        |it: &&Finding| !it.dry_run && matches!(it.action, Action::Block | Action::Quarantine);
+    let mut stopping = stage.findings.iter().filter(stops).peekable();
+    stopping.peek().is_some() && stopping.all(|it| it.message.starts_with(prefixes::UNREADABLE))
+}
+
 impl Expectation {
     pub fn parse(
         direction: Direction,
@@ -58,6 +69,13 @@ impl Expectation {
             ));
         }
         let mut verdicts = verdicts(direction).iter().copied();
+        let shortened = written
+            .as_str()
+            .and_then(|it| it.strip_suffix(AS_UNREADABLE));
+        let (is_unreadable, written) = (
+            shortened.is_some(),
+            shortened.map(Value::from).unwrap_or(written),
+        );
         let (verdict, fields) = match written {
             Value::Object(members) if !members.is_empty() => (Verdict::Passed, members),
             other => {
@@ -82,6 +100,7 @@ impl Expectation {
         };
         Ok(Self {
             verdict,
+            is_unreadable,
             fields: fields.into_iter().map(field).collect::<Result<_, _>>()?,
             unread: unread.into_iter().collect(),
         })
@@ -101,6 +120,18 @@ impl Expectation {
             return Ok(vec![format!(
                 "the record is {actual}{why}, and was expected to be {expected}"
             )]);
+        }
+        if is_unreadable(stage) != self.is_unreadable {
+            let (verdict, why) = (
+                name(stage.verdict),
+                stage.reason.as_deref().unwrap_or_default(),
+            );
+            return Ok(vec![match self.is_unreadable {
+                true => format!("the record is {verdict}, but not because it is unreadable"),
+                false => format!(
+                    "the record is {verdict} only because it is unreadable ({why}): correct it, or expect {verdict}{AS_UNREADABLE}"
+                ),
+            }]);
         }
         let mut failures = self.check_fields(&stage.fields)?;
         let unread = BTreeSet::from_iter(stage.unread.iter().map(|&it| it.to_owned()));
@@ -133,6 +164,11 @@ impl Expectation {
                 let known = Vec::from_iter(known.into_iter().take(MAX_LISTED)).join(", ");
                 return Err(format!("the record has no field {path}: it has {known}"));
             };
+            if governed.is_empty() {
+                return Err(format!(
+                    "{path} checks nothing, as longer paths name every field below it"
+                ));
+            }
             // No rule acts on a null, which therefore counts only where there is nothing else.
             if governed.iter().any(|it| !is_empty(&it.sent)) {
                 governed.retain(|it| !is_empty(&it.sent));

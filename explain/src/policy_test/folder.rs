@@ -83,7 +83,13 @@ fn content(path: &Path) -> Result<Content, InputError> {
         return Ok(Content::Other);
     }
     let text = read_text(path)?;
-    if is_json && text.trim_start().starts_with('[') {
+    let stem = path
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_ascii_lowercase();
+    let may_be_other = is_json && !stem.ends_with("test") && !stem.ends_with("tests");
+    if may_be_other && text.trim_start().starts_with('[') {
         return Ok(Content::Other);
     }
     let documents = parse_yaml::<Option<BTreeMap<String, IgnoredAny>>>(path, &text)?;
@@ -93,12 +99,7 @@ fn content(path: &Path) -> Result<Content, InputError> {
         Ok(Content::Tests)
     } else if has(&["kind", "rules", "processors"]) {
         Ok(Content::Manifests)
-    } else if is_json
-        && !path
-            .to_string_lossy()
-            .to_ascii_lowercase()
-            .ends_with("test.json")
-    {
+    } else if may_be_other && !names.iter().any(|it| it.eq_ignore_ascii_case("tests")) {
         Ok(Content::Other)
     } else {
         let problem = "it has neither `tests:` nor a manifest's `kind:` or `rules:`: correct it, or give the tests a folder of their own";
