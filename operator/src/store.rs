@@ -30,6 +30,7 @@ const OBSERVED_BACKLOG: usize = 1024;
 /// One version of an object, as a watch has shown it.
 #[derive(Clone)]
 pub struct Observed {
+    pub kind: Kind,
     pub object: Arc<Object>,
     pub is_deleted: bool,
 }
@@ -201,7 +202,7 @@ async fn signal_changes(
                 if let Event::Apply(object) | Event::Delete(object) = event {
                     let object = Arc::new(object);
                     // Most of the time nobody observes.
-                    let _ = observers.send(Observed { object, is_deleted });
+                    let _ = observers.send(Observed { kind, object, is_deleted });
                 }
             }
             Err(error) => {

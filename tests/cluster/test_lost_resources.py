@@ -83,6 +83,39 @@ def test_each_stored_change_is_audited_with_its_author_and_nothing_else_is(
     assert history() == expected
 
 
+def test_a_review_that_names_one_object_with_the_uid_of_another_has_no_effect(
+    cluster, release, operator, api, namespace, changes, admin
+):
+    name, other = unique("rule"), unique("other")
+    path = f"{API}/namespaces/{namespace}/piirules"
+    stored = api.request("POST", path, resource("PiiRule", name, rules=MASK)).json()
+    uid, spec = stored["metadata"]["uid"], {"rules": MASK, "dryRun": True}
+    mixed = resource("ClusterPiiRule", other, **spec)
+    mixed["metadata"] |= {"uid": uid, "generation": 2}
+    misquoted = {**stored, "spec": {"topics": ["never-stored"]}}
+
+    def review(**objects):
+        request = {"uid": "1", "userInfo": {"username": "bob"}, **objects}
+        answer = operator.client(None).request("POST", "/admission/audit", {"request": request})
+        assert answer.json()["response"]["allowed"]
+
+    def copy():
+        found = cluster.get("configmap", f"topicveil-copy-{uid}", "-n", release.namespace)
+        return json.loads(found["data"]["resource.json"])
+
+    review(object=mixed)
+    api.request("PATCH", f"{path}/{name}", {"spec": spec}).json()
+    eventually(lambda: ("resource-changed", admin) in authors(changes(name)))
+    assert (copy()["kind"], copy()["spec"]) == ("PiiRule", spec)
+
+    review(oldObject=misquoted)
+    api.request("DELETE", f"{path}/{name}").json()
+    both = {("resource-deleted", admin), ("resource-deleted", "bob")}
+    eventually(lambda: both <= set(authors(changes(name))))
+    assert changes(other) == []
+    assert all(it["spec"] == spec for it in changes(name) if it["audit"] == "resource-deleted")
+
+
 def test_the_end_of_an_audit_topic_is_its_last_entry(cluster, release, apply_for_cluster, admin):
     topic = cluster.kafka.create_topic()
     spec = {"bootstrap": ["kafka.kafka.svc:9092"]}

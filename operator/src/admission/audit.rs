@@ -7,19 +7,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use quick_cache::unsync::Cache;
-use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use topicveil_api::{AuditEvent, AuditKind};
-use topicveil_backends::Material;
-use topicveil_crds::GROUP;
 
-use crate::key_secret;
+use super::claim::{Change, Claim};
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
-use crate::lost::copy::{ResourceCopy, config_map_name, our_kind};
-use crate::lost::{changes, resource_event};
+use crate::lost::Definition;
+use crate::lost::copy::{ResourceCopy, config_map_name};
 use crate::model::{Models, ServedModel};
 use crate::services::Services;
 use crate::store::{Observed, Store};
@@ -43,85 +39,6 @@ pub struct ChangeAudit {
     waiting: Arc<Semaphore>,
     /// The API server admits a patch again each time that it meets a conflict.
     audited: Mutex<Cache<String, ()>>,
-}
-
-/// One admitted request.
-struct Change {
-    kind: Kind,
-    /// The new version, or the last if it is being deleted.
-    object: Object,
-    is_deletion: bool,
-    events: Vec<AuditEvent>,
-}
-
-impl Change {
-    /// `None` if there is nothing to audit. An object is null if it does not exist.
-    fn read(old: &Value, new: &Value, user: &str) -> Option<Self> {
-        let (old, new) = (Object::deserialize(old).ok(), Object::deserialize(new).ok());
-        let (old, new) = (old.as_ref(), new.as_ref());
-        let (object, is_deletion) = (new.or(old)?, new.is_none());
-        if is_deletion && object.metadata.deletion_timestamp.is_some() {
-            return None;
-        }
-        let (kind, mut events) = match object.types.as_ref()?.kind.as_str() {
-            "Secret" if old.and(new).is_none() => {
-                (Kind::Secret, vec![key_event(object, is_deletion, user)?])
-            }
-            "ConfigMap" if is_deletion => {
-                let copy = ResourceCopy::read(object).filter(|it| it.is_lost)?;
-                let event = resource_event(AuditKind::ResourceDiscarded, copy.kind, &copy.resource);
-                (Kind::CopyConfigMap, vec![event])
-            }
-            "CustomResourceDefinition" if is_deletion && object.data["spec"]["group"] == GROUP => {
-                let kind = Kind::CustomResourceDefinition;
-                (kind, changes(kind, old, None))
-            }
-            other => (our_kind(other)?, changes(our_kind(other)?, old, new)),
-        };
-        events.iter_mut().for_each(|it| it.by = Some(user.into()));
-        (!events.is_empty()).then(|| Self {
-            kind,
-            object: object.clone(),
-            is_deletion,
-            events,
-        })
-    }
-
-    /// `stored` is what the API server has under the object's name.
-    fn has_happened(&self, stored: Option<&Object>) -> bool {
-        let stored = stored.filter(|it| it.uid() == self.object.uid());
-        if self.is_deletion {
-            return stored.is_none_or(|it| it.metadata.deletion_timestamp.is_some());
-        }
-        stored.is_some_and(|it| {
-            it.generation() == self.object.generation()
-                && changes(self.kind, Some(it), Some(&self.object)).is_empty()
-        })
-    }
-
-    fn identity(&self) -> String {
-        let events = self.events.iter().map(|it| (it.audit, &it.by));
-        let (uid, generation) = (self.object.uid(), self.object.generation());
-        let annotations = [
-            key_secret::EXPORTED_ANNOTATION,
-            key_secret::ROTATE_ANNOTATION,
-        ];
-        let annotations = annotations.map(|it| self.object.annotation(it));
-        serde_json::json!([uid, generation, annotations, events.collect::<Vec<_>>()]).to_string()
-    }
-}
-
-fn key_event(secret: &Object, is_deletion: bool, user: &str) -> Option<AuditEvent> {
-    let stored = key_secret::read(secret)?;
-    let audit = match &stored.material {
-        _ if is_deletion => AuditKind::KeySecretDeleted,
-        // The leader audits a marker under the name that it holds.
-        Material::Destroyed { by, .. } | Material::Lost { by, .. } if by == user => return None,
-        Material::Destroyed { .. } => AuditKind::KeyDestroyed,
-        Material::Lost { .. } => AuditKind::KeyDeclaredLost,
-        _ => AuditKind::KeyImported,
-    };
-    Some(AuditEvent::of_key(audit, &stored.key, Some(stored.id)))
 }
 
 impl ChangeAudit {
@@ -151,7 +68,7 @@ impl ChangeAudit {
         user: &str,
         bytes: usize,
     ) {
-        let Some(change) = Change::read(old, new, user) else {
+        let Some(claim) = Claim::read(old, new, user, &self.namespace) else {
             return;
         };
         let bytes = bytes.max(MIN_REQUEST_BYTES).try_into().unwrap_or(u32::MAX);
@@ -161,12 +78,12 @@ impl ChangeAudit {
                 "too many changes at once: this one's author is not audited"
             );
         };
-        let (observed, before) = (self.store.observe(), self.models.borrow().clone());
+        let (observed, served) = (self.store.observe(), self.models.borrow().clone());
         // Anyone who reaches the port can send a review, and must not get to claim a past change.
-        match self.read(&change).await {
-            Ok(stored) if change.has_happened(stored.as_ref()) => {}
-            Ok(_) => drop(tokio::spawn(
-                self.clone().follow(change, observed, before, permit),
+        match self.read(&claim).await {
+            Ok(before) if claim.has_happened(before.as_deref()) => {}
+            Ok(before) => drop(tokio::spawn(
+                self.clone().follow(claim, before, observed, served, permit),
             )),
             Err(error) => tracing::warn!(user, %error, "this change's author is not audited"),
         }
@@ -174,18 +91,31 @@ impl ChangeAudit {
 
     async fn follow(
         self: Arc<Self>,
-        change: Change,
+        claim: Claim,
+        before: Option<Arc<Object>>,
         observed: Receiver<Observed>,
-        before: Arc<ServedModel>,
+        served: Arc<ServedModel>,
         _permit: OwnedSemaphorePermit,
     ) {
-        let stored = tokio::select! {
-            stored = watch_for(&change, observed) => stored,
-            polled = self.poll_for(&change) => match polled {
+        let after = tokio::select! {
+            stored = watch_for(&claim, observed) => stored,
+            polled = self.poll_for(&claim) => match polled {
                 Some(stored) => stored,
                 None => return,
             },
         };
+        let Some(change) = claim.change(before, after) else {
+            return;
+        };
+        // A resource that may have gone with its definition needs its copy, so the leader sees to it.
+        let mut is_copied = Kind::OURS.contains(&change.kind);
+        if is_copied && change.is_deletion {
+            match Definition::read(&self.client, change.kind).await {
+                Ok(definition) if definition.has_lost(&change.object) => return,
+                Ok(_) => {}
+                Err(_) => is_copied = false,
+            }
+        }
         {
             let mut audited = self.audited.lock().unwrap_or_else(PoisonError::into_inner);
             if audited.get(&change.identity()).is_some() {
@@ -196,47 +126,43 @@ impl ChangeAudit {
         for event in &change.events {
             self.services.audit_change(event.clone());
         }
-        if Kind::OURS.contains(&change.kind)
-            && let Err(error) = self.update_copy(&change, stored.as_deref()).await
-        {
+        if is_copied && let Err(error) = self.update_copy(&change).await {
             tracing::warn!(%error, "a change may be audited again, with no author");
         }
         if change.kind == Kind::KafkaConnection {
-            self.tell_former_audit_topic(&change, &before).await;
+            self.tell_former_audit_topic(&change, &served).await;
         }
     }
 
-    async fn read(&self, change: &Change) -> Result<Option<Object>, KubernetesError> {
-        let collection = Collection::new(&self.client, change.kind, change.object.namespace());
-        collection.get(change.object.name()).await
+    async fn read(&self, claim: &Claim) -> Result<Option<Arc<Object>>, KubernetesError> {
+        let collection = Collection::new(&self.client, claim.kind, claim.namespace());
+        let stored = collection.get(claim.name()).await?;
+        let stored = stored.filter(|it| claim.is_about(claim.kind, it));
+        Ok(stored.map(Arc::new))
     }
 
     /// For a kind that is not watched, or a watch that is interrupted. `None` if it never happens.
-    async fn poll_for(&self, change: &Change) -> Option<Option<Arc<Object>>> {
+    async fn poll_for(&self, claim: &Claim) -> Option<Option<Arc<Object>>> {
         for pause in POLLS_MS {
             tokio::time::sleep(Duration::from_millis(pause)).await;
-            if let Ok(stored) = self.read(change).await
-                && change.has_happened(stored.as_ref())
+            if let Ok(stored) = self.read(claim).await
+                && claim.has_happened(stored.as_deref())
             {
-                return Some(stored.map(Arc::new));
+                return Some(stored);
             }
         }
         None
     }
 
-    async fn update_copy(
-        &self,
-        change: &Change,
-        stored: Option<&Object>,
-    ) -> Result<(), KubernetesError> {
+    async fn update_copy(&self, change: &Change) -> Result<(), KubernetesError> {
         let config_maps = Collection::new(&self.client, Kind::ConfigMap, Some(&self.namespace));
-        let name = config_map_name(&change.object);
-        let Some(stored) = stored.filter(|_| !change.is_deletion) else {
+        let (stored, name) = (&change.object, config_map_name(&change.object));
+        if change.is_deletion {
             return match config_maps.delete(&name).await {
                 Err(error) if error.is_not_found() => Ok(()),
                 deleted => deleted,
             };
-        };
+        }
         let (copy, mut written) = (ResourceCopy::of(change.kind, stored, false), Ok(()));
         for _ in 0..COPY_ATTEMPTS {
             let existing = config_maps.get(&name).await?;
@@ -273,48 +199,17 @@ impl ChangeAudit {
 }
 
 /// The object as the change left it. Never returns if the watches do not show that.
-async fn watch_for(change: &Change, mut observed: Receiver<Observed>) -> Option<Arc<Object>> {
+async fn watch_for(claim: &Claim, mut observed: Receiver<Observed>) -> Option<Arc<Object>> {
     loop {
         match observed.recv().await {
-            Ok(Observed { object, is_deleted }) if object.uid() == change.object.uid() => {
-                let stored = (!is_deleted).then_some(object);
-                if change.has_happened(stored.as_deref()) {
+            Ok(seen) if claim.is_about(seen.kind, &seen.object) => {
+                let stored = (!seen.is_deleted).then_some(seen.object);
+                if claim.has_happened(stored.as_deref()) {
                     return stored;
                 }
             }
             Ok(_) | Err(RecvError::Lagged(_)) => {}
             Err(RecvError::Closed) => std::future::pending().await,
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::kubernetes::example;
-
-    fn rule(generation: i64, topic: &str) -> Object {
-        example("shop/r", generation, json!({"spec": {"topics": [topic]}}))
-    }
-
-    #[test]
-    fn an_edit_has_happened_only_if_its_own_spec_took_its_generation() {
-        let change = Change::read(&json!(rule(1, "a")), &json!(rule(2, "b")), "ann").unwrap();
-        assert!(change.has_happened(Some(&rule(2, "b"))));
-        for other in [rule(1, "a"), rule(2, "c"), rule(3, "b")] {
-            assert!(!change.has_happened(Some(&other)));
-        }
-        assert!(!change.has_happened(None));
-    }
-
-    #[test]
-    fn a_deletion_has_happened_once_that_very_object_is_gone() {
-        let change = Change::read(&json!(rule(1, "a")), &Value::Null, "ann").unwrap();
-        assert_eq!(change.events[0].by.as_deref(), Some("ann"));
-        assert!(!change.has_happened(Some(&rule(2, "b"))));
-        assert!(change.has_happened(None));
-        assert!(change.has_happened(Some(&example("shop/successor", 1, json!({})))));
     }
 }

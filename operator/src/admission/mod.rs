@@ -8,6 +8,7 @@ mod annotations;
 mod audit;
 mod bypass;
 mod changes;
+mod claim;
 mod decision;
 mod default_connection;
 mod events;

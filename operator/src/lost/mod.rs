@@ -14,6 +14,7 @@ mod resources;
 mod tracker;
 
 pub(crate) use changes::{changes, resource_event};
+pub(crate) use definition::Definition;
 pub use resources::{LostResource, LostResources};
 pub(crate) use resources::{find, find_of};
 pub(crate) use tracker::{Tracker, Vanished};
