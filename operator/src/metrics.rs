@@ -77,6 +77,11 @@ pub static LOST: LazyLock<Family<Labels, Gauge>> = LazyLock::new(|| {
     register("operator_resources_lost", help, Family::default())
 });
 
+pub static UNCONFIRMED: LazyLock<Family<Labels, Gauge>> = LazyLock::new(|| {
+    let help = "Deleted resources that stay in force because their CRD cannot be read, by kind";
+    register("operator_deletions_unconfirmed", help, Family::default())
+});
+
 /// Shows the gauges from the start, so that an alert can tell zero from absent.
 pub fn initialise() {
     LEADER.set(0);

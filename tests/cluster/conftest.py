@@ -1,6 +1,7 @@
 """One cluster for all these tests, so each works in namespaces and topics of its own."""
 
 import pytest
+import yaml
 
 from harness import Cluster, Release, unique
 from harness.control import ApiServer, Operator
@@ -63,3 +64,20 @@ def apply_for_cluster(cluster):
     yield apply
     if made:
         cluster.kubectl("delete", "--ignore-not-found", *made)
+
+
+@pytest.fixture
+def tenant(cluster, tmp_path):
+    """tenant(namespace, role) gives the options of one who has only that role there."""
+
+    def create(namespace, role):
+        cluster.kubectl("create", "serviceaccount", role, "-n", namespace)
+        binding = [f"--clusterrole={role}", f"--serviceaccount={namespace}:{role}"]
+        cluster.kubectl("create", "rolebinding", role, "-n", namespace, *binding)
+        token = cluster.kubectl("create", "token", role, "-n", namespace).strip()
+        config = yaml.safe_load(cluster.kubectl("config", "view", "--minify", "--flatten"))
+        config["users"][0]["user"] = {"token": token}
+        (tmp_path / role).write_text(yaml.safe_dump(config))
+        return "--kubeconfig", str(tmp_path / role)
+
+    return create

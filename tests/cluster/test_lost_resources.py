@@ -176,12 +176,43 @@ def test_an_invalid_access_policy_restricts_and_a_deletion_is_audited_after_an_o
     eventually(lambda: ("resource-changed", None) in authors(changes(name)))
 
 
+def test_a_deleted_grant_that_is_still_in_force_is_reported_until_it_ends(
+    cluster, operator, api, namespace, apply_for_cluster
+):
+    grants = [{"serviceAccounts": [f"{namespace}/default"], "keys": ["default"]}]
+    name = apply_for_cluster(resource("AccessPolicy", unique("hr"), grants=grants))
+    cluster.wait(namespace, "Ready", f"accesspolicy/{name}")
+    role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/topicveil"
+    rules = api.request("GET", role).json()["rules"]
+    fewer = [it for it in rules if it["resources"] != ["customresourcedefinitions"]]
+
+    def state():
+        granted = operator.client(api.token(namespace)).policy()["grants"]
+        said = cluster.run(binary(), "status", check=False).stdout
+        counted = operator.total('topicveil_operator_deletions_unconfirmed{kind="AccessPolicy"}')
+        return len(granted), f"AccessPolicy/{name} is deleted and still in force" in said, counted
+
+    def events():
+        about = f"--field-selector=involvedObject.name={name}"
+        return {it["reason"] for it in cluster.get("events", "-n", "default", about)["items"]}
+
+    try:
+        api.request("PATCH", f"{role}?fieldManager=helm", {"rules": fewer}).json()
+        cluster.kubectl("delete", "accesspolicy", name)
+        eventually(lambda: state() == (1, True, 2))
+        eventually(lambda: events() == {"DeletionUnconfirmed"})
+    finally:
+        api.request("PATCH", f"{role}?fieldManager=helm", {"rules": rules}).json()
+    eventually(lambda: state() == (0, False, 0))
+    eventually(lambda: events() == {"DeletionUnconfirmed", "NoLongerKept"})
+
+
 def lost():
     return set(topicveil("lost", "list", exits=1).stdout.decode().split())
 
 
 def test_resources_that_go_with_their_definitions_stay_in_force_until_someone_decides(
-    cluster, release, operator, api, new_namespace, apply_for_cluster, changes, admin
+    cluster, release, operator, api, new_namespace, apply_for_cluster, changes, admin, tenant
 ):
     namespace, topic, name = new_namespace(ENFORCE), cluster.kafka.create_topic(), unique("hr")
     encrypt = [{"field": "ssn", "action": "encrypt", "encrypt": {"key": name}}]
@@ -197,6 +228,13 @@ def test_resources_that_go_with_their_definitions_stay_in_force_until_someone_de
     cluster.wait(namespace, "Ready", f"piirule/{name}", f"clusterpiirule/{name}")
     old_pod = ClientPod(cluster, namespace, "old").create()
     cluster.kubectl("delete", "piirule", "unwanted", "-n", namespace)
+
+    viewer = tenant(namespace, "view")
+
+    def lost_to_tenant():
+        command = [binary(), "status", "-n", namespace, "-o", "json", *viewer]
+        shown = json.loads(cluster.run(*command, check=False).stdout)["resources"]
+        return [it["kind"] for it in shown if "ResourceLost" in json.dumps(it["warnings"])]
 
     def check_protected(pod):
         pod.produce(topic, '{"ssn":"1","pin":"2"}')
@@ -215,7 +253,7 @@ def test_resources_that_go_with_their_definitions_stay_in_force_until_someone_de
         eventually(lambda: operator.total('topicveil_operator_resources_lost{kind="PiiRule"}') >= 2)
         check_protected(old_pod)
         assert {it for it in lost() if namespace in it} == {f"PiiRule/{namespace}/{name}"}
-        eventually(lambda: "ResourceLost" in cluster.kubectl("get", "events", "-n", namespace))
+        eventually(lambda: lost_to_tenant() == ["PiiRule"])
         eventually(lambda: ("resource-lost", None) in authors(changes(name)))
         eventually(
             lambda: ("resource-deleted", admin) in authors(changes("piirules.topicveil.dev"))
@@ -262,4 +300,36 @@ def test_resources_that_go_with_their_definitions_stay_in_force_until_someone_de
         namespace, "Ready", f"encryptionkey/{name}", f"accesspolicy/{name}", f"topicmonitor/{name}"
     )
     eventually(lambda: operator.total("topicveil_operator_resources_lost") == 0)
+    assert lost_to_tenant() == []
     assert old_pod.consume(topic)[0] == '{"ssn":"1","pin":""}'
+
+
+def test_a_restored_key_keeps_its_record_of_generations(
+    cluster, release, apply_for_cluster, tmp_path
+):
+    name = apply_for_cluster(resource("EncryptionKey", unique("cards")))
+    cluster.wait(release.namespace, "Ready", f"encryptionkey/{name}")
+    topicveil("keys", "rotate", name)
+    topicveil("keys", "export", "--plaintext", tmp_path / "backup")
+    cluster.wait(release.namespace, "Exported", f"encryptionkey/{name}")
+
+    def record():
+        status = cluster.get("encryptionkey", name)["status"]
+        return {field: it for field, it in status.items() if field != "conditions"}
+
+    before = record()
+    newest = f"topicveil.dev/generation={before['currentGeneration']}"
+    try:
+        cluster.kubectl("delete", "secrets", "-n", release.namespace, "-l", newest)
+        cluster.kubectl("delete", "crd", "encryptionkeys.topicveil.dev")
+        eventually(lambda: f"EncryptionKey/{name}" in lost())
+    finally:
+        release.upgrade()
+        eventually(lambda: cluster.run(binary(), "lost", "restore", "--all"))
+    eventually(lambda: condition(cluster.get("encryptionkey", name)))
+    assert condition(cluster.get("encryptionkey", name)) == ("False", "MaterialMissing")
+    assert record() == before
+
+    topicveil("keys", "import", tmp_path / "backup")
+    cluster.wait(release.namespace, "Ready", f"encryptionkey/{name}", "encryptionkey/default")
+    assert record() == before

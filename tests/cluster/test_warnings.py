@@ -41,23 +41,6 @@ def account(name):
     return {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}
 
 
-@pytest.fixture
-def tenant(cluster, tmp_path):
-    """tenant(namespace, role) gives the options of one who has only that role there."""
-
-    def create(namespace, role):
-        cluster.apply(account(role), namespace=namespace)
-        binding = [f"--clusterrole={role}", f"--serviceaccount={namespace}:{role}"]
-        cluster.kubectl("create", "rolebinding", role, "-n", namespace, *binding)
-        token = cluster.kubectl("create", "token", role, "-n", namespace).strip()
-        config = yaml.safe_load(cluster.kubectl("config", "view", "--minify", "--flatten"))
-        config["users"][0]["user"] = {"token": token}
-        (tmp_path / role).write_text(yaml.safe_dump(config))
-        return "--kubeconfig", str(tmp_path / role)
-
-    return create
-
-
 def test_a_name_that_matches_nothing_is_warned_of_until_it_does(
     cluster, release, namespace, apply_for_cluster
 ):

@@ -24,6 +24,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A {{ $labels.kind }} went away with its CRD. `topicveil lost` restores or discards it."
+      - alert: TopicveilDeletionUnconfirmed
+        expr: max by (kind) (topicveil_operator_deletions_unconfirmed) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A deleted {{ $labels.kind }} is still in force, because the operator cannot read its CRD. Its log says why."
       - alert: TopicveilPlaintextInKafka
         expr: sum by (namespace) (rate(topicveil_violations_total{direction="fetch", action="report"}[10m])) > 0
         labels: {severity: warning}

@@ -8,20 +8,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kube::Resource;
-use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use topicveil_api::{AuditEvent, AuditKind};
 
 use super::{Controllers, RETRY};
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
 use crate::lost::copy::{ResourceCopy, config_map_name, uid_of};
-use crate::lost::{LostResource, Vanished, changes, resource_event};
+use crate::lost::{Announcer, LostResource, Vanished, changes, resource_event};
 
 const DEBOUNCE: Duration = Duration::from_millis(500);
 /// How long the replica that admitted a change has to audit it, with its author.
 const GRACE: Duration = Duration::from_secs(10);
-/// The API server keeps an Event for an hour.
-const REPEAT_EVENT: Duration = Duration::from_secs(1800);
 
 enum Write {
     /// A conflict, unless the ConfigMap has this version, or is absent if there is none.
@@ -49,14 +45,9 @@ impl Repair {
 impl Controllers {
     pub(super) async fn keep_copies(self: Arc<Self>) {
         let (mut store, mut models) = (self.store.clone(), self.models.clone());
-        let reporter = Reporter {
-            controller: "topicveil.dev/operator".into(),
-            instance: Some(self.settings.pod_name.clone()),
-        };
-        let recorder = Recorder::new(self.client.clone(), reporter);
+        let mut announcer = Announcer::new(&self.client, &self.settings.pod_name);
         // By a copy's name and version: when it is to be repaired.
         let mut due = HashMap::<(String, Option<String>), Instant>::new();
-        let mut announced = HashMap::<String, Instant>::new();
         loop {
             store.mark_seen();
             let served = models.borrow_and_update().clone();
@@ -71,13 +62,7 @@ impl Controllers {
                 }
                 due.extend(at.map(|at| (key, at)));
             }
-            announced.retain(|_, at| at.elapsed() < REPEAT_EVENT);
-            for lost in &vanished.lost {
-                if !announced.contains_key(lost.object.uid()) {
-                    announced.insert(lost.object.uid().into(), Instant::now());
-                    announce(&recorder, lost).await;
-                }
-            }
+            announcer.announce(vanished).await;
             drop(served);
 
             tokio::time::sleep(DEBOUNCE).await;
@@ -169,21 +154,5 @@ fn delay_for(events: &[AuditEvent]) -> Duration {
     match events {
         [] => Duration::ZERO,
         _ => GRACE,
-    }
-}
-
-async fn announce(recorder: &Recorder, lost: &LostResource) {
-    let warning = lost.warning();
-    tracing::warn!(resource = %lost, "{}", warning.message);
-    let event = Event {
-        type_: EventType::Warning,
-        reason: warning.reason,
-        note: Some(warning.message),
-        action: "Keep".into(),
-        secondary: None,
-    };
-    let subject = lost.object.object_ref(&lost.kind.resource());
-    if let Err(error) = recorder.publish(&event, &subject).await {
-        tracing::info!(%error, reason = event.reason, "could not record an Event");
     }
 }

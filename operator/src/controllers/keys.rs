@@ -44,6 +44,9 @@ impl Controllers {
         key: &Object,
         context: &ReconcileContext,
     ) -> Result<Option<KeyStatus>, ReconcileError> {
+        if let Some(status) = inherited_status(key, context) {
+            return Ok(Some(status));
+        }
         let conditions = Conditions::of(key, context.now);
         let spec = match key
             .spec::<EncryptionKeySpec>()
@@ -212,8 +215,8 @@ impl Controllers {
     }
 
     /// Records what a status, now written, says for the first time.
-    pub(super) fn audit_key_changes(&self, key: &Object, after: &KeyStatus) {
-        let before: KeyStatus = key.status();
+    pub(super) fn audit_key_changes(&self, key: &Object, after: &KeyStatus, context: &ReconcileContext) {
+        let before = inherited_status(key, context).unwrap_or_else(|| key.status());
         let event = |kind, id: &String| AuditEvent::of_key(kind, key.name(), id.parse().ok());
         for id in after
             .generations
@@ -248,6 +251,16 @@ impl Controllers {
             }
         }
     }
+}
+
+/// The first status of a key that replaces a lost one. The Secrets alone do not say which
+/// generation writers use, nor which are missing.
+fn inherited_status(key: &Object, context: &ReconcileContext) -> Option<KeyStatus> {
+    let mut lost = context.served.model.vanished.lost.iter();
+    let lost = lost.find(|it| it.kind == Kind::EncryptionKey && it.object.name() == key.name())?;
+    let is_deterministic = |it: &Object| it.data["spec"]["deterministic"] == true;
+    let is_alike = is_deterministic(&lost.object) == is_deterministic(key);
+    (key.data["status"].is_null() && is_alike).then(|| lost.object.status())
 }
 
 /// For a key whose last spec nothing remembers: what its newest generation shows of it.

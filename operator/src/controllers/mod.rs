@@ -248,7 +248,7 @@ impl Controllers {
         let of_key = (kind == Kind::EncryptionKey).then(|| KeyStatus::deserialize(&status));
         Box::pin(collection.set_status(object, status)).await?;
         if let Some(Ok(status)) = of_key {
-            self.audit_key_changes(object, &status);
+            self.audit_key_changes(object, &status, context);
         }
         Ok(true)
     }

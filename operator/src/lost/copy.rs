@@ -111,12 +111,12 @@ pub fn uid_of(config_map: &Object) -> &str {
     config_map.name().trim_start_matches(NAME_PREFIX)
 }
 
-/// The fields of the status that the model reads.
+/// The fields of the status that the model reads, or that a restored key takes over.
 fn fields_in_force(kind: Kind, resource: &Object) -> &'static [&'static str] {
     let conditions = resource.data["status"]["conditions"].as_array();
     let is_invalid = |it: &Value| it["type"] == "Ready" && it["reason"] == "Invalid";
     match kind {
-        Kind::EncryptionKey => &["currentGeneration", "generations", "lost"],
+        Kind::EncryptionKey => &["currentGeneration", "generations", "retired", "destroyed", "lost"],
         _ if conditions.into_iter().flatten().any(is_invalid) => &[
             "lastValidSpec",
             "lastValidGeneration",

@@ -10,11 +10,13 @@
 mod changes;
 pub(crate) mod copy;
 mod definition;
+mod events;
 mod resources;
 mod tracker;
 
 pub(crate) use changes::{changes, resource_event};
 pub(crate) use definition::Definition;
+pub(crate) use events::{Announcer, kept_in_events};
 pub use resources::{LostResource, LostResources};
 pub(crate) use resources::{find, find_of};
 pub(crate) use tracker::{Tracker, Vanished};

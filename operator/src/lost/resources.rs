@@ -11,6 +11,9 @@ use super::definition::Definition;
 use crate::installation::{Cluster, ClusterError, find_deployment};
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
 
+pub(super) const LOST: &str = "ResourceLost";
+pub(super) const UNCONFIRMED: &str = "DeletionUnconfirmed";
+
 /// A resource that went away with its CustomResourceDefinition.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LostResource {
@@ -26,10 +29,22 @@ impl LostResource {
             _ => "its last version stays in force",
         };
         Warning {
-            reason: "ResourceLost".into(),
+            reason: LOST.into(),
             message: format!(
                 "it went away with its CustomResourceDefinition, and {effect}: apply it again, \
                  or run `topicveil lost restore` or `topicveil lost discard`"
+            ),
+        }
+    }
+
+    /// Likewise, while it is not known whether it is lost or was deleted.
+    pub(crate) fn unconfirmed_warning(&self) -> Warning {
+        Warning {
+            reason: UNCONFIRMED.into(),
+            message: format!(
+                "{self} is deleted and still in force, because the operator cannot read its \
+                 CustomResourceDefinition: the operator's log says why, and `helm upgrade` \
+                 restores its rights"
             ),
         }
     }

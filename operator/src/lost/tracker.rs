@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::future::try_join_all;
 use serde_json::Value;
 use topicveil_rules::DEFAULT_KEY;
 
@@ -13,7 +13,8 @@ use super::definition::Definition;
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
 use crate::store::Store;
 
-const CONCURRENT_READS: usize = 8;
+/// Of one kind. If more have vanished, one listing is quicker than a request for each.
+const MAX_SINGLE_READS: usize = 8;
 
 pub type Resources = BTreeMap<Kind, Vec<Arc<Object>>>;
 
@@ -23,6 +24,8 @@ pub struct Vanished {
     pub lost: Vec<LostResource>,
     /// UIDs of those of `lost` whose copies do not say so yet.
     pub unreported: BTreeSet<String>,
+    /// Gone, and still in force because the API server would not say why.
+    pub unconfirmed: Vec<LostResource>,
     /// UIDs of resources that were deleted or applied again, and still have a copy.
     pub obsolete: BTreeSet<String>,
     /// The last spec of the key `default`, which is created again with it.
@@ -41,6 +44,8 @@ pub struct Tracker {
     seen: HashMap<String, (Kind, Arc<Object>)>,
     fates: HashMap<String, Fate>,
     undecided: Resources,
+    /// The kinds that the last [`Self::decide`] failed on.
+    unreadable: BTreeSet<Kind>,
     default_key: Option<Value>,
 }
 
@@ -57,10 +62,12 @@ impl Tracker {
 
     /// Asks the API server why each has vanished. One that it cannot tell stays in force.
     pub async fn decide(&mut self, client: &kube::Client) {
+        self.unreadable.clear();
         for (&kind, resources) in &self.undecided {
             match fates(client, kind, resources).await {
                 Ok(fates) => self.fates.extend(fates),
                 Err(error) => {
+                    self.unreadable.insert(kind);
                     tracing::warn!(?kind, %error, "deleted resources stay in force until their definition can be read");
                 }
             }
@@ -78,6 +85,9 @@ impl Tracker {
                     .insert(resource.uid().into(), (kind, resource.clone()));
             }
         }
+        let keys = in_force.get(&Kind::EncryptionKey).into_iter().flatten();
+        let new_keys = keys.filter(|it| it.data["status"].is_null());
+        let mut new_keys: HashSet<_> = new_keys.map(|it| it.name().to_owned()).collect();
         let remembered: HashSet<String> = missing.keys().cloned().collect();
         let mut is_marked_lost = HashMap::new();
         let orphans = copies
@@ -107,7 +117,13 @@ impl Tracker {
             if kind == Kind::EncryptionKey && resource.name() == DEFAULT_KEY {
                 copied_default_key.get_or_insert_with(|| resource.data["spec"].clone());
             }
-            if !names.insert(name_of(kind, &resource)) || fate == Some(Fate::Deleted) {
+            // Only a key's status says which generations exist. It stays until its successor has one.
+            if (kind, fate) == (Kind::EncryptionKey, Some(Fate::Lost))
+                && new_keys.remove(resource.name())
+            {
+                let keys = in_force.entry(kind).or_default();
+                keys.retain(|it| it.name() != resource.name());
+            } else if !names.insert(name_of(kind, &resource)) || fate == Some(Fate::Deleted) {
                 let has_copy = is_marked_lost.contains_key(&uid);
                 vanished.obsolete.extend(has_copy.then_some(uid));
                 continue;
@@ -115,6 +131,10 @@ impl Tracker {
             if fate.is_none() {
                 let undecided = self.undecided.entry(kind).or_default();
                 undecided.push(resource.clone());
+                if self.unreadable.contains(&kind) {
+                    let object = Object::clone(&resource);
+                    vanished.unconfirmed.push(LostResource { kind, object });
+                }
             } else {
                 let object = Object::clone(&resource);
                 vanished.lost.push(LostResource { kind, object });
@@ -149,100 +169,46 @@ async fn fates(
     kind: Kind,
     resources: &[Arc<Object>],
 ) -> Result<Vec<(String, Fate)>, KubernetesError> {
-    let mut reads = Vec::new();
-    for resource in resources {
-        reads.push(apparent_fate(client, kind, resource));
-    }
-    let apparent: Vec<_> = futures::stream::iter(reads)
-        .buffered(CONCURRENT_READS)
-        .try_collect()
-        .await?;
+    let existing = match existing_uids(client, kind, resources).await {
+        // Also when the definition remains, and no longer serves our version.
+        Err(error) if error.is_not_found() => None,
+        listed => Some(listed?),
+    };
     // Read last: a definition that is intact now was intact when they were deleted.
     let definition = Definition::read(client, kind).await?;
-    let fates = resources.iter().zip(apparent).filter_map(|(it, fate)| {
-        let lost = definition.has_lost(it).then_some(Fate::Lost);
-        Some((it.uid().to_owned(), fate.and(lost.or(fate))?))
+    let fates = resources.iter().filter_map(|it| {
+        let fate = match &existing {
+            Some(uids) if uids.contains(it.uid()) => return None,
+            Some(_) if !definition.has_lost(it) => Fate::Deleted,
+            _ => Fate::Lost,
+        };
+        Some((it.uid().to_owned(), fate))
     });
     Ok(fates.collect())
 }
 
-async fn apparent_fate(
+/// Of whatever has these resources' names now, and perhaps of others.
+async fn existing_uids(
     client: &kube::Client,
     kind: Kind,
-    resource: &Object,
-) -> Result<Option<Fate>, KubernetesError> {
-    let collection = Collection::new(client, kind, resource.namespace());
-    match collection.find(resource.name()).await {
-        Ok(Some(found)) if found.uid() == resource.uid() => Ok(None),
-        Ok(_) => Ok(Some(Fate::Deleted)),
-        // Also when the definition remains, and no longer serves our version.
-        Err(error) if error.is_not_found() => Ok(Some(Fate::Lost)),
-        Err(error) => Err(error),
+    resources: &[Arc<Object>],
+) -> Result<HashSet<String>, KubernetesError> {
+    let mut uids = HashSet::new();
+    let mut add = |found: Object| uids.extend(found.metadata.uid);
+    if resources.len() > MAX_SINGLE_READS {
+        let all = Collection::new(client, kind, None);
+        all.visit(None, &mut add).await?;
+    } else {
+        let mut reads = Vec::new();
+        for resource in resources {
+            let collection = Collection::new(client, kind, resource.namespace());
+            reads.push(async move { collection.find(resource.name()).await });
+        }
+        let found = try_join_all(reads).await?;
+        found.into_iter().flatten().for_each(add);
     }
+    Ok(uids)
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::kubernetes::example;
-
-    fn rule(uid: &str) -> Arc<Object> {
-        let mut rule = example("shop/r", 1, json!({"spec": {}}));
-        rule.metadata.uid = Some(uid.into());
-        Arc::new(rule)
-    }
-
-    fn copy(uid: &str, is_lost: bool) -> Arc<Object> {
-        Arc::new(ResourceCopy::of(Kind::PiiRule, &rule(uid), is_lost).config_map())
-    }
-
-    /// The UIDs in force.
-    fn merge(tracker: &mut Tracker, live: &[&str], copies: &[Arc<Object>]) -> (String, Vanished) {
-        let live = live.iter().map(|it| rule(it)).collect();
-        let (in_force, vanished) = tracker.merge([(Kind::PiiRule, live)].into(), copies);
-        let uids = in_force[&Kind::PiiRule].iter().map(|it| it.uid());
-        (uids.collect(), vanished)
-    }
-
-    #[test]
-    fn a_vanished_rule_is_in_force_until_it_is_known_to_be_deleted() {
-        let (mut tracker, copies) = (Tracker::default(), [copy("a", false)]);
-        merge(&mut tracker, &["a"], &copies);
-        let (in_force, vanished) = merge(&mut tracker, &[], &copies);
-        assert!(in_force == "a" && vanished == Vanished::default() && tracker.has_undecided());
-
-        tracker.fates.insert("a".into(), Fate::Deleted);
-        for _ in 0..2 {
-            let (in_force, vanished) = merge(&mut tracker, &[], &copies);
-            assert!(in_force.is_empty() && vanished.obsolete.contains("a"));
-        }
-        merge(&mut tracker, &[], &[]);
-        assert!(tracker.seen.is_empty() && tracker.fates.is_empty());
-    }
-
-    #[test]
-    fn a_lost_rule_needs_no_copy_at_first_and_ends_when_its_marked_copy_is_deleted() {
-        let mut tracker = Tracker::default();
-        merge(&mut tracker, &["a"], &[]);
-        tracker.fates.insert("a".into(), Fate::Lost);
-        for _ in 0..2 {
-            let (in_force, vanished) = merge(&mut tracker, &[], &[]);
-            assert!(in_force == "a" && vanished.unreported.contains("a"));
-        }
-        let (in_force, vanished) = merge(&mut tracker, &[], &[copy("a", true)]);
-        assert!(in_force == "a" && vanished.lost.len() == 1 && vanished.unreported.is_empty());
-        assert_eq!(merge(&mut tracker, &[], &[]).0, "");
-    }
-
-    #[test]
-    fn a_new_replica_serves_a_copy_until_the_rule_is_applied_again() {
-        for is_lost in [false, true] {
-            let (mut tracker, copies) = (Tracker::default(), [copy("a", is_lost)]);
-            assert_eq!(merge(&mut tracker, &[], &copies).0, "a");
-            let (in_force, vanished) = merge(&mut tracker, &["b"], &copies);
-            assert!(in_force == "b" && vanished.lost.is_empty() && vanished.obsolete.contains("a"));
-        }
-    }
-}
+mod tests;

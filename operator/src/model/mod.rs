@@ -168,10 +168,15 @@ async fn gather(client: &kube::Client, store: &mut Store, tracker: &mut Tracker)
         (resources, vanished) = tracker.read(store);
     }
     for kind in Kind::OURS {
-        let lost = vanished.lost.iter().filter(|it| it.kind == kind);
-        metrics::LOST
-            .get_or_create(&vec![("kind", format!("{kind:?}"))])
-            .set(lost.count() as i64);
+        for (gauges, resources) in [
+            (&metrics::LOST, &vanished.lost),
+            (&metrics::UNCONFIRMED, &vanished.unconfirmed),
+        ] {
+            let count = resources.iter().filter(|it| it.kind == kind).count();
+            gauges
+                .get_or_create(&vec![("kind", format!("{kind:?}"))])
+                .set(count as i64);
+        }
     }
     let mut take = |kind| resources.remove(&kind).unwrap_or_default();
     Sources {

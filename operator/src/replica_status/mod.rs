@@ -43,6 +43,9 @@ pub struct ReplicaStatus {
     /// By topic, the namespaces whose pods write to it under rules for all topics.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub writers: BTreeMap<String, BTreeSet<String>>,
+    /// Of the replica itself.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
 }
 
 /// Connected pods of one namespace that sent the same report.

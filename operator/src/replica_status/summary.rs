@@ -9,6 +9,9 @@ use super::pods::ConnectedPod;
 use super::{ConnectedPods, PodGroup, ReplicaStatus, RuleSetHolders};
 use crate::model::{Labels, Model, too_old};
 
+/// The metric counts them all.
+const MAX_UNCONFIRMED: usize = 50;
+
 impl ConnectedPods {
     /// Sums up the pods. A report counts only for rule sets
     /// that cover its sender, so no namespace can change the figures of another's.
@@ -17,7 +20,11 @@ impl ConnectedPods {
         model: &Model,
         labels: &dyn Fn(&str) -> Labels,
     ) -> ReplicaStatus {
-        let mut status = ReplicaStatus::default();
+        let unconfirmed = model.vanished.unconfirmed.iter().take(MAX_UNCONFIRMED);
+        let mut status = ReplicaStatus {
+            warnings: unconfirmed.map(|it| it.unconfirmed_warning()).collect(),
+            ..Default::default()
+        };
         for (mut group, report) in self.visit(groups) {
             if let Some(report) = report {
                 let held: HashMap<_, _> = report

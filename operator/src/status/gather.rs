@@ -37,7 +37,7 @@ pub(crate) async fn gather_with(
     let replicas = gatherer.replicas(&mut operator).await?;
     let labels = gatherer.namespace_labels().await?;
     let mut resources = gatherer.resources(&mut operator).await?;
-    resources.extend(gatherer.lost_resources(&operator).await?);
+    resources.extend(gatherer.lost_resources(&operator, &resources).await?);
     let sidecars = match &replicas {
         Some(replicas) => Sidecars::connected_to(replicas),
         None => Sidecars::Events(gatherer.warnings_in_events().await?),
@@ -131,6 +131,11 @@ impl Gatherer<'_> {
                 version: replica.version.clone(),
                 sidecars: replica.groups.iter().map(|group| group.pods.len()).sum(),
             }));
+        for warning in replicas.iter().flat_map(|it| &it.warnings) {
+            if !operator.warnings.contains(warning) {
+                operator.warnings.push(warning.clone());
+            }
+        }
         if replicas.is_empty() {
             let message = "no replica is running: sidecars keep their last rules, and new pods that need one are refused";
             operator.warnings.push(warning("OperatorDown", message));
@@ -185,20 +190,40 @@ impl Gatherer<'_> {
     async fn lost_resources(
         &mut self,
         operator: &Operator,
+        live: &[ResourceOverview],
     ) -> Result<Vec<ResourceOverview>, ClusterError> {
         let found = match operator.namespace.as_str() {
             "" => None,
             home => self.if_allowed(lost::find(self.client, home).await)?,
         };
-        if found.is_none() {
-            self.cannot_read("which resources went away with their CRD");
-        }
+        let Some(found) = found else {
+            self.cannot_read(
+                "which resources went away with their CRD: those of this namespace come from \
+                 its Events, and may lag",
+            );
+            return self.lost_in_events(live).await;
+        };
         let is_shown = |it: &lost::LostResource| {
             let namespaces = self.only.zip(it.object.namespace());
             namespaces.is_none_or(|(only, own)| only == own)
         };
-        let shown = found.into_iter().flatten().filter(is_shown);
-        Ok(shown.map(|it| lost_resource(&it)).collect())
+        let shown = found.into_iter().filter(is_shown);
+        Ok(shown.map(|it| lost_resource(&it, it.warning())).collect())
+    }
+
+    async fn lost_in_events(
+        &self,
+        live: &[ResourceOverview],
+    ) -> Result<Vec<ResourceOverview>, ClusterError> {
+        let events = Collection::new(self.client, Kind::CoreEvent, self.only);
+        let events = self.if_allowed(events.list(None).await)?;
+        let is_back = |lost: &ResourceOverview| {
+            let name = (&lost.kind, &lost.namespace, &lost.name);
+            (live.iter()).any(|it| (&it.kind, &it.namespace, &it.name) == name)
+        };
+        let kept = lost::kept_in_events(events.unwrap_or_default()).into_iter();
+        let kept = kept.map(|(resource, warning)| lost_resource(&resource, warning));
+        Ok(kept.filter(|it| !is_back(it)).collect())
     }
 
     /// By the pod's UID.

@@ -1,6 +1,7 @@
 //! What a resource's status says.
 
 use serde_json::json;
+use topicveil_api::Warning;
 use topicveil_crds::{RuleStatus, Status};
 
 use super::{
@@ -77,14 +78,14 @@ pub(super) fn resource(kind: Kind, object: &Object) -> ResourceOverview {
     }
 }
 
-pub(super) fn lost_resource(lost: &LostResource) -> ResourceOverview {
+pub(super) fn lost_resource(lost: &LostResource, warning: Warning) -> ResourceOverview {
     ResourceOverview {
         kind: format!("{:?}", lost.kind),
         namespace: lost.object.namespace().map(str::to_owned),
         name: lost.object.name().into(),
         ready: false,
         spread: None,
-        warnings: vec![lost.warning()],
+        warnings: vec![warning],
         not_checked: Vec::new(),
     }
 }
