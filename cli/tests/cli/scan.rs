@@ -144,6 +144,21 @@ fn only_a_value_that_is_its_rule_s_own_mask_is_called_protected() {
 }
 
 #[test]
+fn pii_in_the_characters_that_a_mask_keeps_is_not_called_protected() {
+    let shell = Shell::new();
+    for (keep, stored) in [
+        ("keepFirst", "ann@example.com ****"),
+        ("keepLast", "**** ann@example.com"),
+    ] {
+        let rules = format!("rules: [{{field: to, action: mask, mask: {{{keep}: 16}}}}]");
+        shell.write("rules.yaml", rules);
+        shell.write("in", format!(r#"{{"to":"{stored}"}}"#));
+        let table = rows(&shell.run("scan -f rules.yaml in").ends(1, "").stdout);
+        assert_eq!(table[1..], ["in to email 100% 1/1 no uncovered"]);
+    }
+}
+
+#[test]
 fn a_rule_for_every_namespace_is_offered_and_only_for_a_named_topic() {
     let shell = shell();
     let offer = shell.run("scan --suggest in --topic orders");

@@ -173,9 +173,13 @@ impl Inventory {
                 .any(|mask| mask.start <= span.start && span.end <= mask.end);
             let kind = field.kinds.entry(span.detector).or_default();
             kind.found.add(self.records);
-            if !leaf.is_mask {
+            // A mask with stars keeps characters, which may be PII. It does so in new records too.
+            let is_kept = leaf.is_mask
+                && leaf.text.contains(&b'*')
+                && !leaf.text[span.start..span.end].contains(&b'*');
+            if !leaf.is_mask || is_kept {
                 kind.is_unprotected = true;
-                kind.lacks_rule |= !leaf.protected && !would_be_masked;
+                kind.lacks_rule |= is_kept || (!leaf.protected && !would_be_masked);
                 kind.last_in_clear.add(self.position);
             }
             kind.full_name_in_prose |= leaf.text[span.start..span.end].contains(&b' ')
