@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use topicveil_rules::{Discovery, TopicStatus};
+use topicveil_rules::{Discovery, TopicStatus, glob_matches};
 
 use crate::Policy;
 
@@ -23,7 +23,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub findings: Option<MonitorReport>,
     /// With `discoveries`: the topics that hold records which discovery has not seen. Of the others
-    /// it has seen all. Absent if that is not known, or if they are too many.
+    /// it has seen all. Absent if that is not known, and `*` if they are too many.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partly_sampled: Option<Vec<String>>,
 }
@@ -37,6 +37,8 @@ pub struct MonitorReport {
     /// The worst first.
     pub topics: Vec<TopicStatus>,
     pub omitted_topics: i32,
+    /// The entries of the monitor's `topics` that match some topic, listed or omitted.
+    pub matched: Vec<String>,
 }
 
 impl MonitorReport {
@@ -44,9 +46,11 @@ impl MonitorReport {
     /// Of a topic's `lastPlaintext`.
     pub const MAX_PARTITIONS: usize = 10;
 
-    pub fn new(policy: &Policy, topics: Vec<TopicStatus>) -> Self {
+    pub fn new(policy: &Policy, patterns: &[String], topics: Vec<TopicStatus>) -> Self {
         let sets = policy.rule_sets.iter();
+        let matches = |it: &&String| topics.iter().any(|topic| glob_matches(it, &topic.name));
         let mut report = Self {
+            matched: patterns.iter().filter(matches).cloned().collect(),
             rule_sets: sets.map(|it| (it.name.clone(), it.generation)).collect(),
             topics,
             omitted_topics: 0,
@@ -80,6 +84,8 @@ pub struct Unread {
 
 impl Report {
     pub const MAX_PARTLY_SAMPLED: usize = 1000;
+    /// The reason of a monitor's warning that discovery could not look at something.
+    pub const DISCOVERY_INCOMPLETE: &str = "DiscoveryIncomplete";
 
     /// How long to hold back the report of a new policy. Thousands at once would slow the operator
     /// while that policy is still on its way to other pods.
@@ -128,7 +134,10 @@ mod tests {
             state: [TopicState::Clean, TopicState::Plaintext][usize::from(n == 4999)],
             ..TopicStatus::default()
         };
-        let report = MonitorReport::new(&Policy::default(), (0..5000).map(topic).collect());
+        let patterns = [topic(4998).name, "absent*".into()];
+        let topics = (0..5000).map(topic).collect();
+        let report = MonitorReport::new(&Policy::default(), &patterns, topics);
+        assert_eq!(report.matched, patterns[..1]);
         assert_eq!(report.topics[0].name, "t4999");
         assert_eq!((report.topics.len(), report.omitted_topics), (200, 4800));
     }

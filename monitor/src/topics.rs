@@ -67,8 +67,8 @@ impl Subscriber<'_> {
                 if let Err(error) = &measured {
                     tracing::warn!(%error, "Kafka does not answer; trying again");
                 }
-                let findings = measured.ok().map(|it| MonitorReport::new(&policy, it));
-                self.inspector.report_findings(findings);
+                let report = |it| MonitorReport::new(&policy, &self.options.spec.topics, it);
+                self.inspector.report_findings(measured.ok().map(report));
                 next_listing = Instant::now() + LISTING_INTERVAL;
             }
             let is_placed = subscribed.as_ref().is_some_and(Vec::is_empty)

@@ -202,7 +202,11 @@ async fn signal_changes(
                 if let Event::Apply(object) | Event::Delete(object) = event {
                     let object = Arc::new(object);
                     // Most of the time nobody observes.
-                    let _ = observers.send(Observed { kind, object, is_deleted });
+                    let _ = observers.send(Observed {
+                        kind,
+                        object,
+                        is_deleted,
+                    });
                 }
             }
             Err(error) => {

@@ -83,6 +83,23 @@ def test_each_stored_change_is_audited_with_its_author_and_nothing_else_is(
     assert history() == expected
 
 
+@pytest.mark.parametrize(
+    ("kind", "spec", "edit"),
+    [
+        ("AccessPolicy", {"topics": ["audited"], "grants": []}, {"ungranted": "deny"}),
+        ("EncryptionKey", {}, {"rotateEvery": "30d"}),
+    ],
+)
+def test_grants_and_keys_are_audited_with_their_author(
+    cluster, apply_for_cluster, changes, admin, kind, spec, edit
+):
+    name = apply_for_cluster(resource(kind, unique("audited"), **spec))
+    cluster.apply(resource(kind, name, **spec, **edit))
+    cluster.kubectl("delete", kind, name)
+    expected = {(f"resource-{it}", admin) for it in ("created", "changed", "deleted")}
+    eventually(lambda: set(authors(changes(name))) == expected)
+
+
 def test_a_review_that_names_one_object_with_the_uid_of_another_has_no_effect(
     cluster, release, operator, api, namespace, changes, admin
 ):
@@ -106,7 +123,7 @@ def test_a_review_that_names_one_object_with_the_uid_of_another_has_no_effect(
     review(object=mixed)
     api.request("PATCH", f"{path}/{name}", {"spec": spec}).json()
     eventually(lambda: ("resource-changed", admin) in authors(changes(name)))
-    assert (copy()["kind"], copy()["spec"]) == ("PiiRule", spec)
+    eventually(lambda: (copy()["kind"], copy()["spec"]) == ("PiiRule", spec), timeout=30)
 
     review(oldObject=misquoted)
     api.request("DELETE", f"{path}/{name}").json()

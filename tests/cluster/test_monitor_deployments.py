@@ -8,6 +8,8 @@ from harness import binary, eventually
 from harness.control import condition, resource
 
 DEPLOYMENT = "deployment/topicveil-monitor-m"
+HOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/topicveil"
+VALIDATION = "/admission/resources"
 STRICT = {"pod-security.kubernetes.io/enforce": "restricted", "topicveil.dev/enforce": "true"}
 
 
@@ -89,6 +91,35 @@ def test_a_field_with_no_rule_is_listed_until_its_last_record_is_deleted(
     [deleted] = cluster.kafka.admin.delete_records([TopicPartition(topic, 0, 1)]).values()
     deleted.result()
     eventually(lambda: fields() == ["second"], "the deleted one to go")
+
+
+def test_no_monitor_is_clean_with_a_topic_unseen_and_an_invalid_edit_keeps_what_was_found(
+    cluster, release, api, namespace
+):
+    topic = cluster.kafka.create_topic()
+    cluster.kafka.produce(topic, ["{}"])
+    rule = resource("PiiRule", "r", rules=[{"field": "ssn", "action": "mask"}])
+    monitor = resource("TopicMonitor", "m", topics=[topic, f"{topic}.absent"])
+    cluster.apply(rule, monitor, namespace=namespace)
+
+    def seen():
+        found = cluster.get("topicmonitor", "m", "-n", namespace)
+        return condition(found, "Clean"), [it["state"] for it in found["status"]["topics"]]
+
+    cluster.wait(namespace, "Ready", "topicmonitor/m")
+    eventually(lambda: seen() == (("False", "NoTopics"), ["Clean"]))
+    cluster.kafka.produce(topic, ['{"ssn":"1"}'])
+    eventually(lambda: seen() == (("False", "PlaintextStored"), ["Plaintext"]))
+
+    path = f"/apis/topicveil.dev/v1alpha1/namespaces/{namespace}/topicmonitors/m"
+    webhooks = api.request("GET", HOOKS).json()["webhooks"]
+    others = [it for it in webhooks if it["clientConfig"]["service"]["path"] != VALIDATION]
+    try:
+        api.request("PATCH", f"{HOOKS}?fieldManager=helm", {"webhooks": others}).json()
+        eventually(lambda: api.request("PATCH", path, {"spec": {"topics": ["a b"]}}).json())
+    finally:
+        api.request("PATCH", f"{HOOKS}?fieldManager=helm", {"webhooks": webhooks}).json()
+    eventually(lambda: seen() == (("False", "Invalid"), ["Plaintext"]))
 
 
 def test_drift_is_repaired_and_the_deployment_goes_with_its_monitor(cluster, release, namespace):

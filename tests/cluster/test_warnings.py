@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-import yaml
 from confluent_kafka.admin import (
     AclBinding,
     AclOperation,

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use std::time::{Duration, Instant};
 
-use topicveil_api::{RuleDigest, RuleDigests, Warning};
+use topicveil_api::{Report, RuleDigest, RuleDigests, Warning};
 use topicveil_detect::Detectors;
 use topicveil_rules::{Detector, Discovery};
 
@@ -23,7 +23,7 @@ const REST: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// Of a pod's findings. The operator keeps them until the records are known to be gone.
 const LIFETIME: Duration = Duration::from_secs(600);
-const INCOMPLETE: &str = "DiscoveryIncomplete";
+const INCOMPLETE: &str = Report::DISCOVERY_INCOMPLETE;
 
 struct Watch<'a> {
     supervisor: &'a Supervisor,
@@ -86,13 +86,13 @@ pub(crate) fn watch(supervisor: &Supervisor, access: &ClientSettings, session: R
             return;
         }
         let partly_sampled = round.is_ok().then(|| watch.partly_sampled());
-        inspector.report_samples(watch.unprotected(), partly_sampled);
         let problems = round.unwrap_or_else(|error| vec![error.to_string()]);
         match &problems[..] {
             [] => inspector.clear_warning(INCOMPLETE),
             [only] => warn(only.clone()),
             [first, others @ ..] => warn(format!("{first} (and {} more)", others.len())),
         }
+        inspector.report_samples(watch.unprotected(), partly_sampled);
         let pause = (began.elapsed() * REST).clamp(PAUSE, LONGEST_PAUSE);
         if watch.session.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
             return;

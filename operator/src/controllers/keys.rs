@@ -215,7 +215,12 @@ impl Controllers {
     }
 
     /// Records what a status, now written, says for the first time.
-    pub(super) fn audit_key_changes(&self, key: &Object, after: &KeyStatus, context: &ReconcileContext) {
+    pub(super) fn audit_key_changes(
+        &self,
+        key: &Object,
+        after: &KeyStatus,
+        context: &ReconcileContext,
+    ) {
         let before = inherited_status(key, context).unwrap_or_else(|| key.status());
         let event = |kind, id: &String| AuditEvent::of_key(kind, key.name(), id.parse().ok());
         for id in after

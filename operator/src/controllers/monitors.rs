@@ -10,7 +10,7 @@ use topicveil_rules::pod::MONITOR_LABEL;
 use super::{Conditions, Controllers, RETRY, ReconcileContext, ReconcileError};
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
 use crate::model::NotReady;
-use crate::monitors::{Evidence, deployment, deployment_name, group_name};
+use crate::monitors::{Evidence, deployment, deployment_name, group_name, outdated};
 
 /// The name becomes a label's value.
 const MAX_NAME: usize = 63;
@@ -57,6 +57,8 @@ impl Controllers {
             Err(problem) => {
                 // Its pods go on with the last valid spec, and what they found is still stored.
                 let earlier: MonitorStatus = monitor.status();
+                status.topics = outdated(earlier.topics);
+                status.omitted_topics = earlier.omitted_topics;
                 status.unprotected_fields = earlier.unprotected_fields;
                 (readiness, clean) = (Err(problem.clone()), Err(problem));
             }

@@ -116,7 +116,13 @@ fn fields_in_force(kind: Kind, resource: &Object) -> &'static [&'static str] {
     let conditions = resource.data["status"]["conditions"].as_array();
     let is_invalid = |it: &Value| it["type"] == "Ready" && it["reason"] == "Invalid";
     match kind {
-        Kind::EncryptionKey => &["currentGeneration", "generations", "retired", "destroyed", "lost"],
+        Kind::EncryptionKey => &[
+            "currentGeneration",
+            "generations",
+            "retired",
+            "destroyed",
+            "lost",
+        ],
         _ if conditions.into_iter().flatten().any(is_invalid) => &[
             "lastValidSpec",
             "lastValidGeneration",

@@ -3,11 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use topicveil_api::{MonitorReport, Warning};
+use topicveil_api::{MonitorReport, Report, Warning};
 use topicveil_crds::{MonitorStatus, TopicMonitorSpec};
 use topicveil_rules::{
     Detector, Direction, Discovery, MatchType, Part, PiiRuleSpec, Rule, TopicState, TopicStatus,
-    topics_match,
+    glob_matches, topics_match,
 };
 
 use crate::model::NotReady;
@@ -35,7 +35,11 @@ impl Evidence<'_> {
         let report = self.current_report();
         (status.topics, status.omitted_topics) = match report {
             Some(report) => (report.topics.clone(), report.omitted_topics),
-            None => (self.outdated(earlier.topics), earlier.omitted_topics),
+            None => {
+                let mut topics = outdated(earlier.topics);
+                topics.retain(|it| topics_match(&self.spec.topics, &it.name));
+                (topics, earlier.omitted_topics)
+            }
         };
         if self.spec.discover {
             let kept = earlier.unprotected_fields.into_iter();
@@ -47,10 +51,10 @@ impl Evidence<'_> {
         if let Some(first) = problems(status).next() {
             return Err(first);
         }
-        if report.is_none() {
+        let Some(report) = report else {
             let message = "no pod has reported under the current rules and spec";
             return Err(NotReady::new("NotReported", message));
-        }
+        };
         if let Some(topic) = (status.topics.iter()).find(|it| it.state == TopicState::NoRules) {
             let name = &topic.name;
             let message = format!(
@@ -58,11 +62,28 @@ impl Evidence<'_> {
             );
             return Err(NotReady::new("NoRules", message));
         }
-        if status.topics.is_empty() {
-            let message = "no topic matches `topics`, or this login may describe none";
+        // This also keeps a pod of an earlier spec, while it stops, from speaking for a new topic.
+        if let Some(entry) = (self.spec.topics.iter()).find(|it| !report.matched.contains(it)) {
+            let message = format!(
+                "it reads no topic that matches {entry}: correct `topics`, or let its login describe the topic"
+            );
             return Err(NotReady::new("NoTopics", message));
         }
-        Ok(())
+        self.check_discovery()
+    }
+
+    /// That no field is listed says nothing until some pod has sampled every topic.
+    fn check_discovery(&self) -> Result<(), NotReady> {
+        let is_gap = |it: &&Warning| it.reason == Report::DISCOVERY_INCOMPLETE;
+        let gap = |pod: &&PodGroup| pod.warnings.iter().find(is_gap).cloned();
+        let has_sampled = |pod: &&PodGroup| pod.partly_sampled.is_some() && gap(pod).is_none();
+        if !self.spec.discover || self.pods.iter().any(has_sampled) {
+            return Ok(());
+        }
+        Err(match self.pods.iter().find_map(gap) {
+            Some(gap) => NotReady::new(Report::DISCOVERY_INCOMPLETE, gap.message),
+            None => NotReady::new("NotReported", "discovery has not yet sampled the topics"),
+        })
     }
 
     /// Each pod reports for the whole group. Where they differ, the worst news counts.
@@ -70,6 +91,8 @@ impl Evidence<'_> {
         let in_force: BTreeSet<_> = self.rule_sets.iter().map(|it| (it.0, it.1)).collect();
         let is_current = |report: &&MonitorReport| {
             let held = report.rule_sets.iter().map(|it| (it.0.as_str(), it.1));
+            // The operator adds sets of its own to a policy. No resource's name has a colon.
+            let held = held.filter(|it| !it.0.contains(':'));
             self.is_rolled_out && held.collect::<BTreeSet<_>>() == in_force
         };
         // A pod that cannot read a rule set names it in its findings, and is not `current`.
@@ -82,23 +105,12 @@ impl Evidence<'_> {
         })
     }
 
-    /// What was found stays, and nothing is called read.
-    fn outdated(&self, mut topics: Vec<TopicStatus>) -> Vec<TopicStatus> {
-        topics.retain(|it| topics_match(&self.spec.topics, &it.name));
-        for topic in &mut topics {
-            topic.read_everything = false;
-            if topic.state == TopicState::Clean {
-                topic.state = TopicState::Reading;
-            }
-        }
-        topics
-    }
-
     /// For a finding that no pod may be reporting any more.
     fn may_remain(&self, found: &Discovery, topics: &[TopicStatus]) -> bool {
         let has_seen_all = |pod: &&PodGroup| {
             let partly = pod.partly_sampled.as_ref();
-            self.is_rolled_out && partly.is_some_and(|topics| !topics.contains(&found.topic))
+            self.is_rolled_out
+                && partly.is_some_and(|it| !it.iter().any(|it| glob_matches(it, &found.topic)))
         };
         let is_clean = |it: &TopicStatus| it.name == found.topic && it.state == TopicState::Clean;
         let would_be_counted = || self.rule_sets.iter().any(|it| matches_all_of(it.2, found));
@@ -106,6 +118,17 @@ impl Evidence<'_> {
             && !self.pods.iter().any(has_seen_all)
             && !(topics.iter().any(is_clean) && would_be_counted())
     }
+}
+
+/// What was found stays, and nothing is called read.
+pub fn outdated(mut topics: Vec<TopicStatus>) -> Vec<TopicStatus> {
+    for topic in &mut topics {
+        topic.read_everything = false;
+        if topic.state == TopicState::Clean {
+            topic.state = TopicState::Reading;
+        }
+    }
+    topics
 }
 
 /// Whether a rule is sure to match every value of this finding. If in doubt, no.
@@ -216,8 +239,9 @@ mod tests {
 
     fn pod(generation: i64, state: &str) -> PodGroup {
         let topic = json!({"name": "orders", "state": state, "readEverything": true});
-        let findings = json!({"ruleSets": [["r", generation]], "topics": [topic]});
-        parse(json!({"current": true, "findings": findings}))
+        let findings =
+            json!({"ruleSets": [["r", generation]], "topics": [topic], "matched": ["*"]});
+        parse(json!({"current": true, "findings": findings, "partlySampled": ["orders"]}))
     }
 
     /// After a status that had an email in `user.email`, under generation 2 of this rule.
@@ -281,8 +305,47 @@ mod tests {
                 .len()
         };
         assert_eq!(
-            [json!(null), json!(["orders"]), json!([])].map(left),
-            [1, 1, 0]
+            [json!(null), json!(["orders"]), json!(["*"]), json!([])].map(left),
+            [1, 1, 1, 0]
         );
+    }
+
+    /// Why a monitor with this spec and one pod is not `Clean`.
+    fn reason(spec: Value, pod: &PodGroup) -> &'static str {
+        let rules = parse(json!({"rules": [{"field": "ssn"}]}));
+        let evidence = Evidence {
+            spec: &parse(spec),
+            rule_sets: vec![("r", 2, &rules)],
+            pods: vec![pod],
+            is_rolled_out: true,
+        };
+        let clean = evidence.update(MonitorStatus::default(), &mut MonitorStatus::default());
+        clean.err().map_or("", |it| it.reason)
+    }
+
+    #[test]
+    fn every_entry_of_topics_must_have_been_read() {
+        let pod = pod(2, "Clean");
+        assert_eq!(reason(json!({"topics": ["*"]}), &pod), "");
+        assert_eq!(reason(json!({"topics": ["*", "hidden"]}), &pod), "NoTopics");
+    }
+
+    #[test]
+    fn nothing_is_clean_until_discovery_has_looked() {
+        let spec = || json!({"topics": ["*"], "discover": true});
+        let (mut early, mut failing) = (pod(2, "Clean"), pod(2, "Clean"));
+        early.partly_sampled = None;
+        failing.warnings = parse(json!([{"reason": "DiscoveryIncomplete", "message": ""}]));
+        assert_eq!(reason(spec(), &early), "NotReported");
+        assert_eq!(reason(spec(), &failing), "DiscoveryIncomplete");
+        assert_eq!(reason(json!({"topics": ["*"]}), &early), "");
+    }
+
+    #[test]
+    fn a_rule_set_that_the_operator_added_does_not_outdate_a_report() {
+        let mut pod = pod(2, "Clean");
+        let held = &mut pod.findings.as_mut().unwrap().rule_sets;
+        held.push(("topicveil:invalid-access-policy".into(), 1));
+        assert_eq!(reason(json!({"topics": ["*"]}), &pod), "");
     }
 }

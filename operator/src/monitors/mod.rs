@@ -5,5 +5,5 @@ mod findings;
 mod recognise;
 
 pub use deployment::{deployment, deployment_name, group_name};
-pub use findings::{Evidence, warnings};
+pub use findings::{Evidence, outdated, warnings};
 pub use recognise::is_monitor_pod;

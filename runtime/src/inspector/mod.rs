@@ -188,8 +188,11 @@ impl Inspector {
 
     /// Likewise, with [`Report::partly_sampled`].
     pub fn report_samples(&self, found: Vec<Discovery>, partly_sampled: Option<Vec<String>>) {
-        let fits = |topics: &Vec<String>| topics.len() <= Report::MAX_PARTLY_SAMPLED;
-        *lock(&self.discoveries) = (found, partly_sampled.filter(fits));
+        let bounded = |topics: Vec<String>| match topics.len() <= Report::MAX_PARTLY_SAMPLED {
+            true => topics,
+            false => vec!["*".into()],
+        };
+        *lock(&self.discoveries) = (found, partly_sampled.map(bounded));
     }
 
     /// Replaces what a monitor's group has found. `None` while that is not known.

@@ -82,7 +82,10 @@ fn a_lost_key_stays_in_force_until_its_successor_has_a_status() {
         let (in_force, vanished) = Tracker::default().merge(live.into(), &copies);
         let uids = in_force[&Kind::EncryptionKey].iter().map(|it| it.uid());
         assert_eq!(uids.collect::<String>(), expected);
-        assert_eq!((vanished.lost.len(), vanished.obsolete.len()), (lost, 1 - lost));
+        assert_eq!(
+            (vanished.lost.len(), vanished.obsolete.len()),
+            (lost, 1 - lost)
+        );
     }
 }
 
@@ -96,7 +99,10 @@ async fn api_server(for_definition: StatusCode) -> (kube::Client, Arc<AtomicUsiz
         counted.fetch_add(1, Ordering::Relaxed);
         let (status, body) = match path.as_str().contains("customresourcedefinitions") {
             true => (for_definition, json!({"metadata": {}})),
-            false => (StatusCode::OK, json!({"metadata": {}, "items": [*rule("0")]})),
+            false => (
+                StatusCode::OK,
+                json!({"metadata": {}, "items": [*rule("0")]}),
+            ),
         };
         warp::reply::with_status(warp::reply::json(&body), status)
     });
