@@ -50,6 +50,9 @@ class World:
         answer = json.loads(done.stdout)
         for part in ("ruleSets", "grants", "keys"):
             answer[part] = [it for it in answer[part] if self.name in it["name"]]
+        # A rule can outlast its key while its namespace is being deleted.
+        notes = answer["notes"]
+        answer["notes"] = [it for it in notes if "no EncryptionKey" not in it or self.name in it]
         return answer
 
 
