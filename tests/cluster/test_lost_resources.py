@@ -194,14 +194,13 @@ def test_an_invalid_access_policy_restricts_and_a_deletion_is_audited_after_an_o
 
 
 def test_a_deleted_grant_that_is_still_in_force_is_reported_until_it_ends(
-    cluster, operator, api, namespace, apply_for_cluster
+    cluster, release, operator, api, namespace, apply_for_cluster
 ):
     grants = [{"serviceAccounts": [f"{namespace}/default"], "keys": ["default"]}]
     name = apply_for_cluster(resource("AccessPolicy", unique("hr"), grants=grants))
     cluster.wait(namespace, "Ready", f"accesspolicy/{name}")
-    role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/topicveil"
-    rules = api.request("GET", role).json()["rules"]
-    fewer = [it for it in rules if it["resources"] != ["customresourcedefinitions"]]
+    role = cluster.get("clusterrole", "topicveil")
+    role["rules"] = [it for it in role["rules"] if it["resources"] != ["customresourcedefinitions"]]
 
     def state():
         granted = operator.client(api.token(namespace)).policy()["grants"]
@@ -214,12 +213,14 @@ def test_a_deleted_grant_that_is_still_in_force_is_reported_until_it_ends(
         return {it["reason"] for it in cluster.get("events", "-n", "default", about)["items"]}
 
     try:
-        api.request("PATCH", f"{role}?fieldManager=helm", {"rules": fewer}).json()
+        # As Helm applies it, so that Helm still owns the rules.
+        as_helm = ["apply", "--server-side", "--field-manager=helm", "-f", "-"]
+        cluster.run("kubectl", *as_helm, stdin=json.dumps(role))
         cluster.kubectl("delete", "accesspolicy", name)
         eventually(lambda: state() == (1, True, 2))
         eventually(lambda: events() == {"DeletionUnconfirmed"})
     finally:
-        api.request("PATCH", f"{role}?fieldManager=helm", {"rules": rules}).json()
+        release.upgrade()
     eventually(lambda: state() == (0, False, 0))
     eventually(lambda: events() == {"DeletionUnconfirmed", "NoLongerKept"})
 

@@ -9,7 +9,6 @@ from harness.control import condition, resource
 
 DEPLOYMENT = "deployment/topicveil-monitor-m"
 HOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/topicveil"
-VALIDATION = "/admission/resources"
 STRICT = {"pod-security.kubernetes.io/enforce": "restricted", "topicveil.dev/enforce": "true"}
 
 
@@ -113,9 +112,10 @@ def test_no_monitor_is_clean_with_a_topic_unseen_and_an_invalid_edit_keeps_what_
 
     path = f"/apis/topicveil.dev/v1alpha1/namespaces/{namespace}/topicmonitors/m"
     webhooks = api.request("GET", HOOKS).json()["webhooks"]
-    others = [it for it in webhooks if it["clientConfig"]["service"]["path"] != VALIDATION]
+    idle = {"objectSelector": {"matchLabels": {"matches": "nothing"}}}
+    lax = [it | idle if it["name"] == "resources.topicveil.dev" else it for it in webhooks]
     try:
-        api.request("PATCH", f"{HOOKS}?fieldManager=helm", {"webhooks": others}).json()
+        api.request("PATCH", f"{HOOKS}?fieldManager=helm", {"webhooks": lax}).json()
         eventually(lambda: api.request("PATCH", path, {"spec": {"topics": ["a b"]}}).json())
     finally:
         api.request("PATCH", f"{HOOKS}?fieldManager=helm", {"webhooks": webhooks}).json()
