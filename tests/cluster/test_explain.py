@@ -50,14 +50,19 @@ class World:
         answer = json.loads(done.stdout)
         for part in ("ruleSets", "grants", "keys"):
             answer[part] = [it for it in answer[part] if self.name in it["name"]]
-        # A rule can outlast its key while its namespace is being deleted.
-        notes = answer["notes"]
-        answer["notes"] = [it for it in notes if "no EncryptionKey" not in it or self.name in it]
         return answer
 
 
 @pytest.fixture(scope="module")
 def world(cluster, release, tmp_path_factory):
+    def earlier_rules_are_gone():
+        namespaces = [it["metadata"] for it in cluster.get("namespaces")["items"]]
+        going = {it["name"] for it in namespaces if "deletionTimestamp" in it}
+        rules = cluster.get("piirules", "-A")["items"]
+        return not any(it["metadata"]["namespace"] in going for it in rules)
+
+    # With no workload named, a rule for all topics in any namespace is part of the answer.
+    eventually(earlier_rules_are_gone)
     world = World(cluster, tmp_path_factory.mktemp("explain"))
     yield world
     cluster.kubectl("delete", "-f", world.policy)
