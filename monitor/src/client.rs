@@ -11,8 +11,6 @@ use topicveil_api::{Connection, Credentials};
 use topicveil_backends::kafka_config;
 use topicveil_engine::{Header, Need, Record};
 
-use crate::discovery::SampleError;
-
 /// For any one request to a broker.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -34,13 +32,6 @@ pub(crate) fn consumer_config(connection: &Connection, credentials: &Credentials
         // Shorter than it takes to inspect a full queue, which would otherwise run dry.
         .set("fetch.queue.backoff.ms", "2");
     config
-}
-
-/// What is told to the reader of several samples. A `usize` is a sample's position.
-pub(crate) enum Fetched<'a> {
-    Record(usize, BorrowedMessage<'a>),
-    Offsets(u64),
-    Failure(usize, SampleError),
 }
 
 /// Messages that wait together for what they lack.

@@ -118,17 +118,16 @@ impl PlaintextFinder {
         }
     }
 
-    /// Counts nothing if the record lacks something. `is_whole` is false if the client dropped a header.
+    /// Counts nothing if the record lacks something.
     pub fn count(
         &mut self,
         rules: &TopicPolicy,
-        (offset, record, is_whole): (u64, &Record, bool),
+        (offset, record): (u64, &Record),
         counts: &mut PlaintextCounts,
     ) -> Result<(), Need> {
         rules.observe(record, &mut self.outcome)?;
         let gap = self.search(rules, |visit| rules.survey(record, visit))?;
-        let malformed = (!is_whole).then(|| UnreadReason::Malformed.name());
-        self.add(offset, malformed.or(gap), counts);
+        self.add(offset, gap, counts);
         Ok(())
     }
 

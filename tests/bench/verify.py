@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import binary
+from confluent_kafka.schema_registry import Schema
+
+from harness import ROOT, binary
 
 from .figures import Figure
 from .files import timed
@@ -22,6 +24,9 @@ def figures(stage: Stage) -> Iterator[Figure]:
         writers = {"in clear": (bootstrap, RECORDS), "encrypted": (proxy.bootstrap, 0)}
         for label, (writer, plaintext) in writers.items():
             with stage.topic("encrypted", PARTITIONS) as topic:
+                # As a serializer does. A schema of another subject is asked for again, for a second.
+                schema = Schema((ROOT / "bench/order.avsc").read_text(), "AVRO")
+                stage.registry.client().register_schema(f"{topic}-value", schema)
                 measure("produce", writer, topic, RECORDS // 10, *SPREAD)
                 _, _, small = verify(stage, rules, topic)
                 measure("produce", writer, topic, RECORDS - RECORDS // 10, *SPREAD)

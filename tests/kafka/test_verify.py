@@ -105,6 +105,17 @@ def test_it_says_when_age_will_not_remove_the_plaintext(kafka, verify, config, b
     assert verify(topic, exits=1)["topics"][0]["partitions"][0]["removal"] == {"by": by}
 
 
+def test_a_long_partition_is_counted_once_across_its_slices(kafka, verify):
+    topic, now = kafka.create_topic(config={"retention.ms": str(DAY)}), int(time.time() * 1000)
+    kafka.produce(topic, ["{}"], timestamp=now)
+    for sent in ([CLEAR] * 45_000, ["{}"] * 20_000):
+        kafka.produce(topic, sent, config={"compression.type": "lz4"}, timestamp=now - DAY // 2)
+    (found,) = verify(topic, exits=1)["topics"][0]["partitions"]
+    assert (*counts(found), found["lastPlaintextOffset"]) == (65_001, 45_000, 0, 45_000)
+    earliest = datetime.fromisoformat(found["removal"]["earliest"]).timestamp()
+    assert earliest == pytest.approx((now + DAY) / 1000, abs=1)
+
+
 def test_retention_is_read_with_a_token_too(secured_kafka, pki, tmp_path):
     topic = secured_kafka.create_topic(config={"retention.ms": "-1"})
     secured_kafka.produce(topic, [CLEAR])

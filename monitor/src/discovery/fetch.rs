@@ -12,9 +12,9 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 
-use super::sample::{POLL_TIMEOUT, STALL_TIMEOUT, groups};
+use super::sample::{POLL_TIMEOUT, STALL_TIMEOUT};
 use super::{Sample, SampleError, Sampler};
-use crate::client::{Fetched, list_of_offsets, offsets_in};
+use crate::client::{list_of_offsets, offsets_in};
 
 /// After this long with no record, the topics that are left are fetched one by one.
 const QUIET_TIMEOUT: Duration = Duration::from_secs(2);
@@ -35,39 +35,7 @@ enum Ending {
     Stopped,
 }
 
-struct Teller<F> {
-    tell: F,
-    /// The position of the first sample of this group.
-    first: usize,
-}
-
-impl<'a, F: FnMut(Fetched<'a>)> Sink<'a> for Teller<F> {
-    fn record(&mut self, index: usize, message: BorrowedMessage<'a>) -> ControlFlow<()> {
-        (self.tell)(Fetched::Record(self.first + index, message));
-        ControlFlow::Continue(())
-    }
-
-    fn progress(&mut self, offsets: u64) -> ControlFlow<()> {
-        (self.tell)(Fetched::Offsets(offsets));
-        ControlFlow::Continue(())
-    }
-
-    fn failure(&mut self, index: usize, error: SampleError) -> ControlFlow<()> {
-        (self.tell)(Fetched::Failure(self.first + index, error));
-        ControlFlow::Continue(())
-    }
-}
-
 impl Sampler {
-    /// Reads every sample to its end or its failure.
-    pub(crate) fn each_record<'a>(&'a self, samples: &[Sample], tell: impl FnMut(Fetched<'a>)) {
-        let mut teller = Teller { tell, first: 0 };
-        for group in groups(samples, |sample| sample.ranges.len()) {
-            let _ = self.fetch(&group, &mut teller);
-            teller.first += group.len();
-        }
-    }
-
     /// The samples are of different topics.
     pub(super) fn fetch<'a>(
         &'a self,

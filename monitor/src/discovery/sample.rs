@@ -57,6 +57,8 @@ pub struct Sampler {
     bootstrap: String,
     pub(crate) runtime: Handle,
     retry_period: Duration,
+    /// An OAuth token is requested, and renewed, only inside a poll.
+    first_poll: Duration,
 }
 
 /// The offsets to read in each partition of one topic.
@@ -108,6 +110,10 @@ impl Sampler {
             bootstrap: connection.bootstrap.join(","),
             runtime,
             retry_period: RETRY_PERIOD,
+            first_poll: match credentials.login {
+                Some(_) => POLL_TIMEOUT,
+                None => Duration::ZERO,
+            },
         })
     }
 
@@ -131,8 +137,7 @@ impl Sampler {
 
     /// Every topic that this login may describe, with its partitions.
     pub fn topics(&self) -> Result<BTreeMap<String, Vec<i32>>, SampleError> {
-        // An OAuth token is requested, and renewed, only inside a poll.
-        let _ = self.consumer.poll(POLL_TIMEOUT);
+        let _ = self.consumer.poll(self.first_poll);
         let metadata = self.retrying(|| self.consumer.fetch_metadata(None, ANSWER_TIMEOUT));
         let metadata = metadata.map_err(|cause| SampleError::Unreachable {
             bootstrap: self.bootstrap.clone(),

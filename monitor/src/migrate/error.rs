@@ -21,7 +21,7 @@ pub enum MigrateError {
     Protocol(String),
 
     #[error(
-        "the brokers lack Kafka's request {0}, in a version that migrate can use: upgrade them"
+        "the brokers lack Kafka's request {0}, in a version that Topicveil can use: upgrade them"
     )]
     Unsupported(String),
 

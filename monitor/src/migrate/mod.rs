@@ -46,7 +46,8 @@ pub use error::MigrateError;
 pub use survey::Counts;
 
 pub(crate) use kafka::Client;
-pub(crate) use settings::Settings;
+pub(crate) use protect::with_record;
+pub(crate) use reader::{each_batch, unreadable};
 
 use protect::Protector;
 

@@ -270,7 +270,7 @@ fn misled_rules(
         .collect())
 }
 
-fn with_record<T>(record: &StoredRecord, use_record: impl FnOnce(&Record) -> T) -> T {
+pub fn with_record<T>(record: &StoredRecord, use_record: impl FnOnce(&Record) -> T) -> T {
     let headers: Vec<_> = record.headers.iter().map(OwnedHeader::as_header).collect();
     use_record(&Record {
         key: record.key.as_deref(),

@@ -164,7 +164,7 @@ pub fn each_batch(
     Ok(())
 }
 
-fn unreadable(topic: &str, partition: i32, offset: i64, cause: BatchError) -> MigrateError {
+pub fn unreadable(topic: &str, partition: i32, offset: i64, cause: BatchError) -> MigrateError {
     MigrateError::Batch {
         topic: topic.into(),
         partition,

@@ -1,12 +1,11 @@
 //! When a topic's own settings will remove a record.
 
-use std::collections::HashMap;
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::migrate::{Client, Settings};
+use crate::migrate::Client;
 
 /// What becomes of a partition's last plaintext if nobody acts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -35,16 +34,9 @@ pub(super) struct Retention {
 }
 
 impl Retention {
-    /// Leaves out the topics whose settings this login may not read.
-    pub fn of_topics(client: &Client, topics: &[&str]) -> HashMap<String, Self> {
-        let read = |topic: &&str| Self::read(&client.settings(topic).ok()?);
-        let known = topics
-            .iter()
-            .filter_map(|it| Some(((*it).into(), read(it)?)));
-        known.collect()
-    }
-
-    fn read(settings: &Settings) -> Option<Self> {
+    /// `None` if this login may not read the topic's settings.
+    pub fn of(client: &Client, topic: &str) -> Option<Self> {
+        let settings = client.settings(topic).ok()?;
         let number = |name| settings.get(name)?.parse().ok();
         let policy = settings.get("cleanup.policy")?;
         Some(Self {

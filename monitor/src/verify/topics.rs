@@ -1,28 +1,36 @@
-//! Reads topics from their first offset to the one that was last at the start. One thread fetches,
-//! and others judge runs of one partition's records.
+//! Reads topics from their first offset to the one that was last at the start. Each of a few threads
+//! fetches and judges slices of partitions, with `migrate`'s client: librdkafka takes as long to hand
+//! over a record as the rules take to judge it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::num::NonZero;
+use std::ops::{ControlFlow, Range};
 use std::path::Path;
-use std::sync::mpsc::{Receiver, sync_channel};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::Duration;
 
-use rdkafka::Message;
-use rdkafka::message::BorrowedMessage;
 use tokio::runtime::Handle;
 use topicveil_api::{Connection, Credentials};
+use topicveil_engine::STACK_SIZE;
 use topicveil_rules::Detector;
 use topicveil_runtime::{BatchOptions, Inspector, PlaintextCounts, PlaintextFinder, TopicPolicy};
+use topicveil_sidecar::client::StoredRecord;
 
 use super::retention::Retention;
 use super::{Partition, Removal, Source};
-use crate::client::{Fetched, with_record_and_gaps};
 use crate::discovery::{Sample, SampleError, Sampler};
-use crate::migrate::Client;
+use crate::migrate::{Client, MigrateError, each_batch, unreadable, with_record};
 
 const MAX_WORKERS: usize = 4;
-const RUN_RECORDS: usize = 1024;
-const RUN_BYTES: usize = 1 << 20;
+/// A fetch runs past the end of its slice, so slices are few and long.
+const MAX_SLICES: i64 = 16;
+const MIN_SLICE_OFFSETS: i64 = 20_000;
+const RUN_BYTES: usize = 128 << 10;
+const RETRY_PERIOD: Duration = Duration::from_secs(30);
 
 pub struct TopicVerifier<'a> {
     pub inspector: &'a Arc<Inspector>,
@@ -33,26 +41,29 @@ pub struct TopicVerifier<'a> {
     pub detectors: &'a [Detector],
 }
 
-/// Consecutive records of one partition, each with the latest time of any record up to it.
-#[derive(Default)]
-struct Run<'a> {
-    /// The sample's position, and the partition.
-    place: (usize, i32),
-    messages: Vec<(BorrowedMessage<'a>, Option<i64>)>,
-    bytes: usize,
+struct Slice {
+    /// The sample's position.
+    index: usize,
+    partition: i32,
+    offsets: Range<i64>,
+    tally: OnceLock<Tally>,
 }
 
 #[derive(Default)]
-struct TopicTally {
-    partitions: Mutex<BTreeMap<i32, PartitionTally>>,
-    error: OnceLock<SampleError>,
-}
-
-#[derive(Default)]
-struct PartitionTally {
+struct Tally {
     counts: PlaintextCounts,
-    /// The latest time of any record up to the last in clear.
+    /// The latest time of any record, and of any up to the last in clear.
     newest: Option<i64>,
+    newest_by_plaintext: Option<i64>,
+}
+
+/// What one thread keeps from slice to slice.
+struct Worker {
+    client: Result<Client, MigrateError>,
+    finder: PlaintextFinder,
+    runtime: Handle,
+    /// Takes how many more offsets are done.
+    progress: Sender<u64>,
 }
 
 impl TopicVerifier<'_> {
@@ -78,160 +89,220 @@ impl TopicVerifier<'_> {
                 Err(error) => sources.push(Source::failed(topic, error)),
             }
         }
-        let tallies = self.read(&sampler, &samples, progress);
-        let read = samples.iter().zip(tallies).collect::<Vec<_>>();
-        let in_clear = read.iter().filter(|(_, tally)| tally.has_plaintext());
-        let in_clear: Vec<_> = in_clear.map(|(sample, _)| sample.topic.as_str()).collect();
-        // librdkafka's admin client renews no OAuth token.
-        let folder = self.credentials_folder.map(Into::into);
-        let client = (!in_clear.is_empty())
-            .then(|| Client::connect(self.connection, folder, Handle::current()).ok());
-        let retentions = client
-            .flatten()
-            .map(|it| Retention::of_topics(&it, &in_clear));
-        let retentions = retentions.unwrap_or_default();
-        sources.extend(
-            (read.into_iter()).map(|(sample, it)| it.source(sample, retentions.get(&sample.topic))),
-        );
+        let slices = slices_of(&samples);
+        let mut errors = thread::scope(|scope| {
+            // librdkafka takes a while to close.
+            scope.spawn(|| drop(sampler));
+            self.read(&samples, &slices, progress)
+        });
+        let mut tallies: Vec<_> = samples.iter().map(|_| BTreeMap::new()).collect();
+        for slice in slices {
+            let sum: &mut Tally = tallies[slice.index].entry(slice.partition).or_default();
+            match slice.tally.into_inner() {
+                Some(tally) => sum.add_later(&tally),
+                None => drop(errors[slice.index].set("a part of it was not read".into())),
+            }
+        }
+        let client = OnceCell::new();
+        for ((sample, tallies), error) in samples.iter().zip(tallies).zip(&mut errors) {
+            let has_plaintext = tallies.values().any(|it| it.counts.plaintext > 0);
+            let client =
+                has_plaintext.then(|| client.get_or_init(|| self.connect(Handle::current())));
+            let retention = client.and_then(|it| Retention::of(it.as_ref().ok()?, &sample.topic));
+            sources.push(source(sample, tallies, retention, error.take()));
+        }
         sources.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(sources)
     }
 
-    fn read(
-        &self,
-        sampler: &Sampler,
-        samples: &[Sample],
-        progress: &mut dyn FnMut(u64, u64),
-    ) -> Vec<TopicTally> {
-        let tallies: Vec<_> = samples.iter().map(|_| TopicTally::default()).collect();
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let workers = (cores - 1).clamp(1, MAX_WORKERS);
-        let (sender, runs) = sync_channel(2 * workers);
-        // The last worker to end drops it, so one that panics cannot leave the reader waiting.
-        let runs = Arc::new(Mutex::new(runs));
-        std::thread::scope(|scope| {
-            for runs in vec![runs; workers] {
-                let (tallies, runtime) = (&tallies, &sampler.runtime);
-                scope.spawn(move || self.judge(&runs, samples, tallies, runtime));
-            }
-            let total = samples.iter().map(Sample::offsets).sum();
-            let (mut run, mut done) = (Run::default(), 0);
-            let (mut newest, mut newest_elsewhere) = (None, HashMap::new());
-            progress(done, total);
-            sampler.each_record(samples, |fetched| match fetched {
-                Fetched::Record(index, message) => {
-                    let place = (index, message.partition());
-                    if place != run.place || run.is_full() {
-                        newest_elsewhere.insert(run.place, newest);
-                        newest = newest_elsewhere.remove(&place).flatten();
-                        let next = Run {
-                            place,
-                            ..Run::default()
-                        };
-                        let _ = sender.send(std::mem::replace(&mut run, next));
-                        progress(done, total);
-                    }
-                    newest = newest.max(message.timestamp().to_millis());
-                    run.bytes += message.key_len() + message.payload_len();
-                    run.messages.push((message, newest));
-                }
-                Fetched::Offsets(offsets) => done += offsets,
-                Fetched::Failure(index, error) => drop(tallies[index].error.set(error)),
-            });
-            let _ = sender.send(run);
-            drop(sender);
-        });
-        tallies
+    fn connect(&self, runtime: Handle) -> Result<Client, MigrateError> {
+        let folder = self.credentials_folder.map(Into::into);
+        Client::connect(self.connection, folder, runtime).map(|it| it.retrying_for(RETRY_PERIOD))
     }
 
-    fn judge(
+    /// Fills in the slices' tallies, and returns each sample's error.
+    fn read(
         &self,
-        runs: &Mutex<Receiver<Run>>,
         samples: &[Sample],
-        tallies: &[TopicTally],
-        runtime: &Handle,
-    ) {
-        let mut finder = PlaintextFinder::new(self.detectors);
-        // The offsets were chosen before now, so what the registry does not know holds for all.
-        let options = BatchOptions::without_deadline();
-        let mut latest: Option<(usize, TopicPolicy)> = None;
-        let next = || runs.lock().ok()?.recv().ok();
-        for mut run in std::iter::from_fn(next).filter(|it| !it.messages.is_empty()) {
-            let (index, partition) = run.place;
-            let (topic, tally) = (&samples[index].topic, &tallies[index]);
-            if matches!(tally.error.get(), Some(SampleError::Schema { .. })) {
-                continue;
+        slices: &[Slice],
+        progress: &mut dyn FnMut(u64, u64),
+    ) -> Vec<OnceLock<String>> {
+        let errors: Vec<_> = samples.iter().map(|_| OnceLock::new()).collect();
+        let (runtime, taken) = (Handle::current(), AtomicUsize::new(0));
+        let work = |progress| {
+            let mut worker = Worker {
+                client: self.connect(runtime.clone()),
+                finder: PlaintextFinder::new(self.detectors),
+                runtime: runtime.clone(),
+                progress,
+            };
+            while let Some(slice) = slices.get(taken.fetch_add(1, Ordering::Relaxed)) {
+                let (topic, error) = (&samples[slice.index].topic, &errors[slice.index]);
+                let mut tally = Tally::default();
+                if error.get().is_none() {
+                    let rules = self.inspector.topic(&self.connection.name, topic);
+                    if let Err(cause) = worker.read(topic, slice, rules, &mut tally) {
+                        let _ = error.set(cause);
+                    }
+                }
+                let _ = slice.tally.set(tally);
             }
-            latest.take_if(|(earlier, _)| *earlier != index);
-            let (_, rules) = latest
-                .get_or_insert_with(|| (index, self.inspector.topic(&self.connection.name, topic)));
-            let mut found = PartitionTally::default();
-            let driven = rules.drive_blocking(runtime, options, |rules, needs| {
-                run.messages.retain(|(message, newest)| {
-                    let (offset, before) =
-                        (message.offset().unsigned_abs(), found.counts.plaintext);
-                    let counted = with_record_and_gaps(message, |record, lacks_a_header| {
-                        finder.count(rules, (offset, record, !lacks_a_header), &mut found.counts)
+        };
+        // One more than the cores, as each also waits for the brokers.
+        let workers = thread::available_parallelism().map_or(1, NonZero::get) + 1;
+        let (sender, advances) = channel();
+        thread::scope(|scope| {
+            for sender in vec![sender; workers.min(MAX_WORKERS).min(slices.len())] {
+                // If none starts, the slices are left with no tally, which is reported.
+                let builder = thread::Builder::new().stack_size(STACK_SIZE);
+                let _ = builder.spawn_scoped(scope, || work(sender));
+            }
+            let (mut done, total) = (0, samples.iter().map(Sample::offsets).sum());
+            progress(done, total);
+            for offsets in advances {
+                done += offsets;
+                progress(done, total);
+            }
+        });
+        errors
+    }
+}
+
+fn slices_of(samples: &[Sample]) -> Vec<Slice> {
+    let mut slices = Vec::new();
+    for (index, sample) in samples.iter().enumerate() {
+        for (&partition, range) in &sample.ranges {
+            let length = ((range.end - range.start) / MAX_SLICES + 1).max(MIN_SLICE_OFFSETS);
+            slices.extend(range.clone().step_by(length as usize).map(|start| Slice {
+                index,
+                partition,
+                offsets: start..start.saturating_add(length).min(range.end),
+                tally: OnceLock::new(),
+            }));
+        }
+    }
+    slices
+}
+
+impl Worker {
+    /// What it has counted stays in `tally` if it fails.
+    fn read(
+        &mut self,
+        topic: &str,
+        slice: &Slice,
+        mut rules: TopicPolicy,
+        tally: &mut Tally,
+    ) -> Result<(), String> {
+        let client = self.client.as_ref();
+        let client = client.map_err(|error| format!("cannot read {topic}: {error}"))?;
+        let (partition, offsets) = (slice.partition, &slice.offsets);
+        let (mut run, mut bytes, mut judged_to) = (Vec::new(), 0, offsets.start);
+        let mut judge = |run: &mut Vec<_>, end: i64| {
+            // The offsets were chosen before now, so what the registry does not know holds for all.
+            let options = BatchOptions::without_deadline();
+            let mut waiting = tally.with_times(run);
+            let driven = rules.drive_blocking(&self.runtime, options, |rules, needs| {
+                waiting.retain(|(record, newest): &(StoredRecord, _)| {
+                    let (offset, before) = (record.offset.unsigned_abs(), tally.counts.plaintext);
+                    let counted = with_record(record, |record| {
+                        self.finder
+                            .count(rules, (offset, record), &mut tally.counts)
                     });
-                    if found.counts.plaintext > before {
-                        found.newest = found.newest.max(*newest);
+                    if tally.counts.plaintext > before {
+                        tally.newest_by_plaintext = tally.newest_by_plaintext.max(*newest);
                     }
                     needs.check(counted).is_none()
                 });
             });
-            tally.add(partition, &found);
-            if let Err(lack) = driven {
-                let (topic, cause) = (topic.clone(), lack.cause);
-                let _ = tally.error.set(SampleError::Schema { topic, cause });
-            }
-        }
-    }
-}
-
-impl Run<'_> {
-    fn is_full(&self) -> bool {
-        self.messages.len() >= RUN_RECORDS || self.bytes >= RUN_BYTES
-    }
-}
-
-impl TopicTally {
-    fn partitions(&self) -> std::sync::MutexGuard<'_, BTreeMap<i32, PartitionTally>> {
-        self.partitions
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn add(&self, partition: i32, found: &PartitionTally) {
-        let mut partitions = self.partitions();
-        let tally = partitions.entry(partition).or_default();
-        tally.counts += &found.counts;
-        tally.newest = tally.newest.max(found.newest);
-    }
-
-    fn has_plaintext(&self) -> bool {
-        self.partitions().values().any(|it| it.counts.plaintext > 0)
-    }
-
-    fn source(self, sample: &Sample, retention: Option<&Retention>) -> Source {
-        let mut total = PlaintextCounts::default();
-        let partitions = sample.ranges.iter().map(|(&partition, range)| {
-            let PartitionTally { counts, newest } =
-                self.partitions().remove(&partition).unwrap_or_default();
-            total += &counts;
-            let removal = retention.map_or(Removal::Unknown, |it| it.removal(newest));
-            Partition {
-                partition,
-                start_offset: range.start,
-                end_offset: range.end,
-                counts: (&counts).into(),
-                last_plaintext_offset: counts.last_plaintext,
-                removal: counts.last_plaintext.map(|_| removal),
+            let end = end.min(offsets.end);
+            let _ = self
+                .progress
+                .send(std::mem::replace(&mut judged_to, end).abs_diff(end));
+            driven.map_err(|lack| format!("cannot inspect {topic}: {}", lack.cause))
+        };
+        let mut outcome = Ok(());
+        let fetched = each_batch(client, topic, partition, offsets.clone(), |batch| {
+            outcome = match batch.records() {
+                Ok(_) if batch.is_control() => Ok(()),
+                Ok(records) => {
+                    bytes += records.iter().map(StoredRecord::size).sum::<usize>();
+                    run.extend(
+                        records
+                            .into_iter()
+                            .filter(|it| offsets.contains(&it.offset)),
+                    );
+                    match bytes >= RUN_BYTES {
+                        true => {
+                            bytes = 0;
+                            judge(&mut run, batch.offsets().end)
+                        }
+                        false => Ok(()),
+                    }
+                }
+                Err(cause) => {
+                    Err(unreadable(topic, partition, batch.offsets().start, cause).to_string())
+                }
+            };
+            match outcome {
+                Ok(()) => ControlFlow::Continue(()),
+                Err(_) => ControlFlow::Break(()),
             }
         });
-        Source {
-            partitions: partitions.collect(),
-            error: self.error.get().map(ToString::to_string),
-            ..Source::new(&sample.topic, &total)
+        let rest = judge(&mut run, offsets.end);
+        outcome.and(fetched.map_err(|it| it.to_string())).and(rest)
+    }
+}
+
+impl Tally {
+    /// Takes the records, each with the latest time of any up to it.
+    fn with_times(&mut self, records: &mut Vec<StoredRecord>) -> Vec<(StoredRecord, Option<i64>)> {
+        let timed = records.drain(..).map(|record| {
+            self.newest = self
+                .newest
+                .max(Some(record.timestamp).filter(|it| *it >= 0));
+            (record, self.newest)
+        });
+        timed.collect()
+    }
+
+    fn add_later(&mut self, later: &Self) {
+        self.counts += &later.counts;
+        if later.counts.plaintext > 0 {
+            self.newest_by_plaintext = self.newest.max(later.newest_by_plaintext);
         }
+        self.newest = self.newest.max(later.newest);
+    }
+}
+
+fn source(
+    sample: &Sample,
+    mut tallies: BTreeMap<i32, Tally>,
+    retention: Option<Retention>,
+    error: Option<String>,
+) -> Source {
+    let mut total = PlaintextCounts::default();
+    let partitions = sample.ranges.iter().map(|(&partition, range)| {
+        let Tally {
+            counts,
+            newest_by_plaintext,
+            ..
+        } = tallies.remove(&partition).unwrap_or_default();
+        total += &counts;
+        let removal = retention.as_ref().map(|it| it.removal(newest_by_plaintext));
+        Partition {
+            partition,
+            start_offset: range.start,
+            end_offset: range.end,
+            counts: (&counts).into(),
+            last_plaintext_offset: counts.last_plaintext,
+            removal: counts
+                .last_plaintext
+                .map(|_| removal.unwrap_or(Removal::Unknown)),
+        }
+    });
+    Source {
+        partitions: partitions.collect(),
+        error,
+        ..Source::new(&sample.topic, &total)
     }
 }

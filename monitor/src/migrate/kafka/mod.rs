@@ -36,6 +36,7 @@ type Address = (String, u16);
 pub struct Client {
     runtime: Handle,
     dialer: Dialer,
+    retry_period: Duration,
     bootstrap: Vec<Address>,
     links: RefCell<HashMap<Address, Link>>,
     brokers: RefCell<BTreeMap<i32, Address>>,
@@ -57,6 +58,7 @@ impl Client {
         let addresses = connection.bootstrap.iter().flat_map(|it| split_address(it));
         let client = Self {
             runtime,
+            retry_period: RETRY_PERIOD,
             dialer: Dialer::new(connection.tls.clone(), credentials),
             bootstrap: addresses.map(|(host, port)| (host.into(), port)).collect(),
             links: RefCell::default(),
@@ -67,8 +69,15 @@ impl Client {
         Ok(client)
     }
 
+    pub fn retrying_for(self, retry_period: Duration) -> Self {
+        Self {
+            retry_period,
+            ..self
+        }
+    }
+
     fn retry<T>(&self, attempt: impl FnMut() -> Result<T>) -> Result<T> {
-        self.retry_for(RETRY_PERIOD, attempt)
+        self.retry_for(self.retry_period, attempt)
     }
 
     fn retry_for<T>(&self, period: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
@@ -153,7 +162,7 @@ impl Client {
         let header = RequestHeader::default()
             .with_request_api_key(R::KEY)
             .with_request_api_version(version)
-            .with_client_id(Some("topicveil-migrate".into()));
+            .with_client_id(Some("topicveil".into()));
         let mut bytes = Vec::new();
         (header.encode(&mut bytes, R::header_version(version)))
             .and_then(|()| request.encode(&mut bytes, version))
