@@ -207,3 +207,27 @@ pub fn now() -> std::time::Duration {
         .duration_since(UNIX_EPOCH)
         .unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::state::Stage;
+    use super::*;
+
+    /// A later release must be able to finish a migration that this one began.
+    #[test]
+    fn every_entry_of_the_first_format_is_read_whole() {
+        let lines = include_str!("journal-v1.jsonl").lines();
+        let mut entries = lines.map(|text| {
+            let line: Line<Entry> = serde_json::from_str(text).unwrap();
+            assert_eq!(serde_json::to_string(&line).unwrap(), text);
+            line.entry
+        });
+        let Some(Entry::Begin(plan)) = entries.next() else {
+            unreachable!();
+        };
+        let mut migration = Migration::new(plan);
+        entries.for_each(|it| migration.apply(it));
+        assert!(migration.stage == Stage::Finished);
+        assert_eq!(migration.maps[&0].translate(3), 8);
+    }
+}
