@@ -24,7 +24,7 @@ def figures(stage: Stage) -> Iterator[Figure]:
         writers = {"in clear": (bootstrap, RECORDS), "encrypted": (proxy.bootstrap, 0)}
         for label, (writer, plaintext) in writers.items():
             with stage.topic("encrypted", PARTITIONS) as topic:
-                # As a serializer does. A schema of another subject is asked for again, for a second.
+                # As a serializer does. Under another subject, the look-up takes a second.
                 schema = Schema((ROOT / "bench/order.avsc").read_text(), "AVRO")
                 stage.registry.client().register_schema(f"{topic}-value", schema)
                 measure("produce", writer, topic, RECORDS // 10, *SPREAD)
