@@ -57,8 +57,15 @@ class Proxy(Process):
 
     def peak_memory(self) -> int:
         """In bytes."""
+        return self._memory("VmHWM")
+
+    def peak_data(self) -> int:
+        """Without its code, of which a debug build maps much, and another amount in each run."""
+        return self.peak_memory() - self._memory("RssFile")
+
+    def _memory(self, measure: str) -> int:
         status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) << 10
+        return int(status.split(f"{measure}:")[1].split()[0]) << 10
 
     def write_rules(self, rules: str) -> None:
         draft = self.rules.with_suffix(".draft")

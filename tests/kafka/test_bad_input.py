@@ -12,7 +12,7 @@ from aiokafka.codec import lz4_encode, snappy_encode, zstd_encode
 from clients.raw import PRODUCE, Connection, batch, string, with_body
 
 CARD = b'{"card":"4111111111111111"}'
-MEMORY_CAP = 128 << 20
+MEMORY_CAP = 88 << 20
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def topic(kafka, proxy):
         assert bystander.produce(other, batch([CARD])).error == 0
         yield topic
         assert bystander.produce(other, batch([CARD])).error == 0
-    assert proxy.peak_memory() < MEMORY_CAP
+    assert proxy.peak_data() < MEMORY_CAP
     assert "panicked" not in proxy.log() and "4111111111111111" not in proxy.log()
 
 
@@ -110,6 +110,6 @@ def test_a_broker_that_never_reads_gives_backpressure(start_proxy):
             raw.socket.settimeout(3)
             for _ in range(300):
                 raw.send_produce("stalled", records, acks=0)
-        assert proxy.peak_memory() < MEMORY_CAP
+        assert proxy.peak_data() < MEMORY_CAP
         for connection in held:
             connection.close()

@@ -55,7 +55,7 @@ def test_a_30_mb_record_that_no_rule_would_change_passes_in_little_memory(
     port, topic, sent = free_port(), topic_named(prefix), [b"{}", huge, b"[]"]
     proxy = start_proxy(MANIFESTS, kafka.bootstrap, "--admin", f"127.0.0.1:{port}")
     kafka.produce(topic, sent[:1], proxy.bootstrap)
-    before = proxy.peak_memory()
+    before = proxy.peak_data()
 
     config = {**LARGE_CLIENT, "enable.idempotence": True}
     assert [it.offset() for it in kafka.produce(topic, sent[1:], proxy.bootstrap, config)] == [1, 2]
@@ -71,7 +71,7 @@ def test_a_30_mb_record_that_no_rule_would_change_passes_in_little_memory(
         same = huge in raw.fetched()[1]
         assert same
 
-    assert proxy.peak_memory() - before < 12 << 20
+    assert proxy.peak_data() - before < 12 << 20
     counted = unread(port, topic)
     assert counted[("fetch", "batch-too-large")] >= 1
     assert (("produce", "batch-too-large") in counted) == (prefix == "reported")
@@ -139,4 +139,4 @@ def test_a_request_of_many_ordinary_batches_may_be_of_any_size(
 def test_many_clients_with_10_mb_records_stay_within_the_charts_memory(kafka, start_proxy):
     proxy = start_proxy(FIELD_RULES, kafka.bootstrap)
     exchange_large_records(kafka, proxy.bootstrap, clients=8, records=2)
-    assert proxy.peak_memory() < 160 << 20
+    assert proxy.peak_data() < 128 << 20

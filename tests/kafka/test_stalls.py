@@ -59,7 +59,7 @@ def test_consumers_that_stop_reading_make_way(kafka, start_proxy):
         assert round_trip(proxy.bootstrap, topic)
         # More are still open than the memory holds, so it did not wait for all before it.
         assert open_connections() > 20
-    assert proxy.peak_memory() < 128 << 20
+    assert proxy.peak_data() < 88 << 20
 
 
 def test_writers_that_wait_for_a_hung_registry_make_way(kafka, start_proxy, hung_registry):

@@ -138,6 +138,24 @@ mod tests {
     use crate::kubernetes::example;
 
     #[test]
+    fn a_copy_of_the_first_format_is_read() {
+        let resource = r#"{"apiVersion":"topicveil.dev/v1alpha1","kind":"PiiRule",
+            "metadata":{"name":"r","namespace":"shop","uid":"1","generation":2},
+            "spec":{"rules":[{"field":"card"}]}}"#;
+        let config_map = serde_json::from_value(json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": "topicveil-copy-1", "labels": {"topicveil.dev/copy": "lost"}},
+            "data": {"resource.json": resource},
+        }));
+        let config_map: Object = config_map.unwrap();
+        let copy = ResourceCopy::read(&config_map).unwrap();
+        assert!(copy.is_lost && copy.kind == Kind::PiiRule);
+        assert_eq!(config_map_name(&copy.resource), config_map.name());
+        assert_eq!(copy.resource.data["spec"]["rules"][0]["field"], "card");
+    }
+
+    #[test]
     fn a_copy_reads_back_as_written_and_keeps_the_status_only_where_it_is_in_force() {
         let copied = |reason: &str| {
             let conditions = json!([{"type": "Ready", "reason": reason}]);
