@@ -23,15 +23,15 @@ def figures(stage: Stage) -> Iterator[Figure]:
         yield Figure(f"{work}, after all are edited", after, "MiB", at_most=most)
 
 
-def memory(kafka: Kafka, folder: Path, count: int) -> tuple[float, float]:
+def memory(kafka: Kafka, folder: Path, count: int, measure: str = "VmRSS") -> tuple[float, float]:
     """RSS once every rule has matched, and the same after every rule has been edited."""
     with Proxy(folder, rules("ID", count), kafka.bootstrap) as proxy:
         exercise(kafka, proxy, "ID", count)
-        before, policies = mebibytes(proxy.pid, "VmRSS"), policies_applied(proxy)
+        before, policies = mebibytes(proxy.pid, measure), policies_applied(proxy)
         proxy.write_rules(rules("NO", count))
         eventually(lambda: policies_applied(proxy) > policies, "the edited rules")
         exercise(kafka, proxy, "NO", count)
-        return before, mebibytes(proxy.pid, "VmRSS")
+        return before, mebibytes(proxy.pid, measure)
 
 
 def rules(prefix: str, count: int) -> str:
