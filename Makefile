@@ -1,7 +1,7 @@
 # docs/testing.md explains each target.
 IMAGE ?= topicveil:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PROFILE ?= release
-PARTS ?= engine files parquet sidecar latency monitor load rules scan verify soak
+PARTS ?= engine files parquet sidecar latency monitor load rules scan verify subjects soak
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SHELL_SCRIPTS = $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py')
 
@@ -18,7 +18,7 @@ manifests: build
 	lab/run charts/generate
 
 demo:
-	lab/install packages python kubernetes kafka tools_image examples_image
+	lab/install packages python kubernetes kafka postgres tools_image examples_image
 	cargo build --workspace --locked
 	lab/run python -m demo
 
@@ -42,7 +42,7 @@ chaos: build
 	CHAOS=full lab/run pytest -s tests/chaos
 
 bench:
-	lab/install kafka baselines
+	lab/install kafka postgres baselines
 	cargo build --workspace --locked --release --bins --examples
 	TOPICVEIL_BIN=$(TARGET)/release/topicveil lab/run python -m bench $(PARTS)
 

@@ -329,7 +329,7 @@ spec:
                   properties:
                     action:
                       description: |-
-                        What to do with a match: `report` (default), `mask`, `encrypt`, `block`, or
+                        What to do with a match: `report` (default), `mask`, `encrypt`, `pseudonymize`, `block`, or
                         `quarantine`, which stores the record's value encrypted whole under `quarantineKey`.
                       enum:
                       - report
@@ -337,6 +337,7 @@ spec:
                       - encrypt
                       - block
                       - quarantine
+                      - pseudonymize
                       type: string
                     detectors:
                       description: |-
@@ -381,6 +382,34 @@ spec:
                           description: "Name of an EncryptionKey. Default: `default`."
                           nullable: true
                           type: string
+                        standIn:
+                          description: "With `inHeader`: leave this pseudonym in the field, whatever its type, and not a zero."
+                          nullable: true
+                          properties:
+                            format:
+                              description: |-
+                                `token` (default), `email`, `card`, `digits`, `uuid` or `integer`. Only the first two can be
+                                told from plaintext, so a second hop hashes the others again.
+                              enum:
+                              - token
+                              - email
+                              - card
+                              - digits
+                              - uuid
+                              - integer
+                              type: string
+                            key:
+                              description: Name of a deterministic EncryptionKey. In a cluster it must list its `writers`.
+                              type: string
+                          required:
+                          - key
+                          type: object
+                        subject:
+                          description: |-
+                            Encrypt with a key for each person, who can then be erased. It is the dotted path of the
+                            person's ID in the value, or `$key` for the record's key.
+                          nullable: true
+                          type: string
                       type: object
                     field:
                       description: |-
@@ -402,6 +431,16 @@ spec:
                       description: "For `mask`: the replacement, by the value's type."
                       nullable: true
                       properties:
+                        date:
+                          description: |-
+                            Makes a date or timestamp the first instant of its `year` or `month`. A value whose date
+                            cannot be told gets the replacement for its type.
+                          enum:
+                          - year
+                          - month
+                          - null
+                          nullable: true
+                          type: string
                         double:
                           description: "Replaces a floating-point number. Default: 0.0."
                           format: double
@@ -442,6 +481,28 @@ spec:
                         field holds.
                       nullable: true
                       type: string
+                    pseudonym:
+                      description: "For `pseudonymize`: which key, and what the pseudonym looks like."
+                      nullable: true
+                      properties:
+                        format:
+                          description: |-
+                            `token` (default), `email`, `card`, `digits`, `uuid` or `integer`. Only the first two can be
+                            told from plaintext, so a second hop hashes the others again.
+                          enum:
+                          - token
+                          - email
+                          - card
+                          - digits
+                          - uuid
+                          - integer
+                          type: string
+                        key:
+                          description: Name of a deterministic EncryptionKey. In a cluster it must list its `writers`.
+                          type: string
+                      required:
+                      - key
+                      type: object
                     record:
                       description: |-
                         Full name of an Avro record or Protobuf message, or a JSON Schema's title, at any depth.
@@ -667,6 +728,26 @@ spec:
                   what they wrote.
                 nullable: true
                 type: string
+              subjects:
+                description: |-
+                  Keep a secret for each person, so that one can be erased. Rules that use the key must then
+                  name a `subject`. With `--keyring`, the secrets are kept beside that file instead.
+                nullable: true
+                properties:
+                  postgres:
+                    description: A PostgreSQL database in which the operator may create tables.
+                    properties:
+                      credentialsSecret:
+                        description: |-
+                          A Secret in the operator's namespace with a `uri`, or with `host`, `port`, `dbname`,
+                          `username` and `password`. It may also hold a `ca.crt`.
+                        type: string
+                    required:
+                    - credentialsSecret
+                    type: object
+                required:
+                - postgres
+                type: object
               vault:
                 description: Wrap each generation with a key of HashiCorp Vault's transit engine.
                 nullable: true
@@ -699,6 +780,14 @@ spec:
                 - address
                 - transitKey
                 type: object
+              writers:
+                description: |-
+                  Service accounts that may use the key in a rule, as `namespace/name`. The name may be a glob.
+                  Omitted: any, but none for pseudonyms, since whoever makes those can test guesses.
+                items:
+                  type: string
+                nullable: true
+                type: array
             type: object
           status:
             description: The key's generations. No key material is ever shown here.
@@ -789,6 +878,25 @@ spec:
                 description: |-
                   By ID: when writers stopped using each of the others or, if it was imported, when it arrived.
                   `destroyAfter` counts from then.
+                type: object
+              subjects:
+                description: Set once the key has had a store of people's secrets.
+                nullable: true
+                properties:
+                  released:
+                    default: []
+                    description: >-
+                      IDs of the generations that wrap no person's secret and never will. Only these
+                      can be destroyed.
+                    items:
+                      type: string
+                    type: array
+                  store:
+                    default: ""
+                    description: |-
+                      Tells the store from any other. An empty or a different database is an error, and is never
+                      taken in its place.
+                    type: string
                 type: object
             type: object
         title: EncryptionKey
@@ -1116,7 +1224,7 @@ spec:
                   properties:
                     action:
                       description: |-
-                        What to do with a match: `report` (default), `mask`, `encrypt`, `block`, or
+                        What to do with a match: `report` (default), `mask`, `encrypt`, `pseudonymize`, `block`, or
                         `quarantine`, which stores the record's value encrypted whole under `quarantineKey`.
                       enum:
                       - report
@@ -1124,6 +1232,7 @@ spec:
                       - encrypt
                       - block
                       - quarantine
+                      - pseudonymize
                       type: string
                     detectors:
                       description: |-
@@ -1168,6 +1277,34 @@ spec:
                           description: "Name of an EncryptionKey. Default: `default`."
                           nullable: true
                           type: string
+                        standIn:
+                          description: "With `inHeader`: leave this pseudonym in the field, whatever its type, and not a zero."
+                          nullable: true
+                          properties:
+                            format:
+                              description: |-
+                                `token` (default), `email`, `card`, `digits`, `uuid` or `integer`. Only the first two can be
+                                told from plaintext, so a second hop hashes the others again.
+                              enum:
+                              - token
+                              - email
+                              - card
+                              - digits
+                              - uuid
+                              - integer
+                              type: string
+                            key:
+                              description: Name of a deterministic EncryptionKey. In a cluster it must list its `writers`.
+                              type: string
+                          required:
+                          - key
+                          type: object
+                        subject:
+                          description: |-
+                            Encrypt with a key for each person, who can then be erased. It is the dotted path of the
+                            person's ID in the value, or `$key` for the record's key.
+                          nullable: true
+                          type: string
                       type: object
                     field:
                       description: |-
@@ -1189,6 +1326,16 @@ spec:
                       description: "For `mask`: the replacement, by the value's type."
                       nullable: true
                       properties:
+                        date:
+                          description: |-
+                            Makes a date or timestamp the first instant of its `year` or `month`. A value whose date
+                            cannot be told gets the replacement for its type.
+                          enum:
+                          - year
+                          - month
+                          - null
+                          nullable: true
+                          type: string
                         double:
                           description: "Replaces a floating-point number. Default: 0.0."
                           format: double
@@ -1229,6 +1376,28 @@ spec:
                         field holds.
                       nullable: true
                       type: string
+                    pseudonym:
+                      description: "For `pseudonymize`: which key, and what the pseudonym looks like."
+                      nullable: true
+                      properties:
+                        format:
+                          description: |-
+                            `token` (default), `email`, `card`, `digits`, `uuid` or `integer`. Only the first two can be
+                            told from plaintext, so a second hop hashes the others again.
+                          enum:
+                          - token
+                          - email
+                          - card
+                          - digits
+                          - uuid
+                          - integer
+                          type: string
+                        key:
+                          description: Name of a deterministic EncryptionKey. In a cluster it must list its `writers`.
+                          type: string
+                      required:
+                      - key
+                      type: object
                     record:
                       description: |-
                         Full name of an Avro record or Protobuf message, or a JSON Schema's title, at any depth.

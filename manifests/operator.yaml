@@ -71,7 +71,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get]
-  # Whether a TopicMonitor's author may read the Secret it names.
+  # Who sends a `topicveil subjects` command.
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [get]
+  # Whether they may, and whether a TopicMonitor's author may read the Secret it names.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
@@ -113,6 +117,58 @@ rules:
   - apiGroups: [topicveil.dev]
     resources: [piirules, topicmonitors, topicmonitors/scale]
     verbs: [get, list, watch]
+---
+# All that `topicveil subjects erase` needs. No built-in role but cluster-admin has the first.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: topicveil-subjects-erase
+  labels:
+    app.kubernetes.io/name: topicveil
+    app.kubernetes.io/instance: "topicveil"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [topicveil.dev]
+    resources: [encryptionkeys/subjects]
+    verbs: [erase]
+  # To find the operator, to reach it, and to tell it who is asking.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [topicveil]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["https:topicveil:443"]
+    verbs: [create]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [create]
+---
+# All that `topicveil subjects export` needs. No built-in role but cluster-admin has the first.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: topicveil-subjects-export
+  labels:
+    app.kubernetes.io/name: topicveil
+    app.kubernetes.io/instance: "topicveil"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [topicveil.dev]
+    resources: [encryptionkeys/subjects]
+    verbs: [export]
+  # To find the operator, to reach it, and to tell it who is asking.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [topicveil]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["https:topicveil:443"]
+    verbs: [create]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -9,10 +9,12 @@ use reqwest::header::{HeaderMap, HeaderName};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
-use topicveil_engine::{GenerationId, SchemaId, SchemaSource, WriterMaterial};
+use topicveil_engine::{GenerationId, PseudonymMaterial, SchemaId, SchemaSource, WriterMaterial};
 use topicveil_rules::{DEFAULT_CONNECTION, pod};
 use topicveil_telemetry as telemetry;
 
+use crate::subjects::{Erasures, Holder, SubjectControl};
+use crate::subjects::{SecretsAnswer, SecretsRequest, WritersAnswer, WritersRequest};
 use crate::{
     Control, ControlError, GenerationAnswer, POLICY_CHANGES_HEADER, Policy, PolicyChange, Report,
     Usage, Violation, http,
@@ -178,6 +180,16 @@ impl Api {
         http::json(PEER, &http::body(PEER, response, MAX_ANSWER_BYTES).await?)
     }
 
+    async fn ask_of_subjects<T: DeserializeOwned>(
+        &self,
+        key: &str,
+        question: &str,
+        body: &impl serde::Serialize,
+    ) -> Result<T, ControlError> {
+        let request = self.request(Method::POST, &["keys", key, "subjects", question]);
+        self.answer(request.json(body)).await
+    }
+
     async fn tell(
         &self,
         path: &[&str],
@@ -306,6 +318,19 @@ impl Control for OperatorClient {
             .await
     }
 
+    async fn pseudonym_key(
+        &self,
+        name: &str,
+        writes: bool,
+    ) -> Result<PseudonymMaterial, ControlError> {
+        let part = if writes { "pseudonyms" } else { "markers" };
+        self.api.ask(Method::POST, &["keys", name, part]).await
+    }
+
+    fn subjects(&self) -> Option<&dyn SubjectControl> {
+        Some(self)
+    }
+
     async fn publish(&self, connection: &str, events: &[Violation]) -> Result<(), ControlError> {
         self.api
             .tell(&["connections", connection, "events"], events)
@@ -331,6 +356,29 @@ impl Control for OperatorClient {
 
     async fn report(&self, report: &Report) -> Result<(), ControlError> {
         self.api.tell(&["report"], report).await
+    }
+}
+
+#[async_trait]
+impl SubjectControl for OperatorClient {
+    async fn writers(
+        &self,
+        key: &str,
+        request: &WritersRequest,
+    ) -> Result<WritersAnswer, ControlError> {
+        self.api.ask_of_subjects(key, "writers", request).await
+    }
+
+    async fn secrets(
+        &self,
+        key: &str,
+        request: &SecretsRequest,
+    ) -> Result<SecretsAnswer, ControlError> {
+        self.api.ask_of_subjects(key, "secrets", request).await
+    }
+
+    async fn follow(&self, key: &str, holder: &Holder) -> Result<Erasures, ControlError> {
+        self.api.ask_of_subjects(key, "erasures", holder).await
     }
 }
 

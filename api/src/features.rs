@@ -14,6 +14,10 @@ pub enum Feature {
     GlueFraming,
     /// The framings that name Apicurio's kind of ID.
     ApicurioIds,
+    /// `subject` and `standIn`, and the envelopes that they write.
+    EnvelopeV2,
+    /// `pseudonymize`, and a mask's `date`.
+    Pseudonyms,
 }
 
 impl Feature {
@@ -23,6 +27,8 @@ impl Feature {
         Self::RegistryTags,
         Self::GlueFraming,
         Self::ApicurioIds,
+        Self::EnvelopeV2,
+        Self::Pseudonyms,
     ];
 
     pub fn name(self) -> &'static str {
@@ -32,6 +38,8 @@ impl Feature {
             Self::RegistryTags => "registry-tags",
             Self::GlueFraming => "glue-framing",
             Self::ApicurioIds => "apicurio-ids",
+            Self::EnvelopeV2 => "envelope-v2",
+            Self::Pseudonyms => "pseudonyms",
         }
     }
 

@@ -3,9 +3,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
-use topicveil_engine::{Generation, GenerationId, SchemaId, SchemaSource, WriterMaterial};
+use topicveil_engine::{
+    Generation, GenerationId, PseudonymMaterial, SchemaId, SchemaSource, WriterMaterial,
+};
 
-use crate::{Policy, Report, Usage, Violation};
+use crate::{Policy, Report, SubjectControl, Usage, Violation};
 
 /// The outside world, as a data path sees it.
 #[async_trait]
@@ -35,6 +37,22 @@ pub trait Control: Send + Sync {
     async fn writer_key(&self, name: &str) -> Result<WriterMaterial, ControlError>;
 
     async fn generation(&self, id: &GenerationId) -> Result<GenerationAnswer, ControlError>;
+
+    /// Unless it `writes`, only what recognises the key's pseudonyms.
+    async fn pseudonym_key(
+        &self,
+        name: &str,
+        _writes: bool,
+    ) -> Result<PseudonymMaterial, ControlError> {
+        Err(ControlError::Refused(format!(
+            "nothing here can give the pseudonym key {name}"
+        )))
+    }
+
+    /// None if it has no people's keys to give.
+    fn subjects(&self) -> Option<&dyn SubjectControl> {
+        None
+    }
 
     /// Returns once the events are stored.
     async fn publish(&self, connection: &str, events: &[Violation]) -> Result<(), ControlError>;

@@ -11,11 +11,15 @@ mod features;
 pub mod http;
 mod interface;
 mod module;
+mod packed;
 mod policy;
 mod policy_change;
+mod receipt;
 mod report;
 mod rule_digests;
 mod streams;
+mod subject_commands;
+mod subjects;
 
 pub use audit::{
     AUDIT_INTERVAL, AuditContext, AuditEvent, AuditKind, AuditedResource, Auditor, Counts,
@@ -35,9 +39,15 @@ pub use policy::{
     restrictions_of,
 };
 pub use policy_change::{POLICY_CHANGES_HEADER, PolicyChange};
+pub use receipt::{ErasedSecret, Receipt};
 pub use report::{HeldRuleSet, MonitorReport, Report, Unread, Warning, Workload};
 pub use rule_digests::{RuleDigest, RuleDigests};
 pub use streams::internal_topic_globs;
+pub use subject_commands::{ExportedSecret, SubjectCommand, SubjectOutcome};
+pub use subjects::{
+    Erasures, Holder, LogPosition, MAX_SUBJECTS_PER_REQUEST, PersonalKey, SUBJECT_LEASE,
+    SecretState, SecretsAnswer, SecretsRequest, SubjectControl, WritersAnswer, WritersRequest,
+};
 
 /// Every value behind our locks is valid between statements, so a poisoned lock is still usable.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

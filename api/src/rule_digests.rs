@@ -81,12 +81,18 @@ fn of_rule(rule: &Rule, dry_run: bool) -> RuleDigest {
         action: Action::Report,
         mask: None,
         encrypt: None,
+        pseudonym: None,
         ..rule.clone()
     };
     // A rule's own mask, and the zero that `inHeader` leaves, are no violation.
     let in_header = rule.encrypt.as_ref().is_some_and(|it| it.in_header);
     let leaves_a_value = rule.action == Action::Mask || in_header;
     let excused = leaves_a_value.then_some((rule.action, &rule.mask, dry_run));
+    // Nor is its pseudonym, or the empty value of an erased person.
+    let excused = match (&rule.pseudonym, rule.subject()) {
+        (None, None) => json!(excused),
+        (pseudonym, _) => json!([excused, pseudonym, dry_run]),
+    };
     RuleDigest {
         matching: short_digest(&json!([selector, excused])),
         acting: short_digest(&json!([selector, rule.action, dry_run])),

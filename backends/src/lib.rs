@@ -1,4 +1,4 @@
-//! Clients of outside systems: schema registries, KMSs, the keyring file and Kafka.
+//! Clients of outside systems: schema registries, KMSs, the keyring file, stores of people's secrets and Kafka.
 //!
 //! The operator serves these to pods. [`Direct`] serves them in process, with no operator.
 
@@ -6,18 +6,23 @@ mod direct;
 mod kafka;
 mod keys;
 mod registry;
+mod subjects;
 mod topics;
 
 pub use direct::{
     Direct, DirectOptions, HeldGeneration, HeldKeys, KeySet, KeySetReader, LoadError, Selection,
-    check_files, check_rules, load_checked, load_manifests, load_rules,
+    check_files, check_rules, load_checked, load_manifests, load_rules, warnings_of,
 };
 pub use kafka::{KafkaContext, KafkaPublisher, kafka_config};
 pub use keys::{
     Destruction, GenerationStore, Imported, KeyFile, KeyOperationError, KeyOperations, KeyWrapper,
-    Keyring, Material, StoreError, StoredGeneration,
+    Keyring, Material, StoreError, StoredGeneration, local_user,
 };
 pub use registry::Registry;
+pub use subjects::{
+    HolderName, Index, KeyGenerations, KeyringKey, LocalSubjects, PostgresLogs, PostgresStore,
+    SqliteStore, StoredHolder, StoredSecret, SubjectKeys, SubjectLog, SubjectStore,
+};
 pub use topics::{TopicChecker, TopicPresence};
 
 /// Every value behind our locks is valid between statements, so a poisoned lock is still usable.

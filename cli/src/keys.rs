@@ -3,7 +3,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Error, Result, ensure};
-use topicveil_backends::{GenerationStore, KeyFile, KeyOperations, Keyring, Material};
+use topicveil_backends::{
+    GenerationStore, KeyFile, KeyOperations, Keyring, LocalSubjects, Material,
+};
 use topicveil_crds::KmsSpec;
 use topicveil_engine::GenerationId;
 use topicveil_operator::keys::ClusterKeys;
@@ -74,6 +76,7 @@ enum Command {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
+    let beside_keyring = args.keyring.as_deref().map(LocalSubjects::beside);
     let store: Box<dyn GenerationStore> = match (args.keyring, &args.command) {
         (Some(path), Command::Import { .. }) => Box::new(Keyring::new(path)),
         (Some(path), _) => Box::new(Keyring::existing(&path)?),
@@ -86,7 +89,19 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             &store.missing().await.map_err(Error::from_boxed)?,
         ),
         Command::Export { file, plaintext } => {
+            let specs = keys.held().keys.iter();
+            let with_subjects = specs.filter(|(_, spec)| !spec["subjects"].is_null());
+            let mut stores = Vec::from_iter(
+                with_subjects.map(|(name, _)| format!("the database of the key {name}")),
+            );
+            stores.extend(beside_keyring.and_then(|it| Some(it.path()?.display().to_string())));
             let count = keys.export(&file, plaintext).await?;
+            let omitted = |store| {
+                format!(
+                    "people's secrets are not in the export: back up {store} too, and keep the receipts of erasures"
+                )
+            };
+            warn(&Vec::from_iter(stores.iter().map(omitted)))?;
             format!("exported {count} generations to {}", file.display())
         }
         Command::Import { file } => {
@@ -175,7 +190,7 @@ fn warn(warnings: &[String]) -> io::Result<()> {
         .try_for_each(|warning| writeln!(io::stderr(), "warning: {warning}"))
 }
 
-fn confirm(key: &str, effect: &str) -> Result<bool> {
+pub fn confirm(key: &str, effect: &str) -> Result<bool> {
     ensure!(
         io::stdin().is_terminal(),
         "{effect}: confirm it at a terminal, or pass --yes"

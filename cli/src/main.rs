@@ -27,6 +27,7 @@ mod scan;
 mod sidecar;
 mod source;
 mod status;
+mod subjects;
 mod validate;
 mod verify;
 
@@ -63,6 +64,7 @@ enum Command {
     Lost(lost::Args),
     Report(report::Args),
     Keys(keys::Args),
+    Subjects(subjects::Args),
     Migrate(migrate::Args),
     Operator(operator::Args),
     Monitor(monitor::Args),
@@ -92,6 +94,7 @@ impl Command {
             Self::Lost(args) => lost::run(args).await,
             Self::Report(args) => report::run(args).await,
             Self::Keys(args) => keys::run(args).await,
+            Self::Subjects(args) => subjects::run(args).await,
             Self::Migrate(args) => migrate::run(args).await,
             Self::Operator(args) => operator::run(args).await,
             Self::Monitor(args) => monitor::run(args).await,

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
-use topicveil_backends::check_files;
+use topicveil_backends::{check_files, warnings_of};
 
 use crate::options::ManifestOptions;
 
@@ -27,6 +27,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (documents, mistakes) = check_files(&args.manifests.files);
     for mistake in &mistakes {
         let _ = writeln!(io::stderr(), "{mistake}");
+    }
+    for warning in warnings_of(&documents) {
+        let _ = writeln!(io::stderr(), "warning: {warning}");
     }
     match (mistakes.len(), documents.len()) {
         (0, 0) => bail!("-f holds no Topicveil resource and no `rules:`"),

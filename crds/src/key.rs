@@ -5,7 +5,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use topicveil_rules::{SpecError, parse_period, parse_retention};
+use topicveil_rules::{
+    KeyUse, SpecError, covers_account, is_account, parse_period, parse_retention,
+};
 
 use crate::is_default;
 
@@ -41,6 +43,30 @@ pub struct EncryptionKeySpec {
     /// encrypted can be read again, in any copy or backup.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destroy_after: Option<String>,
+    /// Keep a secret for each person, so that one can be erased. Rules that use the key must then
+    /// name a `subject`. With `--keyring`, the secrets are kept beside that file instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subjects: Option<Subjects>,
+    /// Service accounts that may use the key in a rule, as `namespace/name`. The name may be a glob.
+    /// Omitted: any, but none for pseudonyms, since whoever makes those can test guesses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub writers: Option<Vec<String>>,
+}
+
+/// Where people's secrets are kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Subjects {
+    /// A PostgreSQL database in which the operator may create tables.
+    pub postgres: Postgres,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Postgres {
+    /// A Secret in the operator's namespace with a `uri`, or with `host`, `port`, `dbname`,
+    /// `username` and `password`. It may also hold a `ca.crt`.
+    pub credentials_secret: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -114,7 +140,45 @@ impl EncryptionKeySpec {
         parse_retention(self.destroy_after.as_ref()?).ok()
     }
 
+    /// Whether `writers` lets this service account use the key in a rule.
+    pub fn admits(&self, namespace: &str, service_account: &str) -> bool {
+        (self.writers.as_ref()).is_none_or(|it| covers_account(it, namespace, service_account))
+    }
+
+    /// Why nobody can use the key so, after the words "the EncryptionKey NAME". A keyring needs
+    /// neither a store nor `writers` declared.
+    pub fn misuse(&self, usage: KeyUse, is_in_cluster: bool) -> Option<&'static str> {
+        Some(match usage {
+            KeyUse::Encryption if self.subjects.is_some() => {
+                "has `subjects`, and nobody could be erased from what it encrypts without a `subject`: give the rule one, or name another key"
+            }
+            KeyUse::Subjects if self.deterministic => {
+                "is deterministic, so it has no key for each person: name another key"
+            }
+            KeyUse::Subjects if is_in_cluster && self.subjects.is_none() => {
+                "has no `subjects`: give it a store for people's secrets"
+            }
+            KeyUse::Pseudonyms if !self.deterministic => {
+                "may rotate, which would change every pseudonym: name a key with `deterministic: true`"
+            }
+            KeyUse::Pseudonyms if is_in_cluster && self.writers.is_none() => {
+                "has no `writers`, and whoever makes pseudonyms can test guesses: list who may"
+            }
+            _ => return None,
+        })
+    }
+
     pub fn check(&self) -> Result<(), SpecError> {
+        if self.subjects.is_some() && self.deterministic {
+            return Err(SpecError::new(
+                "subjects",
+                "a deterministic key is the same for everyone: remove this, or `deterministic`",
+            ));
+        }
+        if let Some(entry) = self.writers.iter().flatten().find(|it| !is_account(it)) {
+            let problem = format!("write {entry:?} as namespace/name");
+            return Err(SpecError::new("writers", problem));
+        }
         if self.vault.is_some() && self.aws_kms.is_some() {
             return Err(SpecError::new(
                 "awsKms",
@@ -188,4 +252,17 @@ pub struct KeyStatus {
     /// When `topicveil keys export` last included this key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_export: Option<String>,
+    /// Set once the key has had a store of people's secrets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subjects: Option<SubjectsStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SubjectsStatus {
+    /// Tells the store from any other. An empty or a different database is an error, and is never
+    /// taken in its place.
+    pub store: String,
+    /// IDs of the generations that wrap no person's secret and never will. Only these can be destroyed.
+    pub released: Vec<String>,
 }

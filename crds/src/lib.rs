@@ -18,7 +18,10 @@ mod status;
 pub use access::AccessPolicy;
 pub use connection::KafkaConnection;
 pub use definitions::definitions;
-pub use key::{AwsKms, EncryptionKey, EncryptionKeySpec, KeyStatus, KmsSpec, Vault};
+pub use key::{
+    AwsKms, EncryptionKey, EncryptionKeySpec, KeyStatus, KmsSpec, Postgres, Subjects,
+    SubjectsStatus, Vault,
+};
 pub use manifests::{Document, ManifestError, Manifests, Resource};
 pub use monitor::{MonitorStatus, TopicMonitor, TopicMonitorSpec};
 pub use reach::{Labels, NAMESPACE_NAME_LABEL, Reach};

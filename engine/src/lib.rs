@@ -41,16 +41,21 @@ mod pipeline;
 
 pub use candidates::SchemaCandidate;
 pub use condition::{Actor, Bound, ConditionContext};
+pub use crypto::{DerivedKey, SecretId, SecretRef, SecretWrapper, SubjectDigest, SubjectIndex};
 pub use crypto::{Generation, GenerationId, KeyError, ReaderKey, WriterKey, WriterMaterial};
+pub use crypto::{PseudonymKey, PseudonymMaterial, SubjectSecret, SubjectWriter, canonical_id};
+pub use crypto::{envelope_as_text, envelope_generation, envelope_starts};
 #[cfg(feature = "arrow")]
 pub use formats::arrow::{Table, TableError, compact};
 pub use formats::avro::Layout;
 pub use formats::cells::{push_cell, split_cells};
 pub use formats::{Schema, Unframed};
 pub use need::{Lookup, Need};
-pub use pipeline::{CompiledRuleSet, Engine, Filter, Outcome, RuleSet, TopicRules, Verdict};
+pub use pipeline::{
+    CompiledRuleSet, Decoder, Engine, Filter, Outcome, RuleSet, TopicRules, Verdict,
+};
 pub use record::{Header, OwnedHeader, Record};
-pub use resources::{Access, Resources};
+pub use resources::{Access, Resources, SubjectAccess};
 pub use rules::{RuleError, validate};
 pub use schema::{SchemaFormat, SchemaId, SchemaReference, SchemaSource};
 pub use topicveil_detect as detect;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::crypto::GenerationId;
+use crate::crypto::{GenerationId, SecretRef};
 use crate::schema::SchemaId;
 
 pub enum Lookup<T> {
@@ -29,6 +29,12 @@ pub enum Need {
     /// Why some state of a Streams application will not open. Nothing can be fetched to cure it, and
     /// the record must be neither delivered nor skipped.
     StreamsState(String),
+    /// Some person's key to write with, under the EncryptionKey of this name.
+    SubjectWriter(String),
+    SubjectSecret(SecretRef),
+    PseudonymKey(String),
+    /// The part of a key that only recognises its pseudonyms.
+    PseudonymMarker(String),
 }
 
 impl fmt::Display for Need {
@@ -38,6 +44,11 @@ impl fmt::Display for Need {
             Self::WriterKey(name) => write!(formatter, "encryption key {name}"),
             Self::Generation(id) => write!(formatter, "key generation {id}"),
             Self::Module(sha256) => write!(formatter, "processor module {sha256}"),
+            Self::SubjectWriter(name) => write!(formatter, "a person's key under {name}"),
+            Self::SubjectSecret(secret) => write!(formatter, "the person's secret {}", secret.id),
+            Self::PseudonymKey(name) | Self::PseudonymMarker(name) => {
+                write!(formatter, "pseudonym key {name}")
+            }
             Self::Rules(text) | Self::StreamsState(text) => formatter.write_str(text),
         }
     }

@@ -3,7 +3,8 @@
 use topicveil_rules::Framing;
 
 use crate::condition::ConditionContext;
-use crate::crypto::{GenerationId, ReaderKey, WriterKey};
+use crate::crypto::{GenerationId, PseudonymKey, ReaderKey, WriterKey};
+use crate::crypto::{SecretRef, SubjectDigest, SubjectSecret, SubjectWriter};
 use crate::formats::Schema;
 use crate::need::Lookup;
 use crate::schema::SchemaId;
@@ -30,6 +31,33 @@ pub trait Resources {
     fn is_compacted(&self) -> bool {
         false
     }
+    /// `Found(None)` has the person's values emptied, as they date from before an erasure. Any other
+    /// answer but a key is an outage.
+    fn subject_writer(
+        &self,
+        _key: &str,
+        _subject: &SubjectDigest,
+    ) -> Lookup<Option<SubjectWriter>> {
+        Lookup::Unavailable
+    }
+    /// Asked only if the generation's key is granted. `Unknown` means that it never existed.
+    fn subject_secret(&self, _secret: &SecretRef) -> Lookup<SubjectAccess> {
+        Lookup::Unavailable
+    }
+    /// Unless it `writes`, a key that only recognises pseudonyms will do.
+    fn pseudonym_key(&self, _name: &str, _writes: bool) -> Lookup<&PseudonymKey> {
+        Lookup::Unavailable
+    }
+}
+
+pub enum SubjectAccess {
+    /// This reader may not have this person's values.
+    Known,
+    Erased,
+    Granted {
+        secret: SubjectSecret,
+        any_field: bool,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +66,8 @@ pub enum Access<'a> {
     Known,
     /// Nobody can read it any more.
     Destroyed,
+    /// Only through [`Resources::subject_secret`].
+    BySubject,
     Granted {
         key: &'a ReaderKey,
         any_field: bool,

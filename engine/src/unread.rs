@@ -27,6 +27,10 @@ pub enum UnreadReason {
     StreamsKey,
     /// A key that may be data, in a map of which a rule encrypts only the values.
     MapKey,
+    /// A value is to be encrypted for one person, and the record does not say for whom.
+    NoSubject,
+    /// It looks like a pseudonym, of a format in which plaintext could look the same.
+    UnmarkedPseudonym,
 }
 
 impl UnreadReason {
@@ -45,6 +49,8 @@ impl UnreadReason {
         Self::TooComplex,
         Self::StreamsKey,
         Self::MapKey,
+        Self::NoSubject,
+        Self::UnmarkedPseudonym,
     ];
 
     pub fn name(self) -> &'static str {
@@ -63,6 +69,8 @@ impl UnreadReason {
             Self::TooComplex => "too-complex",
             Self::StreamsKey => "streams-key",
             Self::MapKey => "map-key",
+            Self::NoSubject => "no-subject",
+            Self::UnmarkedPseudonym => "unmarked-pseudonym",
         }
     }
 

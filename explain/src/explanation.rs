@@ -7,7 +7,8 @@ use topicveil_api::{Policy, grants_of};
 use topicveil_backends::{DirectOptions, Selection};
 use topicveil_crds::Resource;
 use topicveil_rules::{
-    AccessPolicySpec, Action, DEFAULT_KEY, Grant, OnUnreadable, Rule, Ungranted, topics_match,
+    AccessPolicySpec, Action, DEFAULT_KEY, Grant, KeyUse, OnUnreadable, Rule, Ungranted,
+    topics_match,
 };
 
 use crate::Stage;
@@ -221,7 +222,8 @@ fn key_entries(
         .iter()
         .filter_map(|it| it.document.resource.rule_set());
     for spec in specs.filter(|it| topics_match(&it.topics, topic)) {
-        keys.extend(spec.key_names().map(|it| (it.into(), Vec::new())));
+        let decrypting = spec.key_uses().filter(|it| it.1 != KeyUse::Pseudonyms);
+        keys.extend(decrypting.map(|it| (it.0.into(), Vec::new())));
     }
     for (_, _, grant) in all_grants(policies).filter(|it| topics_match(&it.1.topics, topic)) {
         keys.extend(grant.keys.iter().map(|it| (it.clone(), Vec::new())));

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 
-use base64_simd::{STANDARD, URL_SAFE_NO_PAD};
+use base64_simd::STANDARD;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use topicveil_backends::HeldKeys;
+use topicveil_engine::envelope_generation;
 
 use crate::sample::{HEADERS, KEY, OwnedRecord, Sample, VALUE};
 
@@ -147,13 +148,9 @@ impl Comparison<'_> {
     /// Only the simulation's own generations count, so nothing that was sent can pass for one.
     fn key_of(&self, value: &Value) -> Option<String> {
         let text = value.as_str()?;
-        let body = match text.strip_prefix("tv1:") {
-            Some(body) => URL_SAFE_NO_PAD.decode_to_vec(body).ok()?,
-            // Bytes in Connect's JSON.
-            None => (STANDARD.decode_to_vec(text).ok()?.strip_prefix(b"tv1\0")?).into(),
-        };
-        let id = u64::from_be_bytes(body.get(1..9)?.try_into().ok()?);
-        self.keys.key_of(&format!("{id:016x}").parse().ok()?)
+        // Bytes in Connect's JSON.
+        let in_base64 = || envelope_generation(&STANDARD.decode_to_vec(text).ok()?);
+        (self.keys).key_of(&envelope_generation(text.as_bytes()).or_else(in_base64)?)
     }
 
     fn altered(&self, value: &Value) -> FieldOutcome {

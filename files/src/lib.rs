@@ -36,7 +36,7 @@ pub use notice::Summary;
 pub use open_file::{Destination, OpenFile, Watcher};
 pub use purge::{Purge, Purged};
 pub use replace::{Draft, draft_path};
-pub use subjects::Subjects;
+pub use subjects::{Subjects, read_ids};
 pub use task::{Selection, Task};
 
 #[deprecated(note = "renamed to `DataFile`")]

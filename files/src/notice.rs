@@ -129,6 +129,8 @@ fn verb(finding: &Finding) -> &'static str {
         (Action::Report, _) => "found",
         (Action::Mask, false) => "masked",
         (Action::Encrypt, false) => "encrypted",
+        (Action::Pseudonymize, false) => "pseudonymized",
+        (Action::Pseudonymize, true) => "would pseudonymize",
         (Action::Block, false) => "blocked",
         (Action::Quarantine, false) => "quarantined",
         (Action::Quarantine, true) => "would quarantine",

@@ -4,31 +4,28 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::Value;
-use topicveil_engine::Filter;
+use topicveil_engine::{Filter, canonical_id};
 
 pub struct Subjects {
     pub(crate) field: Filter,
-    /// In their [`canonical`] spelling, with whether each has been met.
+    /// In their [`canonical_id`] spelling, with whether each has been met.
     ids: HashMap<String, AtomicBool>,
     has_met_field: AtomicBool,
 }
 
-/// Letter case matters, but not in an email address or a UUID. pandas writes 42 as `42.0`.
-fn canonical(id: &str) -> String {
-    let id = id.trim();
-    let bare = id.replace('-', "");
-    match id.split_once('.') {
-        _ if id.contains('@') => id.to_lowercase(),
-        _ if bare.len() == 32 && bare.bytes().all(|it| it.is_ascii_hexdigit()) => {
-            bare.to_lowercase()
+/// The IDs of a list that has one on each line.
+pub fn read_ids(list: &str) -> Result<Vec<&str>, String> {
+    let mut ids = Vec::new();
+    for line in list.trim_start_matches('\u{feff}').split(['\r', '\n']) {
+        let line = line.trim().trim_end_matches([',', ';']);
+        let quoted = line.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
+        let id = quoted.unwrap_or(line);
+        if id.contains(['\0', '"']) || (quoted.is_none() && id.contains([',', ';', '\t'])) {
+            return Err("the list must be UTF-8 text with one ID on each line: remove other columns, and quote an ID that holds a separator".into());
         }
-        Some((whole, zeros))
-            if whole.parse::<i128>().is_ok() && zeros.bytes().all(|it| it == b'0') =>
-        {
-            whole.into()
-        }
-        _ => id.into(),
+        ids.extend((!id.trim().is_empty()).then_some(id));
     }
+    Ok(ids)
 }
 
 impl Subjects {
@@ -38,19 +35,11 @@ impl Subjects {
             .split('.')
             .map(|name| format!("[{}]", Value::from(name)))
             .collect();
-        let mut ids = HashMap::new();
-        for line in list.trim_start_matches('\u{feff}').split(['\r', '\n']) {
-            let line = line.trim().trim_end_matches([',', ';']);
-            let quoted = line.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
-            let id = quoted.unwrap_or(line);
-            if id.contains(['\0', '"']) || (quoted.is_none() && id.contains([',', ';', '\t'])) {
-                return Err("the list must be UTF-8 text with one ID on each line: remove other columns, and quote an ID that holds a separator".into());
-            }
-            ids.extend((!id.is_empty()).then(|| (canonical(id), AtomicBool::new(false))));
-        }
+        let ids = read_ids(list)?.into_iter();
+        let ids = ids.map(|id| (canonical_id(id).into(), AtomicBool::new(false)));
         Ok(Self {
             field: Filter::new(&format!("record{path}"))?,
-            ids,
+            ids: ids.collect(),
             has_met_field: AtomicBool::new(false),
         })
     }
@@ -80,8 +69,8 @@ impl Subjects {
                     continue;
                 }
                 Value::Null => continue,
-                Value::String(text) => canonical(text),
-                other => canonical(&other.to_string()),
+                Value::String(text) => canonical_id(text).into_owned(),
+                other => canonical_id(&other.to_string()).into_owned(),
             };
             self.has_met_field.store(true, Ordering::Relaxed);
             let listed = self

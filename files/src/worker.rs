@@ -225,9 +225,11 @@ impl ChunkRun<'_> {
                     _ => Decision::Kept,
                 });
             }
-            Task::Reveal(_, Some(filter)) if !is_blocked => {
-                filter.test_unframed(seen, topic, scratch)?
-            }
+            Task::Reveal(..) if outcome.is_erased() => Some(false),
+            Task::Reveal(_, Some(filter)) if !is_blocked => match topic.is_of_subject(outcome) {
+                Some(true) => filter.test_unframed(seen, topic, scratch)?,
+                other => other,
+            },
             _ => Some(true),
         };
         if is_wanted != Some(true) {

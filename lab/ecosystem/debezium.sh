@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# PostgreSQL, and Connect's plugins: Debezium, an Avro converter and the tests' sink.
+# Connect's plugins: Debezium, an Avro converter and the tests' sink.
 install_connect_plugins() {
   local plugins=$LAB_CACHE/connect-plugins manifest
   copy_jars lab/jars/debezium.xml "$plugins/debezium"
@@ -15,6 +15,6 @@ install_connect_plugins() {
 debezium() {
   kafka
   apicurio
-  debian postgresql-15
+  postgres
   once install_connect_plugins lab/jars/{debezium,avro-converter}.xml tests/ecosystem/connect
 }

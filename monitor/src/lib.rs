@@ -25,6 +25,7 @@ mod page;
 mod session;
 mod sink;
 mod start;
+pub mod subject_export;
 mod supervisor;
 mod topics;
 pub mod verify;

@@ -45,6 +45,13 @@ impl GenerationStore for ClusterKeys {
         Ok(ClusterKeys::note_export(self, key, at).await?)
     }
 
+    async fn wraps_secrets(
+        &self,
+        generation: &StoredGeneration,
+    ) -> Result<Option<String>, StoreError> {
+        Ok(ClusterKeys::wraps_secrets(self, generation).await?)
+    }
+
     async fn disconnected_workloads(&self) -> Result<Vec<String>, StoreError> {
         Ok(ClusterKeys::disconnected_workloads(self).await?)
     }

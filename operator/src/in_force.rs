@@ -279,6 +279,14 @@ impl KeySetReader for KeysInForce {
                 set.generations
                     .extend(text.parse().ok().map(|id| (id, generation)));
             }
+            let secret = key.data["spec"]["subjects"]["postgres"]["credentialsSecret"].as_str();
+            if let (Some(secrets), Some(name), Some(subjects)) =
+                (&self.secrets, secret, status.subjects)
+            {
+                let credentials = secrets.credentials(name).await.map_err(unavailable)?;
+                (set.subjects)
+                    .extend(credentials.map(|it| (key.name().into(), (it, subjects.store))));
+            }
             let current = status.current_generation.and_then(|it| it.parse().ok());
             set.current
                 .extend(current.map(|id| (key.name().into(), id)));

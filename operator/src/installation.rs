@@ -69,9 +69,7 @@ impl Cluster {
 pub(crate) async fn find_deployment(client: &kube::Client) -> Result<(Object, bool), ClusterError> {
     let webhooks = Collection::new(client, Kind::MutatingWebhookConfiguration, None);
     let webhooks = webhooks.list(Some(WEBHOOK_LABELS)).await?;
-    let home = webhooks
-        .iter()
-        .find_map(|it| it.data["webhooks"][0]["clientConfig"]["service"]["namespace"].as_str());
+    let home = webhooks.iter().find_map(home_of);
     let deployments = Collection::new(client, Kind::Deployment, home)
         .list(Some(OPERATOR_LABELS))
         .await?;
@@ -79,4 +77,21 @@ pub(crate) async fn find_deployment(client: &kube::Client) -> Result<(Object, bo
         .into_iter()
         .min_by_key(|it| it.metadata.creation_timestamp.clone());
     Ok((oldest.ok_or(ClusterError::NotInstalled)?, home.is_some()))
+}
+
+/// Takes only the right to get one webhook configuration, which no tenant can forge.
+pub(crate) async fn operator_namespace(client: &kube::Client) -> Result<String, ClusterError> {
+    let webhooks = Collection::new(client, Kind::MutatingWebhookConfiguration, None);
+    let webhook = webhooks.get("topicveil").await?;
+    let home = webhook.as_ref().and_then(home_of).ok_or_else(|| {
+        ClusterError::Kubernetes(
+            "Topicveil is not installed, or its webhook is missing: `helm upgrade` restores it"
+                .into(),
+        )
+    })?;
+    Ok(home.into())
+}
+
+fn home_of(webhook: &Object) -> Option<&str> {
+    webhook.data["webhooks"][0]["clientConfig"]["service"]["namespace"].as_str()
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use serde_json::json;
+use topicveil_api::SecretData;
 use topicveil_backends::{KeyFile, StoredGeneration};
 use topicveil_crds::KeyStatus;
 use topicveil_engine::GenerationId;
@@ -174,6 +175,29 @@ impl ClusterKeys {
         Ok(cut_off
             .map(|it| format!("{} {}/{}", it.kind, it.namespace, it.name))
             .collect())
+    }
+
+    /// Why the generation may still wrap people's secrets.
+    pub async fn wraps_secrets(
+        &self,
+        stored: &StoredGeneration,
+    ) -> Result<Option<String>, ClusterError> {
+        let keys = self.keys_in_force().await?;
+        let Some(key) = keys.iter().find(|it| it.name() == stored.key) else {
+            return Ok(None);
+        };
+        let subjects = key.status::<KeyStatus>().subjects;
+        let is_free = subjects.map_or(key.data["spec"]["subjects"].is_null(), |it| {
+            it.released.contains(&stored.id.to_string())
+        });
+        Ok((!is_free).then(|| {
+            format!("the operator rewraps them after a rotation, so wait until `status.subjects.released` of the EncryptionKey {} lists it", stored.key)
+        }))
+    }
+
+    /// The entries of a Secret in the operator's namespace.
+    pub async fn credentials(&self, name: &str) -> Result<Option<SecretData>, ClusterError> {
+        Ok(self.secrets.get(name).await?.map(|it| it.secret_data()))
     }
 
     /// Returns once the operator has recorded it, and the material is deleted.

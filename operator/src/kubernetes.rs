@@ -6,6 +6,7 @@ use std::time::Duration;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::authentication::v1::TokenReview;
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{self as core, ConfigMap, Namespace, Pod, Secret, ServiceAccount};
 use k8s_openapi::api::events::v1::Event;
@@ -31,6 +32,7 @@ pub enum Kind {
     AccessPolicy,
     EncryptionKey,
     TopicMonitor,
+    CertificateSigningRequest,
     ConfigMap,
     /// A ConfigMap that holds a copy of one of our resources. These have a watch of their own.
     CopyConfigMap,
@@ -70,6 +72,7 @@ impl Kind {
             Self::TopicMonitor => ApiResource::erase::<TopicMonitor>(&()),
             Self::ConfigMap | Self::CopyConfigMap => ApiResource::erase::<ConfigMap>(&()),
             Self::CustomResourceDefinition => ApiResource::erase::<CustomResourceDefinition>(&()),
+            Self::CertificateSigningRequest => ApiResource::erase::<CertificateSigningRequest>(&()),
             Self::DaemonSet => ApiResource::erase::<DaemonSet>(&()),
             Self::Deployment => ApiResource::erase::<Deployment>(&()),
             Self::CoreEvent => ApiResource::erase::<core::Event>(&()),

@@ -30,6 +30,7 @@ mod services;
 mod settings;
 pub mod status;
 mod store;
+pub mod subjects;
 
 pub use installation::{Cluster, ClusterError};
 pub use run::{Options, StartError, run};

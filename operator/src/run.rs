@@ -98,7 +98,6 @@ pub async fn run(options: Options) -> Result<(), StartError> {
         .in_replica(models.clone(), audit),
         control: ControlApi::new(
             &client,
-            &settings.namespace,
             store.clone(),
             models.clone(),
             pods.clone(),

@@ -10,10 +10,12 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
 use rustls::server::ResolvesServerCert;
+use serde::de::DeserializeOwned;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
+use topicveil_api::ControlError;
 use warp::Filter;
 use warp::filters::BoxedFilter;
 use warp::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
@@ -78,7 +80,27 @@ impl Failure {
     }
 }
 
+impl From<ControlError> for Failure {
+    fn from(error: ControlError) -> Self {
+        match error {
+            ControlError::Unavailable(reason) => Self::unavailable(reason),
+            ControlError::Refused(reason) => Self::forbidden(reason),
+            ControlError::Invalid(reason) => Self::invalid(reason),
+        }
+    }
+}
+
+/// The parser's own message might quote the body.
+pub fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
+    serde_json::from_slice(body)
+        .map_err(|_| Failure::invalid("this release cannot read the request"))
+}
+
 impl Request {
+    pub async fn json<T: DeserializeOwned>(&mut self, limit: usize) -> Result<T, Failure> {
+        parse_body(&self.body(limit).await?)
+    }
+
     pub async fn body(&mut self, limit: usize) -> Result<Vec<u8>, Failure> {
         let read = async {
             let mut body = Vec::new();

@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use topicveil_api::{AuditEvent, Auditor, ControlError, SecretData};
-use topicveil_backends::KeyWrapper;
+use topicveil_backends::{KeyWrapper, PostgresLogs, StoredGeneration};
+use topicveil_engine::GenerationId;
 use topicveil_rules::DEFAULT_CONNECTION;
 
 use crate::Settings;
 use crate::api::Backends;
-use crate::kubernetes::{Fields, Kind};
-use crate::model::Models;
+use crate::key_secret::{self, GENERATION_LABEL};
+use crate::kubernetes::{Collection, Fields, Kind};
+use crate::model::{Model, Models};
 use crate::modules::Modules;
 use crate::store::Store;
 
@@ -19,7 +21,20 @@ pub struct Services {
     pub auditor: Auditor,
     pub backends: Backends,
     pub modules: Modules,
+    pub postgres: PostgresLogs,
     models: Models,
+    store: Store,
+    secrets: Collection,
+    namespace: String,
+}
+
+fn credentials(store: &Store, namespace: &str, name: &str) -> Result<SecretData, ControlError> {
+    let secret = store.get(Kind::Secret, namespace, name).ok_or_else(|| {
+        ControlError::Unavailable(format!(
+            "create the Secret {name} in the operator's namespace"
+        ))
+    })?;
+    Ok(secret.secret_data())
 }
 
 impl Services {
@@ -30,30 +45,49 @@ impl Services {
         models: Models,
         audit_interval: Duration,
     ) -> Arc<Self> {
-        let namespace = settings.namespace.clone();
-        let key_wrapper = KeyWrapper::new(move |kms| {
-            let Some(name) = kms.credentials_secret() else {
-                return Ok(SecretData::default());
-            };
-            let secret = store.get(Kind::Secret, &namespace, name);
-            let missing = || {
-                ControlError::Unavailable(format!(
-                    "create the Secret {name} in the operator's namespace"
-                ))
-            };
-            secret
-                .map(|secret| secret.secret_data())
-                .ok_or_else(missing)
+        let (namespace, secrets) = (settings.namespace.clone(), store.clone());
+        let key_wrapper = KeyWrapper::new(move |kms| match kms.credentials_secret() {
+            Some(name) => credentials(&secrets, &namespace, name),
+            None => Ok(SecretData::default()),
         });
         let services = Arc::new(Self {
             key_wrapper,
             auditor: Auditor::new(audit_interval),
             backends: Backends::default(),
             modules: Modules::new(client, &settings.namespace),
+            postgres: PostgresLogs::default(),
             models,
+            store,
+            secrets: Collection::new(client, Kind::Secret, Some(&settings.namespace)),
+            namespace: settings.namespace.clone(),
         });
         tokio::spawn(services.clone().run_periodic_tasks());
         services
+    }
+
+    /// A Secret of the operator's namespace.
+    pub fn credentials(&self, name: &str) -> Result<SecretData, ControlError> {
+        credentials(&self.store, &self.namespace, name)
+    }
+
+    /// Another replica may have made the generation a moment ago. To call it unknown would have
+    /// its envelopes encrypted twice, or delivered unopened.
+    pub async fn stored_generation(
+        &self,
+        model: &Model,
+        id: GenerationId,
+    ) -> Result<Option<StoredGeneration>, ControlError> {
+        if let Some(stored) = model.keys.stored.get(&id) {
+            return Ok(Some(stored.clone()));
+        }
+        let selector = format!("{GENERATION_LABEL}={id}");
+        let found = self.secrets.list(Some(&selector)).await;
+        let found = found.map_err(|error| ControlError::Unavailable(error.to_string()))?;
+        Ok(found
+            .iter()
+            .filter_map(key_secret::read)
+            .filter(|stored| stored.id == id)
+            .max_by_key(|stored| stored.rank(None)))
     }
 
     async fn run_periodic_tasks(self: Arc<Self>) {

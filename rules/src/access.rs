@@ -60,11 +60,20 @@ pub struct Grant {
 
 impl Grant {
     pub fn covers(&self, namespace: &str, service_account: &str) -> bool {
-        self.service_accounts
-            .iter()
-            .filter_map(|entry| entry.split_once('/'))
-            .any(|(granted, name)| granted == namespace && glob_matches(name, service_account))
+        covers_account(&self.service_accounts, namespace, service_account)
     }
+}
+
+/// Whether one of these `namespace/name` entries, whose names are globs, is this service account.
+pub fn covers_account(entries: &[String], namespace: &str, service_account: &str) -> bool {
+    let mut entries = entries.iter().filter_map(|entry| entry.split_once('/'));
+    entries.any(|(granted, name)| granted == namespace && glob_matches(name, service_account))
+}
+
+pub fn is_account(entry: &str) -> bool {
+    entry
+        .split_once('/')
+        .is_some_and(|(namespace, name)| is_name(namespace, "") && is_name(name, "*?"))
 }
 
 impl AccessPolicySpec {
@@ -115,11 +124,6 @@ impl AccessPolicySpec {
                     format!("{key:?} is not the name of an EncryptionKey"),
                 );
             }
-            let is_account = |entry: &str| {
-                entry
-                    .split_once('/')
-                    .is_some_and(|(namespace, name)| is_name(namespace, "") && is_name(name, "*?"))
-            };
             if let Some(entry) = grant
                 .service_accounts
                 .iter()

@@ -17,7 +17,7 @@ mod processor;
 mod rule;
 mod rule_set;
 
-pub use access::{AccessPolicySpec, Grant, Ungranted, is_purpose};
+pub use access::{AccessPolicySpec, Grant, Ungranted, covers_account, is_account, is_purpose};
 pub use connection::{
     ConnectionTls, DEFAULT_CONNECTION, Framing, KafkaConnectionSpec, SchemaRegistry, split_address,
 };
@@ -28,6 +28,7 @@ pub use monitor::{Discovery, PartitionOffset, StartFrom, TopicState, TopicStatus
 pub use period::{parse_period, parse_retention};
 pub use processor::{ConfigMapEntry, Processor};
 pub use rule::{Action, DEFAULT_KEY, Direction, Encrypt, Mask, MatchType, Part, Rule};
+pub use rule::{DatePrecision, KEY_SUBJECT, KeyUse, Pseudonym, PseudonymFormat};
 pub use rule_set::{OnUnreadable, PiiRuleSpec};
 
 /// Keeps defaults out of serialized specs, so that older readers meet only fields in use.

@@ -7,6 +7,9 @@ use crate::{Detector, is_default};
 /// The key of rules that name no other. The operator creates it.
 pub const DEFAULT_KEY: &str = "default";
 
+/// The `subject` that stands for the record's key.
+pub const KEY_SUBJECT: &str = "$key";
+
 /// Where to look, what counts as a match, and what to do about one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -49,7 +52,7 @@ pub struct Rule {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub detectors: Vec<Detector>,
 
-    /// What to do with a match: `report` (default), `mask`, `encrypt`, `block`, or
+    /// What to do with a match: `report` (default), `mask`, `encrypt`, `pseudonymize`, `block`, or
     /// `quarantine`, which stores the record's value encrypted whole under `quarantineKey`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub action: Action,
@@ -61,6 +64,10 @@ pub struct Rule {
     /// For `encrypt`: which key, and where the ciphertext goes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub encrypt: Option<Encrypt>,
+
+    /// For `pseudonymize`: which key, and what the pseudonym looks like.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pseudonym: Option<Pseudonym>,
 
     /// `produce` (default) acts on what a workload writes, and only reports plaintext that it
     /// reads. `fetch` acts on what it reads, after decryption; `block` then withholds the record.
@@ -80,6 +87,55 @@ impl Rule {
             .and_then(|encrypt| encrypt.key.as_deref())
             .unwrap_or(DEFAULT_KEY)
     }
+
+    /// Where a record says whose it is, if the rule encrypts with one key for each person.
+    pub fn subject(&self) -> Option<&str> {
+        self.encrypt.as_ref()?.subject.as_deref()
+    }
+
+    pub fn stand_in(&self) -> Option<&Pseudonym> {
+        self.encrypt.as_ref()?.stand_in.as_ref()
+    }
+
+    /// The pseudonym that the rule leaves in a value's place, as its action or as a stand-in.
+    pub fn written_pseudonym(&self) -> Option<&Pseudonym> {
+        self.pseudonym.as_ref().or(self.stand_in())
+    }
+
+    /// Each EncryptionKey that the rule names, and what for.
+    pub fn key_uses(&self) -> impl Iterator<Item = (&str, KeyUse)> {
+        let encrypts = match self.subject() {
+            Some(_) => KeyUse::Subjects,
+            None => KeyUse::Encryption,
+        };
+        let encryption = (self.action == Action::Encrypt).then(|| (self.key_name(), encrypts));
+        let pseudonym = self.written_pseudonym();
+        let pseudonym = pseudonym.map(|it| (it.key.as_str(), KeyUse::Pseudonyms));
+        encryption.into_iter().chain(pseudonym)
+    }
+
+    /// For a rule whose pseudonyms cannot be told from plaintext.
+    pub fn second_hop_warning(&self) -> Option<String> {
+        let format = self.pseudonym.as_ref().map(|it| it.format);
+        let format = format.filter(|it| !it.is_marked() && self.direction == Direction::Produce)?;
+        Some(format!(
+            "`{format}` has no room for a marker, so a second hop under this rule hashes it again, which breaks joins, \
+             and monitors count it as unread: cover only the first topic, or use `token`"
+        ))
+    }
+
+    /// Whether it writes envelopes of version 2, which earlier releases take for plaintext.
+    pub fn writes_envelope_v2(&self) -> bool {
+        self.subject().is_some() || self.stand_in().is_some()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum KeyUse {
+    Encryption,
+    /// Encryption with one key for each person.
+    Subjects,
+    Pseudonyms,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -107,7 +163,14 @@ pub struct Mask {
     /// Likewise at the start, which coarsens a postcode. It may be combined with `keepLast`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keep_first: Option<u32>,
+
+    /// Makes a date or timestamp the first instant of its `year` or `month`. A value whose date
+    /// cannot be told gets the replacement for its type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<DatePrecision>,
 }
+
+choice!(DatePrecision { Year => "year", Month => "month", });
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -120,10 +183,45 @@ pub struct Encrypt {
     /// carry the ciphertext in a record header. A sink that drops headers loses the value.
     #[serde(default, skip_serializing_if = "is_default")]
     pub in_header: bool,
+
+    /// Encrypt with a key for each person, who can then be erased. It is the dotted path of the
+    /// person's ID in the value, or `$key` for the record's key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+
+    /// With `inHeader`: leave this pseudonym in the field, whatever its type, and not a zero.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stand_in: Option<Pseudonym>,
+}
+
+/// A keyed hash of a value: one-way, and equal for equal values.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Pseudonym {
+    /// Name of a deterministic EncryptionKey. In a cluster it must list its `writers`.
+    pub key: String,
+
+    /// `token` (default), `email`, `card`, `digits`, `uuid` or `integer`. Only the first two can be
+    /// told from plaintext, so a second hop hashes the others again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub format: PseudonymFormat,
+}
+
+impl PseudonymFormat {
+    /// Whether it has room for a keyed check that says what it is.
+    pub fn is_marked(self) -> bool {
+        matches!(self, Self::Token | Self::Email)
+    }
+
+    /// Whether it has 120 bits or more, as what tells records or entries apart must.
+    pub fn is_unique(self) -> bool {
+        self.is_marked() || self == Self::Uuid
+    }
 }
 
 choice!(Part { Value => "value", Key => "key", Headers => "headers", Payload => "payload", });
-choice!(Action { Report => "report", Mask => "mask", Encrypt => "encrypt", Block => "block", Quarantine => "quarantine", });
+choice!(Action { Report => "report", Mask => "mask", Encrypt => "encrypt", Block => "block", Quarantine => "quarantine", Pseudonymize => "pseudonymize", });
+choice!(PseudonymFormat { Token => "token", Email => "email", Card => "card", Digits => "digits", Uuid => "uuid", Integer => "integer", });
 choice!(Direction { Produce => "produce", Fetch => "fetch", });
 choice!(MatchType {
     Always => "always",

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::choice::choice;
 use crate::glob::check_topic_globs;
-use crate::{Action, Processor, Rule, SpecError, is_default};
+use crate::{Action, KeyUse, Processor, Rule, SpecError, is_default};
 
 /// Declares a spec with the fields that PiiRule and ClusterPiiRule share. `serde(flatten)` would
 /// do, but it cannot refuse unknown fields or say on which line they are.
@@ -72,10 +72,14 @@ impl PiiRuleSpec {
 
     /// Every EncryptionKey that the rules write with. `dryRun` is not considered.
     pub fn key_names(&self) -> impl Iterator<Item = &str> {
-        let encrypting = self.rules.iter().filter(|it| it.action == Action::Encrypt);
-        encrypting
-            .map(Rule::key_name)
-            .chain(self.quarantine_key.as_deref())
+        self.key_uses().map(|(key, _)| key)
+    }
+
+    /// Likewise, with what each is used for.
+    pub fn key_uses(&self) -> impl Iterator<Item = (&str, KeyUse)> {
+        let quarantine = self.quarantine_key.as_deref();
+        (self.rules.iter().flat_map(Rule::key_uses))
+            .chain(quarantine.map(|key| (key, KeyUse::Encryption)))
     }
 
     pub fn check_topics(&self) -> Result<(), SpecError> {

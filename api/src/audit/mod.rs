@@ -8,13 +8,13 @@ use std::ops::AddAssign;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use topicveil_engine::GenerationId;
+use topicveil_engine::{GenerationId, SecretId};
 
 pub use auditor::{AUDIT_INTERVAL, AuditContext, Auditor};
 pub use unread::{OTHER_REASON, add_unread, reason_name};
 
-use crate::Workload;
 use crate::events::Event;
+use crate::{Receipt, Workload};
 
 /// The most topics in one call of the control API.
 pub const MAX_USAGES_PER_REQUEST: usize = 2000;
@@ -72,6 +72,10 @@ pub enum AuditKind {
     ResourceDeleted,
     ResourceLost,
     ResourceDiscarded,
+    SubjectsErased,
+    SubjectExported,
+    ErasuresReplayed,
+    SecretsDeclaredLost,
 }
 
 /// One of our resources, or a CustomResourceDefinition of ours.
@@ -107,6 +111,11 @@ pub struct AuditEvent {
     /// Who made the change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receipt: Option<Receipt>,
+    /// That of the person who was exported, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<SecretId>,
     /// When the counting began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
@@ -133,6 +142,8 @@ impl AuditEvent {
             resource: None,
             spec: None,
             by: None,
+            receipt: None,
+            secret: None,
             since: None,
             pods: None,
             records: None,

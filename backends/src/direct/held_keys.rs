@@ -2,19 +2,20 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio::time::Instant;
-use topicveil_api::ControlError;
+use topicveil_api::{ControlError, SecretData};
 use topicveil_crds::{Manifests, Resource};
 use topicveil_engine::{Generation, GenerationId};
 use topicveil_rules::DEFAULT_KEY;
 
 use super::key_names::named_keys;
 use crate::{KeyFile, Material, StoredGeneration, lock};
+use crate::{PostgresLogs, SqliteStore, SubjectLog};
 
 /// A long run follows a rotation this soon.
 const MAX_AGE: Duration = Duration::from_secs(30);
@@ -25,6 +26,8 @@ pub struct KeySet {
     pub generations: HashMap<GenerationId, HeldGeneration>,
     /// By key, the generation that writers use.
     pub current: BTreeMap<String, GenerationId>,
+    /// By key, the credentials of its store of people's secrets, and that store's name.
+    pub subjects: BTreeMap<String, (SecretData, String)>,
 }
 
 #[derive(Clone)]
@@ -57,6 +60,8 @@ pub struct HeldKeys {
     reader: Option<tokio::sync::Mutex<Box<dyn KeySetReader>>>,
     /// With the time at which reading it began.
     latest: Mutex<(Arc<KeySet>, Instant)>,
+    postgres: PostgresLogs,
+    throwaway_subjects: OnceLock<Result<Arc<SubjectLog>, ControlError>>,
 }
 
 impl HeldKeys {
@@ -65,6 +70,8 @@ impl HeldKeys {
             usage,
             reader: None,
             latest: Mutex::new((set.into(), Instant::now())),
+            postgres: PostgresLogs::default(),
+            throwaway_subjects: OnceLock::new(),
         }
     }
 
@@ -73,18 +80,24 @@ impl HeldKeys {
         Self::fixed(KeyUse::RecogniseAny, KeySet::default())
     }
 
-    /// Knows the file's generations, and keeps none of their material.
+    /// Knows the file's generations, and keeps only the material that tells pseudonyms from plaintext.
     pub fn recognising(file: &KeyFile) -> Self {
         let known = file.generations.iter().map(|it| {
             let generation = HeldGeneration {
                 key: it.key.clone(),
                 is_destroyed: it.is_gone(),
-                stored: None,
+                stored: Some(it.clone())
+                    .filter(|it| it.is_deterministic() == Some(true) && it.kms().is_none()),
             };
             (it.id, generation)
         });
+        let current = file
+            .generations
+            .iter()
+            .filter_map(|it| file.current(&it.key));
         let set = KeySet {
             generations: known.collect(),
+            current: current.map(|it| (it.key.clone(), it.id)).collect(),
             ..KeySet::default()
         };
         Self::fixed(KeyUse::Recognise, set)
@@ -113,7 +126,10 @@ impl HeldKeys {
         let mut keys = BTreeMap::from([(DEFAULT_KEY.to_owned(), false)]);
         if with_undeclared {
             let named = manifests.documents.iter().flat_map(named_keys);
-            keys.extend(named.map(|it| (it.name, false)));
+            for named in named {
+                let makes_pseudonyms = named.usage == Some(topicveil_rules::KeyUse::Pseudonyms);
+                *keys.entry(named.name).or_default() |= makes_pseudonyms;
+            }
         }
         for document in &manifests.documents {
             if let Resource::EncryptionKey(spec) = &document.resource {
@@ -139,6 +155,23 @@ impl HeldKeys {
     /// The name of the key that has this generation.
     pub fn key_of(&self, id: &GenerationId) -> Option<String> {
         Some(self.latest().generations.get(id)?.key.clone())
+    }
+
+    /// The key's store of people's secrets, and its name if it must be that very one.
+    pub(super) fn subjects(
+        &self,
+        key: &str,
+    ) -> Result<(Arc<SubjectLog>, Option<String>), ControlError> {
+        if self.usage == KeyUse::Simulate {
+            let make = || Ok(SubjectLog::new(SqliteStore::in_memory()?).into());
+            return Ok((self.throwaway_subjects.get_or_init(make).clone()?, None));
+        }
+        let (credentials, name) = self.latest().subjects.get(key).cloned().ok_or_else(|| {
+            ControlError::Invalid(format!(
+                "the EncryptionKey {key} has no `subjects`, or is not ready: see its status"
+            ))
+        })?;
+        Ok((self.postgres.get(key, credentials)?, Some(name)))
     }
 
     pub(super) fn has_material(&self) -> bool {

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use topicveil_api::{AuditKind, ControlError, GenerationAnswer, Policy};
 use topicveil_crds::{EncryptionKeySpec, Manifests, Resource};
 use topicveil_engine::{Generation, GenerationId};
-use topicveil_rules::topics_match;
+use topicveil_rules::{KeyUse, topics_match};
 
 use super::Direct;
-use super::held_keys::{HeldGeneration, HeldKeys, KeyUse};
-use super::key_names::undeclared_keys;
+use super::held_keys::{HeldGeneration, HeldKeys, KeyUse as HeldFor};
+use super::key_names::{misused_keys, pseudonym_keys, undeclared_keys};
 use crate::{StoredGeneration, lock};
 
 const LEASE_SECONDS: u64 = 3600;
@@ -26,14 +26,24 @@ impl Direct {
     pub async fn prepare_keys_of(&self, topic: Option<&str>) -> Result<(), ControlError> {
         let policy = self.policies.borrow().clone().unwrap_or_default();
         self.refuse_undeclared_keys(&lock(&self.manifests), &policy)?;
-        for name in self.written_keys(topic) {
-            self.current_generation(&name).await?;
+        for (name, usage) in self.written_keys(topic) {
+            // The rule may never match what this workload writes.
+            if self.admits_workload(&name) {
+                self.prepare_key(&name, usage).await?;
+            }
         }
         self.note_keys();
         Ok(())
     }
 
-    fn written_keys(&self, topic: Option<&str>) -> BTreeSet<String> {
+    async fn prepare_key(&self, name: &str, usage: KeyUse) -> Result<(), ControlError> {
+        match usage {
+            KeyUse::Subjects => self.prepare_subjects(name).await,
+            _ => self.generation_for(name, usage).await.map(drop),
+        }
+    }
+
+    fn written_keys(&self, topic: Option<&str>) -> BTreeSet<(String, KeyUse)> {
         let policy = self.policies.borrow().clone().unwrap_or_default();
         self.keys_written_under(&lock(&self.manifests), &policy, topic)
     }
@@ -43,7 +53,7 @@ impl Direct {
         manifests: &Manifests,
         policy: &Policy,
         topic: Option<&str>,
-    ) -> BTreeSet<String> {
+    ) -> BTreeSet<(String, KeyUse)> {
         let mut keys = BTreeSet::new();
         for set in self.options.select(manifests) {
             if let Some(spec) = set.document.resource.rule_set()
@@ -51,11 +61,15 @@ impl Direct {
                 && !spec.dry_run
                 && topic.is_none_or(|topic| topics_match(&spec.topics, topic))
             {
-                keys.extend(spec.key_names().map(String::from));
+                keys.extend(spec.key_uses().map(|(name, usage)| (name.into(), usage)));
             }
         }
         let grants = policy.grants.iter();
-        keys.extend(grants.flat_map(|it| it.streams_keys()).map(String::from));
+        keys.extend(
+            grants
+                .flat_map(|it| it.streams_keys())
+                .map(|it| (it.into(), KeyUse::Encryption)),
+        );
         keys
     }
 
@@ -69,9 +83,12 @@ impl Direct {
         let Some(keyring) = &self.keyring else {
             return Ok(());
         };
+        if let Some(mistake) = misused_keys(&manifests.documents, false).first() {
+            return Err(ControlError::Invalid(mistake.to_string()));
+        }
         let written = self.keys_written_under(manifests, policy, None);
         for (key, mistake) in undeclared_keys(&manifests.documents) {
-            if written.contains(&key) && keyring.read()?.current(&key).is_none() {
+            if written.iter().any(|it| it.0 == key) && keyring.read()?.current(&key).is_none() {
                 return Err(ControlError::Invalid(mistake.to_string()));
             }
             tracing::warn!("{mistake}");
@@ -101,7 +118,7 @@ impl Direct {
         let Some(Ok(file)) = self.keyring.as_ref().map(|keyring| keyring.read()) else {
             return;
         };
-        let current = |name: String| file.current(&name).map(|stored| (name, stored.id));
+        let current = |(name, _): (String, _)| file.current(&name).map(|stored| (name, stored.id));
         let keys = self
             .written_keys(None)
             .into_iter()
@@ -129,6 +146,62 @@ impl Direct {
         });
     }
 
+    fn admits_workload(&self, key: &str) -> bool {
+        let declared = self.key_spec(key).zip(self.options.workload.as_ref());
+        declared.is_none_or(|(spec, it)| spec.admits(&it.namespace, &it.service_account))
+    }
+
+    /// The generation to write with, if the key may be used so. It is made if there is none.
+    pub(super) async fn generation_for(
+        &self,
+        name: &str,
+        usage: KeyUse,
+    ) -> Result<Generation, ControlError> {
+        let refuse = |problem| ControlError::Refused(format!("the EncryptionKey {name} {problem}"));
+        if !self.admits_workload(name) {
+            return Err(refuse("does not list this workload in its `writers`"));
+        }
+        let mut spec = self.key_spec(name).unwrap_or_default();
+        let generation = self.current_generation(name).await?;
+        spec.deterministic = generation.is_deterministic();
+        if let Some(problem) = spec.misuse(usage, false) {
+            return Err(refuse(problem));
+        }
+        let is_simulated =
+            (self.options.held_keys.as_ref()).is_some_and(|it| it.usage == HeldFor::Simulate);
+        if is_simulated
+            && spec.deterministic
+            && usage == KeyUse::Encryption
+            && self.options.workload.is_some()
+            && !self.is_granted(name)
+        {
+            return Err(ControlError::Refused(format!(
+                "writers of the deterministic key {name} can decrypt: grant it to this workload in an AccessPolicy"
+            )));
+        }
+        Ok(generation)
+    }
+
+    /// None if the key has no generation, or its material is not at hand.
+    pub(super) async fn existing_generation(
+        &self,
+        name: &str,
+    ) -> Result<Option<Generation>, ControlError> {
+        let stored = match (&self.options.held_keys, &self.keyring) {
+            (Some(held), _) => {
+                let set = held.latest();
+                let current = set.current.get(name).and_then(|id| set.generations.get(id));
+                current.and_then(|it| it.stored.clone())
+            }
+            (None, Some(keyring)) => keyring.read()?.current(name).cloned(),
+            (None, None) => None,
+        };
+        match stored {
+            Some(stored) => self.open(&stored).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
     pub(super) async fn current_generation(&self, name: &str) -> Result<Generation, ControlError> {
         if let Some(held) = &self.options.held_keys {
             return self.current_held_generation(held, name).await;
@@ -146,8 +219,10 @@ impl Direct {
                 if let Some((_, mistake)) = undeclared.iter().find(|it| it.0 == name) {
                     return Err(ControlError::Invalid(mistake.to_string()));
                 }
-                let generation = Generation::random(spec.deterministic)
-                    .map_err(|error| ControlError::Unavailable(error.to_string()))?;
+                let hashes = pseudonym_keys(&lock(&self.manifests).documents).contains(name);
+                let generation =
+                    Generation::random(spec.deterministic || (hashes && declared.is_none()))
+                        .map_err(|error| ControlError::Unavailable(error.to_string()))?;
                 let new = self
                     .key_wrapper
                     .seal(name, &generation, Timestamp::now(), spec.kms().as_ref())
@@ -185,35 +260,26 @@ impl Direct {
     ) -> Result<Generation, ControlError> {
         let set = held.latest();
         let current = set.current.get(name).and_then(|id| set.generations.get(id));
-        let usable = current.filter(|it| it.key == name && !it.is_destroyed);
+        let usable = current.filter(|it| it.key == name && !it.is_destroyed && held.has_material());
         let stored = usable.and_then(|it| it.stored.as_ref()).ok_or_else(|| {
             ControlError::Invalid(format!(
                 "the EncryptionKey {name} does not exist or is not ready"
             ))
         })?;
-        if held.usage == KeyUse::Simulate
-            && stored.is_deterministic() == Some(true)
-            && self.options.workload.is_some()
-            && !self.is_granted(name)
-        {
-            return Err(ControlError::Refused(format!(
-                "writers of the deterministic key {name} can decrypt: grant it to this workload in an AccessPolicy"
-            )));
-        }
         self.open(stored).await
     }
 
-    fn is_granted(&self, key: &str) -> bool {
+    pub(super) fn is_granted(&self, key: &str) -> bool {
         let policy = self.policies.borrow();
         policy.as_ref().is_some_and(|it| it.grants_key(key))
     }
 
-    async fn find_generation(
+    pub(super) async fn find_generation(
         &self,
         id: &GenerationId,
     ) -> Result<Option<HeldGeneration>, ControlError> {
         match (&self.options.held_keys, &self.keyring) {
-            (Some(held), _) if held.usage == KeyUse::RecogniseAny => Ok(Some(HeldGeneration {
+            (Some(held), _) if held.usage == HeldFor::RecogniseAny => Ok(Some(HeldGeneration {
                 key: String::new(),
                 is_destroyed: false,
                 stored: None,
@@ -228,7 +294,7 @@ impl Direct {
         }
     }
 
-    async fn open(&self, stored: &StoredGeneration) -> Result<Generation, ControlError> {
+    pub(super) async fn open(&self, stored: &StoredGeneration) -> Result<Generation, ControlError> {
         let kms = self.key_spec(&stored.key).and_then(|spec| spec.kms());
         self.key_wrapper.open(stored, kms.as_ref()).await
     }

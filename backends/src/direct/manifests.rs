@@ -1,11 +1,11 @@
 //! Manifests from files, with their rules checked by the engine.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use topicveil_crds::{Document, ManifestError, Manifests};
 
-use super::key_names::undeclared_keys;
+use super::key_names::{misused_keys, undeclared_keys};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -49,7 +49,12 @@ pub fn load_checked(paths: &[PathBuf]) -> Result<Manifests, LoadError> {
     }
     let undeclared = undeclared_keys(&manifests.documents);
     let undeclared = undeclared.into_iter().map(|it| it.1);
-    match undeclared.chain(repeats(&manifests.documents)).next() {
+    let misused = misused_keys(&manifests.documents, false);
+    match undeclared
+        .chain(misused)
+        .chain(repeats(&manifests.documents))
+        .next()
+    {
         Some(mistake) => Err(mistake.into()),
         None => Ok(manifests),
     }
@@ -74,9 +79,30 @@ pub fn check_files(paths: &[PathBuf]) -> (Vec<Document>, Vec<ManifestError>) {
     // A file that could not be read may be the one that declares the key.
     if is_whole {
         mistakes.extend(undeclared_keys(&documents).into_iter().map(|it| it.1));
+        mistakes.extend(misused_keys(&documents, false));
     }
     mistakes.extend(repeats(&documents));
     (documents, mistakes)
+}
+
+/// What is allowed, and may not do what its author expects.
+pub fn warnings_of(documents: &[Document]) -> Vec<ManifestError> {
+    let mistakes = BTreeSet::from_iter(
+        misused_keys(documents, false)
+            .iter()
+            .map(ToString::to_string),
+    );
+    let mut warnings = misused_keys(documents, true);
+    warnings.retain(|it| !mistakes.contains(&it.to_string()));
+    for document in documents {
+        let rules = document.resource.rule_set().unwrap_or_default().rules;
+        for (index, rule) in rules.iter().enumerate() {
+            let path = format!("rules[{index}].pseudonym.format");
+            let warning = rule.second_hop_warning().map(|it| format!("{path}: {it}"));
+            warnings.extend(warning.map(|it| document.error_at(&path, it)));
+        }
+    }
+    warnings
 }
 
 /// Every rule that the engine would refuse, each with its file and line.

@@ -7,6 +7,7 @@ mod manifests;
 mod reload;
 mod selection;
 mod settings;
+mod subjects;
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -17,18 +18,18 @@ use std::time::Duration;
 use async_trait::async_trait;
 pub use held_keys::{HeldGeneration, HeldKeys, KeySet, KeySetReader};
 pub use manifests::{
-    LoadError, check_files, check_rules, load_checked, load_manifests, load_rules,
+    LoadError, check_files, check_rules, load_checked, load_manifests, load_rules, warnings_of,
 };
 pub use selection::Selection;
 pub use settings::DirectOptions;
 use tokio::sync::watch;
 use topicveil_api::{
     AUDIT_INTERVAL, AuditContext, Auditor, Connection, Control, ControlError, Credentials, Event,
-    GenerationAnswer, Policy, Report, SecretData, Usage, Violation, log_events,
+    GenerationAnswer, Policy, Report, SecretData, SubjectControl, Usage, Violation, log_events,
 };
 use topicveil_crds::Manifests;
-use topicveil_engine::{GenerationId, SchemaId, SchemaSource, WriterMaterial};
-use topicveil_rules::{DEFAULT_CONNECTION, KafkaConnectionSpec};
+use topicveil_engine::{GenerationId, PseudonymMaterial, SchemaId, SchemaSource, WriterMaterial};
+use topicveil_rules::{DEFAULT_CONNECTION, KafkaConnectionSpec, KeyUse};
 
 use crate::{KafkaPublisher, KeyWrapper, Keyring, Registry, lock};
 
@@ -220,12 +221,35 @@ impl Control for Direct {
     }
 
     async fn writer_key(&self, name: &str) -> Result<WriterMaterial, ControlError> {
-        let material = self.current_generation(name).await?.derive_writer();
+        let material = self
+            .generation_for(name, KeyUse::Encryption)
+            .await?
+            .derive_writer();
         material.map_err(|error| ControlError::Unavailable(error.to_string()))
     }
 
     async fn generation(&self, id: &GenerationId) -> Result<GenerationAnswer, ControlError> {
         self.answer_for(id).await
+    }
+
+    async fn pseudonym_key(
+        &self,
+        name: &str,
+        writes: bool,
+    ) -> Result<PseudonymMaterial, ControlError> {
+        let generation = match writes {
+            true => Some(self.generation_for(name, KeyUse::Pseudonyms).await?),
+            false => self.existing_generation(name).await?,
+        };
+        let material = generation
+            .map(|it| it.derive_pseudonyms(writes))
+            .transpose();
+        let material = material.map_err(|error| ControlError::Unavailable(error.to_string()))?;
+        Ok(material.unwrap_or_default())
+    }
+
+    fn subjects(&self) -> Option<&dyn SubjectControl> {
+        Some(self)
     }
 
     async fn publish(&self, _: &str, events: &[Violation]) -> Result<(), ControlError> {

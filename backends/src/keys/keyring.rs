@@ -13,7 +13,7 @@ use topicveil_engine::GenerationId;
 use super::StoredGeneration;
 use super::passphrase::Sealed;
 use super::stored::VERSION;
-use crate::lock;
+use crate::{LocalSubjects, lock};
 
 const PASSPHRASE_VARIABLE: &str = "TOPICVEIL_PASSPHRASE";
 const MIN_PASSPHRASE: usize = 12;
@@ -120,6 +120,7 @@ impl KeyFile {
 /// Read afresh for each question, since other processes may share the file.
 pub struct Keyring {
     path: PathBuf,
+    subjects: LocalSubjects,
     /// Opening a sealed file is slow on purpose.
     last: Mutex<Option<(Vec<u8>, Arc<KeyFile>)>>,
 }
@@ -127,6 +128,7 @@ pub struct Keyring {
 impl Keyring {
     pub fn new(path: PathBuf) -> Self {
         Self {
+            subjects: LocalSubjects::beside(&path),
             path,
             last: Mutex::default(),
         }
@@ -141,6 +143,10 @@ impl Keyring {
                 path.display()
             ))),
         }
+    }
+
+    pub fn subjects(&self) -> &LocalSubjects {
+        &self.subjects
     }
 
     pub fn read(&self) -> Result<Arc<KeyFile>, ControlError> {

@@ -13,5 +13,5 @@ mod vault;
 pub use keyring::{KeyFile, Keyring};
 pub use kms::KeyWrapper;
 pub use operations::{Destruction, Imported, KeyOperationError, KeyOperations};
-pub use store::{GenerationStore, StoreError};
+pub use store::{GenerationStore, StoreError, local_user};
 pub use stored::{Material, StoredGeneration};

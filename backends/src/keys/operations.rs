@@ -23,6 +23,8 @@ pub enum KeyOperationError {
     NoSuchGeneration { key: String, id: GenerationId },
     #[error("writers still use generation {id}: run `topicveil keys rotate {key}` first")]
     InUse { key: String, id: GenerationId },
+    #[error("generation {id} may still wrap people's secrets, which would be lost with it: {cure}")]
+    WrapsSecrets { id: GenerationId, cure: String },
     #[error("there is no key {0}: see `topicveil keys list`")]
     NoSuchKey(String),
     #[error("generation {id} of {key} is {state}, so there is nothing to declare")]
@@ -219,6 +221,9 @@ impl<'a> KeyOperations<'a> {
         };
         if self.held.current(&key) == Some(stored) && stored.is_deterministic() == Some(false) {
             return Err(KeyOperationError::InUse { key, id });
+        }
+        if let Some(cure) = self.store.wraps_secrets(stored).await? {
+            return Err(KeyOperationError::WrapsSecrets { id, cure });
         }
         let warning = |workload| {
             format!(

@@ -8,6 +8,7 @@ use topicveil_api::{AuditEvent, AuditKind, log_events};
 use topicveil_engine::{Generation, GenerationId};
 
 use super::{KeyFile, KeyWrapper, Keyring, StoredGeneration};
+use crate::KeyringKey;
 
 pub type StoreError = Box<dyn Error + Send + Sync>;
 
@@ -48,6 +49,14 @@ pub trait GenerationStore: Send + Sync {
         Ok(())
     }
 
+    /// Why the generation must not be destroyed yet, if it may wrap people's secrets.
+    async fn wraps_secrets(
+        &self,
+        _generation: &StoredGeneration,
+    ) -> Result<Option<String>, StoreError> {
+        Ok(None)
+    }
+
     /// Workloads that would not learn of a destruction.
     async fn disconnected_workloads(&self) -> Result<Vec<String>, StoreError> {
         Ok(Vec::new())
@@ -85,10 +94,21 @@ impl GenerationStore for Keyring {
             .seal(key, &generation, Timestamp::now(), current.kms())
             .await?;
         self.update(|file| file.merge(stored))?;
+        let replaced = file
+            .generations
+            .iter()
+            .filter(|it| it.key == key && !it.is_gone());
+        let replaced: Vec<_> = replaced.map(|it| it.id).collect();
+        let rewrapped = async { KeyringKey::new(self, key)?.release(&replaced).await };
+        rewrapped.await.map_err(|error| {
+            format!("{key} is rotated, and people's secrets are still wrapped by its earlier generations: {error}")
+        })?;
         Ok(generation.id().to_string())
     }
 
     async fn destroy(&self, generation: &StoredGeneration) -> Result<(), StoreError> {
+        let key = KeyringKey::new(self, &generation.key)?;
+        key.release(&[generation.id]).await?;
         self.update(|file| file.merge(generation.tombstone(&local_user(), Timestamp::now())))?;
         Ok(())
     }
@@ -101,6 +121,6 @@ impl GenerationStore for Keyring {
     }
 }
 
-fn local_user() -> String {
+pub fn local_user() -> String {
     std::env::var("USER").unwrap_or_else(|_| "unknown".into())
 }

@@ -64,7 +64,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get]
-  # Whether a TopicMonitor's author may read the Secret it names.
+  # Who sends a `topicveil subjects` command.
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [get]
+  # Whether they may, and whether a TopicMonitor's author may read the Secret it names.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
@@ -124,4 +128,30 @@ rules:
   - apiGroups: [topicveil.dev]
     resources: [piirules, topicmonitors, topicmonitors/scale]
     verbs: [{{ $verbs }}]
+{{- end }}
+{{- range $verb := list "erase" "export" }}
+---
+# All that `topicveil subjects {{ $verb }}` needs. No built-in role but cluster-admin has the first.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: topicveil-subjects-{{ $verb }}
+  labels:
+    {{- include "topicveil.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [topicveil.dev]
+    resources: [encryptionkeys/subjects]
+    verbs: [{{ $verb }}]
+  # To find the operator, to reach it, and to tell it who is asking.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [topicveil]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["https:topicveil:443"]
+    verbs: [create]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [create]
 {{- end }}

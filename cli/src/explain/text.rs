@@ -80,9 +80,11 @@ fn rules(explanation: &Explanation) -> String {
     for set in &explanation.rule_sets {
         for entry in &set.rules {
             let (name, rule) = (&entry.name, &entry.rule);
-            let action = match rule.action {
-                Action::Encrypt => format!("encrypt with {}", rule.key_name()),
-                other => other.to_string(),
+            let action = match (rule.action, rule.subject(), &rule.pseudonym) {
+                (_, Some(subject), _) => format!("encrypt with {} by {subject}", rule.key_name()),
+                (Action::Encrypt, ..) => format!("encrypt with {}", rule.key_name()),
+                (_, _, Some(it)) => format!("pseudonymize with {} as {}", it.key, it.format),
+                (other, ..) => other.to_string(),
             };
             let mut row = vec![name.clone(), rule.direction.to_string(), action];
             let stage = match rule.direction == Default::default() {

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::crypto::{Content, FieldHash, Form, Sealer, WriterKey, field_hash, hashed_part};
+use crate::crypto::{FieldHash, Form, Plaintext, Sealer, WriterKey, field_hash, hashed_part};
 use crate::need::Need;
 
 const MAX_CACHED_NAMES: usize = 512;
@@ -28,11 +28,11 @@ impl FieldHashes {
 #[inline]
 pub(crate) fn seal(
     (key, key_name): (&WriterKey, &str),
-    plaintext: (&[u8], Content),
-    (field, form): (FieldHash, Form),
+    plaintext: &Plaintext,
+    binding: (FieldHash, Form),
     sealer: &mut Sealer,
     out: &mut Vec<u8>,
 ) -> Result<(), Need> {
-    let sealed = key.seal(plaintext, field, form, sealer, out);
+    let sealed = key.seal(plaintext, binding, sealer, out);
     sealed.map_err(|_| Need::WriterKey(key_name.into()))
 }

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use memchr::memmem;
-use topicveil_rules::{Detector, Mask};
+use topicveil_rules::{DatePrecision, Detector, Mask};
 
+use super::date;
 use crate::walk::{Kind, Value};
 
 pub(crate) struct CompiledMask {
@@ -15,6 +16,7 @@ pub(crate) struct CompiledMask {
     long: Option<String>,
     double: Option<String>,
     kept: Option<Kept>,
+    date: Option<DatePrecision>,
 }
 
 /// How many characters stay at each end.
@@ -61,12 +63,34 @@ impl CompiledMask {
                 last: mask.keep_last.unwrap_or(0) as usize,
             }),
             string: mask.string,
+            date: mask.date,
         }
     }
 
     /// How many characters of this value stay, if the mask is of that sort.
     pub fn keeps(&self, value: &Value) -> Option<Kept> {
         self.kept.filter(|_| value.kind.is_text())
+    }
+
+    pub fn is_date(&self) -> bool {
+        self.date.is_some()
+    }
+
+    /// Whether what it writes may depend on the value.
+    pub fn is_partial(&self, value: &Value) -> bool {
+        self.is_date() || self.keeps(value).is_some()
+    }
+
+    /// What a date mask makes of `text`, or writes for no date. A constant that is itself a date is
+    /// coarsened too: were it left alone, so would be a real date that equals it.
+    fn coarsened(&self, value: &Value, text: Option<&[u8]>) -> Vec<u8> {
+        let constant = self.constant(value);
+        let coarsen = |text: &[u8]| {
+            let coarse = date::coarsen(text, value, self.date?)?;
+            value.admits(&coarse, value.content).then_some(coarse)
+        };
+        let coarse = text.and_then(coarsen).or_else(|| coarsen(constant));
+        coarse.unwrap_or_else(|| constant.into())
     }
 
     /// The replacement that the rule gives for this kind of value.
@@ -91,7 +115,7 @@ impl CompiledMask {
 
     /// Whether the rule leaves open what a value of this kind becomes.
     fn is_default_for(&self, value: &Value) -> bool {
-        self.given(value.kind).is_none() && self.keeps(value).is_none()
+        self.given(value.kind).is_none() && !self.is_partial(value)
     }
 
     /// Whether masking the value again would change nothing.
@@ -100,6 +124,7 @@ impl CompiledMask {
             Some(kept) => value.stored[kept.hidden(value.stored)]
                 .iter()
                 .all(|&byte| byte == b'*'),
+            None if self.is_date() => value.equals(&self.coarsened(value, Some(value.text))),
             None => {
                 value.equals(self.constant(value))
                     || (self.is_default_for(value) && is_former_mask(value))
@@ -165,6 +190,8 @@ pub(crate) struct MaskedSpan {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Masking<'a> {
     constant: Option<&'a CompiledMask>,
+    /// The coarsest of the date masks.
+    date: Option<&'a CompiledMask>,
     kept: Option<Kept>,
     pub has_spans: bool,
     /// Each span is starred out byte for byte, since a length may be stored before it.
@@ -179,6 +206,9 @@ impl<'a> Masking<'a> {
         match mask.keeps(value) {
             _ if masks_spans && value.kind.is_text() => self.has_spans = true,
             Some(kept) => self.kept = Some(self.kept.unwrap_or(kept).and(kept)),
+            None if mask.is_date() => {
+                self.date = self.date.filter(|it| it.date <= mask.date).or(Some(mask));
+            }
             None => self.constant = self.constant.or(Some(mask)),
         }
     }
@@ -197,8 +227,13 @@ impl<'a> Masking<'a> {
         constraint.accepts(stored, value.content).then_some(stored)
     }
 
+    /// Whether it leaves the same whatever the value was.
+    pub fn is_constant(&self) -> bool {
+        self.constant.is_some()
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.constant.is_none() && self.kept.is_none() && !self.has_spans
+        self.constant.is_none() && self.date.is_none() && self.kept.is_none() && !self.has_spans
     }
 
     /// Writes the masked form of `text`, which is the value after any edits inside it.
@@ -212,6 +247,11 @@ impl<'a> Masking<'a> {
     ) {
         if let Some(mask) = self.constant {
             return out.extend_from_slice(mask.constant(value));
+        }
+        if let Some(mask) = self.date {
+            // A date with stars in it is no date, so only a constant satisfies both sorts of mask.
+            let is_alone = self.kept.is_none() && !self.has_spans;
+            return out.extend(mask.coarsened(value, is_alone.then_some(text)));
         }
         if let Some(kept) = self.kept {
             let cover = |hidden: Range<usize>, span: &MaskedSpan| {

@@ -1,7 +1,9 @@
 //! What is done to one value: one in, one out.
 
+mod date;
 mod encrypt;
 mod mask;
+pub(crate) mod pseudonymize;
 
 pub(crate) use encrypt::{FieldHashes, seal};
 pub(crate) use mask::{CompiledMask, MaskedSpan, Masking};

@@ -31,11 +31,23 @@ impl FromStr for GenerationId {
     type Err = KeyError;
 
     fn from_str(text: &str) -> Result<Self, KeyError> {
-        let well_formed = text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let number = u64::from_str_radix(text, 16).ok().filter(|_| well_formed);
-        number
-            .map(|number| Self(number.to_be_bytes()))
-            .ok_or(KeyError::GenerationId)
+        parse_id(text).map(Self).ok_or(KeyError::GenerationId)
+    }
+}
+
+pub(super) fn parse_id(text: &str) -> Option<[u8; 8]> {
+    let well_formed = text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let number = u64::from_str_radix(text, 16).ok().filter(|_| well_formed);
+    number.map(u64::to_be_bytes)
+}
+
+impl GenerationId {
+    pub fn from_bytes(bytes: [u8; 8]) -> Self {
+        Self(bytes)
+    }
+
+    pub fn to_bytes(self) -> [u8; 8] {
+        self.0
     }
 }
 
@@ -125,10 +137,18 @@ impl Generation {
     }
 
     pub(super) fn derive(&self, salt: Option<&Salt>) -> Result<Secret, KeyError> {
-        let (salt, info): (&[u8], &[u8]) = match salt {
-            Some(salt) => (salt, b"topicveil tv1 aes-256-gcm"),
-            None => (&self.id.0, b"topicveil tv1 aes-256-gcm-siv"),
-        };
+        match salt {
+            Some(salt) => self.hkdf(salt, b"topicveil tv1 aes-256-gcm"),
+            None => self.derive_for(b"topicveil tv1 aes-256-gcm-siv"),
+        }
+    }
+
+    /// The generation's one key for a purpose.
+    pub(super) fn derive_for(&self, purpose: &[u8]) -> Result<Secret, KeyError> {
+        self.hkdf(&self.id.0, purpose)
+    }
+
+    fn hkdf(&self, salt: &[u8], info: &[u8]) -> Result<Secret, KeyError> {
         let mut key = Zeroizing::new([0; 32]);
         hkdf::Salt::new(hkdf::HKDF_SHA256, salt)
             .extract(self.secret.0.as_slice())

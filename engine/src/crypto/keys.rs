@@ -1,17 +1,18 @@
 //! Sealing and opening envelopes.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use aws_lc_rs::aead::{AES_256_GCM, AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use base64_simd::URL_SAFE_NO_PAD;
 
-use super::envelope::{DETERMINISTIC, JSON, LONG_HEADER, SHORT_HEADER, Salt, TAG_LENGTH, VERSION};
-use super::generation::Secret;
-use super::{Content, Envelope, FieldHash, Form, KeyError, random};
-use super::{Generation, GenerationId, WriterMaterial};
+use super::envelope::{DETERMINISTIC, JSON, STAND_IN, SUBJECT, Salt, V1, V2, short_hash};
+use super::envelope::{LONG_HEADER, LONGEST_HEADER, SHORT_HEADER, TAG_LENGTH, VERSION_LENGTH};
+use super::{Content, Envelope, FieldHash, Form, KeyError, Shape, random};
+use super::{Generation, GenerationId, SecretRef, SubjectSecret, SubjectWriter, WriterMaterial};
 use crate::cache::Cache;
 
 /// Envelopes after which a writer should take a new salt. Nonces repeat only after 2^64.
@@ -19,19 +20,71 @@ const WORN_AFTER: u64 = 1 << 28;
 const MAX_CACHED_SALTS: usize = 1024;
 const UNLOCKED_SALTS: usize = 64;
 /// Places in what is authenticated.
-const FLAGS: usize = VERSION.len();
-const FIELD: usize = VERSION.len() + SHORT_HEADER + size_of::<Salt>();
+const FLAGS: usize = VERSION_LENGTH;
+const FIELD: usize = VERSION_LENGTH + SHORT_HEADER + size_of::<Salt>();
 const MAX_COUNTS_TAKEN: u64 = 256;
 /// A larger one is freed after use, so that one big value does not pin memory.
 const MAX_KEPT_BODY: usize = 1 << 20;
 
 static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
+/// People's keys are too many to count for each, and their salt is this process's alone.
+static SUBJECT_NONCES: LazyLock<Result<Nonces, KeyError>> = LazyLock::new(Nonces::new);
+
+/// A value to encrypt, and what its envelope says about it.
+#[derive(Clone, Copy)]
+pub(crate) struct Plaintext<'a> {
+    pub bytes: &'a [u8],
+    pub content: Content,
+    /// It is a whole serialized record.
+    pub has_fields: bool,
+    /// The pseudonym that is left in its place.
+    pub stand_in: Option<&'a [u8]>,
+}
+
+impl<'a> Plaintext<'a> {
+    #[inline]
+    pub fn new(bytes: &'a [u8], content: Content) -> Self {
+        Self {
+            bytes,
+            content,
+            has_fields: false,
+            stand_in: None,
+        }
+    }
+
+    fn shape(&self) -> Shape {
+        match self.content {
+            Content::Json => Shape::of_json(self.bytes),
+            Content::Raw if self.has_fields => Shape::Fields,
+            Content::Raw => Shape::Scalar,
+        }
+    }
+}
+
+/// A series of nonces in which none repeats.
+struct Nonces {
+    /// No other series in this process has had it, and it is not zero.
+    serial: u64,
+    /// Random, so that nonces differ even if a salt or its material is used twice.
+    first: u64,
+    taken: AtomicU64,
+}
+
+impl Nonces {
+    fn new() -> Result<Self, KeyError> {
+        Ok(Self {
+            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
+            first: u64::from_be_bytes(random()?),
+            taken: AtomicU64::new(0),
+        })
+    }
+}
 
 /// What one thread keeps from one envelope to the next.
 #[derive(Default)]
 pub(crate) struct Sealer {
     body: Vec<u8>,
-    /// Counts that it has taken from the key of this serial, so that threads seldom meet at the key.
+    /// Counts that it has taken from the series of this serial, so that threads seldom meet there.
     counts: Range<u64>,
     serial: u64,
     taken: u64,
@@ -39,8 +92,8 @@ pub(crate) struct Sealer {
 
 impl Sealer {
     #[inline]
-    fn next_count(&mut self, key: &WriterKey) -> u64 {
-        let is_same = std::mem::replace(&mut self.serial, key.serial) == key.serial;
+    fn next_nonce(&mut self, nonces: &Nonces) -> [u8; 8] {
+        let is_same = std::mem::replace(&mut self.serial, nonces.serial) == nonces.serial;
         if !is_same || self.counts.is_empty() {
             // Taking more only while the key stays the same wastes few.
             self.taken = if is_same {
@@ -48,40 +101,128 @@ impl Sealer {
             } else {
                 1
             };
-            let first = key.sealed.fetch_add(self.taken, Ordering::Relaxed);
+            let first = nonces.taken.fetch_add(self.taken, Ordering::Relaxed);
             self.counts = first..first + self.taken;
         }
         self.counts.start += 1;
-        self.counts.start - 1
+        (nonces.first.wrapping_add(self.counts.start - 1)).to_be_bytes()
+    }
+}
+
+/// A cipher, and all that its envelopes' headers have in common.
+struct SealingKey {
+    header: [u8; VERSION_LENGTH + LONGEST_HEADER],
+    /// With the version, and with no stand-in.
+    length: usize,
+    cipher: LessSafeKey,
+}
+
+impl SealingKey {
+    fn new(
+        generation: GenerationId,
+        salt: Option<Salt>,
+        secret: Option<&SecretRef>,
+        key: &[u8; 32],
+    ) -> Result<Self, KeyError> {
+        let mut header = [0; _];
+        header[..FLAGS].copy_from_slice(V1);
+        header[FLAGS + 1..][..8].copy_from_slice(&generation.0);
+        let mut length = VERSION_LENGTH + SHORT_HEADER;
+        match salt {
+            None => header[FLAGS] = DETERMINISTIC,
+            Some(salt) => {
+                header[length..FIELD].copy_from_slice(&salt);
+                length = VERSION_LENGTH + LONG_HEADER;
+            }
+        }
+        if let Some(secret) = secret {
+            header[FLAGS] |= SUBJECT;
+            header[length..][..8].copy_from_slice(&secret.id.0);
+            header[length + 8..][..4].copy_from_slice(&secret.check);
+            length += 12;
+        }
+        Ok(Self {
+            header,
+            length,
+            cipher: cipher(key, salt.is_none())?,
+        })
+    }
+
+    fn is_deterministic(&self) -> bool {
+        self.header[FLAGS] & DETERMINISTIC != 0
+    }
+
+    /// Appends an envelope to `out`, or after an error, part of one with no plaintext.
+    fn seal(
+        &self,
+        plaintext: &Plaintext,
+        (field, form): (FieldHash, Form),
+        nonces: &Nonces,
+        sealer: &mut Sealer,
+        out: &mut Vec<u8>,
+    ) -> Result<(), KeyError> {
+        let (mut header, mut length, mut counter) = (self.header, self.length, [0; 8]);
+        if !self.is_deterministic() {
+            counter = sealer.next_nonce(nonces);
+            header[FIELD..][..4].copy_from_slice(&field);
+            header[FIELD + 4..][..8].copy_from_slice(&counter);
+        }
+        if plaintext.content == Content::Json {
+            header[FLAGS] |= JSON;
+        }
+        if let Some(stand_in) = plaintext.stand_in {
+            header[FLAGS] |= STAND_IN;
+            header[length..][..8].copy_from_slice(&short_hash::<8>(stand_in));
+            length += 8;
+        }
+        // Version 1 is written wherever it serves, since every release reads it.
+        let mut version = V1;
+        if header[FLAGS] & (SUBJECT | STAND_IN) != 0 {
+            version = V2;
+            header[..FLAGS].copy_from_slice(V2);
+            header[FLAGS] |= plaintext.shape().flags();
+        }
+        out.extend_from_slice(&form.prefix(version));
+        sealer.body.clear();
+        let body = match form {
+            Form::Binary => &mut *out,
+            Form::Text => &mut sealer.body,
+        };
+        let start = body.len() + length - VERSION_LENGTH;
+        body.reserve(LONGEST_HEADER + plaintext.bytes.len() + TAG_LENGTH);
+        // A copy of a fixed size is the quicker.
+        body.extend_from_slice(&header[VERSION_LENGTH..]);
+        body.truncate(start);
+        body.extend_from_slice(plaintext.bytes);
+        let authenticated = authenticated(&header[..length], plaintext.stand_in);
+        let (nonce, text) = (nonce(counter), &mut body[start..]);
+        let Ok(tag) = (self.cipher).seal_in_place_separate_tag(nonce, authenticated, text) else {
+            body.truncate(start);
+            return Err(KeyError::Material);
+        };
+        body.extend_from_slice(tag.as_ref());
+        if form == Form::Text {
+            URL_SAFE_NO_PAD.encode_append(&sealer.body, out);
+            if sealer.body.capacity() > MAX_KEPT_BODY {
+                sealer.body = Vec::new();
+            }
+        }
+        Ok(())
     }
 }
 
 pub struct WriterKey {
-    /// No other key in this process has had it, and it is not zero.
-    serial: u64,
     generation: GenerationId,
-    salt: Option<Salt>,
-    /// The version, and all that its envelopes' headers have in common.
-    header: [u8; VERSION.len() + LONG_HEADER],
-    cipher: LessSafeKey,
-    /// Random, so that nonces differ even if a salt or its material is used twice.
-    first_nonce: u64,
-    sealed: AtomicU64,
+    key: SealingKey,
+    nonces: Nonces,
 }
 
 impl WriterKey {
     pub fn new(material: &WriterMaterial) -> Result<Self, KeyError> {
-        let (salt, mut header) = (material.salt.unwrap_or_default(), [0; _]);
-        header[..FIELD]
-            .copy_from_slice(&[&VERSION[..], &[0], &material.generation.0, &salt].concat());
         Ok(Self {
-            header,
-            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
             generation: material.generation,
-            salt: material.salt,
-            cipher: cipher(&material.key, material.salt.is_none())?,
-            first_nonce: u64::from_be_bytes(random()?),
-            sealed: AtomicU64::new(0),
+            key: SealingKey::new(material.generation, material.salt, None, &material.key.0)?,
+            nonces: Nonces::new()?,
         })
     }
 
@@ -91,72 +232,75 @@ impl WriterKey {
 
     /// Whether it is time to ask for new material. The key stays safe to use meanwhile.
     pub fn is_worn(&self) -> bool {
-        self.sealed.load(Ordering::Relaxed) >= WORN_AFTER
+        self.nonces.taken.load(Ordering::Relaxed) >= WORN_AFTER
     }
 
     pub(crate) fn is_deterministic(&self) -> bool {
-        self.salt.is_none()
+        self.key.is_deterministic()
     }
 
     /// Appends an envelope to `out`.
+    #[inline]
     pub(crate) fn seal(
         &self,
-        plaintext: (&[u8], Content),
-        field: FieldHash,
-        form: Form,
+        plaintext: &Plaintext,
+        binding: (FieldHash, Form),
         sealer: &mut Sealer,
         out: &mut Vec<u8>,
     ) -> Result<(), KeyError> {
-        let counter = match self.is_deterministic() {
-            true => 0,
-            false => self.first_nonce.wrapping_add(sealer.next_count(self)),
-        };
-        out.extend_from_slice(form.prefix());
-        sealer.body.clear();
-        let body = match form {
-            Form::Binary => &mut *out,
-            Form::Text => &mut sealer.body,
-        };
-        self.append_body(plaintext, field, counter.to_be_bytes(), body)?;
-        if form == Form::Text {
-            URL_SAFE_NO_PAD.encode_append(&sealer.body, out);
-            if sealer.body.capacity() > MAX_KEPT_BODY {
-                sealer.body = Vec::new();
-            }
-        }
-        Ok(())
+        self.key.seal(plaintext, binding, &self.nonces, sealer, out)
+    }
+}
+
+/// One person's key, made ready for the values of one record.
+pub(crate) struct SubjectSealer(SealingKey);
+
+impl SubjectSealer {
+    pub fn new(writer: &SubjectWriter) -> Result<Self, KeyError> {
+        let SubjectWriter { secret, salt, key } = writer;
+        SealingKey::new(secret.generation, Some(*salt), Some(secret), key.as_bytes()).map(Self)
     }
 
-    #[inline(always)]
-    fn append_body(
+    /// Appends an envelope to `out`.
+    pub fn seal(
         &self,
-        (plaintext, content): (&[u8], Content),
-        field: FieldHash,
-        counter: [u8; 8],
+        plaintext: &Plaintext,
+        binding: (FieldHash, Form),
+        sealer: &mut Sealer,
         out: &mut Vec<u8>,
     ) -> Result<(), KeyError> {
-        let flags = if content == Content::Json { JSON } else { 0 };
-        let (flags, header_length) = match self.is_deterministic() {
-            true => (flags | DETERMINISTIC, SHORT_HEADER),
-            false => (flags, LONG_HEADER),
-        };
-        let mut longest = self.header;
-        longest[FLAGS] = flags;
-        longest[FIELD..][..4].copy_from_slice(&field);
-        longest[FIELD + 4..].copy_from_slice(&counter);
-        let start = out.len() + header_length;
-        out.reserve(LONG_HEADER + plaintext.len() + TAG_LENGTH);
-        out.extend_from_slice(&longest[VERSION.len()..]);
-        out.truncate(start);
-        out.extend_from_slice(plaintext);
-        let authenticated = Aad::from(&longest[..VERSION.len() + header_length]);
-        let (cipher, text) = (&self.cipher, &mut out[start..]);
-        let Ok(tag) = cipher.seal_in_place_separate_tag(nonce(counter), authenticated, text) else {
-            out.truncate(start);
-            return Err(KeyError::Material);
-        };
-        out.extend_from_slice(tag.as_ref());
-        Ok(())
+        let nonces = SUBJECT_NONCES.as_ref().map_err(Clone::clone)?;
+        self.0.seal(plaintext, binding, nonces, sealer, out)
+    }
+}
+
+/// Opens what one writer has written for one person.
+pub(crate) struct SubjectReader {
+    written_with: (SecretRef, Salt),
+    cipher: LessSafeKey,
+}
+
+impl SubjectReader {
+    pub fn new(secret: &SubjectSecret, envelope: &Envelope) -> Option<Self> {
+        let salt = envelope.randomized?.salt;
+        Some(Self {
+            written_with: (envelope.secret?, salt),
+            cipher: cipher(secret.derive(&salt).ok()?.as_bytes(), false).ok()?,
+        })
+    }
+
+    pub fn is_for(&self, envelope: &Envelope) -> bool {
+        envelope.secret.zip(envelope.randomized.map(|it| it.salt)) == Some(self.written_with)
+    }
+
+    /// As [`ReaderKey::open`].
+    pub fn open(
+        &self,
+        envelope: &Envelope,
+        stand_in: Option<&[u8]>,
+        scratch: &mut Vec<u8>,
+    ) -> Option<Range<usize>> {
+        open(&self.cipher, envelope, stand_in, scratch)
     }
 }
 
@@ -179,13 +323,23 @@ impl ReaderKey {
     }
 
     /// Says where in `scratch` the plaintext is, or None if the envelope is not authentic.
-    pub(crate) fn open(&self, envelope: &Envelope, scratch: &mut Vec<u8>) -> Option<Range<usize>> {
-        envelope.load(scratch)?;
+    pub(crate) fn open(
+        &self,
+        envelope: &Envelope,
+        stand_in: Option<&[u8]>,
+        scratch: &mut Vec<u8>,
+    ) -> Option<Range<usize>> {
         let salt = envelope.randomized.map(|randomized| randomized.salt);
         if salt.is_none() != self.generation.is_deterministic() {
             return None;
         }
-        let derive = || cipher(&self.generation.derive(salt.as_ref()).ok()?, salt.is_none()).ok();
+        let derive = || {
+            cipher(
+                &self.generation.derive(salt.as_ref()).ok()?.0,
+                salt.is_none(),
+            )
+            .ok()
+        };
         let place = salt.map_or(0, |salt| usize::from(salt[0]) % UNLOCKED_SALTS);
         let shared;
         let cipher = match self.first_ciphers[place].get_or_init(|| (salt, derive())) {
@@ -196,25 +350,41 @@ impl ReaderKey {
                 &shared
             }
         };
-        let start = VERSION.len() + envelope.header_length();
-        let (header, text) = scratch.split_at_mut_checked(start)?;
-        let counter = envelope
-            .randomized
-            .map_or([0; 8], |randomized| randomized.nonce);
-        let plaintext = cipher
-            .open_in_place(nonce(counter), Aad::from(header), text)
-            .ok()?;
-        Some(start..start + plaintext.len())
+        open(cipher, envelope, stand_in, scratch)
     }
 }
 
-fn cipher(key: &Secret, deterministic: bool) -> Result<LessSafeKey, KeyError> {
+#[inline]
+fn open(
+    cipher: &LessSafeKey,
+    envelope: &Envelope,
+    stand_in: Option<&[u8]>,
+    scratch: &mut Vec<u8>,
+) -> Option<Range<usize>> {
+    envelope.load(scratch)?;
+    let start = VERSION_LENGTH + envelope.header_length();
+    let (header, text) = scratch.split_at_mut_checked(start)?;
+    let counter = envelope
+        .randomized
+        .map_or([0; 8], |randomized| randomized.nonce);
+    let plaintext = cipher
+        .open_in_place(nonce(counter), authenticated(header, stand_in), text)
+        .ok()?;
+    Some(start..start + plaintext.len())
+}
+
+#[inline]
+fn authenticated<'a>(header: &'a [u8], stand_in: Option<&[u8]>) -> Aad<Cow<'a, [u8]>> {
+    Aad::from(stand_in.map_or(Cow::Borrowed(header), |it| [header, it].concat().into()))
+}
+
+pub(super) fn cipher(key: &[u8; 32], deterministic: bool) -> Result<LessSafeKey, KeyError> {
     let algorithm = if deterministic {
         &AES_256_GCM_SIV
     } else {
         &AES_256_GCM
     };
-    let key = UnboundKey::new(algorithm, key.0.as_slice());
+    let key = UnboundKey::new(algorithm, key);
     key.map(LessSafeKey::new).map_err(|_| KeyError::Material)
 }
 

@@ -3,12 +3,18 @@
 mod envelope;
 mod generation;
 mod keys;
+mod pseudonym;
+mod subject;
 
-pub(crate) use envelope::{Content, Envelope, FieldHash, Form, field_hash, hashed_part};
+pub(crate) use envelope::{Content, Envelope, FieldHash, Form, Shape, field_hash, hashed_part};
+pub use envelope::{envelope_as_text, envelope_generation, envelope_starts};
 pub(crate) use envelope::{has_binary_prefix, may_be_envelope, mentions_envelope, text_envelopes};
 pub use generation::{Generation, GenerationId, WriterMaterial};
-pub(crate) use keys::Sealer;
+pub(crate) use keys::{Plaintext, Sealer, SubjectReader, SubjectSealer};
 pub use keys::{ReaderKey, WriterKey};
+pub use pseudonym::{PseudonymKey, PseudonymMaterial};
+pub use subject::{DerivedKey, SecretId, SecretRef, SecretWrapper, SubjectDigest, SubjectIndex};
+pub use subject::{SubjectSecret, SubjectWriter, canonical_id};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum KeyError {
@@ -18,6 +24,8 @@ pub enum KeyError {
     Material,
     #[error("a generation ID is 16 hexadecimal digits")]
     GenerationId,
+    #[error("a secret's ID is 16 hexadecimal digits")]
+    SecretId,
 }
 
 fn random<const N: usize>() -> Result<[u8; N], KeyError> {

@@ -1,14 +1,28 @@
-//! Debezium's types that are strings or bytes to a converter, whichever format it writes.
+//! Debezium's types that are strings, bytes or integers to a converter, whichever format it writes.
 
 use serde_json::Value as Json;
 
 use super::json;
 use super::string_format::StringFormat;
 use crate::crypto::{Content, Envelope};
-use crate::walk::{Constraint, Kind, Value};
+use crate::walk::{Constraint, DateUnit, Kind, Value};
 
 /// The point (0, 0) in well-known binary.
 const ORIGIN: &[u8] = b"\x01\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
+
+/// The unit of an integer that Connect or Debezium gives this name.
+pub(super) fn date_unit(name: &str) -> Option<DateUnit> {
+    Some(match name {
+        "org.apache.kafka.connect.data.Date" | "io.debezium.time.Date" => DateUnit::Days,
+        "org.apache.kafka.connect.data.Timestamp" | "io.debezium.time.Timestamp" => {
+            DateUnit::Millis
+        }
+        "io.debezium.time.MicroTimestamp" => DateUnit::Micros,
+        "io.debezium.time.NanoTimestamp" => DateUnit::Nanos,
+        "io.debezium.time.Year" => DateUnit::Year,
+        _ => return None,
+    })
+}
 
 /// A string or bytes that Connect's sinks parse further. A mask must suit them. An envelope need
 /// only suit the converter, as a sink with a grant gets the value back.

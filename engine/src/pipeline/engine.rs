@@ -92,10 +92,12 @@ impl Engine {
             .collect()
     }
 
-    /// The keys that enforcing rules name.
+    /// The keys that enforcing rules encrypt with, other than by person.
     pub fn encryption_keys(&self) -> Vec<String> {
         let rules = self.sets.iter().flat_map(|set| &set.rules);
-        let encrypting = rules.filter(|rule| rule.action == Action::Encrypt && rule.enforces());
+        let encrypting = rules.filter(|rule| {
+            rule.action == Action::Encrypt && rule.enforces() && rule.subject.is_none()
+        });
         encrypting
             .map(|rule| rule.key.clone())
             .chain(
@@ -106,6 +108,14 @@ impl Engine {
             .collect::<BTreeSet<_>>()
             .into_iter()
             .collect()
+    }
+
+    /// The keys of enforcing rules' pseudonyms.
+    pub fn pseudonym_keys(&self) -> BTreeSet<&str> {
+        let rules = self.sets.iter().flat_map(|set| &set.rules);
+        let pseudonyms = rules.filter(|rule| rule.enforces());
+        let pseudonyms = pseudonyms.filter_map(|rule| rule.pseudonym.as_ref());
+        pseudonyms.map(|it| it.key.as_str()).collect()
     }
 
     /// The SHA-256 of each processor's module.

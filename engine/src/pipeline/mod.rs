@@ -1,5 +1,6 @@
 //! The stages that a record goes through, and what callers hold.
 
+mod decoder;
 mod engine;
 mod filter;
 mod outcome;
@@ -9,6 +10,7 @@ mod streams;
 mod topic;
 mod unframed;
 
+pub use decoder::Decoder;
 pub use engine::{CompiledRuleSet, Engine, RuleSet};
 pub use filter::Filter;
 pub use outcome::{Outcome, Verdict};

@@ -36,7 +36,7 @@ pub struct Outcome {
 impl Outcome {
     #[inline]
     pub fn verdict(&self) -> Verdict {
-        if self.work.findings.blocking().is_some() {
+        if self.work.is_erased || self.work.findings.blocking().is_some() {
             Verdict::Blocked
         } else if self.done.is_changed() {
             Verdict::Changed
@@ -92,6 +92,21 @@ impl Outcome {
         Some(format!("rule {rule} blocks {place}{owner}: {message}"))
     }
 
+    /// Whether the record is withheld only because its whole value was an erased person's.
+    pub fn is_erased(&self) -> bool {
+        self.work.is_erased
+    }
+
+    /// Whether `produce` has emptied values that dated from before their person's erasure.
+    pub fn has_emptied(&self) -> bool {
+        self.work.has_emptied
+    }
+
+    /// Whether `fetch` met an envelope of a person whose secret the reader has.
+    pub fn has_used_secret(&self) -> bool {
+        self.work.has_used_secret
+    }
+
     /// How many envelopes were opened.
     #[inline]
     pub fn decrypted(&self) -> usize {
@@ -145,6 +160,7 @@ impl Outcome {
         work.assumed_rules.clear();
         (work.decrypted, work.unread_in_value, work.unread_elsewhere) = Default::default();
         (self.is_quarantined, work.is_unwritable, work.has_met_a_rule) = (false, false, false);
+        (work.is_erased, work.has_emptied, work.has_used_secret) = (false, false, false);
         self.done.unset();
     }
 

@@ -149,7 +149,7 @@ impl StreamsState {
         let envelope = Envelope::parse(bytes).ok_or_else(|| self.unopened(ALTERED))?;
         let key = match resources.generation(&envelope.generation) {
             Lookup::Found(Access::Granted { key, .. }) => key,
-            Lookup::Found(Access::Known) => {
+            Lookup::Found(Access::Known | Access::BySubject) => {
                 return Err(self.unopened("the workload has no grant for its key"));
             }
             Lookup::Found(Access::Destroyed) => return Err(self.unopened(DESTROYED)),
@@ -159,7 +159,7 @@ impl StreamsState {
             }
         };
         let plaintext = key
-            .open(&envelope, out)
+            .open(&envelope, None, out)
             .ok_or_else(|| self.unopened(ALTERED))?;
         out.truncate(plaintext.end);
         out.drain(..plaintext.start);

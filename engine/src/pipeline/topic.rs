@@ -111,11 +111,18 @@ impl TopicRules {
         }
     }
 
+    /// Whether a produce rule leaves pseudonyms that a second hop would hash again.
+    pub fn has_unmarked_pseudonyms(&self) -> bool {
+        let rules = self.0.produce.rules().filter(|rule| rule.enforces());
+        (rules.filter_map(|rule| rule.final_pseudonym())).any(|it| !it.format.is_marked())
+    }
+
     /// Every field name that some rule or condition spells.
     pub fn names(&self) -> BTreeSet<&str> {
         let rules = self.0.produce.rules().chain(self.0.fetch.rules());
         let names = rules.flat_map(|rule| {
-            rule.path.names().chain(
+            let subject = rule.subject.iter().flat_map(|it| it.split('.'));
+            rule.path.names().chain(subject).chain(
                 rule.when
                     .iter()
                     .flat_map(|it| it.paths.iter().flatten().map(String::as_str)),
@@ -133,7 +140,8 @@ impl TopicRules {
                     .when
                     .as_ref()
                     .is_some_and(|it| it.paths.iter().any(names_it));
-                in_condition || rule.path.may_start_with(field)
+                let subject = rule.subject.as_ref().and_then(|it| it.split('.').next());
+                in_condition || subject == Some(field) || rule.path.may_start_with(field)
             })
     }
 
@@ -232,6 +240,9 @@ impl TopicRules {
         let masks_later = masks && !rules.conditions.is_empty();
         if resources.decrypts() || (masks && !masks_later) {
             outcome.decrypt(record, resources, masks && !masks_later)?;
+        }
+        if outcome.is_erased() {
+            return Ok(());
         }
         let chosen = choose(Mode::Fetch, rules, record, resources, outcome)?;
         if masks_later {

@@ -313,7 +313,7 @@ impl Automaton {
                 .find(|rule| is_alone && rule.always_encrypts_in_place())
                 .cloned(),
             detects: selecting().any(|rule| rule.detects()),
-            concerns_key: selecting().any(|rule| rule.detects() || rule.encrypts_one_value()),
+            concerns_key: selecting().any(|rule| rule.detects() || rule.hides_one_value()),
             selected,
             pointing,
             naming,

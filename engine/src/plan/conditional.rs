@@ -42,10 +42,9 @@ impl Conditional {
         let own = rules.iter().filter(|rule| rule.direction == direction);
         let own = own.map(|rule| (rule.clone(), rule.when.as_ref().map(&mut place)));
         let own: Vec<_> = own.collect();
-        let masks = own
-            .iter()
-            .map(|(rule, _)| rule)
-            .filter(|rule| rule.action == Action::Mask && rule.enforces());
+        let masks = own.iter().map(|(rule, _)| rule).filter(|rule| {
+            matches!(rule.action, Action::Mask | Action::Pseudonymize) && rule.enforces()
+        });
         let sharing = || conditions.iter().filter(|it| it.can_share_values());
         let shared_values = (sharing().count() > 1).then(|| {
             let paths: BTreeSet<_> = sharing().flat_map(|it| &it.values.paths).collect();

@@ -6,6 +6,7 @@ mod condition;
 mod conditional;
 mod protobuf;
 mod selector;
+mod subject;
 mod wrapper;
 
 use std::ops::Deref;
@@ -19,6 +20,7 @@ use automaton::{Automaton, StateId, TooComplex};
 pub(crate) use condition::{ConditionPlan, ValuesPlan};
 pub(crate) use conditional::Conditional;
 pub(crate) use selector::{Selector, array_position};
+pub(crate) use subject::SubjectPlan;
 
 use crate::cache::Cache;
 use crate::formats::Schema;
@@ -34,6 +36,7 @@ pub(crate) struct Plans {
     pub payload: Plan,
     /// Those of `payload` that mask what they detect.
     pub payload_spans: Plan,
+    pub subjects: Vec<SubjectPlan>,
     pub is_empty: bool,
     pub enforces: bool,
 }
@@ -49,6 +52,7 @@ impl Plans {
             headers: plan(Part::Headers),
             payload: plan(Part::Payload),
             payload_spans: Plan::new(masking.cloned().collect()),
+            subjects: SubjectPlan::of_rules(rules()),
             is_empty: rules().next().is_none(),
             enforces: rules().any(|rule| rule.must_read()),
         }

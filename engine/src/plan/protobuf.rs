@@ -18,8 +18,7 @@ impl Automaton {
             AnyPart::Bytes(packed) | AnyPart::Message(packed) => packed,
             // No reader could unpack the message, so only a rule that names it may change it.
             AnyPart::TypeUrl => {
-                let changes = matches!(rule.action, Action::Mask | Action::Encrypt);
-                return (is_done && !changes, names_url);
+                return (is_done && !rule.replaces(), names_url);
             }
         };
         let is_named = wait.is_for(self.alphabet.name(b"value"));

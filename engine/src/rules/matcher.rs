@@ -4,6 +4,7 @@ use topicveil_detect::{Detectors, Span, is_proper_name};
 use topicveil_rules::{Detector, MatchType, Rule};
 
 use super::RuleError;
+use crate::actions::pseudonymize;
 use crate::crypto::text_envelopes;
 use crate::prefixes;
 use crate::regexp::Regexp;
@@ -46,7 +47,9 @@ impl Matcher {
             Self::Detect(detectors) => {
                 let name = str::from_utf8(crate::crypto::hashed_part(name)).ok();
                 detectors.find(text, name.filter(|name| !name.is_empty()), spans);
-                if !spans.is_empty() {
+                if !spans.is_empty() && pseudonymize::split_marked(text).is_some() {
+                    spans.clear();
+                } else if !spans.is_empty() {
                     drop_spans_in_envelopes(text, spans);
                 }
                 !spans.is_empty()

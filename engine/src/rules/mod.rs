@@ -7,7 +7,7 @@ mod validate;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use topicveil_rules::{Action, Direction, OnUnreadable, Part, PiiRuleSpec, Rule};
+use topicveil_rules::{Action, Direction, OnUnreadable, Part, PiiRuleSpec, Pseudonym, Rule};
 
 use crate::actions::CompiledMask;
 use crate::condition::Condition;
@@ -121,6 +121,10 @@ pub(crate) struct CompiledRule {
     pub mask: CompiledMask,
     pub key: String,
     pub in_header: bool,
+    /// As the rule spells it.
+    pub subject: Option<String>,
+    /// Its action's, or its stand-in.
+    pub pseudonym: Option<Pseudonym>,
     /// The last name in its path, with the hash that binds an envelope to that.
     own_field: Option<(String, FieldHash)>,
     pub when: Option<Arc<Condition>>,
@@ -150,6 +154,8 @@ impl CompiledRule {
                 .encrypt
                 .as_ref()
                 .is_some_and(|encrypt| encrypt.in_header),
+            subject: rule.subject().map(Into::into),
+            pseudonym: rule.written_pseudonym().cloned(),
             when: rule
                 .when
                 .as_deref()
@@ -183,6 +189,8 @@ impl CompiledRule {
             mask: CompiledMask::new(None),
             key: String::new(),
             in_header: false,
+            subject: None,
+            pseudonym: None,
             own_field: None,
             when: None,
             seen: AtomicBool::new(false),
@@ -214,13 +222,32 @@ impl CompiledRule {
     pub fn removes(&self) -> bool {
         matches!(
             self.action,
-            Action::Mask | Action::Block | Action::Quarantine
+            Action::Mask | Action::Pseudonymize | Action::Block | Action::Quarantine
         )
     }
 
-    /// Whether it is meant to encrypt all of the field that it names.
-    pub fn encrypts_one_value(&self) -> bool {
-        self.action == Action::Encrypt && self.is_always() && self.path.names_one_value
+    /// Whether a match leaves something else in the value's place.
+    pub fn replaces(&self) -> bool {
+        matches!(
+            self.action,
+            Action::Mask | Action::Encrypt | Action::Pseudonymize
+        )
+    }
+
+    /// The pseudonym that is all that stays of a match.
+    pub fn final_pseudonym(&self) -> Option<&Pseudonym> {
+        (self.pseudonym.as_ref()).filter(|_| self.action == Action::Pseudonymize)
+    }
+
+    pub fn stand_in(&self) -> Option<&Pseudonym> {
+        (self.pseudonym.as_ref()).filter(|_| self.action == Action::Encrypt)
+    }
+
+    /// Whether it is meant to hide all of the field that it names, and does so value by value.
+    pub fn hides_one_value(&self) -> bool {
+        matches!(self.action, Action::Encrypt | Action::Pseudonymize)
+            && self.is_always()
+            && self.path.names_one_value
     }
 
     pub fn always_encrypts_in_place(&self) -> bool {
@@ -246,7 +273,8 @@ impl CompiledRule {
         let is_array = matches!(container, Container::FreeArray | Container::Array);
         let by_element = is_array && self.mask.is_custom && !self.path.has_pointer;
         let takes = match self.action {
-            Action::Report => false,
+            Action::Report | Action::Pseudonymize => false,
+            Action::Encrypt if self.pseudonym.is_some() => false,
             Action::Mask => !by_element,
             Action::Encrypt | Action::Block | Action::Quarantine => is_free,
         };

@@ -1,6 +1,6 @@
 //! Refuses options that cannot work together, since an ignored option is a silent leak.
 
-use topicveil_rules::{Action, Direction, Mask, MatchType, Part, PiiRuleSpec, Rule};
+use topicveil_rules::{Action, Direction, KEY_SUBJECT, Mask, MatchType, Part, PiiRuleSpec, Rule};
 
 use super::RuleError;
 
@@ -93,7 +93,7 @@ pub(super) fn check_rule(rule: &Rule) -> Result<(), RuleError> {
             "mask",
             &only_with("action: mask"),
         )?;
-        check_mask(mask)?;
+        check_mask(rule, mask)?;
     }
     if let Some(encrypt) = &rule.encrypt {
         refuse(
@@ -114,8 +114,70 @@ pub(super) fn check_rule(rule: &Rule) -> Result<(), RuleError> {
                 rule.part
             ),
         )?;
+        refuse(
+            encrypt.stand_in.is_some() && !encrypt.in_header,
+            "encrypt.standIn",
+            &only_with("inHeader: true"),
+        )?;
     }
-    Ok(())
+    check_subject(rule)?;
+    check_pseudonym(rule)
+}
+
+fn check_subject(rule: &Rule) -> Result<(), RuleError> {
+    let Some(subject) = rule.subject() else {
+        return Ok(());
+    };
+    let is_name = |name: &str| {
+        !name.is_empty() && name.trim() == name && !name.contains('*') && !name.starts_with('$')
+    };
+    refuse(
+        subject != KEY_SUBJECT
+            && (subject.len() > MAX_TEXT_BYTES || !subject.split('.').all(is_name)),
+        "encrypt.subject",
+        "give the dotted path of one field, with no wildcard, such as `customer.id`, or `$key`",
+    )?;
+    refuse(
+        rule.part == Part::Key,
+        "encrypt.subject",
+        "equal record keys must stay equal, which a person's key does not give: use `pseudonymize`, or a deterministic key",
+    )
+}
+
+fn check_pseudonym(rule: &Rule) -> Result<(), RuleError> {
+    let pseudonymizes = rule.action == Action::Pseudonymize;
+    refuse(
+        pseudonymizes && rule.pseudonym.is_none(),
+        "pseudonym",
+        "`action: pseudonymize` needs it, as in `pseudonym: {key: analytics}`",
+    )?;
+    refuse(
+        !pseudonymizes && rule.pseudonym.is_some(),
+        "pseudonym",
+        &only_with("action: pseudonymize"),
+    )?;
+    let Some(pseudonym) = rule.written_pseudonym() else {
+        return Ok(());
+    };
+    let path = |field| match pseudonymizes {
+        true => format!("pseudonym.{field}"),
+        false => format!("encrypt.standIn.{field}"),
+    };
+    refuse(
+        !is_resource_name(&pseudonym.key),
+        &path("key"),
+        BAD_KEY_NAME,
+    )?;
+    refuse(
+        rule.part == Part::Payload,
+        "in",
+        "a pseudonym of a whole value would leave nothing to read: name a `field`, or use `encrypt`",
+    )?;
+    refuse(
+        rule.part == Part::Key && !pseudonym.format.is_unique(),
+        &path("format"),
+        "two record keys could get the same pseudonym, and compaction would then lose one: use `token`, `email` or `uuid`",
+    )
 }
 
 fn check_selectors(rule: &Rule) -> Result<(), RuleError> {
@@ -169,7 +231,21 @@ fn check_selectors(rule: &Rule) -> Result<(), RuleError> {
     )
 }
 
-fn check_mask(mask: &Mask) -> Result<(), RuleError> {
+fn check_mask(rule: &Rule, mask: &Mask) -> Result<(), RuleError> {
+    let refuse_date =
+        |is_wrong: bool, problem| refuse(is_wrong && mask.date.is_some(), "mask.date", problem);
+    refuse_date(
+        mask.keep_last.or(mask.keep_first).is_some(),
+        "`keepFirst` and `keepLast` also say what stays of a value: remove them, or this",
+    )?;
+    refuse_date(
+        rule.match_type == MatchType::Detect,
+        "`type: detect` masks parts of a text, and this takes a whole value: name the date's `field` and remove `type`, or remove this",
+    )?;
+    refuse_date(
+        rule.part == Part::Payload,
+        "`in: payload` is one opaque value, not a date: use `in: value` and name the date's `field`",
+    )?;
     refuse(
         mask.keep_last.or(mask.keep_first).is_some() && mask.string.is_some(),
         "mask.string",

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Map, Value as Json};
+use topicveil_rules::Part;
 
 use super::payload::Payload;
 use super::{Context, Protection, RecordState, View};
@@ -41,11 +42,7 @@ pub(crate) fn run(
 
 /// [`run`] for a stored record. What one of `masks` may have written is not what its writer sent.
 pub(crate) fn run_after_masks(
-    ValuesPlan {
-        plan,
-        paths,
-        is_shared,
-    }: &ValuesPlan,
+    values: &ValuesPlan,
     masks: &[Arc<CompiledRule>],
     record: View,
     resources: &dyn Resources,
@@ -53,7 +50,40 @@ pub(crate) fn run_after_masks(
     work: &mut RecordState,
 ) -> Result<Option<Json>, Need> {
     let context = Context::new(resources, record, work);
-    let Some(bytes) = record.value.filter(|it| context.as_envelope(it).is_none()) else {
+    collect(values, Some(masks), context, record.value, waits)
+}
+
+/// A key or a value as it is, envelopes and all.
+pub(crate) fn decode(
+    whole: &ValuesPlan,
+    part: Part,
+    record: View,
+    resources: &dyn Resources,
+    work: &mut RecordState,
+) -> Result<Option<Json>, Need> {
+    let mut context = Context::new(resources, record, work);
+    context.part = part;
+    let bytes = if part == Part::Key {
+        record.key
+    } else {
+        record.value
+    };
+    collect(whole, None, context, bytes, true)
+}
+
+/// With no `masks`, nothing that is protected is in doubt for that.
+fn collect(
+    ValuesPlan {
+        plan,
+        paths,
+        is_shared,
+    }: &ValuesPlan,
+    masks: Option<&[Arc<CompiledRule>]>,
+    context: Context,
+    bytes: Option<&[u8]>,
+    waits: bool,
+) -> Result<Option<Json>, Need> {
+    let Some(bytes) = bytes.filter(|it| context.as_envelope(it).is_none()) else {
         return Ok(None);
     };
     if context.is_blank(bytes) || paths.is_empty() {
@@ -62,7 +92,8 @@ pub(crate) fn run_after_masks(
     let mut collector = Collector {
         context,
         selector: Selector::literal(plan),
-        masks,
+        masks: masks.unwrap_or_default(),
+        takes_envelopes: masks.is_none(),
         container_masks: BTreeSet::new(),
         tree: Json::Null,
         is_doubtful: false,
@@ -167,6 +198,7 @@ struct Collector<'a, 'plan> {
     context: Context<'a>,
     selector: Selector<'plan>,
     masks: &'plan [Arc<CompiledRule>],
+    takes_envelopes: bool,
     /// Those that would have left a container of the tree empty.
     container_masks: BTreeSet<Protection>,
     tree: Json,
@@ -266,13 +298,13 @@ impl<'plan> Visitor for Collector<'_, 'plan> {
             self.values += 1;
             self.put(place, as_json(value), false);
         }
-        self.is_doubtful |= protection.is_some();
+        self.is_doubtful |= protection.is_some() && !self.takes_envelopes;
         self.context.work.protections.extend(protection);
         Ok(())
     }
 
     fn wants_key(&self, entry: Self::State, key: &[u8]) -> bool {
-        !entry.selected.is_empty() && Envelope::parse(key).is_some()
+        !self.takes_envelopes && !entry.selected.is_empty() && Envelope::parse(key).is_some()
     }
 
     fn key(&mut self, _: &Place<Self::State>, _: &Value, _: Target, _: &mut Vec<u8>) -> WalkResult {
@@ -305,7 +337,7 @@ impl<'plan> Visitor for Collector<'_, 'plan> {
 }
 
 /// A decimal is a number if one can hold it. Bytes that are not text, such as a UUID's, are in hex.
-fn as_json(value: &Value) -> Json {
+pub(super) fn as_json(value: &Value) -> Json {
     let Ok(text) = str::from_utf8(value.text) else {
         return value
             .text

@@ -2,23 +2,21 @@
 
 use topicveil_rules::{Action, Part};
 
+use super::opening::Opening;
+pub(crate) use super::opening::{ALTERED, DESTROYED, UNKNOWN};
 use super::payload::Payload;
 use super::{Context, FindingRef, RecordState, View, embedded, headers, names};
-use crate::crypto::{Content, Envelope, FieldHash, may_be_envelope, mentions_envelope};
+use crate::crypto::{Content, Envelope, FieldHash, Shape, may_be_envelope, mentions_envelope};
 use crate::formats::connect;
-use crate::formats::json::{self, Opening};
-use crate::need::{Lookup, Need};
+use crate::formats::json;
+use crate::need::Need;
 use crate::prefixes;
 use crate::record::{Rewritten, Slot};
-use crate::resources::{Access, Resources};
+use crate::resources::Resources;
 use crate::unread::UnreadCause;
 use crate::walk::{
     Edits, Kind, Place, Scratch, Target, Tracker, Untracked, Value, Visitor, WalkError, WalkResult,
 };
-
-pub(crate) const DESTROYED: &str = "its key generation has been destroyed";
-pub(crate) const UNKNOWN: &str = "its key generation is unknown";
-pub(crate) const ALTERED: &str = "it has been altered";
 
 /// Opens one layer of envelopes, and says whether that has uncovered another.
 pub(crate) fn run(
@@ -71,21 +69,19 @@ pub(super) fn open_in_passing<S>(
     value: &Value,
     target: &mut Target,
 ) -> bool {
-    let (work, mut is_opened) = (&mut *context.work, false);
-    let mut scratch = work.scratch.take_buffer();
+    let (mut scratch, mut is_opened) = (context.work.scratch.take_buffer(), false);
     if value.kind.is_text()
         && let Some(envelope) = Envelope::decode(value.stored, &mut scratch)
-        && let Lookup::Found(Access::Granted { key, any_field }) =
-            context.resources.generation(&envelope.generation)
+        && let Ok(Opening::Granted { key, any_field }) = context.opening(&envelope)
         && (any_field
             || name_hash.is_some_and(|it| envelope.belongs_to(it))
-            || is_in_own_field(work, place, &envelope))
-        && let Some(plaintext) = key.open(&envelope, &mut scratch)
+            || is_in_own_field(context.work, place, &envelope))
+        && let Some(plaintext) = context.open(key, &envelope, None, &mut scratch)
     {
         is_opened = target.write(&scratch[plaintext], envelope.content);
     }
-    work.decrypted += usize::from(is_opened);
-    work.scratch.keep_buffer(scratch);
+    context.work.decrypted += usize::from(is_opened);
+    context.work.scratch.keep_buffer(scratch);
     is_opened
 }
 
@@ -154,34 +150,35 @@ impl Decrypter<'_> {
         Ok(())
     }
 
-    /// Hands the plaintext to `write` if this reader may have it, or `empty` if it is to see a mask.
+    /// Hands `write` the plaintext if this reader may have it, or else what it gets in its place, if
+    /// anything. `value` is what stands in the field, unless the envelope is a name.
     fn open(
         &mut self,
         place: &Place<()>,
         envelope: &Envelope,
-        empty: Option<(&[u8], Content)>,
+        (value, is_carried): (Option<&Value>, bool),
         mut write: impl FnMut(&[u8], Content) -> bool,
     ) -> WalkResult<bool> {
-        let resources = self.context.resources;
-        let problem = match resources.generation(&envelope.generation) {
-            Lookup::Missing | Lookup::Unavailable => {
-                return Err(Need::Generation(envelope.generation).into());
-            }
-            Lookup::Found(Access::Known) => {
-                let empty = empty.filter(|_| self.masks_ungranted);
+        let empty = value.map(|it| (it.zero, if is_carried { it.content } else { Content::Raw }));
+        let stand_in = value.filter(|_| is_carried && envelope.has_stand_in());
+        let stand_in = stand_in.map(|it| it.stored);
+        let problem = match self.context.opening(envelope)? {
+            Opening::Ungranted if !self.masks_ungranted => return Ok(false),
+            Opening::Ungranted if stand_in.is_some() => return Ok(true),
+            Opening::Ungranted => {
                 return Ok(empty.is_some_and(|(stored, content)| write(stored, content)));
             }
-            Lookup::Found(Access::Destroyed) => DESTROYED,
-            Lookup::Unknown => UNKNOWN,
-            Lookup::Found(Access::Granted {
+            Opening::Erased => return Ok(self.empty_erased(place, envelope, empty, write)),
+            Opening::Impossible(problem) => problem,
+            Opening::Granted {
                 any_field: false, ..
-            }) if !is_in_own_field(self.context.work, place, envelope) => {
+            } if !is_in_own_field(self.context.work, place, envelope) => {
                 "it was written under another field name, which takes an `anyField` grant"
             }
-            Lookup::Found(Access::Granted { key, .. }) => {
+            Opening::Granted { key, .. } => {
                 let mut scratch = self.scratch().take_buffer();
-                let problem = match key
-                    .open(envelope, &mut scratch)
+                let problem = match (self.context)
+                    .open(key, envelope, stand_in, &mut scratch)
                     .map(|range| &scratch[range])
                 {
                     None => Some(ALTERED),
@@ -206,6 +203,28 @@ impl Decrypter<'_> {
         };
         self.report(Some(place), problem);
         Ok(false)
+    }
+
+    /// The empty value is of the type that was encrypted, so that the reader can still parse it.
+    fn empty_erased(
+        &mut self,
+        place: &Place<()>,
+        envelope: &Envelope,
+        empty: Option<(&[u8], Content)>,
+        mut write: impl FnMut(&[u8], Content) -> bool,
+    ) -> bool {
+        let is_whole_value = place.depth == 0 && self.context.part == Part::Value;
+        match (envelope.content, empty) {
+            (_, None) => false,
+            (Content::Raw, _) if is_whole_value && envelope.shape() == Shape::Fields => {
+                self.context.work.is_erased = true;
+                false
+            }
+            (Content::Json, Some((_, Content::Raw))) => {
+                write(envelope.shape().empty_json(), Content::Json)
+            }
+            (_, Some((stored, content))) => write(stored, content),
+        }
     }
 
     fn report(&mut self, place: Option<&Place<()>>, reason: &str) {
@@ -267,7 +286,7 @@ impl Visitor for Decrypter<'_> {
     fn leaf(&mut self, place: &Place<()>, value: &Value, mut target: Target) -> WalkResult {
         let write = |stored: &[u8], content| target.write(stored, content);
         if let Some((header, envelope)) = self.context.carried(place, value) {
-            if self.open(place, &envelope, Some((value.zero, value.content)), write)? {
+            if self.open(place, &envelope, (Some(value), true), write)? {
                 self.context.work.headers.remove_carriers(header);
             }
             return Ok(());
@@ -277,10 +296,10 @@ impl Visitor for Decrypter<'_> {
         }
         if let Some(envelope) = Envelope::parse(value.stored) {
             return self
-                .open(place, &envelope, Some((value.zero, Content::Raw)), write)
+                .open(place, &envelope, (Some(value), false), write)
                 .map(drop);
         }
-        if json::opening(value.stored) != Opening::Other && mentions_envelope(value.stored) {
+        if json::opening(value.stored) != json::Opening::Other && mentions_envelope(value.stored) {
             let (before, mut text) = (self.context.work.checkpoint(), self.scratch().take_buffer());
             match embedded::walk(self, place, (), value.stored, &mut text) {
                 Ok(is_changed) => _ = is_changed && target.write(&text, value.content),
@@ -316,6 +335,6 @@ impl Visitor for Decrypter<'_> {
             fits
         };
         // Emptied keys would collide, so a reader with no grant keeps the ciphertext.
-        self.open(entry, &envelope, None, write).map(drop)
+        self.open(entry, &envelope, (None, false), write).map(drop)
     }
 }

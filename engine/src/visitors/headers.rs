@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
+use crate::condition::is_encrypted;
 use crate::crypto::Envelope;
 use crate::framing;
 use crate::record::{Header, HeaderList, Headers};
@@ -14,7 +15,7 @@ use crate::walk::{Kind, Place, Step, Target, Value, Visitor, WalkResult};
 pub(super) const PREFIX: &[u8] = b"topicveil:";
 
 pub(super) fn owns(header: Header) -> bool {
-    header.name.starts_with(PREFIX) && header.value.and_then(Envelope::parse).is_some()
+    header.name.starts_with(PREFIX) && is_encrypted(header)
 }
 
 enum Change {
@@ -45,6 +46,8 @@ enum HeaderOutcome {
 pub(super) struct HeaderEdits {
     /// The indexes of the headers that carry values, by name and then position.
     carriers: Vec<usize>,
+    /// Some carrier's value has left a pseudonym, and not a zero.
+    pub has_stand_ins: bool,
     changes: Vec<Change>,
     bytes: Vec<u8>,
     fates: Vec<HeaderOutcome>,
@@ -59,6 +62,7 @@ impl HeaderEdits {
         self.bytes.clear();
         self.carriers.clear();
         self.elements.clear();
+        self.has_stand_ins = false;
         if headers.iter().next().is_some() {
             self.find_carriers(headers);
         }
@@ -72,6 +76,8 @@ impl HeaderEdits {
         self.carriers.extend(carriers.map(|(index, _)| index));
         self.carriers
             .sort_unstable_by_key(|&index| (headers.get(index).name, index));
+        let carried = |&index: &usize| Envelope::parse(headers.get(index).value?);
+        self.has_stand_ins = (self.carriers.iter().filter_map(carried)).any(|it| it.has_stand_in());
     }
 
     pub fn len(&self) -> usize {

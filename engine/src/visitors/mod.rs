@@ -7,8 +7,10 @@ pub(crate) mod enforce;
 mod findings;
 mod headers;
 mod names;
+mod opening;
 mod payload;
 mod protection;
+mod subject;
 pub(crate) mod survey;
 mod texts;
 mod view;
@@ -26,7 +28,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::actions::{FieldHashes, seal};
-use crate::crypto::{Content, Envelope, Form, Sealer, WriterKey};
+use crate::crypto::{Content, Envelope, Form, Plaintext, Sealer, WriterKey};
 use crate::formats::Format;
 use crate::need::{Lookup, Need};
 use crate::record::Headers;
@@ -53,6 +55,12 @@ pub(crate) struct RecordState {
     pub protections: BTreeSet<Protection>,
     /// Those whose conditions were taken to hold for that reason, each with the mask, if it was one.
     pub assumed_rules: Vec<(Arc<CompiledRule>, Option<Arc<CompiledRule>>)>,
+    /// Its whole value was an erased person's, and nothing that a reader could parse is left.
+    pub is_erased: bool,
+    /// Some value dated from before its person's erasure, and was emptied and not encrypted.
+    pub has_emptied: bool,
+    /// The reader was given some person's secret for it.
+    pub has_used_secret: bool,
     pub scratch: Scratch,
     sealer: Sealer,
     field_hashes: FieldHashes,
@@ -83,7 +91,7 @@ impl RecordState {
         let field = self.field_hashes.of(b"");
         seal(
             key,
-            (bytes, Content::Raw),
+            &Plaintext::new(bytes, Content::Raw),
             (field, form),
             &mut self.sealer,
             out,
@@ -134,6 +142,8 @@ struct Context<'a> {
     headers: Headers<'a>,
     format: Option<Format<'a>>,
     work: &'a mut RecordState,
+    /// A record's envelopes are mostly one person's. It ends with the record, as that person may be erased.
+    last_subject: Option<Box<opening::HeldSubject>>,
 }
 
 impl<'a> Context<'a> {
@@ -145,6 +155,7 @@ impl<'a> Context<'a> {
             headers: record.headers,
             format: record.format,
             work,
+            last_subject: None,
         }
     }
 
@@ -192,10 +203,15 @@ impl<'a> Context<'a> {
         place: &Place<S>,
         value: &Value,
     ) -> Option<(usize, Envelope<'a>)> {
-        if !self.has_carriers() || !value.is_stand_in() {
+        if !self.has_carriers() || !(self.work.headers.has_stand_ins || value.is_stand_in()) {
             return None;
         }
         let index = self.carrier_of(place)?;
-        Some((index, Envelope::parse(self.headers.get(index).value?)?))
+        let envelope = Envelope::parse(self.headers.get(index).value?)?;
+        let holds_stand_in = match envelope.has_stand_in() {
+            true => envelope.has_left(value.stored),
+            false => value.is_stand_in(),
+        };
+        holds_stand_in.then_some((index, envelope))
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use memchr::memmem;
 use topicveil_rules::Part;
 
+use crate::actions::pseudonymize;
 use crate::condition::is_encrypted;
 use crate::record::Header;
 use crate::rules::CompiledRule;
@@ -23,7 +24,16 @@ impl Protection {
         value: &Value,
         masks: &[Arc<CompiledRule>],
     ) -> Option<Self> {
-        Self::first_of(masks, Part::Value, |rule| {
+        Self::of_part(Part::Value, place, value, masks)
+    }
+
+    pub fn of_part<S: Copy>(
+        part: Part,
+        place: &Place<S>,
+        value: &Value,
+        masks: &[Arc<CompiledRule>],
+    ) -> Option<Self> {
+        Self::first_of(masks, part, |rule| {
             let mut names = rule.path.names().filter(|it| !is_on_the_way(place, it));
             let Some(first) = names.next() else {
                 return may_have_written(rule, value);
@@ -43,7 +53,9 @@ impl Protection {
         masks: &[Arc<CompiledRule>],
     ) -> Option<Self> {
         Self::first_of(masks, Part::Value, |rule| {
-            rule.is_always() && rule.path.names().all(|it| is_on_the_way(place, it))
+            rule.pseudonym.is_none()
+                && rule.is_always()
+                && rule.path.names().all(|it| is_on_the_way(place, it))
         })
     }
 
@@ -80,6 +92,9 @@ fn is_on_the_way<S: Copy>(place: &Place<S>, name: &str) -> bool {
 }
 
 fn may_have_written(rule: &CompiledRule, value: &Value) -> bool {
+    if let Some(pseudonym) = &rule.pseudonym {
+        return pseudonymize::has_form(pseudonym.format, value);
+    }
     let is_text = value.kind.is_text();
     if rule.masks_spans() && is_text {
         return rule.mask.may_have_written_span(value.text) || rule.mask.wrote_for_spans(value);

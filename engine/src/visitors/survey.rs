@@ -5,6 +5,7 @@ use topicveil_rules::{Action, Detector, Part};
 
 use super::payload::{NO_FIELDS, Payload, UNKNOWN_SCHEMA};
 use super::{Context, RecordState, View, headers, names};
+use crate::actions::pseudonymize;
 use crate::crypto::{Envelope, hashed_part};
 use crate::formats::json;
 use crate::need::Need;
@@ -169,7 +170,11 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
     }
 
     fn show(&mut self, place: &Place<&'plan State>, value: &Value, is_name: bool) {
-        if Envelope::parse(value.stored).is_some() {
+        let has_stand_in = self.context.work.headers.has_stand_ins;
+        if Envelope::parse(value.stored).is_some()
+            || pseudonymize::split_marked(value.stored).is_some()
+            || (has_stand_in && self.context.carried(place, value).is_some())
+        {
             return;
         }
         let name = if is_name { b"" } else { place.name };

@@ -18,7 +18,7 @@ pub(crate) use error::{TOO_DEEP, WalkError, WalkResult};
 pub use place::STACK_SIZE;
 pub(crate) use place::{Place, Step, check_depth};
 pub(crate) use scratch::Scratch;
-pub(crate) use value::{Constraint, DECIMAL, Kind, Target, Value, has_control_bytes};
+pub(crate) use value::{Constraint, DECIMAL, DateUnit, Kind, Target, Value, has_control_bytes};
 pub(crate) use visitor::{
     Container, Inside, Namesake, Nesting, Tracker, Untracked, Visitor, Whole,
 };

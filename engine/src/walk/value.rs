@@ -26,6 +26,22 @@ impl Kind {
     }
 }
 
+/// What a number says of a date, where a schema declares that.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum DateUnit {
+    /// Since 1970, as are the next four.
+    Days,
+    Seconds,
+    Millis,
+    Micros,
+    Nanos,
+    /// One field of a date that has several, as are the rest.
+    Year,
+    MonthOfYear,
+    DayOfMonth,
+    NanoOfSecond,
+}
+
 /// What a schema demands of a value beyond its type.
 pub(crate) trait Constraint {
     fn accepts(&self, stored: &[u8], content: Content) -> bool;
@@ -63,6 +79,7 @@ pub(crate) struct Value<'a> {
     /// It is a string only by its looks: see [`Self::opaque`].
     pub is_guessed_text: bool,
     pub constraint: Option<&'a dyn Constraint>,
+    pub date_unit: Option<DateUnit>,
 }
 
 impl<'a> Value<'a> {
@@ -78,6 +95,7 @@ impl<'a> Value<'a> {
             is_free: false,
             is_guessed_text: false,
             constraint: None,
+            date_unit: None,
         }
     }
 
@@ -86,6 +104,13 @@ impl<'a> Value<'a> {
             content: Content::Json,
             kind,
             ..Self::other("a number or date", text, b"0")
+        }
+    }
+
+    pub fn date(kind: Kind, unit: DateUnit, text: &'a [u8]) -> Self {
+        Self {
+            date_unit: Some(unit),
+            ..Self::number(kind, text)
         }
     }
 

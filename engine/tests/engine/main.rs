@@ -10,6 +10,7 @@ mod binary;
 mod combinations;
 mod conditions;
 mod connect;
+mod dates;
 mod envelope;
 mod fast_paths;
 mod framings;

@@ -97,12 +97,11 @@ impl RecordSchema {
 
 /// Bytes that are no text become a character each, as in Avro's JSON. An envelope gets its text form.
 pub(crate) fn bytes_as_json(bytes: &[u8]) -> Value {
-    match (bytes.strip_prefix(b"tv1\0"), str::from_utf8(bytes)) {
-        (Some(body), _) => format!(
-            "tv1:{}",
-            base64_simd::URL_SAFE_NO_PAD.encode_to_string(body)
-        )
-        .into(),
+    match (
+        topicveil_engine::envelope_as_text(bytes),
+        str::from_utf8(bytes),
+    ) {
+        (Some(envelope), _) => envelope.into(),
         (None, Ok(text)) => text.into(),
         (None, Err(_)) => String::from_iter(bytes.iter().copied().map(char::from)).into(),
     }

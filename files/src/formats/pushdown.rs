@@ -91,7 +91,7 @@ fn may_hold(bound: &Bound, least: &ArrayRef, most: &ArrayRef, group: usize) -> O
         ),
     };
     // An envelope may decrypt to anything.
-    if compare(least, &"tv2".into()) == Some(Ordering::Less)
+    if compare(least, &"tv3".into()) == Some(Ordering::Less)
         && compare(most, &"tv1".into()) != Some(Ordering::Less)
     {
         return None;

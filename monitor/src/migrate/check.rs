@@ -77,7 +77,11 @@ impl Run<'_> {
                     continue;
                 };
                 (next_copy, copy.offset) = (copies.next_record()?, original.offset);
-                if expected.blocked.is_some() || !has_same_shape(original, &expected.record, &copy)
+                if expected.is_emptied && copy.key == expected.record.key {
+                    // The erasure may have come after the copy, whose envelopes then open no more.
+                    differing.push((copy, expected.record));
+                } else if expected.blocked.is_some()
+                    || !has_same_shape(original, &expected.record, &copy)
                 {
                     fail(original.offset, RULES_CHANGED);
                 } else if copy != expected.record {

@@ -45,9 +45,9 @@ use topicveil_runtime::Inspector;
 pub use error::MigrateError;
 pub use survey::Counts;
 
-pub(crate) use kafka::Client;
+pub(crate) use kafka::{Client, Edge};
 pub(crate) use protect::with_record;
-pub(crate) use reader::{each_batch, unreadable};
+pub(crate) use reader::{Reader, each_batch, unreadable};
 
 use protect::Protector;
 

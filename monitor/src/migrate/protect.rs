@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tokio::runtime::Handle;
 use topicveil_api::{Connection, Counts};
 use topicveil_engine::{Finding, Leaf, Need, Outcome, OwnedHeader, Record, UnreadReason, Verdict};
@@ -11,6 +12,9 @@ use topicveil_sidecar::client::StoredRecord;
 
 use super::envelopes::envelopes;
 use super::{MigrateError, Result};
+
+const MAY_BE_PSEUDONYM: &str = "it has plaintext, and also a value that may be a pseudonym already, \
+    which would be hashed twice: give the rules without that `pseudonymize`, with -f";
 
 /// What the rules make of a record.
 #[derive(Clone)]
@@ -24,6 +28,8 @@ pub struct Protected {
     /// A rule matched, and has not changed the value.
     pub stays_in_clear: bool,
     pub has_masked_key: bool,
+    /// Its person has been erased since it was written.
+    pub is_emptied: bool,
 }
 
 type Values = (Vec<(Part, String, Vec<u8>)>, Option<String>);
@@ -94,6 +100,7 @@ impl Protector {
             unread: None,
             stays_in_clear: false,
             has_masked_key: false,
+            is_emptied: false,
         };
         let mut results: Vec<_> = records.iter().map(unchanged).collect();
         self.each(results.len(), |index, policy, outcome| {
@@ -182,17 +189,29 @@ fn drive(
     driven.map_err(|lack| MigrateError::Lookup(lack.into()))
 }
 
+fn is_unmarked(reason: UnreadReason) -> bool {
+    reason == UnreadReason::UnmarkedPseudonym
+}
+
 /// Changes nothing if it returns a need.
 fn apply(result: &mut Protected, policy: &TopicPolicy, outcome: &mut Outcome) -> Result<(), Need> {
     let has_envelope = envelopes(&result.record).next().is_some() && !policy.is_streams_state();
-    if has_envelope {
+    if has_envelope || policy.rules().has_unmarked_pseudonyms() {
         with_record(&result.record, |it| policy.observe(it, outcome))?;
         if outcome.findings().is_empty() {
-            result.unread = outcome.unread().next();
+            if has_envelope || outcome.unread().any(is_unmarked) {
+                result.unread = outcome.unread().next();
+                return Ok(());
+            }
+        } else if outcome.unread().any(is_unmarked) {
+            result.blocked = Some(MAY_BE_PSEUDONYM.into());
             return Ok(());
         }
     }
-    with_record(&result.record, |it| policy.produce(it, outcome))?;
+    let written = Timestamp::from_millisecond(result.record.timestamp).unwrap_or_default();
+    with_record(&result.record, |it| {
+        policy.produce_stored(it, written, outcome)
+    })?;
     let misled = misled_rules(&result.record, has_envelope, policy, outcome)?;
     if let Some(rule) = misled.first() {
         match enforced(outcome).all(|it| misled.contains(&it.rule)) {
@@ -211,6 +230,7 @@ fn apply(result: &mut Protected, policy: &TopicPolicy, outcome: &mut Outcome) ->
         return Ok(());
     }
     result.unread = outcome.unread().next();
+    result.is_emptied = outcome.has_emptied();
     result.has_masked_key |=
         enforced(outcome).any(|it| (it.part, it.action) == (Part::Key, Action::Mask));
     let is_changed = |finding: &Finding| {

@@ -1,10 +1,9 @@
 use topicveil_api::{AuditContext, AuditKind, GenerationAnswer, Workload};
 use topicveil_backends::StoredGeneration;
-use topicveil_engine::{Generation, GenerationId, WriterMaterial};
+use topicveil_engine::{Generation, GenerationId, PseudonymMaterial, WriterMaterial};
+use topicveil_rules::KeyUse;
 
 use super::ControlApi;
-use crate::key_secret::{self, GENERATION_LABEL};
-use crate::kubernetes::{Collection, Kind};
 use crate::model::Model;
 use crate::server::Failure;
 
@@ -30,7 +29,8 @@ impl ControlApi {
         let grants = model.grants(workload, audit.purpose.as_deref());
         if !rule_sets
             .iter()
-            .flat_map(|(_, version)| version.keys())
+            .flat_map(|(_, version)| version.spec.key_uses())
+            .filter_map(|(name, usage)| (usage == KeyUse::Encryption).then_some(name))
             .chain(grants.iter().flat_map(|grant| grant.streams_keys()))
             .any(|named| named == key)
         {
@@ -38,11 +38,17 @@ impl ControlApi {
                 "no rule for {namespace} encrypts with the key {key}, nor does a grant's `streamsApplications`"
             )));
         }
-        let stored = model.keys.current(key).ok_or_else(|| {
-            Failure::unavailable(format!(
-                "the EncryptionKey {key} does not exist or is not ready"
-            ))
-        })?;
+        let is_for_state = grants
+            .iter()
+            .flat_map(|it| it.streams_keys())
+            .any(|it| it == key);
+        check_use(
+            model,
+            key,
+            KeyUse::Encryption,
+            Some(workload).filter(|_| !is_for_state),
+        )?;
+        let stored = current(model, key)?;
         let generation = match stored.is_deterministic() {
             Some(false) => Some(self.open(model, stored).await?),
             _ => {
@@ -65,6 +71,41 @@ impl ControlApi {
         generation.derive_writer().map_err(Failure::unavailable)
     }
 
+    /// Refuses a workload that no rule has use the key so. Unless it `writes`, `writers` do not matter.
+    pub(super) async fn check_rule_use(
+        &self,
+        workload: &Workload,
+        key: &str,
+        usage: KeyUse,
+        writes: bool,
+    ) -> Result<(), Failure> {
+        let namespace = &workload.namespace;
+        let (labels, served) = (self.namespace_labels(namespace).await?, self.served());
+        let rule_sets = served.model.covering(namespace, &labels);
+        let mut uses = rule_sets.iter().flat_map(|it| it.1.spec.key_uses());
+        if !uses.any(|it| it == (key, usage)) {
+            return Err(Failure::forbidden(format!(
+                "no rule for {namespace} uses the key {key} so"
+            )));
+        }
+        check_use(&served.model, key, usage, Some(workload).filter(|_| writes))
+    }
+
+    pub(super) async fn pseudonym_key(
+        &self,
+        workload: &Workload,
+        key: &str,
+        writes: bool,
+    ) -> Result<PseudonymMaterial, Failure> {
+        self.check_rule_use(workload, key, KeyUse::Pseudonyms, writes)
+            .await?;
+        let model = &self.served().model;
+        let generation = self.open(model, current(model, key)?).await?;
+        generation
+            .derive_pseudonyms(writes)
+            .map_err(Failure::unavailable)
+    }
+
     pub(super) async fn generation(
         &self,
         workload: &Workload,
@@ -75,10 +116,7 @@ impl ControlApi {
             .parse()
             .map_err(|_| Failure::invalid("that is not a generation ID"))?;
         let model = &self.served().model;
-        let stored = match model.keys.stored.get(&id) {
-            Some(stored) => Some(stored.clone()),
-            None => self.stored_just_now(id).await?,
-        };
+        let stored = self.services.stored_generation(model, id).await?;
         let Some(key) = stored
             .as_ref()
             .map(|it| &it.key)
@@ -141,20 +179,33 @@ impl ControlApi {
             .open(stored, model.keys.kms(&stored.key));
         opened.await.map_err(Failure::unavailable)
     }
+}
 
-    /// Another replica may have made the generation a moment ago. To call it unknown would have
-    /// its envelopes encrypted twice, or delivered unopened.
-    async fn stored_just_now(&self, id: GenerationId) -> Result<Option<StoredGeneration>, Failure> {
-        let secrets = Collection::new(&self.client, Kind::Secret, Some(&self.namespace));
-        let selector = format!("{GENERATION_LABEL}={id}");
-        let found = secrets
-            .list(Some(&selector))
-            .await
-            .map_err(Failure::unavailable)?;
-        Ok(found
-            .iter()
-            .filter_map(key_secret::read)
-            .filter(|stored| stored.id == id)
-            .max_by_key(|stored| stored.rank(None)))
+fn current<'a>(model: &'a Model, key: &str) -> Result<&'a StoredGeneration, Failure> {
+    model.keys.current(key).ok_or_else(|| {
+        Failure::unavailable(format!(
+            "the EncryptionKey {key} does not exist or is not ready"
+        ))
+    })
+}
+
+fn check_use(
+    model: &Model,
+    key: &str,
+    usage: KeyUse,
+    writer: Option<&Workload>,
+) -> Result<(), Failure> {
+    // Not a refusal, after which a sidecar would ask again only when a record needs it.
+    if let Some(problem) = model.keys.misuse(key, usage) {
+        return Err(Failure::unavailable(format!(
+            "the EncryptionKey {key} {problem}"
+        )));
+    }
+    match writer.filter(|it| !model.keys.admits(key, it)) {
+        Some(writer) => Err(Failure::forbidden(format!(
+            "add {}/{} to the `writers` of the EncryptionKey {key}",
+            writer.namespace, writer.service_account
+        ))),
+        None => Ok(()),
     }
 }

@@ -12,11 +12,13 @@ mod reports;
 mod routes;
 mod schemas;
 mod stream;
+mod subject_commands;
+mod subjects;
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use topicveil_api::{
     AuditContext, CONNECTION_HEADER, FEATURES_HEADER, Features, PURPOSE_HEADER, Workload,
 };
@@ -38,24 +40,25 @@ use crate::services::Services;
 use crate::store::Store;
 
 const MAX_EVENTS_BYTES: usize = 4 << 20;
+const MAX_SUBJECTS_BYTES: usize = 2 << 20;
 const MAX_REPORT_BYTES: usize = 1 << 20;
 
 pub struct ControlApi {
     client: kube::Client,
-    namespace: String,
     store: Store,
     models: Models,
     pods: Arc<ConnectedPods>,
     phase: watch::Receiver<Phase>,
     authenticator: Authenticator,
     blocked_sends: BlockedSends,
+    /// Anybody can send a subject command, and each costs calls to the API server until it is refused.
+    proofs: Semaphore,
     services: Arc<Services>,
 }
 
 impl ControlApi {
     pub fn new(
         client: &kube::Client,
-        namespace: &str,
         store: Store,
         models: Models,
         pods: Arc<ConnectedPods>,
@@ -64,12 +67,12 @@ impl ControlApi {
     ) -> Arc<Self> {
         Arc::new(Self {
             client: client.clone(),
-            namespace: namespace.to_owned(),
             store,
             models,
             pods,
             phase,
             authenticator: Authenticator::new(client),
+            proofs: Semaphore::new(4),
             blocked_sends: BlockedSends::start(client),
             services,
         })
@@ -89,7 +92,7 @@ impl ControlApi {
         };
         let span = match route {
             // Every pod reports twice a minute, which would drown the traces that matter.
-            Route::Report | Route::Usage(_) => tracing::Span::none(),
+            Route::Report | Route::Usage(_) | Route::Erasures(_) => tracing::Span::none(),
             _ => tracing::info_span!("control_api", otel.kind = "server", route = name),
         };
         telemetry::adopt_context(&span, &request.headers);
@@ -101,10 +104,16 @@ impl ControlApi {
         route: Route<'_>,
         mut request: Request,
     ) -> Result<Response, Failure> {
+        if let Route::SubjectCommand = route {
+            return self.subject_command(request).await;
+        }
         let caller = self.authenticator.authenticate(&request.headers).await?;
         let workload = &caller.workload;
         match route {
             Route::Schema { .. } => admitted(self.pods.admit_schema(workload, Instant::now()))?,
+            Route::SubjectWriters(_) | Route::SubjectSecrets(_) => {
+                admitted(self.pods.admit_subjects(workload, Instant::now()))?
+            }
             _ => self.charge(workload, 1)?,
         }
         let header = |name| {
@@ -153,6 +162,25 @@ impl ControlApi {
             Route::WriterKey(key) => {
                 warp::reply::json(&self.writer_key(workload, &audit, key).await?).into_response()
             }
+            Route::PseudonymKey { key, writes } => {
+                warp::reply::json(&self.pseudonym_key(workload, key, writes).await?).into_response()
+            }
+            Route::SubjectWriters(key) => {
+                let asked = request.json(MAX_SUBJECTS_BYTES).await?;
+                warp::reply::json(&self.subject_writers(workload, key, asked).await?)
+                    .into_response()
+            }
+            Route::SubjectSecrets(key) => {
+                let asked = request.json(MAX_SUBJECTS_BYTES).await?;
+                let answer = self.subject_secrets(workload, &audit, key, asked).await?;
+                warp::reply::json(&answer).into_response()
+            }
+            Route::Erasures(key) => {
+                let holder = request.json(MAX_REPORT_BYTES).await?;
+                warp::reply::json(&self.erasures(workload, &audit, key, holder).await?)
+                    .into_response()
+            }
+            Route::SubjectCommand => self.subject_command(request).await?,
             Route::Generation(id) => {
                 warp::reply::json(&self.generation(workload, &audit, id).await?).into_response()
             }

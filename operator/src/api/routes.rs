@@ -9,6 +9,11 @@ pub(super) enum Route<'a> {
     Usage(&'a str),
     Module(&'a str),
     Report,
+    PseudonymKey { key: &'a str, writes: bool },
+    SubjectWriters(&'a str),
+    SubjectSecrets(&'a str),
+    Erasures(&'a str),
+    SubjectCommand,
 }
 
 impl<'a> Route<'a> {
@@ -21,6 +26,18 @@ impl<'a> Route<'a> {
                 ("schema", Self::Schema { connection, id })
             }
             ("POST", ["keys", key, "writer"]) => ("writer_key", Self::WriterKey(key)),
+            ("POST", ["keys", key, part @ ("pseudonyms" | "markers")]) => {
+                let writes = *part == "pseudonyms";
+                ("pseudonym_key", Self::PseudonymKey { key, writes })
+            }
+            ("POST", ["keys", key, "subjects", "writers"]) => {
+                ("subject_writers", Self::SubjectWriters(key))
+            }
+            ("POST", ["keys", key, "subjects", "secrets"]) => {
+                ("subject_secrets", Self::SubjectSecrets(key))
+            }
+            ("POST", ["keys", key, "subjects", "erasures"]) => ("erasures", Self::Erasures(key)),
+            ("POST", ["subjects"]) => ("subject_command", Self::SubjectCommand),
             ("GET", ["generations", id]) => ("generation", Self::Generation(id)),
             ("POST", ["connections", connection, "events"]) => ("events", Self::Events(connection)),
             ("POST", ["connections", connection, "usage"]) => ("usage", Self::Usage(connection)),

@@ -5,14 +5,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
-use topicveil_api::{Features, POLICY_CHANGES_HEADER, Workload};
+use topicveil_api::{Feature, Features, POLICY_CHANGES_HEADER, Workload};
 use warp::http::{HeaderValue, StatusCode, header};
 use warp::reply::{Reply, Response};
 
 use super::ControlApi;
 use super::authentication::Caller;
 use crate::kubernetes::Kind;
-use crate::model::{Models, ServedPolicy};
+use crate::model::{Models, ServedPolicy, granted};
 use crate::server::{Failure, Phase, Request, reached};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -129,6 +129,10 @@ impl Subscription {
             )
             .map_err(Failure::unavailable)?;
         self.api.pods.set_lacks(&self.workload, policy.lacks);
+        if !self.features.has(Feature::EnvelopeV2) {
+            let grants = granted(&policy.policy.grants);
+            self.api.pods.set_old_grants(&self.workload, grants);
+        }
         Ok(policy)
     }
 

@@ -20,6 +20,15 @@ fn readiness(object: &Object, context: &ReconcileContext) -> Result<(), NotReady
     let model_keys = &context.served.model.keys;
     let grants = spec.grants.iter();
     let streams = grants.filter(|grant| !grant.streams_applications.is_empty());
+    let mut first_keys = streams.clone().filter_map(|grant| grant.keys.first());
+    if let Some(key) =
+        first_keys.find(|key| model_keys.spec(key).is_some_and(|it| it.subjects.is_some()))
+    {
+        let message = format!(
+            "the internal topics of `streamsApplications` wait, since the EncryptionKey {key} has `subjects`, and state is no one person's: put another key first"
+        );
+        return Err(NotReady::new("KeyUnsuitable", message));
+    }
     let mut written = streams.flat_map(|grant| &grant.keys);
     if let Some(key) = written.find(|key| model_keys.current(key).is_none()) {
         let (reason, cause) = model_keys.why_not_current(key);

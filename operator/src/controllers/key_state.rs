@@ -186,7 +186,13 @@ impl<'a> KeyState<'a> {
         let expired = self.usable().find(|it| {
             let retired = self.status.retired.get(&it.id.to_string());
             let retired = retired.and_then(|it| it.parse().ok());
-            current.is_some() && retired.is_some_and(|at| has_passed(self.spec.retention(), at))
+            let subjects = self.status.subjects.as_ref();
+            let is_free = subjects.map_or(self.spec.subjects.is_none(), |status| {
+                status.released.contains(&it.id.to_string())
+            });
+            is_free
+                && current.is_some()
+                && retired.is_some_and(|at| has_passed(self.spec.retention(), at))
         });
         // Exports take the newest for the current one, so a newer import brings on a rotation.
         let is_due = current.is_some_and(|it| {

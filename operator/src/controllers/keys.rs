@@ -200,17 +200,16 @@ impl Controllers {
                 "losing the cluster would lose what this key encrypted: run `topicveil keys export`",
             )),
         };
+        let (material, mut status) = (state.check_material(key.name()), state.status);
+        let store = self.subject_checks.apply(key.name(), spec, &mut status);
         let conditions = vec![
-            conditions.ready(
-                "Stored",
-                state.check_material(key.name()).and(progress).and(opens),
-            ),
+            conditions.ready("Stored", material.and(progress).and(opens).and(store)),
             conditions.condition("Exported", "Exported", backup),
         ];
         KeyStatus {
             conditions,
             last_export: exported.map(|it| it.to_string()),
-            ..state.status
+            ..status
         }
     }
 

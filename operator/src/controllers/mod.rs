@@ -15,6 +15,7 @@ mod monitors;
 mod pod_warnings;
 mod references;
 mod rules;
+mod subjects;
 mod topic_checks;
 
 use std::collections::{BTreeMap, HashMap};
@@ -52,7 +53,9 @@ pub struct Controllers {
     services: Arc<Services>,
     deployed: Mutex<HashMap<String, monitors::Deployed>>,
     topic_checks: topic_checks::TopicChecks,
-    topics_checked: Notify,
+    subject_checks: subjects::SubjectChecks,
+    /// Told when a check of topics or of a store has news.
+    checked: Notify,
 }
 
 /// What one pass knows beyond the object in hand.
@@ -93,7 +96,8 @@ impl Controllers {
             services,
             deployed: Mutex::default(),
             topic_checks: Default::default(),
-            topics_checked: Notify::new(),
+            subject_checks: Default::default(),
+            checked: Notify::new(),
         })
     }
 
@@ -106,6 +110,7 @@ impl Controllers {
                 loops.spawn(self.clone().control(kind));
             }
             loops.spawn(self.clone().check_topics());
+            loops.spawn(self.clone().tend_subjects());
             loops.spawn(self.clone().publish_pod_warnings());
             let _ = leading.wait_for(|&leads| !leads).await;
             loops.shutdown().await;
@@ -120,7 +125,7 @@ impl Controllers {
         let mut tried = HashMap::<String, (Option<String>, Instant)>::new();
         loop {
             store.mark_seen();
-            let topics_checked = self.topics_checked.notified();
+            let checked = self.checked.notified();
             let mut objects = store.all(kind);
             let context = self.context(models.borrow_and_update().clone());
             let not_ready = objects
@@ -171,7 +176,7 @@ impl Controllers {
             tokio::select! {
                 Ok(()) = store.changed() => {}
                 Ok(()) = models.changed() => {}
-                () = topics_checked => {}
+                () = checked => {}
                 () = tokio::time::sleep(RETRY) => {}
             }
         }

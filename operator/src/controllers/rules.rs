@@ -1,9 +1,9 @@
 use topicveil_crds::RuleStatus;
-use topicveil_rules::{Action, Direction, Part, PiiRuleSpec, Rule};
+use topicveil_rules::{Action, Direction, KeyUse, Part, PiiRuleSpec, Rule};
 
 use super::{Conditions, Controllers, ReconcileContext};
 use crate::kubernetes::{Fields, Object};
-use crate::model::{Keys, NotReady, RuleSet, RuleSetVersion};
+use crate::model::{Keys, Model, NotReady, RuleSet, RuleSetVersion};
 use crate::replica_status::RuleSetHolders;
 
 impl Controllers {
@@ -53,7 +53,10 @@ pub(super) fn status(
     if let Some(version) = &set.in_force {
         count(&mut status, object, set, version, context);
         status.unseen_rules = unseen_rules(set, version, &previous, context);
-        readiness = check_keys(&version.spec, &model.keys, &mut status.warnings).and(modules);
+        let namespace = object.namespace();
+        readiness = check_keys(&version.spec, namespace, &model.keys, &mut status.warnings)
+            .and(check_readers(&version.spec, model))
+            .and(modules);
         status.last_valid_spec = Some(version.stored.clone());
         status.last_valid_generation = set.generation_in_force();
     }
@@ -146,12 +149,57 @@ fn path(rule: &Rule) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join(" "))
 }
 
+fn check_readers(spec: &PiiRuleSpec, model: &Model) -> Result<(), NotReady> {
+    let topics = Vec::from_iter(model.topics_with_old_readers(spec).into_iter().take(5));
+    if topics.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "writers of {} wait for a reader whose sidecar could not open what they write: restart the pods that `topicveil status` calls SidecarTooOld",
+        topics.join(", ")
+    );
+    Err(NotReady::new("ReadersTooOld", message))
+}
+
+/// A condition's reason, and the end of its message.
+fn key_problem(
+    keys: &Keys,
+    (key, usage): (&str, KeyUse),
+    namespace: Option<&str>,
+) -> Option<(&'static str, &'static str)> {
+    if keys.current(key).is_none() {
+        return Some(keys.why_not_current(key));
+    }
+    if let Some(problem) = keys.misuse(key, usage) {
+        return Some(("KeyUnsuitable", problem));
+    }
+    if usage == KeyUse::Subjects && keys.subjects(key).is_none() {
+        return Some(keys.why_not_current(key));
+    }
+    let (writers, namespace) = (keys.spec(key)?.writers.as_ref()?, namespace?);
+    (!writers
+        .iter()
+        .any(|it| it.split('/').next() == Some(namespace)))
+    .then_some((
+        "KeyNotAllowed",
+        "lists no service account of this namespace in its `writers`: add one",
+    ))
+}
+
 /// Lists what is easy to miss. Fails if writers are being refused for want of a key.
-fn check_keys(spec: &PiiRuleSpec, keys: &Keys, warnings: &mut Vec<String>) -> Result<(), NotReady> {
+fn check_keys(
+    spec: &PiiRuleSpec,
+    namespace: Option<&str>,
+    keys: &Keys,
+    warnings: &mut Vec<String>,
+) -> Result<(), NotReady> {
     let mut readiness = Ok(());
     let mut refusals = Vec::new();
     for (index, rule) in spec.rules.iter().enumerate() {
-        let rewrites = matches!(rule.action, Action::Mask | Action::Encrypt);
+        let rewrites = matches!(
+            rule.action,
+            Action::Mask | Action::Encrypt | Action::Pseudonymize
+        );
         if rewrites && rule.part == Part::Key && rule.direction == Direction::Produce {
             warnings.push(format!(
                 "rules[{index}] changes record keys: compaction will not match them with the keys of \
@@ -159,28 +207,24 @@ fn check_keys(spec: &PiiRuleSpec, keys: &Keys, warnings: &mut Vec<String>) -> Re
                  rewrite those with `topicveil migrate`. Masks can also merge different keys into one"
             ));
         }
-        let key = rule.key_name();
-        let problem = match keys.current(key) {
-            _ if rule.action != Action::Encrypt => continue,
-            None => keys.why_not_current(key),
-            Some(generation)
-                if rule.part == Part::Key && generation.is_deterministic() != Some(true) =>
-            {
-                (
+        let second_hop = rule.second_hop_warning();
+        warnings.extend(second_hop.map(|it| format!("rules[{index}]: {it}")));
+        for (key, usage) in rule.key_uses() {
+            let is_randomized = keys
+                .current(key)
+                .is_some_and(|it| it.is_deterministic() != Some(true));
+            let problem = key_problem(keys, (key, usage), namespace).or((rule.part == Part::Key
+                && is_randomized)
+                .then_some((
                     "KeyNotDeterministic",
                     "is not deterministic, as a record key needs: name one that is",
-                )
-            }
-            Some(_) => continue,
-        };
-        refusals.push((format!("rules[{index}]"), key, problem));
+                )));
+            refusals.extend(problem.map(|it| (format!("rules[{index}]"), key, it)));
+        }
     }
-    if let Some(key) = spec
-        .quarantine_key
-        .as_deref()
-        .filter(|it| keys.current(it).is_none())
-    {
-        refusals.push(("quarantine".into(), key, keys.why_not_current(key)));
+    if let Some(key) = spec.quarantine_key.as_deref() {
+        let problem = key_problem(keys, (key, KeyUse::Encryption), namespace);
+        refusals.extend(problem.map(|it| ("quarantine".into(), key, it)));
     }
     for (what, key, (reason, message)) in refusals {
         let message = format!(
@@ -205,7 +249,7 @@ mod tests {
 
     use super::*;
     use crate::kubernetes::example;
-    use crate::model::{Labels, Model, ServedModel, Sources};
+    use crate::model::{Labels, ServedModel, Sources};
     use crate::replica_status::ReplicaStatus;
 
     fn rule(rules: Value) -> Object {

@@ -159,7 +159,7 @@ impl Controllers {
                 Some(ended) = running.join_next_with_id() => match ended {
                     Ok((id, round)) => {
                         checks.rounds().extend(busy.remove(&id).zip(Some(Arc::new(round))));
-                        self.topics_checked.notify_waiters();
+                        self.checked.notify_waiters();
                     }
                     Err(error) => drop(busy.remove(&error.id())),
                 },

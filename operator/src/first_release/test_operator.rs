@@ -74,7 +74,6 @@ impl TestOperator {
         let server = Server {
             control: ControlApi::new(
                 &kubernetes,
-                &settings.namespace,
                 store,
                 models,
                 Arc::default(),

@@ -12,6 +12,7 @@ use topicveil_engine::SchemaSource;
 use topicveil_rules::{Action, Direction, Framing, Part, PiiRuleSpec, Rule, Ungranted};
 
 use super::quarantine::{Quarantines, globs_or_all};
+use super::{Model, new_envelopes};
 
 const QUARANTINE_HEADER: &str = "topicveil-quarantine";
 
@@ -20,7 +21,7 @@ const QUARANTINE_HEADER: &str = "topicveil-quarantine";
 pub(super) fn adapt(
     policy: &mut Policy,
     specs: &[&PiiRuleSpec],
-    quarantines: &Quarantines,
+    model: &Model,
     has: Features,
 ) -> serde_json::Result<Features> {
     let mut lacks = Vec::new();
@@ -41,13 +42,38 @@ pub(super) fn adapt(
         check(Feature::StreamsApplications, hold_streams_state(policy)?);
     }
     if !has.has(Feature::Quarantine) {
-        let withholds_all = withhold_quarantined(policy, quarantines)?;
+        let withholds_all = withhold_quarantined(policy, &model.quarantines)?;
         // It cannot read such a set, and so holds its topics unasked.
         let writes = specs.iter().any(|it| it.quarantine_key.is_some());
         check(Feature::Quarantine, writes || !withholds_all);
     }
     if !has.has(Feature::RegistryTags) {
         check(Feature::RegistryTags, expire_schemas(policy, specs));
+    }
+    // It cannot read a set with one of these either.
+    let mut rules = specs.iter().flat_map(|it| &it.rules);
+    if has.has(Feature::EnvelopeV2) {
+        let waiting = specs
+            .iter()
+            .flat_map(|it| model.topics_with_old_readers(it));
+        hold_for_old_readers(policy, waiting.collect())?;
+    } else {
+        let read = new_envelopes::shared_topics(
+            &model.new_envelopes,
+            &new_envelopes::granted(&policy.grants),
+        );
+        let reads = hold(policy, Feature::EnvelopeV2, read, &[Direction::Fetch])?;
+        check(
+            Feature::EnvelopeV2,
+            reads || rules.clone().any(Rule::writes_envelope_v2),
+        );
+    }
+    if !has.has(Feature::Pseudonyms) {
+        let coarsens = |rule: &Rule| rule.mask.as_ref().is_some_and(|it| it.date.is_some());
+        check(
+            Feature::Pseudonyms,
+            rules.any(|it| it.pseudonym.is_some() || coarsens(it)),
+        );
     }
     Ok(lacks.into_iter().collect())
 }
@@ -63,6 +89,12 @@ pub fn too_old(feature: Feature) -> Warning {
         }
         Feature::RegistryTags => {
             "tags in a registry's `metadata.tags`, so records of a schema that has them are held if a `tag` rule enforces, and are not matched if it only reports"
+        }
+        Feature::EnvelopeV2 => {
+            "`subject` and `standIn`, so the topics on which it would write or open such values are held, and their other writers wait for it"
+        }
+        Feature::Pseudonyms => {
+            "`pseudonymize` and a mask's `date`, so the topics of rules that use them are held"
         }
         Feature::GlueFraming | Feature::ApicurioIds => {
             "its connection's `framing`, so the topics on which it would enforce field rules or decrypt are held"
@@ -163,6 +195,19 @@ fn withhold_quarantined(
         add(policy, Feature::Quarantine, &spec)?;
     }
     Ok(topics == all)
+}
+
+/// Nothing is written in a form that a connected reader could not open.
+fn hold_for_old_readers(policy: &mut Policy, topics: BTreeSet<String>) -> serde_json::Result<()> {
+    if topics.is_empty() {
+        return Ok(());
+    }
+    let rules = json!([{"action": "needs-newer-sidecars-for-its-readers"}]);
+    add(
+        policy,
+        Feature::EnvelopeV2,
+        &json!({"topics": topics, "rules": rules}),
+    )
 }
 
 /// Returns whether there was anything to hold.

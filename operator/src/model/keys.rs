@@ -2,9 +2,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use topicveil_api::Workload;
 use topicveil_backends::StoredGeneration;
-use topicveil_crds::{EncryptionKeySpec, KeyStatus, KmsSpec};
+use topicveil_crds::{EncryptionKeySpec, KeyStatus, KmsSpec, SubjectsStatus};
 use topicveil_engine::GenerationId;
+use topicveil_rules::KeyUse;
 
 use crate::key_secret;
 use crate::kubernetes::{Fields, Object};
@@ -17,8 +19,17 @@ pub struct Keys {
     /// Generations that some key's status lists, stored or not, with that key's name.
     pub recorded: HashMap<GenerationId, String>,
     pub destructions: usize,
-    /// Every EncryptionKey: the generation that its status tells writers to use, and its KMS.
-    resources: BTreeMap<String, (Option<GenerationId>, Option<KmsSpec>)>,
+    resources: BTreeMap<String, KeyResource>,
+}
+
+#[derive(PartialEq)]
+struct KeyResource {
+    /// The generation that its status tells writers to use.
+    current: Option<GenerationId>,
+    kms: Option<KmsSpec>,
+    /// None if it cannot be read.
+    spec: Option<EncryptionKeySpec>,
+    subjects: Option<SubjectsStatus>,
 }
 
 impl Keys {
@@ -35,11 +46,14 @@ impl Keys {
                 lost.map(|id| StoredGeneration::lost(key.name(), id, "", Timestamp::UNIX_EPOCH)),
             );
             let current = status.current_generation.and_then(|id| id.parse().ok());
-            let kms = key
-                .spec()
-                .ok()
-                .and_then(|spec: EncryptionKeySpec| spec.kms());
-            read.resources.insert(key.name().to_owned(), (current, kms));
+            let spec: Option<EncryptionKeySpec> = key.spec().ok();
+            let resource = KeyResource {
+                current,
+                kms: spec.as_ref().and_then(EncryptionKeySpec::kms),
+                spec,
+                subjects: status.subjects,
+            };
+            read.resources.insert(key.name().to_owned(), resource);
         }
         copies.extend(secrets.iter().filter_map(|it| key_secret::read(it)));
         copies.sort_by_key(|copy| copy.rank(read.kms(&copy.key)));
@@ -61,14 +75,52 @@ impl Keys {
         }
     }
 
+    pub fn spec(&self, key: &str) -> Option<&EncryptionKeySpec> {
+        self.resources.get(key)?.spec.as_ref()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.resources.keys().map(String::as_str)
+    }
+
+    pub fn subjects(&self, key: &str) -> Option<&SubjectsStatus> {
+        self.resources.get(key)?.subjects.as_ref()
+    }
+
+    /// Whether the key's status lists the generation, and writers have moved on to a later one.
+    pub fn is_retired(&self, key: &str, id: &GenerationId) -> bool {
+        let (stored, current) = (self.stored.get(id), self.current(key));
+        self.recorded.get(id).is_some_and(|it| it == key)
+            && (stored.zip(current))
+                .is_some_and(|(it, current)| !it.is_gone() && it.created < current.created)
+    }
+
+    /// Whether the key's `writers` let this workload use it in a rule.
+    pub fn admits(&self, key: &str, workload: &Workload) -> bool {
+        let (namespace, account) = (&workload.namespace, &workload.service_account);
+        self.spec(key)
+            .is_none_or(|it| it.admits(namespace, account))
+    }
+
+    /// Why nobody can use the key so, after the words "the EncryptionKey NAME".
+    pub fn misuse(&self, key: &str, usage: KeyUse) -> Option<&'static str> {
+        match self.spec(key) {
+            Some(spec) => spec.misuse(usage, true),
+            None => (self.exists(key) && usage != KeyUse::Encryption)
+                .then_some("is not valid: see its status"),
+        }
+    }
+
     pub fn kms(&self, key: &str) -> Option<&KmsSpec> {
-        self.resources.get(key)?.1.as_ref()
+        self.resources.get(key)?.kms.as_ref()
     }
 
     /// A generation is used only once it is both in a Secret and in the key's status, so that a
     /// crash between the two writes loses nothing and a later loss is noticed.
     pub fn current(&self, key: &str) -> Option<&StoredGeneration> {
-        let stored = self.stored.get(self.resources.get(key)?.0.as_ref()?)?;
+        let stored = self
+            .stored
+            .get(self.resources.get(key)?.current.as_ref()?)?;
         (stored.key == key && stored.is_deterministic().is_some()).then_some(stored)
     }
 }

@@ -5,22 +5,24 @@ mod access;
 mod compatibility;
 mod connections;
 mod keys;
+mod new_envelopes;
 mod policy;
 mod quarantine;
 mod rule_sets;
 mod served_policy;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use topicveil_rules::{AccessPolicySpec, Grant};
+use topicveil_rules::{AccessPolicySpec, Grant, PiiRuleSpec};
 
 pub use access::{access_policy, last_valid_restriction};
 pub use compatibility::{enforces_registry_tags, too_old};
 pub use connections::{ConnectionState, RegistrySettings, resolve_connection};
 pub use keys::Keys;
+pub use new_envelopes::{KeyTopics, granted};
 pub use policy::{Labels, ServedModel};
 pub use rule_sets::{RuleSet, RuleSetVersion};
 pub use served_policy::ServedPolicy;
@@ -29,6 +31,7 @@ use self::quarantine::Quarantines;
 use crate::kubernetes::{Fields, Kind, Object};
 use crate::lost::{Tracker, Vanished};
 use crate::metrics;
+use crate::replica_status::ReplicaStatus;
 use crate::store::Store;
 
 /// How soon the API server is asked again why a resource has vanished.
@@ -65,6 +68,8 @@ pub struct Model {
     pub vanished: Vanished,
     suspended_streams: Vec<Grant>,
     quarantines: Quarantines,
+    new_envelopes: KeyTopics,
+    old_readers: KeyTopics,
     namespace_changes: u64,
 }
 
@@ -76,6 +81,8 @@ pub struct Sources {
     pub access: Vec<Arc<Object>>,
     pub keys: Vec<Arc<Object>>,
     pub secrets: Vec<Arc<Object>>,
+    /// What is granted to connected sidecars that cannot open envelopes of version 2.
+    pub old_readers: KeyTopics,
     pub namespace_changes: u64,
     pub vanished: Vanished,
 }
@@ -105,8 +112,15 @@ impl Model {
             Some((object.name().to_owned(), state))
         });
         let in_force = rule_sets.values().flatten().flat_map(|set| &set.in_force);
+        let in_force = in_force.map(|version| &version.spec);
+        let new_envelopes = new_envelopes::written(in_force.clone());
+        // The rest would only wake every stream as old sidecars come and go.
+        let mut old_readers = sources.old_readers.clone();
+        old_readers.retain(|read| new_envelopes.iter().any(|it| it.0 == read.0));
         Self {
-            quarantines: Quarantines::of(in_force.map(|version| &version.spec)),
+            quarantines: Quarantines::of(in_force),
+            new_envelopes,
+            old_readers,
             rule_sets,
             connections: connections.collect(),
             access: sources
@@ -123,6 +137,17 @@ impl Model {
             vanished: sources.vanished.clone(),
             namespace_changes: sources.namespace_changes,
         }
+    }
+
+    /// The topics on which these rules must wait, as a connected reader could not open what they write.
+    pub fn topics_with_old_readers(&self, spec: &PiiRuleSpec) -> BTreeSet<String> {
+        if self.old_readers.is_empty() || spec.dry_run {
+            return BTreeSet::new();
+        }
+        new_envelopes::shared_topics(
+            &new_envelopes::written([spec].into_iter()),
+            &self.old_readers,
+        )
     }
 
     pub fn rule_set(&self, namespace: Option<&str>, name: &str) -> Option<&Arc<RuleSet>> {
@@ -179,7 +204,12 @@ async fn gather(client: &kube::Client, store: &mut Store, tracker: &mut Tracker)
         }
     }
     let mut take = |kind| resources.remove(&kind).unwrap_or_default();
+    let (replicas, now) = (store.all(Kind::ConfigMap), jiff::Timestamp::now());
+    let replicas = replicas
+        .iter()
+        .filter_map(|it| ReplicaStatus::read(it, now));
     Sources {
+        old_readers: replicas.flat_map(|it| it.old_readers).collect(),
         namespace_changes: store.namespace_changes(),
         rules: [take(Kind::ClusterPiiRule), take(Kind::PiiRule)].concat(),
         connections: take(Kind::KafkaConnection),

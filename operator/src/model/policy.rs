@@ -75,6 +75,8 @@ struct PolicyInputs {
     versions: Vec<usize>,
     grants: Vec<PolicyGrant>,
     held_topics: BTreeSet<String>,
+    /// Keys whose `writers` leave the workload out.
+    forbidden_keys: Vec<String>,
     actor: Option<Actor>,
     connections: Vec<String>,
     features: Features,
@@ -118,7 +120,9 @@ impl ServedModel {
         let connections = connections
             .iter()
             .filter_map(|name| model.connections.get(name));
+        let forbidden = (model.keys.names()).filter(|key| !model.keys.admits(key, workload));
         let inputs = PolicyInputs {
+            forbidden_keys: forbidden.map(Into::into).collect(),
             versions: versions
                 .iter()
                 .map(|&version| std::ptr::from_ref(version).addr())
@@ -138,6 +142,7 @@ impl ServedModel {
         }
         let keys = versions.iter().flat_map(|version| version.keys());
         let keys = keys
+            .filter(|key| model.keys.admits(key, workload))
             .chain(grants.iter().flat_map(PolicyGrant::streams_keys))
             .filter_map(|key| Some((key.to_owned(), model.keys.current(key)?.id)))
             .collect();
@@ -155,7 +160,7 @@ impl ServedModel {
             quarantine_topics: model.quarantines.topics(),
         };
         let specs: Vec<_> = versions.iter().map(|version| &version.spec).collect();
-        let lacks = compatibility::adapt(&mut policy, &specs, &model.quarantines, features)?;
+        let lacks = compatibility::adapt(&mut policy, &specs, model, features)?;
         if !inputs.held_topics.is_empty() {
             policy.rule_sets.push(holding(&inputs.held_topics)?);
         }

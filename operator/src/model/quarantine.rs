@@ -56,7 +56,7 @@ pub(super) fn globs_or_all(topics: &[String]) -> impl Iterator<Item = String> {
 }
 
 /// False only if no topic matches both. It judges by what precedes their first wildcards.
-fn may_overlap(one: &str, other: &str) -> bool {
+pub(super) fn may_overlap(one: &str, other: &str) -> bool {
     let differs = |(a, b): &(char, char)| a != b || "*?".contains(*a);
     let padded = |glob| str::chars(glob).chain(['\0']);
     let first = padded(one).zip(padded(other)).find(differs);

@@ -23,6 +23,7 @@ pub use pods::ConnectedPods;
 pub use writer::ReplicaStatusWriter;
 
 use crate::kubernetes::Object;
+use crate::model::KeyTopics;
 
 // These two, and the end of the ConfigMap's name, are shared with other releases.
 pub const REPLICA_STATUS_LABEL: &str = "topicveil.dev/roster";
@@ -43,6 +44,9 @@ pub struct ReplicaStatus {
     /// By topic, the namespaces whose pods write to it under rules for all topics.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub writers: BTreeMap<String, BTreeSet<String>>,
+    /// What is granted to its sidecars that cannot open envelopes of version 2.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub old_readers: KeyTopics,
     /// Of the replica itself.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,

@@ -10,6 +10,7 @@ use topicveil_api::{Feature, Features, Report, Unread, Workload};
 use super::rate_limit::TokenBucket;
 use super::reports::SharedReports;
 use crate::metrics;
+use crate::model::KeyTopics;
 
 /// A pod needs one. The rest is room for streams that have died unnoticed.
 const MAX_STREAMS: u32 = 16;
@@ -37,10 +38,13 @@ pub(super) struct ConnectedPod {
     pub monitor: Option<String>,
     /// What its policy needs and it does not understand.
     lacks: Features,
+    /// Its grants, if it cannot open envelopes of version 2.
+    pub old_grants: KeyTopics,
     /// It has asked for a schema whose registry tags it would miss.
     met_registry_tags: bool,
     requests: TokenBucket,
     schema_requests: TokenBucket,
+    subject_requests: TokenBucket,
     active: Instant,
 }
 
@@ -76,10 +80,12 @@ impl State {
             report: None,
             unread: Vec::new(),
             lacks: Features::default(),
+            old_grants: KeyTopics::new(),
             met_registry_tags: false,
             monitor: None,
             requests: TokenBucket::for_requests(now),
             schema_requests: TokenBucket::for_schemas(now),
+            subject_requests: TokenBucket::for_subjects(now),
             active: now,
         };
         let pod = self.pods.entry(workload.clone()).or_insert(new);
@@ -101,6 +107,14 @@ impl ConnectedPods {
     /// Likewise for one look-up of a schema.
     pub fn admit_schema(&self, workload: &Workload, now: Instant) -> bool {
         self.state().pod(workload, now).schema_requests.take(1, now)
+    }
+
+    /// Likewise for one batch's people.
+    pub fn admit_subjects(&self, workload: &Workload, now: Instant) -> bool {
+        self.state()
+            .pod(workload, now)
+            .subject_requests
+            .take(1, now)
     }
 
     /// `None` if the pod has too many streams.
@@ -146,6 +160,15 @@ impl ConnectedPods {
         let mut state = self.state();
         let pod = state.pod(workload, Instant::now());
         if std::mem::replace(&mut pod.lacks, lacks) != lacks {
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn set_old_grants(&self, workload: &Workload, grants: KeyTopics) {
+        let mut state = self.state();
+        let pod = state.pod(workload, Instant::now());
+        if pod.old_grants != grants {
+            pod.old_grants = grants;
             self.changed.notify_one();
         }
     }

@@ -8,6 +8,8 @@ const REQUESTS_PER_SECOND: f64 = 100.0;
 /// As many as a sidecar allows itself. They have a limit of their own, since records that name
 /// unknown schemas cause any number, and must not keep their pod from its keys or from sending events.
 const SCHEMAS_PER_SECOND: f64 = 200.0;
+/// Each batch that names a new person is one, however small it is.
+const SUBJECT_BATCHES_PER_SECOND: f64 = 1000.0;
 
 pub(super) struct TokenBucket {
     tokens: f64,
@@ -22,6 +24,10 @@ impl TokenBucket {
 
     pub fn for_schemas(now: Instant) -> Self {
         Self::full(SCHEMAS_PER_SECOND, now)
+    }
+
+    pub fn for_subjects(now: Instant) -> Self {
+        Self::full(SUBJECT_BATCHES_PER_SECOND, now)
     }
 
     fn full(per_second: f64, now: Instant) -> Self {

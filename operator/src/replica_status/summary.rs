@@ -23,6 +23,10 @@ impl ConnectedPods {
         let unconfirmed = model.vanished.unconfirmed.iter().take(MAX_UNCONFIRMED);
         let mut status = ReplicaStatus {
             warnings: unconfirmed.map(|it| it.unconfirmed_warning()).collect(),
+            old_readers: self.visit(|pods| {
+                let connected = pods.values().filter(|it| it.streams > 0);
+                connected.flat_map(|it| it.old_grants.clone()).collect()
+            }),
             ..Default::default()
         };
         for (mut group, report) in self.visit(groups) {

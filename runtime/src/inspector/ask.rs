@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use topicveil_api::{Control, ControlError, GenerationAnswer, Policy, check_module};
 use topicveil_engine::{
-    GenerationId, KeyError, Module, ReaderKey, Schema, SchemaSource, WriterKey,
+    GenerationId, KeyError, Module, PseudonymKey, ReaderKey, Schema, SchemaSource, WriterKey,
 };
 use topicveil_telemetry as telemetry;
 
@@ -89,6 +89,14 @@ pub(super) async fn ask(
             };
             timed("generation", known).await
         }
+        Request::PseudonymKey(name) | Request::PseudonymMarker(name) => {
+            let key = async {
+                let writes = matches!(request, Request::PseudonymKey(_));
+                let material = control.pseudonym_key(name, writes).await?;
+                Ok(Some(Found::Pseudonyms(PseudonymKey::new(&material).into())))
+            };
+            timed("pseudonym_key", key).await
+        }
         Request::Module(sha256) => {
             let module = async {
                 let bytes = control.module(sha256).await?;
@@ -154,12 +162,23 @@ async fn generation(
 
 /// An alert on a counter needs to see it at zero first.
 pub(super) fn initialise_metrics() {
-    for kind in ["schema", "writer_key", "generation", "module"] {
+    for kind in [
+        "schema",
+        "writer_key",
+        "generation",
+        "module",
+        "pseudonym_key",
+        "subject_writers",
+        "subject_secrets",
+    ] {
         drop(LOOKUPS.get_or_create(&[("kind", kind), ("result", "failed")]));
     }
 }
 
-async fn timed(kind: &'static str, asking: impl Future<Output = Answer>) -> Answer {
+pub(super) async fn timed<T>(
+    kind: &'static str,
+    asking: impl Future<Output = Result<Option<T>, ControlError>>,
+) -> Result<Option<T>, ControlError> {
     let answer = tokio::time::timeout(TIMEOUT, asking)
         .await
         .unwrap_or_else(|_| {

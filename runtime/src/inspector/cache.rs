@@ -11,9 +11,12 @@ use std::time::Duration;
 use foldhash::HashMap;
 use tokio::time::Instant;
 use topicveil_api::{Connection, ControlError, Policy};
-use topicveil_engine::{Engine, GenerationId, Lookup, Module, Schema, SchemaId, WriterKey};
+use topicveil_engine::{
+    Engine, GenerationId, Lookup, Module, PseudonymKey, Schema, SchemaId, WriterKey,
+};
 
 use super::numbers::{DeniedIds, KnownIdRanges};
+use super::people::HeldKeys;
 use super::request::{Answer, Found, KnownGeneration, Request, SchemaScope};
 
 /// For each section. Past it the oldest entries go, and are looked up again if they are in use.
@@ -41,6 +44,10 @@ pub(super) struct Cache {
     /// Each question about one costs the operator a call to the API server.
     unknown_generations: Arc<HashMap<GenerationId, ((), Instant)>>,
     pub modules: CacheSection<String, Arc<Module>>,
+    /// Those that only recognise, and those that write.
+    pub pseudonyms: [CacheSection<String, Arc<PseudonymKey>>; 2],
+    /// By EncryptionKey. No snapshot: each changes under the batches that read it.
+    pub people: Arc<HashMap<String, Arc<HeldKeys>>>,
 }
 
 #[derive(Clone, Default)]
@@ -169,6 +176,11 @@ impl Cache {
                     _ => self.refused_writers.remove(name),
                 };
             }
+            Request::PseudonymKey(name) | Request::PseudonymMarker(name) => {
+                let answer = answer.map(|it| it.and_then(Found::pseudonyms));
+                let writes = matches!(request, Request::PseudonymKey(_));
+                self.pseudonyms[usize::from(writes)].store(name, answer, now);
+            }
             Request::Module(sha256) => {
                 let answer = answer.map(|it| it.and_then(Found::module));
                 self.modules.store(sha256, answer, now);
@@ -193,6 +205,8 @@ impl Cache {
             Request::WriterKey(name) => self.writers.failure(name),
             Request::Generation(id) => self.generations.failure(id),
             Request::Module(sha256) => self.modules.failure(sha256),
+            Request::PseudonymMarker(name) => self.pseudonyms[0].failure(name),
+            Request::PseudonymKey(name) => self.pseudonyms[1].failure(name),
         }
     }
 
@@ -219,6 +233,7 @@ impl Cache {
         }
         self.writers.forget_old_failures(now);
         self.modules.forget_old_failures(now);
+        (self.pseudonyms.iter_mut()).for_each(|it| it.forget_old_failures(now));
         self.generations.forget_old_failures(now);
         if !self.unknown_generations.is_empty() {
             Arc::make_mut(&mut self.unknown_generations)
@@ -236,8 +251,35 @@ impl Cache {
             self.generations
                 .keep(|id, _| after.keys.values().any(|current| current == id));
         }
-        self.writers
-            .keep(|name, _| after.keys.contains_key(name) || !before.keys.contains_key(name));
+        let is_withdrawn =
+            |name: &str| !after.keys.contains_key(name) && before.keys.contains_key(name);
+        self.writers.keep(|name, _| !is_withdrawn(name));
+        for section in &mut self.pseudonyms {
+            section.failed = Arc::default();
+            section.keep(|name, key| match after.keys.get(name) {
+                Some(&current) => key.generation() == Some(current),
+                None => !is_withdrawn(name),
+            });
+        }
+        for (name, held) in self.people.iter() {
+            let has_lost_grant = before.grants_key(name) && !after.grants_key(name);
+            held.withdraw(is_withdrawn(name), has_lost_grant);
+        }
+    }
+
+    /// A workload that only reads is refused the keys that write, and does not go on asking.
+    fn wanted_pseudonym_keys(&self, policy: &Policy, engine: &Engine) -> Vec<Request> {
+        let mut wanted = Vec::new();
+        for (section, writes) in self.pseudonyms.iter().zip([false, true]) {
+            for name in engine.pseudonym_keys() {
+                let is_due = match section.failed.get(name) {
+                    Some((failure, _)) => !matches!(failure, ControlError::Refused(_)),
+                    None => policy.keys.contains_key(name) && !section.found.contains_key(name),
+                };
+                wanted.extend(is_due.then(|| Request::for_pseudonyms(name, writes)));
+            }
+        }
+        wanted
     }
 
     /// Keys and modules to look up in the background: those that failed, are not yet held, or are
@@ -270,6 +312,7 @@ impl Cache {
             .modules()
             .filter(|it| !matches!(self.modules.get(*it), Lookup::Found(_)));
         keys.extend(lacking.map(|sha256| Request::Module(sha256.into())));
+        keys.extend(self.wanted_pseudonym_keys(policy, engine));
         let keys_in_rules = engine.encryption_keys();
         let writes_with = |name: &String| {
             let grants = policy.grants.iter();

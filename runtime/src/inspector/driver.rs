@@ -12,7 +12,7 @@ use futures::StreamExt;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};
 use topicveil_api::{ControlError, Warning};
-use topicveil_engine::Need;
+use topicveil_engine::{Lookup, Need, Resources, SecretRef};
 use topicveil_rules::{Direction, Part};
 
 use super::WRITER_KEY_UNAVAILABLE;
@@ -182,6 +182,8 @@ impl TopicPolicy {
             None => self.pins.begin_batch(options.arrival),
         }
         self.misses.take();
+        self.people_misses.take();
+        self.people_pins = Default::default();
         self.refresh();
     }
 
@@ -206,7 +208,8 @@ impl TopicPolicy {
     async fn supply(&mut self, need: Need, options: BatchOptions) -> Result<(), Lack> {
         let mut misses = self.misses.take();
         misses.retain(|request, _| !self.pins.has(request));
-        if misses.is_empty() || self.pins.is_late {
+        let people = self.people_misses.take();
+        if (misses.is_empty() && people.is_empty()) || self.pins.is_late {
             let (why, cause) = self.cause(&need);
             self.note_lack(&need);
             if let Some(batch) = self
@@ -220,14 +223,21 @@ impl TopicPolicy {
         }
         self.refresh();
         misses.retain(|request, _| self.lacks(request));
+        if options.deadline.is_some() && self.pins.is_full() && !misses.is_empty() {
+            self.pins.stop_at_limit();
+            return Ok(());
+        }
+        let people = self.ask_for_people(people);
+        let looking = async {
+            self.look_up(misses, options.arrival).await;
+            self.pin_people(people.await);
+        };
         match options.deadline {
-            Some(_) if self.pins.is_full() && !misses.is_empty() => self.pins.stop_at_limit(),
             Some(deadline) => {
-                let looking = timeout_at(deadline, self.look_up(misses, options.arrival));
-                let is_late = looking.await.is_err();
+                let is_late = timeout_at(deadline, looking).await.is_err();
                 self.pins.is_late = is_late;
             }
-            None => self.look_up(misses, options.arrival).await,
+            None => looking.await,
         }
         self.refresh();
         Ok(())
@@ -272,11 +282,11 @@ impl TopicPolicy {
 
     /// A key to write with matters only once a record waits for it.
     fn note_lack(&self, need: &Need) {
-        let (Need::WriterKey(name), inspector) = (need, &self.inspector) else {
+        let (Need::WriterKey(name) | Need::PseudonymKey(name)) = need else {
             return;
         };
-        let cache = inspector.cache();
-        if let Some(error) = cache.failure(&Request::WriterKey(name.clone()))
+        let (inspector, cache) = (&self.inspector, self.inspector.cache());
+        if let Some(error) = self.requests(need).iter().find_map(|it| cache.failure(it))
             && !lock(&inspector.warnings).contains_key(WRITER_KEY_UNAVAILABLE)
         {
             inspector.set_warning(Warning {
@@ -295,8 +305,11 @@ impl TopicPolicy {
         if let Some(failure) = requests.iter().find_map(|it| self.failure(it)) {
             return (Uninspected::OutOfReach, failure.clone());
         }
+        if let Some(failure) = self.people_failure(need) {
+            return (Uninspected::OutOfReach, failure);
+        }
         let message = match self.pins.is_late {
-            _ if requests.is_empty() => need.to_string(),
+            _ if matches!(need, Need::Rules(_) | Need::StreamsState(_)) => need.to_string(),
             true if self.pins.is_over_limit => {
                 let message = format!("one batch names more than {MAX_PINS} schemas and keys");
                 return (Uninspected::TooLarge, ControlError::Invalid(message));
@@ -307,7 +320,8 @@ impl TopicPolicy {
         (Uninspected::OutOfReach, ControlError::Unavailable(message))
     }
 
-    /// The lookups that `need` may stand for. None can meet some needs.
+    /// The lookups that `need` may stand for. People's keys are asked for apart, and
+    /// none can meet some needs.
     fn requests(&self, need: &Need) -> Vec<Request> {
         match need {
             Need::Schema(id) => [Part::Value, Part::Key]
@@ -316,7 +330,12 @@ impl TopicPolicy {
             Need::WriterKey(name) => vec![Request::WriterKey(name.clone())],
             Need::Generation(id) => vec![Request::Generation(*id)],
             Need::Module(sha256) => vec![Request::Module(sha256.clone())],
-            Need::Rules(_) | Need::StreamsState(_) => Vec::new(),
+            Need::PseudonymKey(name) => vec![Request::PseudonymKey(name.clone())],
+            Need::PseudonymMarker(name) => vec![Request::PseudonymMarker(name.clone())],
+            Need::Rules(_)
+            | Need::StreamsState(_)
+            | Need::SubjectWriter(_)
+            | Need::SubjectSecret(_) => Vec::new(),
         }
     }
 
@@ -330,6 +349,9 @@ impl TopicPolicy {
     /// Asks again for one thing that stopped a record, to learn whether that is worth running again.
     /// Only another policy meets a need for rules, so poll with a new `TopicPolicy` each time.
     pub async fn resolve(&mut self, need: Need) -> Result<(), ControlError> {
+        if let Need::SubjectSecret(secret) = need {
+            return self.resolve_secret(secret).await;
+        }
         let (requests, mut misses) = (self.requests(&need), self.misses.take());
         let missed = requests.iter().find(|it| misses.contains_key(*it));
         let failed = || requests.iter().find(|it| self.failure(it).is_some());
@@ -357,6 +379,22 @@ impl TopicPolicy {
             Some(failure) if knew_of_failure => Err(failure.clone()),
             _ if self.lacks(request) => Err(self.cause(&need).1),
             _ => Ok(()),
+        }
+    }
+
+    async fn resolve_secret(&mut self, secret: SecretRef) -> Result<(), ControlError> {
+        let options = BatchOptions::without_deadline();
+        self.begin(options);
+        loop {
+            let need = match self.generation(&secret.generation) {
+                Lookup::Missing | Lookup::Unavailable => Need::Generation(secret.generation),
+                Lookup::Unknown => return Ok(()),
+                Lookup::Found(_) => match self.subject_secret(&secret) {
+                    Lookup::Missing | Lookup::Unavailable => Need::SubjectSecret(secret),
+                    _ => return Ok(()),
+                },
+            };
+            self.supply(need, options).await.map_err(|it| it.cause)?;
         }
     }
 

@@ -8,6 +8,7 @@ mod groups;
 mod lookups;
 mod numbers;
 mod outbox;
+mod people;
 mod pins;
 mod request;
 mod resources;
@@ -49,6 +50,8 @@ pub struct Inspector {
     compiled: Arc<ask::CompiledSchemas>,
     lookups: lookups::Lookups,
     unfinished: pins::Unfinished,
+    identity: Option<people::Identity>,
+    is_leaving: watch::Sender<bool>,
     groups: groups::SeenGroups,
     unread: unread::UnreadTotals,
     outbox: Outbox,
@@ -82,6 +85,8 @@ impl Inspector {
             compiled: Default::default(),
             lookups: Default::default(),
             unfinished: Default::default(),
+            identity: people::Identity::new(),
+            is_leaving: watch::Sender::new(false),
             groups: Default::default(),
             unread: unread::UnreadTotals::new(),
             outbox: Outbox::new(),
@@ -200,12 +205,13 @@ impl Inspector {
         *lock(&self.findings) = findings;
     }
 
-    /// Publishes the events that are still waiting. Call it before exit.
+    /// Publishes the events that are still waiting, and gives up people's keys. Call it before exit.
     pub async fn flush(&self) {
         let sending = async {
-            let (events, usage) = tokio::join!(
+            let (events, usage, ()) = tokio::join!(
                 self.outbox.send(&*self.control, true),
-                self.usage.send(&*self.control, true)
+                self.usage.send(&*self.control, true),
+                self.release_people()
             );
             events.and(usage)
         };
@@ -259,8 +265,9 @@ impl Inspector {
             }
             (Request::Module(_), _) => "ProcessorUnavailable",
             // It is asked for in advance, by readers too. The driver warns if a record needs it.
-            (Request::WriterKey(_), Err(_)) => return,
-            (Request::WriterKey(_), _) => WRITER_KEY_UNAVAILABLE,
+            (Request::WriterKey(_) | Request::PseudonymKey(_), Err(_)) => return,
+            (Request::PseudonymMarker(_), _) => return,
+            (Request::WriterKey(_) | Request::PseudonymKey(_), _) => WRITER_KEY_UNAVAILABLE,
             (Request::Generation(_), _) => "ReaderKeyUnavailable",
         };
         let is_new = !lock(&self.warnings).contains_key(reason);

@@ -133,7 +133,7 @@ impl Unfinished {
         (pins.is_late, pins.is_over_limit) = (false, false);
         pins.answers.retain(|_, it| match &it.answer {
             Ok(Some(Found::Generation(known))) => known.holds(policy, now),
-            Ok(Some(Found::Writer(_))) | Err(_) => false,
+            Ok(Some(Found::Writer(_) | Found::Pseudonyms(_))) | Err(_) => false,
             Ok(_) => true,
         });
         Some(pins)

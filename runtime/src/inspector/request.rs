@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 use topicveil_api::{ControlError, Policy};
-use topicveil_engine::{GenerationId, Module, Need, ReaderKey, Schema, SchemaId, WriterKey};
+use topicveil_engine::{
+    GenerationId, Module, Need, PseudonymKey, ReaderKey, Schema, SchemaId, WriterKey,
+};
 use topicveil_rules::Framing;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -14,6 +16,8 @@ pub(super) enum Request {
     WriterKey(String),
     Generation(GenerationId),
     Module(String),
+    PseudonymKey(String),
+    PseudonymMarker(String),
 }
 
 /// Where a schema ID has one meaning: a subject of one connection, while that names one registry
@@ -43,6 +47,7 @@ pub(super) enum Found {
     Writer(Arc<WriterKey>),
     Generation(KnownGeneration),
     Module(Arc<Module>),
+    Pseudonyms(Arc<PseudonymKey>),
 }
 
 #[derive(Clone)]
@@ -59,6 +64,15 @@ pub(super) struct Lease {
     pub ends_at: Instant,
 }
 
+impl Request {
+    pub fn for_pseudonyms(name: &str, writes: bool) -> Self {
+        match writes {
+            true => Self::PseudonymKey(name.into()),
+            false => Self::PseudonymMarker(name.into()),
+        }
+    }
+}
+
 impl fmt::Display for Request {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -66,6 +80,8 @@ impl fmt::Display for Request {
             Self::WriterKey(name) => Need::WriterKey(name.clone()),
             Self::Generation(id) => Need::Generation(*id),
             Self::Module(sha256) => Need::Module(sha256.clone()),
+            Self::PseudonymKey(name) => Need::PseudonymKey(name.clone()),
+            Self::PseudonymMarker(name) => Need::PseudonymMarker(name.clone()),
         }
         .fmt(formatter)
     }
@@ -104,6 +120,13 @@ impl Found {
     pub fn generation(&self) -> Option<&KnownGeneration> {
         match self {
             Self::Generation(known) => Some(known),
+            _ => None,
+        }
+    }
+
+    pub fn pseudonyms(&self) -> Option<&Arc<PseudonymKey>> {
+        match self {
+            Self::Pseudonyms(key) => Some(key),
             _ => None,
         }
     }

@@ -4,9 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
+use jiff::Timestamp;
 use topicveil_engine::{
-    Access, ConditionContext, GenerationId, Lookup, Module, Need, Outcome, Record, Resources,
-    Schema, SchemaId, WriterKey,
+    Access, ConditionContext, GenerationId, Lookup, Module, Need, Outcome, PseudonymKey, Record,
+    Resources, Schema, SchemaId, SecretRef, SubjectAccess, SubjectDigest, SubjectWriter, WriterKey,
 };
 use topicveil_rules::{Framing, Part};
 
@@ -135,7 +136,39 @@ impl TopicPolicy {
         shared(either(self.cache.modules.get(sha256), pinned))
     }
 
+    fn find_pseudonyms(&self, name: &str, writes: bool) -> Lookup<&PseudonymKey> {
+        let request = || Request::for_pseudonyms(name, writes);
+        let pinned = || self.pins.get(request, Found::pseudonyms);
+        let cached = self.cache.pseudonyms[usize::from(writes)].get(name);
+        shared(either(cached, pinned))
+    }
+
+    /// The name of the key that has this generation, if that has been looked up.
+    pub fn key_of(&self, id: &GenerationId) -> Option<&str> {
+        let request = || Request::Generation(*id);
+        let pinned = || self.pins.get(request, Found::generation);
+        match either(self.cache.generations.get(id), pinned) {
+            Lookup::Found(known) => Some(&known.key),
+            _ => None,
+        }
+    }
+
+    /// None if the key is not granted.
+    pub(super) fn any_field_of(&self, key: &str) -> Option<bool> {
+        let grants = self.grants.iter().filter(|it| it.names_key(key));
+        grants.map(|grant| grant.any_field).max()
+    }
+
     fn find_generation(&self, id: &GenerationId) -> Lookup<Access<'_>> {
+        match self.find_granted_generation(id) {
+            Lookup::Unknown | Lookup::Found(Access::Known) if self.only_subject.is_some() => {
+                Lookup::Found(Access::BySubject)
+            }
+            found => found,
+        }
+    }
+
+    fn find_granted_generation(&self, id: &GenerationId) -> Lookup<Access<'_>> {
         let cached = and_then(self.cache.generations.get(id), |it| self.access(it));
         if !matches!(cached, Lookup::Found(_)) && self.cache.is_unknown_generation(id) {
             return Lookup::Unknown;
@@ -149,8 +182,7 @@ impl TopicPolicy {
     }
 
     fn access<'a>(&self, known: &'a KnownGeneration) -> Lookup<Access<'a>> {
-        let grants = self.grants.iter().filter(|it| it.names_key(&known.key));
-        match (grants.map(|grant| grant.any_field).max(), &known.lease) {
+        match (self.any_field_of(&known.key), &known.lease) {
             (None, _) => Lookup::Found(Access::Known),
             _ if known.is_destroyed => Lookup::Found(Access::Destroyed),
             (Some(any_field), Some(lease)) => Lookup::Found(Access::Granted {
@@ -171,6 +203,10 @@ impl TopicPolicy {
             Request::WriterKey(name) => matches!(self.find_writer(name), Lookup::Missing),
             Request::Generation(id) => matches!(self.find_generation(id), Lookup::Missing),
             Request::Module(sha256) => matches!(self.find_module(sha256), Lookup::Missing),
+            Request::PseudonymKey(name) | Request::PseudonymMarker(name) => {
+                let writes = matches!(request, Request::PseudonymKey(_));
+                matches!(self.find_pseudonyms(name, writes), Lookup::Missing)
+            }
         }
     }
 
@@ -205,8 +241,13 @@ impl TopicPolicy {
         }
         if let Err(need) = &result {
             // The engine stops at the first, and one record can hold thousands of envelopes.
-            if matches!(need, Need::Generation(_)) && !view.misses.get_mut().is_empty() {
-                view.mode = LookupMode::Gathering;
+            let may_lack_more = match need {
+                Need::Generation(_) => !view.misses.get_mut().is_empty(),
+                Need::SubjectWriter(_) | Need::SubjectSecret(_) => true,
+                _ => false,
+            };
+            if may_lack_more {
+                view.is_gathering = true;
                 drop(step(&view, outcome));
             }
             view.hand_in_misses();
@@ -258,8 +299,21 @@ impl Resources for TopicPolicy {
         self.noting(self.find_module(sha256), || Request::Module(sha256.into()))
     }
 
+    fn subject_writer(&self, key: &str, subject: &SubjectDigest) -> Lookup<Option<SubjectWriter>> {
+        self.find_subject_writer(key, subject, None)
+    }
+
+    fn subject_secret(&self, secret: &SecretRef) -> Lookup<SubjectAccess> {
+        self.find_subject_secret(secret)
+    }
+
+    fn pseudonym_key(&self, name: &str, writes: bool) -> Lookup<&PseudonymKey> {
+        let request = || Request::for_pseudonyms(name, writes);
+        self.noting(self.find_pseudonyms(name, writes), request)
+    }
+
     fn decrypts(&self) -> bool {
-        self.grants.iter().any(|grant| !grant.keys.is_empty())
+        self.grants.iter().any(|grant| !grant.keys.is_empty()) || self.only_subject.is_some()
     }
 
     fn masks_ungranted(&self) -> bool {
@@ -297,14 +351,16 @@ pub(super) enum LookupMode {
     Traffic,
     /// Shows the engine an outage as something still to be looked up, so it never goes on without.
     WaitsForOutages,
-    /// Shows it missing generations as unknown, so that it goes on to name more. The result is void.
-    Gathering,
+    /// As `Traffic`, for a record that was written at this time.
+    Stored(Timestamp),
 }
 
 /// A topic's resources, for one record.
 struct RecordView<'a> {
     topic: &'a TopicPolicy,
     mode: LookupMode,
+    /// Shows the engine missing keys as not to be had, so that it goes on to name more. The result is void.
+    is_gathering: bool,
     /// Of the key and of the value.
     prefixes: [Option<Prefix>; 2],
     misses: RefCell<Vec<(Request, Option<Prefix>)>>,
@@ -317,6 +373,7 @@ impl<'a> RecordView<'a> {
         Self {
             topic,
             mode,
+            is_gathering: false,
             prefixes: [record.key, record.value].map(Prefix::of_bytes),
             misses: RefCell::default(),
             last_generation: Cell::default(),
@@ -389,7 +446,7 @@ impl Resources for RecordView<'_> {
                 self.last_generation.set(Some((*id, access)));
                 Lookup::Found(access)
             }
-            Lookup::Missing if self.mode == LookupMode::Gathering => Lookup::Unknown,
+            Lookup::Missing if self.is_gathering => Lookup::Unknown,
             other => other,
         }
     }
@@ -397,6 +454,29 @@ impl Resources for RecordView<'_> {
     fn module(&self, sha256: &str) -> Lookup<&Module> {
         let miss = || (Request::Module(sha256.into()), None);
         self.answer(self.topic.find_module(sha256), miss)
+    }
+
+    fn subject_writer(&self, key: &str, subject: &SubjectDigest) -> Lookup<Option<SubjectWriter>> {
+        let written = match self.mode {
+            LookupMode::Stored(written) => Some(written),
+            _ => None,
+        };
+        match self.topic.find_subject_writer(key, subject, written) {
+            Lookup::Missing if self.is_gathering => Lookup::Found(None),
+            other => other,
+        }
+    }
+
+    fn subject_secret(&self, secret: &SecretRef) -> Lookup<SubjectAccess> {
+        match self.topic.find_subject_secret(secret) {
+            Lookup::Missing if self.is_gathering => Lookup::Found(SubjectAccess::Known),
+            other => other,
+        }
+    }
+
+    fn pseudonym_key(&self, name: &str, writes: bool) -> Lookup<&PseudonymKey> {
+        let miss = || (Request::for_pseudonyms(name, writes), None);
+        self.answer(self.topic.find_pseudonyms(name, writes), miss)
     }
 
     fn decrypts(&self) -> bool {

@@ -1,14 +1,17 @@
 use std::sync::{Arc, OnceLock};
 
+use jiff::Timestamp;
 use topicveil_api::{AuditKind, Counts, Policy, PolicyGrant, Usage};
 use topicveil_engine::{
-    ConditionContext, Leaf, Need, Outcome, Record, Resources, Schema, TopicRules, Unframed,
+    ConditionContext, Leaf, Need, Outcome, Record, Resources, Schema, SecretId, SubjectSecret,
+    TopicRules, Unframed, prefixes,
 };
 use topicveil_rules::{Direction, Framing, OnUnreadable, Ungranted, topics_match};
 
 use super::Inspector;
 use super::cache::Cache;
 use super::groups::GroupKind;
+use super::people::{PeopleMisses, PeoplePins};
 use super::pins::Pins;
 use super::resources::{LookupMode, Misses, TopicSchemas};
 use super::rules::CompiledPolicy;
@@ -41,6 +44,10 @@ pub struct TopicPolicy {
     pub(super) subjects: TopicSchemas,
     pub(super) pins: Pins,
     pub(super) misses: Misses,
+    /// The only person whose values it opens.
+    pub(super) only_subject: Option<(SecretId, SubjectSecret)>,
+    pub(super) people_pins: PeoplePins,
+    pub(super) people_misses: PeopleMisses,
 }
 
 impl TopicPolicy {
@@ -88,6 +95,9 @@ impl TopicPolicy {
             cache,
             pins: Pins::default(),
             misses: Misses::default(),
+            only_subject: None,
+            people_pins: PeoplePins::default(),
+            people_misses: PeopleMisses::default(),
             inspector,
         };
         let mut grants = policy.grants.iter();
@@ -147,6 +157,24 @@ impl TopicPolicy {
             framing: Framing::Confluent,
             ..self
         }
+    }
+
+    /// Opens this person's values with no grant, and nobody else's.
+    pub fn for_subject(self, id: SecretId, secret: SubjectSecret) -> Self {
+        Self {
+            only_subject: Some((id, secret)),
+            ..self
+        }
+    }
+
+    /// After `fetch`: whether the record is that of the person of [`Self::for_subject`], or there is
+    /// no such person. None if it may be, and could not be read.
+    pub fn is_of_subject(&self, outcome: &Outcome) -> Option<bool> {
+        if self.only_subject.is_none() || outcome.has_used_secret() {
+            return Some(true);
+        }
+        let mut findings = outcome.findings().iter();
+        (!findings.any(|it| it.message.starts_with(prefixes::UNREADABLE))).then_some(false)
     }
 
     /// Whether it is for one workload, which conditions can then read.
@@ -226,6 +254,23 @@ impl TopicPolicy {
                 |resources, outcome| self.rules.produce(record, resources, outcome),
             ),
         }
+    }
+
+    /// [`Self::produce`] for a record that was stored at this time. If its person has been erased
+    /// since, the values are emptied, as a new key would bring them back.
+    pub fn produce_stored(
+        &self,
+        record: &Record,
+        written: Timestamp,
+        outcome: &mut Outcome,
+    ) -> Result<(), Need> {
+        self.check_hold(Direction::Produce)?;
+        self.run(
+            LookupMode::Stored(written),
+            record,
+            outcome,
+            |resources, outcome| self.rules.produce(record, resources, outcome),
+        )
     }
 
     pub fn fetch(&self, record: &Record, outcome: &mut Outcome) -> Result<(), Need> {

@@ -1,8 +1,8 @@
 //! Reading and writing the Arrow types that hold no other values, as little-endian bytes.
 
-use arrow_schema::DataType;
+use arrow_schema::{DataType, TimeUnit};
 
-use crate::walk::{Kind, Value, parse, print};
+use crate::walk::{DateUnit, Kind, Value, parse, print};
 
 /// The widest decimal.
 pub(super) const MAX_DIGIT_BYTES: usize = 32;
@@ -16,6 +16,7 @@ pub(super) enum Scalar {
         kind: Kind,
         width: usize,
         is_signed: bool,
+        date_unit: Option<DateUnit>,
     },
     Float,
     Double,
@@ -63,6 +64,14 @@ impl Scalar {
                 },
                 width,
                 is_signed: !kind.is_unsigned_integer(),
+                date_unit: match kind {
+                    Date32 => Some(DateUnit::Days),
+                    Timestamp(TimeUnit::Second, _) => Some(DateUnit::Seconds),
+                    Date64 | Timestamp(TimeUnit::Millisecond, _) => Some(DateUnit::Millis),
+                    Timestamp(TimeUnit::Microsecond, _) => Some(DateUnit::Micros),
+                    Timestamp(TimeUnit::Nanosecond, _) => Some(DateUnit::Nanos),
+                    _ => None,
+                },
             },
             _ => return None,
         })
@@ -83,8 +92,14 @@ impl Scalar {
             Self::Boolean => Value::boolean(raw != [0]),
             Self::Text(kind) => Value::text(kind, raw),
             Self::Integer {
-                kind, is_signed, ..
-            } => Value::number(kind, print(widen(raw, is_signed)?, text)),
+                kind,
+                is_signed,
+                date_unit,
+                ..
+            } => Value {
+                date_unit,
+                ..Value::number(kind, print(widen(raw, is_signed)?, text))
+            },
             Self::Float => {
                 let number = f32::from_le_bytes(raw.try_into().ok()?);
                 Value::number(Kind::Float, print(number, text))

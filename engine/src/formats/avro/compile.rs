@@ -181,7 +181,7 @@ impl Table<'_> {
         left == right
             || match (&self.all[left], &self.all[right]) {
                 (Type::Null, Type::Null) => true,
-                (Type::Scalar(left), Type::Scalar(right)) => left == right,
+                (Type::Scalar(left), Type::Scalar(right)) => left.undated() == right.undated(),
                 (Type::Array(left), Type::Array(right)) | (Type::Map(left), Type::Map(right)) => {
                     same(left, right)
                 }

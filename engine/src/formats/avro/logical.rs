@@ -4,8 +4,8 @@ use serde_json::Value as Json;
 
 use super::scalar::{Layout, Scalar};
 use crate::crypto::Content;
-use crate::formats::semantic::Semantic;
-use crate::walk::{Constraint, Kind, parse};
+use crate::formats::semantic::{Semantic, date_unit};
+use crate::walk::{Constraint, DateUnit, Kind, parse};
 
 const CONNECT_DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
 
@@ -35,6 +35,16 @@ fn standard(base: &Scalar, json: &Json) -> Option<Scalar> {
         }
         ("time-millis", Scalar::Int) => Scalar::Time(Kind::Int, TimeOfDay(86_400_000)),
         ("time-micros", Scalar::Long) => Scalar::Time(Kind::Long, TimeOfDay(86_400_000_000)),
+        ("date", Scalar::Int) => Scalar::Date(Kind::Int, DateUnit::Days),
+        (name, Scalar::Long) => {
+            let unit = match name.strip_prefix("local-").unwrap_or(name) {
+                "timestamp-millis" => DateUnit::Millis,
+                "timestamp-micros" => DateUnit::Micros,
+                "timestamp-nanos" => DateUnit::Nanos,
+                _ => return None,
+            };
+            Scalar::Date(Kind::Long, unit)
+        }
         _ => return None,
     })
 }
@@ -48,6 +58,8 @@ fn of_connect(base: &Scalar, json: &Json) -> Option<Scalar> {
         (CONNECT_DECIMAL, &Scalar::Fixed(size)) => {
             Some(Scalar::Decimal(Layout::Fixed(size), scale().unwrap_or(0)))
         }
+        (_, Scalar::Int) => Some(Scalar::Date(Kind::Int, date_unit(name)?)),
+        (_, Scalar::Long) => Some(Scalar::Date(Kind::Long, date_unit(name)?)),
         (_, Scalar::String) => Semantic::of_string(name, parameters).map(semantic),
         _ => None,
     }

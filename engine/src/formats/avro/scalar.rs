@@ -4,7 +4,7 @@ use super::logical::TimeOfDay;
 use crate::crypto::Envelope;
 use crate::formats::semantic::Semantic;
 use crate::walk::cursor::{Cursor, push_zigzag};
-use crate::walk::{DECIMAL, Kind, Value, WalkError, WalkResult, parse, print};
+use crate::walk::{DECIMAL, DateUnit, Kind, Value, WalkError, WalkResult, parse, print};
 
 pub(super) const MAX_FIXED_SIZE: usize = 1 << 16;
 static ZEROS: [u8; MAX_FIXED_SIZE] = [0; MAX_FIXED_SIZE];
@@ -36,9 +36,20 @@ pub(super) enum Scalar {
     Semantic(Box<Semantic>),
     /// An int or a long.
     Time(Kind, TimeOfDay),
+    /// Likewise.
+    Date(Kind, DateUnit),
 }
 
 impl Scalar {
+    /// The integer that a date is encoded as, and any other type as it is.
+    pub fn undated(&self) -> &Self {
+        match self {
+            Self::Date(Kind::Int, _) => &Self::Int,
+            Self::Date(..) => &Self::Long,
+            other => other,
+        }
+    }
+
     pub fn size(&self) -> Option<usize> {
         match *self {
             Self::Fixed(size) | Self::Decimal(Layout::Fixed(size), _) => Some(size),
@@ -58,7 +69,7 @@ impl Scalar {
     pub fn skip(&self, cursor: &mut Cursor) -> WalkResult {
         match self {
             Self::String => sized(cursor).map(drop),
-            Self::Int | Self::Long | Self::Time(..) => cursor.varint().map(drop),
+            Self::Int | Self::Long | Self::Time(..) | Self::Date(..) => cursor.varint().map(drop),
             Self::Boolean => boolean(cursor).map(drop),
             Self::Float => cursor.take(4).map(drop),
             Self::Double => cursor.take(8).map(drop),
@@ -106,6 +117,7 @@ impl Scalar {
                 constraint: Some(time),
                 ..Value::number(*kind, print(cursor.zigzag()?, text))
             },
+            Self::Date(kind, unit) => Value::date(*kind, *unit, print(cursor.zigzag()?, text)),
             Self::ConnectDecimal(scale) => match sized(cursor)? {
                 // To Avro they are plain bytes, so stored records may have an envelope here.
                 stored if Envelope::parse(stored).is_some() => Value {
@@ -133,7 +145,7 @@ impl Scalar {
     }
 
     fn write_other(&self, stored: &[u8], out: &mut Vec<u8>) -> Option<()> {
-        match self {
+        match self.undated() {
             Self::Boolean => out.push(parse::<bool>(stored)?.into()),
             Self::Int | Self::Time(Kind::Int, _) => push_zigzag(parse::<i32>(stored)?.into(), out),
             Self::Long | Self::Time(..) => push_zigzag(parse(stored)?, out),

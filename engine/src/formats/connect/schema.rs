@@ -12,10 +12,10 @@ use super::maps::repeated_keys;
 use crate::crypto::Content;
 use crate::formats::avro::TimeOfDay;
 use crate::formats::json::{self, Scanner};
-use crate::formats::semantic::Semantic;
+use crate::formats::semantic::{Semantic, date_unit};
 use crate::schema::{Label, LabelId, Labels};
 use crate::walk::{
-    Container, DECIMAL, Kind, Namesake, Place, Step, Target, Value, Visitor, WalkResult,
+    Container, DECIMAL, DateUnit, Kind, Namesake, Place, Step, Target, Value, Visitor, WalkResult,
 };
 
 const CONNECT_DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
@@ -44,7 +44,7 @@ pub(super) struct Shape {
 #[derive(Clone)]
 enum FieldType {
     Boolean,
-    Number(Kind),
+    Number(Kind, Option<DateUnit>),
     Time,
     String(Option<Semantic>),
     Bytes(Option<Semantic>),
@@ -136,10 +136,10 @@ impl Types {
         self.shapes[index].holds = match schema["type"].as_str()? {
             "boolean" => FieldType::Boolean,
             "int32" if name == Some(CONNECT_TIME) => FieldType::Time,
-            "int8" | "int16" | "int32" => FieldType::Number(Kind::Int),
-            "int64" => FieldType::Number(Kind::Long),
-            "float" => FieldType::Number(Kind::Float),
-            "double" => FieldType::Number(Kind::Double),
+            "int8" | "int16" | "int32" => FieldType::Number(Kind::Int, name.and_then(date_unit)),
+            "int64" => FieldType::Number(Kind::Long, name.and_then(date_unit)),
+            "float" => FieldType::Number(Kind::Float, None),
+            "double" => FieldType::Number(Kind::Double, None),
             "string" => FieldType::String(
                 name.and_then(|it| Semantic::of_string(it, &schema["parameters"])),
             ),
@@ -251,7 +251,10 @@ impl json::Shape for Shape {
                 value.constraint = Some(&MILLISECONDS);
                 (Kind::Int, "a number or date")
             }
-            FieldType::Number(kind) if is_literal => (kind, "a number or date"),
+            FieldType::Number(kind, unit) if is_literal => {
+                value.date_unit = unit;
+                (kind, "a number or date")
+            }
             FieldType::Decimal(_) => (Kind::Other, DECIMAL),
             FieldType::Boolean if is_literal => (Kind::Other, "a boolean"),
             // A string, or not what the schema says: an envelope does no more harm than that.

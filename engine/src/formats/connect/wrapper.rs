@@ -10,8 +10,10 @@ use crate::walk::{Edits, Namesake, Place, Step, Tracker, Visitor, WalkResult};
 pub(crate) const SCHEMA: &str = "schema";
 pub(crate) const PAYLOAD: &str = "payload";
 /// The converter writes `bytes` in base64. These are the start of an envelope that is the whole
-/// field, and of one in JSON that the field holds, at each of the three offsets.
-const ENCODED_ENVELOPES: [&[u8]; 4] = [b"\"dHYxA", b"dHYxO", b"R2MT", b"djE6"];
+/// field, and of one in JSON that the field holds, at each of the three offsets, in each version.
+const ENCODED_ENVELOPES: [&[u8]; 8] = [
+    b"\"dHYxA", b"dHYxO", b"R2MT", b"djE6", b"\"dHYyA", b"dHYyO", b"R2Mj", b"djI6",
+];
 
 /// Where the members' values are.
 pub(crate) struct Wrapper {

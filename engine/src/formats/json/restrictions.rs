@@ -7,7 +7,8 @@ use serde_json::Value as Json;
 use super::subschema::{Applied, Id, JsonType, Keyword, Subschemas};
 use super::{constant, envelopes, stand_ins};
 use crate::crypto::Content;
-use crate::walk::{Constraint, Kind, Value};
+use crate::formats::semantic::date_unit;
+use crate::walk::{Constraint, DateUnit, Kind, Value};
 
 const MAX_BRANCH_ZEROS: usize = 16;
 
@@ -83,6 +84,7 @@ impl Restrictions {
                 .zero(value.stored, value.content)
                 .unwrap_or(value.zero),
             constraint: (!replacements.takes_any_string).then_some(replacements),
+            date_unit: replacements.date_unit,
             ..value
         }
     }
@@ -103,6 +105,7 @@ struct Replacements {
     keeps_stand_in: bool,
     /// Any string is valid, so none needs checking.
     takes_any_string: bool,
+    date_unit: Option<DateUnit>,
 }
 
 struct Zero {
@@ -152,6 +155,9 @@ impl Replacements {
             keeps_stand_in: kept.is_some(),
             stand_ins: stand_ins.iter().map(stored).collect(),
             takes_any_string: of == JsonType::String && !restricts_strings(all, place),
+            date_unit: (of == JsonType::Number)
+                .then(|| titled_unit(all, place))
+                .flatten(),
             always,
             sometimes,
         }
@@ -216,6 +222,16 @@ fn branch_zeros(all: &Subschemas, always: &[Id], sometimes: &[Id], of: JsonType)
         zeros.extend(constant::find(all, always, of));
     }
     zeros
+}
+
+/// Connect's JSON Schema converter writes a type's name as its title. Two that differ say nothing.
+fn titled_unit(all: &Subschemas, place: &[Applied]) -> Option<DateUnit> {
+    let expanded = all.expand(place, JsonType::Number);
+    let titles = expanded
+        .iter()
+        .filter_map(|it| all.0[it.id].title.as_deref());
+    let mut units = titles.filter_map(date_unit);
+    units.next().filter(|&first| units.all(|it| it == first))
 }
 
 fn restricts_strings(all: &Subschemas, place: &[Applied]) -> bool {

@@ -185,9 +185,7 @@ impl Linker<'_> {
     ) -> Result<Field, String> {
         let full_name = join(scope, &field.name);
         let holds = match self.holds(scope, field)? {
-            FieldType::Scalar(Scalar::Bytes) if full_name == "confluent.type.Decimal.value" => {
-                FieldType::Scalar(Scalar::Decimal)
-            }
+            FieldType::Scalar(scalar) => FieldType::Scalar(scalar.in_field(&full_name)),
             holds => holds,
         };
         let mut tags = self.tags(field.options.meta.tags.iter());

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::wire::Wire;
 use crate::walk::cursor::{Cursor, push_varint, push_zigzag, unzigzag};
-use crate::walk::{Kind, Value, WalkResult};
+use crate::walk::{DateUnit, Kind, Value, WalkResult};
 use crate::walk::{parse, print};
 
 #[derive(Clone)]
@@ -28,6 +28,10 @@ pub(super) enum Scalar {
     Bytes,
     /// The digits of a confluent.type.Decimal.
     Decimal,
+    /// The `seconds` of a google.protobuf.Timestamp.
+    Seconds,
+    /// Its `nanos`, or a field of a google.type.Date: an int32.
+    DatePart(DateUnit),
     Enum(Arc<Enumeration>),
 }
 
@@ -68,6 +72,21 @@ impl Scalar {
             .map(|it| it.2)
     }
 
+    /// What a built-in type is in a field of a well-known message.
+    pub fn in_field(self, full_name: &str) -> Self {
+        match (&self, full_name) {
+            (Self::Bytes, "confluent.type.Decimal.value") => Self::Decimal,
+            (Self::Int64, "google.protobuf.Timestamp.seconds") => Self::Seconds,
+            (Self::Int32, "google.protobuf.Timestamp.nanos") => {
+                Self::DatePart(DateUnit::NanoOfSecond)
+            }
+            (Self::Int32, "google.type.Date.year") => Self::DatePart(DateUnit::Year),
+            (Self::Int32, "google.type.Date.month") => Self::DatePart(DateUnit::MonthOfYear),
+            (Self::Int32, "google.type.Date.day") => Self::DatePart(DateUnit::DayOfMonth),
+            _ => self,
+        }
+    }
+
     #[inline]
     pub fn wire(&self) -> Wire {
         match self {
@@ -106,6 +125,14 @@ impl Scalar {
             Self::String => return Ok(Value::text(Kind::String, cursor.delimited()?)),
             Self::Bytes => return Ok(Value::text(Kind::Bytes, cursor.delimited()?)),
             Self::Decimal => return Ok(Value::decimal(cursor.delimited()?, 0, &[0], text)),
+            Self::Seconds => {
+                let digits = print(cursor.varint()?.cast_signed(), text);
+                return Ok(Value::date(Kind::Long, DateUnit::Seconds, digits));
+            }
+            Self::DatePart(unit) => {
+                let digits = print(cursor.varint()? as i32, text);
+                return Ok(Value::date(Kind::Int, *unit, digits));
+            }
             Self::Bool => return Ok(Value::boolean(cursor.varint()? != 0)),
             Self::Enum(inner) => {
                 let Enumeration { names, zero } = &**inner;
@@ -154,10 +181,10 @@ impl Scalar {
             Self::Bool => out.push(parse::<bool>(stored)?.into()),
             Self::Double => out.extend(parse::<f64>(stored)?.to_le_bytes()),
             Self::Float => out.extend(parse::<f32>(stored)?.to_le_bytes()),
-            Self::Int32 | Self::Enum(_) => {
+            Self::Int32 | Self::DatePart(_) | Self::Enum(_) => {
                 push_varint(i64::from(parse::<i32>(stored)?).cast_unsigned(), out);
             }
-            Self::Int64 => push_varint(parse::<i64>(stored)?.cast_unsigned(), out),
+            Self::Int64 | Self::Seconds => push_varint(parse::<i64>(stored)?.cast_unsigned(), out),
             Self::Uint32 => push_varint(parse::<u32>(stored)?.into(), out),
             Self::Uint64 => push_varint(parse(stored)?, out),
             Self::Sint32 => push_zigzag(parse::<i32>(stored)?.into(), out),

@@ -1,4 +1,4 @@
-//! Matches rules against a value and composes their actions: masks first, then encryption.
+//! Matches rules against a value and composes their actions: masks, then a pseudonym, then encryption.
 
 use std::ptr;
 
@@ -6,9 +6,11 @@ use topicveil_rules::Action;
 
 use super::protected::Protection;
 use super::{Enforcer, Place, binary};
-use crate::actions::{MaskedSpan, Masking};
+use crate::actions::{MaskedSpan, Masking, pseudonymize};
 use crate::crypto::Content;
+use crate::prefixes;
 use crate::rules::CompiledRule;
+use crate::unread::{UnreadCause, UnreadReason};
 use crate::walk::{EditMark, Edits, Kind, Target, Value, Visitor, WalkResult};
 
 /// How much one record may grow. Each replacement also counts for the memory that tracks it.
@@ -18,10 +20,14 @@ const TOO_LARGE: &str =
     "Protecting its values would add over 32 MiB to the record: use `in: payload`";
 const INVALID_MASK: &str = "Its mask would not be valid under the field's schema: give `mask` a value that is, or use `encrypt`";
 
+const ENCRYPTED: UnreadCause = UnreadReason::Encrypted
+    .because("the value is encrypted, so it cannot be given a pseudonym: grant its writer the key");
+
 /// What the matching rules want done.
 #[derive(Default)]
 struct Decision<'plan> {
     masking: Masking<'plan>,
+    pseudonymize: Option<&'plan CompiledRule>,
     encrypt: Option<&'plan CompiledRule>,
     first: Option<&'plan CompiledRule>,
 }
@@ -118,6 +124,13 @@ impl<'plan> Enforcer<'_, 'plan> {
                 self.refuse_narrow_type(rule, place, value, type_name);
                 continue;
             }
+            if encrypts && self.lacks_subject(rule, place) {
+                continue;
+            }
+            if rule.action == Action::Pseudonymize && prior == Protection::Encrypted {
+                self.unreadable_field(rule, place, prefixes::UNREADABLE_BECAUSE, ENCRYPTED);
+                continue;
+            }
             self.report_match(rule, place, value.text);
             if acts && rule.action == Action::Mask {
                 decision.masking.add(&rule.mask, rule.masks_spans(), value);
@@ -126,11 +139,14 @@ impl<'plan> Enforcer<'_, 'plan> {
                 }
             } else if acts && encrypts {
                 decision.encrypt = Some(rule);
+            } else if acts && rule.action == Action::Pseudonymize {
+                decision.pseudonymize = decision.pseudonymize.or(Some(rule));
             } else {
                 continue;
             }
             decision.first = decision.first.or(Some(rule));
         }
+        self.add_satisfied_masks(place, value, &mut decision.masking);
         decision
     }
 
@@ -185,14 +201,35 @@ impl<'plan> Enforcer<'_, 'plan> {
                 }
             }
         }
+        let (mut hashed, mut content) = (Vec::new(), value.content);
+        // A constant shows even less than its pseudonym would.
+        let pseudonymize = (decision.pseudonymize).filter(|_| !decision.masking.is_constant());
+        if let Some((rule, pseudonym)) =
+            pseudonymize.and_then(|it| Some((it, it.final_pseudonym()?)))
+        {
+            hashed = self.scratch().take_buffer();
+            let text = if is_changed { current } else { value.text };
+            let Some(written) =
+                self.pseudonym((rule, pseudonym), place, (value, text), &mut hashed)?
+            else {
+                return Ok(());
+            };
+            (current, content) = (&hashed, written);
+        }
         let before = target.edits.mark();
         if let Some(rule) = decision.encrypt {
-            self.encrypt(rule, place, value, current, &mut target)?;
+            self.encrypt(rule, place, value, (current, content), &mut target)?;
+        } else if let Some(rule) = pseudonymize {
+            if !target.write(current, content) {
+                let problem = [pseudonymize::INVALID, ""];
+                self.report(rule, place, value.text, Action::Block, problem);
+            }
         } else if is_changed && !target.write(current, value.content) {
             // The replacement does not fit the type: a negative number for an unsigned one.
             target.write(value.zero, value.content);
         }
         self.scratch().keep_buffer(masked);
+        self.scratch().keep_buffer(hashed);
         if let Some(rule) = decision.first {
             self.limit_growth(rule, place, target.edits, before);
         }

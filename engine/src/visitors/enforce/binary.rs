@@ -68,7 +68,8 @@ impl<'plan> Enforcer<'_, 'plan> {
     }
 
     pub(super) fn count_unless_hidden(&mut self, place: &Place<'_, 'plan>, reason: UnreadReason) {
-        if !self.always(place, Action::Mask) && !self.always(place, Action::Encrypt) {
+        let hiding = [Action::Mask, Action::Encrypt, Action::Pseudonymize];
+        if !hiding.into_iter().any(|it| self.always(place, it)) {
             self.count_unread(reason);
         }
     }

@@ -2,8 +2,9 @@
 
 use topicveil_rules::Action;
 
+use super::encrypt::Sealed;
 use super::{Enforcer, Place};
-use crate::crypto::{Content, Form};
+use crate::crypto::{Content, Form, Plaintext};
 use crate::formats::json;
 use crate::rules::CompiledRule;
 use crate::walk::{Edits, Visitor, WalkResult, Whole};
@@ -34,7 +35,12 @@ impl<'plan> Enforcer<'_, 'plan> {
         self.context.work.matching.spans.clear();
         for rule in takers {
             let acts = self.mode.acts() && rule.enforces();
-            if (is_empty && rule.action == Action::Mask) || (is_masked && !acts) {
+            let may_be_erased = is_empty && rule.subject.is_some() && !self.mode.acts();
+            if (is_empty && rule.action == Action::Mask)
+                || (is_masked && !acts)
+                || may_be_erased
+                || self.lacks_subject(rule, place)
+            {
                 continue;
             }
             self.report_match(rule, place, b"");
@@ -53,14 +59,13 @@ impl<'plan> Enforcer<'_, 'plan> {
             (self.scratch().take_buffer(), self.scratch().take_buffer());
         edits.render_since(mark, input, span.clone(), &mut plaintext);
         edits.rewind(mark);
-        if self.seal(
-            rule,
-            place,
-            (&plaintext, Content::Json),
-            Form::Text,
-            &mut envelope,
-        )? {
-            edits.replace(span, |out| json::encode(&envelope, Content::Raw, out));
+        let whole = Plaintext::new(&plaintext, Content::Json);
+        match self.seal(rule, place, &whole, Form::Text, &mut envelope)? {
+            Sealed::Written => {
+                edits.replace(span, |out| json::encode(&envelope, Content::Raw, out));
+            }
+            Sealed::ToBeEmptied => edits.replace_with(span, empty),
+            Sealed::Blocked => {}
         }
         self.scratch().keep_buffer(plaintext);
         self.scratch().keep_buffer(envelope);

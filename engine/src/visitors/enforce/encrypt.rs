@@ -1,14 +1,15 @@
 //! Writes envelopes, in place or in a header.
 
-use topicveil_rules::{Action, Part};
+use topicveil_rules::{Action, Part, Pseudonym};
 
 use super::act::MAX_GROWTH;
 use super::{Enforcer, Mode, Place};
-use crate::actions::seal;
-use crate::crypto::{Content, Form, may_be_envelope};
+use crate::actions::{pseudonymize, seal};
+use crate::crypto::{Content, Form, Plaintext, may_be_envelope};
+use crate::formats::json::{self, Opening};
 use crate::rules::CompiledRule;
 use crate::visitors::{headers, names, writer_key};
-use crate::walk::{DECIMAL, Step, Target, Value, Visitor, WalkResult};
+use crate::walk::{DECIMAL, Kind, Step, Target, Value, Visitor, WalkResult};
 
 const NEEDS_DETERMINISTIC: &str = "A record key can be encrypted only with a deterministic \
     EncryptionKey, or equal keys would stop being equal";
@@ -16,7 +17,16 @@ const PATH_TOO_LONG: &str = "The value's path is too long to name a header: use 
 const SENT_TWICE: &str = "The value's array was sent in parts, so two values would share one header: \
     have the writer serialize the record in one piece, or use `mask`";
 const IN_STRING: &str = "`inHeader` cannot carry a decimal out of JSON in a string: use `mask`, or encrypt the whole string";
+const STAND_IN_STRING: &str = "`standIn` cannot carry a value out of JSON in a string: use `pseudonymize`, or encrypt without it";
 const INVALID_ENVELOPE: &str = "The field's schema accepts neither an envelope nor a stand-in for one: use `mask` with a value that it accepts";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sealed {
+    Written,
+    /// The value dates from before its person's erasure.
+    ToBeEmptied,
+    Blocked,
+}
 
 impl<'plan> Enforcer<'_, 'plan> {
     /// The commonest case, with none of the questions that [`Self::act`] asks: text in clear that can hold
@@ -36,13 +46,17 @@ impl<'plan> Enforcer<'_, 'plan> {
             && value.kind.is_text()
             && value.too_narrow.is_none()
             && value.constraint.is_none()
+            && !self.context.work.headers.has_stand_ins
             && !may_be_envelope(value.stored);
         if !is_plain {
             return Ok(false);
         }
+        if self.lacks_subject(rule, place) {
+            return Ok(true);
+        }
         self.report_usual(rule, place, value.text);
         let before = target.edits.mark();
-        self.encrypt(rule, place, value, value.stored, target)?;
+        self.encrypt(rule, place, value, (value.stored, value.content), target)?;
         self.limit_growth(rule, place, target.edits, before);
         Ok(true)
     }
@@ -53,17 +67,21 @@ impl<'plan> Enforcer<'_, 'plan> {
         rule: &'plan CompiledRule,
         place: &Place,
         value: &Value,
-        plaintext: &[u8],
+        (bytes, content): (&[u8], Content),
         target: &mut Target,
     ) -> WalkResult {
+        let mut plaintext = Plaintext::new(bytes, content);
+        if let Some(stand_in) = rule.stand_in() {
+            return self.encrypt_behind((rule, stand_in), place, value, plaintext, target);
+        }
+        plaintext.has_fields = self.context.part == Part::Payload
+            && rule.subject.is_some()
+            && (value.kind == Kind::Bytes || json::opening(bytes) != Opening::Other);
         let mut envelope = self.scratch().take_buffer();
-        if self.seal(
-            rule,
-            place,
-            (plaintext, value.content),
-            value.form(),
-            &mut envelope,
-        )? {
+        let sealed = self.seal(rule, place, &plaintext, value.form(), &mut envelope)?;
+        if sealed == Sealed::ToBeEmptied {
+            self.empty(rule, place, value, target);
+        } else if sealed == Sealed::Written {
             let (stored, content) = match value.too_narrow {
                 None => (envelope.as_slice(), Content::Raw),
                 // Readers put no header's value back into a string. Connect reads an envelope as
@@ -92,6 +110,52 @@ impl<'plan> Enforcer<'_, 'plan> {
         Ok(())
     }
 
+    /// Moves the value to a header, and leaves its pseudonym.
+    fn encrypt_behind(
+        &mut self,
+        (rule, stand_in): (&'plan CompiledRule, &Pseudonym),
+        place: &Place,
+        value: &Value,
+        plaintext: Plaintext,
+        target: &mut Target,
+    ) -> WalkResult {
+        if place.embeddings() > 0 {
+            self.report(rule, place, b"", Action::Block, [STAND_IN_STRING, ""]);
+            return Ok(());
+        }
+        let (mut left, mut envelope) = (self.scratch().take_buffer(), self.scratch().take_buffer());
+        let text = match plaintext.bytes == value.stored {
+            true => value.text,
+            false => plaintext.bytes,
+        };
+        if let Some(content) = self.pseudonym((rule, stand_in), place, (value, text), &mut left)? {
+            let plaintext = Plaintext {
+                stand_in: Some(&left),
+                ..plaintext
+            };
+            match self.seal(rule, place, &plaintext, Form::Text, &mut envelope)? {
+                Sealed::Written if target.write(&left, content) => {
+                    self.carry(rule, place, &envelope)
+                }
+                Sealed::Written => {
+                    let problem = [pseudonymize::INVALID, ""];
+                    self.report(rule, place, value.text, Action::Block, problem);
+                }
+                Sealed::ToBeEmptied => self.empty(rule, place, value, target),
+                Sealed::Blocked => {}
+            }
+        }
+        self.scratch().keep_buffer(left);
+        self.scratch().keep_buffer(envelope);
+        Ok(())
+    }
+
+    fn empty(&mut self, rule: &CompiledRule, place: &Place, value: &Value, target: &mut Target) {
+        if !target.write(value.zero, value.content) {
+            self.report(rule, place, b"", Action::Block, [INVALID_ENVELOPE, ""]);
+        }
+    }
+
     fn carry(&mut self, rule: &CompiledRule, place: &Place, envelope: &[u8]) {
         let mut name = self.scratch().take_buffer();
         name.extend_from_slice(headers::PREFIX);
@@ -109,16 +173,31 @@ impl<'plan> Enforcer<'_, 'plan> {
         self.scratch().keep_buffer(name);
     }
 
-    /// Writes an envelope to `out`. False means that the record is blocked instead.
+    /// Writes an envelope to `out`.
     #[inline(always)]
     pub(super) fn seal(
         &mut self,
         rule: &'plan CompiledRule,
         place: &Place,
-        plaintext: (&[u8], Content),
+        plaintext: &Plaintext,
         form: Form,
         out: &mut Vec<u8>,
-    ) -> WalkResult<bool> {
+    ) -> WalkResult<Sealed> {
+        // The record is past saving, so no more memory is spent on it.
+        if self.growth > MAX_GROWTH {
+            return Ok(Sealed::Blocked);
+        }
+        let hashes = &mut self.context.work.field_hashes;
+        let field = (rule.hash_of(place.new_name.unwrap_or(place.name)))
+            .unwrap_or_else(|| hashes.of(names::bound_name(place, &rule.path)));
+        if rule.subject.is_some() {
+            return Ok(
+                match self.seal_for_subject(rule, plaintext, (field, form), out)? {
+                    true => Sealed::Written,
+                    false => Sealed::ToBeEmptied,
+                },
+            );
+        }
         let key = match self.last_key {
             Some(key @ (_, name)) if name == rule.key => key,
             _ => *self
@@ -127,17 +206,11 @@ impl<'plan> Enforcer<'_, 'plan> {
         };
         if self.context.part == Part::Key && !key.0.is_deterministic() {
             self.report(rule, place, b"", Action::Block, [NEEDS_DETERMINISTIC, ""]);
-            return Ok(false);
+            return Ok(Sealed::Blocked);
         }
-        // The record is past saving, so no more memory is spent on it.
-        if self.growth > MAX_GROWTH {
-            return Ok(false);
-        }
-        let work = &mut *self.context.work;
-        let field = (rule.hash_of(place.new_name.unwrap_or(place.name)))
-            .unwrap_or_else(|| work.field_hashes.of(names::bound_name(place, &rule.path)));
-        seal(key, plaintext, (field, form), &mut work.sealer, out)?;
-        Ok(true)
+        let sealer = &mut self.context.work.sealer;
+        seal(key, plaintext, (field, form), sealer, out)?;
+        Ok(Sealed::Written)
     }
 
     pub(super) fn refuse_narrow_type(

@@ -7,7 +7,7 @@ use topicveil_rules::{Action, Detector};
 
 use super::{Enforcer, Place};
 use crate::actions::Masking;
-use crate::crypto::{Content, Envelope, Form};
+use crate::crypto::{Content, Envelope, Form, Plaintext};
 use crate::rules::CompiledRule;
 use crate::unread::UnreadReason;
 use crate::visitors::{names, writer_key};
@@ -15,6 +15,8 @@ use crate::walk::{Target, Value, WalkResult, print};
 
 const NEEDS_DETERMINISTIC: &str = "PII in a name can be encrypted only with a deterministic \
     EncryptionKey: use one, or `mask`";
+const MAY_COLLIDE: &str =
+    "PII is in a name, and two names could get the same pseudonym: use `format: token`";
 const CANNOT_CHANGE: &str = "PII is in a name, and its schema accepts no other in its place: keep the value out of the name";
 
 /// Keeps the keys of one record apart, however they are masked.
@@ -80,12 +82,13 @@ impl<'plan> Enforcer<'_, 'plan> {
                 .parent
                 .into_iter()
                 .flat_map(|it| self.selector.selected(it.state));
-            if around.any(CompiledRule::encrypts_one_value) {
+            if around.any(CompiledRule::hides_one_value) {
                 self.count_unread(UnreadReason::MapKey);
             }
             return Ok(());
         }
         let (mut masking, mut encrypt, mut first_mask) = (Masking::default(), None, None);
+        let mut pseudonymize = None;
         self.context.work.matching.masked_spans.clear();
         for (rule, &index) in self
             .selector
@@ -111,7 +114,7 @@ impl<'plan> Enforcer<'_, 'plan> {
             }
             self.report_match(rule, entry, key.text);
             match rule.action {
-                Action::Mask | Action::Encrypt if acts && !key.kind.is_text() => {
+                _ if acts && rule.replaces() && !key.kind.is_text() => {
                     self.report(rule, entry, key.text, Action::Block, [CANNOT_CHANGE, ""]);
                 }
                 Action::Mask if acts => {
@@ -119,13 +122,27 @@ impl<'plan> Enforcer<'_, 'plan> {
                     self.note_spans(index);
                 }
                 Action::Encrypt if acts => encrypt = encrypt.or(Some(rule)),
+                Action::Pseudonymize if acts => pseudonymize = pseudonymize.or(Some(rule)),
                 _ => {}
             }
         }
-        let Some(rule) = encrypt.or(first_mask).filter(|_| key.kind.is_text()) else {
+        let acting = encrypt.or(pseudonymize).or(first_mask);
+        let Some(rule) = acting.filter(|_| key.kind.is_text()) else {
             return Ok(());
         };
         self.write_mask(entry, key, &masking, None, new_name);
+        if let Some((rule, pseudonym)) =
+            pseudonymize.and_then(|it| Some((it, it.final_pseudonym()?)))
+        {
+            if !pseudonym.format.is_unique() {
+                self.report(rule, entry, key.text, Action::Block, [MAY_COLLIDE, ""]);
+                return Ok(());
+            }
+            let text = std::mem::take(new_name);
+            if (self.pseudonym((rule, pseudonym), entry, (key, &text), new_name)?).is_none() {
+                return Ok(());
+            }
+        }
         self.context
             .work
             .matching
@@ -133,9 +150,10 @@ impl<'plan> Enforcer<'_, 'plan> {
             .make_unique(key.stored, new_name);
         if encrypt.is_some() {
             let plaintext = std::mem::take(new_name);
-            if !writer_key(self.context.resources, &rule.key)?
-                .0
-                .is_deterministic()
+            if rule.subject.is_some()
+                || !writer_key(self.context.resources, &rule.key)?
+                    .0
+                    .is_deterministic()
             {
                 self.report(
                     rule,
@@ -149,7 +167,7 @@ impl<'plan> Enforcer<'_, 'plan> {
             self.seal(
                 rule,
                 entry,
-                (&plaintext, Content::Raw),
+                &Plaintext::new(&plaintext, Content::Raw),
                 Form::Text,
                 new_name,
             )?;

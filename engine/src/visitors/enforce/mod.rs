@@ -3,22 +3,26 @@
 mod act;
 mod binary;
 mod container;
+mod dates;
 mod document;
 mod embedded;
 mod encrypt;
 mod keys;
 mod payload;
 mod protected;
+mod pseudonym;
 mod report;
+mod subject;
 
 use topicveil_detect::Span;
 use topicveil_rules::{Action, Part};
 
+use super::subject::{Subject, find as find_subject};
 use super::{Context, RecordState, View, decrypt, headers, names};
 use crate::actions::MaskedSpan;
 use crate::crypto::{Envelope, WriterKey, may_be_envelope};
 use crate::need::Need;
-use crate::plan::{Plan, Plans, Selector, State};
+use crate::plan::{Plan, Plans, Selector, State, SubjectPlan};
 use crate::record::{QUARANTINE_MARK, Rewritten};
 use crate::resources::Resources;
 use crate::rules::CompiledRule;
@@ -66,6 +70,8 @@ pub(super) struct Matching {
     covers_length: bool,
     masked_spans: Vec<MaskedSpan>,
     masked_keys: keys::MaskedKeys,
+    /// For each of the plans' subjects.
+    subjects: Vec<Subject>,
 }
 
 pub(crate) fn run(
@@ -78,6 +84,11 @@ pub(crate) fn run(
 ) -> Result<(), Need> {
     out.unset();
     work.matching.masked_keys.clear();
+    work.matching.subjects.clear();
+    for plan in plans.subjects.iter().filter(|_| mode.acts()) {
+        let subject = find_subject(plan, record, resources, work)?;
+        work.matching.subjects.push(subject);
+    }
     let mut edits = work.scratch.take_edits();
     let mut enforcer = Enforcer {
         mode,
@@ -92,6 +103,8 @@ pub(crate) fn run(
         growth: 0,
         last_editor: None,
         last_key: None,
+        subject_plans: &plans.subjects,
+        subject_key: None,
     };
     if enforcer.turn_to(Part::Key, &plans.key)
         && let Some(key) = record.key.filter(|it| !it.is_empty())
@@ -160,6 +173,8 @@ struct Enforcer<'a, 'plan> {
     /// The rule that made the latest edit.
     last_editor: Option<&'plan CompiledRule>,
     last_key: Option<(&'a WriterKey, &'plan str)>,
+    subject_plans: &'plan [SubjectPlan],
+    subject_key: Option<Box<subject::SubjectKey<'plan>>>,
 }
 
 impl<'plan> Enforcer<'_, 'plan> {

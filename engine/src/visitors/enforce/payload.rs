@@ -113,7 +113,11 @@ impl<'a, 'plan> Enforcer<'a, 'plan> {
             }
             has_binary |= value.is_binary();
             for (rule, encrypts) in self.selector.selected(root.state).zip(&mut encrypts) {
-                if rule.detects() && !rule.masks_spans() && self.matches(rule, name, value) {
+                if rule.detects()
+                    && !rule.masks_spans()
+                    && self.matches(rule, name, value)
+                    && !self.lacks_subject(rule, root)
+                {
                     self.report_match(rule, root, b"");
                     *encrypts = rule.action == Action::Encrypt && rule.enforces();
                 }

@@ -15,6 +15,7 @@ pub(super) enum Protection {
     Clear,
     PartlyMasked,
     Masked,
+    Pseudonymized,
     Encrypted,
 }
 
@@ -26,7 +27,10 @@ impl<'plan> Enforcer<'_, 'plan> {
         value: &Value,
     ) -> WalkResult<Option<Protection>> {
         if !self.holds_ciphertext(place, value)? {
-            return Ok(Some(self.masked(place, value)));
+            return Ok(Some(match self.holds_pseudonym(place, value)? {
+                true => Protection::Pseudonymized,
+                false => self.masked(place, value),
+            }));
         }
         if self.mode == Mode::Produce && !self.is_encrypted_here(place) {
             let rules = self.selector.plan.rules();
@@ -106,12 +110,22 @@ impl<'plan> Enforcer<'_, 'plan> {
         let by_rule = enforcing.map(|rule| match self.is_own_mask(rule, value) {
             true if rule.mask.keeps(value).is_some() => Protection::PartlyMasked,
             true => Protection::Masked,
+            false if self.leaves_empty(rule, value) => Protection::Masked,
             false if rule.in_header && !self.mode.acts() && value.is_constant() => {
                 Protection::Masked
             }
             false => Protection::Clear,
         });
         by_rule.max().unwrap_or(Protection::Clear)
+    }
+
+    /// A blank gets no pseudonym, which would join everyone who has none. An erased person's values
+    /// are read, and migrated, as empty ones.
+    fn leaves_empty(&self, rule: &CompiledRule, value: &Value) -> bool {
+        match rule.action {
+            Action::Pseudonymize => value.kind.is_text() && value.text.trim_ascii().is_empty(),
+            _ => rule.subject.is_some() && !self.mode.acts() && value.equals(value.zero),
+        }
     }
 
     fn is_own_mask(&self, rule: &CompiledRule, value: &Value) -> bool {
@@ -145,15 +159,25 @@ impl<'plan> Enforcer<'_, 'plan> {
             Protection::Encrypted => {
                 // Writing a constant again loses nothing, so an encryption that may not have happened
                 // excuses only a mask that keeps some of the value.
-                let is_partial = rule.mask.keeps(value).is_some();
+                let is_partial = rule.mask.is_partial(value) || rule.pseudonym.is_some();
                 let encrypts = |it: &CompiledRule| {
                     it.action == Action::Encrypt && it.enforces() && (it.is_always() || is_partial)
                 };
                 let is_second_hop = self.mode == Mode::Produce
-                    && rule.action == Action::Mask
+                    && matches!(rule.action, Action::Mask | Action::Pseudonymize)
                     && self.selector.selected(place.state).any(encrypts);
-                !rule.is_always() || !rule.removes() || is_second_hop
+                // A reader that cannot open it learns even less than from a pseudonym.
+                let is_closed = self.mode == Mode::Fetch && rule.action == Action::Pseudonymize;
+                !rule.is_always() || !rule.removes() || is_second_hop || is_closed
             }
+            // A mask that keeps some of a value came before the pseudonym.
+            Protection::Pseudonymized => {
+                only_reports
+                    || rule.action == Action::Pseudonymize
+                    || (rule.action == Action::Mask
+                        && (rule.masks_spans() || rule.mask.is_partial(value)))
+            }
+            Protection::Masked if rule.action == Action::Pseudonymize => true,
             _ if self.is_own_mask(rule, value) => true,
             Protection::Clear => false,
             Protection::PartlyMasked => only_reports && rule.is_always(),

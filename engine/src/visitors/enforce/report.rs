@@ -22,8 +22,7 @@ impl<'plan> Enforcer<'_, 'plan> {
     ) {
         if rule.action == Action::Quarantine && !self.is_in_value() {
             let mut selected = self.selector.selected(place.state);
-            let hides = |it: &CompiledRule| matches!(it.action, Action::Mask | Action::Encrypt);
-            if !selected.any(|it| hides(it) && it.enforces() && it.is_always())
+            if !selected.any(|it| it.replaces() && it.enforces() && it.is_always())
                 || place.name == value
             {
                 return self.report(rule, place, value, Action::Block, [OUTSIDE_VALUE, ""]);

@@ -1,0 +1,121 @@
+//! People's keys for a process without Kubernetes, which goes to the store itself.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use topicveil_api::{
+    ControlError, Erasures, Holder, SecretsAnswer, SecretsRequest, SubjectControl, WritersAnswer,
+    WritersRequest,
+};
+use topicveil_engine::{Generation, GenerationId, SubjectDigest};
+use topicveil_rules::KeyUse;
+
+use super::Direct;
+use crate::{KeyGenerations, LocalSubjects, StoredGeneration, SubjectKeys, SubjectLog};
+
+type Result<T> = std::result::Result<T, ControlError>;
+
+struct DirectKey<'a> {
+    direct: &'a Direct,
+    name: &'a str,
+    log: Arc<SubjectLog>,
+    store_name: Option<String>,
+}
+
+impl DirectKey<'_> {
+    fn people(&self) -> SubjectKeys<'_> {
+        SubjectKeys::new(&*self.log.store, self.name, self).only_in(self.store_name.as_deref())
+    }
+}
+
+#[async_trait]
+impl KeyGenerations for DirectKey<'_> {
+    async fn current(&self) -> Result<Generation> {
+        let existing = self.direct.existing_generation(self.name).await?;
+        existing.ok_or_else(|| ControlError::Invalid(format!("there is no key {}", self.name)))
+    }
+
+    async fn get(&self, id: GenerationId) -> Result<Option<Generation>> {
+        let held = self.direct.find_generation(&id).await?;
+        match held
+            .filter(|it| it.key == self.name)
+            .map(|it| (it.is_destroyed, it.stored))
+        {
+            Some((true, _)) => Ok(None),
+            Some((_, Some(stored))) => self.direct.open(&stored).await.map(Some),
+            _ => Err(ControlError::Unavailable(
+                StoredGeneration::missing_message(self.name, id),
+            )),
+        }
+    }
+}
+
+impl Direct {
+    fn key_with_subjects<'a>(&'a self, name: &'a str) -> Result<DirectKey<'a>> {
+        let (log, store_name) = match (&self.options.held_keys, &self.keyring) {
+            (Some(held), _) => held.subjects(name)?,
+            (None, Some(keyring)) => (keyring.subjects().log()?, None),
+            (None, None) => {
+                return Err(ControlError::Invalid(format!(
+                    "people's secrets under the key {name:?} are kept beside a keyring: pass --keyring FILE"
+                )));
+            }
+        };
+        Ok(DirectKey {
+            direct: self,
+            name,
+            log,
+            store_name,
+        })
+    }
+
+    /// Makes the key and its store, if they are not there yet.
+    pub(super) async fn prepare_subjects(&self, name: &str) -> Result<()> {
+        self.generation_for(name, KeyUse::Subjects).await?;
+        let key = self.key_with_subjects(name)?;
+        key.people().initialise().await.map(drop)
+    }
+}
+
+#[async_trait]
+impl SubjectControl for Direct {
+    async fn writers(&self, name: &str, request: &WritersRequest) -> Result<WritersAnswer> {
+        self.generation_for(name, KeyUse::Subjects).await?;
+        let key = self.key_with_subjects(name)?;
+        // This process may have begun as a reader.
+        if key.store_name.is_none() && !key.people().has_any().await? {
+            key.people().initialise().await?;
+        }
+        key.people()
+            .writers(&request.writer, &request.subjects)
+            .await
+    }
+
+    async fn secrets(&self, name: &str, request: &SecretsRequest) -> Result<SecretsAnswer> {
+        if !self.is_granted(name) {
+            return Err(ControlError::Refused(format!(
+                "the key {name} is not granted"
+            )));
+        }
+        let key = self.key_with_subjects(name)?;
+        key.people().secrets(&request.secrets).await
+    }
+
+    async fn follow(&self, name: &str, holder: &Holder) -> Result<Erasures> {
+        if holder.writes {
+            self.prepare_subjects(name).await?;
+        }
+        let log = self.key_with_subjects(name)?.log;
+        log.follow(name, LocalSubjects::holder_name(), holder).await
+    }
+
+    async fn erasure_times(
+        &self,
+        name: &str,
+        subjects: &[SubjectDigest],
+    ) -> Result<Vec<Option<Timestamp>>> {
+        let key = self.key_with_subjects(name)?;
+        key.people().erasure_times(subjects).await
+    }
+}

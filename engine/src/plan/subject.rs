@@ -1,0 +1,40 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use topicveil_rules::{Action, KEY_SUBJECT};
+
+use super::ValuesPlan;
+use crate::rules::CompiledRule;
+
+/// Finds the ID that some rules' `subject` names.
+pub(crate) struct SubjectPlan {
+    /// As the rules spell it.
+    pub subject: String,
+    pub values: ValuesPlan,
+    /// What one of these has left is no ID that anybody could ask to have erased.
+    pub masks: Vec<Arc<CompiledRule>>,
+}
+
+impl SubjectPlan {
+    pub fn of_rules<'a>(rules: impl Iterator<Item = &'a Arc<CompiledRule>> + Clone) -> Vec<Self> {
+        let subjects: BTreeSet<_> = rules.clone().filter_map(|it| it.subject.as_ref()).collect();
+        let is_known_mask = |rule: &&Arc<CompiledRule>| match rule.final_pseudonym() {
+            Some(pseudonym) => pseudonym.format.is_marked(),
+            None => rule.action == Action::Mask,
+        };
+        let plan = |subject: &String| {
+            let names = subject.split('.').filter(|_| subject != KEY_SUBJECT);
+            let masks = rules.clone().filter(is_known_mask);
+            Self {
+                subject: subject.clone(),
+                values: ValuesPlan::new(vec![names.map(Into::into).collect()], false),
+                masks: masks.filter(|it| it.enforces()).cloned().collect(),
+            }
+        };
+        subjects.into_iter().map(plan).collect()
+    }
+
+    pub fn is_key(&self) -> bool {
+        self.subject == KEY_SUBJECT
+    }
+}

@@ -1,0 +1,68 @@
+//! The key of the person whose record it is.
+
+use super::{Enforcer, Place};
+use crate::crypto::{FieldHash, Form, Plaintext, SubjectSealer};
+use crate::need::{Lookup, Need};
+use crate::prefixes;
+use crate::rules::CompiledRule;
+use crate::visitors::subject::Subject;
+
+pub(super) struct SubjectKey<'plan> {
+    rule: &'plan CompiledRule,
+    /// None if the person's values are to be emptied.
+    sealer: Option<SubjectSealer>,
+}
+
+impl<'plan> Enforcer<'_, 'plan> {
+    /// None if the rule has no `subject`, or only reports.
+    fn subject_of(&self, rule: &CompiledRule) -> Option<Subject> {
+        let subject = rule.subject.as_ref()?;
+        let mut plans = self.subject_plans.iter();
+        let at = plans.position(|it| it.subject == *subject)?;
+        self.context.work.matching.subjects.get(at).copied()
+    }
+
+    /// Whether the rule cannot encrypt what it has matched. The record is then unreadable to it.
+    #[inline]
+    pub(super) fn lacks_subject(&mut self, rule: &CompiledRule, place: &Place) -> bool {
+        let Some(Err(cause)) = self.subject_of(rule) else {
+            return false;
+        };
+        self.unreadable_field(rule, place, prefixes::UNREADABLE_BECAUSE, cause);
+        true
+    }
+
+    /// Writes an envelope to `out`. False if the value is to be emptied instead.
+    pub(super) fn seal_for_subject(
+        &mut self,
+        rule: &'plan CompiledRule,
+        plaintext: &Plaintext,
+        binding: (FieldHash, Form),
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Need> {
+        let need = || Need::SubjectWriter(rule.key.clone());
+        let is_same = |it: &CompiledRule| it.key == rule.key && it.subject == rule.subject;
+        let key = match self.subject_key.take().filter(|it| is_same(it.rule)) {
+            Some(key) => key,
+            None => {
+                let subject = self
+                    .subject_of(rule)
+                    .and_then(Result::ok)
+                    .ok_or_else(need)?;
+                let resources = self.context.resources;
+                let Lookup::Found(writer) = resources.subject_writer(&rule.key, &subject) else {
+                    return Err(need());
+                };
+                let sealer = writer.as_ref().map(SubjectSealer::new).transpose();
+                let sealer = sealer.map_err(|_| need())?;
+                Box::new(SubjectKey { rule, sealer })
+            }
+        };
+        let Some(key) = &self.subject_key.insert(key).sealer else {
+            self.context.work.has_emptied = true;
+            return Ok(false);
+        };
+        let sealed = key.seal(plaintext, binding, &mut self.context.work.sealer, out);
+        sealed.map(|()| true).map_err(|_| need())
+    }
+}
