@@ -132,7 +132,7 @@ impl SubjectKeys<'_> {
         &mut self,
         command: &SubjectCommand,
         by: &str,
-        has_ended: impl Fn(HolderName) -> F,
+        has_ended: impl Fn(StoredHolder) -> F,
     ) -> Result<SubjectOutcome> {
         let (count, limit) = match command {
             SubjectCommand::Erase(subjects) => (subjects.len(), Receipt::MAX_PEOPLE),
@@ -240,7 +240,7 @@ impl SubjectKeys<'_> {
     async fn unconfirmed<F: Future<Output = bool>>(
         &self,
         position: LogPosition,
-        has_ended: impl Fn(HolderName) -> F,
+        has_ended: impl Fn(StoredHolder) -> F,
     ) -> Result<Vec<HolderName>> {
         let (started, mut checked) = (Instant::now(), HashSet::new());
         loop {
@@ -252,10 +252,7 @@ impl SubjectKeys<'_> {
             for holder in &behind {
                 // Most confirm sooner than it could be asked whether they run.
                 let is_slow = is_silent(holder) || started.elapsed() > 5 * POLL;
-                if is_slow
-                    && checked.insert(holder.id.clone())
-                    && has_ended(holder.name.clone()).await
-                {
+                if is_slow && checked.insert(holder.id.clone()) && has_ended(holder.clone()).await {
                     ended.push(holder.id.clone());
                 }
             }

@@ -8,7 +8,9 @@ use topicveil_api::{ControlError, SecretData};
 use topicveil_engine::{Generation, GenerationId};
 
 use super::store::Result;
-use super::{HolderName, KeyGenerations, PostgresLogs, SqliteStore, SubjectKeys, SubjectLog};
+use super::{
+    HolderName, KeyGenerations, PostgresLogs, SqliteStore, StoredHolder, SubjectKeys, SubjectLog,
+};
 use crate::{KeyWrapper, Keyring, StoredGeneration};
 
 /// `KEYRING.subjects` is an SQLite file. In its place, `KEYRING.postgres` may be a folder of credentials.
@@ -58,8 +60,8 @@ impl LocalSubjects {
     }
 
     /// False for a process of another machine or container, of which nothing can be told.
-    pub async fn has_ended(holder: HolderName) -> bool {
-        let (id, machine) = (holder.strip_prefix("process "))
+    pub async fn has_ended(holder: StoredHolder) -> bool {
+        let (id, machine) = (holder.name.strip_prefix("process "))
             .and_then(|it| it.split_once(' '))
             .unwrap_or_default();
         machine == this_machine()

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use topicveil_api::SubjectOutcome;
-use topicveil_backends::HolderName;
+use topicveil_backends::StoredHolder;
 use warp::reply::{Reply, Response};
 
 use super::{ControlApi, MAX_SUBJECTS_BYTES};
 use crate::kubernetes::{Collection, Kind};
 use crate::server::{Failure, Request, parse_body};
-use crate::subjects::{ClusterKey, POD, Requester, SignedCommand};
+use crate::subjects::{ClusterKey, Requester, SignedCommand, has_ended_since, pod_of};
 
 impl ControlApi {
     pub(super) async fn subject_command(
@@ -42,19 +42,12 @@ impl ControlApi {
         Ok(outcome)
     }
 
-    async fn has_ended(&self, holder: HolderName) -> bool {
-        let Some((namespace, name)) = holder.strip_prefix(POD).and_then(|it| it.split_once('/'))
-        else {
+    async fn has_ended(&self, holder: StoredHolder) -> bool {
+        let Some((namespace, name)) = pod_of(&holder.name) else {
             return false;
         };
         let pods = Collection::new(&self.client, Kind::Pod, Some(namespace));
-        Box::pin(pods.get(name)).await.is_ok_and(|pod| {
-            pod.is_none_or(|it| {
-                matches!(
-                    it.data["status"]["phase"].as_str(),
-                    Some("Succeeded" | "Failed")
-                )
-            })
-        })
+        let pod = Box::pin(pods.get(name)).await;
+        pod.is_ok_and(|pod| pod.is_none_or(|it| has_ended_since(&it, holder.at)))
     }
 }

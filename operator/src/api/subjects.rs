@@ -8,7 +8,7 @@ use topicveil_rules::KeyUse;
 
 use super::ControlApi;
 use crate::server::{Failure, Phase, reached};
-use crate::subjects::{ClusterKey, POD};
+use crate::subjects::{ClusterKey, holder_name};
 
 impl ControlApi {
     /// Keys derived for this caller alone, which open nothing that others wrote.
@@ -81,13 +81,5 @@ impl ControlApi {
     pub(super) fn is_granted(&self, workload: &Workload, audit: &AuditContext, key: &str) -> bool {
         let grants = (self.served().model).grants(workload, audit.purpose.as_deref());
         grants.iter().any(|it| it.names_key(key))
-    }
-}
-
-fn holder_name(workload: &Workload) -> String {
-    let (namespace, account) = (&workload.namespace, &workload.service_account);
-    match &workload.pod {
-        Some(pod) => format!("{POD}{namespace}/{pod}"),
-        None => format!("service account {namespace}/{account}"),
     }
 }

@@ -10,9 +10,6 @@ use topicveil_engine::{Generation, GenerationId};
 use crate::model::Model;
 use crate::services::Services;
 
-/// Begins the name of a holder that is a pod.
-pub(crate) const POD: &str = "pod ";
-
 pub(crate) struct ClusterKey<'a> {
     services: &'a Services,
     model: &'a Model,
