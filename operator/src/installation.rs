@@ -43,23 +43,32 @@ impl From<KubernetesError> for ClusterError {
 
 impl Cluster {
     pub(crate) async fn connect(&self) -> Result<kube::Client, ClusterError> {
-        self.client()
+        self.connect_with(true).await
+    }
+
+    /// With `retries`, a 503 is asked again for some minutes before anybody is told.
+    pub(crate) async fn connect_with(&self, retries: bool) -> Result<kube::Client, ClusterError> {
+        self.client(retries)
             .await
             .map_err(|error| ClusterError::Config(error.to_string()))
     }
 
-    async fn client(&self) -> Result<kube::Client, Box<dyn std::error::Error + Send + Sync>> {
+    async fn client(
+        &self,
+        retries: bool,
+    ) -> Result<kube::Client, Box<dyn std::error::Error + Send + Sync>> {
         let options = KubeConfigOptions {
             context: self.context.clone(),
             ..Default::default()
         };
-        let config = match &self.kubeconfig {
+        let mut config = match &self.kubeconfig {
             Some(path) => {
                 kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
             }
             None if self.context.is_some() => kube::Config::from_kubeconfig(&options).await?,
             None => kube::Config::infer().await?,
         };
+        config.default_retry = retries;
         Ok(config.try_into()?)
     }
 }

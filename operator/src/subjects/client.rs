@@ -15,8 +15,9 @@ pub struct ClusterSubjects {
 
 impl ClusterSubjects {
     pub async fn connect(cluster: &Cluster) -> Result<Self, ClusterError> {
-        let client = cluster.connect().await?;
-        let namespace = operator_namespace(&client).await?;
+        // The operator's 503 says what is wrong with the key or its store, and the user must see it.
+        let client = cluster.connect_with(false).await?;
+        let namespace = operator_namespace(&client).await.map_err(name_roles)?;
         let path = format!(
             "/api/v1/namespaces/{namespace}/services/https:topicveil:443/proxy/v1/subjects"
         );
@@ -36,7 +37,9 @@ impl ClusterSubjects {
             command,
         };
         let body = serde_json::to_vec(&command).map_err(|it| failed(&it))?;
-        proof::create(&self.client, &body).await?;
+        proof::create(&self.client, &body)
+            .await
+            .map_err(name_roles)?;
         let request = Request::post(&self.path)
             .body(body)
             .map_err(|it| failed(&it))?;
@@ -58,5 +61,15 @@ impl ClusterSubjects {
                     .into(),
             )
         })
+    }
+}
+
+/// Kubernetes names only the first right that is lacking, which says little of the cure.
+fn name_roles(error: ClusterError) -> ClusterError {
+    match error {
+        ClusterError::Forbidden(cause) => ClusterError::Forbidden(format!(
+            "this takes a ClusterRoleBinding to topicveil-subjects-erase or, to export, topicveil-subjects-export: {cause}"
+        )),
+        other => other,
     }
 }
