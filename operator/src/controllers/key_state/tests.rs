@@ -1,5 +1,5 @@
 use topicveil_backends::Material;
-use topicveil_crds::{KmsSpec, Vault};
+use topicveil_crds::{KmsSpec, SubjectsStatus, Vault};
 use topicveil_engine::Generation;
 
 use super::*;
@@ -221,4 +221,36 @@ fn material_of_the_other_kind_is_not_adopted() {
         ),
         ("DeterministicChanged", None)
     );
+}
+
+#[test]
+fn a_generation_that_may_wrap_peoples_secrets_outlives_its_time_until_it_is_released() {
+    let mut spec = EncryptionKeySpec {
+        destroy_after: Some("10s".into()),
+        subjects: Some(Default::default()),
+        ..Default::default()
+    };
+    let mut secrets = vec![made(false, 1), made(false, 2), made(false, 3)];
+    let [first, second] = [0, 1].map(|it| secrets[it].stored.id.to_string());
+    let mut status = KeyStatus::default();
+    settle(&spec, &mut secrets, &mut status, 3);
+
+    // The store has not answered yet, and then has released nothing.
+    for subjects in [None, Some(SubjectsStatus::default())] {
+        status.subjects = subjects;
+        settle(&spec, &mut secrets, &mut status, 100);
+        assert!(status.destroyed.is_empty());
+    }
+    // The secrets are still there when the spec stops naming their store.
+    let subjects = spec.subjects.take();
+    settle(&spec, &mut secrets, &mut status, 100);
+    assert!(status.destroyed.is_empty());
+
+    spec.subjects = subjects;
+    status.subjects.as_mut().unwrap().released = vec![second.clone()];
+    settle(&spec, &mut secrets, &mut status, 12);
+    assert!(status.destroyed.is_empty());
+    settle(&spec, &mut secrets, &mut status, 13);
+    assert_eq!(status.destroyed, [second]);
+    assert!(status.generations.contains(&first));
 }

@@ -5,7 +5,7 @@ use topicveil_api::Workload;
 use super::*;
 use crate::first_release;
 use crate::kubernetes::example;
-use crate::model::{Labels, Model, ServedModel, Sources};
+use crate::model::{KeyTopics, Labels, Model, ServedModel, Sources};
 
 const BOTH: [&str; 2] = ["produce", "fetch"];
 
@@ -16,7 +16,16 @@ struct Sent {
     new: Policy,
 }
 
-fn sent(framing: &str, rules: &[(&str, Value)], mut access: Value) -> Sent {
+fn sent(framing: &str, rules: &[(&str, Value)], access: Value) -> Sent {
+    sent_beside(KeyTopics::new(), framing, rules, access)
+}
+
+fn sent_beside(
+    old_readers: KeyTopics,
+    framing: &str,
+    rules: &[(&str, Value)],
+    mut access: Value,
+) -> Sent {
     let object = |name, spec: &Value| Arc::new(example(name, 1, json!({"spec": spec})));
     let region = (framing == "glue").then_some("eu-west-1");
     let registry = json!({"url": "http://registry", "framing": framing, "region": region});
@@ -28,6 +37,7 @@ fn sent(framing: &str, rules: &[(&str, Value)], mut access: Value) -> Sent {
         rules: rules.iter().map(|(name, it)| object(name, it)).collect(),
         connections: vec![object("default", &connection)],
         access: vec![object("access", &access)],
+        old_readers,
         ..Default::default()
     };
     let served = ServedModel::new(Model::build(&sources, &Model::default()));
@@ -193,4 +203,69 @@ fn registry_tags_matter_only_to_a_rule_that_selects_one_of_them() {
         let spec = serde_json::from_value(spec).unwrap();
         assert_eq!(enforces_registry_tags(&[&spec], &schema), expected);
     }
+}
+
+/// One of each kind of rule that writes envelopes of version 2, with the key `k`.
+fn writing_new_envelopes(topic: &str) -> [Value; 2] {
+    let stand_in = json!({"key": "k", "inHeader": true, "standIn": {"key": "hashes"}});
+    [json!({"key": "k", "subject": "id"}), stand_in].map(|encrypt| {
+        let rule = json!({"field": "email", "action": "encrypt", "encrypt": encrypt});
+        rules(topic, rule)
+    })
+}
+
+#[test]
+fn an_old_reader_is_held_only_where_its_grant_would_open_new_envelopes() {
+    for spec in writing_new_envelopes("orders.*") {
+        let foreign = [("bank/a", spec)];
+        let granted = |topics: &[&str], key| {
+            let access = json!({"topics": topics, "grants": [{"keys": [key]}]});
+            sent("confluent", &foreign, access)
+        };
+        let Sent { old, lacks, new } = granted(&["*"], "k");
+        assert_eq!(lacks, [Feature::EnvelopeV2]);
+        assert_eq!(old.holds("orders.eu"), ["fetch"]);
+        assert!(old.holds("other").is_empty() && new.rule_sets.is_empty());
+
+        let Sent { old, .. } = granted(&["orders.eu"], "k");
+        assert!(old.holds("orders.eu") == ["fetch"] && old.holds("orders.us").is_empty());
+        for Sent { old, lacks, .. } in [granted(&["*"], "another"), granted(&["other"], "k")] {
+            assert!(lacks.is_empty() && old.rule_sets.is_empty());
+        }
+    }
+}
+
+#[test]
+fn an_old_writer_is_sent_whole_the_rules_that_it_cannot_read_and_is_called_too_old() {
+    let pseudonym = json!({"field": "email", "action": "pseudonymize", "pseudonym": {"key": "k"}});
+    let date = json!({"field": "born", "action": "mask", "mask": {"date": "year"}});
+    let envelopes = writing_new_envelopes("a").map(|it| (it, Feature::EnvelopeV2));
+    let others = [pseudonym, date].map(|it| (rules("a", it), Feature::Pseudonyms));
+    for (spec, feature) in envelopes.into_iter().chain(others) {
+        let Sent { old, lacks, .. } = sent("confluent", &[("shop/a", spec.clone())], json!({}));
+        assert_eq!((lacks, &old.rule_sets[0].spec), (vec![feature], &spec));
+        assert!(old.holds("other").is_empty());
+    }
+}
+
+#[test]
+fn writers_wait_only_on_topics_where_a_connected_old_reader_has_their_key() {
+    let waiting = |spec: &Value, key: &str, topic: &str| {
+        let (readers, own) = ([(key.into(), topic.into())], [("shop/a", spec.clone())]);
+        let new = sent_beside(readers.into(), "confluent", &own, json!({})).new;
+        let hold = new.rule_sets.get(1)?;
+        let hold = json!(hold)["spec"].take();
+        assert!(serde_json::from_value::<PiiRuleSpec>(hold.clone()).is_err());
+        Some(hold["topics"].clone())
+    };
+    for mut spec in writing_new_envelopes("orders.*") {
+        assert_eq!(waiting(&spec, "k", "orders.eu"), Some(json!(["orders.eu"])));
+        assert_eq!(waiting(&spec, "k", "*"), Some(json!(["orders.*"])));
+        assert_eq!(waiting(&spec, "k", "other"), None);
+        assert_eq!(waiting(&spec, "another", "*"), None);
+        spec["dryRun"] = json!(true);
+        assert_eq!(waiting(&spec, "k", "*"), None);
+    }
+    let ordinary = json!({"field": "email", "action": "encrypt", "encrypt": {"key": "k"}});
+    assert_eq!(waiting(&rules("orders.*", ordinary), "k", "*"), None);
 }
