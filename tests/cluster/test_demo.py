@@ -72,6 +72,10 @@ def test_migrate_cleans_the_history_and_verify_comes_back_clean(play_through):
     play_through(Story.clean_the_history)
 
 
+def test_erasing_a_customer_empties_their_values_and_rewrites_nothing(play_through):
+    play_through(Story.erase_a_customer)
+
+
 def test_the_same_applications_are_protected_in_a_restricted_namespace(play_through):
     play_through(move_to_a_restricted_namespace)
 
@@ -148,5 +152,6 @@ CHAPTERS = [
     Story.discover_undeclared_fields,
     search_for_cards,
     Story.clean_the_history,
+    Story.erase_a_customer,
     move_to_a_restricted_namespace,
 ]

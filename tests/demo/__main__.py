@@ -24,6 +24,7 @@ def main() -> None:
         story.catch_a_writer_with_no_sidecar()
         story.discover_undeclared_fields()
         story.clean_the_history()
+        story.erase_a_customer()
 
     tell.chapter("Done")
     if KEEP:

@@ -2,20 +2,24 @@
 
 import json
 import shlex
+import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import yaml
 
-from harness import Cluster, binary, eventually
+from harness import ClientPod, Cluster, binary, eventually
 from harness.release import VIOLATIONS
 
 from .apps import CARD, COPIES, CUSTOMERS, NAMES, Apps, Stored, card_of, card_rule_patch, rule_patch
+from .database import Database
 from .narrator import Narrator
 
 NAMESPACE = "demo"
 MONITOR_VIOLATIONS = "demo.data.violation.monitor"
 SUPPORT = "demo.support"
+ORDERS = "demo.orders"
 MESSAGES = {
     CARD: 'Value matches pattern "^4[0-9]{12}(?:[0-9]{3})?$"',
     "firstName": 'Value matches pattern "^M.*$"',
@@ -192,10 +196,43 @@ class Story:
         assert [customer.id for customer in stored] == ids and all(it.encrypted for it in stored)
         assert "clean: " in self._topicveil("verify", "--topic", ",".join(topics))
 
+    def erase_a_customer(self) -> None:
+        self._tell.chapter("Each customer gets a key of their own, and one asks to be forgotten")
+        kafka = self.cluster.kafka
+        ann = {"customer": 4711, "email": "ann@example.com"}
+        bob = {"customer": 4712, "email": "bob@example.com"}
+        kafka.create_topic(ORDERS)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            Database.running(self.cluster, "customers", Path(folder)),
+        ):
+            self._tell.command("kubectl apply -f erasure.yaml")
+            self.apps.apply("erasure.yaml")
+            self.cluster.wait(NAMESPACE, "Ready", "piirule/orders")
+            pod = ClientPod(self.cluster, NAMESPACE, "orders")
+            pod.create(spec={"serviceAccountName": "consumer"})
+            pod.produce(ORDERS, *map(json.dumps, (ann, bob, ann)))
+            stored = kafka.events(ORDERS)
+            assert "example.com" not in json.dumps(stored)
+
+            def read() -> list[Any]:
+                lines = pod.consume(ORDERS)
+                self._tell.say("A granted reader gets:\n  " + "\n  ".join(lines))
+                return [json.loads(line) for line in lines]
+
+            assert read() == [ann, bob, ann]
+            erase = ["subjects", "erase", "--key", "customers", "4711", "--yes"]
+            self._tell.command(shlex.join(["topicveil", *erase]))
+            self._tell.say(self.cluster.run(binary(), *erase).stdout)
+            erased = {**ann, "email": ""}
+            assert read() == [erased, bob, erased] and kafka.events(ORDERS) == stored
+            self._tell.say("No record was rewritten, and no copy of them can be opened either.")
+            self.apps.kubectl("delete", "pod/orders", "piirule/orders", "accesspolicy/demo-orders")
+
     def clean_up(self) -> None:
         self.apps.remove()
-        self.cluster.kubectl("delete", "accesspolicy", "demo", "--ignore-not-found")
-        self.cluster.kafka.delete_topics(CUSTOMERS, COPIES, SUPPORT, MONITOR_VIOLATIONS)
+        self.cluster.kubectl("delete", "accesspolicy", "demo", "demo-orders", "--ignore-not-found")
+        self.cluster.kafka.delete_topics(CUSTOMERS, COPIES, SUPPORT, ORDERS, MONITOR_VIOLATIONS)
 
     def _members(self, group: str) -> int:
         return len(
