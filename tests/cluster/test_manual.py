@@ -10,6 +10,7 @@ import subprocess
 import pytest
 import yaml
 
+from demo.database import Database
 from harness import ROOT, ClientPod, binary, client_pod_spec, eventually
 from harness.cluster import NODE_IP
 from harness.control import Operator, event, resource
@@ -66,6 +67,25 @@ def shop(cluster, release):
         cluster.kubectl("delete", "--ignore-not-found", *(f"--filename={it}" for it in EXAMPLES))
         orders = [it for it in cluster.kafka.metadata().topics if it.startswith("orders")]
         cluster.kafka.delete_topics(*FILLED, *EMPTY, *orders)
+
+
+@pytest.fixture
+def people(cluster, shop, tmp_path):
+    """The key and the rule of docs/erasure.md, and one record of the person that it erases."""
+    key, rules = yaml.safe_load_all(first_yaml("docs/erasure.md"))
+    topic = cluster.kafka.create_topic("shop.people")
+    with Database.running(cluster, "people", tmp_path):
+        try:
+            rule = resource("PiiRule", "people", topics=[topic], **rules)
+            cluster.apply(key, rule, namespace="shop")
+            for condition in ("Ready", "Propagated"):
+                cluster.wait("shop", condition, "piirule/people")
+            record = {"customer": {"id": 4711}, "email": "ann@example.com"}
+            ClientPod(cluster, "shop").produce(topic, json.dumps(record))
+            yield
+        finally:
+            cluster.kubectl("delete", "piirule/people", "-n", "shop", "--ignore-not-found")
+            cluster.kafka.delete_topics(topic)
 
 
 def log_event(client, topic):
@@ -163,7 +183,7 @@ RUN = [page for page in PAGES if any(it.settings() is not None for it in command
 
 
 @pytest.mark.parametrize("page", RUN, ids=lambda it: str(it.relative_to(ROOT)))
-def test_the_commands_of_a_page_work_as_written(cluster, shop, page, tmp_path):
+def test_the_commands_of_a_page_work_as_written(cluster, shop, page, tmp_path, request):
     write_files(tmp_path, page, shop, cluster.kubectl("config", "view", "--flatten"))
     if any(f"topicveil {it}" in page.read_text() for it in ("verify -", "migrate -")):
         cluster.kafka.delete_topics("orders")
@@ -171,6 +191,8 @@ def test_the_commands_of_a_page_work_as_written(cluster, shop, page, tmp_path):
     if page.name == "migrate.md":
         rules = resource("PiiRule", "rules", **yaml.safe_load(first_yaml("docs/cli.md")))
         cluster.apply(rules, namespace="shop")
+    if any(it.text.startswith("topicveil subjects") for it in commands(page)):
+        request.getfixturevalue("people")
     shell = Shell(tmp_path)
     for command in commands(page):
         if (settings := command.settings()) is None:

@@ -25,6 +25,9 @@ run:
   topicveil migrate --topic orders --to orders-v2 --follow: {lasts: following the writers, exits: [0, -15]}
   topicveil proxy: {lasts: the proxy is listening}
   topicveil monitor: {lasts: subscribed}
+  topicveil subjects export: {prints: [exported 1 records]}
+  topicveil subjects erase: {types: people, prints: [erased 1 person]}
+  topicveil subjects replay: {prints: [0 were back]}
   topicveil inject -f: {prints: [initContainers]}
   echo:
   export TOPICVEIL_PASSPHRASE: {fills: {"...": twelve-characters}}
