@@ -1,11 +1,11 @@
 # docs/testing.md explains each target.
 IMAGE ?= topicveil:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PROFILE ?= release
-PARTS ?= engine files parquet sidecar latency monitor load rules scan verify subjects soak
+PARTS ?= engine files parquet sidecar latency monitor load rules scan verify soak
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SHELL_SCRIPTS = $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py')
 
-.PHONY: install build manifests demo test test-rust test-loopback test-cluster test-ecosystem chaos lint image down bench bench-scale fuzz
+.PHONY: install build manifests demo test test-rust test-loopback test-cluster test-ecosystem chaos lint image down bench bench-scale bench-subjects fuzz
 
 install:
 	lab/install
@@ -42,7 +42,7 @@ chaos: build
 	CHAOS=full lab/run pytest -s tests/chaos
 
 bench:
-	lab/install kafka postgres baselines
+	lab/install kafka baselines
 	cargo build --workspace --locked --release --bins --examples
 	TOPICVEIL_BIN=$(TARGET)/release/topicveil lab/run python -m bench $(PARTS)
 
@@ -57,6 +57,10 @@ fuzz:
 bench-scale: install
 	cargo build --workspace --locked --profile $(PROFILE) --bins --examples
 	TOPICVEIL_BIN=$(TARGET)/$(PROFILE:dev=debug)/topicveil lab/run python -m scale
+
+bench-subjects: install
+	cargo build --workspace --locked --release --bins --examples
+	TOPICVEIL_BIN=$(TARGET)/release/topicveil lab/run python -m bench.subjects
 
 lint: install
 	cargo fmt --all --check

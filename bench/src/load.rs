@@ -9,7 +9,7 @@ use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, T
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use crate::orders::{Codecs, Format};
+use crate::orders::{Codecs, Format, with_id};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -37,7 +37,16 @@ pub struct Produce {
     /// Records a second [default: flat out]
     #[arg(long)]
     rate: Option<u32>,
+    /// Give Avro orders this many different IDs, each once in a scattered order, and then again
+    #[arg(long)]
+    people: Option<usize>,
+    /// The lowest of those IDs
+    #[arg(long, default_value_t = 0)]
+    first_person: usize,
 }
+
+/// A prime, so that its multiples reach every remainder.
+const SCATTER: usize = 1_000_003;
 
 /// How long each record waited for its answer. `None` if it was refused.
 #[derive(Default)]
@@ -79,8 +88,11 @@ impl Produce {
         // Connecting and getting a producer ID are not timed.
         let send = |n: usize| {
             let record = BaseRecord::<(), _, _>::with_opaque_to(topic, Box::new(Instant::now()));
+            let order = &records[n % records.len()];
+            let person = self.people.map(|it| self.first_person + n * SCATTER % it);
+            let personal = person.map(|id| with_id(order, id));
             let mut record = record
-                .payload(&records[n % records.len()])
+                .payload(personal.as_ref().unwrap_or(order))
                 .partition((n % partitions) as i32);
             while let Err((_, unsent)) = producers[n % producers.len()].send(record) {
                 record = unsent;

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use apache_avro::writer::datum::GenericDatumWriter;
 use fastrand::Rng;
+use integer_encoding::VarInt;
 use prost_reflect::prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor, Value as Proto};
 use serde_json::{Value, json};
@@ -71,6 +72,13 @@ impl Codecs {
             .concat(),
         })
     }
+}
+
+/// An Avro order under another ID, which is its first field.
+pub fn with_id(order: &[u8], id: usize) -> Vec<u8> {
+    let body = &order[AVRO_PREFIX.len()..];
+    let length = 1 + body.iter().take_while(|&&it| it >= 0x80).count();
+    [AVRO_PREFIX, &(id as i64).encode_var_vec(), &body[length..]].concat()
 }
 
 fn pick(random: &mut Rng, from: &str, count: usize) -> String {

@@ -12,7 +12,7 @@ from confluent_kafka.schema_registry import Schema
 
 from harness import ROOT, Kafka, Process, Proxy, Registry, binary, unique
 from harness.admission import resource
-from harness.process import run
+from harness.process import Command, run
 
 REPEATS = 5
 FIELDS = ("name", "email", "card")
@@ -27,14 +27,18 @@ def generator() -> Path:
     return binary().with_name("examples") / "bench"
 
 
-def measure(*arguments: object) -> Any:
-    return json.loads(run([generator(), *map(str, arguments)], timeout=3600).stdout)
+def measure(*arguments: object, wrapper: Command = ()) -> Any:
+    return json.loads(run([*wrapper, generator(), *map(str, arguments)], timeout=3600).stdout)
 
 
 def cpu_seconds(process: Process) -> float:
-    """Of all its threads. The clock's number is what clock_getcpuclockid(3) would give."""
     assert process.pid
-    return time.clock_gettime(~process.pid << 3 | 2)
+    return process_seconds(process.pid)
+
+
+def process_seconds(pid: int) -> float:
+    """Of all its threads. The clock's number is what clock_getcpuclockid(3) would give."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def mebibytes(pid: int | None, measure: str) -> float:
