@@ -44,7 +44,7 @@ pub use condition::{Actor, Bound, ConditionContext};
 pub use crypto::{DerivedKey, SecretId, SecretRef, SecretWrapper, SubjectDigest, SubjectIndex};
 pub use crypto::{Generation, GenerationId, KeyError, ReaderKey, WriterKey, WriterMaterial};
 pub use crypto::{PseudonymKey, PseudonymMaterial, SubjectSecret, SubjectWriter, canonical_id};
-pub use crypto::{envelope_as_text, envelope_generation, envelope_starts};
+pub use crypto::{envelope_as_text, envelope_generation, envelope_starts, mentions_secret};
 #[cfg(feature = "arrow")]
 pub use formats::arrow::{Table, TableError, compact};
 pub use formats::avro::Layout;

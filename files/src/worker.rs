@@ -226,10 +226,12 @@ impl ChunkRun<'_> {
                 });
             }
             Task::Reveal(..) if outcome.is_erased() => Some(false),
-            Task::Reveal(_, Some(filter)) if !is_blocked => match topic.is_of_subject(outcome) {
-                Some(true) => filter.test_unframed(seen, topic, scratch)?,
-                other => other,
-            },
+            Task::Reveal(_, Some(filter)) if !is_blocked => {
+                match topic.is_of_subject(stored.bytes(), outcome) {
+                    Some(true) => filter.test_unframed(seen, topic, scratch)?,
+                    other => other,
+                }
+            }
             _ => Some(true),
         };
         if is_wanted != Some(true) {

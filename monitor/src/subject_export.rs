@@ -102,7 +102,11 @@ fn examine(
     decoder: &mut Decoder,
 ) -> Result<Found, Need> {
     with_record(stored, |it| policy.fetch(it, outcome))?;
-    match policy.is_of_subject(outcome) {
+    // One that could not be restored to its field is still in its header.
+    let headers = stored.headers.iter().filter_map(|it| it.value.as_deref());
+    let parts = stored.value.as_deref().into_iter().chain(headers);
+    let mut answers = parts.map(|it| policy.is_of_subject(it, outcome));
+    match answers.find(|it| *it != Some(false)).unwrap_or(Some(false)) {
         Some(true) => {}
         Some(false) => return Ok(Found::Other),
         None => return Ok(Found::Unreadable),

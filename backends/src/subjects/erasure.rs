@@ -22,6 +22,8 @@ const FOLLOW_FOR: Duration = Duration::from_secs(10);
 /// A holder that is further behind drops everything.
 const MAX_FOLLOWED: i64 = 20_000;
 const CONFIRM_WITHIN: Duration = Duration::from_secs(5);
+/// A restore forgets the holders. Each that follows the log is back in this time.
+const REGISTER_WITHIN: Duration = Duration::from_secs(1);
 /// One that has missed several turns will not answer now.
 const SILENT_AFTER: SignedDuration = SignedDuration::from_secs(45);
 /// The holder's clock is not ours.
@@ -153,6 +155,7 @@ impl SubjectKeys<'_> {
             }
             SubjectCommand::Replay(markers) => {
                 let (deleted, position) = self.replay(markers).await?;
+                sleep(REGISTER_WITHIN).await;
                 let unreached = self.unconfirmed(position, has_ended).await?;
                 SubjectOutcome::Replayed { deleted, unreached }
             }

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use narrator::Narrator;
 use world::World;
 
-/// Watch rules report, encrypt and block, in one process with no cluster and no root
+/// Watch rules report, encrypt and block, and a person be erased, in one process with no cluster and no root
 #[derive(clap::Args)]
 pub struct Args {}
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use topicveil_api::Violation;
-use topicveil_rules::{Action, Direction};
+use topicveil_rules::{Action, Direction, Encrypt};
 
 use topicveil_monitor::discovery;
 use topicveil_monitor::verify::{Verdict, Verification};
@@ -15,7 +15,7 @@ use super::customer::Customer;
 use super::narrator::Narrator;
 use super::refusal;
 use super::world::{
-    CARD_FIELD, COPY, MONITOR_EVENTS, PROXY_EVENTS, REWRITTEN, SOURCE, TICKETS, World,
+    CARD_FIELD, COPY, MEMBERS, MONITOR_EVENTS, PROXY_EVENTS, REWRITTEN, SOURCE, TICKETS, World,
 };
 
 pub async fn tell(world: &mut World, narrator: &mut Narrator) -> Result<()> {
@@ -24,7 +24,8 @@ pub async fn tell(world: &mut World, narrator: &mut Narrator) -> Result<()> {
     block(world, narrator).await?;
     bypass(world, narrator).await?;
     discover(world, narrator).await?;
-    verify(world, narrator).await
+    verify(world, narrator).await?;
+    erase(world, narrator).await
 }
 
 /// One record, as each party got it.
@@ -248,4 +249,53 @@ async fn verify(world: &mut World, narrator: &mut Narrator) -> Result<()> {
     let is_proved = after.result == Verdict::Clean && records(&after) == records(&before);
     ensure!(is_proved, "the copy is not whole and clean");
     Ok(narrator.quote(&after)?)
+}
+
+async fn erase(world: &mut World, narrator: &mut Narrator) -> Result<()> {
+    narrator.step("With `subject: id` each person gets a key of their own, and one is erased")?;
+    world
+        .edit_rules(|spec| {
+            spec.topics.push(MEMBERS.into());
+            for rule in &mut spec.rules {
+                rule.encrypt = Some(Encrypt {
+                    subject: Some("id".into()),
+                    ..Encrypt::default()
+                });
+            }
+        })
+        .await?;
+    let leaving = Customer::new(7, "Mary", "Jackson", "4000056655665556");
+    let staying = Customer::new(8, "Mae", "Jemison", "4000002500003155");
+    for customer in [&leaving, &staying] {
+        world.producer.send(MEMBERS, customer).await?;
+    }
+    let before = world.consume_again(MEMBERS, 2).await?;
+    ensure!(
+        before == [leaving.clone(), staying.clone()],
+        "the consumer did not get the originals"
+    );
+    before
+        .iter()
+        .try_for_each(|it| narrator.row("consumer reads", it))?;
+
+    let started = Instant::now();
+    let receipt = world.erase(leaving.id).await?;
+    ensure!(
+        receipt.unreached.is_empty(),
+        "a proxy did not confirm the erasure"
+    );
+    let elapsed = started.elapsed().as_millis();
+    narrator.row(
+        "subjects erase 7",
+        format_args!("every proxy has dropped the secret after {elapsed} ms"),
+    )?;
+    let after = world.consume_again(MEMBERS, 2).await?;
+    let erased = Customer::new(leaving.id, "", "", "");
+    ensure!(
+        after == [erased, staying],
+        "not just that person's values are gone"
+    );
+    Ok(after
+        .iter()
+        .try_for_each(|it| narrator.row("the same records", it))?)
 }

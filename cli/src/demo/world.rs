@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -11,24 +12,26 @@ use rdkafka::producer::DefaultProducerContext;
 use tempfile::TempDir;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
-use topicveil_api::Workload;
-use topicveil_backends::{Direct, DirectOptions};
+use topicveil_api::{Receipt, SubjectCommand, SubjectOutcome, Workload};
+use topicveil_backends::{Direct, DirectOptions, Keyring};
 use topicveil_crds::{Manifests, Resource, TopicMonitorSpec};
 use topicveil_detect::Detectors;
-use topicveil_engine::{SchemaFormat, SchemaId, SchemaSource};
+use topicveil_engine::{SchemaFormat, SchemaId, SchemaSource, SubjectDigest};
 use topicveil_monitor::MonitorError;
 use topicveil_monitor::discovery::{Inventory, Sampler};
 use topicveil_monitor::verify::{Scope, TopicVerifier, Verification};
-use topicveil_rules::{Action, DEFAULT_CONNECTION, Detector, PiiRuleSpec, Rule};
+use topicveil_rules::{Action, DEFAULT_CONNECTION, DEFAULT_KEY, Detector, PiiRuleSpec, Rule};
 use topicveil_runtime::Inspector;
 use topicveil_sidecar::{Proxy, ProxyOptions};
 
 use super::clients::{Events, PARTITIONS, Reader, Writer};
-use super::customer::{SCHEMA, SCHEMA_ID};
+use super::customer::{Customer, SCHEMA, SCHEMA_ID};
+use crate::subjects::Store;
 
 pub const SOURCE: &str = "demo.customer";
 pub const COPY: &str = "demo.transform.customer";
 pub const REWRITTEN: &str = "demo.customer.v2";
+pub const MEMBERS: &str = "demo.members";
 pub const TICKETS: &str = "support.tickets";
 pub const PROXY_EVENTS: &str = "demo.data.violation";
 pub const MONITOR_EVENTS: &str = "demo.data.violation.monitor";
@@ -38,6 +41,8 @@ const MANIFESTS: &str = concat!(
     include_str!("../../../examples/customers/rules.yaml"),
     "\n---\n",
     include_str!("../../../examples/customers/access.yaml"),
+    "\n---\n{apiVersion: topicveil.dev/v1alpha1, kind: AccessPolicy, metadata: {name: members},
+      spec: {topics: [demo.members], grants: [{serviceAccounts: [demo/consumer], keys: [default]}]}}",
 );
 
 /// Fields are dropped in order, so the broker outlasts its clients.
@@ -46,6 +51,7 @@ pub struct World {
     pub producer_bootstrap: String,
     pub copier: (Reader, Writer),
     pub consumer: Reader,
+    consumer_bootstrap: String,
     /// These go straight to the broker.
     pub outside_reader: Reader,
     pub outside_writer: Writer,
@@ -81,6 +87,7 @@ impl World {
                 Writer::new("copier", &copier)?,
             ),
             consumer: Reader::new("consumer", &consumer, COPY)?,
+            consumer_bootstrap: consumer,
             outside_reader: Reader::new("outsider", &broker, SOURCE)?,
             outside_writer: Writer::new("outsider", &broker)?,
             proxy_events: Events::new(&broker, PROXY_EVENTS)?,
@@ -178,6 +185,27 @@ impl World {
         Reader::new("history", &self.services.broker.bootstrap_servers(), topic)
     }
 
+    /// The granted consumer reads a topic from its beginning. The customers are in the order of their IDs.
+    pub async fn consume_again(&self, topic: &str, count: usize) -> anyhow::Result<Vec<Customer>> {
+        let reader = Reader::new("consumer", &self.consumer_bootstrap, topic)?;
+        let mut customers = Vec::new();
+        for _ in 0..count {
+            customers.push(reader.next_customer().await?);
+        }
+        customers.sort_by_key(|it| it.id);
+        Ok(customers)
+    }
+
+    /// As `topicveil subjects erase` does.
+    pub async fn erase(&self, id: i64) -> anyhow::Result<Receipt> {
+        let store = Store::Keyring(Keyring::existing(&self.services.keyring())?.into());
+        let command = SubjectCommand::Erase(Vec::from_iter(SubjectDigest::of(&id.to_string())));
+        match store.run(DEFAULT_KEY, command).await? {
+            SubjectOutcome::Erased(receipt) => Ok(receipt),
+            _ => anyhow::bail!("there is no receipt"),
+        }
+    }
+
     /// Stops the monitor while its broker is still there.
     pub async fn stop(&mut self) -> anyhow::Result<()> {
         if let Some((stop, monitor)) = self.services.monitor.take() {
@@ -195,6 +223,7 @@ impl Services {
             SOURCE,
             COPY,
             REWRITTEN,
+            MEMBERS,
             TICKETS,
             PROXY_EVENTS,
             MONITOR_EVENTS,
@@ -209,6 +238,10 @@ impl Services {
             keys: TempDir::new().context("cannot make a temporary folder for the keyring")?,
             broker,
         })
+    }
+
+    fn keyring(&self) -> PathBuf {
+        self.keys.path().join("keyring.json")
     }
 
     async fn inspector(&mut self, service_account: &str) -> anyhow::Result<Arc<Inspector>> {
@@ -227,7 +260,7 @@ impl Services {
             manifests: self.manifests.clone(),
             bootstrap: vec![self.broker.bootstrap_servers()],
             violations_topic: Some(PROXY_EVENTS.into()),
-            keyring: Some(self.keys.path().join("keyring.json")),
+            keyring: Some(self.keyring()),
             workload: Some(workload),
             schemas: [(SchemaId::Id(SCHEMA_ID.into()), schema)].into(),
             ..DirectOptions::default()

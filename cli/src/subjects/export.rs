@@ -126,7 +126,7 @@ fn warn_of_unreadable(count: u64) -> io::Result<()> {
         0 => Ok(()),
         _ => writeln!(
             io::stderr(),
-            "warning: {count} records hold envelopes and could not be read, so they may be this person's: if they have schemas, give --registry"
+            "warning: {count} records are or may be this person's, and could not be read: if they have schemas, give --registry"
         ),
     }
 }

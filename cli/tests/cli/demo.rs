@@ -24,6 +24,9 @@ fn the_demo_tells_the_whole_story_and_leaves_nothing_behind() {
         ("support.tickets", "credit-card"),
         ("plaintext:", "3 records in 1 topic: 3 with plaintext"),
         ("clean:", "3 records in 1 topic: 0 with plaintext"),
+        ("consumer reads", "#7 Mary Jackson, card 4000056655665556"),
+        ("the same records", "#7  , card"),
+        ("the same records", "#8 Mae Jemison, card 4000002500003155"),
     ] {
         let is_it = |line: &str| line.trim_start().starts_with(label) && line.contains(shown);
         assert!(

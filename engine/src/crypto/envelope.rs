@@ -358,3 +358,18 @@ pub fn envelope_starts(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
         are_valid(version, flags).then_some(start)
     })
 }
+
+/// Whether an envelope of this secret is anywhere in these bytes, however they are encoded.
+pub fn mentions_secret(bytes: &[u8], id: SecretId) -> bool {
+    let mut start = Vec::new();
+    starts(bytes).any(|(at, form)| {
+        let length = match form {
+            Form::Binary => LONG_HEADER + size_of::<SecretId>(),
+            Form::Text => (LONG_HEADER + size_of::<SecretId>()).div_ceil(3) * 4,
+        };
+        let written = bytes.get(at..at + PREFIX_LENGTH + length);
+        written.and_then(|it| load(it, &mut start)).is_some()
+            && start.starts_with(V2)
+            && start[VERSION_LENGTH + LONG_HEADER..].starts_with(&id.0)
+    })
+}

@@ -7,7 +7,7 @@ mod pseudonym;
 mod subject;
 
 pub(crate) use envelope::{Content, Envelope, FieldHash, Form, Shape, field_hash, hashed_part};
-pub use envelope::{envelope_as_text, envelope_generation, envelope_starts};
+pub use envelope::{envelope_as_text, envelope_generation, envelope_starts, mentions_secret};
 pub(crate) use envelope::{has_binary_prefix, may_be_envelope, mentions_envelope, text_envelopes};
 pub use generation::{Generation, GenerationId, WriterMaterial};
 pub(crate) use keys::{Plaintext, Sealer, SubjectReader, SubjectSealer};

@@ -1,6 +1,8 @@
 //! Rules, schemas and keys, held in memory.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::Mutex;
 
 use serde_json::{Value, json};
 use topicveil_engine::*;
@@ -18,6 +20,10 @@ pub struct World {
     schemas: HashMap<SchemaId, Schema>,
     writers: HashMap<&'static str, WriterKey>,
     readers: HashMap<GenerationId, ReaderKey>,
+    /// For writing, and for recognising only.
+    pseudonyms: HashMap<(&'static str, bool), PseudonymKey>,
+    /// Each person's secret, under any key. None once it is erased.
+    people: Mutex<HashMap<SubjectDigest, (SecretId, Option<SubjectSecret>)>>,
 }
 
 /// A record as the rules left it.
@@ -93,6 +99,8 @@ impl World {
             schemas: HashMap::new(),
             writers: HashMap::new(),
             readers: HashMap::new(),
+            pseudonyms: HashMap::new(),
+            people: Mutex::default(),
         };
         for name in ["default", "other", "joins"] {
             world.add_key(name, &Generation::random(name == "joins").unwrap());
@@ -103,8 +111,22 @@ impl World {
     pub fn add_key(&mut self, name: &'static str, generation: &Generation) {
         let writer = WriterKey::new(&generation.derive_writer().unwrap()).unwrap();
         self.writers.insert(name, writer);
+        for writes in [false, true] {
+            let key = PseudonymKey::new(&generation.derive_pseudonyms(writes).unwrap());
+            self.pseudonyms.insert((name, writes), key);
+        }
         self.readers
             .insert(generation.id(), ReaderKey::new(generation).unwrap());
+    }
+
+    /// What is then written for the person is emptied, as `migrate` would have it.
+    pub fn erase(&self, id: &str) {
+        let mut people = self.people.lock().unwrap();
+        people.get_mut(&SubjectDigest::of(id).unwrap()).unwrap().1 = None;
+    }
+
+    pub fn people(&self) -> usize {
+        self.people.lock().unwrap().len()
     }
 
     pub fn forget_key(&mut self, name: &str) {
@@ -151,9 +173,17 @@ impl World {
 
     /// The names of the reasons for which part of a produced record passes unread.
     pub fn unread(&self, message: &Message) -> Vec<&'static str> {
-        let reasons = std::cell::RefCell::new(Vec::new());
+        self.unread_by(message, TopicRules::produce)
+    }
+
+    pub fn unread_by(
+        &self,
+        message: &Message,
+        run: fn(&TopicRules, &Record, &dyn Resources, &mut Outcome) -> Result<(), Need>,
+    ) -> Vec<&'static str> {
+        let reasons = RefCell::new(Vec::new());
         let step = |record: &Record, outcome: &mut Outcome| {
-            self.rules.produce(record, self, outcome)?;
+            run(&self.rules, record, self, outcome)?;
             reasons.replace(outcome.unread().map(UnreadReason::name).collect());
             Ok(())
         };
@@ -196,8 +226,9 @@ fn pass(
         headers: outcome.headers().unwrap_or(&message.headers).to_vec(),
     };
     let findings = outcome.findings().iter().map(|it| Finding::clone(it));
+    let withheld = (outcome.verdict() == Verdict::Blocked).then(|| "withheld".into());
     Ok((
-        outcome.block_reason().map_or(Ok(after), Err),
+        outcome.block_reason().or(withheld).map_or(Ok(after), Err),
         findings.collect(),
     ))
 }
@@ -256,6 +287,44 @@ impl Resources for World {
             Some(_) => Lookup::Found(Access::Known),
             None => Lookup::Unknown,
         }
+    }
+
+    fn subject_writer(&self, key: &str, subject: &SubjectDigest) -> Lookup<Option<SubjectWriter>> {
+        let new = || (SecretId::random().unwrap(), SubjectSecret::random().ok());
+        let (id, secret) = self
+            .people
+            .lock()
+            .unwrap()
+            .entry(*subject)
+            .or_insert_with(new)
+            .clone();
+        let (generation, salt) = (self.writers[key].generation(), [7; 8]);
+        Lookup::Found(secret.map(|it| SubjectWriter {
+            secret: SecretRef {
+                generation,
+                id,
+                check: [0; 4],
+            },
+            salt,
+            key: it.derive(&salt).unwrap(),
+        }))
+    }
+
+    fn subject_secret(&self, secret: &SecretRef) -> Lookup<SubjectAccess> {
+        let people = self.people.lock().unwrap();
+        match people.values().find(|it| it.0 == secret.id).cloned() {
+            Some((_, Some(secret))) => Lookup::Found(SubjectAccess::Granted {
+                secret,
+                any_field: self.any_field,
+            }),
+            Some((_, None)) => Lookup::Found(SubjectAccess::Erased),
+            None => Lookup::Unknown,
+        }
+    }
+
+    fn pseudonym_key(&self, name: &str, writes: bool) -> Lookup<&PseudonymKey> {
+        let found = self.pseudonyms.iter().find(|it| *it.0 == (name, writes));
+        found.map_or(Lookup::Missing, |it| Lookup::Found(it.1))
     }
 
     fn masks_ungranted(&self) -> bool {

@@ -190,7 +190,9 @@ fn meaning(reason: &str) -> &'static str {
         "unknown-type" | "unknown-field" => "It holds something that its schema does not describe",
         "map-key" => "A map's keys may be data, and only its values are encrypted",
         "no-subject" => "It does not say whose it is",
-        "unmarked-pseudonym" => "It looks like a pseudonym, of a format that plaintext could have too",
+        "unmarked-pseudonym" => {
+            "It looks like a pseudonym, of a format that plaintext could have too"
+        }
         "too-deep" | "too-large" | "too-complex" => "It is past a limit",
         _ => "Some part of it could not be inspected",
     }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use topicveil_api::{AuditKind, Counts, Policy, PolicyGrant, Usage};
 use topicveil_engine::{
     ConditionContext, Leaf, Need, Outcome, Record, Resources, Schema, SecretId, SubjectSecret,
-    TopicRules, Unframed, prefixes,
+    TopicRules, Unframed, mentions_secret, prefixes,
 };
 use topicveil_rules::{Direction, Framing, OnUnreadable, Ungranted, topics_match};
 
@@ -169,12 +169,18 @@ impl TopicPolicy {
 
     /// After `fetch`: whether the record is that of the person of [`Self::for_subject`], or there is
     /// no such person. None if it may be, and could not be read.
-    pub fn is_of_subject(&self, outcome: &Outcome) -> Option<bool> {
-        if self.only_subject.is_none() || outcome.has_used_secret() {
+    pub fn is_of_subject(&self, stored: &[u8], outcome: &Outcome) -> Option<bool> {
+        let Some((id, _)) = self
+            .only_subject
+            .as_ref()
+            .filter(|_| !outcome.has_used_secret())
+        else {
             return Some(true);
-        }
+        };
         let mut findings = outcome.findings().iter();
-        (!findings.any(|it| it.message.starts_with(prefixes::UNREADABLE))).then_some(false)
+        let is_in_doubt = findings.any(|it| it.message.starts_with(prefixes::UNREADABLE))
+            || mentions_secret(stored, *id);
+        (!is_in_doubt).then_some(false)
     }
 
     /// Whether it is for one workload, which conditions can then read.

@@ -74,7 +74,7 @@ fn holder(identity: &Identity, held: &HeldKeys, writes: bool) -> Holder {
 }
 
 async fn follow(weak: Weak<Inspector>, key: String, held: Arc<HeldKeys>) -> Option<()> {
-    let mut heard = Instant::now();
+    let (mut heard, mut was_cut_off) = (Instant::now(), false);
     loop {
         let inspector = weak.upgrade()?;
         let (control, holder) = (
@@ -92,6 +92,8 @@ async fn follow(weak: Weak<Inspector>, key: String, held: Arc<HeldKeys>) -> Opti
         match answer {
             Ok(erasures) => {
                 held.apply(&erasures);
+                // The store may have failed over, or been restored, and lost what was written with.
+                held.withdraw(std::mem::take(&mut was_cut_off), false);
                 heard = asked;
                 weak.upgrade()?.clear_warning(NOT_FOLLOWED);
             }
@@ -101,6 +103,7 @@ async fn follow(weak: Weak<Inspector>, key: String, held: Arc<HeldKeys>) -> Opti
                 sleep(4 * RETRY).await;
             }
             Err(error) => {
+                was_cut_off = true;
                 if heard.elapsed() > SUBJECT_LEASE {
                     held.drop_all(None);
                 }

@@ -1,0 +1,257 @@
+use apache_avro::Schema;
+use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::types::Value as Avro;
+use apache_avro::writer::datum::GenericDatumWriter;
+use fastrand::Rng;
+use serde_json::{Value, json};
+use topicveil_engine::{SchemaFormat, validate};
+
+use crate::world::{Message, World, damaged, framed, random_text, rule_set};
+
+fn by(subject: &str, fields: &[&str]) -> Value {
+    let rule =
+        |field| json!({"field": field, "action": "encrypt", "encrypt": {"subject": subject}});
+    fields.iter().map(rule).collect()
+}
+
+fn record(value: Value) -> Message {
+    Message::of(value.to_string())
+}
+
+#[test]
+fn an_erased_person_reads_as_empty_values_of_the_same_types_and_nobody_else_does() {
+    let world = World::new(by("who.id", &["text", "number", "flag", "object", "list"]));
+    let of = |id| json!({"who": {"id": id}, "text": "a", "number": 1.5, "flag": true, "object": {"a": 1}, "list": [1]});
+    let [gone, kept] = [1, 2].map(|id| world.written(&record(of(id))));
+    assert_eq!(gone.text().matches("\"tv2:").count(), 5);
+    assert_eq!(world.read(&gone).json(), of(1));
+    assert_eq!(
+        (world.observe(&gone), world.written(&gone)),
+        (vec![], gone.clone())
+    );
+
+    world.erase("1");
+    let empty =
+        json!({"who": {"id": 1}, "text": "", "number": 0, "flag": false, "object": {}, "list": []});
+    let (read, findings) = world.fetch(&gone);
+    assert_eq!((read.unwrap().json(), findings), (empty.clone(), vec![]));
+    assert_eq!(world.read(&kept).json(), of(2));
+
+    let migrated = world.written(&record(of(1)));
+    assert_eq!((migrated.json(), world.observe(&migrated)), (empty, vec![]));
+}
+
+#[test]
+fn one_person_has_one_secret_however_their_id_is_spelled() {
+    for spellings in [
+        &[
+            "42", "\"42\"", "42.0", "4.2e1", "42e0", "\" 42 \"", "[42, 42]",
+        ][..],
+        &[
+            "\"Ann@Example.com\"",
+            "\"ann@example.com\"",
+            "\"\\u0061nn@example.com\"",
+        ],
+        &[
+            "\"0A1B2C3D-0000-4000-8000-00000000000F\"",
+            "\"0a1b2c3d00004000800000000000000f\"",
+        ],
+    ] {
+        let world = World::new(by("id", &["email"]));
+        for id in spellings {
+            world.written(&Message::of(format!(r#"{{"email": "x", "id": {id}}}"#)));
+        }
+        assert_eq!(world.people(), 1, "{spellings:?}");
+    }
+    let world = World::new(by("id", &["email"]));
+    for id in ["ann", "Ann", "007", "7"] {
+        world.written(&record(json!({"id": id, "email": "x"})));
+    }
+    assert_eq!(world.people(), 4);
+}
+
+#[test]
+fn a_record_that_does_not_say_whose_it_is_is_unreadable_if_it_has_something_to_encrypt() {
+    let mut rules = by("id", &["email"]);
+    let mask = json!({"field": "id", "action": "mask", "mask": {"string": "hidden"}});
+    rules.as_array_mut().unwrap().push(mask);
+    let world = World::new(rules.clone());
+    let envelope = world
+        .written(&record(json!({"id": 1, "email": "x"})))
+        .json()["email"]
+        .clone();
+    let lenient = json!({"rules": rules, "onUnreadable": "report"});
+    let lenient = World::of_sets(&[rule_set("r", lenient)]);
+    for (id, cause) in [
+        (json!(null), "no `subject`"),
+        (json!(" "), "no `subject`"),
+        (json!([1, 2]), "more than one person"),
+        (json!("hidden"), "masked, encrypted"),
+        (envelope, "masked, encrypted"),
+    ] {
+        let message = record(json!({"id": id, "email": "x"}));
+        let reason = world.produce(&message).0.unwrap_err();
+        assert!(reason.contains(cause), "{id}: {reason}");
+        assert_eq!(lenient.unread(&message), ["no-subject"]);
+        assert!(world.produce(&record(json!({"id": id}))).0.is_ok());
+    }
+    assert!(world.produce(&record(json!({"email": "x"}))).0.is_err());
+    assert_eq!(world.people(), 1);
+}
+
+#[test]
+fn the_subject_is_read_before_a_rule_changes_it_and_through_wrappers_and_strings() {
+    let schema = json!({"type": "struct", "fields": [
+        {"type": "string", "field": "id"}, {"type": "string", "field": "email"}]});
+    let row = json!({"id": "ann", "email": "x"});
+    let wrapped = json!({"schema": schema, "payload": row});
+    for (subject, fields, sent) in [
+        ("id", ["id", "email"], row.clone()),
+        ("id", ["id", "email"], wrapped.clone()),
+        ("payload.id", ["id", "email"], wrapped),
+        (
+            "body.id",
+            ["body.id", "body.email"],
+            json!({"body": row.to_string()}),
+        ),
+    ] {
+        let world = World::new(by(subject, &fields));
+        let stored = world.written(&record(sent.clone()));
+        assert_eq!(stored.text().matches("tv2:").count(), 2, "{subject}");
+        assert_eq!(world.read(&stored).json(), sent);
+        world.erase("ann");
+        assert!(!world.read(&stored).text().contains("ann"));
+    }
+}
+
+#[test]
+fn a_record_key_names_the_person_as_common_serializers_write_it() {
+    let world = World::new(by("$key", &["email"])).with_schema(SchemaFormat::Avro, "\"long\"");
+    let keyed = |key: &[u8]| Message {
+        key: Some(key.into()),
+        ..record(json!({"email": "x"}))
+    };
+    let avro = [0, 0, 0, 0, 1, 84];
+    for key in [
+        b"42",
+        &42i32.to_be_bytes()[..],
+        &42i64.to_be_bytes(),
+        br#""42""#,
+        br#"{"id": 42}"#,
+        &avro,
+    ] {
+        world.written(&keyed(key));
+        assert_eq!(world.people(), 1, "{key:?}");
+    }
+    world.erase("42");
+    world.written(&keyed(
+        &0x0a1b2c3d_0000_4000_8000_00000000000fu128.to_be_bytes(),
+    ));
+    world.erase("0A1B2C3D-0000-4000-8000-00000000000F");
+    for key in [&b""[..], &[1, 2, 3], br#"{"shop": 1, "id": 42}"#] {
+        assert!(world.produce(&keyed(key)).0.is_err(), "{key:?}");
+    }
+}
+
+#[test]
+fn avro_stays_valid_when_its_person_is_erased_even_with_values_in_headers() {
+    let text = json!({"type": "record", "name": "R", "fields": [
+        {"name": "name", "type": ["null", "string"]}, {"name": "photo", "type": "bytes"},
+        {"name": "salary", "type": "long"}, {"name": "id", "type": "long"}]});
+    let schema = Schema::parse(text.clone()).unwrap();
+    let mut rules = by("id", &["name", "photo", "salary"]);
+    rules[2]["encrypt"]["inHeader"] = true.into();
+    let world = World::new(rules).with_schema(SchemaFormat::Avro, text);
+    let row = |name: &str, photo: &[u8], salary| {
+        Avro::Record(vec![
+            (
+                "name".into(),
+                Avro::Union(1, Avro::String(name.into()).into()),
+            ),
+            ("photo".into(), Avro::Bytes(photo.into())),
+            ("salary".into(), Avro::Long(salary)),
+            ("id".into(), Avro::Long(5)),
+        ])
+    };
+    let writer = GenericDatumWriter::builder(&schema).build().unwrap();
+    let sent = framed(&writer.write_value_to_vec(row("Ann", &[0xff], 9)).unwrap());
+    let stored = world.written(&sent);
+    assert_eq!((stored.headers.len(), world.read(&stored)), (1, sent));
+
+    world.erase("5");
+    let (read, reader) = (
+        world.read(&stored),
+        GenericDatumReader::builder(&schema).build().unwrap(),
+    );
+    assert_eq!(
+        reader.read_value(&mut &read.bytes()[5..]).unwrap(),
+        row("", &[], 0)
+    );
+    assert!(read.headers.is_empty());
+}
+
+#[test]
+fn an_erased_record_that_was_encrypted_whole_is_withheld_with_no_finding() {
+    let world =
+        World::new(json!([{"in": "payload", "action": "encrypt", "encrypt": {"subject": "$key"}}]));
+    let stored = |value: &str| {
+        world.written(&Message {
+            key: Some(b"ann".into()),
+            ..Message::of(value)
+        })
+    };
+    let (structured, text) = (stored(r#"{"a": 1}"#), stored("a line"));
+    assert_eq!(world.read(&structured).json(), json!({"a": 1}));
+    world.erase("ann");
+    assert_eq!(world.fetch(&structured), (Err("withheld".into()), vec![]));
+    assert_eq!(world.read(&text).text(), "");
+}
+
+#[test]
+fn field_binding_and_grants_hold_for_peoples_envelopes() {
+    let mut world = World::new(by("id", &["email"]));
+    let stored = world.written(&record(json!({"id": 1, "email": "x"})));
+    let moved = Message::of(stored.text().replace("email", "note"));
+    assert!(world.read(&moved).text().contains("tv2:"));
+    world.any_field = true;
+    assert_eq!(world.read(&moved).json()["note"], "x");
+    world.is_granted = false;
+    world.erase("1");
+    assert_eq!(world.read(&stored), stored);
+}
+
+#[test]
+fn damage_to_an_envelope_never_opens_as_anything_else() {
+    let (world, mut random) = (World::new(by("id", &["secret"])), Rng::with_seed(16));
+    for _ in 0..1500 {
+        let secret = random_text(&mut random);
+        let stored = world.written(&record(json!({"id": random.u8(..9), "secret": secret})));
+        let envelope = stored.json()["secret"].as_str().unwrap().to_owned();
+        let altered =
+            String::from_utf8_lossy(&damaged(&mut random, envelope.as_bytes())).into_owned();
+        let read = world.read(&record(json!({"secret": altered}))).json()["secret"].clone();
+        assert_eq!(read, if altered == envelope { secret } else { altered });
+    }
+}
+
+#[test]
+fn a_subject_that_names_no_one_field_is_refused() {
+    for (rule, path) in [
+        (json!({"encrypt": {"subject": "**.id"}}), "encrypt.subject"),
+        (json!({"encrypt": {"subject": "a..b"}}), "encrypt.subject"),
+        (json!({"encrypt": {"subject": "$KEY"}}), "encrypt.subject"),
+        (
+            json!({"in": "key", "encrypt": {"subject": "id"}}),
+            "encrypt.subject",
+        ),
+        (
+            json!({"encrypt": {"standIn": {"key": "joins"}}}),
+            "encrypt.standIn",
+        ),
+    ] {
+        let mut spec = json!({"rules": [rule]});
+        spec["rules"][0]["action"] = "encrypt".into();
+        let error = validate(&serde_json::from_value(spec).unwrap()).unwrap_err();
+        assert_eq!(error.path, format!("rules[0].{path}"));
+    }
+}
