@@ -44,8 +44,16 @@ def fill(kafka, topic):
 
 
 @pytest.fixture(scope="module")
-def shop(cluster, release):
-    """The manual's namespace and topics. Gives an envelope of the cluster's key."""
+def people(cluster, release, tmp_path_factory):
+    """The key that the README's rule names, as docs/erasure.md declares it."""
+    with Database.running(cluster, "people", tmp_path_factory.mktemp("people")):
+        cluster.apply(next(yaml.safe_load_all(first_yaml("docs/erasure.md"))))
+        yield
+
+
+@pytest.fixture(scope="module")
+def shop(cluster, people):
+    """The manual's namespace and topics. Gives an envelope of the cluster's key `default`."""
     cluster.create_namespace("shop")
     unlogged = resource("KafkaConnection", "manual", bootstrap=["kafka.kafka.svc:9092"])
     try:
@@ -59,8 +67,7 @@ def shop(cluster, release):
         for replica in (0, 1):
             log_event(Operator(cluster).client(token.strip(), replica), f"logged-by-{replica}")
         eventually(lambda: len(cluster.get("deployments", "-n", "shop")["items"]) == 2, "a monitor")
-        ClientPod(cluster, "shop").create().produce(FILLED[0], json.dumps({"card": CARD}))
-        yield cluster.kafka.consume(FILLED[0])[-1].value().decode()
+        yield ordinary_envelope(cluster)
     finally:
         cluster.delete_namespace("shop")
         cluster.kubectl("delete", "--ignore-not-found", "kafkaconnection/manual")
@@ -69,23 +76,16 @@ def shop(cluster, release):
         cluster.kafka.delete_topics(*FILLED, *EMPTY, *orders)
 
 
-@pytest.fixture
-def people(cluster, shop, tmp_path):
-    """The key and the rule of docs/erasure.md, and one record of the person that it erases."""
-    key, rules = yaml.safe_load_all(first_yaml("docs/erasure.md"))
-    topic = cluster.kafka.create_topic("shop.people")
-    with Database.running(cluster, "people", tmp_path):
-        try:
-            rule = resource("PiiRule", "people", topics=[topic], **rules)
-            cluster.apply(key, rule, namespace="shop")
-            for condition in ("Ready", "Propagated"):
-                cluster.wait("shop", condition, "piirule/people")
-            record = {"customer": {"id": 4711}, "email": "ann@example.com"}
-            ClientPod(cluster, "shop").produce(topic, json.dumps(record))
-            yield
-        finally:
-            cluster.kubectl("delete", "piirule/people", "-n", "shop", "--ignore-not-found")
-            cluster.kafka.delete_topics(topic)
+def ordinary_envelope(cluster):
+    """An export of the keys opens it with no store."""
+    topic, rules = cluster.kafka.create_topic(), [{"field": "card", "action": "encrypt"}]
+    cluster.apply(resource("PiiRule", "once", topics=[topic], rules=rules), namespace="shop")
+    cluster.wait("shop", "Ready", "piirule/once", "piirule/customer")
+    ClientPod(cluster, "shop").create().produce(topic, json.dumps({"card": CARD}))
+    cluster.kubectl("delete", "piirule/once", "-n", "shop")
+    [stored] = cluster.kafka.consume(topic)
+    assert CARD.encode() not in stored.value()
+    return stored.value().decode()
 
 
 def log_event(client, topic):
@@ -183,7 +183,7 @@ RUN = [page for page in PAGES if any(it.settings() is not None for it in command
 
 
 @pytest.mark.parametrize("page", RUN, ids=lambda it: str(it.relative_to(ROOT)))
-def test_the_commands_of_a_page_work_as_written(cluster, shop, page, tmp_path, request):
+def test_the_commands_of_a_page_work_as_written(cluster, shop, page, tmp_path):
     write_files(tmp_path, page, shop, cluster.kubectl("config", "view", "--flatten"))
     if any(f"topicveil {it}" in page.read_text() for it in ("verify -", "migrate -")):
         cluster.kafka.delete_topics("orders")
@@ -192,7 +192,7 @@ def test_the_commands_of_a_page_work_as_written(cluster, shop, page, tmp_path, r
         rules = resource("PiiRule", "rules", **yaml.safe_load(first_yaml("docs/cli.md")))
         cluster.apply(rules, namespace="shop")
     if any(it.text.startswith("topicveil subjects") for it in commands(page)):
-        request.getfixturevalue("people")
+        ClientPod(cluster, "shop").produce(FILLED[0], json.dumps({"id": 4711, "card": CARD}))
     shell = Shell(tmp_path)
     for command in commands(page):
         if (settings := command.settings()) is None:
