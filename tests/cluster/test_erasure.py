@@ -362,7 +362,7 @@ def test_a_rule_that_cannot_have_its_key_says_why(shop, analytics, namespace, op
 
 
 def test_writers_wait_while_a_reader_is_too_old_for_their_envelopes(shop, apps, operator):
-    topic, elsewhere, [ann], cluster = shop.topic(), shop.topic(), people(1), shop.cluster
+    topic, elsewhere, (ann, bob), cluster = shop.topic(), shop.topic(), people(2), shop.cluster
     grants = [{"serviceAccounts": [f"{shop.namespace}/old"], "keys": [shop.key]}]
     shop.apply(
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "old"}},
@@ -384,13 +384,15 @@ def test_writers_wait_while_a_reader_is_too_old_for_their_envelopes(shop, apps, 
         assert [it["spec"]["topics"] for it in held] == [[topic]]
         assert topic in shop.wait_for("piirule/orders", "ReadersTooOld")
         eventually(lambda: "SidecarTooOld" in warnings(), "the warning")
-        assert [it.name() for it in apps[0].send(topic, [order(ann)], NO_RETRY)] == [RETRIABLE]
-        waiting = threads.submit(apps[0].write, topic, [ann])
-        apps[0].write(elsewhere, [ann])
-        assert cluster.kafka.events(topic) == []
+        # The status may come a moment before the writer's policy.
+        [error] = eventually(lambda: apps[0].send(topic, [order(ann)], NO_RETRY), "the hold", 10)
+        assert error.name() == RETRIABLE
+        waiting = threads.submit(apps[0].write, topic, [bob])
+        apps[0].write(elsewhere, [bob])
+        assert order(bob) not in apps[1].read(topic) and not waiting.done()
     waiting.result()
     cluster.wait(shop.namespace, "Ready", "piirule/orders", timeout=60)
-    assert apps[1].read(topic) == [order(ann)]
+    assert apps[1].read(topic)[-1] == order(bob)
 
 
 def test_no_id_is_in_the_store_a_log_an_event_or_a_receipt(shop, apps, release):
@@ -465,7 +467,7 @@ def test_twenty_writers_agree_on_each_secret_while_replicas_and_the_database_die
 
     assert refusals(reports) == [] and len(reports) == len(met) * len(apps)
     acknowledged = [json.loads(it.value()) for it in sorted(reports, key=lambda it: it.offset())]
-    # It has none of these keys, so each comes from the database as the crashes left it.
+    # It has no key to read these with, so each comes from the database as the crashes left it.
     assert apps[0].read(topic) == acknowledged
     assert database.secrets() - before == len(met)
     assert not any("@" in it["email"] for it in cluster.kafka.events(topic))
