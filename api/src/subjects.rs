@@ -119,9 +119,9 @@ pub struct SecretsAnswer {
 pub enum SecretState {
     Live(SubjectSecret),
     Erased,
-    /// It was made, and the store has neither it nor a marker. A backup may.
+    /// It was made and not erased, and the store cannot give it. A later backup may.
     Absent,
-    /// It never existed, or nothing can unwrap it any more.
+    /// It never existed, or the generation that wraps it has been declared lost.
     Invalid,
 }
 

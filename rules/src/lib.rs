@@ -28,7 +28,7 @@ pub use monitor::{Discovery, PartitionOffset, StartFrom, TopicState, TopicStatus
 pub use period::{parse_period, parse_retention};
 pub use processor::{ConfigMapEntry, Processor};
 pub use rule::{Action, DEFAULT_KEY, Direction, Encrypt, Mask, MatchType, Part, Rule};
-pub use rule::{DatePrecision, KEY_SUBJECT, KeyUse, Pseudonym, PseudonymFormat};
+pub use rule::{DatePrecision, KeySubject, KeyUse, Pseudonym, PseudonymFormat};
 pub use rule_set::{OnUnreadable, PiiRuleSpec};
 
 /// Keeps defaults out of serialized specs, so that older readers meet only fields in use.

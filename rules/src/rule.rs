@@ -7,8 +7,26 @@ use crate::{Detector, is_default};
 /// The key of rules that name no other. The operator creates it.
 pub const DEFAULT_KEY: &str = "default";
 
-/// The `subject` that stands for the record's key.
-pub const KEY_SUBJECT: &str = "$key";
+/// A `subject` that is the record's key, by how that is serialized.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeySubject {
+    TextOrSchema,
+    Int,
+    Long,
+    Uuid,
+}
+
+impl KeySubject {
+    pub fn of(subject: &str) -> Option<Self> {
+        Some(match subject.strip_prefix("$key")? {
+            "" => Self::TextOrSchema,
+            ":int" => Self::Int,
+            ":long" => Self::Long,
+            ":uuid" => Self::Uuid,
+            _ => return None,
+        })
+    }
+}
 
 /// Where to look, what counts as a match, and what to do about one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -185,7 +203,8 @@ pub struct Encrypt {
     pub in_header: bool,
 
     /// Encrypt with a key for each person, who can then be erased. It is the dotted path of the
-    /// person's ID in the value, or `$key` for the record's key.
+    /// person's ID in the value, or `$key` for the record's key. A binary key is `$key:int`,
+    /// `$key:long` or `$key:uuid`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,
 

@@ -115,7 +115,27 @@ def test_rotation_and_destruction_keep_everyone_readable_and_void_older_backups(
     assert emails("later.jsonl") == ["", "3@example.com"]
 
     shutil.copy("backup", STORE)
-    assert b"example.com" not in topicveil("cat", *KEYS, "stored.jsonl", exits=1).stdout
+    assert b"example.com" not in topicveil("cat", *KEYS, "stored.jsonl", exits=2).stdout
+
+
+def test_a_keyring_takes_no_other_store_and_destroys_nothing_without_its_own():
+    protect(1)
+    [first] = generations()
+    STORE.rename("elsewhere")
+    rotated = topicveil("keys", "rotate", "people", *KEYS, exits=2)
+    assert b"still wrapped by its earlier generations" in rotated.stderr
+    topicveil("keys", "destroy", "people", first, "--yes", *KEYS, exits=2)
+    topicveil("keys", "import", "keys.json", "--keyring", "copy.json")
+    for keyring in ("keys.json", "copy.json"):
+        writer = ["protect", "-f", "people.yaml", "--keyring", keyring, "-"]
+        assert b"belongs beside its keyring" in topicveil(*writer, exits=2).stderr
+
+    topicveil("protect", "-f", "people.yaml", "--keyring", "other.json", "-")
+    shutil.copy("other.json.subjects", STORE)
+    refused = topicveil("subjects", "erase", *PEOPLE, "--yes", "1", exits=2)
+    assert b"not the store that held" in refused.stderr
+    Path("elsewhere").replace(STORE)
+    assert emails() == ["1@example.com"]
 
 
 def test_replaying_receipts_erases_what_a_backup_brought_back_and_no_later_secret():

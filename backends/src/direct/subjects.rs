@@ -36,6 +36,11 @@ impl KeyGenerations for DirectKey<'_> {
         existing.ok_or_else(|| ControlError::Invalid(format!("there is no key {}", self.name)))
     }
 
+    fn is_lost(&self, id: GenerationId) -> bool {
+        let file = self.direct.keyring.as_ref().and_then(|it| it.read().ok());
+        file.is_some_and(|file| file.find(&id).is_some_and(StoredGeneration::is_lost))
+    }
+
     async fn get(&self, id: GenerationId) -> Result<Option<Generation>> {
         let held = self.direct.find_generation(&id).await?;
         match held
@@ -55,7 +60,10 @@ impl Direct {
     fn key_with_subjects<'a>(&'a self, name: &'a str) -> Result<DirectKey<'a>> {
         let (log, store_name) = match (&self.options.held_keys, &self.keyring) {
             (Some(held), _) => held.subjects(name)?,
-            (None, Some(keyring)) => (keyring.subjects().log()?, None),
+            (None, Some(keyring)) => (
+                keyring.subjects().log()?,
+                keyring.read()?.stores.get(name).cloned(),
+            ),
             (None, None) => {
                 return Err(ControlError::Invalid(format!(
                     "people's secrets under the key {name:?} are kept beside a keyring: pass --keyring FILE"
@@ -74,7 +82,11 @@ impl Direct {
     pub(super) async fn prepare_subjects(&self, name: &str) -> Result<()> {
         self.generation_for(name, KeyUse::Subjects).await?;
         let key = self.key_with_subjects(name)?;
-        key.people().initialise().await.map(drop)
+        let store = key.people().initialise().await?;
+        match self.keyring.as_ref().filter(|_| key.store_name.is_none()) {
+            Some(keyring) => keyring.note_store(name, &store),
+            None => Ok(()),
+        }
     }
 }
 
@@ -82,11 +94,11 @@ impl Direct {
 impl SubjectControl for Direct {
     async fn writers(&self, name: &str, request: &WritersRequest) -> Result<WritersAnswer> {
         self.generation_for(name, KeyUse::Subjects).await?;
-        let key = self.key_with_subjects(name)?;
         // This process may have begun as a reader.
-        if key.store_name.is_none() && !key.people().has_any().await? {
-            key.people().initialise().await?;
+        if self.key_with_subjects(name)?.store_name.is_none() {
+            self.prepare_subjects(name).await?;
         }
+        let key = self.key_with_subjects(name)?;
         key.people()
             .writers(&request.writer, &request.subjects)
             .await

@@ -29,6 +29,9 @@ pub struct KeyFile {
     /// In an export, the EncryptionKeys' specs by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub keys: BTreeMap<String, serde_json::Value>,
+    /// By key, the name of its store of people's secrets. No other store is taken in that one's place.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stores: BTreeMap<String, String>,
     /// Another key file, which stands for this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     sealed: Option<Sealed>,
@@ -40,6 +43,7 @@ impl Default for KeyFile {
             version: VERSION,
             generations: Vec::new(),
             keys: BTreeMap::new(),
+            stores: BTreeMap::new(),
             sealed: None,
         }
     }
@@ -167,6 +171,13 @@ impl Keyring {
             file = KeyFile::parse(&opened).map_err(|cause| self.failure(cause))?;
         }
         Ok(last.insert((text, Arc::new(file))).1.clone())
+    }
+
+    /// A key keeps the first store that it has.
+    pub fn note_store(&self, key: &str, store: &str) -> Result<(), ControlError> {
+        self.update(|file| {
+            file.stores.entry(key.into()).or_insert(store.into());
+        })
     }
 
     /// The change is on disk before this returns.

@@ -125,6 +125,9 @@ impl<'a> KeyOperations<'a> {
                 ));
             }
         }
+        for (key, name) in &export.stores {
+            store.note_store(key, name).await?;
+        }
         for stored in &new {
             if stored.is_deterministic() == Some(true) && held.current(&stored.key).is_some() {
                 warnings.push(format!(

@@ -44,6 +44,11 @@ pub trait GenerationStore: Send + Sync {
         Ok(false)
     }
 
+    /// Records which store of people's secrets an imported key has had.
+    async fn note_store(&self, _key: &str, _store: &str) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     /// Records that an export holds the key's generations up to `at`.
     async fn note_export(&self, _key: &str, _at: Timestamp) -> Result<(), StoreError> {
         Ok(())
@@ -111,6 +116,10 @@ impl GenerationStore for Keyring {
         key.release(&[generation.id]).await?;
         self.update(|file| file.merge(generation.tombstone(&local_user(), Timestamp::now())))?;
         Ok(())
+    }
+
+    async fn note_store(&self, key: &str, store: &str) -> Result<(), StoreError> {
+        Ok(Keyring::note_store(self, key, store)?)
     }
 
     fn audit(&self, kind: AuditKind, key: &str, generation: Option<GenerationId>) {

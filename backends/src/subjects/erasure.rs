@@ -225,9 +225,14 @@ impl SubjectKeys<'_> {
 
     async fn declare_lost(&mut self, ids: &[SecretId], by: &str) -> Result<Receipt> {
         self.stored_index_key().await?;
-        if let Some(live) = self.store.secrets_by_id(self.key, ids).await?.first() {
-            let problem = format!("the secret {} is in the store, so it is not lost", live.id);
-            return Err(ControlError::Invalid(problem));
+        for stored in self.store.secrets_by_id(self.key, ids).await? {
+            if self.unwrap(&stored).await?.is_some() {
+                let problem = format!(
+                    "the secret {} is in the store, so it is not lost",
+                    stored.id
+                );
+                return Err(ControlError::Invalid(problem));
+            }
         }
         let marker = |&id| ErasedSecret {
             id,

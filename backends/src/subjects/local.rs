@@ -81,6 +81,7 @@ pub struct KeyringKey<'a> {
     key: &'a str,
     wrapper: KeyWrapper,
     log: Arc<SubjectLog>,
+    store_name: Option<String>,
 }
 
 impl<'a> KeyringKey<'a> {
@@ -90,17 +91,19 @@ impl<'a> KeyringKey<'a> {
             key,
             wrapper: KeyWrapper::from_env(),
             log: keyring.subjects().log()?,
+            store_name: keyring.read()?.stores.get(key).cloned(),
         })
     }
 
     pub fn people(&self) -> SubjectKeys<'_> {
-        SubjectKeys::new(&*self.log.store, self.key, self)
+        SubjectKeys::new(&*self.log.store, self.key, self).only_in(self.store_name.as_deref())
     }
 
     /// Moves every secret off these generations, if the key has any people.
     pub async fn release(&self, generations: &[GenerationId]) -> Result<()> {
         let mut people = self.people();
-        if self.keyring.subjects().path().is_some() && people.has_any().await? {
+        let has_store = self.keyring.subjects().path().is_some();
+        if self.store_name.is_some() || (has_store && people.has_any().await?) {
             for &generation in generations {
                 while !people.release_step(generation).await? {}
             }
@@ -119,6 +122,11 @@ impl KeyGenerations for KeyringKey<'_> {
             ))
         })?;
         self.wrapper.open(stored, None).await
+    }
+
+    fn is_lost(&self, id: GenerationId) -> bool {
+        (self.keyring.read())
+            .is_ok_and(|file| file.find(&id).is_some_and(StoredGeneration::is_lost))
     }
 
     async fn get(&self, id: GenerationId) -> Result<Option<Generation>> {

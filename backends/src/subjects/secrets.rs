@@ -27,6 +27,11 @@ pub trait KeyGenerations: Send + Sync {
 
     /// None if it has been destroyed, or declared lost.
     async fn get(&self, id: GenerationId) -> Result<Option<Generation>>;
+
+    /// Whether somebody has declared it lost, so that its readers carry on.
+    fn is_lost(&self, _id: GenerationId) -> bool {
+        false
+    }
 }
 
 /// One EncryptionKey's people, for one request. It remembers nothing of the store.
@@ -84,7 +89,7 @@ impl<'a> SubjectKeys<'a> {
         found.await?.pop().filter(is_ours).ok_or_else(|| {
             ControlError::Unavailable(match self.identity {
                 Some(_) => format!(
-                    "this is not the database that held the people's secrets of {}: restore that one, or correct the credentials",
+                    "this is not the store that held the people's secrets of {}: restore that one, or correct its credentials",
                     self.key
                 ),
                 None => format!("the store holds no person's secret of the key {}: nothing was encrypted with a `subject` under it, or that was with another store", self.key),
@@ -114,7 +119,7 @@ impl<'a> SubjectKeys<'a> {
     }
 
     /// None if the generation that wraps it is gone.
-    async fn unwrap(&mut self, stored: &StoredSecret) -> Result<Option<SubjectSecret>> {
+    pub(super) async fn unwrap(&mut self, stored: &StoredSecret) -> Result<Option<SubjectSecret>> {
         let StoredSecret { id, index, .. } = stored;
         let Some(wrapper) = self.wrapper(stored.generation).await? else {
             return Ok(None);
@@ -214,9 +219,13 @@ impl<'a> SubjectKeys<'a> {
         let mut ids: Vec<_> = asked.iter().map(|it| it.id).collect();
         let mut states = HashMap::with_capacity(ids.len());
         for stored in self.store.secrets_by_id(self.key, &ids).await? {
-            let secret = self.unwrap(&stored).await?;
-            let secret = secret.filter(|_| stored.index != INDEX_OF_INDEX_KEY);
-            let state = secret.map_or(SecretState::Invalid, SecretState::Live);
+            let state = match self.unwrap(&stored).await? {
+                _ if stored.index == INDEX_OF_INDEX_KEY => SecretState::Invalid,
+                Some(secret) => SecretState::Live(secret),
+                None if self.generations.is_lost(stored.generation) => SecretState::Invalid,
+                // The store is older than a destruction, and a later backup has it rewrapped.
+                None => SecretState::Absent,
+            };
             states.insert(stored.id, state);
         }
         // In this order, one that is erased meanwhile is found one way or the other.

@@ -91,6 +91,7 @@ fn content_in(value: &Value, format: Format) -> Option<Content> {
     let is_number = matches!(format, Format::Card | Format::Digits | Format::Integer);
     match value.kind {
         Kind::String | Kind::Bytes => Some(Content::Raw),
+        _ if value.date_unit.is_some() => None,
         Kind::Int | Kind::Long if is_number => Some(Content::Json),
         Kind::Double if format == Format::Integer || (is_number && value.is_free) => {
             Some(Content::Json)

@@ -52,6 +52,19 @@ impl<'a> Plaintext<'a> {
         }
     }
 
+    /// The envelope that has been made of it, if one has.
+    #[inline]
+    pub fn or_envelope(&self, envelope: &'a [u8]) -> Self {
+        match envelope {
+            [] => *self,
+            _ => Self {
+                bytes: envelope,
+                content: Content::Raw,
+                ..*self
+            },
+        }
+    }
+
     fn shape(&self) -> Shape {
         match self.content {
             Content::Json => Shape::of_json(self.bytes),

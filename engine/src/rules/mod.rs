@@ -239,6 +239,11 @@ impl CompiledRule {
         (self.pseudonym.as_ref()).filter(|_| self.action == Action::Pseudonymize)
     }
 
+    /// Whether both encrypt with one key, and for one person if any.
+    pub fn has_key_of(&self, other: &Self) -> bool {
+        self.key == other.key && self.subject == other.subject
+    }
+
     pub fn stand_in(&self) -> Option<&Pseudonym> {
         (self.pseudonym.as_ref()).filter(|_| self.action == Action::Encrypt)
     }

@@ -1,6 +1,6 @@
 //! Refuses options that cannot work together, since an ignored option is a silent leak.
 
-use topicveil_rules::{Action, Direction, KEY_SUBJECT, Mask, MatchType, Part, PiiRuleSpec, Rule};
+use topicveil_rules::{Action, Direction, KeySubject, Mask, MatchType, Part, PiiRuleSpec, Rule};
 
 use super::RuleError;
 
@@ -132,10 +132,10 @@ fn check_subject(rule: &Rule) -> Result<(), RuleError> {
         !name.is_empty() && name.trim() == name && !name.contains('*') && !name.starts_with('$')
     };
     refuse(
-        subject != KEY_SUBJECT
+        KeySubject::of(subject).is_none()
             && (subject.len() > MAX_TEXT_BYTES || !subject.split('.').all(is_name)),
         "encrypt.subject",
-        "give the dotted path of one field, with no wildcard, such as `customer.id`, or `$key`",
+        "give the dotted path of one field, with no wildcard, such as `customer.id`; or `$key`, `$key:int`, `$key:long` or `$key:uuid`",
     )?;
     refuse(
         rule.part == Part::Key,

@@ -1,17 +1,19 @@
 //! Finds whose a record is, for the rules that encrypt with one key for each person.
 
-use topicveil_rules::Part;
+use topicveil_rules::{KeySubject, Part};
 
 use super::payload::Payload;
 use super::{Context, Protection, RecordState, View, collect, embedded};
-use crate::actions::pseudonymize::as_text;
-use crate::crypto::{Content, Envelope, SubjectDigest};
+use crate::actions::pseudonymize::{as_text, split_marked};
+use crate::crypto::{Envelope, SubjectDigest};
 use crate::formats::json::{self, Opening};
 use crate::need::Need;
 use crate::plan::{Selector, State, SubjectPlan};
 use crate::resources::Resources;
 use crate::unread::{UnreadCause, UnreadReason};
-use crate::walk::{Edits, Kind, Place, Scratch, Target, Tracker, Value, Visitor, WalkResult};
+use crate::walk::{
+    Edits, Kind, Place, Scratch, Target, Tracker, Value, Visitor, WalkResult, parse,
+};
 
 const ABSENT: UnreadCause = UnreadReason::NoSubject.because(
     "it has no `subject`, so its values could never be erased: have the writer set that field",
@@ -19,7 +21,10 @@ const ABSENT: UnreadCause = UnreadReason::NoSubject.because(
 const SEVERAL: UnreadCause = UnreadReason::NoSubject
     .because("its `subject` names more than one person: name a field that holds one ID");
 const HIDDEN: UnreadCause = UnreadReason::NoSubject
-    .because("its `subject` is masked, encrypted or unreadable, so nobody could be erased by it");
+    .because("its `subject` is masked, encrypted, a pseudonym or unreadable, so nobody could be erased by it");
+const OTHER_KEY: UnreadCause = UnreadReason::NoSubject.because(
+    "its key is not what `subject` says: `$key` is for text and schemas, and `$key:int`, `$key:long` and `$key:uuid` for 4, 8 and 16 bytes",
+);
 
 pub(super) type Subject = Result<SubjectDigest, UnreadCause<'static>>;
 
@@ -36,13 +41,16 @@ pub(super) fn find(
         subject: Err(ABSENT),
         is_final: false,
     };
-    let bytes = match plan.is_key() {
+    let bytes = match plan.key.is_some() {
         true => record.key.inspect(|_| finder.context.part = Part::Key),
         false => record.value,
     };
     match bytes.filter(|it| !finder.context.is_blank(it)) {
         Some(bytes) if finder.context.as_envelope(bytes).is_some() => Ok(Err(HIDDEN)),
-        Some(bytes) => finder.document(bytes),
+        Some(bytes) => match plan.key {
+            None | Some(KeySubject::TextOrSchema) => finder.document(bytes),
+            Some(kind) => Ok(binary_key(kind, bytes)),
+        },
         None => Ok(Err(ABSENT)),
     }
 }
@@ -62,7 +70,7 @@ impl Finder<'_, '_> {
         let plan = &self.plan.values.plan;
         let start = match (&payload, payload.schema()) {
             (Payload::Unavailable(id), _) => return Err(Need::Schema(*id)),
-            _ if self.plan.is_key() && !payload.is_all_of(bytes) => return Ok(binary_key(bytes)),
+            _ if self.plan.key.is_some() && !payload.is_all_of(bytes) => return Ok(Err(OTHER_KEY)),
             (_, Some(schema)) => {
                 let binding = self.selector.bind(schema);
                 self.selector.start(&binding)
@@ -84,20 +92,26 @@ impl Finder<'_, '_> {
     fn is_hidden(&mut self, place: &Place<&State>, value: &Value) -> bool {
         let masks = &self.plan.masks;
         Envelope::parse(value.stored).is_some()
+            || split_marked(value.stored).is_some()
             || self.context.carried(place, value).is_some()
             || Protection::of_part(self.context.part, place, value, masks).is_some()
     }
 }
 
-/// As Kafka's own serializers write an integer or a long, and as others write a UUID.
-fn binary_key(bytes: &[u8]) -> Subject {
-    let id = match (bytes.try_into(), bytes.try_into()) {
-        _ if Value::opaque(bytes).kind == Kind::String || bytes.len() == 16 => as_text(bytes),
-        (Ok(int), _) => i32::from_be_bytes(int).to_string().into(),
-        (_, Ok(long)) => i64::from_be_bytes(long).to_string().into(),
-        _ => return Err(HIDDEN),
+/// The bytes of a number can spell a text by chance, so the rule must say which it is.
+fn binary_key(kind: KeySubject, bytes: &[u8]) -> Subject {
+    let id = match kind {
+        KeySubject::Int => bytes
+            .try_into()
+            .map(|it| i32::from_be_bytes(it).to_string()),
+        KeySubject::Long => bytes
+            .try_into()
+            .map(|it| i64::from_be_bytes(it).to_string()),
+        _ => (bytes.try_into()).map(|it| format!("{:032x}", u128::from_be_bytes(it))),
     };
-    SubjectDigest::of(&id).ok_or(ABSENT)
+    id.ok()
+        .and_then(|it| SubjectDigest::of(&it))
+        .ok_or(OTHER_KEY)
 }
 
 impl<'plan> Visitor for Finder<'_, 'plan> {
@@ -142,11 +156,16 @@ impl<'plan> Visitor for Finder<'_, 'plan> {
             self.settle(HIDDEN);
             return Ok(());
         }
-        // `purge` reads an ID as a condition does, to which 4.2e1 is 42.
-        let is_respelled = value.content == Content::Json && value.text.contains(&b'.');
-        let id = match is_respelled || matches!(value.kind, Kind::Float | Kind::Double) {
-            true => collect::as_json(value).to_string().into(),
-            false => as_text(value.text),
+        let id = match value.kind {
+            // pandas writes a missing number so.
+            Kind::Float | Kind::Double if !parse(value.text).is_some_and(f64::is_finite) => {
+                return Ok(());
+            }
+            // `purge` reads an ID as a condition does, to which 4.2e1 is 42.
+            Kind::Double if value.text.iter().any(|it| b"eE".contains(it)) => {
+                collect::as_json(value).to_string().into()
+            }
+            _ => as_text(value.text),
         };
         match (SubjectDigest::of(&id), self.subject) {
             (Some(found), Ok(earlier)) if found != earlier => self.settle(SEVERAL),

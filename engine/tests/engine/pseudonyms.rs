@@ -142,6 +142,11 @@ fn a_pseudonym_is_valid_under_an_avro_schema_or_its_record_is_refused() {
         ),
         (json!("int"), Avro::Int(1234), &["digits"]),
         (json!("double"), Avro::Double(42.0), &["integer"]),
+        (
+            json!({"type": "long", "logicalType": "timestamp-millis"}),
+            Avro::TimestampMillis(5),
+            &[],
+        ),
         (json!("boolean"), Avro::Boolean(true), &[]),
         (uuid, nil, &["uuid"]),
     ] {
@@ -188,6 +193,12 @@ fn a_pseudonym_of_a_mask_shows_no_more_than_the_mask_and_ciphertext_gets_none() 
         (&world.written(&of("9934")), &world.written(&stored)),
         (&stored, &stored)
     );
+
+    let world = World::new(
+        json!([rule("a", "token"), {"field": "a", "action": "mask", "mask": {"date": "year"}}]),
+    );
+    assert_eq!(text_of(&world, "1984-01-01"), text_of(&world, "1984-07-23"));
+    assert_eq!(text_of(&world, "no date"), "");
 
     let world = World::new(json!([rule("a", "token"), {"field": "b", "action": "encrypt"}]));
     let envelope = world.written(&Message::of(r#"{"b": "x"}"#)).json()["b"].take();
@@ -252,6 +263,9 @@ fn a_stand_in_is_restored_and_counts_as_protected_only_while_the_field_equals_it
         (again.headers.len(), world.read(&again)),
         (1, of("4012888888881881"))
     );
+
+    let twice = Message::of(r#"{"a": "1", "a": "2"}"#);
+    assert!(world.produce(&twice).0.unwrap_err().contains("sent twice"));
 
     (world.is_granted, world.masks_ungranted) = (false, true);
     assert_eq!(world.read(&stored).value, stored.value);

@@ -125,32 +125,113 @@ fn the_subject_is_read_before_a_rule_changes_it_and_through_wrappers_and_strings
 }
 
 #[test]
-fn a_record_key_names_the_person_as_common_serializers_write_it() {
-    let world = World::new(by("$key", &["email"])).with_schema(SchemaFormat::Avro, "\"long\"");
+fn a_record_key_names_the_person_as_its_rule_says_that_it_is_serialized() {
+    let uuid = 0x0a1b2c3d_0000_4000_8000_00000000000fu128.to_be_bytes();
     let keyed = |key: &[u8]| Message {
         key: Some(key.into()),
         ..record(json!({"email": "x"}))
     };
-    let avro = [0, 0, 0, 0, 1, 84];
-    for key in [
-        b"42",
-        &42i32.to_be_bytes()[..],
-        &42i64.to_be_bytes(),
-        br#""42""#,
-        br#"{"id": 42}"#,
-        &avro,
+    let world =
+        |subject| World::new(by(subject, &["email"])).with_schema(SchemaFormat::Avro, "\"long\"");
+    for (subject, key, id) in [
+        ("$key", &b"1234"[..], "1234"),
+        ("$key", br#""42""#, "42"),
+        ("$key", br#"{"id": 42}"#, "42"),
+        ("$key", &[0, 0, 0, 0, 1, 84], "42"),
+        ("$key:int", b"1234", "825373492"),
+        ("$key:long", &42i64.to_be_bytes(), "42"),
+        ("$key:uuid", &uuid, "0A1B2C3D-0000-4000-8000-00000000000F"),
     ] {
-        world.written(&keyed(key));
-        assert_eq!(world.people(), 1, "{key:?}");
+        let world = world(subject);
+        let stored = world.written(&keyed(key));
+        world.erase(id);
+        assert_eq!(world.read(&stored).json()["email"], "", "{subject} {key:?}");
     }
-    world.erase("42");
-    world.written(&keyed(
-        &0x0a1b2c3d_0000_4000_8000_00000000000fu128.to_be_bytes(),
-    ));
-    world.erase("0A1B2C3D-0000-4000-8000-00000000000F");
-    for key in [&b""[..], &[1, 2, 3], br#"{"shop": 1, "id": 42}"#] {
-        assert!(world.produce(&keyed(key)).0.is_err(), "{key:?}");
+    for (subject, key, cause) in [
+        ("$key", &b""[..], "no `subject`"),
+        ("$key", &42i32.to_be_bytes(), "`$key:int`"),
+        ("$key", &42i64.to_be_bytes(), "`$key:long`"),
+        ("$key", br#"{"shop": 1, "id": 42}"#, "more than one"),
+        ("$key:long", b"1234", "is not what `subject` says"),
+    ] {
+        let reason = world(subject).produce(&keyed(key)).0.unwrap_err();
+        assert!(reason.contains(cause), "{reason}");
     }
+}
+
+#[test]
+fn no_other_rule_on_a_value_keeps_it_from_being_erased() {
+    let sent = record(
+        json!({"id": 1, "seller": 2, "email": "ann@example.com", "address": {"a": 1}, "n": 7}),
+    );
+    let personal = |mut rule: Value, subject: &str| {
+        rule["encrypt"] = json!({"key": "other", "subject": subject});
+        rule
+    };
+    for (selector, erased) in [
+        (json!({"field": "email"}), "ann@"),
+        (json!({"type": "detect"}), "ann@"),
+        (json!({"field": "address"}), "\"a\""),
+        (json!({"field": "n"}), ":7"),
+        (json!({"in": "payload"}), "ann@"),
+        (json!({"in": "payload", "type": "detect"}), "ann@"),
+    ] {
+        let mut ordinary = selector.clone();
+        ordinary["action"] = "encrypt".into();
+        for first in [ordinary.clone(), personal(ordinary.clone(), "seller")] {
+            let mine = json!({"rules": [personal(ordinary.clone(), "id")]});
+            let sets = [
+                rule_set("all", json!({"rules": [first]})),
+                rule_set("shop/r", mine),
+            ];
+            let world = World::of_sets(&sets);
+            let stored = world.written(&sent);
+            assert_eq!(
+                (world.read(&stored), world.written(&stored)),
+                (sent.clone(), stored.clone())
+            );
+            world.erase("1");
+            let read = world.fetch(&stored).0;
+            assert!(
+                !read.is_ok_and(|it| it.text().contains(erased)),
+                "{selector}"
+            );
+        }
+    }
+
+    let stand_in = json!({"inHeader": true, "standIn": {"key": "joins"}});
+    let behind = json!({"field": "email", "action": "encrypt", "encrypt": stand_in});
+    let world = World::new(json!([behind, personal(behind.clone(), "id")]));
+    assert!(
+        world
+            .produce(&sent)
+            .0
+            .unwrap_err()
+            .contains("could not erase")
+    );
+}
+
+#[test]
+fn a_pseudonym_that_an_earlier_hop_left_is_no_subject() {
+    for format in ["token", "integer", "uuid", "card"] {
+        let mut rules = by("id", &["email"]);
+        let hash = json!({"field": "id", "action": "pseudonymize", "pseudonym": {"key": "joins", "format": format}});
+        rules.as_array_mut().unwrap().push(hash);
+        let world = World::new(rules);
+        let read = world.read(&world.written(&record(json!({"id": 1, "email": "x"}))));
+        assert!(
+            world.produce(&read).0.unwrap_err().contains("a pseudonym"),
+            "{format}"
+        );
+        assert!(format != "token" || World::new(by("id", &["email"])).produce(&read).0.is_err());
+    }
+    let world = World::new(by("id", &["email"]));
+    assert!(
+        world
+            .produce(&Message::of(r#"{"id": NaN, "email": "x"}"#))
+            .0
+            .is_err()
+    );
 }
 
 #[test]

@@ -29,6 +29,8 @@ struct Decision<'plan> {
     masking: Masking<'plan>,
     pseudonymize: Option<&'plan CompiledRule>,
     encrypt: Option<&'plan CompiledRule>,
+    /// All that encrypt for a person, whether or not one is `encrypt`.
+    personal: Vec<&'plan CompiledRule>,
     first: Option<&'plan CompiledRule>,
 }
 
@@ -76,17 +78,19 @@ impl<'plan> Enforcer<'_, 'plan> {
         Ok(())
     }
 
-    /// For a payload that `detect` rules have been through. `encrypt` is the first of them that
-    /// wants it encrypted, and those for which `is_done` holds need not see its bytes.
+    /// For a payload that `detect` rules have been through. `encrypting` are those of them that
+    /// want it encrypted, and those for which `is_done` holds need not see its bytes.
     pub(super) fn act_on_parsed(
         &mut self,
         place: &Place<'_, 'plan>,
         (value, rewritten): (&Value, Option<&[u8]>),
-        encrypt: Option<&'plan CompiledRule>,
+        encrypting: &[&'plan CompiledRule],
         is_done: fn(&CompiledRule) -> bool,
         target: Target,
     ) -> WalkResult {
         let mut decision = self.decide(place, value, Protection::Clear, rewritten, is_done);
+        let encrypt = encrypting.first().copied();
+        (decision.personal).extend(encrypting.iter().filter(|it| it.subject.is_some()));
         let asking = [encrypt, decision.encrypt];
         let asks = |rule: &&CompiledRule| asking.iter().flatten().any(|it| ptr::eq(*it, *rule));
         decision.encrypt = self.selector.selected(place.state).find(asks);
@@ -124,7 +128,7 @@ impl<'plan> Enforcer<'_, 'plan> {
                 self.refuse_narrow_type(rule, place, value, type_name);
                 continue;
             }
-            if encrypts && self.lacks_subject(rule, place) {
+            if self.lacks_subject(rule, place) {
                 continue;
             }
             if rule.action == Action::Pseudonymize && prior == Protection::Encrypted {
@@ -132,6 +136,9 @@ impl<'plan> Enforcer<'_, 'plan> {
                 continue;
             }
             self.report_match(rule, place, value.text);
+            if acts && rule.subject.is_some() {
+                decision.personal.push(rule);
+            }
             if acts && rule.action == Action::Mask {
                 decision.masking.add(&rule.mask, rule.masks_spans(), value);
                 if rule.masks_spans() && value.kind.is_text() {
@@ -203,7 +210,8 @@ impl<'plan> Enforcer<'_, 'plan> {
         }
         let (mut hashed, mut content) = (Vec::new(), value.content);
         // A constant shows even less than its pseudonym would.
-        let pseudonymize = (decision.pseudonymize).filter(|_| !decision.masking.is_constant());
+        let is_constant = decision.masking.is_constant() || (is_changed && current.is_empty());
+        let pseudonymize = decision.pseudonymize.filter(|_| !is_constant);
         if let Some((rule, pseudonym)) =
             pseudonymize.and_then(|it| Some((it, it.final_pseudonym()?)))
         {
@@ -218,7 +226,8 @@ impl<'plan> Enforcer<'_, 'plan> {
         }
         let before = target.edits.mark();
         if let Some(rule) = decision.encrypt {
-            self.encrypt(rule, place, value, (current, content), &mut target)?;
+            let rules = (rule, &decision.personal[..]);
+            self.encrypt(rules, place, value, (current, content), &mut target)?;
         } else if let Some(rule) = pseudonymize {
             if !target.write(current, content) {
                 let problem = [pseudonymize::INVALID, ""];

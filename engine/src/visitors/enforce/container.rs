@@ -31,7 +31,7 @@ impl<'plan> Enforcer<'_, 'plan> {
             .filter(|rule| rule.takes_whole(container));
         let masks = |rule: &CompiledRule| rule.action == Action::Mask && rule.enforces();
         let is_masked = is_empty && self.selector.selected(place.state).any(masks);
-        let mut encrypt = None;
+        let (mut encrypt, mut personal) = (None, Vec::new());
         self.context.work.matching.spans.clear();
         for rule in takers {
             let acts = self.mode.acts() && rule.enforces();
@@ -52,6 +52,7 @@ impl<'plan> Enforcer<'_, 'plan> {
                 self.limit_growth(rule, place, edits, mark);
             } else if acts && rule.action == Action::Encrypt {
                 encrypt = encrypt.or(Some(rule));
+                personal.extend(rule.subject.is_some().then_some(rule));
             }
         }
         let Some(rule) = encrypt else { return Ok(()) };
@@ -60,7 +61,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         edits.render_since(mark, input, span.clone(), &mut plaintext);
         edits.rewind(mark);
         let whole = Plaintext::new(&plaintext, Content::Json);
-        match self.seal(rule, place, &whole, Form::Text, &mut envelope)? {
+        match self.seal_layers((rule, &personal), place, &whole, Form::Text, &mut envelope)? {
             Sealed::Written => {
                 edits.replace(span, |out| json::encode(&envelope, Content::Raw, out));
             }

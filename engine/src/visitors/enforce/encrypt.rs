@@ -14,10 +14,11 @@ use crate::walk::{DECIMAL, Kind, Step, Target, Value, Visitor, WalkResult};
 const NEEDS_DETERMINISTIC: &str = "A record key can be encrypted only with a deterministic \
     EncryptionKey, or equal keys would stop being equal";
 const PATH_TOO_LONG: &str = "The value's path is too long to name a header: use `mask`";
-const SENT_TWICE: &str = "The value's array was sent in parts, so two values would share one header: \
+const SENT_TWICE: &str = "The field was sent twice, or its array in parts, so two values would share one header: \
     have the writer serialize the record in one piece, or use `mask`";
 const IN_STRING: &str = "`inHeader` cannot carry a decimal out of JSON in a string: use `mask`, or encrypt the whole string";
 const STAND_IN_STRING: &str = "`standIn` cannot carry a value out of JSON in a string: use `pseudonymize`, or encrypt without it";
+const TWO_KEYS: &str = "Another rule moves this value to a header under another key, where its person could not erase it: give both rules one `key` and `subject`";
 const INVALID_ENVELOPE: &str = "The field's schema accepts neither an envelope nor a stand-in for one: use `mask` with a value that it accepts";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,29 +57,50 @@ impl<'plan> Enforcer<'_, 'plan> {
         }
         self.report_usual(rule, place, value.text);
         let before = target.edits.mark();
-        self.encrypt(rule, place, value, (value.stored, value.content), target)?;
+        self.encrypt(
+            (rule, &[]),
+            place,
+            value,
+            (value.stored, value.content),
+            target,
+        )?;
         self.limit_growth(rule, place, target.edits, before);
         Ok(true)
     }
 
+    /// `personal` are the rules that want it encrypted for some person.
     #[inline(always)]
     pub(super) fn encrypt(
         &mut self,
-        rule: &'plan CompiledRule,
+        (rule, personal): (&'plan CompiledRule, &[&'plan CompiledRule]),
         place: &Place,
         value: &Value,
         (bytes, content): (&[u8], Content),
         target: &mut Target,
     ) -> WalkResult {
         let mut plaintext = Plaintext::new(bytes, content);
+        let goes_in_header = rule.stand_in().is_some() || value.too_narrow.is_some();
+        if let Some(other) = personal
+            .iter()
+            .find(|it| goes_in_header && !it.has_key_of(rule))
+        {
+            self.report(other, place, value.text, Action::Block, [TWO_KEYS, ""]);
+            return Ok(());
+        }
         if let Some(stand_in) = rule.stand_in() {
             return self.encrypt_behind((rule, stand_in), place, value, plaintext, target);
         }
         plaintext.has_fields = self.context.part == Part::Payload
-            && rule.subject.is_some()
+            && (rule.subject.is_some() || !personal.is_empty())
             && (value.kind == Kind::Bytes || json::opening(bytes) != Opening::Other);
         let mut envelope = self.scratch().take_buffer();
-        let sealed = self.seal(rule, place, &plaintext, value.form(), &mut envelope)?;
+        let sealed = self.seal_layers(
+            (rule, personal),
+            place,
+            &plaintext,
+            value.form(),
+            &mut envelope,
+        )?;
         if sealed == Sealed::ToBeEmptied {
             self.empty(rule, place, value, target);
         } else if sealed == Sealed::Written {
@@ -159,10 +181,12 @@ impl<'plan> Enforcer<'_, 'plan> {
     fn carry(&mut self, rule: &CompiledRule, place: &Place, envelope: &[u8]) {
         let mut name = self.scratch().take_buffer();
         name.extend_from_slice(headers::PREFIX);
-        let is_in_array = place.ancestry().any(|it| matches!(it.step, Step::Index(_)));
+        // Two zeros can share a header, and two stand-ins cannot.
+        let needs_own = rule.stand_in().is_some()
+            || place.ancestry().any(|it| matches!(it.step, Step::Index(_)));
         if place.pointer(true, &mut name).is_none() {
             self.report(rule, place, b"", Action::Block, [PATH_TOO_LONG, ""]);
-        } else if is_in_array && !self.context.work.headers.claim_element(&name) {
+        } else if needs_own && !self.context.work.headers.claim_element(&name) {
             self.report(rule, place, b"", Action::Block, [SENT_TWICE, ""]);
         } else {
             self.growth += name.len() + envelope.len();
@@ -171,6 +195,37 @@ impl<'plan> Enforcer<'_, 'plan> {
             edits.carry(self.context.headers, &name, envelope, spells_data);
         }
         self.scratch().keep_buffer(name);
+    }
+
+    /// Another rule's key must not keep a value from being erased. So each person's key that is
+    /// asked for makes an envelope inside that of `rule`.
+    #[inline(always)]
+    pub(super) fn seal_layers(
+        &mut self,
+        (rule, personal): (&'plan CompiledRule, &[&'plan CompiledRule]),
+        place: &Place,
+        plaintext: &Plaintext,
+        form: Form,
+        out: &mut Vec<u8>,
+    ) -> WalkResult<Sealed> {
+        let mut inner = Vec::new();
+        for (at, &layer) in personal.iter().enumerate() {
+            if layer.has_key_of(rule) || personal[..at].iter().any(|it| it.has_key_of(layer)) {
+                continue;
+            }
+            let mut outer = Vec::new();
+            match self.seal(
+                layer,
+                place,
+                &plaintext.or_envelope(&inner),
+                form,
+                &mut outer,
+            )? {
+                Sealed::Written => inner = outer,
+                other => return Ok(other),
+            }
+        }
+        self.seal(rule, place, &plaintext.or_envelope(&inner), form, out)
     }
 
     /// Writes an envelope to `out`.

@@ -121,6 +121,15 @@ impl<'plan> Enforcer<'_, 'plan> {
                     masking.add(&rule.mask, true, key);
                     self.note_spans(index);
                 }
+                Action::Encrypt if acts && rule.subject.is_some() => {
+                    self.report(
+                        rule,
+                        entry,
+                        key.text,
+                        Action::Block,
+                        [NEEDS_DETERMINISTIC, ""],
+                    );
+                }
                 Action::Encrypt if acts => encrypt = encrypt.or(Some(rule)),
                 Action::Pseudonymize if acts => pseudonymize = pseudonymize.or(Some(rule)),
                 _ => {}
@@ -150,10 +159,9 @@ impl<'plan> Enforcer<'_, 'plan> {
             .make_unique(key.stored, new_name);
         if encrypt.is_some() {
             let plaintext = std::mem::take(new_name);
-            if rule.subject.is_some()
-                || !writer_key(self.context.resources, &rule.key)?
-                    .0
-                    .is_deterministic()
+            if !writer_key(self.context.resources, &rule.key)?
+                .0
+                .is_deterministic()
             {
                 self.report(
                     rule,

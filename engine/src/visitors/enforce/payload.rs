@@ -15,8 +15,8 @@ use crate::walk::{Edits, Target, Value, WalkResult};
 
 /// What `detect` rules have made of the values in a payload.
 struct Parsed<'plan> {
-    /// The first rule that has found something and encrypts.
-    encrypt: Option<&'plan CompiledRule>,
+    /// The rules that have found something and encrypt.
+    encrypting: Vec<&'plan CompiledRule>,
     /// Whether a rule has nothing more to find in the payload's bytes.
     is_done: fn(&CompiledRule) -> bool,
 }
@@ -64,8 +64,11 @@ impl<'a, 'plan> Enforcer<'a, 'plan> {
                 {
                     Ok(())
                 }
-                Some(Parsed { encrypt, is_done }) => {
-                    enforcer.act_on_parsed(&root, (&value, rewritten), encrypt, is_done, target)
+                Some(Parsed {
+                    encrypting,
+                    is_done,
+                }) => {
+                    enforcer.act_on_parsed(&root, (&value, rewritten), &encrypting, is_done, target)
                 }
                 None => enforcer.act(&root, &value, rewritten, target),
             }
@@ -129,13 +132,14 @@ impl<'a, 'plan> Enforcer<'a, 'plan> {
             Ok(skipped) => (true, skipped),
             Err(stop) => (false, Some(stop.cause()?.reason)),
         };
-        let mut rules = self.selector.selected(root.state).zip(encrypts);
-        let encrypt = rules.find_map(|(rule, it)| (it && self.mode.acts()).then_some(rule));
+        let rules = self.selector.selected(root.state).zip(encrypts);
+        let encrypting = rules.filter_map(|(rule, it)| (it && self.mode.acts()).then_some(rule));
+        let encrypting = Vec::from_iter(encrypting);
         if let Some(rewritten) = rewritten.filter(|_| has_binary) {
             has_binary = self.holds_binary(root, rewritten)?;
         }
         let unread = skipped.or(has_binary.then_some(UnreadReason::UnknownFraming));
-        if let Some(reason) = unread.filter(|_| encrypt.is_none()) {
+        if let Some(reason) = unread.filter(|_| encrypting.is_empty()) {
             self.count_unless_hidden(root, reason);
         }
         let is_done = match (skipped, payload) {
@@ -144,7 +148,10 @@ impl<'a, 'plan> Enforcer<'a, 'plan> {
             (None, Payload::Connect(..)) => CompiledRule::masks_spans,
             (None, _) => CompiledRule::detects,
         };
-        Ok((is_valid || encrypt.is_some()).then_some(Parsed { encrypt, is_done }))
+        Ok((is_valid || !encrypting.is_empty()).then_some(Parsed {
+            encrypting,
+            is_done,
+        }))
     }
 
     /// These rules can do without a schema, so the lack of one refuses nothing.

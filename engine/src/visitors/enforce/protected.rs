@@ -177,7 +177,13 @@ impl<'plan> Enforcer<'_, 'plan> {
                     || (rule.action == Action::Mask
                         && (rule.masks_spans() || rule.mask.is_partial(value)))
             }
-            Protection::Masked if rule.action == Action::Pseudonymize => true,
+            // A date that needs no coarsening is no constant.
+            Protection::Masked if rule.action == Action::Pseudonymize => {
+                let mut selected = self.selector.selected(place.state);
+                only_reports
+                    || self.leaves_empty(rule, value)
+                    || !selected.any(|it| it.mask.is_date())
+            }
             _ if self.is_own_mask(rule, value) => true,
             Protection::Clear => false,
             Protection::PartlyMasked => only_reports && rule.is_always(),

@@ -41,8 +41,11 @@ impl<'plan> Enforcer<'_, 'plan> {
         out: &mut Vec<u8>,
     ) -> Result<bool, Need> {
         let need = || Need::SubjectWriter(rule.key.clone());
-        let is_same = |it: &CompiledRule| it.key == rule.key && it.subject == rule.subject;
-        let key = match self.subject_key.take().filter(|it| is_same(it.rule)) {
+        let key = match self
+            .subject_key
+            .take()
+            .filter(|it| it.rule.has_key_of(rule))
+        {
             Some(key) => key,
             None => {
                 let subject = self

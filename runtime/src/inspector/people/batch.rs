@@ -198,7 +198,7 @@ impl TopicPolicy {
 
 fn absent(key: &str, id: impl std::fmt::Display) -> ControlError {
     ControlError::Unavailable(format!(
-        "the store of the key {key} has neither the secret {id} nor its erasure: restore a backup that has, or give it up with `topicveil subjects declare-lost --key {key} {id}`"
+        "the store of the key {key} cannot give the secret {id}, which was not erased: restore a later backup, or give it up with `topicveil subjects declare-lost --key {key} {id}`"
     ))
 }
 
