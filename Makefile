@@ -40,6 +40,7 @@ test-ecosystem: build
 
 chaos: build
 	CHAOS=full lab/run pytest -s tests/chaos
+	CHAOS=full lab/run pytest tests/cluster/test_erasure.py -k twenty
 
 bench:
 	lab/install kafka baselines

@@ -407,7 +407,8 @@ spec:
                         subject:
                           description: |-
                             Encrypt with a key for each person, who can then be erased. It is the dotted path of the
-                            person's ID in the value, or `$key` for the record's key.
+                            person's ID in the value, or `$key` for the record's key. A binary key is `$key:int`,
+                            `$key:long` or `$key:uuid`.
                           nullable: true
                           type: string
                       type: object
@@ -1302,7 +1303,8 @@ spec:
                         subject:
                           description: |-
                             Encrypt with a key for each person, who can then be erased. It is the dotted path of the
-                            person's ID in the value, or `$key` for the record's key.
+                            person's ID in the value, or `$key` for the record's key. A binary key is `$key:int`,
+                            `$key:long` or `$key:uuid`.
                           nullable: true
                           type: string
                       type: object

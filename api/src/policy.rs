@@ -63,6 +63,11 @@ pub struct PolicyRuleSet {
 }
 
 impl PolicyRuleSet {
+    /// No release can read this action, so each holds the topics of a set that has it.
+    pub const AWAITS_READERS: &str = "needs-newer-sidecars-for-its-readers";
+}
+
+impl PolicyRuleSet {
     pub fn new(
         name: impl Into<String>,
         cluster: bool,

@@ -41,6 +41,16 @@ impl GenerationStore for ClusterKeys {
         Ok(true)
     }
 
+    async fn declare_with_store(
+        &self,
+        key: &str,
+        spec: &serde_json::Value,
+        store: &str,
+    ) -> Result<bool, StoreError> {
+        ClusterKeys::declare_with_store(self, key, spec, Some(store)).await?;
+        Ok(true)
+    }
+
     async fn note_export(&self, key: &str, at: Timestamp) -> Result<(), StoreError> {
         Ok(ClusterKeys::note_export(self, key, at).await?)
     }

@@ -16,6 +16,8 @@ pub const GENERATION_LABEL: &str = "topicveil.dev/generation";
 pub const ROTATE_ANNOTATION: &str = "topicveil.dev/rotate";
 /// On an EncryptionKey: when it was last exported.
 pub const EXPORTED_ANNOTATION: &str = "topicveil.dev/exported";
+/// On an imported EncryptionKey: the store of people's secrets that it had when it was exported.
+pub const STORE_ANNOTATION: &str = "topicveil.dev/subject-store";
 const SECRET_TYPE: &str = "topicveil.dev/generation";
 const ENTRY: &str = "generation.json";
 /// Leaves room in a Secret's name for the prefix and suffix.

@@ -12,7 +12,9 @@ use topicveil_crds::KeyStatus;
 use topicveil_engine::GenerationId;
 
 use crate::installation::{Cluster, ClusterError, find_deployment};
-use crate::key_secret::{self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNOTATION};
+use crate::key_secret::{
+    self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNOTATION, STORE_ANNOTATION,
+};
 use crate::kubernetes::{Collection, Fields, Kind, Object};
 use crate::lost;
 use crate::status::{NOT_CONNECTED, gather_with};
@@ -67,6 +69,12 @@ impl ClusterKeys {
             .iter()
             .map(|it| (it.name().to_owned(), it.data["spec"].clone()))
             .collect();
+        let store = |key: &Object| {
+            let in_use = key.status::<KeyStatus>().subjects.map(|it| it.store);
+            let imported = key.annotation(STORE_ANNOTATION).map(String::from);
+            Some((key.name().to_owned(), in_use.or(imported)?))
+        };
+        file.stores = keys.iter().filter_map(store).collect();
         Ok(file)
     }
 
@@ -137,11 +145,19 @@ impl ClusterKeys {
 
     /// Creates the EncryptionKey unless it exists.
     pub async fn declare(&self, name: &str, spec: &serde_json::Value) -> Result<(), ClusterError> {
-        match self
-            .keys
-            .create(&Kind::EncryptionKey.object(name, json!({"spec": spec})))
-            .await
-        {
+        self.declare_with_store(name, spec, None).await
+    }
+
+    /// The store is named from the start, or the operator would set up whichever database it finds.
+    pub(crate) async fn declare_with_store(
+        &self,
+        name: &str,
+        spec: &serde_json::Value,
+        store: Option<&str>,
+    ) -> Result<(), ClusterError> {
+        let mut key = Kind::EncryptionKey.object(name, json!({"spec": spec}));
+        key.metadata.annotations = store.map(|it| [(STORE_ANNOTATION.into(), it.into())].into());
+        match self.keys.create(&key).await {
             Err(error) if !error.is_conflict() => Err(error.into()),
             _ => Ok(()),
         }

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from demo.database import Database
 from harness import ClientPod, Cluster, Release, eventually, topicveil
-from harness.control import resource
+from harness.control import condition, resource
 
 RECORD = '{"card":"4111111111111111","email":"ann@example.com"}'
 PASSPHRASE = {"TOPICVEIL_PASSPHRASE": "correct horse battery"}
@@ -76,11 +76,19 @@ def test_an_export_opens_old_records_in_a_new_cluster_and_with_cat(tmp_path):
 
     with (
         Cluster.running(keep=False) as cluster,
-        Database.running(installed(cluster), "people", tmp_path / "new", dump),
+        Database.running(installed(cluster), "people", tmp_path / "new") as database,
     ):
         cluster.kafka.produce(cluster.kafka.create_topic(topic), [stored])
         cluster.kafka.produce(cluster.kafka.create_topic("calls"), dumped)
         topicveil("keys", "import", export, env=PASSPHRASE)
+
+        # The database is still empty, and is not taken in the place of the one that was lost.
+        def is_refused():
+            return "StoreUnavailable" in (condition(cluster.get("encryptionkey", "people")) or ())
+
+        eventually(is_refused, "the empty database to be refused", 60)
+        database.point_at(database.server.create_database(dump))
+        cluster.wait("default", "Ready", "encryptionkey/people")
         pod = application(cluster)
         pod.produce(topic, RECORD)
         assert pod.consume(topic) == [RECORD, RECORD]

@@ -119,7 +119,11 @@ impl<'a> KeyOperations<'a> {
             .collect();
         for (name, spec) in &export.keys {
             let differs = held.keys.get(name).is_some_and(|kept| kept != spec);
-            if store.declare(name, spec).await? && differs {
+            let is_declared = match export.stores.get(name) {
+                Some(its_store) => store.declare_with_store(name, spec, its_store).await?,
+                None => store.declare(name, spec).await?,
+            };
+            if is_declared && differs {
                 warnings.push(format!(
                     "the EncryptionKey {name} keeps the spec it has here; the export's is {spec}"
                 ));
@@ -127,6 +131,11 @@ impl<'a> KeyOperations<'a> {
         }
         for (key, name) in &export.stores {
             store.note_store(key, name).await?;
+            if held.stores.get(key).is_some_and(|kept| kept != name) {
+                warnings.push(format!(
+                    "{key} keeps the store of people's secrets that it has here, so what the export's store protected will not open: restore that store where {key} does not exist yet, and import there"
+                ));
+            }
         }
         for stored in &new {
             if stored.is_deterministic() == Some(true) && held.current(&stored.key).is_some() {

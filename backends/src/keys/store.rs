@@ -44,6 +44,16 @@ pub trait GenerationStore: Send + Sync {
         Ok(false)
     }
 
+    /// The same for a key that has had this store of people's secrets.
+    async fn declare_with_store(
+        &self,
+        key: &str,
+        spec: &serde_json::Value,
+        _store: &str,
+    ) -> Result<bool, StoreError> {
+        self.declare(key, spec).await
+    }
+
     /// Records which store of people's secrets an imported key has had.
     async fn note_store(&self, _key: &str, _store: &str) -> Result<(), StoreError> {
         Ok(())

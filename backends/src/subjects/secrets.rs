@@ -29,9 +29,7 @@ pub trait KeyGenerations: Send + Sync {
     async fn get(&self, id: GenerationId) -> Result<Option<Generation>>;
 
     /// Whether somebody has declared it lost, so that its readers carry on.
-    fn is_lost(&self, _id: GenerationId) -> bool {
-        false
-    }
+    fn is_lost(&self, id: GenerationId) -> bool;
 }
 
 /// One EncryptionKey's people, for one request. It remembers nothing of the store.

@@ -96,8 +96,7 @@ impl Controllers {
 
     async fn check_store(&self, model: &Model, name: &str) -> Result<SubjectsStatus, ControlError> {
         let key = ClusterKey::new(&self.services, model, name)?;
-        let known = model.keys.subjects(name).map(|it| it.store.as_str());
-        let mut people = key.people_in(known);
+        let mut people = key.people_in(model.keys.known_store(name));
         let mut status = SubjectsStatus {
             store: people.initialise().await?,
             released: Vec::new(),

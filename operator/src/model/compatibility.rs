@@ -202,7 +202,7 @@ fn hold_for_old_readers(policy: &mut Policy, topics: BTreeSet<String>) -> serde_
     if topics.is_empty() {
         return Ok(());
     }
-    let rules = json!([{"action": "needs-newer-sidecars-for-its-readers"}]);
+    let rules = json!([{"action": PolicyRuleSet::AWAITS_READERS}]);
     add(
         policy,
         Feature::EnvelopeV2,

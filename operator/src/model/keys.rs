@@ -30,6 +30,7 @@ struct KeyResource {
     /// None if it cannot be read.
     spec: Option<EncryptionKeySpec>,
     subjects: Option<SubjectsStatus>,
+    imported_store: Option<String>,
 }
 
 impl Keys {
@@ -52,6 +53,7 @@ impl Keys {
                 kms: spec.as_ref().and_then(EncryptionKeySpec::kms),
                 spec,
                 subjects: status.subjects,
+                imported_store: (key.annotation(key_secret::STORE_ANNOTATION)).map(String::from),
             };
             read.resources.insert(key.name().to_owned(), resource);
         }
@@ -85,6 +87,12 @@ impl Keys {
 
     pub fn subjects(&self, key: &str) -> Option<&SubjectsStatus> {
         self.resources.get(key)?.subjects.as_ref()
+    }
+
+    /// The store of people's secrets that the key has had, here or where it was exported.
+    pub fn known_store(&self, key: &str) -> Option<&str> {
+        let imported = self.resources.get(key)?.imported_store.as_deref();
+        self.subjects(key).map(|it| it.store.as_str()).or(imported)
     }
 
     /// Whether the key's status lists the generation, and writers have moved on to a later one.

@@ -66,6 +66,10 @@ impl KeyGenerations for ClusterKey<'_> {
         self.open(stored.ok_or_else(|| self.not_ready())?).await
     }
 
+    fn is_lost(&self, id: GenerationId) -> bool {
+        (self.model.keys.stored.get(&id)).is_some_and(StoredGeneration::is_lost)
+    }
+
     async fn get(&self, id: GenerationId) -> Result<Option<Generation>, ControlError> {
         let stored = self.services.stored_generation(self.model, id).await?;
         match stored.filter(|it| it.key == self.name) {

@@ -142,11 +142,15 @@ impl Unusable {
                         .is_none_or(|rules| rules.iter().any(acts)))
         };
         let version = env!("CARGO_PKG_VERSION");
-        Self {
-            reason: format!(
+        let reason = match spec["rules"][0]["action"] == PolicyRuleSet::AWAITS_READERS {
+            true => "writes wait, since a reader's sidecar could not open them: restart the pods that `topicveil status` calls SidecarTooOld".into(),
+            false => format!(
                 "topicveil {version} cannot apply the rules of {} ({cause}); restart the pod to get the operator's release",
                 source.name
             ),
+        };
+        Self {
+            reason,
             topics: serde_json::from_value(spec["topics"].clone()).unwrap_or_default(),
             holds_produce: holds("fetch"),
             holds_fetch: holds("produce"),
