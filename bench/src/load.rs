@@ -34,6 +34,9 @@ pub struct Produce {
     codec: String,
     #[arg(long, default_value_t = 1)]
     connections: usize,
+    /// librdkafka's own default. When idempotent, it spins while it waits for an answer
+    #[arg(long)]
+    no_idempotence: bool,
     /// Records a second [default: flat out]
     #[arg(long)]
     rate: Option<u32>,
@@ -77,7 +80,7 @@ impl Produce {
         config
             .set("bootstrap.servers", bootstrap)
             .set("compression.type", &self.codec)
-            .set("enable.idempotence", "true")
+            .set("enable.idempotence", (!self.no_idempotence).to_string())
             .set("batch.size", "262144")
             .set("queue.buffering.max.kbytes", "32768")
             .set("linger.ms", if self.rate.is_some() { "1" } else { "20" });

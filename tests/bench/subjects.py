@@ -1,6 +1,7 @@
 """`make bench-subjects`: a key for each person, with sidecars, the operator and PostgreSQL."""
 
 import contextlib
+import itertools
 import statistics
 import tempfile
 import time
@@ -20,6 +21,11 @@ from .stage import FIELDS, REPEATS, measure, mebibytes, process_seconds
 SIZES = (100_000, 1_000_000)
 FEW = 1000
 RECORDS = 300_000
+# A connection's batches wait for the store one after another.
+CONNECTIONS = {
+    "four connections": ("--connections=4", "--no-idempotence"),
+    "one idempotent connection": (),
+}
 # Every other setting is PostgreSQL's default, so each commit is flushed to the disk.
 DATABASE = {"shared_buffers": "512MB"}
 
@@ -99,14 +105,17 @@ def figures(cluster: Cluster, postgres: SubjectsPostgres) -> Iterator[Figure]:
     shop.round_trip("people", FEW, FEW)
     among_few, known = shop.erase(range(REPEATS)), FEW
     for size in SIZES:
-        step, made, opened = (size - known) // REPEATS, [], []
-        for first in range(known, size, step):
+        step, opened = (size - known) // REPEATS // len(CONNECTIONS), []
+        made: dict[str, list[float]] = {it: [] for it in CONNECTIONS}
+        for first, over in zip(range(known, size, step), itertools.cycle(CONNECTIONS)):
             with shop.topic("people") as topic:
-                new = (f"--people={step}", f"--first-person={first}")
-                made.append(shop.writer.run("produce", topic, step, *new)[1])
+                new = (f"--people={step}", f"--first-person={first}", *CONNECTIONS[over])
+                made[over].append(shop.writer.run("produce", topic, step, *new)[1])
                 opened.append(shop.reader.run("consume", topic, step)[1])
         known = size
-        yield Figure(f"New people written, up to {size:,}", made, "a second", at_least=20_000)
+        for over, rates in made.items():
+            name = f"New people written, up to {size:,}, {over}"
+            yield Figure(name, rates, "a second", at_least=20_000)
         yield Figure(f"New people read, up to {size:,}", opened, "a second")
         # Those who were erased get new secrets.
         shop.round_trip("people", RECORDS, size)
