@@ -171,8 +171,10 @@ mod tests {
 
     #[test]
     fn a_full_table_keeps_its_size_and_takes_the_newest() {
-        let mut table = Table::default();
-        table.max_bytes = 0;
+        let mut table = Table {
+            max_bytes: 0,
+            ..Table::default()
+        };
         for key in 0..60_000u32 {
             table.insert(key, !key);
             assert_eq!(table.get(&key), Some(&!key));
