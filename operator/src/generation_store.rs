@@ -51,6 +51,10 @@ impl GenerationStore for ClusterKeys {
         Ok(true)
     }
 
+    async fn note_store(&self, key: &str, store: &str) -> Result<(), StoreError> {
+        Ok(ClusterKeys::note_store(self, key, store).await?)
+    }
+
     async fn note_export(&self, key: &str, at: Timestamp) -> Result<(), StoreError> {
         Ok(ClusterKeys::note_export(self, key, at).await?)
     }

@@ -163,6 +163,14 @@ impl ClusterKeys {
         }
     }
 
+    /// For a key that was declared before its export was imported.
+    pub(crate) async fn note_store(&self, name: &str, store: &str) -> Result<(), ClusterError> {
+        match self.keys.annotate(name, STORE_ANNOTATION, store).await {
+            Err(error) if !error.is_not_found() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
     pub async fn note_export(&self, name: &str, at: Timestamp) -> Result<(), ClusterError> {
         let at = at.to_string();
         match self.keys.annotate(name, EXPORTED_ANNOTATION, &at).await {

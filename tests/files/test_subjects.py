@@ -179,6 +179,14 @@ def test_an_absent_secret_is_unavailable_and_not_erased_until_it_is_declared_los
     assert emails() == ["1@example.com", ""]
 
 
+def test_the_key_of_the_index_cannot_be_declared_lost():
+    protect(1)
+    index_key = json.loads(Path("keys.json").read_text())["stores"]["people"]
+    refused = topicveil("subjects", "declare-lost", *PEOPLE, "--yes", index_key, exits=2)
+    assert b"no person's secret" in refused.stderr
+    assert emails() == ["1@example.com"]
+
+
 def test_an_envelope_that_names_a_made_up_secret_stops_no_reader():
     protect(1, 2)
     first, second = map(json.loads, Path("stored.jsonl").read_text().splitlines())

@@ -130,8 +130,9 @@ impl<'a> KeyOperations<'a> {
             }
         }
         for (key, name) in &export.stores {
-            store.note_store(key, name).await?;
-            if held.stores.get(key).is_some_and(|kept| kept != name) {
+            if !held.stores.contains_key(key) {
+                store.note_store(key, name).await?;
+            } else if held.stores.get(key) != Some(name) {
                 warnings.push(format!(
                     "{key} keeps the store of people's secrets that it has here, so what the export's store protected will not open: restore that store where {key} does not exist yet, and import there"
                 ));

@@ -224,7 +224,13 @@ impl SubjectKeys<'_> {
     }
 
     async fn declare_lost(&mut self, ids: &[SecretId], by: &str) -> Result<Receipt> {
-        self.stored_index_key().await?;
+        let index_key = self.stored_index_key().await?;
+        if ids.contains(&index_key.id) {
+            return Err(ControlError::Invalid(format!(
+                "{} is no person's secret, and nobody's can be found without it: import generation {}, or restore a later backup of the store",
+                index_key.id, index_key.generation
+            )));
+        }
         for stored in self.store.secrets_by_id(self.key, ids).await? {
             if self.unwrap(&stored).await?.is_some() {
                 let problem = format!(

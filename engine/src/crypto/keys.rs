@@ -52,16 +52,12 @@ impl<'a> Plaintext<'a> {
         }
     }
 
-    /// The envelope that has been made of it, if one has.
-    #[inline]
-    pub fn or_envelope(&self, envelope: &'a [u8]) -> Self {
-        match envelope {
-            [] => *self,
-            _ => Self {
-                bytes: envelope,
-                content: Content::Raw,
-                ..*self
-            },
+    /// The envelope that has been made of it.
+    pub fn in_envelope(&self, envelope: &'a [u8]) -> Self {
+        Self {
+            bytes: envelope,
+            content: Content::Raw,
+            ..*self
         }
     }
 

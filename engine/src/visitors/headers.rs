@@ -134,6 +134,15 @@ impl HeaderEdits {
         });
     }
 
+    /// The envelopes that have been added since there were so many changes.
+    #[inline]
+    pub fn carried_since(&self, length: usize) -> impl Iterator<Item = &[u8]> {
+        self.changes.iter().skip(length).filter_map(|it| match it {
+            Change::Add { value, .. } => Some(&self.bytes[value.clone()]),
+            _ => None,
+        })
+    }
+
     /// False if this record has had that name for a value in an array already.
     pub fn claim_element(&mut self, name: &[u8]) -> bool {
         self.elements.insert(self.elements.hasher().hash_one(name))

@@ -49,6 +49,7 @@ pub(super) fn find(
         Some(bytes) if finder.context.as_envelope(bytes).is_some() => Ok(Err(HIDDEN)),
         Some(bytes) => match plan.key {
             None | Some(KeySubject::TextOrSchema) => finder.document(bytes),
+            Some(_) if is_masked_key(plan, bytes) => Ok(Err(HIDDEN)),
             Some(kind) => Ok(binary_key(kind, bytes)),
         },
         None => Ok(Err(ABSENT)),
@@ -96,6 +97,16 @@ impl Finder<'_, '_> {
             || self.context.carried(place, value).is_some()
             || Protection::of_part(self.context.part, place, value, masks).is_some()
     }
+}
+
+fn is_masked_key(plan: &SubjectPlan, bytes: &[u8]) -> bool {
+    Protection::of_part(
+        Part::Key,
+        &Place::root(()),
+        &Value::opaque(bytes),
+        &plan.masks,
+    )
+    .is_some()
 }
 
 /// The bytes of a number can spell a text by chance, so the rule must say which it is.

@@ -178,37 +178,85 @@ fn no_other_rule_on_a_value_keeps_it_from_being_erased() {
     ] {
         let mut ordinary = selector.clone();
         ordinary["action"] = "encrypt".into();
-        for first in [ordinary.clone(), personal(ordinary.clone(), "seller")] {
+        let world_with = |first: Value| {
             let mine = json!({"rules": [personal(ordinary.clone(), "id")]});
-            let sets = [
+            World::of_sets(&[
                 rule_set("all", json!({"rules": [first]})),
                 rule_set("shop/r", mine),
-            ];
-            let world = World::of_sets(&sets);
-            let stored = world.written(&sent);
-            assert_eq!(
-                (world.read(&stored), world.written(&stored)),
-                (sent.clone(), stored.clone())
-            );
-            world.erase("1");
-            let read = world.fetch(&stored).0;
-            assert!(
-                !read.is_ok_and(|it| it.text().contains(erased)),
-                "{selector}"
-            );
+            ])
+        };
+        let world = world_with(ordinary.clone());
+        let stored = world.written(&sent);
+        assert_eq!(
+            (world.read(&stored), world.written(&stored)),
+            (sent.clone(), stored.clone())
+        );
+        world.erase("1");
+        let read = world.fetch(&stored).0;
+        assert!(
+            !read.is_ok_and(|it| it.text().contains(erased)),
+            "{selector}"
+        );
+
+        let mut equal = ordinary.clone();
+        equal["encrypt"] = json!({"key": "joins"});
+        for (first, problem) in [
+            (personal(ordinary.clone(), "seller"), "Two rules"),
+            (equal, "keep equal values equal"),
+        ] {
+            let refusal = world_with(first).produce(&sent).0.unwrap_err();
+            assert!(refusal.contains(problem), "{selector}: {refusal}");
         }
     }
 
     let stand_in = json!({"inHeader": true, "standIn": {"key": "joins"}});
-    let behind = json!({"field": "email", "action": "encrypt", "encrypt": stand_in});
-    let world = World::new(json!([behind, personal(behind.clone(), "id")]));
-    assert!(
-        world
+    let behind = json!({"field": "address.a", "action": "encrypt", "encrypt": stand_in});
+    let mut own_behind = behind.clone();
+    own_behind["encrypt"]["key"] = "other".into();
+    own_behind["encrypt"]["subject"] = "id".into();
+    let address = json!({"field": "address", "action": "encrypt"});
+    let payload = json!({"in": "payload", "action": "encrypt"});
+    for around in [behind.clone(), address, payload] {
+        let around = personal(around, "id");
+        let refusal = World::new(json!([behind, around]))
             .produce(&sent)
             .0
-            .unwrap_err()
-            .contains("could not erase")
-    );
+            .unwrap_err();
+        assert!(refusal.contains("could not erase"), "{around}: {refusal}");
+        assert!(
+            World::new(json!([own_behind, around]))
+                .produce(&sent)
+                .0
+                .is_ok()
+        );
+    }
+}
+
+#[test]
+fn a_value_that_an_earlier_hop_encrypted_for_nobody_is_counted_as_unread() {
+    let sent = record(json!({"id": 1, "email": "ann@example.com"}));
+    let mut rules = by("id", &["email"]);
+    rules
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"field": "to", "action": "encrypt"}));
+    let world = World::new(rules);
+    let earlier = world.written(&record(json!({"id": 1, "to": "ann@example.com"})));
+    let ordinary = Message::of(earlier.text().replace("\"to\"", "\"email\""));
+    assert_eq!(world.unread(&ordinary), ["encrypted"]);
+    assert!(world.unread(&world.written(&sent)).is_empty());
+}
+
+#[test]
+fn a_masked_key_is_no_number() {
+    let mut rules = by("$key:int", &["email"]);
+    let mask = json!({"in": "key", "action": "mask", "mask": {"string": "****"}});
+    rules.as_array_mut().unwrap().push(mask);
+    let (world, mut sent) = (World::new(rules), record(json!({"email": "x"})));
+    sent.key = Some(7_i32.to_be_bytes().into());
+    assert!(world.produce(&sent).0.is_ok());
+    sent.key = Some(b"****".into());
+    assert!(world.produce(&sent).0.unwrap_err().contains("is masked"));
 }
 
 #[test]

@@ -9,6 +9,12 @@ use topicveil_rules::pod::{CAPTURE_CONTAINER, TOKEN_FOLDER};
 use crate::kubernetes::Object;
 
 const POD: &str = "pod ";
+const CONTAINERS: &[&str] = &["initContainers", "containers", "ephemeralContainers"];
+const STATUSES: &[&str] = &[
+    "initContainerStatuses",
+    "containerStatuses",
+    "ephemeralContainerStatuses",
+];
 
 pub(crate) fn holder_name(workload: &Workload) -> HolderName {
     let (namespace, account) = (&workload.namespace, &workload.service_account);
@@ -38,10 +44,10 @@ pub(crate) fn has_ended_since(pod: &Object, heard: Timestamp) -> bool {
             && items(container, &["volumeMounts"]).any(|it| it["mountPath"] == TOKEN_FOLDER)
     };
     let has_stopped = |container: &Value| {
-        items(status, &["initContainerStatuses", "containerStatuses"])
+        items(status, STATUSES)
             .any(|it| it["name"] == container["name"] && last_stopped(it) > Some(heard))
     };
-    let ours = Vec::from_iter(items(spec, &["initContainers", "containers"]).filter(has_token));
+    let ours = Vec::from_iter(items(spec, CONTAINERS).filter(has_token));
     !ours.is_empty() && ours.into_iter().all(has_stopped)
 }
 

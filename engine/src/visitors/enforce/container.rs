@@ -61,7 +61,13 @@ impl<'plan> Enforcer<'_, 'plan> {
         edits.render_since(mark, input, span.clone(), &mut plaintext);
         edits.rewind(mark);
         let whole = Plaintext::new(&plaintext, Content::Json);
-        match self.seal_layers((rule, &personal), place, &whole, Form::Text, &mut envelope)? {
+        match self.seal_layers(
+            (rule, &personal),
+            (place, header_edits),
+            &whole,
+            Form::Text,
+            &mut envelope,
+        )? {
             Sealed::Written => {
                 edits.replace(span, |out| json::encode(&envelope, Content::Raw, out));
             }

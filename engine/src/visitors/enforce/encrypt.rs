@@ -5,7 +5,7 @@ use topicveil_rules::{Action, Part, Pseudonym};
 use super::act::MAX_GROWTH;
 use super::{Enforcer, Mode, Place};
 use crate::actions::{pseudonymize, seal};
-use crate::crypto::{Content, Form, Plaintext, may_be_envelope};
+use crate::crypto::{Content, Envelope, Form, Plaintext, may_be_envelope};
 use crate::formats::json::{self, Opening};
 use crate::rules::CompiledRule;
 use crate::visitors::{headers, names, writer_key};
@@ -19,6 +19,8 @@ const SENT_TWICE: &str = "The field was sent twice, or its array in parts, so tw
 const IN_STRING: &str = "`inHeader` cannot carry a decimal out of JSON in a string: use `mask`, or encrypt the whole string";
 const STAND_IN_STRING: &str = "`standIn` cannot carry a value out of JSON in a string: use `pseudonymize`, or encrypt without it";
 const TWO_KEYS: &str = "Another rule moves this value to a header under another key, where its person could not erase it: give both rules one `key` and `subject`";
+const TWO_PEOPLE: &str = "Two rules encrypt this value with a `subject`, and differ in that or in the key: give both one `key` and `subject`";
+const LOSES_EQUALITY: &str = "Another rule encrypts this value for its person, so a deterministic key could not keep equal values equal: use `pseudonymize`, or one of the rules";
 const INVALID_ENVELOPE: &str = "The field's schema accepts neither an envelope nor a stand-in for one: use `mask` with a value that it accepts";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,9 +96,13 @@ impl<'plan> Enforcer<'_, 'plan> {
             && (rule.subject.is_some() || !personal.is_empty())
             && (value.kind == Kind::Bytes || json::opening(bytes) != Opening::Other);
         let mut envelope = self.scratch().take_buffer();
+        let inside = match self.context.part {
+            Part::Payload => 0,
+            _ => self.context.work.headers.len(),
+        };
         let sealed = self.seal_layers(
             (rule, personal),
-            place,
+            (place, inside),
             &plaintext,
             value.form(),
             &mut envelope,
@@ -197,35 +203,48 @@ impl<'plan> Enforcer<'_, 'plan> {
         self.scratch().keep_buffer(name);
     }
 
-    /// Another rule's key must not keep a value from being erased. So each person's key that is
-    /// asked for makes an envelope inside that of `rule`.
+    /// Another rule's key must not keep a value from being erased. So the person's key makes an
+    /// envelope inside that of `rule`. Changes to headers from `inside` on were for parts of this value.
     #[inline(always)]
     pub(super) fn seal_layers(
         &mut self,
         (rule, personal): (&'plan CompiledRule, &[&'plan CompiledRule]),
-        place: &Place,
+        (place, inside): (&Place, usize),
         plaintext: &Plaintext,
         form: Form,
         out: &mut Vec<u8>,
     ) -> WalkResult<Sealed> {
-        let mut inner = Vec::new();
-        for (at, &layer) in personal.iter().enumerate() {
-            if layer.has_key_of(rule) || personal[..at].iter().any(|it| it.has_key_of(layer)) {
-                continue;
-            }
-            let mut outer = Vec::new();
-            match self.seal(
-                layer,
-                place,
-                &plaintext.or_envelope(&inner),
-                form,
-                &mut outer,
-            )? {
-                Sealed::Written => inner = outer,
-                other => return Ok(other),
-            }
+        let own = rule.subject.is_some().then_some(rule);
+        let Some(person) = own.or(personal.first().copied()) else {
+            return self.seal(rule, place, plaintext, form, out);
+        };
+        if let Some(other) = personal.iter().find(|it| !it.has_key_of(person)) {
+            return Ok(self.refuse(other, place, TWO_PEOPLE));
         }
-        self.seal(rule, place, &plaintext.or_envelope(&inner), form, out)
+        let sealed = self.seal(person, place, plaintext, form, out)?;
+        if sealed != Sealed::Written {
+            return Ok(sealed);
+        }
+        let secret = |envelope| Some(Envelope::parse(envelope)?.secret?.id);
+        if (self.context.work.headers.carried_since(inside)).any(|it| secret(it) != secret(out)) {
+            return Ok(self.refuse(person, place, TWO_KEYS));
+        }
+        if own.is_some() {
+            return Ok(sealed);
+        }
+        if writer_key(self.context.resources, &rule.key)?
+            .0
+            .is_deterministic()
+        {
+            return Ok(self.refuse(rule, place, LOSES_EQUALITY));
+        }
+        let inner = std::mem::take(out);
+        self.seal(rule, place, &plaintext.in_envelope(&inner), form, out)
+    }
+
+    fn refuse(&mut self, rule: &CompiledRule, place: &Place, problem: &str) -> Sealed {
+        self.report(rule, place, b"", Action::Block, [problem, ""]);
+        Sealed::Blocked
     }
 
     /// Writes an envelope to `out`.
@@ -260,8 +279,7 @@ impl<'plan> Enforcer<'_, 'plan> {
                 .insert(writer_key(self.context.resources, &rule.key)?),
         };
         if self.context.part == Part::Key && !key.0.is_deterministic() {
-            self.report(rule, place, b"", Action::Block, [NEEDS_DETERMINISTIC, ""]);
-            return Ok(Sealed::Blocked);
+            return Ok(self.refuse(rule, place, NEEDS_DETERMINISTIC));
         }
         let sealer = &mut self.context.work.sealer;
         seal(key, plaintext, (field, form), sealer, out)?;

@@ -43,7 +43,25 @@ impl<'plan> Enforcer<'_, 'plan> {
                 self.count_unread(UnreadReason::Encrypted);
             }
         }
+        if self.mode == Mode::Produce && self.outlives_erasure(place, value) {
+            self.count_unread(UnreadReason::Encrypted);
+        }
         Ok(self.mode.acts().then_some(Protection::Encrypted))
+    }
+
+    /// Whether only its person's key is wanted here, and an earlier hop has used an ordinary one.
+    fn outlives_erasure(&mut self, place: &Place<'_, 'plan>, value: &Value) -> bool {
+        let encrypts = |it: &&CompiledRule| it.action == Action::Encrypt && it.enforces();
+        let mut rules = self
+            .selector
+            .selected(place.state)
+            .filter(encrypts)
+            .peekable();
+        rules.peek().is_some()
+            && rules.all(|it| it.subject.is_some())
+            && Envelope::parse(value.stored)
+                .or_else(|| Some(self.context.carried(place, value)?.1))
+                .is_some_and(|it| it.secret.is_none())
     }
 
     /// Whether an envelope is ours. One of an unknown generation is plaintext like any other.
