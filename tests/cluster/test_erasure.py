@@ -229,6 +229,9 @@ def test_with_the_database_down_or_replaced_only_new_people_wait(shop, apps):
             database.server.start()
         waiting.result()
     shop.wait_for(key, "Stored")
+    # A writer drops its keys when it regains the store, which it has once it confirms an erasure.
+    eventually(lambda: shop.erase(*people(1)), "the sidecars to regain the store", 60)
+    writer.write(shop.topic(), [ann])
 
     empty = database.server.create_database()
     try:
