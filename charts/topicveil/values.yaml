@@ -27,8 +27,18 @@ sidecar:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {cpu: "1", memory: 256Mi}
 
+# The operator's, which is named `topicveil`.
+serviceAccount:
+  # Such as eks.amazonaws.com/role-arn.
+  annotations: {}
+
 operator:
   replicas: 2
+  # Where the API server cannot reach pods' addresses, as on EKS with an overlay network. Each
+  # replica then needs a node of its own, with `port` and `adminPort` free.
+  hostNetwork: false
+  port: 8443
+  adminPort: 15093
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
@@ -43,6 +53,10 @@ operator:
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  # As in a pod's spec, for a KMS plugin and its socket. The mounts are the operator's own.
+  extraContainers: []
+  extraVolumes: []
+  extraVolumeMounts: []
 
 telemetry:
   # An OTLP/HTTP collector for traces, such as http://collector.observability.svc:4318.

@@ -16,6 +16,16 @@ in caBundle.
   timeoutSeconds: {{ eq .hook "audit" | ternary 5 20 }}
 {{- end }}
 
+{{/*
+AKS would otherwise take over each namespaceSelector. That fails a server-side apply, and lets any
+namespace with the label `control-plane` out of Enforce.
+*/}}
+{{- define "topicveil.webhookMetadata" -}}
+{{ include "topicveil.clusterMetadata" . }}
+  annotations:
+    admissions.enforcer/disabled: "true"
+{{- end }}
+
 {{/* One webhook for namespaces with the enforce label, and one for the rest. */}}
 {{- define "topicveil.podWebhooks" -}}
 {{- $enforce := .root.Values.enforce }}

@@ -1,4 +1,7 @@
 {{- $operator := .Values.operator }}
+{{- /* `helm upgrade --reuse-values` brings no defaults for values that are new. */}}
+{{- $port := $operator.port | default 8443 | int }}
+{{- $adminPort := $operator.adminPort | default 15093 | int }}
 {{- $injection := merge (dict "enforce" .Values.enforce) .Values.sidecar }}
 {{- with .Values.defaultConnection }}
 {{- $_ := set $injection "defaultConnection" . }}
@@ -10,7 +13,12 @@ kind: Deployment
 spec:
   replicas: {{ $operator.replicas }}
   strategy:
+    {{- if $operator.hostNetwork }}
+    # A new replica may need the ports that an old one holds.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 1}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "topicveil.selector" . | nindent 6 }}
@@ -25,6 +33,10 @@ spec:
     spec:
       serviceAccountName: topicveil
       enableServiceLinks: false
+      {{- if $operator.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -58,6 +70,12 @@ spec:
             - --name=topicveil
             - {{ printf "--image=%s" (include "topicveil.image" .) | quote }}
             - --image-pull-policy={{ .Values.image.pullPolicy }}
+            {{- if ne $port 8443 }}
+            - --listen=[::]:{{ $port }}
+            {{- end }}
+            {{- if ne $adminPort 15093 }}
+            - --admin-port={{ $adminPort }}
+            {{- end }}
             {{- range .Values.image.pullSecrets }}
             - {{ printf "--image-pull-secret=%s" . | quote }}
             {{- end }}
@@ -80,8 +98,8 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
-            - {name: https, containerPort: 8443}
-            - {name: topicveil-admin, containerPort: 15093}
+            - {name: https, containerPort: {{ $port }}}
+            - {name: topicveil-admin, containerPort: {{ $adminPort }}}
           startupProbe:
             httpGet: {path: /ready, port: topicveil-admin}
             periodSeconds: 1
@@ -104,11 +122,20 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: vault-token, mountPath: /var/run/topicveil/vault, readOnly: true}
+            {{- range $operator.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+        {{- range $operator.extraContainers }}
+        - {{ toJson . }}
+        {{- end }}
       volumes:
         - name: vault-token
           projected:
             sources:
               - serviceAccountToken: {audience: vault, path: token, expirationSeconds: 3600}
+        {{- range $operator.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
 ---
 apiVersion: v1
 kind: Service

@@ -1,6 +1,9 @@
 apiVersion: v1
 kind: ServiceAccount
 {{ include "topicveil.metadata" . }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

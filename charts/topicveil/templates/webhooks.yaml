@@ -1,6 +1,6 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-{{ include "topicveil.clusterMetadata" . }}
+{{ include "topicveil.webhookMetadata" . }}
 webhooks:
   {{- include "topicveil.podWebhooks" (dict "root" . "hook" "inject" "operations" "[CREATE]") | trim | nindent 2 }}
   {{- include "topicveil.webhook" (dict "root" . "hook" "workloads" "name" "workloads") | nindent 2 }}
@@ -28,7 +28,7 @@ webhooks:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
-{{ include "topicveil.clusterMetadata" . }}
+{{ include "topicveil.webhookMetadata" . }}
 webhooks:
   {{- include "topicveil.podWebhooks" (dict "root" . "hook" "pods" "operations" "[CREATE, UPDATE]") | trim | nindent 2 }}
   {{- include "topicveil.webhook" (dict "root" . "hook" "resources" "name" "resources") | nindent 2 }}
