@@ -37,7 +37,7 @@ impl Subject {
                 })
             }),
             key: WriterKey::new(&Generation::random(false)?.derive_writer()?)?,
-            caesar: Module::compile(include_bytes!("../../examples/caesar/caesar.wat")),
+            caesar: Module::compile(include_bytes!("caesar.wat")),
             context: ConditionContext::default(),
         })
     }

@@ -6,8 +6,7 @@ use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::writer::datum::GenericDatumWriter;
 use serde::{Deserialize, Serialize};
 
-pub const SCHEMA: &str =
-    include_str!("../../../examples/customers/src/main/resources/customer.avsc");
+pub const SCHEMA: &str = include_str!("customer.avsc");
 pub const SCHEMA_ID: u8 = 1;
 const CONFLUENT_PREFIX: [u8; 5] = [0, 0, 0, 0, SCHEMA_ID];
 const SHOWN_CARD_LENGTH: usize = 44;

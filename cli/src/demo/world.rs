@@ -38,9 +38,9 @@ pub const MONITOR_EVENTS: &str = "demo.data.violation.monitor";
 pub const CARD_FIELD: &str = "creditCardNumber";
 
 const MANIFESTS: &str = concat!(
-    include_str!("../../../examples/customers/rules.yaml"),
+    include_str!("rules.yaml"),
     "\n---\n",
-    include_str!("../../../examples/customers/access.yaml"),
+    include_str!("access.yaml"),
     "\n---\n{apiVersion: topicveil.dev/v1alpha1, kind: AccessPolicy, metadata: {name: members},
       spec: {topics: [demo.members], grants: [{serviceAccounts: [demo/consumer], keys: [default]}]}}",
 );

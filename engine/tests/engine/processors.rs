@@ -3,7 +3,7 @@ use topicveil_engine::{Module, Need};
 
 use crate::world::{Message, World, rule_set};
 
-const CAESAR: &str = include_str!("../../../examples/caesar/caesar.wat");
+const CAESAR: &str = include_str!("caesar.wat");
 
 fn with_module(text: &str, rules: Value, of_cluster: Option<Value>) -> World {
     let sha256 = "0".repeat(64);

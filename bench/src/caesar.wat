@@ -1,0 +1,1 @@
+../../examples/caesar/caesar.wat

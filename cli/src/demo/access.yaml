@@ -1,0 +1,1 @@
+../../../examples/customers/access.yaml
