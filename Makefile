@@ -1,11 +1,15 @@
 # docs/testing.md explains each target.
 IMAGE ?= topicveil:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PROFILE ?= release
+ARCH = $(shell dpkg --print-architecture)
+ARCHIVE = dist/topicveil.tar
+MANIFEST = Cargo.toml
 PARTS ?= engine files parquet sidecar latency monitor load rules scan verify soak
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-SHELL_SCRIPTS = $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py')
+SHELL_SCRIPTS = $(sort $(wildcard lab/parts/*.sh) $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py'))
+GO_MODULES = $(dir $(shell git ls-files --cached --others --exclude-standard '*/go.mod'))
 
-.PHONY: install build manifests demo test test-rust test-loopback test-cluster test-ecosystem chaos lint image down bench bench-scale bench-subjects fuzz
+.PHONY: install build manifests demo test test-rust test-loopback test-cluster test-ecosystem test-packaging chaos lint lint-go lint-licences image down bench bench-scale bench-subjects fuzz
 
 install:
 	lab/install
@@ -38,6 +42,10 @@ test-ecosystem: build
 	lab/install ecosystem
 	lab/run pytest tests/ecosystem
 
+test-packaging:
+	lab/install packages python syft
+	lab/run pytest tests/packaging/slow
+
 chaos: build
 	CHAOS=full lab/run pytest -s tests/chaos
 	CHAOS=full lab/run pytest tests/cluster/test_erasure.py -k twenty
@@ -63,7 +71,7 @@ bench-subjects: install
 	cargo build --workspace --locked --release --bins --examples
 	TOPICVEIL_BIN=$(TARGET)/release/topicveil lab/run python -m bench.subjects
 
-lint: install
+lint: install lint-go lint-licences
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
@@ -71,17 +79,25 @@ lint: install
 	lab/run ruff check
 	lab/run ruff format --check
 	lab/run mypy
-	lab/run mypy examples/decrypt.py
+	lab/run mypy examples/decrypt.py lab/sbom.py
 	lab/run mypy --ignore-missing-imports detect/training
-	test -z "$$(gofmt -l tests/clients/go)" && go vet -C tests/clients/go
 	shellcheck -x $(SHELL_SCRIPTS)
 	lab/install kafkajs
 	lab/run sh -c 'js=$$LAB_CACHE/kafkajs; NODE_PATH=$$js/lib/node_modules $$js/bin/node $$js/bin/eslint tests/ecosystem/other_clients'
 
+lint-go:
+	! gofmt -l $(GO_MODULES) | grep .
+	for module in $(GO_MODULES); do go vet -C $$module ./... || exit; done
+
+lint-licences:
+	lab/install licences
+	lab/run sh -c '$$LAB_CACHE/licences/bin/cargo-deny --locked --workspace --manifest-path $(MANIFEST) check --config deny.toml licenses'
+
 image:
 	lab/install packages
-	cargo build --workspace --locked --profile $(PROFILE)
-	lab/image $(TARGET)/$(PROFILE:dev=debug)/topicveil $(IMAGE) dist/topicveil.tar
+	lab/cross $(ARCH) cargo build --workspace --locked --profile $(PROFILE)
+	lab/cross $(ARCH) sh -c 'lab/image $(TARGET)/$$CARGO_BUILD_TARGET/$(PROFILE:dev=debug)/topicveil $(IMAGE) $(ARCHIVE)'
+	python3 lab/sbom.py $(ARCHIVE) >$(basename $(ARCHIVE)).cdx.json
 
 down:
 	lab/run python -m harness.down
