@@ -52,15 +52,17 @@ class Release:
             self._cluster.load_image(archive)
             archive.unlink()
 
-    def upgrade(self, values: Mapping[str, object] | None = None) -> None:
-        """`helm upgrade --install --wait` with these values, and a quicker audit."""
+    def upgrade(self, values: Mapping[str, object] | None = None, kms_checks: str = "5s") -> None:
+        """`helm upgrade --install --wait` with these values, and quicker audits and KMS checks."""
+        intervals = {"TOPICVEIL_AUDIT_INTERVAL": "5s", "TOPICVEIL_KMS_CHECK_INTERVAL": kms_checks}
+        environment = [{"name": name, "value": value} for name, value in intervals.items()]
         image = f"image.repository={REPOSITORY},image.tag={self.tag},image.pullPolicy=Never"
         try:
             self._cluster.run(
                 *("helm", "upgrade", "--install", "topicveil", ROOT / "charts/topicveil"),
                 *("--namespace", NAMESPACE, "--create-namespace", "--wait", "--timeout=5m"),
                 *("--set-string", image, "--values", "-"),
-                *("--set-json", 'operator.env=[{"name":"TOPICVEIL_AUDIT_INTERVAL","value":"5s"}]'),
+                *("--set-json", f"operator.env={json.dumps(environment)}"),
                 stdin=json.dumps(values or {}),
             )
         except CommandError as error:
