@@ -52,12 +52,11 @@ def test_a_name_that_matches_nothing_is_warned_of_until_it_does(
     accounts = [f"{namespace}/{name}" for name in ("default", "d*", "biling", "b*")]
     grants = [{"serviceAccounts": accounts, "keys": ["default"]}]
     selector = {"matchLabels": {"tier": namespace}}
-    access, selective, second = [
+    access, selective = [
         apply_for_cluster(resource(kind, unique("named"), **spec))
         for kind, spec in {
             "AccessPolicy": {"topics": [typo], "grants": grants},
             "ClusterPiiRule": {"topics": [real], "namespaceSelector": selector, "rules": ENCRYPT},
-            "KafkaConnection": {"bootstrap": ["kafka.kafka.svc:9092"], "auditTopic": events},
         }.items()
     ]
     expected = {
@@ -66,7 +65,6 @@ def test_a_name_that_matches_nothing_is_warned_of_until_it_does(
         "m": {"TopicNotFound"},
         access: {"TopicNotFound", "ServiceAccountNotFound"},
         selective: {"SelectorMatchesNothing"},
-        second: {"TopicNotFound"},
     }
 
     def shown():
@@ -104,6 +102,8 @@ def test_a_topic_that_the_operator_cannot_see_is_not_called_missing(
     config = {
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "allow.everyone.if.no.acl.found": "true",
+        # Or the operator's first audit event would make the `auditTopic`.
+        "auto.create.topics.enable": "false",
     }
 
     def topics_found(name):
@@ -119,13 +119,17 @@ def test_a_topic_that_the_operator_cannot_see_is_not_called_missing(
         kafka.admin.create_acls([acl])[acl].result(60)
         eventually(lambda: "secret.people" not in kafka.metadata().topics)
         bootstrap = [f"{NODE_IP}:{kafka.port('PODS', 1)}"]
-        apply_for_cluster(resource("KafkaConnection", namespace, bootstrap=bootstrap))
+        connection = resource("KafkaConnection", namespace, bootstrap=bootstrap, auditTopic="audit")
+        apply_for_cluster(connection)
         topics = {"named": "secret.people", "glob": "secret.*", "absent": "open.*"}
         cluster.apply(*(monitor(*it) for it in topics.items()), namespace=namespace)
         expected = [("Unknown", "TopicsNotChecked")] * 2 + [("False", "TopicNotFound")]
         eventually(lambda: [topics_found(name) for name in topics] == expected)
         line = f"not checked: TopicMonitor {namespace}/glob: secret.* may not exist: allow"
         assert line in status(cluster, namespace).stdout
+        eventually(lambda: "audit (`auditTopic`)" in str(warnings(cluster, namespace)[namespace]))
+        kafka.create_topic("audit")
+        eventually(lambda: "TopicNotFound" not in warnings(cluster, namespace)[namespace])
 
     cluster.apply(monitor("later", "other"), namespace=namespace)
     eventually(lambda: topics_found("later") == ("Unknown", "TopicsNotChecked"))
