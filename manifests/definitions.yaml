@@ -5,6 +5,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: accesspolicies.topicveil.dev
 spec:
   group: topicveil.dev
@@ -174,6 +175,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: clusterpiirules.topicveil.dev
 spec:
   group: topicveil.dev
@@ -650,6 +652,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: encryptionkeys.topicveil.dev
 spec:
   group: topicveil.dev
@@ -723,10 +726,24 @@ spec:
                   Equal values give equal ciphertext, so joins and compaction work. Its writers can decrypt,
                   so they need a grant. Only such a key may encrypt a record key. It cannot be changed later.
                 type: boolean
-              rotateEvery:
+              plugin:
                 description: >-
-                  Make a new generation this often, such as `30d`. Earlier ones go on opening
-                  what they wrote.
+                  Wrap each generation through a Kubernetes KMS v2 plugin that runs beside the
+                  operator.
+                nullable: true
+                properties:
+                  socket:
+                    description: >-
+                      The path of the plugin's Unix socket in the operator's container, such as
+                      `/kms/plugin.sock`.
+                    type: string
+                required:
+                - socket
+                type: object
+              rotateEvery:
+                description: |-
+                  Make a new generation this often, such as `30d`. Earlier ones go on opening what they wrote.
+                  It stops at 5,000 generations, or 20,000 with those that are destroyed.
                 nullable: true
                 type: string
               subjects:
@@ -770,6 +787,12 @@ spec:
                     description: "Where the transit engine is mounted. Default: `transit`."
                     nullable: true
                     type: string
+                  namespace:
+                    description: >-
+                      The Vault namespace of the transit engine and of the login, such as
+                      `admin/payments`.
+                    nullable: true
+                    type: string
                   role:
                     description: "The role for Kubernetes auth. Default: `topicveil`."
                     nullable: true
@@ -798,7 +821,9 @@ spec:
                 default: []
                 description: |-
                   `Ready` says whether the key's material is stored and can be read. `Exported` is false
-                  while some generation is in no export.
+                  while some generation is in no export as it is now wrapped. `WithinLimits` is false if
+                  `rotateEvery` has stopped or soon will, and `AlwaysWrapped` if a deterministic key got its
+                  KMS late.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -866,6 +891,10 @@ spec:
                 description: When `topicveil keys export` last included this key.
                 nullable: true
                 type: string
+              lastRewrap:
+                description: When the last `topicveil keys rewrap` that has been carried out was asked for.
+                nullable: true
+                type: string
               lost:
                 description: |-
                   IDs of the generations that have been declared lost. One whose material turns up is in
@@ -913,6 +942,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: kafkaconnections.topicveil.dev
 spec:
   group: topicveil.dev
@@ -1116,6 +1146,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: piirules.topicveil.dev
 spec:
   group: topicveil.dev
@@ -1546,6 +1577,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: topicmonitors.topicveil.dev
 spec:
   group: topicveil.dev

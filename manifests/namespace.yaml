@@ -3,3 +3,7 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: topicveil-system
+  # It holds the keys, so neither Argo CD nor Flux may delete it.
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    kustomize.toolkit.fluxcd.io/prune: disabled

@@ -248,6 +248,7 @@ metadata:
     app.kubernetes.io/instance: "topicveil"
     app.kubernetes.io/version: "0.1.0"
 spec:
+  ipFamilyPolicy: PreferDualStack
   selector:
     app.kubernetes.io/name: topicveil
     app.kubernetes.io/component: operator
@@ -357,6 +358,8 @@ metadata:
     app.kubernetes.io/name: topicveil
     app.kubernetes.io/instance: "topicveil"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: labelled.inject.topicveil.dev
     admissionReviewVersions: [v1]
@@ -457,6 +460,8 @@ metadata:
     app.kubernetes.io/name: topicveil
     app.kubernetes.io/instance: "topicveil"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: labelled.pods.topicveil.dev
     admissionReviewVersions: [v1]

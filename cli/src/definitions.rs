@@ -5,13 +5,14 @@ use std::process::ExitCode;
 #[derive(clap::Args)]
 pub struct Args {}
 
-/// Deleting a definition deletes every rule, so neither Helm nor Argo CD may.
-const KEEP: [(&str, &str); 2] = [
+/// Deleting a definition deletes every rule, so Helm, Argo CD and Flux may not.
+const KEEP: [(&str, &str); 3] = [
     ("helm.sh/resource-policy", "keep"),
     (
         "argocd.argoproj.io/sync-options",
         "Delete=false,Prune=false",
     ),
+    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
 ];
 
 pub fn run(_: Args) -> anyhow::Result<ExitCode> {

@@ -14,7 +14,17 @@ EVERYTHING = {
     "image": {"repository": "example.com:5000/topicveil", "tag": "1", "pullSecrets": ["pull"]},
     "defaultConnection": {"bootstrap": ["[::1]:9092"], "tls": {}},
     "enforce": {"allNamespaces": True, "exemptServiceAccounts": ["kafka/*"]},
-    "operator": {"tolerations": [{"operator": "Exists"}], "podLabels": {"team": "it's: {x}"}},
+    "serviceAccount": {"annotations": {"eks.amazonaws.com/role-arn": "arn:aws:iam::1:role/a"}},
+    "operator": {
+        "tolerations": [{"operator": "Exists"}],
+        "podLabels": {"team": "it's: {x}"},
+        "hostNetwork": True,
+        "port": 10260,
+        "adminPort": 10261,
+        "extraContainers": [{"name": "kms", "image": "kms", "args": ["it's: {x}"]}],
+        "extraVolumes": [{"name": "kms", "emptyDir": {}}],
+        "extraVolumeMounts": [{"name": "kms", "mountPath": "/kms"}],
+    },
     "telemetry": {
         extra: {"enabled": True, "labels": {"release": "metrics"}}
         for extra in ("podMonitor", "alerts", "dashboard")
@@ -55,6 +65,33 @@ def test_every_definition_is_a_template_that_is_kept():
     definitions = objects({}, "CustomResourceDefinition")
     policies = [each["metadata"]["annotations"]["helm.sh/resource-policy"] for each in definitions]
     assert policies == ["keep"] * 6
+
+
+def test_neither_argo_cd_nor_flux_may_prune_the_keys_namespace_or_a_definition():
+    for file in ("namespace.yaml", "definitions.yaml"):
+        for each in yaml.safe_load_all((ROOT / "manifests" / file).read_text()):
+            notes = each["metadata"]["annotations"]
+            assert notes["argocd.argoproj.io/sync-options"] == "Delete=false,Prune=false"
+            assert notes["kustomize.toolkit.fluxcd.io/prune"] == "disabled"
+
+
+@pytest.mark.parametrize("kind", ["Mutating", "Validating"])
+def test_aks_is_told_to_leave_the_webhooks_alone(kind):
+    [webhooks] = objects({}, f"{kind}WebhookConfiguration")
+    assert webhooks["metadata"]["annotations"] == {"admissions.enforcer/disabled": "true"}
+
+
+def test_the_operator_can_have_a_role_the_nodes_network_and_a_neighbour():
+    [account], [deployment] = (objects(EVERYTHING, it) for it in ("ServiceAccount", "Deployment"))
+    assert account["metadata"]["annotations"] == EVERYTHING["serviceAccount"]["annotations"]
+    pod, values = deployment["spec"]["template"]["spec"], EVERYTHING["operator"]
+    assert (pod["hostNetwork"], pod["dnsPolicy"]) == (True, "ClusterFirstWithHostNet")
+    operator, *others = pod["containers"]
+    assert [it["containerPort"] for it in operator["ports"]] == [10260, 10261]
+    assert {"--listen=[::]:10260", "--admin-port=10261"} < set(operator["args"])
+    assert others == values["extraContainers"]
+    assert pod["volumes"][1:] == values["extraVolumes"]
+    assert operator["volumeMounts"][1:] == values["extraVolumeMounts"]
 
 
 def test_values_reach_the_operator_as_written():

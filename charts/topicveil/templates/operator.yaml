@@ -141,6 +141,7 @@ apiVersion: v1
 kind: Service
 {{ include "topicveil.metadata" . }}
 spec:
+  ipFamilyPolicy: PreferDualStack
   selector:
     {{- include "topicveil.selector" . | nindent 4 }}
   ports:
