@@ -1,5 +1,7 @@
 //! [`Control`] as a client of the operator.
 
+mod resolver;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +21,7 @@ use crate::{
     Control, ControlError, GenerationAnswer, POLICY_CHANGES_HEADER, Policy, PolicyChange, Report,
     Usage, Violation, http,
 };
+use resolver::OperatorResolver;
 
 /// The purpose that the pod declares.
 pub const PURPOSE_HEADER: &str = "topicveil-purpose";
@@ -92,9 +95,12 @@ impl OperatorClient {
         let about = about.into_iter().filter_map(|(name, value)| {
             Some((HeaderName::from_static(name), value?.parse().ok()?))
         });
+        let addresses = std::env::var(pod::OPERATOR_ADDRESSES_VARIABLE).unwrap_or_default();
+        let addresses = addresses.split(',').flat_map(str::parse).collect();
         // One HTTP/2 connection, so that reports reach the replica that holds our stream.
         let client = http::builder(Some(ca_pem))?
             .default_headers(about.collect())
+            .dns_resolver(Arc::new(OperatorResolver { addresses }))
             .no_proxy()
             .https_only(true)
             .http2_prior_knowledge()

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::{bail, ensure};
 use topicveil_api::OperatorClient;
 use topicveil_rules::pod;
-use topicveil_sidecar::pod::{install_redirect, wait_for_ports};
+use topicveil_sidecar::pod::{CaptureSetup, wait_for_connections};
 use topicveil_telemetry as telemetry;
 
 /// Redirect a pod's Kafka ports to its sidecar. The webhook adds this container
@@ -19,23 +19,32 @@ pub struct Args {
     #[arg(long, env = pod::PORTS_VARIABLE, value_delimiter = ',')]
     ports: Vec<u16>,
 
+    /// The bootstrap addresses, whose Services' target ports may need redirecting too
+    #[arg(long, env = pod::BOOTSTRAP_VARIABLE, value_delimiter = ',')]
+    bootstrap: Vec<String>,
+
     /// The KafkaConnections that the pod uses, separated by commas
     #[arg(long, env = pod::CONNECTIONS_VARIABLE, value_delimiter = ',')]
     connections: Vec<String>,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let _telemetry = telemetry::init("capture");
     let mut ports: BTreeSet<u16> = args.ports.into_iter().collect();
+    let setup = CaptureSetup::begin(args.sidecar_group)?;
     if ports.is_empty() {
         let operator = OperatorClient::from_env()?;
-        ports = tokio::select! {
-            ports = wait_for_ports(&*operator, &args.connections) => ports,
+        let connections = tokio::select! {
+            found = wait_for_connections(&*operator, &args.connections) => found,
             () = telemetry::shutdown_signal() => bail!("stopped before any port was redirected"),
         };
+        for connection in connections {
+            ports.extend(connection.ports);
+            args.bootstrap.extend(connection.bootstrap);
+        }
     }
     ensure!(!ports.is_empty(), "set {}", pod::CONNECTIONS_VARIABLE);
-    install_redirect(&ports, args.sidecar_group)?;
+    let ports = setup.finish(ports, &args.bootstrap).await?;
     tracing::info!(?ports, "these ports are redirected to the sidecar");
     Ok(ExitCode::SUCCESS)
 }

@@ -1,4 +1,4 @@
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv6Addr, SocketAddr};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -71,7 +71,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let (control, options) = match std::env::var(pod::MONITOR_SPEC_VARIABLE) {
         Ok(spec) if args.manifests.files.is_empty() => {
             args.admin
-                .get_or_insert((Ipv4Addr::UNSPECIFIED, pod::ADMIN_PORT).into());
+                .get_or_insert((Ipv6Addr::UNSPECIFIED, pod::ADMIN_PORT).into());
             in_a_pod(&args, &spec)?
         }
         _ => from_files(&args).await?,

@@ -1,4 +1,4 @@
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::Ipv6Addr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use topicveil_api::OperatorClient;
 use topicveil_rules::pod::{self, Capture};
 use topicveil_runtime::Inspector;
-use topicveil_sidecar::pod::{Sidecar, SidecarOptions};
+use topicveil_sidecar::pod::{Sidecar, SidecarOptions, health};
 use topicveil_telemetry as telemetry;
 
 /// The binary that does nothing else.
@@ -28,6 +28,10 @@ pub struct Args {
 
     #[arg(long, hide = true, env = pod::MAX_BATCH_SIZE_VARIABLE, value_parser = pod::max_batch_size)]
     max_batch_size: Option<usize>,
+
+    /// Ask the running sidecar, for the kubelet.
+    #[arg(long, hide = true, value_parser = ["ready", "live"])]
+    probe: Option<String>,
 }
 
 fn capture() -> impl TypedValueParser<Value = Capture> {
@@ -46,20 +50,21 @@ pub async fn run(
         capture,
         hosts_file,
         max_batch_size,
+        probe,
     }: Args,
 ) -> anyhow::Result<ExitCode> {
+    if let Some(check) = probe {
+        let passes = health::passes(&check).await;
+        let passes = passes.context("the sidecar does not answer")?;
+        anyhow::ensure!(passes, "the sidecar is not {check}: its log says why");
+        return Ok(ExitCode::SUCCESS);
+    }
     let _telemetry = telemetry::init("sidecar");
     let mut stop = std::pin::pin!(telemetry::shutdown_signal());
     let operator = OperatorClient::from_env()?;
     anyhow::ensure!(!connections.is_empty(), "set {}", pod::CONNECTIONS_VARIABLE);
     let (ready, readiness) = watch::channel(false);
-    let on_both = (Ipv6Addr::UNSPECIFIED, pod::ADMIN_PORT).into();
-    if telemetry::serve_admin(on_both, readiness.clone())
-        .await
-        .is_err()
-    {
-        telemetry::serve_admin((Ipv4Addr::UNSPECIFIED, pod::ADMIN_PORT).into(), readiness).await?;
-    }
+    telemetry::serve_admin((Ipv6Addr::UNSPECIFIED, pod::ADMIN_PORT).into(), readiness).await?;
     let inspector = tokio::select! {
         inspector = Inspector::start(operator) => inspector,
         () = &mut stop => return Ok(ExitCode::SUCCESS),

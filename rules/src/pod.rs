@@ -49,6 +49,8 @@ pub const STATE_FOLDER: &str = "/var/run/topicveil/state";
 
 /// Base URL of the control API.
 pub const OPERATOR_URL_VARIABLE: &str = "TOPICVEIL_OPERATOR";
+/// Comma-separated IP addresses of the operator's Service, for a pod whose DNS does not know it.
+pub const OPERATOR_ADDRESSES_VARIABLE: &str = "TOPICVEIL_OPERATOR_ADDRESSES";
 /// The operator's certificate authority, as PEM.
 pub const OPERATOR_CA_VARIABLE: &str = "TOPICVEIL_OPERATOR_CA";
 /// Comma-separated names of the KafkaConnections that the pod uses.
@@ -63,8 +65,11 @@ pub const MAX_BATCH_SIZE_VARIABLE: &str = "TOPICVEIL_MAX_BATCH_SIZE";
 pub const SIDECAR_GROUP_VARIABLE: &str = "TOPICVEIL_SIDECAR_GROUP";
 /// Comma-separated ports to redirect. Absent if a connection did not exist at admission.
 pub const PORTS_VARIABLE: &str = "TOPICVEIL_PORTS";
-/// Where the sidecar must write the application's hosts file, if a connection did not exist at
-/// admission and so has no `hostAliases`.
+/// Comma-separated bootstrap addresses, given with [`PORTS_VARIABLE`].
+pub const BOOTSTRAP_VARIABLE: &str = "TOPICVEIL_BOOTSTRAP";
+/// The image that the webhook named, which another webhook may have rewritten since.
+pub const IMAGE_VARIABLE: &str = "TOPICVEIL_IMAGE";
+/// Where the sidecar must write the application's hosts file, for [`Capture::Loopback`].
 pub const HOSTS_FILE_VARIABLE: &str = "TOPICVEIL_HOSTS_FILE";
 /// For `topicveil monitor`: its `TopicMonitorSpec`, as JSON.
 pub const MONITOR_SPEC_VARIABLE: &str = "TOPICVEIL_MONITOR";

@@ -37,6 +37,8 @@ pub struct Ports {
     pub changed: Notify,
     /// Ports are opened beside this address. Its port keeps two proxies on one host apart.
     base: SocketAddr,
+    /// Where each port is opened as well, in the other address family.
+    second_ip: Option<IpAddr>,
     range: RangeInclusive<u16>,
     file: Option<PathBuf>,
     open: Mutex<HashMap<(String, Address), OpenPort>>,
@@ -44,6 +46,7 @@ pub struct Ports {
 
 struct OpenPort {
     listener: Listener,
+    _second: Option<Listener>,
     advertised: Instant,
 }
 
@@ -52,14 +55,15 @@ impl Ports {
         Self {
             changed: Notify::new(),
             base,
+            second_ip: None,
             range,
             file,
             open: Mutex::default(),
         }
     }
 
-    fn ip(&self) -> IpAddr {
-        self.base.ip()
+    pub fn also_on(self, second_ip: Option<IpAddr>) -> Self {
+        Self { second_ip, ..self }
     }
 
     pub fn open(
@@ -85,19 +89,13 @@ impl Ports {
             .cycle()
             .skip(hash as usize % count.max(1))
             .take(count);
-        let listener = ports
+        let opened = ports
             .filter(|_| open.len() < MAX_BROKERS)
             .find_map(|port| self.listen(server, cluster, &key.1, port))
             .ok_or_else(|| PortError(key.1.clone(), self.range.clone()))?;
-        let port = listener.address.port();
+        let port = opened.listener.address.port();
         tracing::info!(connection = key.0, broker = %key.1, port, "a broker has a local port");
-        open.insert(
-            key,
-            OpenPort {
-                listener,
-                advertised: Instant::now(),
-            },
-        );
+        open.insert(key, opened);
         self.save(server, &open);
         self.changed.notify_one();
         Ok(port)
@@ -109,12 +107,17 @@ impl Ports {
         cluster: &Arc<Cluster>,
         broker: &Address,
         port: u16,
-    ) -> Option<Listener> {
+    ) -> Option<OpenPort> {
         let route = Route {
             cluster: cluster.clone(),
             destination: Destination::Broker(broker.clone()),
         };
-        server.listen((self.ip(), port).into(), route).ok()
+        let listen = |ip: IpAddr| server.listen((ip, port).into(), route.clone());
+        Some(OpenPort {
+            listener: listen(self.base.ip()).ok()?,
+            _second: self.second_ip.map(listen).transpose().ok()?,
+            advertised: Instant::now(),
+        })
     }
 
     pub fn brokers(&self, cluster: &Cluster) -> Vec<Address> {
@@ -151,14 +154,8 @@ impl Ports {
             let (port, name) = (words.next()?.parse().ok()?, words.next()?);
             let cluster = clusters.iter().find(|cluster| cluster.name == name)?;
             let broker = Address::parse(words.next()?)?;
-            let listener = self.listen(server, cluster, &broker, port)?;
-            Some((
-                (name.to_owned(), broker),
-                OpenPort {
-                    listener,
-                    advertised: Instant::now(),
-                },
-            ))
+            let opened = self.listen(server, cluster, &broker, port)?;
+            Some(((name.to_owned(), broker), opened))
         };
         let saved = saved.unwrap_or_default();
         lock(&self.open).extend(saved.lines().take(MAX_BROKERS).filter_map(reopen));

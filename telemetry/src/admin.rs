@@ -1,5 +1,5 @@
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -12,14 +12,26 @@ use super::render_metrics;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// `[::]` means every address, also on a node whose kernel has no IPv6.
+pub fn bindable(address: SocketAddr) -> SocketAddr {
+    if address.ip() == Ipv6Addr::UNSPECIFIED
+        && std::net::TcpListener::bind((address.ip(), 0)).is_err()
+    {
+        return (Ipv4Addr::UNSPECIFIED, address.port()).into();
+    }
+    address
+}
+
 /// Binds `address`, then serves `/metrics`, `/ready` and `/live` in the background.
 pub async fn serve_admin(address: SocketAddr, ready: watch::Receiver<bool>) -> io::Result<()> {
-    let listener = TcpListener::bind(address).await.map_err(|error| {
-        io::Error::new(
-            error.kind(),
-            format!("cannot serve metrics on {address}: {error}"),
-        )
-    })?;
+    let listener = TcpListener::bind(bindable(address))
+        .await
+        .map_err(|error| {
+            io::Error::new(
+                error.kind(),
+                format!("cannot serve metrics on {address}: {error}"),
+            )
+        })?;
     tracing::info!(address = %listener.local_addr()?, "serving /metrics, /ready and /live");
     serve(listener, ready);
     Ok(())

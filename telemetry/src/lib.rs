@@ -5,7 +5,7 @@ mod logs;
 mod metrics;
 mod traces;
 
-pub use admin::{serve_admin, shutdown_signal};
+pub use admin::{bindable, serve_admin, shutdown_signal};
 pub use logs::{Guard, init, init_plain};
 pub use metrics::{BoundedLabel, OTHER_LABEL, register, render_metrics};
 pub use traces::{adopt_context, inject_context};

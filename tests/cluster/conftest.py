@@ -4,7 +4,9 @@ import pytest
 import yaml
 
 from harness import Cluster, Release, unique
-from harness.control import ApiServer, Operator
+from harness.control import ApiServer, Operator, resource
+
+from .masked import Topic
 
 
 @pytest.fixture(scope="package")
@@ -64,6 +66,21 @@ def apply_for_cluster(cluster):
     yield apply
     if made:
         cluster.kubectl("delete", "--ignore-not-found", *made)
+
+
+@pytest.fixture(scope="module")
+def masking_rule(cluster, release):
+    name = unique("ssn")
+    rules = [{"field": "ssn", "action": "mask"}]
+    cluster.apply(resource("ClusterPiiRule", name, topics=[f"{name}-*"], rules=rules))
+    cluster.wait("default", "Ready", f"clusterpiirule/{name}")
+    yield name
+    cluster.kubectl("delete", "clusterpiirule", name)
+
+
+@pytest.fixture
+def masked_topic(cluster, masking_rule):
+    return Topic(cluster, masking_rule)
 
 
 @pytest.fixture

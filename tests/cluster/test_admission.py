@@ -6,13 +6,14 @@ import subprocess
 import pytest
 import yaml
 
-from harness import binary, eventually, unique
+from harness import Pki, binary, eventually, unique
 from harness.admission import (
     ENFORCE,
     RESTRICTED,
     DryRun,
     container,
     init_names,
+    mutating_webhook,
     pod,
     resource,
     workload,
@@ -107,6 +108,51 @@ def test_a_quota_on_requests_and_limits_admits_the_pod(cluster, namespace):
     assert "must specify limits.cpu" in dry.refusal(pod({}))
     sized = pod(**app(resources={"limits": {"cpu": "100m", "memory": "32Mi"}}))
     assert init_names(dry.admitted(sized)) == REDIRECT
+
+
+def test_what_later_steps_add_to_the_sidecar_survives_but_not_what_the_author_sent(
+    cluster, release, new_namespace, tmp_path
+):
+    namespace, mirrored = new_namespace(ENFORCE), f"mirror.example/{release.image}"
+    limits = {"limits": [{"type": "Container", "max": {"ephemeral-storage": "1Gi"}}]}
+    limit_range = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "disk"}}
+    cluster.apply(limit_range | {"spec": limits}, namespace=namespace)
+
+    def as_on_eks(spec):
+        spec["volumes"].append({"name": "aws", "projected": {"sources": []}})
+        for each in spec["initContainers"]:
+            each |= {"image": mirrored, "imagePullPolicy": "Always"}
+            each["env"] += [{"name": name, "value": "x"} for name in ("AWS_ROLE_ARN", "LD_PRELOAD")]
+            each["volumeMounts"].append({"name": "aws", "mountPath": "/var/run/secrets/eks"})
+
+    def ours(manifest, *flags):
+        admitted = DryRun(cluster, namespace, *flags).admitted(manifest)
+        for each in admitted["spec"]["initContainers"]:
+            assert each["resources"]["limits"]["ephemeral-storage"] == "1Gi"
+        return admitted
+
+    with mutating_webhook(cluster, Pki(tmp_path), namespace, "z-later", as_on_eks):
+        admitted = eventually(lambda: mirrored in str(it := ours(pod())) and it, "the webhook")
+    for each in admitted["spec"]["initContainers"]:
+        assert (each["image"], each["imagePullPolicy"]) == (mirrored, "Always")
+        assert "AWS_ROLE_ARN" in str(each["env"]) and "LD_PRELOAD" not in str(each["env"])
+        assert "/var/run/secrets/eks" in str(each["volumeMounts"])
+
+    copy = admitted | {"metadata": {"name": "copy", "labels": admitted["metadata"]["labels"]}}
+    eventually(lambda: mirrored not in str(ours(pod())), "the webhook to go")
+    only_the_app = {"fieldsType": "FieldsV1", "fieldsV1": {"f:spec": {"f:containers": {}}}}
+    claimed = only_the_app | {"manager": "m", "operation": "Update", "apiVersion": "v1"}
+    for notes, flags in [(None, []), (None, ["--server-side"]), ([{}], []), ([claimed], [])]:
+        copy["metadata"]["managedFields"] = notes
+        assert mirrored not in str(ours(copy, *flags)["spec"])
+
+
+def test_on_openshift_the_sidecar_runs_as_a_user_of_the_namespaces_range(cluster, new_namespace):
+    namespace = new_namespace(RESTRICTED)
+    users = "openshift.io/sa.scc.uid-range=1000680000/10000"
+    cluster.kubectl("annotate", "namespace", namespace, users)
+    [sidecar] = DryRun(cluster, namespace).admitted(pod())["spec"]["initContainers"]
+    assert sidecar["securityContext"]["runAsUser"] == 1000689998
 
 
 def test_a_budget_for_the_whole_pod_admits_the_sidecar(dry):

@@ -1,6 +1,5 @@
 """Pods of awkward shapes, each of which must leave only masked records in Kafka."""
 
-import json
 import tarfile
 
 import pytest
@@ -18,53 +17,24 @@ from harness.admission import (
     workload,
 )
 from harness.cluster import BOOTSTRAP, NODE_IP
+from harness.networks import mesh_rules, set_up_pods
 from harness.pods import INJECT
 from harness.settings import CACHE
+
+from .masked import record
 
 pytestmark = pytest.mark.usefixtures("release")
 
 BY_ADDRESS = f"{NODE_IP}:9092"
 
 
-def record(writer, ssn="111-22-1212"):
-    return json.dumps({"by": writer, "ssn": ssn})
-
-
-class Topic:
-    """A topic whose `ssn` is masked for every namespace."""
-
-    def __init__(self, cluster, prefix):
-        self.name = cluster.kafka.create_topic(unique(prefix))
-        self._kafka = cluster.kafka
-
-    def send(self, writer, broker=BOOTSTRAP):
-        return f"echo '{record(writer)}' | kcat -P -b {broker} -t {self.name}"
-
-    def holds_masked(self, *writers):
-        stored = sorted(self._kafka.events(self.name), key=lambda each: each["by"])
-        assert stored == [{"by": writer, "ssn": ""} for writer in sorted(writers)]
-
-
-@pytest.fixture(scope="module")
-def rule(cluster, release):
-    name = unique("ssn")
-    rules = [{"field": "ssn", "action": "mask"}]
-    cluster.apply(resource("ClusterPiiRule", name, topics=[f"{name}-*"], rules=rules))
-    cluster.wait("default", "Ready", f"clusterpiirule/{name}")
-    yield name
-    cluster.kubectl("delete", "clusterpiirule", name)
-
-
-@pytest.fixture
-def topic(cluster, rule):
-    return Topic(cluster, rule)
-
-
-def test_under_enforce_dialling_the_broker_by_address_is_protected(cluster, new_namespace, topic):
+def test_under_enforce_dialling_the_broker_by_address_is_protected(
+    cluster, new_namespace, masked_topic
+):
     as_root = {"containers": [container(securityContext={})]}
     client = ClientPod(cluster, new_namespace(ENFORCE)).create({}, as_root)
-    client.produce(topic.name, record("app"), broker=BY_ADDRESS)
-    topic.holds_masked("app")
+    client.produce(masked_topic.name, record("app"), broker=BY_ADDRESS)
+    masked_topic.holds_masked("app")
     net_raw = 1 << 13
     status = client.exec("grep", "CapBnd", "/proc/self/status").stdout
     assert not int(status.split()[1], 16) & net_raw
@@ -86,9 +56,11 @@ def image_with_user(cluster, folder, user):
     return name
 
 
-def test_the_sidecars_user_is_no_bypass_wherever_it_is_set(cluster, namespace, topic, tmp_path):
+def test_the_sidecars_user_is_no_bypass_wherever_it_is_set(
+    cluster, namespace, masked_topic, tmp_path
+):
     def writer(name, **fields):
-        script = f'[ "$(id -u)" = 15092 ] && {topic.send(name, BY_ADDRESS)}'
+        script = f'[ "$(id -u)" = 15092 ] && {masked_topic.send(name, BY_ADDRESS)}'
         return container(name, script, **{"securityContext": {}, **fields})
 
     user = {"runAsUser": 15092, "runAsGroup": 15092}
@@ -100,38 +72,40 @@ def test_the_sidecars_user_is_no_bypass_wherever_it_is_set(cluster, namespace, t
         job["metadata"]["name"] = name
         cluster.apply(job, namespace=namespace)
     cluster.wait(namespace, "Complete", "job", "--all")
-    topic.holds_masked("container", "image", "pod")
+    masked_topic.holds_masked("container", "image", "pod")
 
 
 def test_a_job_and_a_cronjob_complete_and_their_init_containers_are_inspected(
-    cluster, namespace, topic
+    cluster, namespace, masked_topic
 ):
     for kind in ("Job", "CronJob"):
-        setup = container("setup", topic.send(f"{kind} setup"))
-        containers = [container("app", topic.send(kind))]
+        setup = container("setup", masked_topic.send(f"{kind} setup"))
+        containers = [container("app", masked_topic.send(kind))]
         manifest = workload(kind, initContainers=[setup], containers=containers)
         cluster.apply(manifest, namespace=namespace)
     cluster.kubectl("create", "job", "now", "--from=cronjob/cronjob", "-n", namespace)
     cluster.wait(namespace, "Complete", "job", "--all")
-    topic.holds_masked("Job", "Job setup", "CronJob", "CronJob setup")
+    masked_topic.holds_masked("Job", "Job setup", "CronJob", "CronJob setup")
 
 
-def test_records_produced_for_five_seconds_after_sigterm_all_arrive(cluster, namespace, topic):
+def test_records_produced_for_five_seconds_after_sigterm_all_arrive(
+    cluster, namespace, masked_topic
+):
     writers = [f"second {n}" for n in range(6)]
-    farewell = "; sleep 1; ".join(topic.send(writer) for writer in writers)
+    farewell = "; sleep 1; ".join(masked_topic.send(writer) for writer in writers)
     script = f"bye() {{ {farewell}; exit; }}; trap bye TERM; echo trapped; sleep inf & wait"
     spec = {"containers": [container("app", script)], "terminationGracePeriodSeconds": 120}
     client = ClientPod(cluster, namespace).create(spec=spec)
     eventually(client.logs, "the trap to be set")
     cluster.kubectl("delete", "pod", client.name, "-n", namespace)
-    topic.holds_masked(*writers)
+    masked_topic.holds_masked(*writers)
 
 
 def test_init_containers_from_webhooks_before_and_after_ours_work_and_are_inspected(
-    cluster, namespace, topic, tmp_path
+    cluster, namespace, masked_topic, tmp_path
 ):
     pki = Pki(tmp_path)
-    before, after = (container(name, topic.send(name)) for name in ("a-before", "z-after"))
+    before, after = (container(name, masked_topic.send(name)) for name in ("a-before", "z-after"))
     expected = ["topicveil-capture", "topicveil", "z-after", "a-before"]
     with (
         prepending_webhook(cluster, pki, namespace, before),
@@ -141,14 +115,17 @@ def test_init_containers_from_webhooks_before_and_after_ours_work_and_are_inspec
         eventually(lambda: len(init_names(dry.admitted(pod({})))) == 2, "the other webhooks")
         ClientPod(cluster, namespace).create()
     assert init_names(cluster.get("pod", "client", "-n", namespace)) == expected
-    topic.holds_masked("a-before", "z-after")
+    masked_topic.holds_masked("a-before", "z-after")
 
 
 @pytest.mark.parametrize("labels", [{}, RESTRICTED], ids=["redirect", "loopback"])
 def test_a_pod_with_two_connections_waits_for_the_one_applied_after_it(
-    cluster, new_namespace, topic, labels
+    cluster, new_namespace, masked_topic, labels
 ):
     namespace, name = new_namespace(labels), unique("late")
+    if not labels:
+        # The capture step must ask the operator for the ports, before a mesh's proxy has started.
+        set_up_pods(namespace, mesh_rules())
     second = cluster.publish_broker(name, 9192)
     annotations = INJECT | {"topicveil.dev/connection": f"default, {name}"}
     early = ClientPod(cluster, namespace, "early").create(annotations, wait=False)
@@ -164,7 +141,7 @@ def test_a_pod_with_two_connections_waits_for_the_one_applied_after_it(
         for client in (early, ClientPod(cluster, namespace, "late").create(annotations)):
             for broker in (BOOTSTRAP, second):
                 assert " at 127." in client.exec("kcat", "-L", "-m", "60", "-b", broker).stdout
-                client.produce(topic.name, record(client.name), broker=broker)
+                client.produce(masked_topic.name, record(client.name), broker=broker)
     finally:
         cluster.kubectl("delete", "kafkaconnection", name)
-    topic.holds_masked("early", "early", "late", "late")
+    masked_topic.holds_masked("early", "early", "late", "late")

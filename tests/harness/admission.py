@@ -6,7 +6,7 @@ import json
 import ssl
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -74,19 +74,30 @@ class DryRun:
         return done.stderr
 
 
-@contextlib.contextmanager
 def prepending_webhook(
     cluster: Cluster, pki: Pki, namespace: str, init_container: Mapping[str, Any]
+) -> contextlib.AbstractContextManager[None]:
+    """Puts a container first in the namespace's pods, and has that container's name."""
+
+    def prepend(spec: dict[str, Any]) -> None:
+        spec["initContainers"] = [init_container, *spec.get("initContainers", [])]
+
+    return mutating_webhook(cluster, pki, namespace, init_container["name"], prepend)
+
+
+@contextlib.contextmanager
+def mutating_webhook(
+    cluster: Cluster, pki: Pki, namespace: str, name: str, change: Callable[[dict[str, Any]], None]
 ) -> Iterator[None]:
-    """Puts a container first in the namespace's pods. Webhooks run in the order of their names,
-    and this one has the container's."""
+    """Changes the spec of the namespace's pods. Webhooks run in the order of their names."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             request = review.pop("request")
-            containers = [init_container, *request["object"]["spec"].get("initContainers", [])]
-            patch = json.dumps([{"op": "add", "path": "/spec/initContainers", "value": containers}])
+            spec = request["object"]["spec"]
+            change(spec)
+            patch = json.dumps([{"op": "replace", "path": "/spec", "value": spec}])
             review["response"] = {
                 "uid": request["uid"],
                 "allowed": True,
@@ -98,7 +109,6 @@ def prepending_webhook(
             self.end_headers()
             self.wfile.write(json.dumps(review).encode())
 
-    name = init_container["name"]
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(pki.issue(name, f"IP:{NODE_IP}").both)
     with ThreadingHTTPServer((NODE_IP, 0), Handler) as server:

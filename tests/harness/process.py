@@ -113,7 +113,7 @@ class Process:
     def wait_for_port(self, port: int, host: str = "127.0.0.1") -> None:
         def listening() -> bool:
             self.require_running()
-            with socket.socket() as probe:
+            with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
                 return probe.connect_ex((host, port)) == 0
 
         eventually(listening, f"port {port} (see {self.log_path})", timeout=300, interval=0.1)

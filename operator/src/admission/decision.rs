@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::Value;
 use topicveil_rules::pod::{
-    CAPTURE_ANNOTATION, Capture, INJECT_ANNOTATION, MONITOR_LABEL, loopback_address,
+    CAPTURE_ANNOTATION, Capture, INJECT_ANNOTATION, MONITOR_LABEL, SIDECAR_UID, loopback_address,
 };
 use topicveil_rules::{KafkaConnectionSpec, split_address};
 
@@ -22,6 +22,7 @@ use super::{Options, bypass};
 use crate::monitors::is_monitor_pod;
 
 const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
+const OPENSHIFT_USERS_ANNOTATION: &str = "openshift.io/sa.scc.uid-range";
 
 /// All that a decision depends on, besides the pod.
 pub struct DecisionContext<'a> {
@@ -51,6 +52,8 @@ pub struct Plan {
     pub annotations: PodAnnotations,
     pub enforced: bool,
     pub capture: Capture,
+    /// The sidecar's.
+    pub user: u32,
     /// The pod's own first and, under Enforce, all the others.
     pub connections: Vec<String>,
     /// Their specs, unless one of them has not been applied yet.
@@ -108,6 +111,7 @@ impl DecisionContext<'_> {
         let capture = self.capture(annotations.capture.filter(|_| !enforced))?;
         let connections = annotations.connections.clone();
         let mut plan = Plan {
+            user: self.openshift_user(&pod, capture).unwrap_or(SIDECAR_UID),
             pod,
             annotations,
             enforced,
@@ -173,6 +177,26 @@ impl DecisionContext<'_> {
             (None, Some(_)) => Ok(Capture::Loopback),
             (None, None) => Ok(self.options.capture),
         }
+    }
+
+    /// OpenShift admits only users of the namespace's range, given as `first/count` or `first-last`.
+    /// Applications get the first, and Istio's proxy the last. Redirect needs privileges that allow
+    /// any user, and a pod in a user namespace has a range of its own.
+    fn openshift_user(&self, pod: &Pod, capture: Capture) -> Option<u32> {
+        if capture == Capture::Redirect || pod.spec.host_users == Some(false) {
+            return None;
+        }
+        let range = self
+            .namespace
+            .annotations()
+            .get(OPENSHIFT_USERS_ANNOTATION)?;
+        let (first, second) = range.split_once(['/', '-'])?;
+        let (first, second): (u32, u32) = (first.parse().ok()?, second.parse().ok()?);
+        let last = match range.contains('/') {
+            true => first.checked_add(second)?.checked_sub(1)?,
+            false => second,
+        };
+        Some(first.max(last.saturating_sub(1)))
     }
 
     /// Under Enforce the pod cannot opt out, choose its capture or leave a connection uncovered.

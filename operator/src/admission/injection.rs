@@ -12,6 +12,7 @@ use super::decision::Plan;
 use super::json::{items, name};
 use super::patch::Patch;
 use super::pod::{Located, Pod, list};
+use super::reinvocation::with_others_changes;
 use super::reserved::{
     CREDENTIALS_VOLUME_PREFIX, HOSTS_PATH, HOSTS_VOLUME, STATE_VOLUME, TOKEN_VOLUME, is_our_alias,
     is_our_container, is_our_hosts_mount, is_our_volume,
@@ -47,22 +48,21 @@ impl SidecarTemplate {
         let group = unused_group(pod, random);
         let shared = self.container(plan);
         self.connect_commands(&mut patch, &shared, plan);
-        let mut sidecar = sidecar(&shared, group);
+        let mut sidecar = sidecar(&shared, plan.user, group);
         patch.append("/spec/volumes", token_volume());
         add_credentials(&mut patch, &mut sidecar, plan);
         add_folder(&mut patch, &mut sidecar, STATE_VOLUME, pod::STATE_FOLDER);
         if plan.capture == Capture::Loopback {
-            match &plan.specs {
-                Some(specs) => add_host_aliases(&mut patch, specs),
-                None => share_hosts_file(&mut patch, &mut sidecar, pod),
-            }
+            add_host_aliases(&mut patch, plan);
+            share_hosts_file(&mut patch, &mut sidecar, pod);
         }
         // Last, since from here on the pointers of the pod's own init containers are out of date.
         let is_ours = |(_, container): &Located| is_our_container(&container.name);
         patch.remove_items("/spec/initContainers", &pod.init_containers, is_ours);
-        patch.prepend("/spec/initContainers", sidecar.document);
+        let mut prepend = |it| patch.prepend("/spec/initContainers", with_others_changes(it, plan));
+        prepend(sidecar.document);
         if plan.capture == Capture::Redirect {
-            patch.prepend("/spec/initContainers", capture(&shared, group));
+            prepend(capture(&shared, plan, group));
         }
 
         for secret in &self.pull_secrets {
@@ -105,6 +105,7 @@ impl SidecarTemplate {
     fn container(&self, plan: &Plan) -> Value {
         let mut variables = self.variables.clone();
         variables.push((pod::CONNECTIONS_VARIABLE.into(), plan.connections.join(",")));
+        variables.push((pod::IMAGE_VARIABLE.into(), self.image.clone()));
         variables.push((pod::CAPTURE_VARIABLE.into(), plan.capture.to_string()));
         variables.extend(
             plan.annotations
@@ -228,12 +229,13 @@ fn unused_group(pod: &Pod, random: u64) -> u64 {
     group
 }
 
-fn sidecar(shared: &Value, group: u64) -> Patch {
-    let probe = |path: &str, period: u32, failures: u32| {
+fn sidecar(shared: &Value, user: u32, group: u64) -> Patch {
+    // A service mesh takes over or rewrites any other kind of probe, and its proxy starts after us.
+    let probe = |check: &str, period: u32, failures: u32| {
         json!({
-            "httpGet": {"path": path, "port": pod::ADMIN_PORT},
+            "exec": {"command": ["topicveil-sidecar", "--probe", check]},
             "periodSeconds": period,
-            "timeoutSeconds": 5,
+            "timeoutSeconds": 10,
             "failureThreshold": failures,
         })
     };
@@ -241,19 +243,23 @@ fn sidecar(shared: &Value, group: u64) -> Patch {
     let own = json!({
         "name": pod::SIDECAR_CONTAINER,
         "args": ["sidecar"],
-        "securityContext": {"runAsNonRoot": true, "runAsUser": pod::SIDECAR_UID, "runAsGroup": group},
+        "securityContext": {"runAsNonRoot": true, "runAsUser": user, "runAsGroup": group},
         "restartPolicy": "Always",
         "ports": [{"name": "topicveil-admin", "containerPort": pod::ADMIN_PORT}],
         // It holds the application back, for as long as the operator or a connection is missing.
-        "startupProbe": probe("/ready", 1, 86_400),
-        "livenessProbe": probe("/live", 10, 6),
+        "startupProbe": probe("ready", 1, 86_400),
+        "livenessProbe": probe("live", 30, 3),
     });
     json_patch::merge(&mut container.document, &own);
     container
 }
 
-fn capture(shared: &Value, group: u64) -> Value {
+fn capture(shared: &Value, plan: &Plan, group: u64) -> Value {
     let mut container = Patch::new(shared);
+    if plan.specs.is_some() {
+        let addresses = bootstrap(plan).join(",");
+        container.append("/env", variable(pod::BOOTSTRAP_VARIABLE, &addresses));
+    }
     container.append(
         "/env",
         variable(pod::SIDECAR_GROUP_VARIABLE, &group.to_string()),
@@ -264,7 +270,7 @@ fn capture(shared: &Value, group: u64) -> Value {
         "securityContext": {
             "runAsNonRoot": false,
             "runAsUser": 0,
-            "runAsGroup": 0,
+            "runAsGroup": group,
             "capabilities": {"add": ["NET_ADMIN"]},
         },
     });
@@ -302,12 +308,15 @@ fn add_folder(patch: &mut Patch, sidecar: &mut Patch, volume: &str, folder: &str
     );
 }
 
-fn add_host_aliases(patch: &mut Patch, specs: &[KafkaConnectionSpec]) {
-    let bootstrap: Vec<_> = specs
-        .iter()
-        .flat_map(|spec| spec.bootstrap.clone())
-        .collect();
-    for (address, names) in pod::loopback_aliases(&bootstrap) {
+/// Empty until every connection exists.
+fn bootstrap(plan: &Plan) -> Vec<String> {
+    let specs = plan.specs.iter().flatten();
+    specs.flat_map(|spec| spec.bootstrap.clone()).collect()
+}
+
+/// For ephemeral containers, which cannot mount the sidecar's hosts file.
+fn add_host_aliases(patch: &mut Patch, plan: &Plan) {
+    for (address, names) in pod::loopback_aliases(&bootstrap(plan)) {
         patch.append(
             "/spec/hostAliases",
             json!({"ip": address, "hostnames": names}),
@@ -315,15 +324,15 @@ fn add_host_aliases(patch: &mut Patch, specs: &[KafkaConnectionSpec]) {
     }
 }
 
-/// `hostAliases` are fixed at admission, so names that are not known yet go in a hosts file that
-/// the sidecar writes before the application starts.
+/// `hostAliases` are fixed at admission, and take neither a name with a final dot nor an IPv4-mapped
+/// address. So the application gets a hosts file that the sidecar writes before it starts.
 fn share_hosts_file(patch: &mut Patch, sidecar: &mut Patch, app: &Pod) {
     add_folder(patch, sidecar, HOSTS_VOLUME, HOSTS_FOLDER);
     sidecar.append(
         "/env",
         variable(pod::HOSTS_FILE_VARIABLE, &format!("{HOSTS_FOLDER}/hosts")),
     );
-    let mount = json!({"name": HOSTS_VOLUME, "mountPath": HOSTS_PATH, "subPath": "hosts", "readOnly": true});
+    let mount = json!({"name": HOSTS_VOLUME, "mountPath": HOSTS_PATH, "subPath": "hosts"});
     for (pointer, _) in app.app_containers() {
         patch.append(&format!("{pointer}/volumeMounts"), mount.clone());
     }

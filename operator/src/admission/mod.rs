@@ -2,7 +2,8 @@
 //!
 //! [`Admission`] gathers what a request depends on, and pure functions decide. They read typed pods,
 //! and changes are patch operations on the original JSON, so fields of a newer Kubernetes survive.
-//! A pod's own copy of the sidecar is never trusted: it is removed, and a fresh one is added.
+//! A pod's own copy of the sidecar is never trusted: it is removed, and a fresh one is added. What
+//! other admission steps did to ours is carried over.
 
 mod annotations;
 mod audit;
@@ -16,12 +17,14 @@ mod events;
 mod fixtures;
 mod injection;
 mod json;
+mod operator_addresses;
 mod options;
 mod outline;
 mod patch;
 mod pod;
 mod preview;
 mod refusal;
+mod reinvocation;
 mod reserved;
 mod resources;
 mod review;

@@ -21,7 +21,8 @@ use super::injection::SidecarTemplate;
 use super::outline::Metadata;
 use super::patch::Patch;
 use super::refusal::{Reason, Refusal};
-use super::{Options, annotations, changes, default_connection, resources, workloads};
+use super::{Options, annotations, changes, default_connection, operator_addresses};
+use super::{resources, workloads};
 use crate::Settings;
 use crate::kubernetes::Kind;
 use crate::model::Models;
@@ -72,6 +73,7 @@ pub struct Admission {
     events: Events,
     models: Option<Models>,
     audit: Option<Arc<ChangeAudit>>,
+    addresses: Option<watch::Receiver<String>>,
 }
 
 impl Admission {
@@ -94,14 +96,17 @@ impl Admission {
             events,
             models: None,
             audit: None,
+            addresses: None,
         }
     }
 
-    /// Lets it audit changes, and know of connections that went away with their definition.
+    /// Lets it audit changes, know of connections that went away with their definition, and give pods
+    /// the operator's addresses.
     pub(crate) fn in_replica(self, models: Models, audit: Arc<ChangeAudit>) -> Self {
         Self {
             models: Some(models),
             audit: Some(audit),
+            addresses: Some(operator_addresses::follow(&self.settings)),
             ..self
         }
     }
@@ -160,6 +165,8 @@ impl Admission {
                 self.authority.borrow().clone(),
             ),
         ];
+        let addresses = self.addresses.as_ref().map(|it| it.borrow().clone());
+        variables.extend(addresses.map(|it| (pod::OPERATOR_ADDRESSES_VARIABLE.into(), it)));
         variables.extend(settings.telemetry.iter().cloned());
         let template = SidecarTemplate {
             image: settings.image.clone(),

@@ -29,7 +29,7 @@ pub async fn resolve(address: &Address) -> io::Result<Vec<SocketAddr>> {
 
 /// Whether the hosts file points this name at the sidecar.
 pub async fn is_aliased(host: &str) -> bool {
-    look_up(host.trim_end_matches('.'), 0)
+    look_up(host, 0)
         .await
         .is_ok_and(|found| is_alias(host, &found))
 }

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
-use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use topicveil_api::Control;
-use topicveil_rules::pod::{REDIRECT_PORT, SIDECAR_UID};
+use topicveil_rules::pod::{ADMIN_PORT, REDIRECT_PORT, SIDECAR_UID};
 
-/// Is redirected even for the sidecar, which dials it to learn whether a port is captured.
-pub(super) const PROBE_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 150, 92);
+use super::probe;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FirewallError {
@@ -23,30 +20,17 @@ pub enum FirewallError {
     Refused(String),
 }
 
-/// The ports of these connections, once all of them exist.
-pub async fn wait_for_ports(control: &dyn Control, connections: &[String]) -> BTreeSet<u16> {
-    let mut policies = control.policies();
-    loop {
-        if let Some(policy) = policies.borrow_and_update().clone() {
-            let find = |name: &String| policy.connections.iter().find(|known| known.name == *name);
-            match connections.iter().find(|name| find(name).is_none()) {
-                Some(name) => tracing::warn!("waiting for the KafkaConnection {name}: apply it"),
-                None => {
-                    let found = connections.iter().filter_map(find);
-                    return found
-                        .flat_map(|connection| connection.ports.iter().copied())
-                        .collect();
-                }
-            }
-        }
-        if policies.changed().await.is_err() {
-            std::future::pending::<()>().await;
-        }
-    }
+/// Adds these ports in one transaction, so running it again changes nothing and opens no gap.
+pub fn install_redirect(ports: &BTreeSet<u16>, sidecar_group: u32) -> Result<(), FirewallError> {
+    install(ports, &[SIDECAR_UID], sidecar_group)
 }
 
-/// Replaces the rules in one transaction, so running it again changes nothing and opens no gap.
-pub fn install_redirect(ports: &BTreeSet<u16>, sidecar_group: u32) -> Result<(), FirewallError> {
+/// The same, and treats root in the sidecar's group, which the capture step is, like the sidecar.
+pub(super) fn install_for_setup(ports: &BTreeSet<u16>, group: u32) -> Result<(), FirewallError> {
+    install(ports, &[0, SIDECAR_UID], group)
+}
+
+fn install(ports: &BTreeSet<u16>, users: &[u32], group: u32) -> Result<(), FirewallError> {
     let has_ipv6 = Path::new("/proc/net/if_inet6").exists();
     let mut command = Command::new("nft");
     let mut nft = command
@@ -54,7 +38,7 @@ pub fn install_redirect(ports: &BTreeSet<u16>, sidecar_group: u32) -> Result<(),
         .stdin(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()?;
-    let rules = rules(ports, sidecar_group, has_ipv6);
+    let rules = rules(ports, users, group, has_ipv6);
     let written = nft
         .stdin
         .take()
@@ -74,33 +58,55 @@ pub fn install_redirect(ports: &BTreeSet<u16>, sidecar_group: u32) -> Result<(),
 ///
 /// The sidecar is known by its group as well as its user. The group is random for each pod, so no
 /// image can have it.
-fn rules(ports: &BTreeSet<u16>, group: u32, has_ipv6: bool) -> String {
-    let ports = ports
-        .iter()
-        .map(u16::to_string)
-        .collect::<Vec<_>>()
-        .join(", ");
-    let redirect = format!("tcp dport {{ {ports} }} redirect to :{REDIRECT_PORT}");
-    let sidecar = format!("meta skuid {SIDECAR_UID} meta skgid {group}");
-    let (table, exemption) = if has_ipv6 {
-        let both = format!("{sidecar} dnat ip to ip daddr; {sidecar} dnat ip6 to ip6 daddr");
-        ("table inet topicveil", both)
+fn rules(ports: &BTreeSet<u16>, users: &[u32], group: u32, has_ipv6: bool) -> String {
+    let sidecar = format!("meta skuid {{ {} }} meta skgid {group}", listed(users));
+    let to_admin = format!(
+        "{} meta l4proto tcp redirect to :{ADMIN_PORT}",
+        probe::HOP_LIMIT
+    );
+    let (table, probes, exemption) = if has_ipv6 {
+        (
+            "inet topicveil",
+            format!("{sidecar} ip ttl {to_admin}; {sidecar} ip6 hoplimit {to_admin}"),
+            format!("{sidecar} dnat ip to ip daddr; {sidecar} dnat ip6 to ip6 daddr"),
+        )
     } else {
-        ("table ip topicveil", format!("{sidecar} dnat to ip daddr"))
+        (
+            "ip topicveil",
+            format!("{sidecar} ip ttl {to_admin}"),
+            format!("{sidecar} dnat to ip daddr"),
+        )
     };
+    let elements = match ports.is_empty() {
+        true => String::new(),
+        false => format!("add element {table} ports {{ {} }}", listed(ports)),
+    };
+    let (redirect, probe) = (
+        format!("tcp dport @ports redirect to :{REDIRECT_PORT}"),
+        probe::ADDRESS,
+    );
     format!(
-        "{table}
-        delete {table}
-        {table} {{
+        "table {table} {{
+            set ports {{ type inet_service; }}
+            chain output {{ type nat hook output priority -150; }}
+        }}
+        {elements}
+        flush chain {table} output
+        table {table} {{
             chain output {{
-                type nat hook output priority -150
-                ip daddr {PROBE_ADDRESS} {redirect}
+                ip daddr {probe} {redirect}
+                {probes}
                 oifname \"lo\" return
                 {exemption}
                 {redirect}
             }}
         }}\n"
     )
+}
+
+fn listed(numbers: impl IntoIterator<Item: ToString>) -> String {
+    let numbers: Vec<_> = numbers.into_iter().map(|it| it.to_string()).collect();
+    numbers.join(", ")
 }
 
 #[cfg(test)]
@@ -113,7 +119,7 @@ mod tests {
         let output = Command::new("unshare")
             .args(["--map-root-user", "--net", "sh", "-c"])
             .arg(install + "/usr/sbin/nft list ruleset")
-            .arg(rules(&[9092, 9093].into(), 7, has_ipv6))
+            .arg(rules(&[9092, 9093].into(), &[SIDECAR_UID], 7, has_ipv6))
             .output()
             .unwrap();
         assert!(output.status.success(), "{output:?}");
@@ -128,7 +134,7 @@ mod tests {
         ] {
             let once = installed(has_ipv6, 1);
             assert!(
-                once.starts_with(table) && once.contains("{ 9092, 9093 } redirect"),
+                once.starts_with(table) && once.contains("elements = { 9092, 9093 }"),
                 "{once}"
             );
             assert_eq!(once.contains("ip6"), has_ipv6);

@@ -1,20 +1,21 @@
 //! `loopback` capture: the hosts file points each bootstrap name at an address of the sidecar's.
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::fs::Permissions;
-use std::io;
+use std::fs::{File, Permissions};
+use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tokio::io::AsyncWriteExt;
 use topicveil_rules::pod::{loopback_address, loopback_aliases};
 
-use super::{CaptureGap, NAME_NOT_CAPTURED, PORTS_NOT_CAPTURED};
+use super::{CAPTURE_UNPROVEN, CaptureGap, NAME_NOT_CAPTURED, PORTS_NOT_CAPTURED, probe};
 use crate::cluster::Cluster;
 use crate::net::{self, Address};
 use crate::server::{Listener, Server};
-use crate::session::{Destination, Route};
+use crate::session::{self, Destination, Route};
 
 pub struct Loopback {
     hosts_file: Option<PathBuf>,
@@ -60,14 +61,25 @@ impl Loopback {
             })
         });
         for (cluster, address) in entries.iter().cloned().chain(other_ports) {
-            if let Err(error) = self.listen(server, cluster, &address) {
-                let message = format!("cannot listen for {address}: {error}");
-                gaps.push(CaptureGap {
-                    reason: PORTS_NOT_CAPTURED,
-                    message,
-                    is_total: false,
-                });
-            }
+            let (reason, message) = match self.listen(server, cluster, &address) {
+                Ok(local) if probe::reaches_sidecar(local).await => continue,
+                Ok(local) => (
+                    CAPTURE_UNPROVEN,
+                    format!(
+                        "{address} leads to {local}, where the sidecar listens but is not reached: \
+                         check the pod's NAT rules"
+                    ),
+                ),
+                Err(error) => (
+                    PORTS_NOT_CAPTURED,
+                    format!("cannot listen for {address}: {error}"),
+                ),
+            };
+            gaps.push(CaptureGap {
+                reason,
+                message,
+                is_total: false,
+            });
         }
         gaps.dedup_by(|one, other| one.message == other.message);
 
@@ -92,16 +104,25 @@ impl Loopback {
         server: &Arc<Server>,
         cluster: &Arc<Cluster>,
         address: &Address,
-    ) -> io::Result<()> {
+    ) -> io::Result<SocketAddr> {
         let local = (loopback_address(&address.host), address.port).into();
         if let Entry::Vacant(entry) = self.listeners.entry(local) {
             let route = Route {
                 cluster: cluster.clone(),
                 destination: Destination::Broker(address.clone()),
             };
-            entry.insert(server.listen(local, route)?);
+            entry.insert(server.listen_with(local, move |server, mut stream| {
+                let route = route.clone();
+                async move {
+                    if stream.peer_addr().is_ok_and(|it| it.ip() == probe::ADDRESS) {
+                        let _ = stream.write_all(probe::ANSWER).await;
+                        return Ok(());
+                    }
+                    session::serve(&server, stream, route).await
+                }
+            })?);
         }
-        Ok(())
+        Ok(local)
     }
 
     async fn unaliased(&self, cluster: &Cluster) -> Option<CaptureGap> {
@@ -114,8 +135,8 @@ impl Loopback {
             }
         }
         let message = format!(
-            "the application can reach {} without the sidecar: loopback capture covers the names, \
-             not addresses, that the KafkaConnection {} had when the pod was made; recreate the pod",
+            "the application can reach {} without the sidecar: loopback captures names, not \
+             addresses; list names in the KafkaConnection {}, or use redirect",
             missed.join(", "),
             cluster.name
         );
@@ -128,16 +149,26 @@ impl Loopback {
     }
 }
 
-/// In place, because the application's containers have this very file mounted.
+/// It only appends: the application has this very file mounted, and must never find it empty.
 fn write_hosts<'a>(file: &Path, bootstrap: impl Iterator<Item = &'a Address>) -> io::Result<()> {
-    let mut text = std::fs::read_to_string("/etc/hosts")?;
+    let mut hosts = File::options().create(true).append(true).open(file)?;
+    let present = String::from_utf8_lossy(&std::fs::read(file)?).into_owned();
+    let mut added = String::new();
+    if present.is_empty() {
+        hosts.set_permissions(Permissions::from_mode(0o644))?;
+        added = std::fs::read_to_string("/etc/hosts")?;
+    }
     let bootstrap: Vec<String> = bootstrap.map(Address::to_string).collect();
     for (address, names) in loopback_aliases(&bootstrap) {
-        text += &format!("\n{address} {}\n", names.join(" "));
+        // A lookup that matches no line goes to DNS: one for IPv6 alone, or of a name with a final dot.
+        let names = format!("{} {}.", names.join(" "), names.join(". "));
+        let lines = format!(
+            "\n{address} {names}\n{} {names}\n",
+            address.to_ipv6_mapped()
+        );
+        if !present.contains(&lines) {
+            added += &lines;
+        }
     }
-    if std::fs::read_to_string(file).ok().as_ref() != Some(&text) {
-        std::fs::write(file, text)?;
-        std::fs::set_permissions(file, Permissions::from_mode(0o644))?;
-    }
-    Ok(())
+    hosts.write_all(added.as_bytes())
 }

@@ -1,11 +1,16 @@
 //! The sidecar in a pod: several connections, and one of two ways to capture their traffic.
 
+mod families;
 mod firewall;
+pub mod health;
 mod loopback;
+mod probe;
 mod redirect;
+mod self_test;
+mod setup;
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,7 +21,8 @@ use topicveil_api::{Credentials, Warning};
 use topicveil_rules::pod::{CREDENTIALS_FOLDER, Capture, STATE_FOLDER};
 use topicveil_runtime::Inspector;
 
-pub use firewall::{FirewallError, install_redirect, wait_for_ports};
+pub use firewall::{FirewallError, install_redirect};
+pub use setup::{CaptureSetup, wait_for_connections, wait_for_ports};
 
 use crate::cluster::Cluster;
 use crate::ports::Ports;
@@ -30,13 +36,14 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(15);
 const CONNECTION_MISSING: &str = "ConnectionMissing";
 const PORTS_NOT_CAPTURED: &str = "PortsNotCaptured";
 const NAME_NOT_CAPTURED: &str = "NameNotCaptured";
+const CAPTURE_UNPROVEN: &str = "CaptureUnproven";
 const BYPASSABLE: &str = "Bypassable";
 
 pub struct SidecarOptions {
     /// The pod's own come first.
     pub connections: Vec<String>,
     pub capture: Capture,
-    /// Where to write the application's hosts file, if the pod has no `hostAliases`.
+    /// Where to write the application's hosts file, for `loopback`.
     pub hosts_file: Option<PathBuf>,
     /// The most bytes in a batch that is inspected: as sent, decompressed or rewritten.
     pub max_batch_size: usize,
@@ -82,10 +89,11 @@ impl Sidecar {
         let clusters: Arc<[Arc<Cluster>]> = options.connections.iter().map(cluster).collect();
         let file = Path::new(STATE_FOLDER).join("ports");
         let ports = Ports::new((Ipv4Addr::LOCALHOST, 0).into(), BROKER_PORTS, Some(file));
+        let has_ipv6 = families::has_ipv6_address();
         let server = Server::new(
             inspector,
-            ports,
-            Some(Ipv4Addr::LOCALHOST.to_string()),
+            ports.also_on(has_ipv6.then_some(Ipv6Addr::LOCALHOST.into())),
+            Some(families::advertised_host(has_ipv6, &clusters)),
             options.max_batch_size,
         );
         server.ports.restore(&server, &clusters);
@@ -164,6 +172,7 @@ fn show(inspector: &Inspector, gaps: &[CaptureGap]) {
         CONNECTION_MISSING,
         PORTS_NOT_CAPTURED,
         NAME_NOT_CAPTURED,
+        CAPTURE_UNPROVEN,
         BYPASSABLE,
     ] {
         let gaps = gaps.iter().filter(|gap| gap.reason == reason);

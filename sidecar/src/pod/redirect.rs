@@ -7,24 +7,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use socket2::SockRef;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use topicveil_rules::pod::REDIRECT_PORT;
 
-use super::firewall::PROBE_ADDRESS;
-use super::{CaptureGap, PORTS_NOT_CAPTURED};
+use super::self_test::SelfTest;
+use super::{CaptureGap, PORTS_NOT_CAPTURED, probe};
 use crate::cluster::Cluster;
 use crate::net::{self, Address};
 use crate::server::{Listener, Server};
 use crate::session::{self, Destination, Route, SessionError};
 
-const PROBE_ANSWER: &[u8; 9] = b"topicveil";
-const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Redirect {
     _listeners: (Listener, Option<Listener>),
+    self_test: SelfTest,
 }
 
 impl Redirect {
@@ -40,12 +38,13 @@ impl Redirect {
         let ipv6 = listen((Ipv6Addr::LOCALHOST, REDIRECT_PORT).into()).ok();
         Ok(Self {
             _listeners: (ipv4, ipv6),
+            self_test: SelfTest::default(),
         })
     }
 
     /// The firewall was set when the pod started; connections and brokers may have changed since.
-    pub async fn gaps(&self, server: &Server, clusters: &[Arc<Cluster>]) -> Vec<CaptureGap> {
-        let mut gaps = Vec::new();
+    pub async fn gaps(&mut self, server: &Server, clusters: &[Arc<Cluster>]) -> Vec<CaptureGap> {
+        let mut gaps = self.self_test.gaps(clusters).await;
         for cluster in clusters {
             let Some(connection) = cluster.connection() else {
                 continue;
@@ -58,7 +57,7 @@ impl Redirect {
             let ports: BTreeSet<u16> = connection.ports.iter().copied().chain(advertised).collect();
             let mut open = Vec::new();
             for &port in &ports {
-                if !is_captured(port).await {
+                if !probe::reaches_sidecar((probe::ADDRESS, port).into()).await {
                     open.push(port);
                 }
             }
@@ -80,49 +79,23 @@ impl Redirect {
     }
 }
 
-async fn is_captured(port: u16) -> bool {
-    let mut answer = [0; PROBE_ANSWER.len()];
-    let probe = async {
-        TcpStream::connect((PROBE_ADDRESS, port))
-            .await?
-            .read_exact(&mut answer)
-            .await
-    };
-    let _ = tokio::time::timeout(PROBE_TIMEOUT, probe).await;
-    answer == *PROBE_ANSWER
-}
-
 async fn serve(
     server: Arc<Server>,
     clusters: Arc<[Arc<Cluster>]>,
     mut stream: TcpStream,
 ) -> Result<(), SessionError> {
-    match original_destination(&stream) {
-        Some(destination) if destination.ip() == PROBE_ADDRESS => {
-            let _ = stream.write_all(PROBE_ANSWER).await;
+    match probe::original_destination(&stream) {
+        Ok(destination) if destination.ip() == probe::ADDRESS => {
+            let _ = stream.write_all(probe::ANSWER).await;
             Ok(())
         }
-        Some(destination) if !destination.ip().is_loopback() => {
+        Ok(destination) if !destination.ip().is_loopback() => {
             let route = identify(&server, &clusters, destination).await?;
             session::serve(&server, stream, route).await
         }
         // It was not redirected, but dialled this port itself.
         _ => Ok(()),
     }
-}
-
-#[cfg(target_os = "linux")]
-fn original_destination(stream: &TcpStream) -> Option<SocketAddr> {
-    let socket = SockRef::from(stream);
-    match stream.local_addr().ok()? {
-        SocketAddr::V4(_) => socket.original_dst_v4().ok()?.as_socket(),
-        SocketAddr::V6(_) => socket.original_dst_v6().ok()?.as_socket(),
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn original_destination(stream: &TcpStream) -> Option<SocketAddr> {
-    SockRef::from(stream).local_addr().ok()?.as_socket()
 }
 
 /// Finds the connection that an address belongs to, and the name that the application dialled.
@@ -141,8 +114,12 @@ async fn identify(
             .connection()
             .is_some_and(|connection| connection.ports.contains(&destination.port()))
     };
-    let candidates: Vec<&Arc<Cluster>> = clusters.iter().filter(lists_port).collect();
-    let first = candidates.first().copied().or(clusters.first());
+    let mut candidates: Vec<&Arc<Cluster>> = clusters.iter().filter(lists_port).collect();
+    if candidates.is_empty() {
+        // It is a Service's target port.
+        candidates.extend(clusters);
+    }
+    let first = candidates.first().copied();
     let first = first.ok_or_else(|| SessionError::NoConnection(String::new()))?;
     let has_tls = first
         .connection()
@@ -156,7 +133,13 @@ async fn identify(
     } else {
         LOOKUP_TIMEOUT
     };
-    let owner = tokio::time::timeout(timeout, owner_of(server, candidates, destination)).await;
+    let owner = async {
+        match owner_of(server, candidates, destination).await {
+            None => owner_of_backend(server, clusters, destination).await,
+            found => found,
+        }
+    };
+    let owner = tokio::time::timeout(timeout, owner).await;
     if let Ok(Some((cluster, name))) = owner {
         return Ok(route(cluster, name));
     }
@@ -194,6 +177,22 @@ async fn owner_of<'a>(
         let resolved = join_all(known.iter().map(net::resolve)).await;
         for (address, found) in known.into_iter().zip(resolved) {
             if found.iter().flatten().any(|it| it.ip() == destination.ip()) {
+                return Some((cluster, address.host));
+            }
+        }
+    }
+    None
+}
+
+/// Where the cluster's network has already put a backend in place of the Service that was dialled.
+async fn owner_of_backend<'a>(
+    server: &Server,
+    clusters: &'a [Arc<Cluster>],
+    destination: SocketAddr,
+) -> Option<(&'a Arc<Cluster>, String)> {
+    for cluster in clusters {
+        for address in [cluster.bootstrap(), server.ports.brokers(cluster)].concat() {
+            if probe::backends(&address).await.contains(&destination) {
                 return Some((cluster, address.host));
             }
         }

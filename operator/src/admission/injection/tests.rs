@@ -169,3 +169,56 @@ fn a_pod_budget_in_newer_fields_replaces_the_defaults_too() {
     let injected = TestCluster::new().inject(&pod);
     assert_eq!(sidecar_of(&injected)["resources"], json!({}));
 }
+
+#[test]
+fn loopback_takes_its_user_from_openshifts_range_and_redirect_does_not() {
+    let user = |mut cluster: TestCluster, range: &str, spec| {
+        let notes = [("openshift.io/sa.scc.uid-range".into(), range.into())];
+        cluster.namespace.metadata.annotations = Some(notes.into());
+        sidecar_of(&cluster.inject(&asking_pod(spec)))["securityContext"]["runAsUser"].clone()
+    };
+    for (range, expected) in [
+        ("1000/100", 1098),
+        ("1000-1099", 1098),
+        ("1000/1", 1000),
+        ("4294967295/2", pod::SIDECAR_UID),
+        ("many", pod::SIDECAR_UID),
+    ] {
+        assert_eq!(user(TestCluster::loopback(), range, json!({})), expected);
+    }
+    assert_eq!(
+        user(TestCluster::new(), "1000/100", json!({})),
+        pod::SIDECAR_UID
+    );
+    let own_users = json!({"hostUsers": false});
+    assert_eq!(
+        user(TestCluster::loopback(), "1000/100", own_users),
+        pod::SIDECAR_UID
+    );
+}
+
+#[test]
+fn outside_enforce_other_webhooks_additions_stay_unless_another_release_injected() {
+    let cluster = TestCluster::new();
+    let mut changed = Patch::new(&cluster.inject(&asking_pod(json!({}))));
+    let notes = json!([{"fieldsV1": {"f:spec": {"f:containers": {}}}}]);
+    changed.set("/metadata", "managedFields", notes);
+    let sidecar = "/spec/initContainers/1";
+    changed.append(
+        &format!("{sidecar}/env"),
+        json!({"name": "TZ", "value": "UTC"}),
+    );
+    changed.append(
+        &format!("{sidecar}/securityContext/capabilities/drop"),
+        json!("MKNOD"),
+    );
+    changed.set(sidecar, "image", json!("mirror/topicveil:2"));
+    let again = cluster.inject(&changed.document);
+    assert_eq!(sidecar_of(&again), sidecar_of(&changed.document));
+
+    let is_image = |it: &Value| name(it) == pod::IMAGE_VARIABLE;
+    let variables = items(&sidecar_of(&again)["env"]);
+    changed.remove_items(&format!("{sidecar}/env"), variables, is_image);
+    let replaced = cluster.inject(&changed.document);
+    assert_eq!(sidecar_of(&replaced)["image"], "example.com/topicveil:2");
+}

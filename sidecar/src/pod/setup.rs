@@ -1,0 +1,73 @@
+//! The init container of `redirect` capture: finds the ports, and sets the firewall.
+
+use std::collections::BTreeSet;
+use std::net::Ipv6Addr;
+
+use futures::future::join_all;
+use tokio::net::TcpListener;
+use topicveil_api::{Connection, Control};
+use topicveil_rules::pod::ADMIN_PORT;
+
+use super::firewall::{self, FirewallError};
+use super::probe;
+use crate::net::Address;
+
+/// While it lives, this process's connections go round a service mesh's rules and can be probes.
+pub struct CaptureSetup {
+    sidecar_group: u32,
+}
+
+impl CaptureSetup {
+    pub fn begin(sidecar_group: u32) -> Result<Self, FirewallError> {
+        firewall::install_for_setup(&BTreeSet::new(), sidecar_group)?;
+        Ok(Self { sidecar_group })
+    }
+
+    /// Redirects `ports`, and those that the cluster's network sends `bootstrap` to. Returns them all.
+    pub async fn finish(
+        self,
+        mut ports: BTreeSet<u16>,
+        bootstrap: &[String],
+    ) -> Result<BTreeSet<u16>, FirewallError> {
+        // If the port is taken, the sidecar is running and serves as well.
+        let admin = topicveil_telemetry::bindable((Ipv6Addr::UNSPECIFIED, ADMIN_PORT).into());
+        let listener = TcpListener::bind(admin).await;
+        let accepting = tokio::spawn(async move {
+            while let Ok(listener) = &listener
+                && listener.accept().await.is_ok()
+            {}
+        });
+        let bootstrap: Vec<_> = bootstrap
+            .iter()
+            .filter_map(|it| Address::parse(it))
+            .collect();
+        let backends = join_all(bootstrap.iter().map(probe::backends)).await;
+        accepting.abort();
+        ports.extend(backends.iter().flatten().map(|it| it.port()));
+        firewall::install_redirect(&ports, self.sidecar_group)?;
+        Ok(ports)
+    }
+}
+
+/// These connections, once all of them exist.
+pub async fn wait_for_connections(control: &dyn Control, names: &[String]) -> Vec<Connection> {
+    let mut policies = control.policies();
+    loop {
+        if let Some(policy) = policies.borrow_and_update().clone() {
+            let find = |name: &String| policy.connections.iter().find(|known| known.name == *name);
+            match names.iter().find(|name| find(name).is_none()) {
+                Some(name) => tracing::warn!("waiting for the KafkaConnection {name}: apply it"),
+                None => return names.iter().filter_map(find).cloned().collect(),
+            }
+        }
+        if policies.changed().await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+}
+
+/// The ports of these connections, once all of them exist.
+pub async fn wait_for_ports(control: &dyn Control, connections: &[String]) -> BTreeSet<u16> {
+    let connections = wait_for_connections(control, connections).await;
+    connections.into_iter().flat_map(|it| it.ports).collect()
+}

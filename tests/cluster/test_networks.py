@@ -1,0 +1,124 @@
+"""Capture on networks other than plain IPv4 with kube-proxy."""
+
+import http.client
+
+import pytest
+
+from harness import ClientPod, Pki, eventually, unique
+from harness.admission import RESTRICTED, resource
+from harness.cluster import BOOTSTRAP, NODE_IP
+from harness.networks import (
+    DUAL_STACK,
+    IPV6_DNS,
+    IPV6_ONLY,
+    IPV6_PREFIX,
+    ipv6_services,
+    mesh_rules,
+    set_up_pods,
+    socket_load_balancing,
+)
+from harness.pods import INJECT
+
+pytestmark = pytest.mark.usefixtures("release")
+
+LOOPBACK = INJECT | {"topicveil.dev/capture": "loopback"}
+ABSOLUTE = "kafka.kafka.svc.cluster.local.:9092"
+
+
+def ready(cluster, *clients):
+    for client in clients:
+        cluster.wait(client.namespace, "Ready", f"pod/{client.name}")
+    return clients
+
+
+def send(client, topic, writer, broker=BOOTSTRAP, family="any"):
+    options = f"-X broker.address.family={family} -X message.timeout.ms=60000"
+    client.exec("sh", "-c", f"{topic.send(writer, broker)} {options}")
+    return writer
+
+
+def test_ipv6_only_and_dual_stack_pods_are_captured_in_every_family_they_have(
+    cluster, new_namespace, masked_topic, tmp_path
+):
+    single, dual = set_up_pods(new_namespace(), IPV6_ONLY), set_up_pods(new_namespace(), DUAL_STACK)
+    families = {single: ["any"], dual: ["any", "v4", "v6"]}
+    cluster.apply(resource("TopicMonitor", "m", topics=[masked_topic.name]), namespace=dual)
+    listener = Pki(tmp_path).issue("listener", "IP:127.0.0.1")
+    files = f"--from-file={listener.cert}", f"--from-file={listener.key}"
+    cluster.kubectl("create", "secret", "generic", "tls", "-n", dual, *files)
+    with ipv6_services(cluster, tmp_path):
+        with_tls = INJECT | {"topicveil.dev/credentials": "tls"}
+        certified = ClientPod(cluster, dual, "certified").create(with_tls, wait=False)
+        clients = [
+            ClientPod(cluster, namespace, name).create(annotations, IPV6_DNS, wait=False)
+            for namespace in families
+            for name, annotations in {"redirect": INJECT, "loopback": LOOPBACK}.items()
+        ]
+        writers = [
+            send(client, masked_topic, f"{client.namespace} {client.name} {family}", family=family)
+            for client in ready(cluster, *clients)
+            for family in families[client.namespace]
+        ]
+        assert "inet " not in clients[0].exec("ip", "address", "show", "eth0").stdout
+        ready(cluster, certified)
+        assert " at 127.0.0.1:" in certified.exec("kcat", "-L", "-m", "60", "-b", BOOTSTRAP).stdout
+    masked_topic.holds_masked(*writers)
+
+    cluster.roll_out(dual, "deployment/topicveil-monitor-m")
+    [monitor] = cluster.get("pods", "-n", dual, "-l", "topicveil.dev/monitor")["items"]
+    probe = http.client.HTTPConnection(
+        IPV6_PREFIX + monitor["status"]["podIP"].split(".")[3], 15093
+    )
+    probe.request("GET", "/live")
+    assert probe.getresponse().status == 200
+
+
+def test_pods_start_and_are_captured_under_a_mesh_without_cluster_dns_and_by_an_absolute_name(
+    cluster, new_namespace, masked_topic
+):
+    meshed = set_up_pods(new_namespace(), mesh_rules())
+    # 443 as the manual says, and the brokers' port since no proxy will ever start.
+    excluding = set_up_pods(new_namespace(RESTRICTED), mesh_rules(443, 9092))
+    broker = cluster.get("service", "kafka-1", "-n", "kafka")["spec"]["clusterIP"]
+    names = [{"ip": broker, "hostnames": ["kafka.kafka.svc", "kafka-1.kafka.svc"]}]
+    node_dns = {"dnsPolicy": "Default", "hostAliases": names}
+    redirect, loopback, no_dns = ready(
+        cluster,
+        ClientPod(cluster, meshed).create(wait=False),
+        ClientPod(cluster, excluding).create(wait=False),
+        ClientPod(cluster, new_namespace()).create(spec=node_dns, wait=False),
+    )
+    assert no_dns.exec("nslookup", "kubernetes.default.svc.cluster.local", check=False).returncode
+    masked_topic.holds_masked(
+        send(redirect, masked_topic, "redirect"),
+        send(loopback, masked_topic, "loopback"),
+        send(loopback, masked_topic, "absolute", ABSOLUTE),
+        send(no_dns, masked_topic, "no DNS"),
+    )
+
+
+def test_a_target_port_that_ebpf_puts_in_is_captured_or_else_warned_of(
+    cluster, namespace, masked_topic, apply_for_cluster
+):
+    first, later = unique("first"), unique("later")
+
+    def balanced(name, port):
+        cluster.publish_broker(name, 9392)
+        service = cluster.get("service", name, "-n", "kafka")["spec"]["clusterIP"]
+        return socket_load_balancing(service, (NODE_IP, port))
+
+    def warnings():
+        selector = "--field-selector=type=Warning,reason!=Unhealthy"
+        events = cluster.get("events", "-n", namespace, selector)["items"]
+        return {it["reason"]: it["message"] for it in events}
+
+    bootstrap = [f"{name}.kafka.svc:9392" for name in (first, later)]
+    apply_for_cluster(resource("KafkaConnection", first, bootstrap=bootstrap))
+    with balanced(first, 9092):
+        client = ClientPod(cluster, namespace).create(INJECT | {"topicveil.dev/connection": first})
+        assert "{9092, 9392}" in client.logs("topicveil-capture")
+        masked_topic.holds_masked(send(client, masked_topic, "app", bootstrap[0]))
+        with balanced(later, 9492):
+            message = eventually(lambda: warnings().get("PortsNotCaptured"), "the warning")
+    assert f"{bootstrap[1]} without the sidecar" in message and "port 9492" in message
+    assert "UnknownDestination" not in warnings()
