@@ -27,8 +27,8 @@ pub use audit::{
 };
 pub use client::{CONNECTION_HEADER, OperatorClient, PURPOSE_HEADER};
 pub use credentials::{
-    Credentials, CredentialsError, Hidden, Identity, Login, OAuth, OAuthToken, ScramHash,
-    SecretData, broker_tls,
+    Authenticator, Conversation, Credentials, CredentialsError, Extensions, Hidden, Identity,
+    Kerberos, Login, MskIam, OAuth, OAuthToken, ScramHash, SecretData, broker_tls, connect_tls,
 };
 pub use events::{Event, MAX_EVENTS_PER_REQUEST, Origin, Violation, ViolationDetail, log_events};
 pub use features::{FEATURES_HEADER, Feature, Features};

@@ -9,7 +9,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{FutureProducer, Producer};
 use topicveil_api::{Connection, ControlError, Credentials};
 
-use crate::{KafkaContext, kafka_config};
+use crate::KafkaContext;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -29,9 +29,10 @@ pub struct TopicChecker {
 
 impl TopicChecker {
     pub fn new(connection: &Connection, credentials: &Credentials) -> Result<Self, ControlError> {
-        let client = kafka_config(connection, credentials)
+        let (mut config, context) = KafkaContext::configure(connection, credentials)?;
+        let client = config
             .set("allow.auto.create.topics", "false")
-            .create_with_context(QuietContext(KafkaContext::new(credentials)))
+            .create_with_context(QuietContext(context))
             // The error may repeat a setting's value, which may be a key.
             .map_err(|_| ControlError::Invalid("its TLS or login settings are not valid".into()))?;
         Ok(Self { client })

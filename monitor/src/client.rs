@@ -7,8 +7,8 @@ use std::time::Duration;
 use rdkafka::error::KafkaResult;
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
-use topicveil_api::{Connection, Credentials};
-use topicveil_backends::kafka_config;
+use topicveil_api::{Connection, ControlError, Credentials};
+use topicveil_backends::KafkaContext;
 use topicveil_engine::{Header, Need, Record};
 
 /// For any one request to a broker.
@@ -19,8 +19,11 @@ pub(crate) type Partition = (String, i32);
 pub(crate) type Offsets = BTreeMap<Partition, i64>;
 
 /// A consumer that sees all that is on disk and commits nothing by itself. Add a `group.id`.
-pub(crate) fn consumer_config(connection: &Connection, credentials: &Credentials) -> ClientConfig {
-    let mut config = kafka_config(connection, credentials);
+pub(crate) fn consumer_config(
+    connection: &Connection,
+    credentials: &Credentials,
+) -> Result<(ClientConfig, KafkaContext), ControlError> {
+    let (mut config, context) = KafkaContext::configure(connection, credentials)?;
     config
         // Aborted records are on disk too.
         .set("isolation.level", "read_uncommitted")
@@ -31,7 +34,7 @@ pub(crate) fn consumer_config(connection: &Connection, credentials: &Credentials
         .set("fetch.max.bytes", "16777216")
         // Shorter than it takes to inspect a full queue, which would otherwise run dry.
         .set("fetch.queue.backoff.ms", "2");
-    config
+    Ok((config, context))
 }
 
 /// Messages that wait together for what they lack.

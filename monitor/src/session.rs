@@ -10,7 +10,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use topicveil_api::{Connection, Credentials};
-use topicveil_backends::{KafkaContext, KafkaPublisher};
+use topicveil_backends::KafkaPublisher;
 use topicveil_engine::Need;
 
 use crate::MonitorError;
@@ -67,8 +67,9 @@ impl<'a> Session<'a> {
             None => Sink::Log,
         };
         let tracker = OffsetTracker::new(sink, supervisor.runtime.clone());
-        let kafka = KafkaContext::new(credentials);
-        let consumer = consumer_config(connection, credentials)
+        let (mut config, kafka) = consumer_config(connection, credentials)
+            .map_err(|error| MonitorError::Client(error.to_string()))?;
+        let consumer = config
             .set("group.id", &supervisor.options.group)
             .set("client.id", "topicveil-monitor")
             // Eager, as the tracker assumes: a rebalance takes every partition away first.

@@ -36,6 +36,7 @@ class Kafka:
     ) -> None:
         self.folder = folder
         self.java_options = [f"-XX:SharedArchiveFile={CLASS_ARCHIVE}", "-Xmx768m"]
+        self.jar_folders = ["kafka"]
         self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self._config = dict(config or {})
         self._scram = dict(scram or {})
@@ -233,7 +234,7 @@ class Kafka:
                 for user, password in self._scram.items()
                 for bits in (256, 512)
             ]
-            java = [*JAVA, *self.java_options, "-cp", classpath("kafka"), "Broker"]
+            java = [*JAVA, *self.java_options, "-cp", classpath(*self.jar_folders), "Broker"]
             properties = str(self.folder / f"{broker}.properties")
             command = [*java, properties, "--cluster-id=dG9waWN2ZWlsLWxhYi0wMQ", *users]
             self._processes[broker] = Process(self._wrap(command), self.folder / f"{broker}.log")

@@ -4,18 +4,32 @@ import json
 import time
 
 import pytest
+from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
 from confluent_kafka import Producer
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import SerializationContext
 
-from clients.raw import Connection, batch
-from harness import Pki, Registry, eventually
-from harness.secured import PASSWORDS, unsigned_token, write_secret
+from clients.raw import Connection, batch, string
+from harness import Pki, Registry, eventually, unique
+from harness.aws_roles import (
+    NO_AMBIENT_KEYS,
+    REGION,
+    ROLE,
+    AwsRoles,
+    key_of,
+    parameters,
+    secret_of,
+    signed_by_aws,
+)
+from harness.kdc import REALM, STAFF_REALM
+from harness.process import free_port
+from harness.secured import EXTENSIONS, PASSWORDS, unsigned_token, write_secret
 
 RULES = "rules: [{field: card, action: encrypt}]"
 CARD = b'{"card":"4111111111111111"}'
 MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 LONGER_THAN_A_LOGIN = 6
+UNSUPPORTED_SASL_MECHANISM = 33
 
 
 def login(mechanism, user="alice", password=None):
@@ -29,10 +43,10 @@ def secret(tmp_path):
 
 @pytest.fixture
 def proxy_to(secured_kafka, start_proxy, pki, secret):
-    def start(listener, credentials=None, authority=pki.ca):
+    def start(listener, credentials=None, authority=pki.ca, env=NO_AMBIENT_KEYS):
         arguments = ["--credentials", secret(credentials)] if credentials else []
         return start_proxy(
-            RULES, secured_kafka.address(listener), "--tls-ca", authority, *arguments
+            RULES, secured_kafka.address(listener), "--tls-ca", authority, *arguments, env=env
         )
 
     return start
@@ -50,7 +64,7 @@ def assert_refused(proxy, cause):
         raw.send_produce("refused", batch([CARD]))
         assert raw.is_closed()
     eventually(lambda: cause in proxy.log(), cause, 10)
-    assert not any(password in proxy.log() for password in PASSWORDS.values())
+    assert "s3cret" not in proxy.log()
 
 
 def test_tls_is_originated_and_an_untrusted_broker_is_refused(secured_kafka, proxy_to, tmp_path):
@@ -132,6 +146,116 @@ def test_a_corrected_secret_is_used_with_no_restart(secured_kafka, proxy_to, sec
     assert_refused(proxy, "refused the login")
     secret(login("SCRAM-SHA-512", "bob"))
     assert_protected(secured_kafka, proxy)
+
+
+def test_extensions_go_with_the_token(secured_kafka, proxy_to, secret):
+    token = {"token": unsigned_token("pooled", 600)}
+    proxy = proxy_to("SASL", {**token, "extensions": "logicalCluster=lkc-1"})
+    assert_refused(proxy, "identityPoolId")
+    secret({**token, "extensions": EXTENSIONS + "\r\n"})
+    assert_protected(secured_kafka, proxy)
+
+
+def assert_signed_as_aws_does(kafka, proxy, key_id):
+    topic, earlier = kafka.create_topic(), len(kafka.signed_urls())
+    with Connection(proxy.bootstrap) as raw:
+        assert raw.produce(topic, batch([CARD])).offset == 0
+    assert b"tv1:" in kafka.consume(topic, 1)[0].value()
+    ours = kafka.signed_urls()[earlier:][-1]
+    theirs = signed_by_aws(ours)
+    assert key_of(ours) == key_id and ours.split("?")[0] == theirs.split("?")[0]
+    agent = {"User-Agent": parameters(ours)["User-Agent"]}
+    assert parameters(ours) == parameters(theirs) | agent
+
+
+def test_msk_iam_with_keys_in_the_secret(secured_kafka, proxy_to, secret):
+    iam = {"mechanism": "aws_msk_iam\n"}
+    proxy = proxy_to("SASL", iam)
+    assert_refused(proxy, "add `region`")
+    secret(iam := {**iam, "region": f"{REGION}\n"})
+    assert_refused(proxy, "IRSA or EKS Pod Identity")
+    secret(iam := {**iam, "accessKeyId": "AKIA1\n", "secretAccessKey": "s3cret/stale"})
+    assert_refused(proxy, "refused the login")
+    secret({**iam, "secretAccessKey": secret_of("AKIA1") + "\r\n"})
+    assert_signed_as_aws_does(secured_kafka, proxy, "AKIA1")
+
+
+@pytest.mark.parametrize("kind", ["IRSA", "AGENT"])
+def test_msk_iam_with_the_pods_role(secured_kafka, proxy_to, secret, tmp_path, kind):
+    iam = {"mechanism": "AWS_MSK_IAM"}
+    with AwsRoles(tmp_path) as aws:
+        proxy = proxy_to("SASL", iam, env=aws.environment(kind))
+        assert_signed_as_aws_does(secured_kafka, proxy, f"ASIA{kind}")
+
+        aws.token_file.write_text("s3cret-from-the-kubelet")
+        secret({**iam, "roleArn": f"{ROLE}-of-another"})
+        assert_refused(proxy, "AccessDenied")
+        secret({**iam, "roleArn": ROLE})
+        assert_signed_as_aws_does(secured_kafka, proxy, "ASIAASSUMED")
+    assert set(aws.sessions) == {"topicveil"}
+
+
+@pytest.mark.parametrize("kind", ["IRSA", "AGENT"])
+def test_an_apps_own_iam_token_passes_through(secured_kafka, proxy_to, tmp_path, monkeypatch, kind):
+    """AWS's own code, so this also holds the stand-ins for STS, the agent and MSK to it."""
+    with AwsRoles(tmp_path) as aws:
+        for name, value in aws.environment(kind).items():
+            monkeypatch.setenv(name, value)
+        token, expiry_ms = MSKAuthTokenProvider.generate_auth_token(REGION)
+    sasl = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "OAUTHBEARER"}
+    sasl["oauth_cb"] = lambda _: (token, expiry_ms / 1000)
+    assert_protected(secured_kafka, proxy_to("SASL"), sasl)
+    assert key_of(secured_kafka.signed_urls()[-1]) == f"ASIA{kind}"
+
+
+@pytest.mark.parametrize("mechanism", ["GSSAPI", "AWS_MSK_IAM"])
+def test_an_apps_own_login_for_a_host_name_is_refused_with_the_cure(proxy_to, mechanism):
+    proxy = proxy_to("KERBEROS")
+    with Connection(proxy.bootstrap) as raw:
+        assert raw.ask(17, 1, string(mechanism)).take("h") == UNSUPPORTED_SASL_MECHANISM
+    eventually(lambda: f"logs in with {mechanism}" in proxy.log(), "the warning", 10)
+    assert "give the proxy credentials" in proxy.log()
+
+
+def test_kerberos_tickets_are_shared_by_connections_and_replaced_in_time(secured_kafka, proxy_to):
+    kdc, user, brief = secured_kafka.kdc, unique("shop") + "/eu", unique("brief")
+    assert_protected(secured_kafka, proxy_to("KERBEROS", kdc.login(user)))
+    assert (kdc.issued("AS_REQ", user), kdc.issued("TGS_REQ", user)) == (1, 1)
+
+    proxy = proxy_to("KERBEROS", kdc.login(brief, "-maxlife", "4s"))
+    topic = secured_kafka.create_topic()
+    with Connection(proxy.bootstrap) as raw:
+        for offset in range(LONGER_THAN_A_LOGIN):
+            assert raw.produce(topic, batch([CARD])).offset == offset
+            time.sleep(1)
+    assert kdc.issued("AS_REQ", brief) > 1
+
+
+def test_each_mistake_with_kerberos_is_named_and_mended_with_no_restart(
+    secured_kafka, proxy_to, secret
+):
+    kdc, user = secured_kafka.kdc, unique("shop")
+    login = kdc.login(user)
+    closed = f"127.0.0.1:{free_port()}"
+    proxy = proxy_to("KERBEROS", {**login, "kdc": closed})
+    assert_refused(proxy, "cannot reach a KDC")
+    secret({**login, "serviceName": "other"})
+    assert_refused(proxy, f"does not know other/localhost@{REALM}")
+    secret({**login, "keytab": kdc.export(user, "-e", "aes256-sha2").read_bytes()})
+    assert_refused(proxy, "export one with aes256-cts-hmac-sha1-96")
+    newest = kdc.export(user, "-e", "aes128-cts").read_bytes()
+    secret(login)
+    assert_refused(proxy, "is not the keytab's")
+    secret({"mechanism": "gssapi\n", "shop.keytab": newest, "kdc": f"{closed},{kdc.address}\n"})
+    assert_protected(secured_kafka, proxy)
+
+
+def test_a_principal_of_a_trusted_realm_logs_in(secured_kafka, proxy_to):
+    kdc = secured_kafka.kdc
+    login = kdc.login(unique("staff"), "-requires_preauth", realm=STAFF_REALM)
+    del login["kdc"]
+    login["krb5.conf"] = f"{kdc.realms}[domain_realm]\nlocalhost = {REALM}\n"
+    assert_protected(secured_kafka, proxy_to("KERBEROS", login))
 
 
 def test_schemas_come_from_a_registry_behind_tls_and_a_password(

@@ -1,20 +1,34 @@
 //! The one model of broker credentials, read from the keys of a Secret.
 
+mod authenticator;
+mod extensions;
+mod kept;
+mod kerberos;
+mod msk;
 mod oauth;
+mod scram;
 mod secret;
 mod tls;
 
 use std::path::Path;
 
+pub use authenticator::{Authenticator, Conversation};
+pub use extensions::Extensions;
+pub use kerberos::Kerberos;
+pub use msk::MskIam;
 pub use oauth::{OAuth, OAuthToken};
 pub use secret::{Hidden, SecretData};
-pub use tls::broker_tls;
+pub use tls::{broker_tls, connect_tls};
+
+use crate::ControlError;
+
+const MECHANISMS: &str = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER, GSSAPI or AWS_MSK_IAM";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct CredentialsError(String);
 
-impl From<CredentialsError> for crate::ControlError {
+impl From<CredentialsError> for ControlError {
     fn from(error: CredentialsError) -> Self {
         Self::Invalid(error.0)
     }
@@ -25,6 +39,8 @@ pub struct Credentials {
     /// The client certificate, for mTLS.
     pub identity: Option<Identity>,
     pub login: Option<Login>,
+    /// Empty unless the login is [`Login::OAuthBearer`].
+    pub extensions: Extensions,
     /// What a sidecar serves to an application that keeps TLS.
     pub listener: Option<Identity>,
 }
@@ -48,6 +64,8 @@ pub enum Login {
         password: Hidden,
     },
     OAuthBearer(OAuth),
+    MskIam(MskIam),
+    Kerberos(Kerberos),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,14 +84,24 @@ impl Credentials {
     pub fn parse(data: &SecretData) -> Result<Self, CredentialsError> {
         // Strimzi says `user`, cert-manager and kubectl say `tls`. Their `ca.crt` signed the
         // client, and is no reason to trust a broker.
+        let login = Login::parse(data)?;
         let credentials = Self {
             identity: Identity::parse(data, "user")?.or(Identity::parse(data, "tls")?),
-            login: Login::parse(data)?,
+            extensions: match login {
+                Some(Login::OAuthBearer(_)) => Extensions::parse(data)?,
+                _ => Extensions::default(),
+            },
+            login,
             listener: Identity::parse(data, "listener")?,
         };
+        if credentials == Self::default() && kerberos::find_keytab(data).is_ok() {
+            return Err(CredentialsError(
+                "add `mechanism`: GSSAPI, for a keytab".into(),
+            ));
+        }
         if credentials == Self::default() && !data.is_empty() {
             return Err(CredentialsError(
-                "no credentials found: give `mechanism`, `username` and `password`; or `tls.crt` and `tls.key`; or `token`; or `tokenEndpoint`, `clientId` and `clientSecret`".into(),
+                "no credentials found: give `mechanism`, `username` and `password`; or `tls.crt` and `tls.key`; or `token`; or `tokenEndpoint`, `clientId` and `clientSecret`; or a `mechanism` of GSSAPI or AWS_MSK_IAM".into(),
             ));
         }
         Ok(credentials)
@@ -105,7 +133,19 @@ impl Login {
                 hash: ScramHash::Sha512,
                 ..
             } => "SCRAM-SHA-512",
-            Self::OAuthBearer(_) => "OAUTHBEARER",
+            Self::OAuthBearer(_) | Self::MskIam(_) => "OAUTHBEARER",
+            Self::Kerberos(_) => "GSSAPI",
+        }
+    }
+
+    /// A new token for OAUTHBEARER. `host` is the name of any broker of the cluster.
+    pub async fn token(&self, host: &str) -> Result<OAuthToken, ControlError> {
+        match self {
+            Self::OAuthBearer(oauth) => oauth.token().await,
+            Self::MskIam(iam) => iam.token(host).await,
+            _ => Err(ControlError::Invalid(
+                "the credentials hold no OAuth login".into(),
+            )),
         }
     }
 
@@ -127,11 +167,15 @@ impl Login {
         };
         let hash = match mechanism.as_str() {
             "OAUTHBEARER" => return OAuth::parse(data).map(Self::OAuthBearer).map(Some),
+            "AWS_MSK_IAM" => return MskIam::parse(data).map(Self::MskIam).map(Some),
+            "GSSAPI" => return Kerberos::parse(data).map(Self::Kerberos).map(Some),
             "PLAIN" => None,
             "SCRAM-SHA-256" => Some(ScramHash::Sha256),
             "SCRAM-SHA-512" => Some(ScramHash::Sha512),
             _ => {
-                return Err(CredentialsError("`mechanism` must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER; Kerberos and MSK IAM are not supported".into()));
+                return Err(CredentialsError(format!(
+                    "`mechanism` must be {MECHANISMS}"
+                )));
             }
         };
         let in_jaas = jaas
@@ -216,7 +260,25 @@ mod tests {
                 &[("tokenEndpoint", "https://idp"), ("clientId", "a")],
                 "`clientSecret`",
             ),
-            (&[("mechanism", "GSSAPI")], "Kerberos"),
+            (&[("mechanism", "Kerberos")], "GSSAPI"),
+            (&[("mechanism", "gssapi\n")], "`keytab`"),
+            (
+                &[("mechanism", "GSSAPI"), ("keytab", "/etc/shop.keytab")],
+                "--from-file",
+            ),
+            (&[("keytab", "K")], "`mechanism`"),
+            (
+                &[("mechanism", "aws_msk_iam"), ("accessKeyId", "a")],
+                "`secretAccessKey`",
+            ),
+            (
+                &[
+                    ("mechanism", "AWS_MSK_IAM"),
+                    ("region", "a-b-c.example.com/"),
+                ],
+                "`region`",
+            ),
+            (&[("token", "t"), ("extensions", "lkc-1")], "`extensions`"),
             (&[("apiKey", "a")], "no credentials found"),
         ] {
             let message = parse(entries).unwrap_err().to_string();

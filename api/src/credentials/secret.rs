@@ -29,9 +29,18 @@ impl fmt::Debug for Hidden {
     }
 }
 
-/// The text entries of a Secret. Binary ones, such as a PKCS #12 store, are left out.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct SecretData(BTreeMap<String, Hidden>);
+/// The entries of a Secret.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct SecretData {
+    text: BTreeMap<String, Hidden>,
+    binary: BTreeMap<String, Vec<u8>>,
+}
+
+impl fmt::Debug for SecretData {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_set().entries(self.names()).finish()
+    }
+}
 
 impl SecretData {
     pub fn from_folder(folder: &Path) -> Result<Self, CredentialsError> {
@@ -45,11 +54,24 @@ impl SecretData {
 
     /// An entry, without the line end that `echo` or an editor leaves.
     pub fn text(&self, name: &str) -> Option<&str> {
-        Some(self.0.get(name)?.0.trim_end_matches(['\r', '\n'])).filter(|text| !text.is_empty())
+        Some(self.text.get(name)?.0.trim_end_matches(['\r', '\n'])).filter(|text| !text.is_empty())
     }
 
+    /// Whether it has no text. A binary entry, such as a PKCS #12 store, does not count.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.text.is_empty()
+    }
+
+    pub(super) fn bytes(&self, name: &str) -> Option<&[u8]> {
+        let text = self.text.get(name).map(|it| it.0.as_bytes());
+        text.or_else(|| self.binary.get(name).map(Vec::as_slice))
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.text
+            .keys()
+            .chain(self.binary.keys())
+            .map(String::as_str)
     }
 
     pub fn required(&self, name: &str) -> Result<&str, CredentialsError> {
@@ -60,8 +82,14 @@ impl SecretData {
 
 impl FromIterator<(String, Vec<u8>)> for SecretData {
     fn from_iter<I: IntoIterator<Item = (String, Vec<u8>)>>(entries: I) -> Self {
-        let as_text = |(name, bytes)| Some((name, Hidden(String::from_utf8(bytes).ok()?)));
-        Self(entries.into_iter().filter_map(as_text).collect())
+        let mut data = Self::default();
+        for (name, bytes) in entries {
+            match String::from_utf8(bytes) {
+                Ok(text) => drop(data.text.insert(name, Hidden(text))),
+                Err(error) => drop(data.binary.insert(name, error.into_bytes())),
+            }
+        }
+        data
     }
 }
 

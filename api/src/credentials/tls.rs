@@ -1,8 +1,12 @@
+use std::io;
 use std::sync::{Arc, LazyLock};
 
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 use super::{CredentialsError, Identity};
 use crate::BrokerTls;
@@ -44,6 +48,16 @@ pub fn broker_tls(
             "the client certificate and key cannot be used: {error}"
         ))
     })
+}
+
+/// Begins TLS with a broker whose certificate must name `host`.
+pub async fn connect_tls(
+    stream: TcpStream,
+    host: &str,
+    config: Arc<ClientConfig>,
+) -> io::Result<TlsStream<TcpStream>> {
+    let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+    TlsConnector::from(config).connect(name, stream).await
 }
 
 impl Identity {

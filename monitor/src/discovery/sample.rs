@@ -28,6 +28,9 @@ pub enum SampleError {
     #[error("cannot make a Kafka client: check the TLS settings and the credentials")]
     Client,
 
+    #[error("cannot make a Kafka client: {0}")]
+    Login(ControlError),
+
     #[error(
         "no answer from Kafka at {bootstrap} ({cause}): check the address, TLS and the credentials"
     )]
@@ -97,13 +100,15 @@ impl Sampler {
         credentials: &Credentials,
         runtime: Handle,
     ) -> Result<Self, SampleError> {
-        let consumer = consumer_config(connection, credentials)
+        let (mut config, context) =
+            consumer_config(connection, credentials).map_err(SampleError::Login)?;
+        let consumer = config
             // librdkafka reads nothing without one, even though the group is never joined.
             .set("group.id", "topicveil-scan")
             .set("client.id", "topicveil-scan")
             .set("enable.partition.eof", "true")
             .set("fetch.wait.max.ms", "50")
-            .create_with_context(KafkaContext::new(credentials))
+            .create_with_context(context)
             .map_err(|_| SampleError::Client)?;
         Ok(Self {
             consumer,

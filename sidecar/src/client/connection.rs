@@ -5,12 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
-use tokio_rustls::TlsConnector;
-use topicveil_api::BrokerTls;
+use topicveil_api::{BrokerTls, connect_tls};
 
 use crate::cluster::BrokerAuth;
 use crate::net::{self, TlsError};
@@ -43,6 +41,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// After an error it must be dropped.
 pub struct BrokerConnection {
+    host: String,
     address: String,
     stream: Box<dyn Stream>,
     auth: Arc<BrokerAuth>,
@@ -66,6 +65,7 @@ impl Dialer {
         let opened = opened.unwrap_or_else(|late| Err(unreachable(&address, late.into())));
         Ok(BrokerConnection {
             stream: opened.map_err(ConnectionError)?,
+            host: host.into(),
             address,
             auth: self.auth.clone(),
             log_in_at: Some(Instant::now()),
@@ -86,9 +86,7 @@ impl Dialer {
             return Ok(Box::new(stream));
         };
         let failed = |error| TlsError::Broker(host.into(), error);
-        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other);
-        let connector = TlsConnector::from(self.auth.tls(trust, &identity)?);
-        let secured = connector.connect(name.map_err(failed)?, stream).await;
+        let secured = connect_tls(stream, host, self.auth.tls(trust, &identity)?).await;
         Ok(Box::new(secured.map_err(failed)?))
     }
 }
@@ -98,8 +96,8 @@ impl BrokerConnection {
     pub async fn call(&mut self, request: &[u8]) -> Result<Vec<u8>, ConnectionError> {
         let now = Instant::now();
         if self.log_in_at.is_some_and(|due| due <= now) {
-            let auth = self.auth.clone();
-            let lifetime = log_in(&auth, self).await.map_err(ConnectionError)?;
+            let (auth, host) = (self.auth.clone(), self.host.clone());
+            let lifetime = log_in(&auth, &host, self).await.map_err(ConnectionError)?;
             self.log_in_at = lifetime.and_then(|lifetime| now.checked_add(lifetime / 4 * 3));
         }
         self.round_trip(request).await.map_err(ConnectionError)

@@ -2,10 +2,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use rustls::ClientConfig;
-use tokio::time::Instant;
 use topicveil_api::{
-    BrokerTls, Connection, ControlError, Credentials, CredentialsError, Hidden, Identity, OAuth,
-    broker_tls,
+    Authenticator, BrokerTls, Connection, Credentials, CredentialsError, Identity, broker_tls,
 };
 
 use crate::lock;
@@ -16,19 +14,13 @@ pub struct BrokerAuth {
     folder: Option<PathBuf>,
     connection: Mutex<Option<Arc<Connection>>>,
     tls: Mutex<Option<CachedTls>>,
-    token: tokio::sync::Mutex<Option<CachedToken>>,
+    pub authenticator: Authenticator,
 }
 
 struct CachedTls {
     trust: BrokerTls,
     identity: Option<Identity>,
     config: Arc<ClientConfig>,
-}
-
-struct CachedToken {
-    source: OAuth,
-    value: Hidden,
-    stale_at: Instant,
 }
 
 impl BrokerAuth {
@@ -38,7 +30,7 @@ impl BrokerAuth {
             folder,
             connection,
             tls: Mutex::default(),
-            token: tokio::sync::Mutex::default(),
+            authenticator: Authenticator::default(),
         }
     }
 
@@ -77,23 +69,5 @@ impl BrokerAuth {
             config: config.clone(),
         });
         Ok(config)
-    }
-
-    pub async fn token(&self, source: &OAuth) -> Result<Hidden, ControlError> {
-        let mut cached = self.token.lock().await;
-        if let Some(cached) = &*cached
-            && cached.source == *source
-            && Instant::now() < cached.stale_at
-        {
-            return Ok(cached.value.clone());
-        }
-        let token = source.token().await?;
-        let stale_at = Instant::now() + token.lifetime / 2;
-        *cached = Some(CachedToken {
-            source: source.clone(),
-            value: token.value.clone(),
-            stale_at,
-        });
-        Ok(token.value)
     }
 }

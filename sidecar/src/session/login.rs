@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use topicveil_api::{ControlError, Login};
+use topicveil_api::ControlError;
 
-use super::scram::Scram;
 use super::upstream::Upstream;
 use super::{Handling, Pending, SessionError};
 use crate::cluster::BrokerAuth;
@@ -18,10 +17,8 @@ pub enum LoginError {
     Mechanism(&'static str, String),
     #[error("the broker refused the login in the credentials: {0}")]
     Refused(String),
-    #[error("SCRAM failed: {0}")]
-    Scram(&'static str),
-    #[error("cannot get an OAuth token: {0}")]
-    Token(ControlError),
+    #[error("cannot log in with {0}: {1}")]
+    Failed(&'static str, ControlError),
     #[error(
         "the application logs in with SASL, and so does the proxy: set the application's \
          security.protocol to PLAINTEXT, or take the login out of the credentials"
@@ -29,7 +26,8 @@ pub enum LoginError {
     Twice,
     #[error(
         "the application logs in with {0}, which is bound to the broker's host name and cannot \
-         pass a proxy: use PLAIN, SCRAM, OAUTHBEARER or a client certificate"
+         pass a proxy: set its security.protocol to PLAINTEXT, and give the proxy credentials with \
+         that `mechanism`"
     )]
     HostBound(&'static str),
 }
@@ -45,49 +43,39 @@ impl Exchange for Upstream<'_> {
     }
 }
 
-/// Logs in, or does so again. Returns how long the login lasts, unless that is for ever.
+/// Logs in to the broker named `host`, or does so again. Returns how long the login lasts, unless
+/// that is for ever.
 pub async fn log_in(
     auth: &BrokerAuth,
+    host: &str,
     upstream: &mut impl Exchange,
 ) -> Result<Option<Duration>, SessionError> {
-    let Some(login) = auth.credentials()?.login else {
+    let credentials = auth.credentials()?;
+    let Some(login) = &credentials.login else {
         return Ok(None);
     };
-    let accepted = match &login {
-        Login::Plain { username, password } => {
-            handshake(upstream, login.mechanism()).await?;
-            authenticate(upstream, &format!("\0{username}\0{}", password.expose())).await?
+    let failed = |error| LoginError::Failed(login.mechanism(), error);
+    let begun = auth
+        .authenticator
+        .begin(login, &credentials.extensions, host);
+    let (mut message, mut conversation) = begun.await.map_err(failed)?;
+    handshake(upstream, login.mechanism()).await?;
+    loop {
+        let challenge = authenticate(upstream, &message).await?;
+        if challenge.error != code::NONE {
+            auth.authenticator.note_refusal(host);
+            return Err(LoginError::Refused(challenge.message).into());
         }
-        Login::Scram {
-            hash,
-            username,
-            password,
-        } => {
-            let scram = Scram::new(hash, username)?;
-            handshake(upstream, login.mechanism()).await?;
-            let challenge = authenticate(upstream, &scram.first_message()).await?;
-            let (proof, expected) = scram.answer(password.expose(), &challenge.token)?;
-            let accepted = authenticate(upstream, &proof).await?;
-            expected.verify(&accepted.token)?;
-            accepted
-        }
-        Login::OAuthBearer(oauth) => {
-            let token = auth.token(oauth).await.map_err(LoginError::Token)?;
-            handshake(upstream, login.mechanism()).await?;
-            let message = format!("n,,\x01auth=Bearer {}\x01\x01", token.expose());
-            let accepted = authenticate(upstream, &message).await?;
-            // This mechanism refuses with a challenge that describes the error.
-            if !accepted.token.is_empty() {
-                let description = String::from_utf8_lossy(&accepted.token).into();
-                return Err(LoginError::Refused(description).into());
+        message = match conversation.answer(&challenge.token) {
+            Ok(Some(next)) => next,
+            Ok(None) => {
+                let lifetime = u64::try_from(challenge.lifetime_ms).ok();
+                return Ok(lifetime.filter(|ms| *ms > 0).map(Duration::from_millis));
             }
-            accepted
-        }
-    };
-    Ok(u64::try_from(accepted.lifetime_ms)
-        .ok()
-        .filter(|ms| *ms > 0)
-        .map(Duration::from_millis))
+            Err(ControlError::Refused(reason)) => return Err(LoginError::Refused(reason).into()),
+            Err(error) => return Err(failed(error).into()),
+        };
+    }
 }
 
 async fn handshake(
@@ -110,17 +98,12 @@ async fn handshake(
 
 async fn authenticate(
     upstream: &mut impl Exchange,
-    token: &str,
+    token: &[u8],
 ) -> Result<Challenge, SessionError> {
     let head = Head::internal(api::SASL_AUTHENTICATE, 1);
-    let request = sasl::authenticate_request(head, token.as_bytes());
+    let request = sasl::authenticate_request(head, token);
     let response = upstream.answer(head, &request).await?;
-    match Challenge::parse(head, &response)? {
-        challenge @ Challenge {
-            error: code::NONE, ..
-        } => Ok(challenge),
-        Challenge { message, .. } => Err(LoginError::Refused(message).into()),
-    }
+    Ok(Challenge::parse(head, &response)?)
 }
 
 /// Forwards a client's SaslHandshake. Returns how many of its next frames are bare tokens.

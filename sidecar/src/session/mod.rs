@@ -7,7 +7,6 @@ mod produce;
 mod requests;
 mod responses;
 mod route;
-mod scram;
 mod shares;
 mod upstream;
 mod withheld;
@@ -43,6 +42,8 @@ const SILENCE_TIMEOUT: Duration = Duration::from_secs(600);
 struct Session {
     server: Arc<Server>,
     cluster: Arc<Cluster>,
+    /// The name by which the broker was dialled.
+    broker_name: String,
     /// The name under which this client is told to find brokers.
     host: String,
     /// Whether the client is on this machine, or in this pod.
@@ -99,9 +100,9 @@ pub async fn serve(
     } else {
         Link::plain(Peer::Client, stream)
     };
-    let broker = route.dial(server, &credentials).await?;
+    let (broker, broker_name) = route.dial(server, &credentials).await?;
 
-    let session = Session::new(server, &route, host, is_local);
+    let session = Session::new(server, &route, broker_name, host, is_local);
     let (queue, pending) = mpsc::channel(MAX_IN_FLIGHT);
     let upstream = Upstream::new(
         &session,
@@ -125,8 +126,8 @@ pub async fn serve(
 /// find theirs again.
 pub async fn discover(server: &Arc<Server>, route: &Route) -> Result<(), SessionError> {
     let credentials = route.cluster.auth.credentials()?;
-    let broker = route.dial(server, &credentials).await?;
-    let session = Session::new(server, route, String::new(), false);
+    let (broker, broker_name) = route.dial(server, &credentials).await?;
+    let session = Session::new(server, route, broker_name, String::new(), false);
     let (queue, pending) = mpsc::channel(1);
     let mut upstream = Upstream::new(
         &session,
@@ -149,10 +150,17 @@ pub async fn discover(server: &Arc<Server>, route: &Route) -> Result<(), Session
 }
 
 impl Session {
-    fn new(server: &Arc<Server>, route: &Route, host: String, is_local: bool) -> Self {
+    fn new(
+        server: &Arc<Server>,
+        route: &Route,
+        broker_name: String,
+        host: String,
+        is_local: bool,
+    ) -> Self {
         Self {
             server: server.clone(),
             cluster: route.cluster.clone(),
+            broker_name,
             host,
             is_local,
             versions: Mutex::default(),

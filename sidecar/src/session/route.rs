@@ -28,11 +28,12 @@ pub enum Destination {
 }
 
 impl Route {
+    /// Also gives the name of the broker that answered.
     pub(super) async fn dial(
         &self,
         server: &Server,
         credentials: &Credentials,
-    ) -> Result<Link, SessionError> {
+    ) -> Result<(Link, String), SessionError> {
         let cluster = &self.cluster;
         let missing = || SessionError::NoConnection(cluster.name.clone());
         let connection = cluster.connection().ok_or_else(missing)?;
@@ -63,10 +64,10 @@ impl Route {
             }
         };
         let Some(trust) = &connection.tls else {
-            return Ok(Link::plain(Peer::Broker, stream));
+            return Ok((Link::plain(Peer::Broker, stream), name));
         };
         let config = cluster.auth.tls(trust, &credentials.identity)?;
-        Ok(net::secure_broker(stream, &name, config).await?)
+        Ok((net::secure_broker(stream, &name, config).await?, name))
     }
 }
 

@@ -132,8 +132,8 @@ impl<'a> Upstream<'a> {
     async fn keep_logged_in(&mut self) -> Result<(), SessionError> {
         let now = Instant::now();
         if self.log_in_at.is_some_and(|due| due <= now) {
-            let auth = &self.session.cluster.auth;
-            let lifetime = Box::pin(super::log_in(auth, self)).await?;
+            let (auth, host) = (&self.session.cluster.auth, &self.session.broker_name);
+            let lifetime = Box::pin(super::log_in(auth, host, self)).await?;
             self.log_in_at = lifetime.and_then(|lifetime| now.checked_add(lifetime / 4 * 3));
         }
         Ok(())

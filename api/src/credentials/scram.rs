@@ -4,9 +4,9 @@ use std::num::NonZeroU32;
 
 use aws_lc_rs::{digest, hmac, pbkdf2, rand};
 use base64_simd::STANDARD as BASE64;
-use topicveil_api::ScramHash;
 
-use super::login::LoginError;
+use super::ScramHash;
+use crate::ControlError;
 
 /// Fewer would weaken the password, and many more would stall the proxy.
 const ITERATIONS: std::ops::RangeInclusive<u32> = 4096..=100_000;
@@ -24,6 +24,10 @@ pub struct ServerProof {
     conversation: String,
 }
 
+fn failure(cause: &str) -> ControlError {
+    ControlError::Invalid(cause.into())
+}
+
 fn attribute<'a>(message: &'a str, prefix: &str) -> Option<&'a str> {
     message
         .split(',')
@@ -31,9 +35,9 @@ fn attribute<'a>(message: &'a str, prefix: &str) -> Option<&'a str> {
 }
 
 impl Scram {
-    pub fn new(hash: &ScramHash, username: &str) -> Result<Self, LoginError> {
+    pub fn new(hash: &ScramHash, username: &str) -> Result<Self, ControlError> {
         let mut nonce = [0; 24];
-        rand::fill(&mut nonce).or(Err(LoginError::Scram("the system gives no random numbers")))?;
+        rand::fill(&mut nonce).or(Err(failure("the system gives no random numbers")))?;
         let (hmac, pbkdf2) = match hash {
             ScramHash::Sha256 => (hmac::HMAC_SHA256, pbkdf2::PBKDF2_HMAC_SHA256),
             ScramHash::Sha512 => (hmac::HMAC_SHA512, pbkdf2::PBKDF2_HMAC_SHA512),
@@ -55,14 +59,14 @@ impl Scram {
         &self,
         password: &str,
         challenge: &[u8],
-    ) -> Result<(String, ServerProof), LoginError> {
+    ) -> Result<(String, ServerProof), ControlError> {
         let challenge = str::from_utf8(challenge).unwrap_or_default();
         let nonce = attribute(challenge, "r=").filter(|nonce| nonce.starts_with(&self.nonce));
         let salt = attribute(challenge, "s=").and_then(|salt| BASE64.decode_to_vec(salt).ok());
         let iterations = attribute(challenge, "i=").and_then(|count| count.parse().ok());
         let iterations = iterations.filter(|count: &NonZeroU32| ITERATIONS.contains(&count.get()));
         let (Some(nonce), Some(salt), Some(iterations)) = (nonce, salt, iterations) else {
-            return Err(LoginError::Scram(
+            return Err(failure(
                 "the broker's nonce, salt or iteration count is invalid",
             ));
         };
@@ -103,14 +107,14 @@ impl Scram {
 }
 
 impl ServerProof {
-    pub fn verify(&self, message: &[u8]) -> Result<(), LoginError> {
+    pub fn verify(&self, message: &[u8]) -> Result<(), ControlError> {
         let signature = attribute(str::from_utf8(message).unwrap_or_default(), "v=");
         let signature = BASE64
             .decode_to_vec(signature.unwrap_or_default())
             .unwrap_or_default();
-        hmac::verify(&self.key, self.conversation.as_bytes(), &signature).or(Err(
-            LoginError::Scram("the broker did not prove that it knows the password"),
-        ))
+        hmac::verify(&self.key, self.conversation.as_bytes(), &signature).or(Err(failure(
+            "the broker did not prove that it knows the password",
+        )))
     }
 }
 
@@ -120,7 +124,7 @@ mod tests {
 
     const NONCE: &str = "rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0";
 
-    fn answer(nonce: &str, iterations: u32) -> Result<(String, ServerProof), LoginError> {
+    fn answer(nonce: &str, iterations: u32) -> Result<(String, ServerProof), ControlError> {
         let scram = Scram {
             nonce: NONCE[..20].into(),
             ..Scram::new(&ScramHash::Sha256, "user")?
