@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -6,19 +7,20 @@ use anyhow::{Error, Result, ensure};
 use topicveil_backends::{
     GenerationStore, KeyFile, KeyOperations, Keyring, LocalSubjects, Material,
 };
-use topicveil_crds::KmsSpec;
+use topicveil_crds::{KmsSpec, Manifests, Resource};
 use topicveil_engine::GenerationId;
 use topicveil_operator::keys::ClusterKeys;
 
 use crate::options::ClusterOptions;
 
-/// List, export, import, rotate and destroy the keys of a cluster or of a keyring
+/// List, export, import, rotate, rewrap and destroy the keys of a cluster or of a keyring
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   TOPICVEIL_PASSPHRASE=... topicveil keys export backup.json
   TOPICVEIL_PASSPHRASE=... topicveil keys import backup.json
-  topicveil keys rotate default --keyring keys.json")]
+  topicveil keys rotate default --keyring keys.json
+  topicveil keys rewrap cards")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
@@ -50,6 +52,16 @@ enum Command {
     Rotate {
         /// The key's name
         key: String,
+    },
+    /// Wrap the generations with the present version of their KMS's key, so that earlier ones can be retired
+    ///
+    /// The operator also does this by itself. A keyring follows its KMS only by this command.
+    Rewrap {
+        /// The key's name. Omitted: every key that a KMS wraps
+        key: Option<String>,
+        /// Move a keyring's keys to the KMS that the EncryptionKeys in this file or folder name. May be repeated
+        #[arg(short = 'f', long = "filename", value_name = "MANIFESTS")]
+        files: Vec<PathBuf>,
     },
     /// Destroy a generation, and so all that it encrypted, for good
     Destroy {
@@ -108,10 +120,21 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             let export = Keyring::existing(&file)?.read()?;
             let imported = keys.import(&export).await?;
             warn(&imported.warnings)?;
+            let later = match imported.rewrapped {
+                0 => String::new(),
+                count => format!(", of which {count} now have the export's later wrapping"),
+            };
             format!(
-                "imported {} generations; {} were here already",
+                "imported {} generations; {} were here already{later}",
                 imported.added, imported.already_held
             )
+        }
+        Command::Rewrap { key, files } => {
+            ensure!(
+                files.is_empty() || beside_keyring.is_some(),
+                "-f is for --keyring: in a cluster, apply the EncryptionKey"
+            );
+            return rewrap(&*store, &keys, key, &files).await;
         }
         Command::Rotate { key } => {
             let id = keys.rotate(&key).await?;
@@ -145,6 +168,56 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// A key that fails does not keep the others from being saved.
+async fn rewrap(
+    store: &dyn GenerationStore,
+    keys: &KeyOperations<'_>,
+    only: Option<String>,
+    files: &[PathBuf],
+) -> Result<ExitCode> {
+    let mut wanted = BTreeMap::new();
+    for document in Manifests::load(files)?.documents {
+        if let Resource::EncryptionKey(spec) = document.resource
+            && keys.held().current(&document.name).is_some()
+        {
+            wanted.extend(spec.kms().map(|kms| (document.name, kms)));
+        }
+    }
+    ensure!(
+        files.is_empty() || !wanted.is_empty(),
+        "-f names a KMS for none of the keyring's keys: see `topicveil keys list`"
+    );
+    let mut names = keys.wrapped_keys();
+    names.extend(wanted.keys().cloned());
+    let names = only.map_or(names, |name| [name].into());
+    if names.is_empty() {
+        writeln!(io::stdout(), "no KMS wraps any key")?;
+    }
+    let mut failures = Vec::new();
+    for name in &names {
+        let keys = KeyOperations::read(store).await?;
+        let done = match keys.rewrap(name, wanted.get(name)).await {
+            Ok(done) => done,
+            Err(error) => {
+                failures.push(format!("{name}: {error}"));
+                continue;
+            }
+        };
+        warn(&done.warnings)?;
+        let (changed, same) = (done.rewrapped, done.already_current);
+        let mut line = format!("{name}: rewrapped {changed} generations; {same} were current");
+        if let Some(id) = &done.rotated {
+            line += &format!("; writers move to generation {id}, which was never in clear");
+        }
+        if changed > 0 || done.rotated.is_some() {
+            line += ": export the keys again";
+        }
+        writeln!(io::stdout(), "{line}")?;
+    }
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(ExitCode::SUCCESS)
+}
+
 fn list(held: &KeyFile, missing: &[(String, GenerationId)]) -> String {
     let mut generations: Vec<_> = held.generations.iter().collect();
     generations.sort_by_key(|it| (&it.key, it.created));
@@ -155,6 +228,7 @@ fn list(held: &KeyFile, missing: &[(String, GenerationId)]) -> String {
             (Material::Plain(_), _) => "not wrapped",
             (_, Some(KmsSpec::Vault(_))) => "Vault",
             (_, Some(KmsSpec::AwsKms(_))) => "AWS KMS",
+            (_, Some(KmsSpec::Plugin(_))) => "KMS plugin",
             _ => "unknown",
         };
         let created = match it.is_lost() {

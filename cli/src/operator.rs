@@ -41,6 +41,11 @@ pub struct Args {
     /// How often counts of records go to the audit
     #[arg(long, value_name = "PERIOD", env = "TOPICVEIL_AUDIT_INTERVAL", default_value = "60s", value_parser = topicveil_rules::parse_period)]
     audit_interval: std::time::Duration,
+
+    /// How often each KMS is asked whether it has rotated its key, and still opens ours
+    #[arg(long, value_name = "PERIOD", env = "TOPICVEIL_KMS_CHECK_INTERVAL", default_value = "60s", value_parser = topicveil_rules::parse_period)]
+    kms_check_interval: std::time::Duration,
+
     /// The operator's own namespace
     #[arg(long, env = "POD_NAMESPACE")]
     namespace: String,
@@ -74,6 +79,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         pod_uid: args.pod_uid,
         listen: args.listen,
         audit_interval: args.audit_interval,
+        kms_check_interval: args.kms_check_interval,
     })
     .await?;
     Ok(ExitCode::SUCCESS)

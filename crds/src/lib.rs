@@ -19,7 +19,7 @@ pub use access::AccessPolicy;
 pub use connection::KafkaConnection;
 pub use definitions::definitions;
 pub use key::{
-    AwsKms, EncryptionKey, EncryptionKeySpec, KeyStatus, KmsSpec, Postgres, Subjects,
+    AwsKms, EncryptionKey, EncryptionKeySpec, KeyStatus, KmsSpec, Plugin, Postgres, Subjects,
     SubjectsStatus, Vault,
 };
 pub use manifests::{Document, ManifestError, Manifests, Resource};

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 use topicveil_backends::{GenerationStore, KeyFile, StoreError, StoredGeneration};
+use topicveil_crds::KmsSpec;
 use topicveil_engine::GenerationId;
 
 use crate::keys::ClusterKeys;
@@ -26,6 +27,17 @@ impl GenerationStore for ClusterKeys {
 
     async fn destroy(&self, generation: &StoredGeneration) -> Result<(), StoreError> {
         Ok(ClusterKeys::destroy(self, generation).await?)
+    }
+
+    async fn rewrap(&self, key: &str, kms: Option<&KmsSpec>) -> Result<(), StoreError> {
+        match kms {
+            Some(_) => Err(format!("apply the EncryptionKey {key} to change its KMS").into()),
+            None => Ok(ClusterKeys::rewrap(self, key).await?),
+        }
+    }
+
+    async fn take_wrapping(&self, later: &StoredGeneration) -> Result<(), StoreError> {
+        Ok(self.store(later).await?)
     }
 
     async fn declare_lost(&self, key: &str, id: GenerationId) -> Result<(), StoreError> {

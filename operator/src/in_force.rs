@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use topicveil_api::{ControlError, Workload};
 use topicveil_backends::{HeldGeneration, HeldKeys, KeySet, KeySetReader};
 use topicveil_crds::{Document, KeyStatus, Manifests, Resource};
+use topicveil_engine::GenerationId;
 use topicveil_rules::{ConnectionTls, KafkaConnectionSpec};
 
 use crate::installation::{Cluster, ClusterError, find_deployment};
@@ -279,6 +280,8 @@ impl KeySetReader for KeysInForce {
                 set.generations
                     .extend(text.parse().ok().map(|id| (id, generation)));
             }
+            let lost = status.lost.iter();
+            (set.lost).extend(lost.filter_map(|it| it.parse::<GenerationId>().ok()));
             let secret = key.data["spec"]["subjects"]["postgres"]["credentialsSecret"].as_str();
             if let (Some(secrets), Some(name), Some(subjects)) =
                 (&self.secrets, secret, status.subjects)
@@ -294,6 +297,11 @@ impl KeySetReader for KeysInForce {
         if let Some(secrets) = &self.secrets {
             for stored in secrets.read().await.map_err(unavailable)?.generations {
                 let (id, key) = (stored.id, stored.key.clone());
+                if stored.is_lost() {
+                    set.lost.insert(id);
+                } else if stored.is_destroyed() {
+                    set.lost.remove(&id);
+                }
                 let was_destroyed = set.generations.get(&id).is_some_and(|it| it.is_destroyed);
                 let generation = HeldGeneration {
                     key,

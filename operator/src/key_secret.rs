@@ -14,6 +14,8 @@ use crate::kubernetes::{Fields, Kind, Object};
 pub const GENERATION_LABEL: &str = "topicveil.dev/generation";
 /// On an EncryptionKey: the ID of a generation that is to be replaced.
 pub const ROTATE_ANNOTATION: &str = "topicveil.dev/rotate";
+/// On an EncryptionKey: when someone last asked for it to be rewrapped.
+pub const REWRAP_ANNOTATION: &str = "topicveil.dev/rewrap";
 /// On an EncryptionKey: when it was last exported.
 pub const EXPORTED_ANNOTATION: &str = "topicveil.dev/exported";
 /// On an imported EncryptionKey: the store of people's secrets that it had when it was exported.
@@ -55,12 +57,9 @@ pub fn for_copy(stored: &StoredGeneration) -> Object {
     if stored.is_lost() {
         return secret(&format!("{}-lost", stored.id), stored);
     }
-    let form = digest(
-        &SHA256,
-        json!([stored.kms(), stored.is_destroyed()])
-            .to_string()
-            .as_bytes(),
-    );
+    let mut form = json!([stored.kms(), stored.is_destroyed()]).to_string();
+    form.extend(stored.rewrapped.map(|it| it.to_string()));
+    let form = digest(&SHA256, form.as_bytes());
     let form: String = form.as_ref()[..4]
         .iter()
         .map(|it| format!("{it:02x}"))

@@ -13,7 +13,8 @@ use topicveil_engine::GenerationId;
 
 use crate::installation::{Cluster, ClusterError, find_deployment};
 use crate::key_secret::{
-    self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNOTATION, STORE_ANNOTATION,
+    self, EXPORTED_ANNOTATION, GENERATION_LABEL, REWRAP_ANNOTATION, ROTATE_ANNOTATION,
+    STORE_ANNOTATION,
 };
 use crate::kubernetes::{Collection, Fields, Kind, Object};
 use crate::lost;
@@ -165,16 +166,16 @@ impl ClusterKeys {
 
     /// For a key that was declared before its export was imported.
     pub(crate) async fn note_store(&self, name: &str, store: &str) -> Result<(), ClusterError> {
-        match self.keys.annotate(name, STORE_ANNOTATION, store).await {
-            Err(error) if !error.is_not_found() => Err(error.into()),
-            _ => Ok(()),
-        }
+        self.note(name, STORE_ANNOTATION, store).await
     }
 
     pub async fn note_export(&self, name: &str, at: Timestamp) -> Result<(), ClusterError> {
-        let at = at.to_string();
-        match self.keys.annotate(name, EXPORTED_ANNOTATION, &at).await {
-            // A lost key has no resource. The export is still audited under `default`.
+        self.note(name, EXPORTED_ANNOTATION, &at.to_string()).await
+    }
+
+    async fn note(&self, name: &str, annotation: &str, value: &str) -> Result<(), ClusterError> {
+        match self.keys.annotate(name, annotation, value).await {
+            // A lost key has no resource. An export is still audited under `default`.
             Err(error) if !error.is_not_found() => Err(error.into()),
             _ => Ok(()),
         }
@@ -190,6 +191,19 @@ impl ClusterKeys {
             status.current_generation.clone().filter(|it| *it != old)
         })
         .await
+    }
+
+    /// Returns once the operator has found every generation current, and deleted the earlier copies.
+    pub async fn rewrap(&self, name: &str) -> Result<(), ClusterError> {
+        let answered = |status: &KeyStatus| status.last_rewrap.as_ref()?.parse::<Timestamp>().ok();
+        // The last to ask may have had a clock that is ahead.
+        let last = self.wait(name, |status| Some(answered(status))).await?;
+        let after = last.and_then(|it| it.checked_add(Duration::from_micros(1)).ok());
+        let at = after.unwrap_or_default().max(Timestamp::now());
+        (self.keys.annotate(name, REWRAP_ANNOTATION, &at.to_string())).await?;
+        // Someone else may have asked since.
+        self.wait(name, |status| (answered(status)? >= at).then_some(()))
+            .await
     }
 
     /// Their sidecars keep the keys that they have, and are told of no rotation.

@@ -33,6 +33,8 @@ pub struct Options {
     pub pod_uid: Option<String>,
     pub listen: SocketAddr,
     pub audit_interval: Duration,
+    /// How often each KMS is asked whether what is stored still opens.
+    pub kms_check_interval: Duration,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -125,6 +127,9 @@ pub async fn run(options: Options) -> Result<(), StartError> {
         authority,
         services.clone(),
     );
+    let kms_checks = controllers.clone();
+    let kms_checks =
+        tokio::spawn(kms_checks.check_wrappings(options.kms_check_interval, leadership.clone()));
     tokio::spawn(controllers.run(leadership));
     let mut election = Election::new(&client, &settings);
     let status_writer = ReplicaStatusWriter::new(&client, &settings, options.pod_uid);
@@ -141,7 +146,12 @@ pub async fn run(options: Options) -> Result<(), StartError> {
         drop(leading);
         phase.send_replace(Phase::Leaving);
         let resign = tokio::time::timeout(LEAVING, election.resign());
-        if let (Ok(Err(error)), ()) = tokio::join!(resign, tokio::time::sleep(LEAVING)) {
+        let last_check = tokio::time::timeout(LEAVING, kms_checks);
+        let (resigned, checked, ()) = tokio::join!(resign, last_check, tokio::time::sleep(LEAVING));
+        if checked.is_err() {
+            tracing::warn!("the last check of the keys' wrapping did not finish in time");
+        }
+        if let Ok(Err(error)) = resigned {
             tracing::info!(%error, "the Lease is left to run out");
         }
         phase.send_replace(Phase::Closing);

@@ -1,69 +1,22 @@
 """Keys in Vault and AWS KMS, rotated and destroyed, with two operator replicas."""
 
-import base64
 import contextlib
 import itertools
 import json
 import os
 import signal
 import threading
+import time
 
 import pytest
 from confluent_kafka import Producer
 
-from harness import ClientPod, eventually, topicveil, unique
+from harness import eventually, topicveil
 from harness.cluster import NODE_IP
-from harness.control import condition, resource
 from harness.kms import AWS_LOGIN, Moto, Vault
 from harness.settings import STATE
 
-
-def card(number):
-    return json.dumps({"card": f"4111{number:012}"})
-
-
-class Scene:
-    """A key, a topic that it protects, and a pod that may read it."""
-
-    def __init__(self, cluster, release, namespace, apply):
-        self.cluster, self.home, self.namespace = cluster, release.namespace, namespace
-        self._apply = apply
-        self.key, self.topic = unique("key"), cluster.kafka.create_topic()
-
-    def start(self, **spec):
-        self.declare(**spec)
-        rules = [{"field": "card", "action": "encrypt", "encrypt": {"key": self.key}}]
-        grants = [{"serviceAccounts": [f"{self.namespace}/default"], "keys": [self.key]}]
-        self._apply(resource("AccessPolicy", self.key, grants=grants))
-        self.cluster.apply(resource("PiiRule", "r", rules=rules), namespace=self.namespace)
-        self.cluster.wait(self.namespace, "Ready", f"encryptionkey/{self.key}", "piirule/r")
-        return self.pod()
-
-    def pod(self):
-        return ClientPod(self.cluster, self.namespace, unique("client")).create()
-
-    def declare(self, **spec):
-        self._apply(resource("EncryptionKey", self.key, **spec))
-
-    def status(self):
-        return self.cluster.get("encryptionkey", self.key)["status"]
-
-    def forms(self):
-        """How each of the key's Secrets holds its material."""
-        found = self.cluster.get("secrets", "-n", self.home, "-l", "topicveil.dev/generation")
-        stored = [
-            json.loads(base64.b64decode(it["data"]["generation.json"])) for it in found["items"]
-        ]
-        return sorted(next(iter(it["material"])) for it in stored if it["key"] == self.key)
-
-    def secret(self, **data):
-        literals = [f"--from-literal={name}={value}" for name, value in data.items()]
-        self.cluster.kubectl("create", "secret", "generic", self.key, "-n", self.home, *literals)
-        return self.key
-
-    def written_with(self):
-        values = (json.loads(it.value())["card"] for it in self.cluster.kafka.consume(self.topic))
-        return [base64.urlsafe_b64decode(it[4:16])[1:].hex() for it in values]
+from .key_scene import Scene, card, restart
 
 
 @pytest.fixture
@@ -93,25 +46,43 @@ def vault(cluster, release, tmp_path_factory):
             bound_service_account_namespaces=release.namespace,
             audience="vault",
             token_policies="topicveil",
+            token_ttl="20s",
         )
         yield vault
 
 
-def restart(cluster, release, operator):
-    names = [pod["metadata"]["name"] for pod in operator.pods()]
-    cluster.kubectl("delete", "pod", "-n", release.namespace, *names)
-    operator.pods()
-
-
-def test_a_key_moves_into_vault_and_an_outage_holds_only_those_without_it(
-    scene, vault, cluster, release, operator
+def test_a_key_moves_into_vault_follows_it_and_an_outage_holds_only_those_without_it(
+    scene, vault, cluster, release, operator, tmp_path
 ):
     first = scene.start()
     first.produce(scene.topic, card(1))
     assert scene.forms() == ["plain"]
 
     scene.declare(vault={"address": vault.url, "transitKey": "kafka"})
-    eventually(lambda: scene.forms() == ["wrapped"], "the key to be rewrapped")
+    eventually(lambda: scene.forms() == ["wrapped"] * 2, "the key to be rotated and rewrapped")
+    was_in_clear, current = scene.status()["generations"]
+    assert scene.status()["currentGeneration"] == current
+
+    def versions():
+        return [it.split(":")[1] for it in scene.ciphertexts()]
+
+    vault.rotate("kafka")
+    topicveil("keys", "rewrap", scene.key)
+    assert versions() == ["v2", "v2"]
+    topicveil("keys", "export", "--plaintext", tmp_path / "backup")
+    cluster.wait(scene.namespace, "Exported", f"encryptionkey/{scene.key}")
+
+    # Only the replicas' memory has the generations now. Nobody asks, and they are stored again.
+    vault.trim("kafka", vault.rotate("kafka"))
+    eventually(lambda: versions() == ["v3", "v3"], "the generations to be rescued")
+    eventually(lambda: scene.condition("Exported") == ("False", "NotExported"))
+    assert scene.status()["generations"] == [was_in_clear, current]
+
+    def logins_are_renewed():
+        logins = vault.tokens("auth/kubernetes/login")
+        return len(logins) == 2 and all("last_renewal" in it for it in logins)
+
+    eventually(logins_are_renewed, "one renewed login for each replica", timeout=30)
 
     os.kill(vault.pid, signal.SIGSTOP)
     try:
@@ -121,20 +92,19 @@ def test_a_key_moves_into_vault_and_an_outage_holds_only_those_without_it(
         late = scene.pod()
         waiting = threading.Thread(target=late.produce, args=(scene.topic, card(3)))
         waiting.start()
-        eventually(
-            lambda: (
-                condition(cluster.get("encryptionkey", scene.key)) == ("False", "KmsUnavailable")
-            )
-        )
+        eventually(lambda: scene.condition() == ("False", "KmsUnavailable"))
         assert len(scene.written_with()) == 2
     finally:
         os.kill(vault.pid, signal.SIGCONT)
     waiting.join()
     assert late.consume(scene.topic) == [card(1), card(2), card(3)]
+    # A check that came between the rotation and the trimming would have had nothing to rescue.
+    assert len(scene.audited("key-rewrapped") + scene.audited("key-rescued")) >= 5
 
 
 def test_aws_kms_is_called_for_generations_and_not_for_pods_or_records(scene, tmp_path):
     with Moto.running(tmp_path, NODE_IP) as moto:
+        began = time.monotonic()
         pods = [
             scene.start(awsKms=moto.new_key() | {"credentialsSecret": scene.secret(**AWS_LOGIN)})
         ]
@@ -143,7 +113,9 @@ def test_aws_kms_is_called_for_generations_and_not_for_pods_or_records(scene, tm
             pod.produce(scene.topic, *map(card, range(100)))
         assert all(pod.consume(scene.topic) == 4 * [*map(card, range(100))] for pod in pods)
         # Making the KMS key; wrapping and checking; and opening, once for each replica.
-        assert scene.forms() == ["wrapped"] and 4 <= moto.log().count("POST /") <= 5
+        # Each replica then makes two calls for each check, which the lab has every five seconds.
+        calls, checks = moto.log().count("POST /"), (time.monotonic() - began) // 5
+        assert scene.forms() == ["wrapped"] and 5 <= calls <= 5 + 4 * checks
 
 
 @contextlib.contextmanager
@@ -186,6 +158,7 @@ def test_rotation_under_traffic_and_a_dying_leader_loses_nothing(
         assert len(scene.status()["generations"]) == 2
         scene.declare(vault=wrapped, rotateEvery="1s")
         eventually(lambda: len(scene.status()["generations"]) > 4, "rotations")
+        assert scene.condition("WithinLimits") == ("False", "RotatesTooOften")
         cluster.kubectl(
             "delete",
             "pod",
@@ -220,10 +193,7 @@ def test_what_is_destroyed_stays_closed_and_readers_carry_on(scene, cluster, rel
     first, second = write_and_rotate(1), write_and_rotate(2)
     scene.pod().produce(scene.topic, card(3))
     assert readable() == [True, True, True]
-    assert condition(cluster.get("encryptionkey", scene.key), "Exported") == (
-        "False",
-        "NotExported",
-    )
+    assert scene.condition("Exported") == ("False", "NotExported")
     topicveil("keys", "export", "--plaintext", tmp_path / "backup")
     cluster.wait(scene.namespace, "Exported", f"encryptionkey/{scene.key}")
 

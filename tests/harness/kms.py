@@ -1,8 +1,9 @@
-"""Real Vault, and moto for AWS KMS and Glue."""
+"""Real Vault, a KMS plugin on Kubernetes' own server, and moto for AWS KMS and Glue."""
 
 import contextlib
 import json
 import sys
+import tempfile
 import urllib.request
 import uuid
 from collections.abc import Iterator, Mapping
@@ -24,7 +25,11 @@ class _Server(Process):
     url: str
 
     def _post(self, path: str, body: object, headers: Mapping[str, str]) -> Any:
-        request = urllib.request.Request(self.url + path, json.dumps(body).encode(), dict(headers))
+        return self._request("POST", path, body, headers)
+
+    def _request(self, method: str, path: str, body: object, headers: Mapping[str, str]) -> Any:
+        content = json.dumps(body).encode()
+        request = urllib.request.Request(self.url + path, content, dict(headers), method=method)
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
             return json.loads(answer.read() or "null")
 
@@ -53,6 +58,53 @@ class Vault(_Server):
 
     def write(self, path: str, **fields: object) -> Any:
         return self._post(f"/v1/{path}", fields, {"X-Vault-Token": self.token})
+
+    def tokens(self, path: str) -> list[Any]:
+        """The live tokens that logins at this path have made."""
+        login = {"X-Vault-Token": self.token}
+        listed = self._request("LIST", "/v1/auth/token/accessors", {}, login)["data"]["keys"]
+        found = [self.write("auth/token/lookup-accessor", accessor=it)["data"] for it in listed]
+        return [it for it in found if it["path"] == path]
+
+    def rotate(self, key: str) -> int:
+        """Gives the new version."""
+        return int(self.write(f"transit/keys/{key}/rotate")["data"]["latest_version"])
+
+    def trim(self, key: str, version: int) -> None:
+        """Deletes the earlier versions for good."""
+        oldest = {"min_decryption_version": version, "min_encryption_version": version}
+        self.write(f"transit/keys/{key}/config", **oldest)
+        self.write(f"transit/keys/{key}/trim", min_available_version=version)
+
+
+class Plugin:
+    """The program in kms_plugin/. It reads its state afresh for each call."""
+
+    program = CACHE / "kms-plugin/kms-plugin"
+
+    def __init__(self, folder: Path) -> None:
+        self.state, self.socket = folder / "state.json", folder / "plugin.sock"
+        self.set("first")
+
+    @classmethod
+    @contextlib.contextmanager
+    def running(cls) -> Iterator["Plugin"]:
+        # pytest's own folders are too long for a socket's path.
+        with tempfile.TemporaryDirectory() as folder:
+            plugin = cls(Path(folder))
+            process = Process([cls.program, plugin.socket, plugin.state], Path(folder, "log"))
+            process.start()
+            try:
+                eventually(plugin.socket.exists, "the KMS plugin", interval=0.02)
+                yield plugin
+            finally:
+                process.kill()
+
+    def set(self, *keys: str, version: str = "v2", healthz: str = "ok") -> None:
+        """It has only these keys, and encrypts with the last."""
+        draft = self.state.with_suffix(".new")
+        draft.write_text(json.dumps({"keys": keys, "version": version, "healthz": healthz}))
+        draft.replace(self.state)
 
 
 class Moto(_Server):

@@ -76,6 +76,7 @@ pub enum AuditKind {
     SubjectExported,
     ErasuresReplayed,
     SecretsDeclaredLost,
+    KeyRescued,
 }
 
 /// One of our resources, or a CustomResourceDefinition of ours.

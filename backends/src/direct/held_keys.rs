@@ -1,6 +1,6 @@
 //! Keys that a command holds in memory in place of a keyring. None is ever made or stored for it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -24,6 +24,8 @@ const MAX_AGE: Duration = Duration::from_secs(30);
 #[derive(Clone, Default)]
 pub struct KeySet {
     pub generations: HashMap<GenerationId, HeldGeneration>,
+    /// Those that are declared lost, and otherwise count as destroyed.
+    pub lost: HashSet<GenerationId>,
     /// By key, the generation that writers use.
     pub current: BTreeMap<String, GenerationId>,
     /// By key, the credentials of its store of people's secrets, and that store's name.
@@ -95,7 +97,9 @@ impl HeldKeys {
             .generations
             .iter()
             .filter_map(|it| file.current(&it.key));
+        let lost = file.generations.iter().filter(|it| it.is_lost());
         let set = KeySet {
+            lost: lost.map(|it| it.id).collect(),
             generations: known.collect(),
             current: current.map(|it| (it.key.clone(), it.id)).collect(),
             ..KeySet::default()

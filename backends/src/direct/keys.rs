@@ -242,8 +242,8 @@ impl Direct {
                 "the keyring's key {name:?} was made with another `deterministic`, which cannot change: use a new key name"
             )));
         }
-        if spec.rotate_every.or(spec.destroy_after).is_some()
-            || (spec.vault.is_some() || spec.aws_kms.is_some()) && stored.kms().is_none()
+        if spec.rotation().or(spec.retention()).is_some()
+            || spec.kms().is_some() && stored.kms().is_none()
         {
             tracing::warn!(
                 key = name,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use topicveil_crds::{Document, ManifestError, Manifests};
+use topicveil_crds::{Document, ManifestError, Manifests, Resource};
 
 use super::key_names::{misused_keys, undeclared_keys};
 
@@ -95,6 +95,10 @@ pub fn warnings_of(documents: &[Document]) -> Vec<ManifestError> {
     let mut warnings = misused_keys(documents, true);
     warnings.retain(|it| !mistakes.contains(&it.to_string()));
     for document in documents {
+        if let Resource::EncryptionKey(key) = &document.resource {
+            let found = key.warnings(None);
+            warnings.extend(found.iter().map(|it| document.error_at(&it.path, it)));
+        }
         let rules = document.resource.rule_set().unwrap_or_default().rules;
         for (index, rule) in rules.iter().enumerate() {
             let path = format!("rules[{index}].pseudonym.format");

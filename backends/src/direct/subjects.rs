@@ -37,6 +37,9 @@ impl KeyGenerations for DirectKey<'_> {
     }
 
     fn is_lost(&self, id: GenerationId) -> bool {
+        if let Some(held) = &self.direct.options.held_keys {
+            return held.latest().lost.contains(&id);
+        }
         let file = self.direct.keyring.as_ref().and_then(|it| it.read().ok());
         file.is_some_and(|file| file.find(&id).is_some_and(StoredGeneration::is_lost))
     }
@@ -129,5 +132,31 @@ impl SubjectControl for Direct {
     ) -> Result<Vec<Option<Timestamp>>> {
         let key = self.key_with_subjects(name)?;
         key.people().erasure_times(subjects).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{DirectOptions, HeldKeys, KeyFile, SqliteStore};
+
+    #[tokio::test]
+    async fn a_held_key_tells_a_lost_generation_from_a_destroyed_one() {
+        let [lost, destroyed] = [(); 2].map(|()| Generation::random(false).unwrap().id());
+        let marker = |id| StoredGeneration::lost("k", id, "", Timestamp::now());
+        let mut file = KeyFile::default();
+        file.merge(marker(lost));
+        file.merge(marker(destroyed).tombstone("", Timestamp::now()));
+        let options = DirectOptions {
+            held_keys: Some(HeldKeys::recognising(&file).into()),
+            ..DirectOptions::default()
+        };
+        let key = DirectKey {
+            direct: &Direct::start(options).await.unwrap(),
+            name: "k",
+            log: SubjectLog::new(SqliteStore::in_memory().unwrap()).into(),
+            store_name: None,
+        };
+        assert!(key.is_lost(lost) && !key.is_lost(destroyed));
     }
 }

@@ -2,16 +2,20 @@
 //! of `topicveil keys`.
 
 mod aws_kms;
+mod clients;
+mod grpc;
 mod keyring;
 mod kms;
 mod operations;
 mod passphrase;
+mod plugin;
 mod store;
 mod stored;
 mod vault;
+mod wrapper;
 
 pub use keyring::{KeyFile, Keyring};
-pub use kms::KeyWrapper;
-pub use operations::{Destruction, Imported, KeyOperationError, KeyOperations};
+pub use operations::{Destruction, Imported, KeyOperationError, KeyOperations, Rewrapped};
 pub use store::{GenerationStore, StoreError, local_user};
 pub use stored::{Material, StoredGeneration};
+pub use wrapper::{KeyWrapper, Wrapping};

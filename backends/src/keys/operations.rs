@@ -1,10 +1,12 @@
-//! Export, import, rotation, destruction and loss, with the checks that hold for every store.
+//! Export, import, rotation, rewrapping, destruction and loss, with the checks that hold for every store.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use serde::Deserialize;
 use topicveil_api::{AuditKind, ControlError};
+use topicveil_crds::{EncryptionKeySpec, KmsSpec};
 use topicveil_engine::GenerationId;
 
 use super::{GenerationStore, KeyFile, Keyring, StoreError, StoredGeneration};
@@ -35,6 +37,8 @@ pub enum KeyOperationError {
     },
     #[error("generation {id} belongs to the key {key}")]
     OfAnotherKey { key: String, id: GenerationId },
+    #[error("no KMS wraps {0}: name one in its EncryptionKey, which a keyring takes with -f")]
+    NotWrapped(String),
 }
 
 /// One reading of a store. Each operation consumes it, so that none is judged by stale contents.
@@ -47,6 +51,16 @@ pub struct KeyOperations<'a> {
 pub struct Imported {
     pub added: usize,
     pub already_held: usize,
+    /// Of those already held, how many had a later wrapping in the export.
+    pub rewrapped: usize,
+    pub warnings: Vec<String>,
+}
+
+pub struct Rewrapped {
+    pub rewrapped: usize,
+    pub already_current: usize,
+    /// The new generation, if writers had one that was stored in clear.
+    pub rotated: Option<String>,
     pub warnings: Vec<String>,
 }
 
@@ -85,8 +99,9 @@ impl<'a> KeyOperations<'a> {
         };
         Keyring::new(path.into()).update(|file| *file = export)?;
         let count = Keyring::existing(path)?.read()?.generations.len();
-        let created = self.held.generations.iter().map(|it| it.created);
-        let at = created.fold(self.read_at, Timestamp::max);
+        let generations = self.held.generations.iter();
+        let times = generations.flat_map(|it| it.rewrapped.into_iter().chain([it.created]));
+        let at = times.fold(self.read_at, Timestamp::max);
         for name in self.held.keys.keys() {
             self.store.note_export(name, at).await?;
         }
@@ -97,7 +112,7 @@ impl<'a> KeyOperations<'a> {
         Ok(count)
     }
 
-    /// Adds what the store lacks or has declared lost, and replaces no material.
+    /// Adds what the store lacks or has declared lost, and later wrappings. It replaces no material.
     pub async fn import(self, export: &KeyFile) -> Result<Imported, KeyOperationError> {
         let Self { store, held, .. } = self;
         // Only `keys destroy` and `destroyAfter` destroy, so a tombstone never replaces material.
@@ -117,6 +132,26 @@ impl<'a> KeyOperations<'a> {
         let mut warnings: Vec<_> = missing
             .map(|(key, id)| StoredGeneration::missing_message(&key, id))
             .collect();
+        // A store from an old backup may have only wrappings that the KMS has since given up.
+        let later = export.generations.iter().filter(|it| {
+            held.find(&it.id).is_some_and(|held| {
+                let is_alike = it.kms().is_some() && (&it.key, it.kms()) == (&held.key, held.kms());
+                is_alike && it.rank(None) > held.rank(None)
+            })
+        });
+        let mut rewrapped = 0;
+        for it in later {
+            let StoredGeneration { key, id, .. } = it;
+            match store.take_wrapping(it).await {
+                Ok(()) => {
+                    store.audit(AuditKind::KeyImported, key, Some(*id));
+                    rewrapped += 1;
+                }
+                Err(error) => warnings.push(format!(
+                    "the export's later wrapping of generation {id} of {key} is not taken: {error}"
+                )),
+            }
+        }
         for (name, spec) in &export.keys {
             let differs = held.keys.get(name).is_some_and(|kept| kept != spec);
             let is_declared = match export.stores.get(name) {
@@ -149,8 +184,60 @@ impl<'a> KeyOperations<'a> {
         Ok(Imported {
             added: new.len(),
             already_held: export.generations.len() - new.len(),
+            rewrapped,
             warnings,
         })
+    }
+
+    /// The keys that a KMS wraps, or is to.
+    pub fn wrapped_keys(&self) -> BTreeSet<String> {
+        let specs = self.held.keys.iter();
+        let declared = specs.filter(|(_, spec)| {
+            EncryptionKeySpec::deserialize(*spec).is_ok_and(|it| it.kms().is_some())
+        });
+        let wrapped = self.held.generations.iter().filter(|it| it.kms().is_some());
+        (wrapped
+            .map(|it| &it.key)
+            .chain(declared.map(|it| it.0))
+            .cloned())
+        .collect()
+    }
+
+    /// Has the present version of a KMS's key wrap every generation. `kms` moves a keyring's key
+    /// to that KMS.
+    pub async fn rewrap(
+        self,
+        key: &str,
+        kms: Option<&KmsSpec>,
+    ) -> Result<Rewrapped, KeyOperationError> {
+        let (store, before) = (self.store, &self.held);
+        if before.current(key).is_none() && !before.keys.contains_key(key) {
+            return Err(KeyOperationError::NoSuchKey(key.into()));
+        }
+        if kms.is_none() && !self.wrapped_keys().contains(key) {
+            return Err(KeyOperationError::NotWrapped(key.into()));
+        }
+        store.rewrap(key, kms).await?;
+        let after = Self::read(store).await?;
+        let generations = after.held.generations.iter();
+        let (changed, same): (Vec<_>, Vec<_>) = generations
+            .filter(|it| it.key == key && it.kms().is_some())
+            .partition(|it| before.find(&it.id).is_some_and(|old| old != *it));
+        let mut done = Rewrapped {
+            rewrapped: changed.len(),
+            already_current: same.len(),
+            rotated: None,
+            warnings: Vec::new(),
+        };
+        let exposed = after.held.current(key).filter(|it| it.exposed);
+        match exposed.and_then(StoredGeneration::is_deterministic) {
+            Some(true) => {
+                (done.warnings).push(format!("{key}: {}", EncryptionKeySpec::WAS_IN_CLEAR))
+            }
+            Some(false) => done.rotated = Some(after.rotate(key).await?),
+            None => {}
+        }
+        Ok(done)
     }
 
     /// Returns the new generation's ID.

@@ -4,10 +4,11 @@ use std::error::Error;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use topicveil_api::{AuditEvent, AuditKind, log_events};
+use topicveil_api::{AuditEvent, AuditKind, ControlError, log_events};
+use topicveil_crds::KmsSpec;
 use topicveil_engine::{Generation, GenerationId};
 
-use super::{KeyFile, KeyWrapper, Keyring, StoredGeneration};
+use super::{KeyFile, KeyWrapper, Keyring, StoredGeneration, Wrapping};
 use crate::KeyringKey;
 
 pub type StoreError = Box<dyn Error + Send + Sync>;
@@ -24,6 +25,17 @@ pub trait GenerationStore: Send + Sync {
     async fn rotate(&self, key: &str) -> Result<String, StoreError>;
 
     async fn destroy(&self, generation: &StoredGeneration) -> Result<(), StoreError>;
+
+    /// Returns once the present version of a KMS's key wraps every generation: of `kms` if it is
+    /// given, or else of the one that the key has.
+    async fn rewrap(&self, _key: &str, _kms: Option<&KmsSpec>) -> Result<(), StoreError> {
+        Err("this store of keys cannot rewrap them".into())
+    }
+
+    /// Takes a later wrapping of a generation that is here. The earlier goes only once it opens.
+    async fn take_wrapping(&self, _later: &StoredGeneration) -> Result<(), StoreError> {
+        Err("this store of keys cannot rewrap them".into())
+    }
 
     /// Returns once readers are being told.
     async fn declare_lost(&self, key: &str, id: GenerationId) -> Result<(), StoreError> {
@@ -128,6 +140,37 @@ impl GenerationStore for Keyring {
         Ok(())
     }
 
+    async fn rewrap(&self, key: &str, kms: Option<&KmsSpec>) -> Result<(), StoreError> {
+        let (file, wrapper) = (Keyring::read(self)?, KeyWrapper::from_env());
+        // Finds a sealed export, or a file that cannot be written, before any call to the KMS.
+        self.update(|_| ())?;
+        let mut unreadable = Vec::new();
+        for stored in file.generations.iter().filter(|it| it.key == key) {
+            match next_copy(&wrapper, stored, kms).await? {
+                Wrapping::Current | Wrapping::Outdated => {}
+                Wrapping::Followed(copy) | Wrapping::Rescued(copy) => {
+                    if self.update(|file| file.merge(copy))? {
+                        self.audit(AuditKind::KeyRewrapped, key, Some(stored.id));
+                    }
+                }
+                // The others can still be saved.
+                Wrapping::Unreadable(error) => {
+                    unreadable.push(StoredGeneration::unreadable_message(key, stored.id, error));
+                }
+            }
+        }
+        match unreadable.is_empty() {
+            true => Ok(()),
+            false => Err(unreadable.join("\n").into()),
+        }
+    }
+
+    async fn take_wrapping(&self, later: &StoredGeneration) -> Result<(), StoreError> {
+        KeyWrapper::from_env().prove(later).await?;
+        self.update(|file| file.merge(later.clone()))?;
+        Ok(())
+    }
+
     async fn note_store(&self, key: &str, store: &str) -> Result<(), StoreError> {
         Ok(Keyring::note_store(self, key, store)?)
     }
@@ -137,6 +180,24 @@ impl GenerationStore for Keyring {
             by: Some(local_user()),
             ..AuditEvent::of_key(kind, key, generation)
         }]);
+    }
+}
+
+async fn next_copy(
+    wrapper: &KeyWrapper,
+    stored: &StoredGeneration,
+    wanted: Option<&KmsSpec>,
+) -> Result<Wrapping, ControlError> {
+    match wanted.or(stored.kms()).filter(|_| !stored.is_gone()) {
+        None => Ok(Wrapping::Current),
+        Some(kms) if stored.kms() == Some(kms) => {
+            let version = wrapper.version(stored).await?;
+            wrapper.check(stored, &version, true).await
+        }
+        Some(kms) => match wrapper.open(stored, wanted).await {
+            Ok(_) => wrapper.move_to(stored, kms).await.map(Wrapping::Followed),
+            Err(error) => Ok(Wrapping::Unreadable(error)),
+        },
     }
 }
 

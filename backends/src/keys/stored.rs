@@ -1,5 +1,7 @@
 //! One generation as Secrets, keyrings and exports hold it. This is a stored format.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use topicveil_crds::KmsSpec;
@@ -14,6 +16,12 @@ pub struct StoredGeneration {
     pub id: GenerationId,
     pub created: Timestamp,
     pub material: Material,
+    /// When this copy was made from another. It is later than that one's, whatever the clocks say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewrapped: Option<Timestamp>,
+    /// It was stored before the key had a KMS, so some backup may hold it in clear.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exposed: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -49,6 +57,18 @@ impl StoredGeneration {
             id,
             created,
             material,
+            rewrapped: None,
+            exposed: false,
+        }
+    }
+
+    /// The copy that is to replace this one.
+    pub fn rewrapped_as(&self, material: Material) -> Self {
+        let after = (self.rewrapped).and_then(|it| it.checked_add(Duration::from_micros(1)).ok());
+        Self {
+            rewrapped: after.max(Some(Timestamp::now())),
+            exposed: self.exposed || self.kms().is_none(),
+            ..Self::new(&self.key, self.id, self.created, material)
         }
     }
 
@@ -62,6 +82,17 @@ impl StoredGeneration {
     pub fn missing_message(key: &str, id: impl std::fmt::Display) -> String {
         format!(
             "generation {id} of the key {key} is missing: import it from an export or, if none holds it, run `topicveil keys declare-lost {key} {id}`"
+        )
+    }
+
+    /// For a copy that a working KMS refuses.
+    pub fn unreadable_message(
+        key: &str,
+        id: GenerationId,
+        cause: impl std::fmt::Display,
+    ) -> String {
+        format!(
+            "the KMS no longer opens generation {id} of the key {key} ({cause}): let it decrypt with its earlier key again, or import a later export"
         )
     }
 
@@ -128,6 +159,7 @@ impl StoredGeneration {
             self.is_deterministic().is_some(),
             self.kms().is_some(),
             self.kms() == wanted,
+            self.rewrapped,
         )
     }
 }
@@ -136,6 +168,7 @@ impl StoredGeneration {
 impl PartialEq for StoredGeneration {
     fn eq(&self, other: &Self) -> bool {
         (&self.key, self.id, self.kms()) == (&other.key, other.id, other.kms())
+            && self.rewrapped == other.rewrapped
             && (self.is_destroyed(), self.is_lost(), self.is_deterministic())
                 == (
                     other.is_destroyed(),

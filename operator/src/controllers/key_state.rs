@@ -1,5 +1,6 @@
 //! What a key's stored generations amount to, and what is to be done about them next.
 
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -68,7 +69,10 @@ impl<'a> KeyState<'a> {
             };
             let kept = &best.stored;
             let is_final = kept.is_destroyed() || (kms.is_some() && kept.kms() == kms.as_ref());
-            let outdated = others.iter().find(|it| is_final && rank(it) < rank(best));
+            let outdated = others.iter().find(|it| {
+                let is_same_kms = kept.kms().is_some() && it.stored.kms() == kept.kms();
+                (is_final || is_same_kms) && rank(it) < rank(best)
+            });
             state.prunable = outdated
                 .map(|GenerationSecret { secret, .. }| Step::Prune { secret, kept })
                 .or(state.prunable);
@@ -93,10 +97,10 @@ impl<'a> KeyState<'a> {
     }
 
     fn choose_current(&mut self) {
+        let recorded: HashSet<_> =
+            (self.status.generations.iter().chain(&self.status.lost)).collect();
         let is_new = |it: &&&GenerationSecret| {
-            let id = it.stored.id.to_string();
-            let is_recorded =
-                self.status.generations.contains(&id) || self.status.lost.contains(&id);
+            let is_recorded = recorded.contains(&it.stored.id.to_string());
             it.is_own && !is_recorded && self.is_usable(&it.stored)
         };
         let chosen = match (self.spec.deterministic, &self.status.current_generation) {
@@ -113,11 +117,16 @@ impl<'a> KeyState<'a> {
     }
 
     fn record_generations(&mut self) {
+        let [live, destroyed]: [HashSet<String>; 2] =
+            [&self.status.generations, &self.status.destroyed]
+                .map(|ids| ids.iter().cloned().collect());
         for GenerationSecret { stored, .. } in &self.best {
             let (id, status) = (stored.id.to_string(), &mut self.status);
             status.lost.retain(|it| *it != id);
             if stored.is_destroyed() {
-                status.generations.retain(|it| *it != id);
+                if live.contains(&id) {
+                    status.generations.retain(|it| *it != id);
+                }
                 status.current_generation.take_if(|it| *it == id);
             }
             if stored.is_destroyed() || status.current_generation.as_ref() == Some(&id) {
@@ -125,12 +134,11 @@ impl<'a> KeyState<'a> {
             } else if !status.retired.contains_key(&id) {
                 status.retired.insert(id.clone(), self.now.to_string());
             }
-            let list = if stored.is_destroyed() {
-                &mut status.destroyed
-            } else {
-                &mut status.generations
+            let (list, listed) = match stored.is_destroyed() {
+                true => (&mut status.destroyed, &destroyed),
+                false => (&mut status.generations, &live),
             };
-            if !list.contains(&id) {
+            if !listed.contains(&id) {
                 list.push(id);
             }
         }
@@ -160,15 +168,20 @@ impl<'a> KeyState<'a> {
         }
     }
 
-    /// An export from before a generation was wrapped may need a KMS that has since been retired.
+    /// An export from before a generation was wrapped may need a KMS, or a version of its key, that
+    /// has since been retired.
     pub fn is_in_export(&self, made: Option<Timestamp>) -> bool {
         self.best
             .iter()
             .all(|GenerationSecret { stored, since, .. }| {
                 stored.is_destroyed()
-                    || (made >= Some(stored.created)
+                    || (made >= Some(stored.created).max(stored.rewrapped)
                         && (stored.kms().is_none() || made >= Some(*since)))
             })
+    }
+
+    pub fn is_rewrapped_since(&self, time: Option<Timestamp>) -> bool {
+        self.stored().any(|it| it.rewrapped > time)
     }
 
     pub fn current(&self) -> Option<&'a StoredGeneration> {
@@ -194,10 +207,14 @@ impl<'a> KeyState<'a> {
                 && current.is_some()
                 && retired.is_some_and(|at| has_passed(self.spec.retention(), at))
         });
-        // Exports take the newest for the current one, so a newer import brings on a rotation.
+        let kms = self.spec.kms();
         let is_due = current.is_some_and(|it| {
-            has_passed(self.spec.rotation(), it.created)
-                || (!self.spec.deterministic && newest != current)
+            let is_scheduled = has_passed(self.spec.rotation(), it.created)
+                && self.spec.rotations_left(&self.status) > 0;
+            // Backups of etcd hold in clear what was stored before the key had a KMS.
+            let is_exposed = kms.is_some() && (it.kms().is_none() || it.exposed);
+            // Exports take the newest for the current one, so a newer import brings on a rotation.
+            is_scheduled || (!self.spec.deterministic && (is_exposed || newest != current))
         });
         // Generations are ordered by time, and another clock may have been ahead.
         let after = newest.and_then(|it| it.created.checked_add(Duration::from_micros(1)).ok());
@@ -212,10 +229,9 @@ impl<'a> KeyState<'a> {
             .is_some_and(|it| status.lost.contains(it));
         // Material that is missing is never made again.
         let generates = status.generations.is_empty() || is_due || is_asked || is_lost;
-        let kms = self.spec.kms();
-        let unwrapped = self
-            .usable()
-            .find(|it| kms.is_some() && it.kms() != kms.as_ref());
+        let unwrapped = self.stored().find(|it| {
+            kms.is_some() && it.kms() != kms.as_ref() && it.is_deterministic().is_some()
+        });
         let others = expired
             .map(Step::Destroy)
             .or(generates.then_some(Step::Generate { created }))
@@ -224,9 +240,9 @@ impl<'a> KeyState<'a> {
     }
 
     pub fn check_material(&self, key: &str) -> Result<(), NotReady> {
+        let stored: HashMap<_, _> = self.stored().map(|it| (it.id.to_string(), it)).collect();
         self.status.generations.iter().try_for_each(|id| {
-            let stored = self.stored().find(|it| it.id.to_string() == *id);
-            let (reason, message) = match stored.map(|it| it.is_deterministic()) {
+            let (reason, message) = match stored.get(id).map(|it| it.is_deterministic()) {
                 Some(Some(kind)) if kind == self.spec.deterministic || self.current().is_some() => return Ok(()),
                 Some(Some(kind)) => ("DeterministicChanged", format!("its stored material has `deterministic: {kind}`: say the same, or use another name")),
                 Some(None) => ("MaterialUnreadable", format!("generation {id} was stored by a later version of Topicveil: upgrade the operator")),

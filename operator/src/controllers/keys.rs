@@ -66,7 +66,9 @@ impl Controllers {
         let cached = copies(key, cached.iter().map(|it| &**it));
         let mut state = KeyState::new(&spec, &cached, key.status(), context.now);
         if state.next_step(replace).is_none() {
-            let status = self.describe(key, &spec, state, Ok(()), &conditions).await;
+            let status = self
+                .describe(key, &spec, state, Ok(true), &conditions)
+                .await;
             if json!(status) == key.data["status"] {
                 return Ok(Some(status));
             }
@@ -82,7 +84,8 @@ impl Controllers {
         }
         let stored = copies(key, listed.iter());
         let mut state = KeyState::new(&spec, &stored, key.status(), context.now);
-        let mut progress = Ok(());
+        let step = state.next_step(replace);
+        let mut progress = Ok(step.is_none());
         // The status comes first, so that a new generation is in use before the next step.
         let KeyStatus {
             generations,
@@ -93,7 +96,7 @@ impl Controllers {
         let is_recorded = generations == state.status.generations
             && destroyed == state.status.destroyed
             && lost == state.status.lost;
-        if let Some(step) = state.next_step(replace).filter(|_| is_recorded) {
+        if let Some(step) = step.filter(|_| is_recorded) {
             match self
                 .take(
                     step,
@@ -115,7 +118,7 @@ impl Controllers {
         ))
     }
 
-    fn secrets(&self) -> Collection {
+    pub(super) fn secrets(&self) -> Collection {
         Collection::new(&self.client, Kind::Secret, Some(&self.settings.namespace))
     }
 
@@ -139,10 +142,8 @@ impl Controllers {
                     .await?;
             }
             Step::Rewrap(old) => {
-                let generation = key_wrapper.open(old, kms.as_ref()).await?;
-                let stored = key_wrapper
-                    .seal(key.name(), &generation, old.created, kms.as_ref())
-                    .await?;
+                let Some(kms) = &kms else { return Ok(()) };
+                let stored = key_wrapper.move_to(old, kms).await?;
                 self.secrets()
                     .create(&key_secret::for_copy(&stored))
                     .await?;
@@ -169,12 +170,13 @@ impl Controllers {
         Ok(())
     }
 
+    /// `progress` is true if no step is left.
     async fn describe(
         &self,
         key: &Object,
         spec: &EncryptionKeySpec,
         state: KeyState<'_>,
-        progress: Result<(), NotReady>,
+        progress: Result<bool, NotReady>,
         conditions: &Conditions,
     ) -> KeyStatus {
         let opens = match state.current() {
@@ -195,19 +197,44 @@ impl Controllers {
             .and_then(|it| it.parse().ok());
         let backup = match state.is_in_export(exported) {
             true => Ok(()),
+            false if exported.is_some() && state.is_rewrapped_since(exported) => {
+                Err(NotReady::new(
+                    "NotExported",
+                    "it has been rewrapped, and earlier exports open only while the KMS has its earlier key: run `topicveil keys export`",
+                ))
+            }
             false => Err(NotReady::new(
                 "NotExported",
                 "losing the cluster would lose what this key encrypted: run `topicveil keys export`",
             )),
         };
+        let is_exposed = spec.deterministic && state.current().is_some_and(|it| it.exposed);
         let (material, mut status) = (state.check_material(key.name()), state.status);
         let store = self.subject_checks.apply(key.name(), spec, &mut status);
-        let conditions = vec![
-            conditions.ready("Stored", material.and(progress).and(opens).and(store)),
+        let checked = self.wrapping_checks.of(key.name());
+        if progress == Ok(true) && checked.answered.is_some() {
+            status.last_rewrap = checked.answered;
+        }
+        let wrapping = checked.problem.map_or(Ok(()), Err);
+        let ready = material.and(progress).and(wrapping).and(opens).and(store);
+        let mut all = vec![
+            conditions.ready("Stored", ready),
             conditions.condition("Exported", "Exported", backup),
         ];
+        if let Some(warning) = spec.rotation_warning(&status) {
+            let reason = match spec.rotations_left(&status) {
+                0 => "RotationStopped",
+                _ => "RotatesTooOften",
+            };
+            let problem = NotReady::new(reason, format!("rotateEvery: {warning}"));
+            all.push(conditions.condition("WithinLimits", "", Err(problem)));
+        }
+        if is_exposed {
+            let problem = NotReady::new("WasInClear", EncryptionKeySpec::WAS_IN_CLEAR);
+            all.push(conditions.condition("AlwaysWrapped", "", Err(problem)));
+        }
         KeyStatus {
-            conditions,
+            conditions: all,
             last_export: exported.map(|it| it.to_string()),
             ..status
         }
@@ -277,6 +304,7 @@ fn spec_of_material(keys: &Keys, name: &str) -> EncryptionKeySpec {
         match newest.kms().cloned() {
             Some(KmsSpec::Vault(vault)) => spec.vault = Some(vault),
             Some(KmsSpec::AwsKms(aws)) => spec.aws_kms = Some(aws),
+            Some(KmsSpec::Plugin(plugin)) => spec.plugin = Some(plugin),
             None => {}
         }
     }
@@ -300,7 +328,7 @@ fn copies<'a>(key: &Object, secrets: impl Iterator<Item = &'a Object>) -> Vec<Ge
     all.filter(|it| it.stored.key == key.name()).collect()
 }
 
-fn kms_unavailable(error: ControlError) -> NotReady {
+pub(super) fn kms_unavailable(error: ControlError) -> NotReady {
     NotReady::new("KmsUnavailable", error)
 }
 

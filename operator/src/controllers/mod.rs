@@ -10,6 +10,7 @@ mod conditions;
 mod connections;
 mod copies;
 mod key_state;
+mod key_wrappings;
 mod keys;
 mod monitors;
 mod pod_warnings;
@@ -54,7 +55,8 @@ pub struct Controllers {
     deployed: Mutex<HashMap<String, monitors::Deployed>>,
     topic_checks: topic_checks::TopicChecks,
     subject_checks: subjects::SubjectChecks,
-    /// Told when a check of topics or of a store has news.
+    wrapping_checks: key_wrappings::WrappingChecks,
+    /// Told when a check of topics, a store or a KMS has news.
     checked: Notify,
 }
 
@@ -97,6 +99,7 @@ impl Controllers {
             deployed: Mutex::default(),
             topic_checks: Default::default(),
             subject_checks: Default::default(),
+            wrapping_checks: Default::default(),
             checked: Notify::new(),
         })
     }

@@ -31,6 +31,7 @@ struct KeyResource {
     spec: Option<EncryptionKeySpec>,
     subjects: Option<SubjectsStatus>,
     imported_store: Option<String>,
+    rewrap_request: Option<String>,
 }
 
 impl Keys {
@@ -54,6 +55,7 @@ impl Keys {
                 spec,
                 subjects: status.subjects,
                 imported_store: (key.annotation(key_secret::STORE_ANNOTATION)).map(String::from),
+                rewrap_request: (key.annotation(key_secret::REWRAP_ANNOTATION)).map(String::from),
             };
             read.resources.insert(key.name().to_owned(), resource);
         }
@@ -87,6 +89,10 @@ impl Keys {
 
     pub fn subjects(&self, key: &str) -> Option<&SubjectsStatus> {
         self.resources.get(key)?.subjects.as_ref()
+    }
+
+    pub fn rewrap_request(&self, key: &str) -> Option<&str> {
+        self.resources.get(key)?.rewrap_request.as_deref()
     }
 
     /// The store of people's secrets that the key has had, here or where it was exported.

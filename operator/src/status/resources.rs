@@ -25,10 +25,10 @@ pub(super) fn resource(kind: Kind, object: &Object) -> ResourceOverview {
         Some(_) => Vec::new(),
     };
     let ready = warnings.is_empty();
-    let unexported = conditions
+    let of_key = conditions
         .iter()
-        .filter(|it| it.type_ == "Exported" && it.status == "False");
-    warnings.extend(unexported.map(|it| warning(&it.reason, &it.message)));
+        .filter(|it| matches!(&*it.type_, "Exported" | "WithinLimits") && it.status == "False");
+    warnings.extend(of_key.map(|it| warning(&it.reason, &it.message)));
     let mut not_checked = Vec::new();
     for condition in &conditions {
         let is_reference = [TOPICS_FOUND, SERVICE_ACCOUNTS_FOUND, NAMESPACES_FOUND]

@@ -35,6 +35,20 @@ fn made(deterministic: bool, second: i64) -> GenerationSecret {
     }
 }
 
+fn wrapped(spec: &EncryptionKeySpec) -> Option<Material> {
+    Some(Material::Wrapped {
+        kms: spec.kms()?,
+        ciphertext: String::new(),
+        deterministic: spec.deterministic,
+    })
+}
+
+fn rewrapped(old: &StoredGeneration, spec: &EncryptionKeySpec, second: i64) -> GenerationSecret {
+    let mut stored = old.rewrapped_as(wrapped(spec).unwrap());
+    stored.rewrapped = Some(at(second));
+    copy(&format!("wrapped-{second}"), stored, second)
+}
+
 /// Takes one step, as the controller would. False if there was none.
 fn step(
     spec: &EncryptionKeySpec,
@@ -48,18 +62,13 @@ fn step(
         Some(Step::Generate { created }) => {
             let mut new = made(spec.deterministic, now);
             new.stored.created = created;
+            new.stored.material = wrapped(spec).unwrap_or(new.stored.material);
             secrets.push(new);
         }
         Some(Step::Destroy(it)) => secrets.push(copy("gone", it.tombstone("", at(now)), now)),
         Some(Step::Prune { secret, .. }) => secrets.retain(|it| it.secret != secret),
         Some(Step::Rewrap(it)) => {
-            let material = Material::Wrapped {
-                kms: spec.kms().unwrap(),
-                ciphertext: String::new(),
-                deterministic: false,
-            };
-            let stored = StoredGeneration::new("k", it.id, it.created, material);
-            secrets.push(copy("wrapped", stored, now));
+            secrets.push(rewrapped(it, spec, now));
         }
     }
     true
@@ -111,7 +120,7 @@ fn a_crash_after_any_write_loses_no_generation_before_its_time() {
                 .iter()
                 .all(|it| it.stored.is_destroyed() || it.stored.kms() == Some(&vault))
         );
-        assert!((7..=9).contains(&secrets.len()) && !status.destroyed.is_empty());
+        assert!((7..=10).contains(&secrets.len()) && !status.destroyed.is_empty());
     }
 }
 
@@ -208,6 +217,69 @@ fn a_change_of_kms_calls_for_a_new_export() {
     settle(&spec, &mut secrets, &mut status, 3);
     let state = KeyState::new(&spec, &secrets, status, at(4));
     assert!(!state.is_in_export(Some(at(2))) && state.is_in_export(Some(at(4))));
+}
+
+#[test]
+fn adding_a_kms_rotates_a_key_once_unless_it_is_deterministic() {
+    for (deterministic, count) in [(false, 2), (true, 1)] {
+        let mut spec = EncryptionKeySpec {
+            deterministic,
+            ..Default::default()
+        };
+        let (mut secrets, mut status) = (Vec::new(), KeyStatus::default());
+        settle(&spec, &mut secrets, &mut status, 1);
+        for (second, transit_key) in [(2, "first"), (3, "second")] {
+            spec.vault = Some(Vault {
+                transit_key: transit_key.into(),
+                ..Vault::default()
+            });
+            settle(&spec, &mut secrets, &mut status, second);
+            assert_eq!((secrets.len(), status.generations.len()), (count, count));
+            let state = KeyState::new(&spec, &secrets, status.clone(), at(second));
+            assert_eq!(state.current().unwrap().exposed, deterministic);
+        }
+    }
+}
+
+#[test]
+fn a_later_wrapping_replaces_the_earlier_even_once_the_key_names_no_kms() {
+    let with_kms = EncryptionKeySpec {
+        vault: Some(Vault::default()),
+        ..Default::default()
+    };
+    for spec in [&with_kms, &EncryptionKeySpec::default()] {
+        let (mut secrets, mut status) = (Vec::new(), KeyStatus::default());
+        settle(&with_kms, &mut secrets, &mut status, 1);
+        let (before, first) = (status.clone(), secrets[0].stored.clone());
+        secrets.extend([9, 5].map(|second| rewrapped(&first, &with_kms, second)));
+        settle(spec, &mut secrets, &mut status, 10);
+        assert_eq!((secrets.len(), &status), (1, &before));
+        assert_eq!(secrets[0].stored.rewrapped, Some(at(9)));
+        let state = KeyState::new(spec, &secrets, status, at(10));
+        assert!(!state.is_in_export(Some(at(8))) && state.is_in_export(Some(at(9))));
+    }
+}
+
+#[test]
+fn at_its_limit_a_key_rotates_only_when_asked() {
+    let spec = EncryptionKeySpec {
+        rotate_every: Some("1s".into()),
+        ..Default::default()
+    };
+    let mut secrets = Vec::from_iter((0..4998).map(|second| made(false, second)));
+    let mut status = KeyStatus::default();
+    for second in 6000..6004 {
+        settle(&spec, &mut secrets, &mut status, second);
+    }
+    assert_eq!(status.generations.len(), 5000);
+    assert!(
+        spec.rotation_warning(&status)
+            .unwrap()
+            .contains("has stopped")
+    );
+    let mut state = KeyState::new(&spec, &secrets, status.clone(), at(7000));
+    let asked = state.next_step(status.current_generation.as_deref());
+    assert!(matches!(asked, Some(Step::Generate { .. })));
 }
 
 #[test]
