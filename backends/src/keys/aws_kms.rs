@@ -84,9 +84,10 @@ fn failure(error: impl ProvideErrorMetadata + Error + 'static) -> ControlError {
         Some(code) => format!("{code} {}", error.message().unwrap_or_default()),
         None => causes.last().cloned().unwrap_or_default(),
     };
-    // The SDK's types for a missing or expired login are private. Only the portal has that code.
-    let is_sso = |it: &String| it.contains("SSO token") || it.contains("sso/cache");
-    let cure = match error.code() == Some("UnauthorizedException") || causes.iter().any(is_sso) {
+    // The SDK does not export its types for a login that is missing, expired or revoked.
+    let signs = ["sso/cache", "SSO token", "UnauthorizedException"];
+    let is_sso = |cause: &String| signs.iter().any(|it| cause.contains(it));
+    let cure = match causes.iter().any(is_sso) {
         true => ": run `aws sso login`",
         false => "",
     };
