@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from harness import Pki, binary, eventually, unique
+from harness import ROOT, Pki, binary, eventually, unique
 from harness.admission import (
     ENFORCE,
     RESTRICTED,
@@ -119,11 +119,15 @@ def test_what_later_steps_add_to_the_sidecar_survives_but_not_what_the_author_se
     cluster.apply(limit_range | {"spec": limits}, namespace=namespace)
 
     def as_on_eks(spec):
-        spec["volumes"].append({"name": "aws", "projected": {"sources": []}})
+        token = {"serviceAccountToken": {"audience": "sts.amazonaws.com", "path": "token"}}
+        sources = {"aws": token, "library": {"configMap": {"name": "library"}}}
+        spec["volumes"] += [{"name": k, "projected": {"sources": [v]}} for k, v in sources.items()]
         for each in spec["initContainers"]:
             each |= {"image": mirrored, "imagePullPolicy": "Always"}
             each["env"] += [{"name": name, "value": "x"} for name in ("AWS_ROLE_ARN", "LD_PRELOAD")]
-            each["volumeMounts"].append({"name": "aws", "mountPath": "/var/run/secrets/eks"})
+            each["volumeMounts"] += [
+                {"name": it, "mountPath": f"/var/run/secrets/{it}"} for it in sources
+            ]
 
     def ours(manifest, *flags):
         admitted = DryRun(cluster, namespace, *flags).admitted(manifest)
@@ -136,7 +140,7 @@ def test_what_later_steps_add_to_the_sidecar_survives_but_not_what_the_author_se
     for each in admitted["spec"]["initContainers"]:
         assert (each["image"], each["imagePullPolicy"]) == (mirrored, "Always")
         assert "AWS_ROLE_ARN" in str(each["env"]) and "LD_PRELOAD" not in str(each["env"])
-        assert "/var/run/secrets/eks" in str(each["volumeMounts"])
+        assert {"aws", "library"} & {it["name"] for it in each["volumeMounts"]} == {"aws"}
 
     copy = admitted | {"metadata": {"name": "copy", "labels": admitted["metadata"]["labels"]}}
     eventually(lambda: mirrored not in str(ours(pod())), "the webhook to go")
@@ -153,6 +157,17 @@ def test_on_openshift_the_sidecar_runs_as_a_user_of_the_namespaces_range(cluster
     cluster.kubectl("annotate", "namespace", namespace, users)
     [sidecar] = DryRun(cluster, namespace).admitted(pod())["spec"]["initContainers"]
     assert sidecar["securityContext"]["runAsUser"] == 1000689998
+
+
+def test_on_aks_enforce_is_not_turned_on_for_an_add_ons_namespace(cluster, release, new_namespace):
+    add_on = new_namespace({"kubernetes.azure.com/managedby": "aks"})
+    command = ["helm", "upgrade", "topicveil", ROOT / "charts/topicveil", "--dry-run=server"]
+    command += ["--namespace", release.namespace, "--set=enforce.allNamespaces=true"]
+    try:
+        assert f"AKS manages the namespace {add_on}" in cluster.run(*command, check=False).stderr
+        cluster.run(*command, f"--set=enforce.exceptNamespaces={{{add_on}}}")
+    finally:
+        cluster.kubectl("label", "namespace", add_on, "kubernetes.azure.com/managedby-")
 
 
 def test_a_budget_for_the_whole_pod_admits_the_sidecar(dry):

@@ -6,7 +6,7 @@ import pytest
 
 from harness import ClientPod, Pki, eventually, unique
 from harness.admission import RESTRICTED, resource
-from harness.cluster import BOOTSTRAP, NODE_IP
+from harness.cluster import BOOTSTRAP, NODE_IP, network_of
 from harness.networks import (
     DUAL_STACK,
     IPV6_DNS,
@@ -18,6 +18,7 @@ from harness.networks import (
     socket_load_balancing,
 )
 from harness.pods import INJECT
+from harness.process import run
 
 pytestmark = pytest.mark.usefixtures("release")
 
@@ -97,28 +98,45 @@ def test_pods_start_and_are_captured_under_a_mesh_without_cluster_dns_and_by_an_
     )
 
 
-def test_a_target_port_that_ebpf_puts_in_is_captured_or_else_warned_of(
-    cluster, namespace, masked_topic, apply_for_cluster
+def test_a_target_port_that_ebpf_puts_in_is_captured_or_else_holds_the_application_back(
+    cluster, new_namespace, masked_topic, apply_for_cluster
 ):
-    first, later = unique("first"), unique("later")
+    name, namespace = unique("balanced"), new_namespace()
+    host = cluster.publish_broker(name, 9392).partition(":")[0]
+    service = cluster.get("service", name, "-n", "kafka")["spec"]["clusterIP"]
 
-    def balanced(name, port):
-        cluster.publish_broker(name, 9392)
-        service = cluster.get("service", name, "-n", "kafka")["spec"]["clusterIP"]
-        return socket_load_balancing(service, (NODE_IP, port))
+    def start(namespace, **spec):
+        connection = apply_for_cluster(resource("KafkaConnection", namespace, **spec))
+        annotations = INJECT | {"topicveil.dev/connection": connection}
+        return ClientPod(cluster, namespace).create(annotations, wait=False)
 
-    def warnings():
+    def warnings(client):
         selector = "--field-selector=type=Warning,reason!=Unhealthy"
-        events = cluster.get("events", "-n", namespace, selector)["items"]
+        events = cluster.get("events", "-n", client.namespace, selector)["items"]
         return {it["reason"]: it["message"] for it in events}
 
-    bootstrap = [f"{name}.kafka.svc:9392" for name in (first, later)]
-    apply_for_cluster(resource("KafkaConnection", first, bootstrap=bootstrap))
-    with balanced(first, 9092):
-        client = ClientPod(cluster, namespace).create(INJECT | {"topicveil.dev/connection": first})
-        assert "{9092, 9392}" in client.logs("topicveil-capture")
-        masked_topic.holds_masked(send(client, masked_topic, "app", bootstrap[0]))
-        with balanced(later, 9492):
-            message = eventually(lambda: warnings().get("PortsNotCaptured"), "the warning")
-    assert f"{bootstrap[1]} without the sidecar" in message and "port 9492" in message
-    assert "UnknownDestination" not in warnings()
+    def status(client):
+        return cluster.get("pod", client.name, "-n", client.namespace)["status"]
+
+    # This sidecar gets its rules only after the network has changed behind its capture step.
+    cut_off = "OUTPUT -p tcp --dport 443 -j REJECT"
+    late = start(set_up_pods(new_namespace(), f"iptables -A {cut_off}"), bootstrap=[f"{host}:9492"])
+    rule = "type nat hook output priority -190; tcp dport 9592 redirect to :1;"
+    diverted = set_up_pods(new_namespace(), f"nft 'table ip other {{ chain c {{ {rule} }}; }}'")
+    odd = start(diverted, bootstrap=[f"{host}:9592", "localhost:9692"])
+    # The application dials a port that is listed only in `ports`.
+    with socket_load_balancing((service, 9393), (NODE_IP, 9092)):
+        [client] = ready(cluster, start(namespace, bootstrap=[f"{host}:9392"], ports=[9393]))
+        assert "{9092, 9392, 9393}" in client.logs("topicveil-capture")
+        masked_topic.holds_masked(send(client, masked_topic, "app", f"{host}:9393"))
+
+    eventually(lambda: "running" in status(late)["initContainerStatuses"][1]["state"])
+    with socket_load_balancing((service, 9492), (NODE_IP, 19492)):
+        with network_of(late.sidecar_pid()):
+            run(["iptables", "-D", *cut_off.split()])
+        message = eventually(lambda: warnings(late).get("PortsNotCaptured"), "the warning")
+        assert f"{host}:9492 without the sidecar" in message and "port 19492" in message
+        assert "waiting" in status(late)["containerStatuses"][0]["state"]
+    ready(cluster, odd)
+    eventually(lambda: set(warnings(odd)) >= {"CaptureUnproven", "NameNotCaptured"})
+    assert warnings(client) == {}

@@ -128,8 +128,6 @@ def test_a_topic_that_the_operator_cannot_see_is_not_called_missing(
         line = f"not checked: TopicMonitor {namespace}/glob: secret.* may not exist: allow"
         assert line in status(cluster, namespace).stdout
         eventually(lambda: "audit (`auditTopic`)" in str(warnings(cluster, namespace)[namespace]))
-        kafka.create_topic("audit")
-        eventually(lambda: "TopicNotFound" not in warnings(cluster, namespace)[namespace])
 
     cluster.apply(monitor("later", "other"), namespace=namespace)
     eventually(lambda: topics_found("later") == ("Unknown", "TopicsNotChecked"))

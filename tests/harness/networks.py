@@ -35,7 +35,8 @@ def mesh_rules(*excluded_ports: int) -> str:
     """As Istio's and Linkerd's CNI plugins do: all TCP goes to a proxy, which is not there yet."""
     rules = [
         "PREROUTING -p tcp -j REDIRECT --to-ports 15006",
-        "OUTPUT -o lo -j RETURN",
+        "OUTPUT -o lo -m owner ! --uid-owner 1337 -j RETURN",
+        "OUTPUT -m owner --uid-owner 1337 -j RETURN",
         *(f"OUTPUT -p tcp --dport {port} -j RETURN" for port in excluded_ports),
         "OUTPUT -p tcp -j REDIRECT --to-ports 15001",
     ]
@@ -90,7 +91,7 @@ def _relay(port: int, to: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def socket_load_balancing(service_ip: str, backend: tuple[str, int]) -> Iterator[None]:
+def socket_load_balancing(service: tuple[str, int], backend: tuple[str, int]) -> Iterator[None]:
     """As Cilium does: an eBPF program rewrites the argument of `connect` in the lab's pods."""
     address, port = 4, 24  # Offsets in struct bpf_sock_addr.
 
@@ -99,7 +100,9 @@ def socket_load_balancing(service_ip: str, backend: tuple[str, int]) -> Iterator
 
     program = [
         instruction(0x61, 2, 1, address, b""),  # Load the address.
-        instruction(0x56, 2, 0, 4, socket.inet_aton(service_ip)),  # Skip unless it is this.
+        instruction(0x56, 2, 0, 6, socket.inet_aton(service[0])),  # Skip unless it is this.
+        instruction(0x61, 2, 1, port, b""),
+        instruction(0x56, 2, 0, 4, service[1].to_bytes(2)),
         instruction(0xB4, 2, 0, 0, socket.inet_aton(backend[0])),
         instruction(0x63, 1, 2, address, b""),  # Store.
         instruction(0xB4, 2, 0, 0, backend[1].to_bytes(2)),

@@ -26,6 +26,18 @@ namespace with the label `control-plane` out of Enforce.
     admissions.enforcer/disabled: "true"
 {{- end }}
 
+{{/* AKS then no longer keeps its add-ons from the webhooks, and Enforce would refuse their pods. */}}
+{{- define "topicveil.checkAksNamespaces" -}}
+{{- if .Values.enforce.allNamespaces }}
+{{- range (lookup "v1" "Namespace" "" "").items }}
+{{- $isAks := eq (dig "labels" "kubernetes.azure.com/managedby" "" .metadata) "aks" }}
+{{- if and $isAks (not (has .metadata.name ($.Values.enforce.exceptNamespaces | default list))) }}
+{{- fail (printf "AKS manages the namespace %s, whose pods Enforce would refuse: add it to enforce.exceptNamespaces" .metadata.name) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* One webhook for namespaces with the enforce label, and one for the rest. */}}
 {{- define "topicveil.podWebhooks" -}}
 {{- $enforce := .root.Values.enforce }}

@@ -1,3 +1,4 @@
+{{- include "topicveil.checkAksNamespaces" . -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{ include "topicveil.webhookMetadata" . }}

@@ -54,7 +54,10 @@ impl SidecarTemplate {
         add_folder(&mut patch, &mut sidecar, STATE_VOLUME, pod::STATE_FOLDER);
         if plan.capture == Capture::Loopback {
             add_host_aliases(&mut patch, plan);
-            share_hosts_file(&mut patch, &mut sidecar, pod);
+            // Under Kata the sidecar's file is in the guest, where the kubelet cannot find it to mount.
+            if pod.spec.runtime_class_name.is_none() || plan.specs.is_none() {
+                share_hosts_file(&mut patch, &mut sidecar, pod);
+            }
         }
         // Last, since from here on the pointers of the pod's own init containers are out of date.
         let is_ours = |(_, container): &Located| is_our_container(&container.name);
@@ -314,7 +317,7 @@ fn bootstrap(plan: &Plan) -> Vec<String> {
     specs.flat_map(|spec| spec.bootstrap.clone()).collect()
 }
 
-/// For ephemeral containers, which cannot mount the sidecar's hosts file.
+/// For containers that cannot mount the sidecar's hosts file, such as ephemeral ones.
 fn add_host_aliases(patch: &mut Patch, plan: &Plan) {
     for (address, names) in pod::loopback_aliases(&bootstrap(plan)) {
         patch.append(

@@ -1,5 +1,6 @@
 //! Keeps what other admission steps did to our containers, which each invocation builds afresh.
 
+use k8s_openapi::api::core::v1::Volume;
 use serde_json::{Value, json};
 use topicveil_rules::pod::{CAPTURE_CONTAINER, IMAGE_VARIABLE, SIDECAR_CONTAINER, SIDECAR_LABEL};
 
@@ -9,6 +10,16 @@ use super::patch::Patch;
 use super::pod::{Pod, list, variable};
 use super::reserved::is_our_volume;
 
+/// What EKS's webhook sets for a service account's role.
+const ROLE_VARIABLES: [&str; 7] = [
+    "AWS_ROLE_ARN",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+    "AWS_REGION",
+    "AWS_DEFAULT_REGION",
+    "AWS_STS_REGIONAL_ENDPOINTS",
+];
 /// Where webhooks put the token of a cloud role.
 const TOKENS_FOLDER: &str = "/var/run/secrets/";
 const API_TOKEN_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -92,14 +103,14 @@ fn keep_additions(container: &mut Patch, earlier: &Value, plan: &Plan) {
         let name = name(variable);
         let is_ours =
             name.starts_with("TOPICVEIL_") || items(&own).iter().any(|it| it["name"] == name);
-        if !is_ours && (!plan.enforced || name.starts_with("AWS_")) {
+        if !is_ours && (!plan.enforced || ROLE_VARIABLES.contains(&name)) {
             container.append("/env", variable.clone());
         }
     }
     for mount in items(&earlier["volumeMounts"]) {
         let (volume, path) = (name(mount), text(&mount["mountPath"]));
         let mut volumes = plan.pod.volumes().iter();
-        let is_token = volumes.any(|it| it.name == volume && it.projected.is_some())
+        let is_token = volumes.any(|it| it.name == volume && holds_only_tokens(it))
             && path.starts_with(TOKENS_FOLDER)
             && !path.contains("..");
         if !is_our_volume(volume) && path != API_TOKEN_FOLDER && (!plan.enforced || is_token) {
@@ -109,4 +120,11 @@ fn keep_additions(container: &mut Patch, earlier: &Value, plan: &Plan) {
     if let (Some(sources), false) = (earlier.get("envFrom"), plan.enforced) {
         container.set("", "envFrom", sources.clone());
     }
+}
+
+fn holds_only_tokens(volume: &Volume) -> bool {
+    volume.projected.as_ref().is_some_and(|projected| {
+        let mut sources = list(&projected.sources).iter();
+        sources.all(|it| it.service_account_token.is_some())
+    })
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use tokio::io::AsyncWriteExt;
 use topicveil_rules::pod::{loopback_address, loopback_aliases};
 
-use super::{CAPTURE_UNPROVEN, CaptureGap, NAME_NOT_CAPTURED, PORTS_NOT_CAPTURED, probe};
+use super::{CAPTURE_UNPROVEN, CaptureGap, NAME_NOT_CAPTURED, PORTS_NOT_CAPTURED, families, probe};
 use crate::cluster::Cluster;
 use crate::net::{self, Address};
 use crate::server::{Listener, Server};
@@ -93,6 +93,15 @@ impl Loopback {
                 is_total: true,
             });
         }
+        if self.hosts_file.is_none() && families::has_ipv6_address() {
+            let message = "with a runtimeClassName, loopback does not capture a client that looks \
+                           up only IPv6 addresses, as librdkafka does with no IPv4: use redirect";
+            gaps.push(CaptureGap {
+                reason: NAME_NOT_CAPTURED,
+                message: message.into(),
+                is_total: false,
+            });
+        }
         for cluster in clusters {
             gaps.extend(self.unaliased(cluster).await);
         }
@@ -135,8 +144,9 @@ impl Loopback {
             }
         }
         let message = format!(
-            "the application can reach {} without the sidecar: loopback captures names, not \
-             addresses; list names in the KafkaConnection {}, or use redirect",
+            "the application can reach {} without the sidecar: loopback captures no address, and \
+             with a runtimeClassName only names with no final dot that the KafkaConnection {} had \
+             when the pod was made; list such names and recreate the pod, or use redirect",
             missed.join(", "),
             cluster.name
         );
@@ -149,14 +159,19 @@ impl Loopback {
     }
 }
 
-/// It only appends: the application has this very file mounted, and must never find it empty.
+/// In place, since the application has this very file mounted, and must never find it empty.
 fn write_hosts<'a>(file: &Path, bootstrap: impl Iterator<Item = &'a Address>) -> io::Result<()> {
-    let mut hosts = File::options().create(true).append(true).open(file)?;
+    let mut hosts = File::options()
+        .create(true)
+        .truncate(false)
+        .write(true)
+        .open(file)?;
+    hosts.set_permissions(Permissions::from_mode(0o644))?;
     let present = String::from_utf8_lossy(&std::fs::read(file)?).into_owned();
-    let mut added = String::new();
-    if present.is_empty() {
-        hosts.set_permissions(Permissions::from_mode(0o644))?;
-        added = std::fs::read_to_string("/etc/hosts")?;
+    // The kubelet's lines change when the pod gets a new address. Until then, others' additions stay.
+    let mut text = std::fs::read_to_string("/etc/hosts")?;
+    if present.starts_with(&text) {
+        text.clone_from(&present);
     }
     let bootstrap: Vec<String> = bootstrap.map(Address::to_string).collect();
     for (address, names) in loopback_aliases(&bootstrap) {
@@ -166,9 +181,13 @@ fn write_hosts<'a>(file: &Path, bootstrap: impl Iterator<Item = &'a Address>) ->
             "\n{address} {names}\n{} {names}\n",
             address.to_ipv6_mapped()
         );
-        if !present.contains(&lines) {
-            added += &lines;
+        if !text.contains(&lines) {
+            text += &lines;
         }
     }
-    hosts.write_all(added.as_bytes())
+    if text != present {
+        hosts.write_all(text.as_bytes())?;
+        hosts.set_len(text.len() as u64)?;
+    }
+    Ok(())
 }

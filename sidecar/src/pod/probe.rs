@@ -10,10 +10,8 @@ use std::time::Duration;
 
 use socket2::SockRef;
 use tokio::io::AsyncReadExt;
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio::time::timeout;
-
-use crate::net::{self, Address};
 
 /// To or from this address, a connection that reaches the sidecar gets [`ANSWER`].
 pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 150, 92);
@@ -56,11 +54,17 @@ pub async fn dial(address: SocketAddr) -> io::Result<(SocketAddr, TcpStream)> {
     Ok((original_destination(&stream)?, stream))
 }
 
-/// The addresses that the cluster's network puts in place of this one. Mostly there are none.
-pub async fn backends(address: &Address) -> BTreeSet<SocketAddr> {
+/// The addresses that the cluster's network puts in place of these. Mostly there are none.
+pub async fn backends(host: &str, ports: &BTreeSet<u16>) -> BTreeSet<SocketAddr> {
     let mut all = BTreeSet::new();
-    let resolved = timeout(TIMEOUT, net::resolve(address)).await;
-    for dialled in resolved.into_iter().flatten().flatten() {
+    let resolved = timeout(TIMEOUT, lookup_host((host, 0))).await;
+    let resolved = resolved.into_iter().flatten().flatten();
+    let on_each = |it: SocketAddr| {
+        ports
+            .iter()
+            .map(move |&port| SocketAddr::new(it.ip(), port))
+    };
+    for dialled in resolved.flat_map(on_each).collect::<Vec<_>>() {
         let (mut found, mut dials) = (BTreeSet::new(), 0);
         while dials < MAX_DIALS.min(DIALS_PER_BACKEND * found.len() + 1)
             && let Ok((seen, _)) = dial(dialled).await

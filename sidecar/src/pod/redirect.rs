@@ -44,17 +44,18 @@ impl Redirect {
 
     /// The firewall was set when the pod started; connections and brokers may have changed since.
     pub async fn gaps(&mut self, server: &Server, clusters: &[Arc<Cluster>]) -> Vec<CaptureGap> {
-        let mut gaps = self.self_test.gaps(clusters).await;
+        let mut gaps = Vec::new();
         for cluster in clusters {
             let Some(connection) = cluster.connection() else {
                 continue;
             };
-            let advertised = server
-                .ports
-                .brokers(cluster)
-                .into_iter()
-                .map(|broker| broker.port);
+            let brokers = server.ports.brokers(cluster);
+            let advertised = brokers.iter().map(|broker| broker.port);
             let ports: BTreeSet<u16> = connection.ports.iter().copied().chain(advertised).collect();
+            let tested = self
+                .self_test
+                .gaps(cluster.bootstrap(), &connection.ports, brokers);
+            gaps.extend(tested.await);
             let mut open = Vec::new();
             for &port in &ports {
                 if !probe::reaches_sidecar((probe::ADDRESS, port).into()).await {
@@ -191,8 +192,18 @@ async fn owner_of_backend<'a>(
     destination: SocketAddr,
 ) -> Option<(&'a Arc<Cluster>, String)> {
     for cluster in clusters {
+        let listed = cluster.connection().map(|it| it.ports.clone());
         for address in [cluster.bootstrap(), server.ports.brokers(cluster)].concat() {
-            if probe::backends(&address).await.contains(&destination) {
+            let ports = listed
+                .iter()
+                .flatten()
+                .copied()
+                .chain([address.port])
+                .collect();
+            if probe::backends(&address.host, &ports)
+                .await
+                .contains(&destination)
+            {
                 return Some((cluster, address.host));
             }
         }

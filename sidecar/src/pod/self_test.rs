@@ -1,22 +1,23 @@
-//! Proves that `redirect` captures a connection to each bootstrap address.
+//! Proves that `redirect` captures a connection to each address that the application may dial.
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use tokio::time::timeout;
 
 use super::{CAPTURE_UNPROVEN, CaptureGap, NAME_NOT_CAPTURED, PORTS_NOT_CAPTURED, health, probe};
-use crate::cluster::Cluster;
 use crate::net::{self, Address};
 
 /// Each test asks DNS, so one that has passed is not repeated at every check.
-const PASS_LIFETIME: Duration = Duration::from_secs(60);
+const BOOTSTRAP_INTERVAL: Duration = Duration::from_secs(60);
+/// Brokers are many, and few applications dial one by its own name.
+const BROKER_INTERVAL: Duration = Duration::from_secs(600);
+const AT_ONCE: usize = 8;
 
-/// When each address last passed.
+/// When each address is due again.
 #[derive(Default)]
 pub struct SelfTest(HashMap<Address, Instant>);
 
@@ -31,58 +32,82 @@ enum Outcome {
 }
 
 impl SelfTest {
-    pub async fn gaps(&mut self, clusters: &[Arc<Cluster>]) -> Vec<CaptureGap> {
-        self.0.retain(|_, at| at.elapsed() < PASS_LIFETIME);
-        let due = clusters.iter().flat_map(|cluster| {
-            let due = cluster.bootstrap().into_iter();
-            due.filter(|it| !self.0.contains_key(it))
-                .map(move |address| async move { (cluster, test(&address).await, address) })
-        });
-        let outcomes = join_all(due).await;
-        let mut gaps = Vec::new();
-        for (cluster, outcome, address) in &outcomes {
-            let open = outcomes.iter().filter(|(other, outcome, _)| {
-                other.name == cluster.name && matches!(outcome, Outcome::OpenPort(_))
+    /// For one connection. Its bootstrap hosts are tried on all of its `ports`.
+    pub async fn gaps(
+        &mut self,
+        bootstrap: Vec<Address>,
+        ports: &[u16],
+        brokers: Vec<Address>,
+    ) -> Vec<CaptureGap> {
+        self.0.retain(|_, due| *due > Instant::now());
+        let mut wanted: HashMap<_, _> = brokers
+            .into_iter()
+            .map(|it| (it, BROKER_INTERVAL))
+            .collect();
+        for Address { host, .. } in &bootstrap {
+            let on_each = ports.iter().map(|&port| Address {
+                host: host.clone(),
+                port,
             });
-            let (reason, message) = match outcome {
-                Outcome::Captured => {
-                    self.0.insert(address.clone(), Instant::now());
-                    continue;
-                }
-                Outcome::Unreachable => continue,
-                // The check of the connection's ports reports this one.
-                Outcome::OpenPort(port) if *port == address.port => continue,
-                Outcome::OpenPort(port) => (
-                    PORTS_NOT_CAPTURED,
-                    format!(
-                        "the application can reach {address} without the sidecar, since the \
-                         cluster's network sends it to port {port}: list that in the \
-                         KafkaConnection's `ports`, then recreate the pod"
-                    ),
-                ),
-                Outcome::Local => (
-                    NAME_NOT_CAPTURED,
-                    format!(
-                        "the application can reach {address} without the sidecar, since that is \
-                         this pod itself: run the broker in another pod"
-                    ),
-                ),
-                Outcome::Unproven(cause) => (
-                    CAPTURE_UNPROVEN,
-                    format!(
-                        "cannot tell whether connections to {address} are captured ({cause}): \
-                         check DNS, the Service's endpoints and other NAT rules in the pod"
-                    ),
-                ),
-            };
-            gaps.push(CaptureGap {
-                reason,
-                message,
-                is_total: open.count() == cluster.bootstrap().len(),
-            });
+            wanted.extend(on_each.map(|it| (it, BOOTSTRAP_INTERVAL)));
         }
+        wanted.retain(|address, _| !self.0.contains_key(address));
+        let tests = stream::iter(wanted)
+            .map(|(address, interval)| async move { (test(&address).await, address, interval) });
+        let outcomes: Vec<_> = tests.buffer_unordered(AT_ONCE).collect().await;
+        let is_open = |listed: &Address| {
+            let mut own = outcomes.iter().filter(|(_, address, _)| address == listed);
+            own.any(|(outcome, ..)| matches!(outcome, Outcome::OpenPort(_)))
+        };
+        let is_total = bootstrap.iter().all(is_open);
+        let mut gaps = Vec::new();
+        for (outcome, address, interval) in outcomes {
+            match describe(&outcome, &address) {
+                Some((reason, message)) => gaps.push(CaptureGap {
+                    reason,
+                    message,
+                    is_total,
+                }),
+                // Its Service may be made at any moment.
+                None if bootstrap.contains(&address) && !matches!(outcome, Outcome::Captured) => {}
+                None => drop(self.0.insert(address, Instant::now() + interval)),
+            }
+        }
+        // The warning changes only when they do.
+        gaps.sort_by(|one, other| one.message.cmp(&other.message));
         gaps
     }
+}
+
+/// The reason and message of a warning.
+fn describe(outcome: &Outcome, address: &Address) -> Option<(&'static str, String)> {
+    Some(match outcome {
+        Outcome::Captured | Outcome::Unreachable => return None,
+        // The check of the connection's ports reports this one.
+        Outcome::OpenPort(port) if *port == address.port => return None,
+        Outcome::OpenPort(port) => (
+            PORTS_NOT_CAPTURED,
+            format!(
+                "the application can reach {address} without the sidecar, since the cluster's \
+                 network sends it to port {port}: list that in the KafkaConnection's `ports`, then \
+                 recreate the pod"
+            ),
+        ),
+        Outcome::Local => (
+            NAME_NOT_CAPTURED,
+            format!(
+                "the application can reach {address} without the sidecar, since that is this pod \
+                 itself: run the broker in another pod"
+            ),
+        ),
+        Outcome::Unproven(cause) => (
+            CAPTURE_UNPROVEN,
+            format!(
+                "cannot tell whether connections to {address} are captured ({cause}): check DNS, \
+                 the Service's endpoints and other NAT rules in the pod"
+            ),
+        ),
+    })
 }
 
 /// The first failure among the addresses that it resolves to.

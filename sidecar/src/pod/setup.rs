@@ -7,10 +7,10 @@ use futures::future::join_all;
 use tokio::net::TcpListener;
 use topicveil_api::{Connection, Control};
 use topicveil_rules::pod::ADMIN_PORT;
+use topicveil_rules::split_address;
 
 use super::firewall::{self, FirewallError};
 use super::probe;
-use crate::net::Address;
 
 /// While it lives, this process's connections go round a service mesh's rules and can be probes.
 pub struct CaptureSetup {
@@ -23,7 +23,7 @@ impl CaptureSetup {
         Ok(Self { sidecar_group })
     }
 
-    /// Redirects `ports`, and those that the cluster's network sends `bootstrap` to. Returns them all.
+    /// Redirects `ports`, and those that the cluster's network sends them to at a bootstrap host. Returns them all.
     pub async fn finish(
         self,
         mut ports: BTreeSet<u16>,
@@ -37,11 +37,9 @@ impl CaptureSetup {
                 && listener.accept().await.is_ok()
             {}
         });
-        let bootstrap: Vec<_> = bootstrap
-            .iter()
-            .filter_map(|it| Address::parse(it))
-            .collect();
-        let backends = join_all(bootstrap.iter().map(probe::backends)).await;
+        let hosts = bootstrap.iter().filter_map(|it| Some(split_address(it)?.0));
+        let hosts: BTreeSet<&str> = hosts.collect();
+        let backends = join_all(hosts.iter().map(|it| probe::backends(it, &ports))).await;
         accepting.abort();
         ports.extend(backends.iter().flatten().map(|it| it.port()));
         firewall::install_redirect(&ports, self.sidecar_group)?;

@@ -222,3 +222,14 @@ fn outside_enforce_other_webhooks_additions_stay_unless_another_release_injected
     let replaced = cluster.inject(&changed.document);
     assert_eq!(sidecar_of(&replaced)["image"], "example.com/topicveil:2");
 }
+
+#[test]
+fn a_pod_of_another_runtime_gets_aliases_and_no_hosts_file() {
+    let has_file = |spec| {
+        let injected = TestCluster::loopback().inject(&asking_pod(spec));
+        assert!(injected["spec"]["hostAliases"].is_array());
+        names(&injected["spec"]["volumes"]).contains(&HOSTS_VOLUME)
+    };
+    assert!(has_file(json!({})));
+    assert!(!has_file(json!({"runtimeClassName": "kata"})));
+}
