@@ -38,6 +38,10 @@ pub struct Args {
     #[arg(long, value_name = "ADDRESS", default_value = "[::]:8443")]
     listen: SocketAddr,
 
+    /// The port of /metrics, /ready and /live
+    #[arg(long, value_name = "PORT", default_value_t = topicveil_rules::pod::ADMIN_PORT)]
+    admin_port: u16,
+
     /// How often counts of records go to the audit
     #[arg(long, value_name = "PERIOD", env = "TOPICVEIL_AUDIT_INTERVAL", default_value = "60s", value_parser = topicveil_rules::parse_period)]
     audit_interval: std::time::Duration,
@@ -78,6 +82,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         injection,
         pod_uid: args.pod_uid,
         listen: args.listen,
+        admin_port: args.admin_port,
         audit_interval: args.audit_interval,
         kms_check_interval: args.kms_check_interval,
     })

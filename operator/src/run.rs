@@ -1,12 +1,11 @@
 //! Start-up and shutdown.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpListener;
 use tokio::sync::watch;
-use topicveil_rules::pod::ADMIN_PORT;
 use topicveil_telemetry as telemetry;
 
 use crate::admission::{self, Admission, ChangeAudit};
@@ -32,6 +31,7 @@ pub struct Options {
     /// Of the pod that this replica runs in.
     pub pod_uid: Option<String>,
     pub listen: SocketAddr,
+    pub admin_port: u16,
     pub audit_interval: Duration,
     /// How often each KMS is asked whether what is stored still opens.
     pub kms_check_interval: Duration,
@@ -53,7 +53,7 @@ pub async fn run(options: Options) -> Result<(), StartError> {
     let mut stop = tokio::spawn(telemetry::shutdown_signal());
     let (ready, readiness) = watch::channel(false);
     metrics::initialise();
-    let admin = usable((Ipv6Addr::UNSPECIFIED, ADMIN_PORT).into());
+    let admin = (Ipv6Addr::UNSPECIFIED, options.admin_port).into();
     telemetry::serve_admin(admin, readiness)
         .await
         .map_err(|error| StartError::Listen(admin, error))?;
@@ -110,7 +110,7 @@ pub async fn run(options: Options) -> Result<(), StartError> {
     };
     let tls = server::tls(certificates.resolver())
         .map_err(|error| StartError::Certificate(error.into()))?;
-    let address = usable(options.listen);
+    let address = telemetry::bindable(options.listen);
     let listener = TcpListener::bind(address)
         .await
         .map_err(|error| StartError::Listen(address, error))?;
@@ -174,14 +174,4 @@ pub async fn run(options: Options) -> Result<(), StartError> {
         tracing::warn!("some connections did not finish in time");
     }
     Ok(())
-}
-
-/// `[::]` means every address, also on a node whose kernel has no IPv6.
-fn usable(address: SocketAddr) -> SocketAddr {
-    if address.ip() == Ipv6Addr::UNSPECIFIED
-        && std::net::TcpListener::bind((address.ip(), 0)).is_err()
-    {
-        return (Ipv4Addr::UNSPECIFIED, address.port()).into();
-    }
-    address
 }

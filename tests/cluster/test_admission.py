@@ -170,6 +170,11 @@ def test_on_aks_enforce_is_not_turned_on_for_an_add_ons_namespace(cluster, relea
         cluster.kubectl("label", "namespace", add_on, "kubernetes.azure.com/managedby-")
 
 
+def test_a_rotation_that_cannot_last_is_warned_of_as_it_is_applied(dry):
+    done = dry.attempt(resource("EncryptionKey", "hasty", rotateEvery="3m"))
+    assert done.returncode == 0 and "rotateEvery: it will stop within 11d" in done.stderr
+
+
 def test_a_budget_for_the_whole_pod_admits_the_sidecar(dry):
     budget = {"limits": {"cpu": "200m", "memory": "100Mi"}}
     assert init_names(dry.admitted(pod(resources=budget))) == REDIRECT

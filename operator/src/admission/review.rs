@@ -10,7 +10,7 @@ use kube::{Client, ResourceExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use topicveil_crds::{KafkaConnection, Resource};
+use topicveil_crds::{EncryptionKeySpec, KafkaConnection, Resource};
 use topicveil_rules::KafkaConnectionSpec;
 use topicveil_rules::pod::{self, Capture};
 
@@ -229,6 +229,14 @@ impl Admission {
         let validated = tokio::task::spawn_blocking(move || resources::validate(&old, &new)).await;
         let resource =
             validated.map_err(|error| Reason::InvalidResource.because(error.to_string()))??;
+        if let Resource::EncryptionKey(key) = &resource {
+            let old = EncryptionKeySpec::deserialize(&request.old_object["spec"]).ok();
+            let warnings = key.warnings(old.as_ref());
+            return Ok(Admitted {
+                warnings: warnings.iter().map(ToString::to_string).collect(),
+                ..Admitted::default()
+            });
+        }
         if let Resource::TopicMonitor(monitor) = resource
             && let Some(secret) = &monitor.credentials_secret
         {
