@@ -35,9 +35,10 @@ class SecuredKafka(Kafka):
         self.kdc = Kdc(folder / "kdc", self.host)
         principal = f"kafka/{self.kerberos_host}"
         self.kdc.add(principal)
+        self.keytab = self.kdc.export(principal)
         gssapi = (
             "com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true storeKey=true"
-            f' isInitiator=false keyTab="{self.kdc.export(principal)}"'
+            f' isInitiator=false keyTab="{self.keytab}"'
             f' principal="{principal}@{REALM}";'
         )
         users = " ".join(f'user_{user}="{password}"' for user, password in PASSWORDS.items())

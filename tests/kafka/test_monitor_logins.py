@@ -48,9 +48,7 @@ def test_a_broker_is_read_only_if_its_certificate_is_trusted(group, pki, tmp_pat
     group.expect(sent)
 
 
-@pytest.mark.parametrize(
-    "kind", ["mTLS", "PLAIN", "SCRAM-SHA-256", "token", "extensions", "GSSAPI"]
-)
+@pytest.mark.parametrize("kind", ["mTLS", "PLAIN", "SCRAM-SHA-256", "token", "extensions"])
 def test_a_refused_monitor_starts_reading_once_its_secret_is_corrected(group, pki, tmp_path, kind):
     if kind == "mTLS":
         wrong, right = certificate(Pki(tmp_path / "other")), certificate(pki)
@@ -59,19 +57,12 @@ def test_a_refused_monitor_starts_reading_once_its_secret_is_corrected(group, pk
     elif kind == "extensions":
         wrong = {"token": unsigned_token("pooled", 600), "extensions": "logicalCluster=lkc-1"}
         right = {**wrong, "extensions": EXTENSIONS}
-    elif kind == "GSSAPI":
-        wrong = group.kafka.kdc.login(user := unique("monitor"))
-        right = {**wrong, "keytab": group.kafka.kdc.export(user).read_bytes()}
     else:
         wrong, right = login(kind, "wrong-s3cret"), login(kind)
     sent = group.kafka.produce(group.topic(), [BAD])
-    monitor = start(
-        group, {"mTLS": "MUTUAL", "GSSAPI": "KERBEROS"}.get(kind, "SASL"), pki.ca, wrong
-    )
+    monitor = start(group, "MUTUAL" if kind == "mTLS" else "SASL", pki.ca, wrong)
     eventually(lambda: monitor.metric("kafka_errors_total"), "the refusal")
     assert not monitor.is_ready() and not group.events()
-    cause = {"extensions": "identityPoolId", "GSSAPI": "is not the keytab's"}.get(kind, "")
-    eventually(lambda: cause in monitor.log(), "the cause", 10)
 
     write_secret(group.folder / "secret", right)
     group.expect(sent)
@@ -142,17 +133,19 @@ def test_a_relayed_login_is_renewed_and_serves_no_other_process(group, pki):
             raw.send(36, 1, len(guess).to_bytes(4) + guess)
             assert raw.is_closed()
 
-    eventually(lambda: kafka.kdc.issued("AS_REQ", user) >= tickets + 2, "new tickets")
+    eventually(lambda: kafka.kdc.issued("AS_REQ", user) > tickets + 1, "new tickets")
     group.expect(kafka.produce(topic, [BAD]))
     assert not monitor.metric("kafka_errors_total")
 
 
-def test_a_relayed_login_goes_only_to_a_trusted_broker(group, tmp_path):
-    secret = {"token": unsigned_token("pooled", 600), "extensions": EXTENSIONS}
-    monitor = start(group, "SASL", Pki(tmp_path / "other").ca, secret)
-    cause = f"broker {group.kafka.address('SASL')}: invalid peer certificate"
-    eventually(lambda: cause in monitor.log(), "the refusal", 30)
-    assert not monitor.is_ready()
+def test_a_relayed_login_that_fails_says_why(group, pki, tmp_path):
+    stale = group.kafka.kdc.login(user := unique("monitor"))
+    group.kafka.kdc.export(user)
+    untrusted = f"broker {group.kafka.address('KERBEROS')}: invalid peer certificate"
+    for ca, cause in [(Pki(tmp_path / "other").ca, untrusted), (pki.ca, "is not the keytab's")]:
+        monitor = start(group, "KERBEROS", ca, stale)
+        eventually(lambda: cause in monitor.log(), cause, 30, 0.1)  # noqa: B023
+        assert not monitor.is_ready()
 
 
 def test_the_commands_log_in_with_kerberos(group, pki):

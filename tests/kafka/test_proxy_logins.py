@@ -1,7 +1,9 @@
 """Each way into a secured broker. The broker wants a fresh login every five seconds."""
 
 import json
+import os
 import time
+from unittest.mock import patch
 
 import pytest
 from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
@@ -111,7 +113,8 @@ def test_an_apps_own_login_and_its_renewal_pass_through(secured_kafka, proxy_to)
     proxy, topic = proxy_to("SASL"), secured_kafka.create_topic()
     sasl = {"security.protocol": "SASL_PLAINTEXT"}
     alice = {"sasl.username": "alice", "sasl.password": PASSWORDS["alice"]}
-    token = {"oauth_cb": lambda _: (unsigned_token("alice", 600), time.time() + 600)}
+    pool = {"logicalCluster": "lkc-1", "identityPoolId": "pool-1,pool-2"}
+    token = {"oauth_cb": lambda _: (unsigned_token("pooled", 600), time.time() + 600, "", pool)}
     logins = [{"sasl.mechanism": name, **alice} for name in MECHANISMS]
     logins.append({"sasl.mechanism": "OAUTHBEARER", **token})
     failures = []
@@ -195,17 +198,19 @@ def test_msk_iam_with_the_pods_role(secured_kafka, proxy_to, secret, tmp_path, k
     assert set(aws.sessions) == {"topicveil"}
 
 
-@pytest.mark.parametrize("kind", ["IRSA", "AGENT"])
-def test_an_apps_own_iam_token_passes_through(secured_kafka, proxy_to, tmp_path, monkeypatch, kind):
+def test_an_apps_own_iam_token_passes_through(secured_kafka, proxy_to, tmp_path):
     """AWS's own code, so this also holds the stand-ins for STS, the agent and MSK to it."""
-    with AwsRoles(tmp_path) as aws:
-        for name, value in aws.environment(kind).items():
-            monkeypatch.setenv(name, value)
-        token, expiry_ms = MSKAuthTokenProvider.generate_auth_token(REGION)
-    sasl = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "OAUTHBEARER"}
-    sasl["oauth_cb"] = lambda _: (token, expiry_ms / 1000)
-    assert_protected(secured_kafka, proxy_to("SASL"), sasl)
-    assert key_of(secured_kafka.signed_urls()[-1]) == f"ASIA{kind}"
+    proxy, topic = proxy_to("SASL"), secured_kafka.create_topic()
+    for kind in ("IRSA", "AGENT"):
+        with AwsRoles(tmp_path) as aws, patch.dict(os.environ, aws.environment(kind)):
+            token, _ = MSKAuthTokenProvider.generate_auth_token(REGION)
+        message = f"n,,\x01auth=Bearer {token}\x01\x01".encode()
+        with Connection(proxy.bootstrap) as raw:
+            assert raw.ask(17, 1, string("OAUTHBEARER")).take("h") == 0
+            assert raw.ask(36, 1, len(message).to_bytes(4) + message).take("h") == 0
+            assert raw.produce(topic, batch([CARD])).error == 0
+        assert key_of(secured_kafka.signed_urls()[-1]) == f"ASIA{kind}"
+    assert all(b"tv1:" in it.value() for it in secured_kafka.consume(topic, 2))
 
 
 @pytest.mark.parametrize("mechanism", ["GSSAPI", "AWS_MSK_IAM"])

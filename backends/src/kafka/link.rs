@@ -7,7 +7,7 @@ use std::time::Duration;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use topicveil_api::{ControlError, connect_tls};
 
 use super::relay::{Address, HOST, Shared};
@@ -16,6 +16,8 @@ use super::wire::{self, Head};
 /// Below librdkafka's 30 s, so that the reason is known before it gives up.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
+/// librdkafka tries again at once, and logs each try.
+const REFUSAL_DELAY: Duration = Duration::from_secs(1);
 /// Above the 300 s that joining a group may take.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(330);
 const MAX_LOGIN_BYTES: usize = 64 << 10;
@@ -79,6 +81,9 @@ impl Link<'_> {
                 wire::SASL_HANDSHAKE => wire::handshake_acceptance(head),
                 wire::SASL_AUTHENTICATE if self.has_password(&request) => {
                     let refusal = self.log_in().await.err().map(|it| it.to_string());
+                    if refusal.is_some() {
+                        sleep(REFUSAL_DELAY).await;
+                    }
                     let response = wire::authenticate_response(head, refusal.as_deref());
                     write(self.client, &response).await?;
                     return Ok(refusal.is_none());
