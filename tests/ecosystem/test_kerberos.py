@@ -1,9 +1,11 @@
 """Kerberos on three brokers, while a broker, the KDC and keys fail or change."""
 
 import json
+import time
 
 import pytest
 
+from clients.raw import Connection, batch
 from harness import Pki, eventually, unique
 from harness.secured import SecuredKafka, write_secret
 from kafka.test_monitor import BAD, Group
@@ -32,6 +34,18 @@ def assert_protected(kafka, proxy):
     topic = kafka.create_topic()
     assert kafka.produce(topic, [BAD], proxy.bootstrap)[0].error() is None
     assert json.loads(kafka.consume(topic, 1)[0].value())["card"].startswith("tv1:")
+
+
+def test_a_connection_outlives_its_tickets(secured, pki, start_proxy, tmp_path):
+    user, topic = unique("brief"), secured.create_topic()
+    secret = write_secret(tmp_path / "secret", secured.kdc.login(user, "-maxlife", "4s"))
+    leader = secured.address("KERBEROS", secured.leaders(topic)[0])
+    proxy = start_proxy(RULES, leader, "--tls-ca", pki.ca, "--credentials", secret)
+    with Connection(proxy.bootstrap) as raw:
+        for offset in range(10):
+            assert raw.produce(topic, batch([BAD.encode()])).offset == offset
+            time.sleep(1)
+    assert secured.kdc.issued("AS_REQ", user) > 1
 
 
 def test_a_proxy_outlasts_the_kdc_and_follows_the_brokers_new_key(secured, start_proxy, options):

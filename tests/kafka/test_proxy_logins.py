@@ -222,18 +222,10 @@ def test_an_apps_own_login_for_a_host_name_is_refused_with_the_cure(proxy_to, me
     assert "give the proxy credentials" in proxy.log()
 
 
-def test_kerberos_tickets_are_shared_by_connections_and_replaced_in_time(secured_kafka, proxy_to):
-    kdc, user, brief = secured_kafka.kdc, unique("shop") + "/eu", unique("brief")
+def test_kerberos_tickets_are_shared_by_connections(secured_kafka, proxy_to):
+    kdc, user = secured_kafka.kdc, unique("shop") + "/eu"
     assert_protected(secured_kafka, proxy_to("KERBEROS", kdc.login(user)))
     assert (kdc.issued("AS_REQ", user), kdc.issued("TGS_REQ", user)) == (1, 1)
-
-    proxy = proxy_to("KERBEROS", kdc.login(brief, "-maxlife", "4s"))
-    topic = secured_kafka.create_topic()
-    with Connection(proxy.bootstrap) as raw:
-        for offset in range(LONGER_THAN_A_LOGIN):
-            assert raw.produce(topic, batch([CARD])).offset == offset
-            time.sleep(1)
-    assert kdc.issued("AS_REQ", brief) > 1
 
 
 def test_each_mistake_with_kerberos_is_named_and_mended_with_no_restart(
