@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -134,7 +134,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
                 files.is_empty() || beside_keyring.is_some(),
                 "-f is for --keyring: in a cluster, apply the EncryptionKey"
             );
-            return rewrap(&*store, &keys, key, &files).await;
+            return rewrap(&*store, &keys, key, &files, beside_keyring.is_none()).await;
         }
         Command::Rotate { key } => {
             let id = keys.rotate(&key).await?;
@@ -174,6 +174,7 @@ async fn rewrap(
     keys: &KeyOperations<'_>,
     only: Option<String>,
     files: &[PathBuf],
+    is_cluster: bool,
 ) -> Result<ExitCode> {
     let mut wanted = BTreeMap::new();
     for document in Manifests::load(files)?.documents {
@@ -189,9 +190,12 @@ async fn rewrap(
     );
     let mut names = keys.wrapped_keys();
     names.extend(wanted.keys().cloned());
-    let names = only.map_or(names, |name| [name].into());
-    if names.is_empty() {
+    if let Some(name) = only {
+        names = [name].into();
+    } else if names.is_empty() {
         writeln!(io::stdout(), "no KMS wraps any key")?;
+    } else if is_cluster {
+        warn(&skip_deleted(&mut names, keys.held()))?;
     }
     let mut failures = Vec::new();
     for name in &names {
@@ -216,6 +220,18 @@ async fn rewrap(
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(ExitCode::SUCCESS)
+}
+
+/// Only an EncryptionKey can carry the request to the operator. Gives a warning for each.
+fn skip_deleted(names: &mut BTreeSet<String>, held: &KeyFile) -> Vec<String> {
+    let deleted = names.iter().filter(|it| !held.keys.contains_key(*it));
+    let warnings = Vec::from_iter(deleted.map(|name| {
+        format!(
+            "{name} is skipped, since only its Secrets are left: before you retire its KMS's earlier key, create the EncryptionKey again and rewrap it"
+        )
+    }));
+    names.retain(|it| held.keys.contains_key(it));
+    warnings
 }
 
 fn list(held: &KeyFile, missing: &[(String, GenerationId)]) -> String {
@@ -273,4 +289,19 @@ pub fn confirm(key: &str, effect: &str) -> Result<bool> {
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(answer.trim() == key)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rewrapping_skips_a_deleted_key_with_a_warning() {
+        let mut held = KeyFile::default();
+        held.keys.insert("kept".into(), Default::default());
+        let mut names = BTreeSet::from(["deleted", "kept"].map(String::from));
+        let warnings = skip_deleted(&mut names, &held);
+        assert_eq!(Vec::from_iter(names), ["kept"]);
+        assert!(matches!(&warnings[..], [only] if only.starts_with("deleted is skipped")));
+    }
 }

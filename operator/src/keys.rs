@@ -202,8 +202,18 @@ impl ClusterKeys {
         let at = after.unwrap_or_default().max(Timestamp::now());
         (self.keys.annotate(name, REWRAP_ANNOTATION, &at.to_string())).await?;
         // Someone else may have asked since.
-        self.wait(name, |status| (answered(status)? >= at).then_some(()))
-            .await
+        let is_done = |status: &KeyStatus| (answered(status)? >= at).then_some(());
+        while_progressing(|| self.wait(name, is_done), || self.rewrapping(name)).await
+    }
+
+    /// Changes whenever a copy is made or pruned, and not when the key rotates.
+    async fn rewrapping(&self, name: &str) -> Result<(Option<Timestamp>, usize), ClusterError> {
+        let secrets = self.secrets.list(Some(GENERATION_LABEL)).await?;
+        let copies = secrets.iter().filter_map(key_secret::read);
+        let copies = Vec::from_iter(copies.filter(|it| it.key == name));
+        let ids: HashSet<_> = copies.iter().map(|it| it.id).collect();
+        let latest = copies.iter().filter_map(|it| it.rewrapped).max();
+        Ok((latest, copies.len() - ids.len()))
     }
 
     /// Their sidecars keep the keys that they have, and are told of no rotation.
@@ -290,6 +300,51 @@ impl ClusterKeys {
                 )));
             }
             tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+}
+
+/// Waits again for as long as `progress` has changed meanwhile.
+async fn while_progressing<P: PartialEq, E, W, F>(
+    wait: impl Fn() -> W,
+    progress: impl Fn() -> F,
+) -> Result<(), E>
+where
+    W: Future<Output = Result<(), E>>,
+    F: Future<Output = Result<P, E>>,
+{
+    let mut before = progress().await?;
+    while let Err(error) = wait().await {
+        let after = progress().await?;
+        if after == before {
+            return Err(error);
+        }
+        before = after;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::future::ready;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn rewrapping_is_awaited_until_it_makes_no_progress() {
+        for (stalls_at, outcome) in [(9, Ok(())), (2, Err(3))] {
+            let waits = Cell::new(0);
+            let wait = || {
+                waits.set(waits.get() + 1);
+                ready(if waits.get() < 5 {
+                    Err(waits.get())
+                } else {
+                    Ok(())
+                })
+            };
+            let progress = || ready(Ok(waits.get().min(stalls_at)));
+            assert_eq!(while_progressing(wait, progress).await, outcome);
         }
     }
 }

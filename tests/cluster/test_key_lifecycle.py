@@ -24,6 +24,11 @@ def scene(cluster, release, namespace, apply_for_cluster):
     return Scene(cluster, release, namespace, apply_for_cluster)
 
 
+def allow(vault, *actions):
+    paths = (f'path "transit/{it}/kafka" {{ capabilities = ["update"] }}' for it in actions)
+    vault.write("sys/policies/acl/topicveil", policy="\n".join(paths))
+
+
 @pytest.fixture(scope="module")
 def vault(cluster, release, tmp_path_factory):
     with Vault.running(tmp_path_factory.mktemp("vault"), NODE_IP) as vault:
@@ -35,11 +40,7 @@ def vault(cluster, release, tmp_path_factory):
             kubernetes_ca_cert=(STATE / "ca.crt").read_text(),
             token_reviewer_jwt=cluster.kubectl("create", "token", *account).strip(),
         )
-        paths = (
-            f'path "transit/{it}/kafka" {{ capabilities = ["update"] }}'
-            for it in ("encrypt", "decrypt")
-        )
-        vault.write("sys/policies/acl/topicveil", policy="\n".join(paths))
+        allow(vault, "encrypt", "decrypt")
         vault.write(
             "auth/kubernetes/role/topicveil",
             bound_service_account_names="topicveil",
@@ -73,7 +74,10 @@ def test_a_key_moves_into_vault_follows_it_and_an_outage_holds_only_those_withou
     cluster.wait(scene.namespace, "Exported", f"encryptionkey/{scene.key}")
 
     # Only the replicas' memory has the generations now. Nobody asks, and they are stored again.
+    # A check between the rotation and the trimming must not follow, or none would need rescue.
+    allow(vault, "decrypt")
     vault.trim("kafka", vault.rotate("kafka"))
+    allow(vault, "encrypt", "decrypt")
     eventually(lambda: versions() == ["v3", "v3"], "the generations to be rescued")
     eventually(lambda: scene.condition("Exported") == ("False", "NotExported"))
     assert scene.status()["generations"] == [was_in_clear, current]
@@ -98,8 +102,8 @@ def test_a_key_moves_into_vault_follows_it_and_an_outage_holds_only_those_withou
         os.kill(vault.pid, signal.SIGCONT)
     waiting.join()
     assert late.consume(scene.topic) == [card(1), card(2), card(3)]
-    # A check that came between the rotation and the trimming would have had nothing to rescue.
-    assert len(scene.audited("key-rewrapped") + scene.audited("key-rescued")) >= 5
+    for kind in ("key-rewrapped", "key-rescued"):
+        assert set(scene.audited(kind)) == {was_in_clear, current}
 
 
 def test_aws_kms_is_called_for_generations_and_not_for_pods_or_records(scene, tmp_path):

@@ -158,6 +158,50 @@ def test_a_key_that_gets_a_kms_late_is_rotated_or_else_warned_of(plugin, vault, 
     assert cat(sealed).stdout == RECORD
 
 
+def test_a_move_to_another_vault_is_refused_while_the_variable_names_the_old(vault, folder):
+    sealed = protect(login(vault), vault={"address": vault.url, "transitKey": "kafka"}).stdout
+    before = generations()
+    (folder / "new").mkdir()
+    with Vault.running(folder / "new") as new, Plugin.running() as plugin:
+        target = {"address": new.url, "transitKey": "kafka"}
+        move = ["keys", "rewrap", *KEYS, "-f", declare(vault=target)]
+        assert f"set it to {new.url}" in topicveil(*move, env=login(vault), exits=2).stderr.decode()
+        assert generations() == before
+
+        declare(plugin={"socket": str(plugin.socket)})
+        topicveil(*move, env=login(vault))
+        declare(vault=target)
+        topicveil(*move, env=login(new))
+        assert cat(sealed, login(new)).stdout == RECORD
+
+
+def test_a_move_to_another_plugin_needs_no_variable_and_its_import_is_warned_of(plugin):
+    sealed = protect(plugin={"socket": str(plugin.socket)}).stdout
+    shutil.copy("keys.json", "old.json")
+    with Plugin.running() as new:
+        new.set("other")
+        move = ["keys", "rewrap", *KEYS, "-f", declare(plugin={"socket": str(new.socket)})]
+        env = {"TOPICVEIL_KMS_SOCKET": str(plugin.socket)}
+        assert b"unset it" in topicveil(*move, env=env, exits=2).stderr
+        topicveil(*move)
+        plugin.set("none")
+        assert cat(sealed).stdout == RECORD
+        imported = topicveil("keys", "import", "keys.json", "--keyring", "old.json")
+        assert b"under another KMS, and are not taken" in imported.stderr
+
+
+def test_a_dead_kms_does_not_keep_the_generations_under_another_from_following(plugin):
+    with Plugin.running() as dead:
+        protect(plugin={"socket": str(dead.socket)})
+    shutil.move("keys.json", "old.json")
+    sealed = protect(plugin={"socket": str(plugin.socket)}).stdout
+    topicveil("keys", "import", "old.json", *KEYS)
+    plugin.set("first", "second")
+    assert str(dead.socket) in topicveil("keys", "rewrap", *KEYS, exits=2).stderr.decode()
+    plugin.set("second")
+    assert cat(sealed).stdout == RECORD
+
+
 def test_validate_names_a_keys_mistakes_and_a_rotation_that_cannot_last():
     vault = {"address": "http://127.0.0.1", "transitKey": "k"}
     for spec, cause in [
@@ -205,6 +249,17 @@ def test_a_redirect_out_of_tls_or_in_a_circle_is_not_followed(vault, folder):
         assert standby.requests and not plain.requests
         circle = protect(env | {"VAULT_ADDR": plain.url}, exits=2, vault=spec)
         assert b"more than 3 times" in circle.stderr
+
+
+@pytest.mark.parametrize(("status", "path"), [(301, None), (302, None), (307, "/login")])
+def test_a_redirect_that_is_not_a_standbys_gets_no_token(vault, status, path):
+    def redirect(request):
+        return status, {"Location": other.url + (path or request.path)}, None
+
+    with StandIn.running(lambda _: (404, {}, {})) as other, StandIn.running(redirect) as proxy:
+        env, spec = login(vault) | {"VAULT_ADDR": proxy.url}, {"transitKey": "kafka"}
+        refused = protect(env, exits=2, vault=spec | {"address": proxy.url})
+        assert b"address of Vault itself" in refused.stderr and not other.requests
 
 
 @pytest.fixture

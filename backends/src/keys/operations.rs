@@ -133,12 +133,20 @@ impl<'a> KeyOperations<'a> {
             .map(|(key, id)| StoredGeneration::missing_message(&key, id))
             .collect();
         // A store from an old backup may have only wrappings that the KMS has since given up.
-        let later = export.generations.iter().filter(|it| {
-            held.find(&it.id).is_some_and(|held| {
-                let is_alike = it.kms().is_some() && (&it.key, it.kms()) == (&held.key, held.kms());
-                is_alike && it.rank(None) > held.rank(None)
+        let (later, elsewhere): (Vec<_>, Vec<_>) = (export.generations.iter())
+            .filter(|it| {
+                held.find(&it.id).is_some_and(|held| {
+                    let are_wrapped = it.kms().is_some() && held.kms().is_some();
+                    are_wrapped && it.key == held.key && it.rank(None) > held.rank(None)
+                })
             })
-        });
+            .partition(|it| held.find(&it.id).is_some_and(|held| held.kms() == it.kms()));
+        // Taking those would move a key to a KMS that this store may never reach.
+        for key in BTreeSet::from_iter(elsewhere.iter().map(|it| &it.key)) {
+            warnings.push(format!(
+                "the export's later wrappings of {key} are under another KMS, and are not taken: if a generation here no longer opens, delete its Secret and import again, or import into a new keyring"
+            ));
+        }
         let mut rewrapped = 0;
         for it in later {
             let StoredGeneration { key, id, .. } = it;

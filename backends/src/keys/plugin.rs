@@ -90,6 +90,20 @@ pub(super) fn login_from_env(spec: &topicveil_crds::Plugin) -> Result<SecretData
     Ok(entry.into_iter().collect())
 }
 
+/// Why this login cannot move a key between these plugins.
+pub(super) fn misdirection(
+    old: &topicveil_crds::Plugin,
+    new: &topicveil_crds::Plugin,
+    login: &SecretData,
+) -> Option<String> {
+    let [old, new, used] = [&*old.socket, &*new.socket, login.text("socket")?].map(path);
+    (old != new && used != new).then(|| {
+        format!(
+            "the key would move to {new}, and {SOCKET_VARIABLE} sends every call to {used}: unset it, and run each plugin at its own socket"
+        )
+    })
+}
+
 fn path(socket: &str) -> &str {
     socket.strip_prefix("unix://").unwrap_or(socket)
 }

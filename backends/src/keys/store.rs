@@ -144,9 +144,21 @@ impl GenerationStore for Keyring {
         let (file, wrapper) = (Keyring::read(self)?, KeyWrapper::from_env());
         // Finds a sealed export, or a file that cannot be written, before any call to the KMS.
         self.update(|_| ())?;
-        let mut unreadable = Vec::new();
+        let (mut failures, mut failed) = (Vec::new(), Vec::new());
         for stored in file.generations.iter().filter(|it| it.key == key) {
-            match next_copy(&wrapper, stored, kms).await? {
+            if failed.contains(&stored.kms()) {
+                continue;
+            }
+            let wrapping = match next_copy(&wrapper, stored, kms).await {
+                Ok(wrapping) => wrapping,
+                // Those under another KMS can still be saved.
+                Err(error) => {
+                    failed.push(stored.kms());
+                    failures.push(error.to_string());
+                    continue;
+                }
+            };
+            match wrapping {
                 Wrapping::Current | Wrapping::Outdated => {}
                 Wrapping::Followed(copy) | Wrapping::Rescued(copy) => {
                     if self.update(|file| file.merge(copy))? {
@@ -155,13 +167,13 @@ impl GenerationStore for Keyring {
                 }
                 // The others can still be saved.
                 Wrapping::Unreadable(error) => {
-                    unreadable.push(StoredGeneration::unreadable_message(key, stored.id, error));
+                    failures.push(StoredGeneration::unreadable_message(key, stored.id, error));
                 }
             }
         }
-        match unreadable.is_empty() {
+        match failures.is_empty() {
             true => Ok(()),
-            false => Err(unreadable.join("\n").into()),
+            false => Err(failures.join("\n").into()),
         }
     }
 
@@ -188,6 +200,9 @@ async fn next_copy(
     stored: &StoredGeneration,
     wanted: Option<&KmsSpec>,
 ) -> Result<Wrapping, ControlError> {
+    if let Some((from, to)) = stored.kms().zip(wanted) {
+        wrapper.check_move(from, to)?;
+    }
     match wanted.or(stored.kms()).filter(|_| !stored.is_gone()) {
         None => Ok(Wrapping::Current),
         Some(kms) if stored.kms() == Some(kms) => {

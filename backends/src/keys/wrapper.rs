@@ -31,7 +31,27 @@ static CALLS: LazyLock<Family<[(&str, &str); 1], Counter>> = LazyLock::new(|| {
 });
 
 type Logins = Box<dyn Fn(&KmsSpec) -> Result<SecretData, ControlError> + Send + Sync>;
-type Attempt = Option<(Result<Generation, ControlError>, Instant)>;
+
+/// What is remembered of one generation.
+#[derive(Clone, Default)]
+struct Memory {
+    attempt: Option<(Result<Generation, ControlError>, Instant)>,
+    /// The KMS, ciphertext and version of the copy that last opened.
+    source: Option<(KmsSpec, String, String)>,
+}
+
+impl Memory {
+    fn of(generation: &Generation, kms: &KmsSpec, ciphertext: &str, version: &str) -> Self {
+        Self {
+            attempt: Some((Ok(generation.clone()), Instant::now())),
+            source: Some((kms.clone(), ciphertext.into(), version.into())),
+        }
+    }
+
+    fn generation(&self) -> Option<&Generation> {
+        self.attempt.as_ref()?.0.as_ref().ok()
+    }
+}
 
 /// Remembers what it has opened, so that KMS calls follow generations and not pods or records.
 pub struct KeyWrapper {
@@ -39,17 +59,17 @@ pub struct KeyWrapper {
     /// A person may have to take part in a login.
     is_attended: bool,
     clients: Clients,
-    opened: Mutex<HashMap<GenerationId, Arc<tokio::sync::Mutex<Attempt>>>>,
+    opened: Mutex<HashMap<GenerationId, Arc<tokio::sync::Mutex<Memory>>>>,
 }
 
 /// What the KMS has just said of a stored copy. A new copy has been opened, and is yet to be stored.
 pub enum Wrapping {
     Current,
-    /// It opens, with an earlier version of the KMS's key.
+    /// It opens, with an earlier version of the KMS's key. Or else it is left to whoever follows.
     Outdated,
     /// As `Outdated`, with a copy under the present version.
     Followed(StoredGeneration),
-    /// It opens no more. The copy is made from memory.
+    /// It opens no more. The copy is made from memory, or from another that opens.
     Rescued(StoredGeneration),
     /// It opens no more, and is not in memory.
     Unreadable(ControlError),
@@ -123,7 +143,7 @@ impl KeyWrapper {
         };
         let slot = self.slot(*id);
         let mut slot = slot.lock().await;
-        if let Some((outcome, at)) = &*slot
+        if let Some((outcome, at)) = &slot.attempt
             && (outcome.is_ok() || at.elapsed() < RETRY)
         {
             return outcome.clone();
@@ -136,9 +156,26 @@ impl KeyWrapper {
         if outcome.is_err() && moved.is_some() {
             outcome = self.unwrap(kms, key, *id, ciphertext).await;
         }
-        let outcome = outcome.map(|(generation, _)| generation);
-        *slot = Some((outcome.clone(), Instant::now()));
-        outcome
+        match &outcome {
+            Ok((generation, version)) => *slot = Memory::of(generation, kms, ciphertext, version),
+            Err(error) => slot.attempt = Some((Err(error.clone()), Instant::now())),
+        }
+        outcome.map(|(generation, _)| generation)
+    }
+
+    /// The user's variable stands for both ends of a move. Unless it names the target, the old
+    /// server would wrap and prove a copy that is labelled with the new one.
+    pub(super) fn check_move(&self, from: &KmsSpec, to: &KmsSpec) -> Result<(), ControlError> {
+        let problem = match (from, to) {
+            (KmsSpec::Vault(old), KmsSpec::Vault(new)) => {
+                vault::misdirection(old, new, &(self.logins)(to)?)
+            }
+            (KmsSpec::Plugin(old), KmsSpec::Plugin(new)) => {
+                plugin::misdirection(old, new, &(self.logins)(to)?)
+            }
+            _ => None,
+        };
+        problem.map_or(Ok(()), |it| Err(ControlError::Invalid(it)))
     }
 
     /// Asks the KMS afresh whether this very copy opens.
@@ -169,44 +206,88 @@ impl KeyWrapper {
         version: &str,
         follows: bool,
     ) -> Result<Wrapping, ControlError> {
+        self.check_among(stored, &[], version, follows).await
+    }
+
+    /// As [`check`](Self::check). If the copy is refused, one of the generation's `others` may save it.
+    pub async fn check_among(
+        &self,
+        stored: &StoredGeneration,
+        others: &[StoredGeneration],
+        version: &str,
+        follows: bool,
+    ) -> Result<Wrapping, ControlError> {
         let (key, id, (kms, ciphertext)) = (&stored.key, stored.id, wrapped(stored)?);
         let opened = match self.unwrap(kms, key, id, ciphertext).await {
             Ok(opened) => opened,
             Err(error) => {
-                let remembered = self.slot(id).lock().await.clone();
-                let Some((Ok(generation), _)) = remembered else {
-                    // Only a KMS that answers has refused it.
-                    self.version(stored).await?;
+                let memory = self.recall(stored, others).await;
+                let Some(generation) = memory.generation() else {
+                    // Only a KMS that opens something else has refused it.
+                    let probe = Generation::random(false)
+                        .map_err(|error| ControlError::Unavailable(error.to_string()))?;
+                    self.wrap(kms, key, &probe).await?;
                     return Ok(Wrapping::Unreadable(error));
                 };
-                let (material, _) = self.wrap(kms, key, &generation).await?;
+                let (material, new_version) = self.wrap(kms, key, generation).await?;
+                // The leader may have followed a key that this replica's plugin has yet to get.
+                let would_undo = (memory.source.as_ref())
+                    .is_some_and(|it| it.0 == *kms && it.1 != ciphertext && it.2 == new_version);
                 // The KMS works, so a second failure is no passing outage.
                 match self.unwrap(kms, key, id, ciphertext).await {
                     Ok(opened) => opened,
+                    Err(_) if would_undo && !follows => return Ok(Wrapping::Outdated),
                     Err(_) => return Ok(Wrapping::Rescued(stored.rewrapped_as(material))),
                 }
             }
         };
         let (generation, its_version) = opened;
-        *self.slot(id).lock().await = Some((Ok(generation.clone()), Instant::now()));
-        if its_version == version {
+        *self.slot(id).lock().await = Memory::of(&generation, kms, ciphertext, &its_version);
+        // Vault's versions only grow, so a node that names an earlier one lags.
+        let is_ahead = matches!(kms, KmsSpec::Vault(_)) && vault::is_later(&its_version, version);
+        if its_version == version || is_ahead {
             return Ok(Wrapping::Current);
         }
         if !follows {
             return Ok(Wrapping::Outdated);
         }
         // A KMS that names one version and wraps with another must not be followed in circles.
-        Ok(match self.wrap(kms, key, &generation).await? {
-            (_, new_version) if new_version == its_version => Wrapping::Current,
-            (material, _) => Wrapping::Followed(stored.rewrapped_as(material)),
-        })
+        match self.wrap(kms, key, &generation).await? {
+            (material, used) if used == version => {
+                Ok(Wrapping::Followed(stored.rewrapped_as(material)))
+            }
+            (_, used) => Err(ControlError::Unavailable(format!(
+                "the KMS names {version:.200} as its key's version, and wraps with {used:.200}: keep its earlier key, and try again once the change has reached all of it"
+            ))),
+        }
+    }
+
+    /// Takes the generation from one of its other copies, unless it is in memory.
+    async fn recall(&self, stored: &StoredGeneration, others: &[StoredGeneration]) -> Memory {
+        let (key, id, slot) = (&stored.key, stored.id, self.slot(stored.id));
+        let mut memory = slot.lock().await;
+        for other in others.iter().filter(|it| (&it.key, it.id) == (key, id)) {
+            if memory.generation().is_some() {
+                break;
+            }
+            if let (Material::Plain(generation), Some(_)) =
+                (&other.material, other.is_deterministic())
+            {
+                memory.attempt = Some((Ok(generation.clone()), Instant::now()));
+            } else if let Ok((kms, ciphertext)) = wrapped(other)
+                && let Ok((generation, version)) = self.unwrap(kms, key, id, ciphertext).await
+            {
+                *memory = Memory::of(&generation, kms, ciphertext, &version);
+            }
+        }
+        memory.clone()
     }
 
     pub fn forget_unless(&self, is_wanted: impl Fn(&GenerationId) -> bool) {
         lock(&self.opened).retain(|id, _| is_wanted(id));
     }
 
-    fn slot(&self, id: GenerationId) -> Arc<tokio::sync::Mutex<Attempt>> {
+    fn slot(&self, id: GenerationId) -> Arc<tokio::sync::Mutex<Memory>> {
         lock(&self.opened).entry(id).or_default().clone()
     }
 
@@ -283,3 +364,6 @@ fn wrapped(stored: &StoredGeneration) -> Result<(&KmsSpec, &str), ControlError> 
         ))),
     }
 }
+
+#[cfg(test)]
+mod tests;

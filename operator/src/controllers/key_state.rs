@@ -19,19 +19,20 @@ pub(super) struct GenerationSecret {
     pub since: Timestamp,
 }
 
-/// Each is one write, and leaves a state that is valid however long the next one takes.
+/// Each write leaves a state that is valid however long the next one takes.
 #[derive(PartialEq)]
 pub(super) enum Step<'a> {
-    Generate {
-        created: Timestamp,
-    },
-    Rewrap(&'a StoredGeneration),
+    Generate { created: Timestamp },
+    Rewrap(Vec<&'a StoredGeneration>),
     Destroy(&'a StoredGeneration),
-    /// Delete a Secret whose generation has a better copy.
-    Prune {
-        secret: &'a str,
-        kept: &'a StoredGeneration,
-    },
+    Prune(Vec<Prunable<'a>>),
+}
+
+/// A Secret whose generation has a better copy.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Prunable<'a> {
+    pub secret: &'a str,
+    pub kept: &'a StoredGeneration,
 }
 
 pub(super) struct KeyState<'a> {
@@ -39,7 +40,7 @@ pub(super) struct KeyState<'a> {
     now: Timestamp,
     /// The best copy of each generation, oldest first.
     best: Vec<&'a GenerationSecret>,
-    prunable: Option<Step<'a>>,
+    prunable: Vec<Prunable<'a>>,
     pub status: KeyStatus,
 }
 
@@ -60,7 +61,7 @@ impl<'a> KeyState<'a> {
             spec,
             now,
             best: Vec::new(),
-            prunable: None,
+            prunable: Vec::new(),
             status,
         };
         for same in copies.chunk_by(|one, next| one.stored.id == next.stored.id) {
@@ -69,13 +70,13 @@ impl<'a> KeyState<'a> {
             };
             let kept = &best.stored;
             let is_final = kept.is_destroyed() || (kms.is_some() && kept.kms() == kms.as_ref());
-            let outdated = others.iter().find(|it| {
+            let outdated = others.iter().filter(|it| {
                 let is_same_kms = kept.kms().is_some() && it.stored.kms() == kept.kms();
                 (is_final || is_same_kms) && rank(it) < rank(best)
             });
-            state.prunable = outdated
-                .map(|GenerationSecret { secret, .. }| Step::Prune { secret, kept })
-                .or(state.prunable);
+            let outdated =
+                outdated.map(|GenerationSecret { secret, .. }| Prunable { secret, kept });
+            state.prunable.extend(outdated);
             state.best.push(best);
         }
         state.choose_current();
@@ -150,9 +151,9 @@ impl<'a> KeyState<'a> {
         for GenerationSecret { secret, stored, .. } in markers {
             let found = self.stored().find(|it| it.id == stored.id);
             if let Some(kept) = found {
-                let prune = Step::Prune { secret, kept };
-                let is_readable = kept.is_destroyed() || kept.is_deterministic().is_some();
-                self.prunable = self.prunable.take().or(is_readable.then_some(prune));
+                if kept.is_destroyed() || kept.is_deterministic().is_some() {
+                    self.prunable.push(Prunable { secret, kept });
+                }
                 continue;
             }
             let (id, status) = (stored.id.to_string(), &mut self.status);
@@ -189,8 +190,9 @@ impl<'a> KeyState<'a> {
             .find(|it| Some(it.id.to_string()) == self.status.current_generation)
     }
 
-    /// `replace` is the generation that someone has asked to be rotated out.
-    pub fn next_step(&mut self, replace: Option<&str>) -> Option<Step<'a>> {
+    /// What could be done next, the most urgent first. `replace` is the generation that someone
+    /// has asked to be rotated out.
+    pub fn steps(&self, replace: Option<&str>) -> Vec<Step<'a>> {
         let has_passed = |period: Option<Duration>, since: Timestamp| {
             let age = self.now.duration_since(since).try_into().ok();
             period.is_some() && age >= period
@@ -229,14 +231,16 @@ impl<'a> KeyState<'a> {
             .is_some_and(|it| status.lost.contains(it));
         // Material that is missing is never made again.
         let generates = status.generations.is_empty() || is_due || is_asked || is_lost;
-        let unwrapped = self.stored().find(|it| {
+        let unwrapped = Vec::from_iter(self.stored().filter(|it| {
             kms.is_some() && it.kms() != kms.as_ref() && it.is_deterministic().is_some()
-        });
-        let others = expired
-            .map(Step::Destroy)
-            .or(generates.then_some(Step::Generate { created }))
-            .or(unwrapped.map(Step::Rewrap));
-        self.prunable.take().or(others)
+        }));
+        let steps = [
+            generates.then_some(Step::Generate { created }),
+            expired.map(Step::Destroy),
+            (!self.prunable.is_empty()).then(|| Step::Prune(self.prunable.clone())),
+            (!unwrapped.is_empty()).then_some(Step::Rewrap(unwrapped)),
+        ];
+        steps.into_iter().flatten().collect()
     }
 
     pub fn check_material(&self, key: &str) -> Result<(), NotReady> {

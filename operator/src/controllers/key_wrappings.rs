@@ -16,7 +16,7 @@ use topicveil_crds::KmsSpec;
 use topicveil_engine::GenerationId;
 
 use super::Controllers;
-use super::keys::kms_unavailable;
+use super::keys::{KMS_UNAVAILABLE, kms_unavailable};
 use crate::key_secret;
 use crate::model::{Keys, NotReady};
 
@@ -168,7 +168,11 @@ impl Controllers {
         if ids != tracked.copies {
             let is_settled =
                 tracked.outcome.problem.is_none() && tracked.request == tracked.outcome.answered;
-            if round.is_forced || !is_settled || !self.hold(copies, round.keys.kms(key)).await {
+            // Nothing has opened an imported copy, and exports already take it.
+            let is_contested =
+                round.leads && (copies.iter()).any(|it| !round.keys.outranked(&it.id).is_empty());
+            let is_urgent = round.is_forced || !is_settled || is_contested;
+            if is_urgent || !self.hold(copies, round.keys.kms(key)).await {
                 tracked.next = None;
             }
             tracked
@@ -180,7 +184,7 @@ impl Controllers {
             return;
         }
 
-        let checked = self.check_copies(copies, tracked, round.leads).await;
+        let checked = self.check_copies(copies, tracked, round).await;
         let mut pause = round.interval;
         match &checked {
             Ok(()) => tracked.failures = 0,
@@ -217,7 +221,7 @@ impl Controllers {
         &self,
         copies: &[&StoredGeneration],
         tracked: &mut Tracked,
-        follows: bool,
+        round: Round<'_>,
     ) -> Result<(), NotReady> {
         let mut by_kms: Vec<Vec<&StoredGeneration>> = Vec::new();
         for &stored in copies {
@@ -231,7 +235,7 @@ impl Controllers {
         for mut alike in by_kms {
             let first = tracked.turn % alike.len();
             alike.rotate_left(first);
-            outcome = outcome.and(self.check_under_one_kms(&alike, tracked, follows).await);
+            outcome = outcome.and(self.check_under_one_kms(&alike, tracked, round).await);
         }
         outcome
     }
@@ -242,29 +246,26 @@ impl Controllers {
         &self,
         copies: &[&StoredGeneration],
         tracked: &mut Tracked,
-        follows: bool,
+        round: Round<'_>,
     ) -> Result<(), NotReady> {
         let Some((&first, others)) = copies.split_first() else {
             return Ok(());
         };
         let version = self.services.key_wrapper.version(first).await;
         let version = version.map_err(kms_unavailable)?;
-        let sample = self.check_copy(first, &version, follows).await;
+        let sample = self.check_copy(first, &version, round).await;
         let mut doubtful = Vec::new();
         for &stored in others {
             if sample != Ok(true) || tracked.current.get(&copy_id(stored)) != Some(&version) {
+                tracked.current.remove(&copy_id(stored));
                 doubtful.push(stored);
             }
         }
         let mut outcome = tracked.note(first, &version, sample);
-        for chunk in doubtful.chunks(CONCURRENT_CHECKS) {
-            let mut checks = Vec::new();
-            for stored in chunk {
-                checks.push(self.check_copy(stored, &version, follows));
-            }
-            for (stored, checked) in chunk.iter().zip(join_all(checks).await) {
-                outcome = outcome.and(tracked.note(stored, &version, checked));
-            }
+        let check = |index: usize| self.check_copy(doubtful[index], &version, round);
+        let answers = until_unavailable(doubtful.len(), check).await;
+        for (stored, checked) in doubtful.iter().zip(answers) {
+            outcome = outcome.and(tracked.note(stored, &version, checked));
         }
         outcome
     }
@@ -274,10 +275,11 @@ impl Controllers {
         &self,
         stored: &StoredGeneration,
         version: &str,
-        follows: bool,
+        round: Round<'_>,
     ) -> Result<bool, NotReady> {
         let (key, id) = (&stored.key, stored.id);
-        let checked = self.services.key_wrapper.check(stored, version, follows);
+        let (key_wrapper, others) = (&self.services.key_wrapper, round.keys.outranked(&id));
+        let checked = key_wrapper.check_among(stored, others, version, round.leads);
         let (kind, copy) = match checked.await.map_err(kms_unavailable)? {
             Wrapping::Current => return Ok(true),
             Wrapping::Outdated => return Ok(false),
@@ -303,6 +305,24 @@ impl Controllers {
     }
 }
 
+/// Stops after a chunk that the KMS failed throughout, since other keys wait for the round to end.
+async fn until_unavailable<F: Future<Output = Result<bool, NotReady>>>(
+    count: usize,
+    check: impl Fn(usize) -> F,
+) -> Vec<Result<bool, NotReady>> {
+    let mut answers = Vec::new();
+    for start in (0..count).step_by(CONCURRENT_CHECKS) {
+        let chunk = join_all((start..count.min(start + CONCURRENT_CHECKS)).map(&check)).await;
+        let is_down =
+            (chunk.iter()).all(|it| matches!(it, Err(it) if it.reason == KMS_UNAVAILABLE));
+        answers.extend(chunk);
+        if is_down {
+            break;
+        }
+    }
+    answers
+}
+
 impl Tracked {
     fn note(
         &mut self,
@@ -315,5 +335,23 @@ impl Tracked {
             _ => self.current.remove(&copy_id(stored)),
         };
         is_current.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_round_ends_once_the_kms_fails_a_whole_chunk() {
+        for (reason, checked) in [(KMS_UNAVAILABLE, 16), ("WrappingUnreadable", 100)] {
+            let check = |index| {
+                std::future::ready(match index {
+                    3 => Ok(true),
+                    _ => Err(NotReady::new(reason, "")),
+                })
+            };
+            assert_eq!(until_unavailable(100, check).await.len(), checked);
+        }
     }
 }

@@ -1,18 +1,25 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::json;
 use topicveil_api::{AuditEvent, AuditKind, ControlError};
-use topicveil_backends::Material;
+use topicveil_backends::{Material, StoredGeneration};
 use topicveil_crds::{EncryptionKeySpec, KeyStatus, KmsSpec};
 use topicveil_engine::Generation;
 use topicveil_rules::DEFAULT_KEY;
 
-use super::key_state::{GenerationSecret, KeyState, Step};
-use super::{Conditions, Controllers, ReconcileContext, ReconcileError};
+use super::key_state::{GenerationSecret, KeyState, Prunable, Step};
+use super::{CONCURRENT_WRITES, Conditions, Controllers, ReconcileContext, ReconcileError};
 use crate::key_secret::{self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNOTATION};
 use crate::kubernetes::{Collection, Fields, Kind, Object};
 use crate::model::{Keys, NotReady};
+
+pub(super) const KMS_UNAVAILABLE: &str = "KmsUnavailable";
+/// How long one pass goes on with a step of many writes. Every key's next step waits for it.
+const BATCH_TIME: Duration = Duration::from_secs(3);
 
 impl Controllers {
     /// One that was deleted comes back as it was, or new generations would be stored with no KMS.
@@ -64,8 +71,8 @@ impl Controllers {
         let replace = key.annotation(ROTATE_ANNOTATION);
         let cached = self.store.all(Kind::Secret);
         let cached = copies(key, cached.iter().map(|it| &**it));
-        let mut state = KeyState::new(&spec, &cached, key.status(), context.now);
-        if state.next_step(replace).is_none() {
+        let state = KeyState::new(&spec, &cached, key.status(), context.now);
+        if state.steps(replace).is_empty() {
             let status = self
                 .describe(key, &spec, state, Ok(true), &conditions)
                 .await;
@@ -83,9 +90,9 @@ impl Controllers {
             return Ok(None);
         }
         let stored = copies(key, listed.iter());
-        let mut state = KeyState::new(&spec, &stored, key.status(), context.now);
-        let step = state.next_step(replace);
-        let mut progress = Ok(step.is_none());
+        let state = KeyState::new(&spec, &stored, key.status(), context.now);
+        let steps = state.steps(replace);
+        let mut progress = Ok(steps.is_empty());
         // The status comes first, so that a new generation is in use before the next step.
         let KeyStatus {
             generations,
@@ -96,7 +103,10 @@ impl Controllers {
         let is_recorded = generations == state.status.generations
             && destroyed == state.status.destroyed
             && lost == state.status.lost;
-        if let Some(step) = step.filter(|_| is_recorded) {
+        let steps = if is_recorded { steps } else { Vec::new() };
+        // One that the KMS or a quota refuses must not hold up the next, which may be the cure.
+        let mut refusal = None;
+        for step in steps {
             match self
                 .take(
                     step,
@@ -108,9 +118,18 @@ impl Controllers {
                 .await
             {
                 Ok(()) => return Ok(None),
-                Err(ReconcileError::Kms(error)) => progress = Err(kms_unavailable(error)),
-                Err(other) => return Err(other),
+                Err(ReconcileError::Kms(error)) => {
+                    progress = progress.and(Err(kms_unavailable(error)))
+                }
+                // What was listed is out of date.
+                Err(ReconcileError::Kubernetes(error)) if error.is_conflict() => {
+                    return Err(error.into());
+                }
+                Err(other) => refusal = refusal.or(Some(other)),
             }
+        }
+        if let Some(error) = refusal {
+            return Err(error);
         }
         Ok(Some(
             self.describe(key, &spec, state, progress, &conditions)
@@ -141,17 +160,9 @@ impl Controllers {
                     .create(&key_secret::for_new(key, number, &stored))
                     .await?;
             }
-            Step::Rewrap(old) => {
+            Step::Rewrap(all) => {
                 let Some(kms) = &kms else { return Ok(()) };
-                let stored = key_wrapper.move_to(old, kms).await?;
-                self.secrets()
-                    .create(&key_secret::for_copy(&stored))
-                    .await?;
-                self.services.audit_change(AuditEvent::of_key(
-                    AuditKind::KeyRewrapped,
-                    key.name(),
-                    Some(old.id),
-                ));
+                batch(all.len(), context.now, |index| self.rewrap(all[index], kms)).await?;
             }
             Step::Destroy(old) => {
                 self.secrets()
@@ -160,14 +171,27 @@ impl Controllers {
                     ))
                     .await?;
             }
-            Step::Prune { secret, kept } => {
-                if !kept.is_destroyed() {
-                    key_wrapper.prove(kept).await?;
-                }
-                self.secrets().delete(secret).await?;
+            Step::Prune(all) => {
+                batch(all.len(), context.now, |index| self.prune(all[index])).await?;
             }
         }
         Ok(())
+    }
+
+    async fn rewrap(&self, old: &StoredGeneration, kms: &KmsSpec) -> Result<(), ReconcileError> {
+        let stored = self.services.key_wrapper.move_to(old, kms).await?;
+        let secret = key_secret::for_copy(&stored);
+        self.secrets().create(&secret).await?;
+        let event = AuditEvent::of_key(AuditKind::KeyRewrapped, &old.key, Some(old.id));
+        self.services.audit_change(event);
+        Ok(())
+    }
+
+    async fn prune(&self, outdated: Prunable<'_>) -> Result<(), ReconcileError> {
+        if !outdated.kept.is_destroyed() {
+            self.services.key_wrapper.prove(outdated.kept).await?;
+        }
+        Ok(self.secrets().delete(outdated.secret).await?)
     }
 
     /// `progress` is true if no step is left.
@@ -328,16 +352,78 @@ fn copies<'a>(key: &Object, secrets: impl Iterator<Item = &'a Object>) -> Vec<Ge
     all.filter(|it| it.stored.key == key.name()).collect()
 }
 
+/// Makes as many of the writes as `BATCH_TIME` allows, and fails only if none was made. Each pass
+/// starts elsewhere, so that those which fail slowly do not keep the others waiting.
+async fn batch<E, F: Future<Output = Result<(), E>>>(
+    count: usize,
+    now: Timestamp,
+    write: impl Fn(usize) -> F,
+) -> Result<(), E> {
+    let (began, offset) = (
+        Instant::now(),
+        now.subsec_microsecond().unsigned_abs() as usize,
+    );
+    // The failure of the lowest index, so that the key's status stays the same.
+    let (mut is_any_made, mut failures) = (false, BTreeMap::new());
+    for start in (0..count).step_by(CONCURRENT_WRITES) {
+        let chunk = start..count.min(start + CONCURRENT_WRITES);
+        let chunk = Vec::from_iter(chunk.map(|it| (it + offset) % count));
+        let outcomes = join_all(chunk.clone().into_iter().map(&write)).await;
+        for (index, outcome) in chunk.into_iter().zip(outcomes) {
+            is_any_made |= outcome.is_ok();
+            failures.extend(outcome.err().map(|error| (index, error)));
+        }
+        if began.elapsed() > BATCH_TIME {
+            break;
+        }
+    }
+    let failure = failures.into_values().next().filter(|_| !is_any_made);
+    failure.map_or(Ok(()), Err)
+}
+
 pub(super) fn kms_unavailable(error: ControlError) -> NotReady {
-    NotReady::new("KmsUnavailable", error)
+    let message = format!(
+        "{error}. If the KMS's key is deleted or disabled, do not restart the operator, whose memory may hold the last copy: name another KMS key, and it rewraps from memory"
+    );
+    NotReady::new(KMS_UNAVAILABLE, message)
 }
 
 #[cfg(test)]
 mod tests {
-    use topicveil_backends::StoredGeneration;
     use topicveil_crds::Vault;
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_batch_goes_on_past_failures_and_fails_only_if_nothing_was_written() {
+        let tried = std::cell::RefCell::new(Vec::new());
+        for (good, outcome) in [(77, Ok(())), (100, Err(0))] {
+            let write = |index| {
+                tried.borrow_mut().push(index);
+                std::future::ready(if index == good { Ok(()) } else { Err(index) })
+            };
+            assert_eq!(batch(100, Timestamp::now(), write).await, outcome);
+            tried.borrow_mut().sort_unstable();
+            assert_eq!(tried.take(), Vec::from_iter(0..100));
+        }
+    }
+
+    #[test]
+    fn a_kms_that_fails_invites_no_restart() {
+        let problem = kms_unavailable(ControlError::Unavailable("no such key".into()));
+        assert!(problem.message.contains("do not restart"));
+    }
+
+    #[test]
+    fn a_copy_that_is_outranked_stays_within_reach() {
+        let generation = Generation::random(false).unwrap();
+        let (id, material) = (generation.id(), Material::Plain(generation));
+        let earlier = StoredGeneration::new("key", id, Timestamp::now(), material.clone());
+        let later = earlier.rewrapped_as(material);
+        let secrets = [&later, &earlier].map(|it| Arc::new(key_secret::for_copy(it)));
+        let keys = Keys::read(&[], &secrets);
+        assert!(keys.stored[&id] == later && keys.outranked(&id) == [earlier]);
+    }
 
     #[test]
     fn a_key_that_nothing_remembers_takes_the_kms_of_its_newest_generation() {

@@ -16,6 +16,8 @@ use crate::kubernetes::{Fields, Object};
 pub struct Keys {
     /// Of each generation, the copy that counts. That of a lost one is its marker.
     pub stored: HashMap<GenerationId, StoredGeneration>,
+    /// The copies that those outrank, until they are pruned.
+    outranked: HashMap<GenerationId, Vec<StoredGeneration>>,
     /// Generations that some key's status lists, stored or not, with that key's name.
     pub recorded: HashMap<GenerationId, String>,
     pub destructions: usize,
@@ -35,7 +37,7 @@ struct KeyResource {
 }
 
 impl Keys {
-    pub(super) fn read(keys: &[Arc<Object>], secrets: &[Arc<Object>]) -> Self {
+    pub(crate) fn read(keys: &[Arc<Object>], secrets: &[Arc<Object>]) -> Self {
         let mut read = Self::default();
         let mut copies = Vec::new();
         for key in keys {
@@ -61,9 +63,18 @@ impl Keys {
         }
         copies.extend(secrets.iter().filter_map(|it| key_secret::read(it)));
         copies.sort_by_key(|copy| copy.rank(read.kms(&copy.key)));
-        read.stored = copies.into_iter().map(|copy| (copy.id, copy)).collect();
+        for copy in copies {
+            if let Some(lower) = read.stored.insert(copy.id, copy) {
+                read.outranked.entry(lower.id).or_default().push(lower);
+            }
+        }
         read.destructions = StoredGeneration::withdrawals(read.stored.values());
         read
+    }
+
+    /// A generation's other copies. An import may outrank them and not open.
+    pub fn outranked(&self, id: &GenerationId) -> &[StoredGeneration] {
+        self.outranked.get(id).map_or(&[], Vec::as_slice)
     }
 
     pub fn exists(&self, key: &str) -> bool {

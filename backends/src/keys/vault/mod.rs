@@ -8,7 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use base64_simd::STANDARD;
 use serde_json::{Value, json};
-use topicveil_api::{ControlError, Hidden};
+use topicveil_api::{ControlError, Hidden, SecretData};
 use topicveil_crds::Vault;
 use topicveil_engine::GenerationId;
 
@@ -39,6 +39,22 @@ impl Transit {
 /// A ciphertext is as `vault:v3:...`.
 fn version_of(ciphertext: &str) -> String {
     ciphertext.split(':').nth(1).unwrap_or_default().into()
+}
+
+pub(super) fn is_later(version: &str, than: &str) -> bool {
+    let number = |it: &str| it.strip_prefix('v')?.parse::<u64>().ok();
+    (number(version).zip(number(than))).is_some_and(|(one, other)| one > other)
+}
+
+/// Why this login cannot move a key between these servers.
+pub(super) fn misdirection(old: &Vault, new: &Vault, login: &SecretData) -> Option<String> {
+    let [old, new, used] =
+        [&*old.address, &*new.address, login.text("address")?].map(|it| it.trim_end_matches('/'));
+    (old != new && used != new).then(|| {
+        format!(
+            "the key would move to {new}, and VAULT_ADDR sends every call elsewhere: set it to {new}. If that Vault cannot decrypt for the old one, move the keyring to a plugin or AWS KMS first"
+        )
+    })
 }
 
 #[async_trait]

@@ -64,7 +64,8 @@ impl Server {
                 return Ok(Answer { path, status, body });
             }
             let location = response.headers().get(LOCATION);
-            url = redirected(response.url(), location.and_then(|it| it.to_str().ok()))?.into();
+            let location = location.and_then(|it| it.to_str().ok());
+            url = redirected(status, response.url(), location)?.into();
         }
         Err(ControlError::Unavailable(format!(
             "{PEER} redirected more than {MAX_REDIRECTS} times: check each node's `api_addr`"
@@ -72,8 +73,15 @@ impl Server {
     }
 }
 
-fn redirected(from: &Url, location: Option<&str>) -> Result<Url, ControlError> {
+/// A standby answers 307 and keeps the path. Anything else, such as a proxy's login page, is not Vault.
+fn redirected(status: StatusCode, from: &Url, location: Option<&str>) -> Result<Url, ControlError> {
     let problem = match location.and_then(|it| from.join(it).ok()) {
+        Some(to) if !matches!(status.as_u16(), 307 | 308) || to.path() != from.path() => {
+            return Err(ControlError::Unavailable(format!(
+                "{PEER}'s address answered {status} to {}, and only a standby's 307 or 308 to the same path is followed: give the address of Vault itself",
+                to.origin().ascii_serialization()
+            )));
+        }
         Some(to) if to.scheme() == "https" || to.scheme() == from.scheme() => return Ok(to),
         Some(to) => format!(
             "from {} to {}, where neither token nor key is sent",

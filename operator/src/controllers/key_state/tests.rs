@@ -57,7 +57,8 @@ fn step(
     now: i64,
 ) -> bool {
     let before = secrets.clone();
-    match KeyState::new(spec, &before, status.clone(), at(now)).next_step(None) {
+    let steps = KeyState::new(spec, &before, status.clone(), at(now)).steps(None);
+    match steps.into_iter().next() {
         None => return false,
         Some(Step::Generate { created }) => {
             let mut new = made(spec.deterministic, now);
@@ -66,10 +67,8 @@ fn step(
             secrets.push(new);
         }
         Some(Step::Destroy(it)) => secrets.push(copy("gone", it.tombstone("", at(now)), now)),
-        Some(Step::Prune { secret, .. }) => secrets.retain(|it| it.secret != secret),
-        Some(Step::Rewrap(it)) => {
-            secrets.push(rewrapped(it, spec, now));
-        }
+        Some(Step::Prune(all)) => secrets.retain(|it| it.secret != all[0].secret),
+        Some(Step::Rewrap(all)) => secrets.push(rewrapped(all[0], spec, now)),
     }
     true
 }
@@ -128,8 +127,8 @@ fn a_crash_after_any_write_loses_no_generation_before_its_time() {
 fn missing_material_is_an_error_and_is_not_made_again() {
     let spec = EncryptionKeySpec::default();
     let healthy = KeyState::new(&spec, &[made(false, 1)], KeyStatus::default(), at(1)).status;
-    let mut lost = KeyState::new(&spec, &[], healthy.clone(), at(2));
-    assert!(lost.next_step(None).is_none());
+    let lost = KeyState::new(&spec, &[], healthy.clone(), at(2));
+    assert!(lost.steps(None).is_empty());
     assert_eq!(
         (lost.check_material("k").unwrap_err().reason, lost.status),
         ("MaterialMissing", healthy)
@@ -277,9 +276,9 @@ fn at_its_limit_a_key_rotates_only_when_asked() {
             .unwrap()
             .contains("has stopped")
     );
-    let mut state = KeyState::new(&spec, &secrets, status.clone(), at(7000));
-    let asked = state.next_step(status.current_generation.as_deref());
-    assert!(matches!(asked, Some(Step::Generate { .. })));
+    let state = KeyState::new(&spec, &secrets, status.clone(), at(7000));
+    let asked = state.steps(status.current_generation.as_deref());
+    assert!(matches!(asked[..], [Step::Generate { .. }]));
 }
 
 #[test]
@@ -325,4 +324,26 @@ fn a_generation_that_may_wrap_peoples_secrets_outlives_its_time_until_it_is_rele
     settle(&spec, &mut secrets, &mut status, 13);
     assert_eq!(status.destroyed, [second]);
     assert!(status.generations.contains(&first));
+}
+
+#[test]
+fn a_rotation_comes_before_pruning_and_one_list_gives_all_that_is_to_be_pruned_or_rewrapped() {
+    let [old, new] = ["old", "new"].map(|transit_key| EncryptionKeySpec {
+        vault: Some(Vault {
+            transit_key: transit_key.into(),
+            ..Vault::default()
+        }),
+        ..Default::default()
+    });
+    let mut secrets = Vec::new();
+    for second in 0..300 {
+        let stored = made(false, second).stored;
+        secrets.extend([400, 500].map(|second| rewrapped(&stored, &old, second)));
+    }
+    let state = KeyState::new(&new, &secrets, KeyStatus::default(), at(600));
+    assert!(matches!(
+        &state.steps(state.status.current_generation.as_deref())[..],
+        [Step::Generate { .. }, Step::Prune(pruned), Step::Rewrap(moved)]
+            if (pruned.len(), moved.len()) == (300, 300)
+    ));
 }
