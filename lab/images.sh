@@ -10,12 +10,6 @@ triplet() {
   esac
 }
 
-# image_files TRIPLET: the paths in lab/image-files.
-image_files() {
-  [ ! -e "$LAB_ROOT/lab/image-files" ] ||
-    sed "s/#.*//; s/[[:space:]]*\$//; /^\$/d; s/[\$]ARCH/$1/g" "$LAB_ROOT/lab/image-files"
-}
-
 # owners ROOT PATH...: the Debian packages that hold the files. dpkg knows each by one of /lib and /usr/lib.
 owners() {
   printf '%s\n' "${@:2}" | sed -E '/^$/d; s|^/usr||; p; s|^|/usr|' |

@@ -16,6 +16,8 @@ use super::wire::{self, Head};
 /// Below librdkafka's 30 s, so that the reason is known before it gives up.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
+/// For each message before the password, so that a stranger cannot idle in our place.
+const PASSWORD_TIMEOUT: Duration = Duration::from_secs(10);
 /// librdkafka tries again at once, and logs each try.
 const REFUSAL_DELAY: Duration = Duration::from_secs(1);
 /// Above the 300 s that joining a group may take.
@@ -71,7 +73,7 @@ impl Link<'_> {
     /// Whether the client knew the password, and the broker took our login.
     async fn admit(&mut self) -> io::Result<bool> {
         loop {
-            let request = read(self.client, MAX_LOGIN_BYTES).await?;
+            let request = timeout(PASSWORD_TIMEOUT, read(self.client, MAX_LOGIN_BYTES)).await??;
             let head = Head::parse(&request).ok_or_else(malformed)?;
             let response = match head.key {
                 wire::API_VERSIONS => {

@@ -11,8 +11,9 @@ use super::pod::{Pod, list, variable};
 use super::reserved::is_our_volume;
 
 /// What EKS's webhook sets for a service account's role.
-const ROLE_VARIABLES: [&str; 7] = [
+const ROLE_VARIABLES: [&str; 8] = [
     "AWS_ROLE_ARN",
+    "AWS_ROLE_SESSION_NAME",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
     "AWS_CONTAINER_CREDENTIALS_FULL_URI",
     "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
@@ -34,10 +35,10 @@ pub fn with_others_changes(fresh: Value, plan: &Plan) -> Value {
     let mut container = Patch::new(&fresh);
     // LimitRanger and AlwaysPullImages check these again at the end, and they harm nobody.
     for section in ["requests", "limits"] {
-        let amounts = earlier["resources"][section].as_object();
-        for (resource, amount) in amounts.into_iter().flatten() {
-            if fresh["resources"][section][resource].is_null() {
-                container.set(&format!("/resources/{section}"), resource, amount.clone());
+        for resource in ["cpu", "memory", "ephemeral-storage"] {
+            let [own, theirs] = [&fresh, earlier].map(|it| &it["resources"][section][resource]);
+            if own.is_null() && !theirs.is_null() {
+                container.set(&format!("/resources/{section}"), resource, theirs.clone());
             }
         }
     }

@@ -1,6 +1,8 @@
 //! The two exchanges with a KDC, over TCP: a first ticket for a key, and further ones for that.
 
+use std::collections::BTreeSet;
 use std::io;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -43,6 +45,9 @@ const SERVICE_NAME: u32 = 2;
 const HOST_NAME: u32 = 3;
 /// Lets a KDC refer us to another realm.
 const CANONICALIZE: u32 = 1 << 16;
+
+/// KDCs that have not answered their last request. They are tried last, by every login.
+static SILENT: Mutex<BTreeSet<Address>> = Mutex::new(BTreeSet::new());
 
 type Issued = Result<(Ticket, Duration), ControlError>;
 
@@ -171,10 +176,18 @@ async fn send(login: &Kerberos, realm: &str, request: &[u8]) -> Result<Vec<u8>, 
     let mut failure = ControlError::Invalid(format!(
         "no KDC is known for the realm {realm}: list one under [realms] in `krb5.conf`"
     ));
-    for address @ (host, port) in login.realms.kdcs(realm) {
+    let silent = || SILENT.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut kdcs = Vec::from_iter(login.realms.kdcs(realm));
+    kdcs.sort_by_cached_key(|&it| silent().contains(it));
+    for address @ (host, port) in kdcs {
+        // Beforehand, since the caller may give up first.
+        silent().insert(address.clone());
         let reply = timeout(TIMEOUT, round_trip(address, request)).await;
         let cause = match reply.unwrap_or_else(|late| Err(late.into())) {
-            Ok(reply) if error_code(&reply) != Some(SERVICE_UNAVAILABLE) => return Ok(reply),
+            Ok(reply) if error_code(&reply) != Some(SERVICE_UNAVAILABLE) => {
+                silent().remove(address);
+                return Ok(reply);
+            }
             Ok(_) => "it says that it is unavailable".into(),
             Err(error) => error.to_string(),
         };

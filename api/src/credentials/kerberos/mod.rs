@@ -124,6 +124,8 @@ fn choose_principal(
 
 #[cfg(test)]
 mod tests {
+    use tokio::net::TcpListener;
+
     use super::*;
 
     fn entry(name: &str, version: u8, kind: u8, key: &[u8]) -> Vec<u8> {
@@ -192,8 +194,31 @@ mod tests {
             assert!(message.contains(cure), "{message}");
         }
         let whole = keytab();
+        let first_key_ends = 2 + entry("shop", 1, 18, &[0; 32]).len();
         for length in 0..whole.len() {
-            assert!(parse("keytab", &whole[..length], &[]).is_err());
+            let cut = parse(
+                "keytab",
+                &whole[..length],
+                &[("principal", "shop"), ("kdc", "one")],
+            );
+            assert!(length >= first_key_ends || cut.is_err(), "{length}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_kdc_that_has_been_silent_is_not_tried_first_again() {
+        let bind = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (silent, answering) = (bind().await, bind().await);
+        let [first, second] = [&silent, &answering].map(|it| it.local_addr().unwrap());
+        let text = [("principal", "shop"), ("kdc", &format!("{first},{second}"))];
+        let login = parse("keytab", &keytab(), &text).unwrap();
+        for is_first in [true, false] {
+            let reached_silent = tokio::select! {
+                _ = kdc::log_in(&login) => unreachable!("nothing answers"),
+                _ = silent.accept() => true,
+                _ = answering.accept() => false,
+            };
+            assert_eq!(reached_silent, is_first);
         }
     }
 }

@@ -1,9 +1,12 @@
 //! AWS keys: from a Secret, the environment, IRSA or EKS Pod Identity. Never the node's.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reqwest::{Client, RequestBuilder, Url};
+use reqwest::redirect::Policy;
+use reqwest::{ClientBuilder, RequestBuilder, Url};
 use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 
@@ -16,6 +19,14 @@ const STS_VERSION: (&str, &str) = ("Version", "2011-06-15");
 const AGENT: &str = "the EKS Pod Identity agent";
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_BYTES: usize = 1 << 20;
+/// ECS's agent and EKS's.
+const AGENTS: [IpAddr; 3] = [
+    IpAddr::V4(Ipv4Addr::new(169, 254, 170, 2)),
+    IpAddr::V4(Ipv4Addr::new(169, 254, 170, 23)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23)),
+];
+/// Holds our token for the operator, and the brokers' credentials.
+const OWN_FOLDER: &str = "/var/run/topicveil";
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub(super) struct Keys {
@@ -71,12 +82,12 @@ impl Keys {
         };
         let query = request.signed_query(self, Timestamp::now());
         url.set_query(Some(&query));
-        Self::from_sts(client(STS)?.get(url), role).await
+        Self::from_sts(sts_client()?.get(url), role).await
     }
 
     async fn from_web_identity(role: &str, file: &str, region: &str) -> Result<Self, ControlError> {
         let token = read_token(file).await?;
-        let request = client(STS)?.post(sts_endpoint(region)?.0).form(&[
+        let request = sts_client()?.post(sts_endpoint(region)?.0).form(&[
             ("Action", "AssumeRoleWithWebIdentity"),
             ("RoleArn", role),
             ("RoleSessionName", &session_name()),
@@ -97,10 +108,13 @@ impl Keys {
             // Its message can quote the request, and so a token.
             let code = element("Code").filter(|code| code.len() < 100);
             let answer = format!("{STS} answered {status} {}", code.unwrap_or_default());
-            return Err(match status.is_client_error() {
-                true => ControlError::Refused(format!("{answer}: check who {role} trusts")),
-                false => ControlError::Unavailable(answer),
-            });
+            let cure = match code {
+                _ if !status.is_client_error() => return Err(ControlError::Unavailable(answer)),
+                Some("Throttling") => return Err(ControlError::Unavailable(answer)),
+                Some("AccessDenied") => format!("check who {role} trusts"),
+                _ => "check the keys or the pod's token, and the clock".into(),
+            };
+            return Err(ControlError::Refused(format!("{answer}: {cure}")));
         }
         let keys = || {
             Some(Self {
@@ -116,12 +130,19 @@ impl Keys {
     }
 
     async fn from_agent(url: &str) -> Result<Self, ControlError> {
+        let url = agent_url(url).ok_or_else(|| {
+            ControlError::Invalid(
+                "AWS_CONTAINER_CREDENTIALS_FULL_URI must be https, on loopback, or the address of \
+                 ECS's or EKS's agent"
+                    .into(),
+            )
+        })?;
         let token = match variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE") {
             Some(file) => Some(read_token(&file).await?),
             None => variable("AWS_CONTAINER_AUTHORIZATION_TOKEN").map(|it| it.as_str().into()),
         };
         // The agent is on the node, and its token must not go to an HTTP proxy.
-        let client = http::builder(None)?.no_proxy().timeout(TIMEOUT).build();
+        let client = builder()?.no_proxy().build();
         let mut request = client.map_err(|it| http::unreachable(AGENT, it))?.get(url);
         if let Some(token) = token {
             request = request.header("authorization", token.expose());
@@ -151,9 +172,26 @@ fn sts_endpoint(fallback: &str) -> Result<(Url, String), ControlError> {
     Ok((url.parse().map_err(invalid)?, region))
 }
 
-fn client(peer: &str) -> Result<Client, ControlError> {
-    let client = http::builder(None)?.timeout(TIMEOUT).build();
-    client.map_err(|error| http::unreachable(peer, error))
+/// AWS's SDKs send the pod's token to no other.
+fn agent_url(text: &str) -> Option<Url> {
+    let url = Url::parse(text).ok()?;
+    let host = url.host_str()?.trim_matches(['[', ']']);
+    let is_near = |it: IpAddr| it.is_loopback() || AGENTS.contains(&it);
+    let is_allowed =
+        url.scheme() == "https" || host == "localhost" || host.parse().is_ok_and(is_near);
+    is_allowed.then_some(url)
+}
+
+/// A redirect would take a token along.
+fn builder() -> Result<ClientBuilder, ControlError> {
+    Ok(http::builder(None)?
+        .redirect(Policy::none())
+        .timeout(TIMEOUT))
+}
+
+fn sts_client() -> Result<reqwest::Client, ControlError> {
+    let client = builder()?.build();
+    client.map_err(|error| http::unreachable(STS, error))
 }
 
 async fn send(
@@ -170,6 +208,15 @@ async fn send(
 
 /// Read each time, since the kubelet replaces it.
 async fn read_token(path: &str) -> Result<Hidden, ControlError> {
+    let real = |path: &str| Path::new(path).canonicalize().ok();
+    if real(path)
+        .zip(real(OWN_FOLDER))
+        .is_some_and(|(file, own)| file.starts_with(own))
+    {
+        return Err(ControlError::Invalid(format!(
+            "{path} is Topicveil's own, and no token for AWS: name the one that EKS mounts"
+        )));
+    }
     let read = async {
         let (file, mut token) = (tokio::fs::File::open(path).await?, String::new());
         file.take(MAX_BYTES as u64)
@@ -182,4 +229,24 @@ async fn read_token(path: &str) -> Result<Hidden, ControlError> {
             "cannot read the pod's token for AWS, {path}: {error}; mount it in this container"
         ))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pods_token_goes_in_clear_only_to_loopback_or_an_agent() {
+        for (url, is_allowed) in [
+            ("http://169.254.170.23/v1/credentials", true),
+            ("http://[fd00:ec2::23]/v1/credentials", true),
+            ("http://127.0.0.1:8000/", true),
+            ("https://keys.example.com/", true),
+            ("http://keys.example.com/", false),
+            ("http://10.0.0.1/", false),
+            ("keys", false),
+        ] {
+            assert_eq!(agent_url(url).is_some(), is_allowed, "{url}");
+        }
+    }
 }

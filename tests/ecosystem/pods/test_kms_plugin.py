@@ -7,20 +7,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from cluster.conftest import apply_for_cluster, namespace, new_namespace, operator
 from cluster.key_scene import Scene, card, restart
-from harness import ROOT, Cluster, Release, eventually, topicveil
+from harness import ROOT, Release, eventually, topicveil
 from harness.kms import Plugin
 from harness.settings import STATE
 from manual.pages import blocks
-
-__all__ = ["apply_for_cluster", "namespace", "new_namespace", "operator"]
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with Cluster.running() as cluster:
-        yield cluster
 
 
 @pytest.fixture(scope="module")
