@@ -226,7 +226,8 @@ mod tests {
         }
 
         let (ok, forbidden) = ((200, 100), (403, 0));
-        let steps: [(u64, &[(u16, u64)], &str); 8] = [
+        type Answers<'a> = &'a [(u16, u64)];
+        let steps: [(u64, Answers, &str); 8] = [
             (0, &[ok, ok], "login, use 1"),
             (0, &[forbidden], "use 1"),
             (40, &[ok], "use 1"),
