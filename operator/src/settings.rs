@@ -17,7 +17,11 @@ pub struct Settings {
 impl Settings {
     /// Where pods reach the control API.
     pub fn url(&self) -> String {
-        format!("https://{}.{}.svc", self.name, self.namespace)
+        format!("https://{}", self.host())
+    }
+
+    pub(crate) fn host(&self) -> String {
+        format!("{}.{}.svc", self.name, self.namespace)
     }
 
     /// The tracing settings of an environment that other pods may share. Headers and client keys

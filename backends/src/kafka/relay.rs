@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustls::ClientConfig;
@@ -18,6 +18,7 @@ use topicveil_api::{
 use topicveil_rules::split_address;
 
 use super::link;
+use crate::lock;
 
 /// 127.0.0.1, spelled so that librdkafka resolves it on a host with only IPv6 as well.
 pub(super) const HOST: &str = "::ffff:127.0.0.1";
@@ -173,8 +174,4 @@ async fn accept(shared: Arc<Shared>, listener: TcpListener, broker: Address) {
             }
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

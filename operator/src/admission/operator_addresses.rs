@@ -14,7 +14,7 @@ const RETRY: Duration = Duration::from_secs(1);
 /// Separated by commas, and empty until DNS has answered.
 pub fn follow(settings: &Settings) -> watch::Receiver<String> {
     let (sender, addresses) = watch::channel(String::new());
-    let host = format!("{}.{}.svc", settings.name, settings.namespace);
+    let host = settings.host();
     tokio::spawn(async move {
         while !sender.is_closed() {
             let found = lookup_host((host.as_str(), 0)).await.into_iter().flatten();

@@ -95,7 +95,7 @@ impl Loopback {
         }
         if self.hosts_file.is_none() && families::has_ipv6_address() {
             let message = "with a runtimeClassName, loopback does not capture a client that looks \
-                           up only IPv6 addresses, as librdkafka does with no IPv4: use redirect";
+                           up only IPv6 addresses, as many do in a pod with no IPv4: use redirect";
             gaps.push(CaptureGap {
                 reason: NAME_NOT_CAPTURED,
                 message: message.into(),
