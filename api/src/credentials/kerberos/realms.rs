@@ -21,7 +21,8 @@ impl Realms {
     pub fn parse(text: &str) -> Self {
         let mut realms = Self::default();
         let (mut section, mut blocks) = ("", Vec::new());
-        for line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
+        let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
+        for line in lines.map(str::trim) {
             if line.starts_with(['#', ';']) {
                 continue;
             } else if let Some(heading) = line.strip_prefix('[') {
@@ -89,7 +90,7 @@ mod tests {
             "includedir /etc/krb5.conf.d/\r\n[libdefaults]\r\n kdc = no\r\n[realms]\r\n\
              A.COM = {\r\n # kdc = old\r\n kdc = one.a.com # main\r\n auth_to_local_names = {\r\n\
              kdc = nobody\r\n }\r\n kdc=tcp/[::1]:750\r\n kdc = https://a.com/KdcProxy\r\n }\r\n\
-             B.COM =\r\n {\r\n kdc = b.com:89\r\n }\r\n\
+             B.COM =\r {\r kdc = b.com:89\n }\r\n\
              [domain_realm]\r\n .A.com = A.COM\r\n kafka.a.com = B.COM\r\n",
         );
         assert_eq!(
