@@ -8,6 +8,7 @@ mod client;
 mod credentials;
 mod events;
 mod features;
+pub mod frames;
 pub mod http;
 mod interface;
 mod module;

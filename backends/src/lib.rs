@@ -16,7 +16,7 @@ pub use direct::{
 pub use kafka::{KafkaContext, KafkaPublisher, kafka_config};
 pub use keys::{
     Destruction, GenerationStore, Imported, KeyFile, KeyOperationError, KeyOperations, KeyWrapper,
-    Keyring, Material, Rewrapped, StoreError, StoredGeneration, Wrapping, local_user,
+    Keyring, Material, Rewrapped, StoreError, StoredGeneration, Wrapping, later_than, local_user,
 };
 pub use registry::Registry;
 pub use subjects::{

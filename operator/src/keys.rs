@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use serde_json::json;
 use topicveil_api::SecretData;
-use topicveil_backends::{KeyFile, StoredGeneration};
+use topicveil_backends::{KeyFile, StoredGeneration, later_than};
 use topicveil_crds::KeyStatus;
 use topicveil_engine::GenerationId;
 
@@ -198,8 +198,7 @@ impl ClusterKeys {
         let answered = |status: &KeyStatus| status.last_rewrap.as_ref()?.parse::<Timestamp>().ok();
         // The last to ask may have had a clock that is ahead.
         let last = self.wait(name, |status| Some(answered(status))).await?;
-        let after = last.and_then(|it| it.checked_add(Duration::from_micros(1)).ok());
-        let at = after.unwrap_or_default().max(Timestamp::now());
+        let at = later_than(last, Timestamp::now());
         (self.keys.annotate(name, REWRAP_ANNOTATION, &at.to_string())).await?;
         // Someone else may have asked since.
         let is_done = |status: &KeyStatus| (answered(status)? >= at).then_some(());

@@ -2,11 +2,9 @@
 
 import base64
 import json
-import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from typing import Self
 from unittest.mock import patch
 from urllib.parse import parse_qsl, urlsplit
 
@@ -17,6 +15,8 @@ from botocore.credentials import (  # type: ignore[import-untyped]
     CredentialProvider,
     Credentials,
 )
+
+from .stand_in import BackgroundServer
 
 REGION = "eu-west-1"
 ROLE = "arn:aws:iam::123456789012:role/shop"
@@ -64,7 +64,7 @@ def signed_by_aws(like: str) -> str:
     return base64.urlsafe_b64decode(token + "==").decode()
 
 
-class AwsRoles(ThreadingHTTPServer):
+class AwsRoles(BackgroundServer):
     """Issues keys whose IDs say how they were got: ASIAIRSA, ASIAAGENT or ASIAASSUMED."""
 
     def __init__(self, folder: Path, lifetime: int = 3600, host: str = "127.0.0.1") -> None:
@@ -86,14 +86,6 @@ class AwsRoles(ThreadingHTTPServer):
         }
         where = {"AWS_REGION": REGION, "AWS_DEFAULT_REGION": REGION, "AWS_ENDPOINT_URL": self.url}
         return {**NO_AMBIENT_KEYS, **where, **variables[kind]}
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -2,17 +2,16 @@
 
 import base64
 import json
-import threading
 import time
 from collections.abc import Mapping
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from typing import Self
 
 from .kafka import Kafka
 from .kdc import REALM, Kdc
 from .pki import Pki
 from .process import unique
+from .stand_in import BackgroundServer
 
 PASSWORDS = {"alice": "alice-s3cret", "bob": "bob-s3cret"}
 EXTENSIONS = "logicalCluster=lkc-1,identityPoolId=pool-1,pool-2"
@@ -119,7 +118,7 @@ def write_secret(path: Path, data: Mapping[str, str | bytes]) -> Path:
     return path
 
 
-class TokenEndpoint(ThreadingHTTPServer):
+class TokenEndpoint(BackgroundServer):
     """The client-credentials grant, for the clients in `PASSWORDS`."""
 
     def __init__(self, lifetime: int = 10) -> None:
@@ -127,14 +126,6 @@ class TokenEndpoint(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/token"
         self.lifetime = lifetime
         self.issued = 0
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
 
 
 class _TokenHandler(BaseHTTPRequestHandler):

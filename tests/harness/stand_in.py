@@ -9,10 +9,23 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Self
 
 from .pki import Identity
 
 Answer = tuple[int, dict[str, str], object]
+
+
+class BackgroundServer(ThreadingHTTPServer):
+    """Serves for as long as its `with` block lasts."""
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
 
 
 @dataclass
@@ -61,14 +74,11 @@ class StandIn:
             def do_GET(self) -> None:
                 self.do_POST()
 
-        with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-            if tls:
-                context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-                context.load_cert_chain(tls.both)
-                server.socket = context.wrap_socket(server.socket, server_side=True)
-            stand_in.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
-            threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-            try:
-                yield stand_in
-            finally:
-                server.shutdown()
+        server = BackgroundServer(("127.0.0.1", 0), Handler)
+        if tls:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(tls.both)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        stand_in.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        with server:
+            yield stand_in

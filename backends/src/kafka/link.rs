@@ -8,6 +8,7 @@ use aws_lc_rs::constant_time::verify_slices_are_equal;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
+use topicveil_api::frames::{self, write};
 use topicveil_api::{ControlError, connect_tls};
 
 use super::relay::{Address, HOST, Shared};
@@ -185,23 +186,8 @@ impl Link<'_> {
 }
 
 async fn read(stream: &mut impl Stream, limit: usize) -> io::Result<Vec<u8>> {
-    let length = stream.read_u32().await? as usize;
-    if length > limit {
-        return Err(io::Error::other(
-            "a message is too long, or is not Kafka's: check whether the port wants TLS",
-        ));
-    }
-    let mut message = vec![0; length];
-    stream.read_exact(&mut message).await?;
-    Ok(message)
-}
-
-async fn write(stream: &mut impl Stream, message: &[u8]) -> io::Result<()> {
-    let length = u32::try_from(message.len()).map_err(io::Error::other)?;
-    stream
-        .write_all(&[&length.to_be_bytes(), message].concat())
-        .await?;
-    stream.flush().await
+    let too_long = "a message is too long, or is not Kafka's: check whether the port wants TLS";
+    frames::read(stream, limit, too_long).await
 }
 
 fn malformed() -> io::Error {

@@ -17,5 +17,5 @@ mod wrapper;
 pub use keyring::{KeyFile, Keyring};
 pub use operations::{Destruction, Imported, KeyOperationError, KeyOperations, Rewrapped};
 pub use store::{GenerationStore, StoreError, local_user};
-pub use stored::{Material, StoredGeneration};
+pub use stored::{Material, StoredGeneration, later_than};
 pub use wrapper::{KeyWrapper, Wrapping};

@@ -49,6 +49,12 @@ pub enum Material {
     Later(serde_json::Value),
 }
 
+/// `now`, or just after `earlier` if another clock was ahead. Generations and copies are ordered by time.
+pub fn later_than(earlier: Option<Timestamp>, now: Timestamp) -> Timestamp {
+    let after = earlier.and_then(|it| it.checked_add(Duration::from_micros(1)).ok());
+    after.map_or(now, |it| it.max(now))
+}
+
 impl StoredGeneration {
     pub fn new(key: &str, id: GenerationId, created: Timestamp, material: Material) -> Self {
         Self {
@@ -64,9 +70,8 @@ impl StoredGeneration {
 
     /// The copy that is to replace this one.
     pub fn rewrapped_as(&self, material: Material) -> Self {
-        let after = (self.rewrapped).and_then(|it| it.checked_add(Duration::from_micros(1)).ok());
         Self {
-            rewrapped: after.max(Some(Timestamp::now())),
+            rewrapped: Some(later_than(self.rewrapped, Timestamp::now())),
             exposed: self.exposed || self.kms().is_none(),
             ..Self::new(&self.key, self.id, self.created, material)
         }

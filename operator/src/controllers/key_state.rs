@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use topicveil_backends::StoredGeneration;
+use topicveil_backends::{StoredGeneration, later_than};
 use topicveil_crds::{EncryptionKeySpec, KeyStatus};
 
 use crate::model::NotReady;
@@ -218,9 +218,7 @@ impl<'a> KeyState<'a> {
             // Exports take the newest for the current one, so a newer import brings on a rotation.
             is_scheduled || (!self.spec.deterministic && (is_exposed || newest != current))
         });
-        // Generations are ordered by time, and another clock may have been ahead.
-        let after = newest.and_then(|it| it.created.checked_add(Duration::from_micros(1)).ok());
-        let created = after.map_or(self.now, |it| it.max(self.now));
+        let created = later_than(newest.map(|it| it.created), self.now);
         let is_asked = replace.is_some()
             && replace == self.status.current_generation.as_deref()
             && !self.spec.deterministic;

@@ -4,7 +4,7 @@
 //! generation. A replica only ever adds a copy. The keys' own loop deletes the one that it replaces.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
@@ -45,20 +45,22 @@ pub(super) struct Outcome {
 pub(super) struct WrappingChecks(Mutex<HashMap<String, Outcome>>);
 
 impl WrappingChecks {
+    fn outcomes(&self) -> MutexGuard<'_, HashMap<String, Outcome>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn of(&self, key: &str) -> Outcome {
-        let checks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        checks.get(key).cloned().unwrap_or_default()
+        self.outcomes().get(key).cloned().unwrap_or_default()
     }
 
     /// Returns whether that is news.
     fn set(&self, key: &str, new: &Outcome) -> bool {
-        let mut checks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        checks.insert(key.into(), new.clone()).unwrap_or_default() != *new
+        let old = self.outcomes().insert(key.into(), new.clone());
+        old.unwrap_or_default() != *new
     }
 
     fn retain(&self, is_wanted: impl Fn(&str) -> bool) {
-        let mut checks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        checks.retain(|key, _| is_wanted(key));
+        self.outcomes().retain(|key, _| is_wanted(key));
     }
 }
 

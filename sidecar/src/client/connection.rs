@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
-use topicveil_api::{BrokerTls, connect_tls};
+use topicveil_api::{BrokerTls, connect_tls, frames};
 
 use crate::cluster::BrokerAuth;
 use crate::net::{self, TlsError};
@@ -106,19 +106,9 @@ impl BrokerConnection {
     async fn round_trip(&mut self, request: &[u8]) -> Result<Vec<u8>, SessionError> {
         let stream = &mut self.stream;
         let exchange = async {
-            let length = u32::try_from(request.len()).map_err(io::Error::other)?;
-            let frame = [&length.to_be_bytes(), request].concat();
-            stream.write_all(&frame).await?;
-            stream.flush().await?;
-            let length = stream.read_u32().await? as usize;
-            if length > MAX_RESPONSE_SIZE {
-                return Err(io::Error::other(
-                    "its answer is too long, or is not Kafka's",
-                ));
-            }
-            let mut response = vec![0; length];
-            stream.read_exact(&mut response).await?;
-            Ok(response)
+            frames::write(stream, request).await?;
+            let too_long = "its answer is too long, or is not Kafka's";
+            frames::read(stream, MAX_RESPONSE_SIZE, too_long).await
         };
         let response = timeout(ANSWER_TIMEOUT, exchange).await;
         let response = response.unwrap_or_else(|late| Err(late.into()));

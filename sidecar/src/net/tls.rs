@@ -2,13 +2,12 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ServerConfig};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::{TlsAcceptor, TlsConnector};
-use topicveil_api::Identity;
+use tokio_rustls::TlsAcceptor;
+use topicveil_api::{Identity, connect_tls};
 
 use super::{Link, Peer};
 
@@ -67,10 +66,7 @@ pub async fn secure_broker(
     config: Arc<ClientConfig>,
 ) -> Result<Link, TlsError> {
     let failed = |error| TlsError::Broker(name.into(), error);
-    let server = ServerName::try_from(name.to_owned())
-        .map_err(io::Error::other)
-        .map_err(failed)?;
-    let secured = handshake(TlsConnector::from(config).connect(server, stream)).await;
+    let secured = handshake(connect_tls(stream, name, config)).await;
     Ok(Link::layered(Peer::Broker, secured.map_err(failed)?))
 }
 

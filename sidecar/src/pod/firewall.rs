@@ -25,9 +25,9 @@ pub fn install_redirect(ports: &BTreeSet<u16>, sidecar_group: u32) -> Result<(),
     install(ports, &[SIDECAR_UID], sidecar_group)
 }
 
-/// The same, and treats root in the sidecar's group, which the capture step is, like the sidecar.
-pub(super) fn install_for_setup(ports: &BTreeSet<u16>, group: u32) -> Result<(), FirewallError> {
-    install(ports, &[0, SIDECAR_UID], group)
+/// Adds no port, and treats root in the sidecar's group, which the capture step is, like the sidecar.
+pub(super) fn install_for_setup(group: u32) -> Result<(), FirewallError> {
+    install(&BTreeSet::new(), &[0, SIDECAR_UID], group)
 }
 
 fn install(ports: &BTreeSet<u16>, users: &[u32], group: u32) -> Result<(), FirewallError> {
@@ -81,10 +81,8 @@ fn rules(ports: &BTreeSet<u16>, users: &[u32], group: u32, has_ipv6: bool) -> St
         true => String::new(),
         false => format!("add element {table} ports {{ {} }}", listed(ports)),
     };
-    let (redirect, probe) = (
-        format!("tcp dport @ports redirect to :{REDIRECT_PORT}"),
-        probe::ADDRESS,
-    );
+    let redirect = format!("tcp dport @ports redirect to :{REDIRECT_PORT}");
+    let probe_address = probe::ADDRESS;
     format!(
         "table {table} {{
             set ports {{ type inet_service; }}
@@ -94,7 +92,7 @@ fn rules(ports: &BTreeSet<u16>, users: &[u32], group: u32, has_ipv6: bool) -> St
         flush chain {table} output
         table {table} {{
             chain output {{
-                ip daddr {probe} {redirect}
+                ip daddr {probe_address} {redirect}
                 {probes}
                 oifname \"lo\" return
                 {exemption}

@@ -46,20 +46,23 @@ impl Loopback {
         });
         let entries: Vec<(&Arc<Cluster>, Address)> = entries.collect();
         // Where connections share a name, each gets the ports of its own bootstrap first.
-        let other_ports = entries.iter().flat_map(|(cluster, Address { host, .. })| {
-            let ports = cluster
-                .connection()
-                .map(|connection| connection.ports.clone());
-            ports.into_iter().flatten().map(|port| {
-                (
-                    *cluster,
-                    Address {
-                        host: host.clone(),
-                        port,
-                    },
-                )
-            })
-        });
+        let other_ports = entries
+            .iter()
+            .flat_map(|(cluster, Address { host, port: own })| {
+                let ports = cluster
+                    .connection()
+                    .map(|connection| connection.ports.clone());
+                let others = ports.into_iter().flatten().filter(move |port| port != own);
+                others.map(|port| {
+                    (
+                        *cluster,
+                        Address {
+                            host: host.clone(),
+                            port,
+                        },
+                    )
+                })
+            });
         for (cluster, address) in entries.iter().cloned().chain(other_ports) {
             let (reason, message) = match self.listen(server, cluster, &address) {
                 Ok(local) if probe::reaches_sidecar(local).await => continue,

@@ -19,7 +19,7 @@ pub struct CaptureSetup {
 
 impl CaptureSetup {
     pub fn begin(sidecar_group: u32) -> Result<Self, FirewallError> {
-        firewall::install_for_setup(&BTreeSet::new(), sidecar_group)?;
+        firewall::install_for_setup(sidecar_group)?;
         Ok(Self { sidecar_group })
     }
 

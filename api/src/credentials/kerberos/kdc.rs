@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -15,7 +14,7 @@ use super::key::{KINDS, Usage};
 use super::realms::Address;
 use super::ticket::{Moment, Proof, Ticket, VERSION, random_number};
 use super::{Kerberos, Principal};
-use crate::ControlError;
+use crate::{ControlError, frames, lock};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// Active Directory's largest tickets are 64 KiB.
@@ -176,16 +175,15 @@ async fn send(login: &Kerberos, realm: &str, request: &[u8]) -> Result<Vec<u8>, 
     let mut failure = ControlError::Invalid(format!(
         "no KDC is known for the realm {realm}: list one under [realms] in `krb5.conf`"
     ));
-    let silent = || SILENT.lock().unwrap_or_else(PoisonError::into_inner);
     let mut kdcs = Vec::from_iter(login.realms.kdcs(realm));
-    kdcs.sort_by_cached_key(|&it| silent().contains(it));
+    kdcs.sort_by_cached_key(|&it| lock(&SILENT).contains(it));
     for address @ (host, port) in kdcs {
         // Beforehand, since the caller may give up first.
-        silent().insert(address.clone());
+        lock(&SILENT).insert(address.clone());
         let reply = timeout(TIMEOUT, round_trip(address, request)).await;
         let cause = match reply.unwrap_or_else(|late| Err(late.into())) {
             Ok(reply) if error_code(&reply) != Some(SERVICE_UNAVAILABLE) => {
-                silent().remove(address);
+                lock(&SILENT).remove(address);
                 return Ok(reply);
             }
             Ok(_) => "it says that it is unavailable".into(),
@@ -200,19 +198,9 @@ async fn send(login: &Kerberos, realm: &str, request: &[u8]) -> Result<Vec<u8>, 
 
 async fn round_trip((host, port): &Address, request: &[u8]) -> io::Result<Vec<u8>> {
     let mut stream = TcpStream::connect((host.as_str(), *port)).await?;
-    let length = u32::try_from(request.len()).map_err(io::Error::other)?;
-    stream
-        .write_all(&[&length.to_be_bytes(), request].concat())
-        .await?;
-    let length = stream.read_u32().await? as usize;
-    if length > MAX_REPLY_BYTES {
-        return Err(io::Error::other(
-            "its answer is too long, or is not a KDC's",
-        ));
-    }
-    let mut reply = vec![0; length];
-    stream.read_exact(&mut reply).await?;
-    Ok(reply)
+    frames::write(&mut stream, request).await?;
+    let too_long = "its answer is too long, or is not a KDC's";
+    frames::read(&mut stream, MAX_REPLY_BYTES, too_long).await
 }
 
 fn error_code(reply: &[u8]) -> Option<u32> {
