@@ -46,8 +46,9 @@ pub use rule_digests::{RuleDigest, RuleDigests};
 pub use streams::internal_topic_globs;
 pub use subject_commands::{ExportedSecret, SubjectCommand, SubjectOutcome};
 pub use subjects::{
-    Erasures, Holder, LogPosition, MAX_SUBJECTS_PER_REQUEST, PersonalKey, SUBJECT_LEASE,
-    SecretState, SecretsAnswer, SecretsRequest, SubjectControl, WritersAnswer, WritersRequest,
+    Erasures, Holder, LastErasure, LogPosition, MAX_SUBJECTS_PER_REQUEST, PersonalKey,
+    SUBJECT_LEASE, SecretState, SecretsAnswer, SecretsRequest, SubjectControl, WritersAnswer,
+    WritersRequest,
 };
 
 /// Every value behind our locks is valid between statements, so a poisoned lock is still usable.

@@ -36,6 +36,8 @@ pub enum SubjectOutcome {
     Replayed {
         /// How many of the secrets were in the store.
         deleted: usize,
+        /// Secrets that were left although they may be older than their person's erasure, with its time.
+        doubtful: Vec<ErasedSecret>,
         unreached: Vec<String>,
     },
     DeclaredLost(Receipt),

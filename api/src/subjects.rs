@@ -36,16 +36,23 @@ pub trait SubjectControl: Send + Sync {
     /// Confirms what the holder has dropped, and waits some seconds for more.
     async fn follow(&self, key: &str, holder: &Holder) -> Result<Erasures, ControlError>;
 
-    /// When each was last erased, if ever.
-    async fn erasure_times(
+    /// None for each who was never erased.
+    async fn last_erasures(
         &self,
         _key: &str,
         _subjects: &[SubjectDigest],
-    ) -> Result<Vec<Option<Timestamp>>, ControlError> {
+    ) -> Result<Vec<Option<LastErasure>>, ControlError> {
         Err(ControlError::Refused(
             "only a command that holds the keys can learn who has been erased".into(),
         ))
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct LastErasure {
+    pub at: Timestamp,
+    /// An envelope that names this reads as erased.
+    pub marker: SecretRef,
 }
 
 /// How far a key's log of erasures has come.

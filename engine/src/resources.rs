@@ -40,6 +40,10 @@ pub trait Resources {
     ) -> Lookup<Option<SubjectWriter>> {
         Lookup::Unavailable
     }
+    /// For a person whose values are emptied: a secret that readers know to be erased.
+    fn erasure_marker(&self, _key: &str, _subject: &SubjectDigest) -> Option<SecretRef> {
+        None
+    }
     /// Asked only if the generation's key is granted. `Unknown` means that it never existed.
     fn subject_secret(&self, _secret: &SecretRef) -> Lookup<SubjectAccess> {
         Lookup::Unavailable

@@ -3,12 +3,14 @@
 import hashlib
 import hmac
 import json
+import pty
 import shutil
 import sqlite3
 import subprocess
 import sys
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,7 +19,10 @@ import pytest
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from harness import ROOT, topicveil
+from harness import ROOT, binary, topicveil
+from harness.control import resource
+from harness.kms import Vault
+from harness.stand_in import StandIn
 
 KEYS = ["--keyring", "keys.json"]
 PEOPLE = [*KEYS, "--key", "people"]
@@ -168,15 +173,88 @@ def test_an_absent_secret_is_unavailable_and_not_erased_until_it_is_declared_los
     protect(1)
     shutil.copy(STORE, "backup")
     protect(1, 2)
-    STORE.unlink()
+    STORE.rename("later")
     done = topicveil("cat", *KEYS, "stored.jsonl", exits=2)
     assert b"belongs beside its keyring" in done.stderr and not done.stdout
 
     shutil.copy("backup", STORE)
     done = topicveil("cat", *KEYS, "stored.jsonl", exits=2)
     command = done.stderr.decode().split("`topicveil ")[1].split("`")[0].split()
-    topicveil(*command, *KEYS, "--yes")
+    lost = topicveil(*command, *KEYS, "--yes").stderr
+    assert json.loads(lost)["audit"] == "secrets-declared-lost"
     assert emails() == ["1@example.com", ""]
+
+    shutil.copy("later", STORE)
+    replayed = topicveil("subjects", "replay", *PEOPLE, "-", stdin=lost)
+    assert json.loads(replayed.stderr)["audit"] == "erasures-replayed"
+    assert emails() == ["1@example.com", "2@example.com"]
+
+
+def test_replay_warns_of_a_secret_that_the_erasure_could_not_name():
+    protect(1)
+    shutil.copy(STORE, "backup")
+    protect(1, 2)
+    shutil.copy(STORE, "later")
+    shutil.copy("backup", STORE)
+    receipt = erase("2").stdout
+    shutil.copy("later", STORE)
+    warning = topicveil("subjects", "replay", *PEOPLE, "-", stdin=receipt, exits=1).stderr.decode()
+    assert f"erased at {json.loads(receipt)['at']} has the secret" in warning
+    erase("2")
+    assert emails() == ["1@example.com", ""]
+
+
+def test_an_erasure_has_its_receipt_and_event_even_if_the_store_then_fails():
+    protect(1)
+    with closing(sqlite3.connect(STORE)) as store:
+        store.execute("DROP TABLE holders")
+    done = topicveil("subjects", "erase", *PEOPLE, "--yes", "1", exits=1)
+    receipt = json.loads(done.stdout)
+    assert "the store failed" in receipt["unreached"][0] and len(receipt["secrets"]) == 1
+    assert json.loads(done.stderr.splitlines()[0])["receipt"] == receipt
+
+
+@pytest.mark.parametrize(
+    ("typed", "status", "left"), [("y", 2, "1@example.com"), ("people", 0, "")]
+)
+def test_erase_goes_on_only_if_the_keys_name_is_typed(typed, status, left):
+    protect(1)
+    keyboard, terminal = pty.openpty()
+    with open(keyboard, "w", buffering=1) as keys, open(terminal) as stdin:
+        keys.write(f"{typed}\n")
+        done = subprocess.run([binary(), "subjects", "erase", *PEOPLE, "1"], stdin=stdin)
+    assert (done.returncode, emails()) == (status, [left])
+
+
+def test_the_kms_is_asked_no_more_for_many_people_than_for_one(tmp_path):
+    with (
+        Vault.running(tmp_path) as vault,
+        StandIn.running(lambda it: it.forward(vault.url + it.path)) as counter,
+    ):
+        vault.write("transit/keys/k")
+        spec = {"address": counter.url, "transitKey": "k"}
+        store = {"postgres": {"credentialsSecret": "unused"}}
+        key = resource("EncryptionKey", "people", vault=spec, subjects=store)
+        Path("r.yaml").write_text(f"{json.dumps(key)}\n---\n{RULES}")
+        login = {"VAULT_ADDR": counter.url, "VAULT_TOKEN": vault.token}
+
+        def requests_for(ids):
+            counter.requests.clear()
+            rows = "".join(json.dumps({"id": it, "email": "x"}) + "\n" for it in ids).encode()
+            done = topicveil("protect", "-f", "r.yaml", *KEYS, "-", stdin=rows, env=login, exits=1)
+            assert topicveil("cat", *KEYS, "-", stdin=done.stdout, env=login).stdout == rows
+            return len(counter.requests)
+
+        requests_for([0])
+        assert 0 < requests_for(range(2, 500)) <= requests_for([1])
+
+
+def test_validate_warns_of_a_pseudonym_that_a_second_hop_would_hash_again():
+    for form, is_warned in [("token", False), ("integer", True)]:
+        how = f"{{key: k, format: {form}}}"
+        Path("r.yaml").write_text(f"rules: [{{field: a, action: pseudonymize, pseudonym: {how}}}]")
+        done = topicveil("validate", "-f", "r.yaml")
+        assert (b"second hop" in done.stdout + done.stderr) == is_warned
 
 
 def test_the_key_of_the_index_cannot_be_declared_lost():

@@ -6,10 +6,11 @@ import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from confluent_kafka import Consumer, KafkaError, Producer
+from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.schema_registry import Schema
 
 from harness import eventually, free_port, segments, topicveil, unique
@@ -294,3 +295,23 @@ def test_migrate_empties_the_plaintext_from_before_an_erasure(kafka, start_proxy
     assert emails(kafka, topic, proxy) == expected
     rules = ["-f", migrator.folder / "rules.yaml", "--keyring", migrator.keyring]
     topicveil("verify", *rules, "--bootstrap", kafka.bootstrap, "--topic", topic)
+
+
+def test_an_erased_persons_whole_records_are_withheld_and_a_group_commits_past_them(
+    kafka, start_proxy, clients, tmp_path
+):
+    topic, copy = kafka.create_topic(), unique("copy")
+    rule = {"in": "payload", "action": "encrypt", "encrypt": {"subject": "id"}}
+    migrator = Migrator(kafka, tmp_path, topic, rule)
+    proxy = start_proxy(migrator.rules, kafka.bootstrap, keyring=migrator.keyring)
+    kafka.produce(topic, records(1, 2, 3), timestamp=int(time.time() * 1000) - HOUR)
+    kafka.produce(topic, records(1, 4), proxy.bootstrap)
+    erase = ["subjects", "erase", "--keyring", migrator.keyring, "--key=default", "--yes"]
+    topicveil(*erase, "1", "3")
+
+    migrator.run("--to", copy)
+    assert [it.value()[:3] for it in kafka.consume(copy)] == 5 * [b"tv2"]
+    settings = {"bootstrap.servers": proxy.bootstrap, "group.id": unique("group")}
+    assert clients("librdkafka").consume(copy, 2, settings) == records(2, 4)
+    with closing(Consumer(settings)) as member:
+        assert member.committed([TopicPartition(copy, 0)], 60)[0].offset == 5

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 use topicveil_api::{
-    ControlError, Erasures, Holder, SecretsAnswer, SecretsRequest, SubjectControl, WritersAnswer,
-    WritersRequest,
+    ControlError, Erasures, Holder, LastErasure, SecretsAnswer, SecretsRequest, SubjectControl,
+    WritersAnswer, WritersRequest,
 };
 use topicveil_engine::{Generation, GenerationId, SubjectDigest};
 use topicveil_rules::KeyUse;
@@ -125,18 +124,20 @@ impl SubjectControl for Direct {
         log.follow(name, LocalSubjects::holder_name(), holder).await
     }
 
-    async fn erasure_times(
+    async fn last_erasures(
         &self,
         name: &str,
         subjects: &[SubjectDigest],
-    ) -> Result<Vec<Option<Timestamp>>> {
+    ) -> Result<Vec<Option<LastErasure>>> {
         let key = self.key_with_subjects(name)?;
-        key.people().erasure_times(subjects).await
+        key.people().last_erasures(subjects).await
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use jiff::Timestamp;
+
     use super::*;
     use crate::{DirectOptions, HeldKeys, KeyFile, SqliteStore};
 

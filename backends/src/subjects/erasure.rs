@@ -31,6 +31,7 @@ const LEASE_MARGIN: Duration = Duration::from_secs(300);
 const MAX_HOLDER_ID: usize = 64;
 /// Of a receipt, which must fit an audit event.
 const MAX_UNREACHED: usize = 1000;
+const UNKNOWN_HOLDERS: &str = "any reader or writer (the store failed during the wait)";
 
 /// What a receipt calls a holder.
 pub type HolderName = String;
@@ -150,14 +151,18 @@ impl SubjectKeys<'_> {
         Ok(match command {
             SubjectCommand::Erase(subjects) => {
                 let (mut receipt, position) = self.erase(subjects, by).await?;
-                receipt.unreached = self.unconfirmed(position, has_ended).await?;
+                receipt.unreached = self.unconfirmed(position, has_ended).await;
                 SubjectOutcome::Erased(receipt)
             }
             SubjectCommand::Replay(markers) => {
+                let doubtful = self.doubtful(markers).await?;
                 let (deleted, position) = self.replay(markers).await?;
                 sleep(REGISTER_WITHIN).await;
-                let unreached = self.unconfirmed(position, has_ended).await?;
-                SubjectOutcome::Replayed { deleted, unreached }
+                SubjectOutcome::Replayed {
+                    deleted,
+                    doubtful,
+                    unreached: self.unconfirmed(position, has_ended).await,
+                }
             }
             SubjectCommand::DeclareLost(ids) => {
                 SubjectOutcome::DeclaredLost(self.declare_lost(ids, by).await?)
@@ -194,8 +199,11 @@ impl SubjectKeys<'_> {
             })
         };
         let markers: Vec<_> = indexes.iter().map(marker).collect::<Result<_>>()?;
-        let position = self.store.erase(self.key, &markers).await?;
+        // Beforehand, so that no failure can cost an erasure its receipt.
         let mut secrets = self.store.markers_by_index(self.key, &indexes).await?;
+        let position = self.store.erase(self.key, &markers).await?;
+        let earlier: HashSet<_> = secrets.iter().map(|it| it.id).collect();
+        secrets.extend(markers.into_iter().filter(|it| !earlier.contains(&it.id)));
         secrets.sort_by_key(|it| (it.at, it.id));
         let known = secrets.iter().filter(|it| it.existed).map(|it| it.index);
         let receipt = Receipt {
@@ -213,14 +221,47 @@ impl SubjectKeys<'_> {
         let index_key = self.stored_index_key().await?.id;
         let mut markers = markers.to_vec();
         markers.retain(|it| it.id != index_key);
-        markers.sort_by_key(|it| it.id);
+        markers.sort_by_key(|it| (it.id, it.index == NOBODY));
         markers.dedup_by_key(|it| it.id);
         let ids: Vec<_> = markers.iter().map(|it| it.id).collect();
         let live = self.store.secrets_by_id(self.key, &ids).await?;
+        // A secret that was declared lost was never erased, and a later backup may have it.
+        let lost = markers.iter().filter(|it| it.index == NOBODY);
+        let (lost, mut found) = (
+            HashSet::<_>::from_iter(lost.map(|it| it.id)),
+            HashSet::new(),
+        );
+        for stored in live.iter().filter(|it| lost.contains(&it.id)) {
+            found.extend(self.unwrap(stored).await?.map(|_| stored.id));
+        }
+        markers.retain(|it| !found.contains(&it.id));
         let mut position = self.store.erase(self.key, &markers).await?;
         position.epoch = number(SecretId::random().map_err(failed)?.0);
         self.store.set_epoch(self.key, position.epoch).await?;
-        Ok((live.len(), position))
+        Ok((live.len() - found.len(), position))
+    }
+
+    /// The secrets of people whose erasure is news to the store. An erasure could not name a secret
+    /// that an earlier restore had taken away, and nothing tells that from one of a person who returned.
+    async fn doubtful(&self, markers: &[ErasedSecret]) -> Result<Vec<ErasedSecret>> {
+        let ids: Vec<_> = markers.iter().map(|it| it.id).collect();
+        let known = self.store.markers_by_id(self.key, &ids).await?;
+        let known: HashSet<_> = known.iter().map(|it| it.id).collect();
+        let news = markers.iter().filter(|it| !known.contains(&it.id));
+        let times: HashMap<_, _> = news.map(|it| (it.index, it.at)).collect();
+        let indexes = Vec::from_iter(times.keys().copied());
+        let live = self.store.secrets_by_index(self.key, &indexes).await?;
+        let named = HashSet::<_>::from_iter(ids);
+        let unnamed = live.iter().filter(|it| !named.contains(&it.id));
+        let doubted = unnamed.filter_map(|it| {
+            Some(ErasedSecret {
+                id: it.id,
+                index: it.index,
+                at: *times.get(&it.index)?,
+                existed: true,
+            })
+        });
+        Ok(doubted.collect())
     }
 
     async fn declare_lost(&mut self, ids: &[SecretId], by: &str) -> Result<Receipt> {
@@ -251,7 +292,17 @@ impl SubjectKeys<'_> {
         Ok(Receipt::new(self.key, now(), by, markers))
     }
 
+    /// The secrets are gone by now, so a failure must still leave a receipt and an audit event.
     async fn unconfirmed<F: Future<Output = bool>>(
+        &self,
+        position: LogPosition,
+        has_ended: impl Fn(StoredHolder) -> F,
+    ) -> Vec<HolderName> {
+        let behind = self.wait_for_holders(position, has_ended).await;
+        behind.unwrap_or_else(|_| vec![UNKNOWN_HOLDERS.into()])
+    }
+
+    async fn wait_for_holders<F: Future<Output = bool>>(
         &self,
         position: LogPosition,
         has_ended: impl Fn(StoredHolder) -> F,

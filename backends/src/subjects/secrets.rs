@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 use topicveil_api::{
-    ControlError, MAX_SUBJECTS_PER_REQUEST, PersonalKey, SecretState, SecretsAnswer, WritersAnswer,
+    ControlError, ErasedSecret, LastErasure, MAX_SUBJECTS_PER_REQUEST, PersonalKey, SecretState,
+    SecretsAnswer, WritersAnswer,
 };
 use topicveil_engine::{
     Generation, GenerationId, KeyError, SecretId, SecretRef, SecretWrapper, SubjectDigest,
@@ -258,17 +258,21 @@ impl<'a> SubjectKeys<'a> {
         }
     }
 
-    /// When each was last erased, if ever.
-    pub async fn erasure_times(
+    /// None for each who was never erased.
+    pub async fn last_erasures(
         &mut self,
         subjects: &[SubjectDigest],
-    ) -> Result<Vec<Option<Timestamp>>> {
-        let index = self.index().await?;
+    ) -> Result<Vec<Option<LastErasure>>> {
+        let (index, wrapper) = (self.index().await?, self.current_wrapper().await?);
         let indexes: Vec<_> = subjects.iter().map(|it| index.of(it)).collect();
         let mut markers = self.store.markers_by_index(self.key, &indexes).await?;
         markers.sort_by_key(|it| it.at);
-        let times: HashMap<_, _> = markers.iter().map(|it| (it.index, it.at)).collect();
-        Ok(indexes.iter().map(|it| times.get(it).copied()).collect())
+        let last: HashMap<_, _> = markers.iter().map(|it| (&it.index, it)).collect();
+        let erasure = |it: &&ErasedSecret| LastErasure {
+            at: it.at,
+            marker: wrapper.reference(it.id),
+        };
+        Ok(indexes.iter().map(|it| last.get(it).map(erasure)).collect())
     }
 }
 

@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -151,24 +151,45 @@ impl Replay {
         );
         // With none, holders must still be told of the restore.
         let none = markers.is_empty().then_some(&[] as &[ErasedSecret]);
+        let named = BTreeSet::from_iter(markers.iter().map(|it| it.id));
         let (mut total, mut all_unreached) = (0, BTreeSet::new());
+        let mut doubts = BTreeMap::new();
         for markers in markers.chunks(Receipt::MAX_REPLAYED).chain(none) {
             let outcome = store
                 .run(&self.key, SubjectCommand::Replay(markers.into()))
                 .await?;
             store.audit(&self.key, &outcome)?;
-            let SubjectOutcome::Replayed { deleted, unreached } = outcome else {
+            let SubjectOutcome::Replayed {
+                deleted,
+                doubtful,
+                unreached,
+            } = outcome
+            else {
                 return Err(unexpected());
             };
             total += deleted;
             all_unreached.extend(unreached);
+            // A later request may name them.
+            let unnamed = doubtful.iter().filter(|it| !named.contains(&it.id));
+            doubts.extend(unnamed.map(|it| (it.id, it.at)));
         }
-        let named = BTreeSet::from_iter(markers.iter().map(|it| it.id)).len();
         writeln!(
             io::stdout(),
-            "the receipts name {named} secrets; {total} were back, and are erased again"
+            "the receipts name {} secrets; {total} were back, and are erased again",
+            named.len()
         )?;
-        conclude(&all_unreached)
+        for (secret, at) in &doubts {
+            writeln!(
+                io::stderr(),
+                "warning: a person who was erased at {at} has the secret {secret}, which no receipt names: unless they have returned since, erase them again"
+            )?;
+        }
+        let status = conclude(&all_unreached)?;
+        Ok(if doubts.is_empty() {
+            status
+        } else {
+            crate::exit_code(true)
+        })
     }
 }
 

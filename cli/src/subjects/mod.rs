@@ -23,7 +23,8 @@ Examples:
   topicveil subjects export --key people 4711 --bootstrap kafka:9092 --topic 'shop.*'
   topicveil subjects replay --key people receipts.jsonl
 
-Exit status: 0 done; 1 some reader or writer did not confirm, or some record could not be read; 2 error.")]
+Exit status: 0 done; 1 some reader or writer did not confirm, some record could not be read, or
+somebody may need erasing again; 2 error.")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,

@@ -44,7 +44,7 @@ pub(crate) fn write(
     out: &mut Vec<u8>,
 ) -> Result<Content, Refusal> {
     let content = content_in(value, format).ok_or(WRONG_TYPE)?;
-    let text = as_text(text);
+    let text = id_text(value.kind, text);
     let id = canonical_id(&text);
     let hashed = match format {
         Format::Card | Format::Digits => Cow::Owned(id.replace(is_separator, "")),
@@ -78,8 +78,14 @@ pub(crate) fn write(
     }
 }
 
-/// Bytes that are no text, such as a UUID's, count as their hex.
-pub(crate) fn as_text(bytes: &[u8]) -> Cow<'_, str> {
+/// Bytes that are no text, such as a UUID's, count as their hex. Java writes 12345678 as `1.2345678E7`.
+pub(crate) fn id_text(kind: Kind, bytes: &[u8]) -> Cow<'_, str> {
+    if kind == Kind::Double
+        && bytes.iter().any(|it| b"eE".contains(it))
+        && let Some(number) = parse::<f64>(bytes).filter(|it| it.is_finite())
+    {
+        return number.to_string().into();
+    }
     match str::from_utf8(bytes) {
         Ok(text) if !(bytes.len() == 16 && text.contains(char::is_control)) => text.into(),
         _ => Cow::Owned(bytes.iter().map(|byte| format!("{byte:02x}")).collect()),

@@ -337,7 +337,7 @@ impl<'plan> Visitor for Collector<'_, 'plan> {
 }
 
 /// A decimal is a number if one can hold it. Bytes that are not text, such as a UUID's, are in hex.
-pub(super) fn as_json(value: &Value) -> Json {
+fn as_json(value: &Value) -> Json {
     let Ok(text) = str::from_utf8(value.text) else {
         return value
             .text

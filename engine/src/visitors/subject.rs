@@ -3,8 +3,8 @@
 use topicveil_rules::{KeySubject, Part};
 
 use super::payload::Payload;
-use super::{Context, Protection, RecordState, View, collect, embedded};
-use crate::actions::pseudonymize::{as_text, split_marked};
+use super::{Context, Protection, RecordState, View, embedded};
+use crate::actions::pseudonymize::{id_text, split_marked};
 use crate::crypto::{Envelope, SubjectDigest};
 use crate::formats::json::{self, Opening};
 use crate::need::Need;
@@ -167,17 +167,13 @@ impl<'plan> Visitor for Finder<'_, 'plan> {
             self.settle(HIDDEN);
             return Ok(());
         }
-        let id = match value.kind {
-            // pandas writes a missing number so.
-            Kind::Float | Kind::Double if !parse(value.text).is_some_and(f64::is_finite) => {
-                return Ok(());
-            }
-            // `purge` reads an ID as a condition does, to which 4.2e1 is 42.
-            Kind::Double if value.text.iter().any(|it| b"eE".contains(it)) => {
-                collect::as_json(value).to_string().into()
-            }
-            _ => as_text(value.text),
-        };
+        // pandas writes a missing number so.
+        if matches!(value.kind, Kind::Float | Kind::Double)
+            && !parse(value.text).is_some_and(f64::is_finite)
+        {
+            return Ok(());
+        }
+        let id = id_text(value.kind, value.text);
         match (SubjectDigest::of(&id), self.subject) {
             (Some(found), Ok(earlier)) if found != earlier => self.settle(SEVERAL),
             (Some(found), _) => self.subject = Ok(found),

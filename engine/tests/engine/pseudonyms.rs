@@ -51,6 +51,11 @@ fn each_format_has_its_form_and_is_the_same_for_a_number_and_its_text() {
             assert!(form.is_match(&pseudonym), "{pseudonym}");
             assert_eq!(pseudonym, text_of(&world, id.to_string()));
             assert_eq!(pseudonym, text_of(&world, id as f64));
+            let by_java = Message::of(format!(r#"{{"a": {:E}}}"#, id as f64));
+            assert_eq!(
+                world.written(&by_java).json(),
+                world.written(&of(id as f64)).json()
+            );
             assert_ne!(pseudonym, text_of(&world, id + 1));
         }
         let other_key = World::new(json!([rule("a", format)]));

@@ -4,7 +4,7 @@ use apache_avro::types::Value as Avro;
 use apache_avro::writer::datum::GenericDatumWriter;
 use fastrand::Rng;
 use serde_json::{Value, json};
-use topicveil_engine::{SchemaFormat, validate};
+use topicveil_engine::{SchemaFormat, TopicRules, validate};
 
 use crate::world::{Message, World, damaged, framed, random_text, rule_set};
 
@@ -243,8 +243,10 @@ fn a_value_that_an_earlier_hop_encrypted_for_nobody_is_counted_as_unread() {
     let world = World::new(rules);
     let earlier = world.written(&record(json!({"id": 1, "to": "ann@example.com"})));
     let ordinary = Message::of(earlier.text().replace("\"to\"", "\"email\""));
-    assert_eq!(world.unread(&ordinary), ["encrypted"]);
-    assert!(world.unread(&world.written(&sent)).is_empty());
+    for run in [TopicRules::produce, TopicRules::observe] {
+        assert_eq!(world.unread_by(&ordinary, run), ["encrypted"]);
+        assert!(world.unread_by(&world.written(&sent), run).is_empty());
+    }
 }
 
 #[test]

@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use async_trait::async_trait;
 use serde_json::json;
 use tokio::sync::Semaphore;
-use topicveil_api::{ControlError, GenerationAnswer, PolicyGrant, PolicyRuleSet, Violation};
+use topicveil_api::{
+    ControlError, GenerationAnswer, PolicyGrant, PolicyRuleSet, SubjectControl, Violation,
+};
 use topicveil_engine::{
     Generation, GenerationId, Lookup, Outcome, Record, Resources, SchemaId, SchemaSource,
     WriterMaterial,
@@ -20,7 +22,7 @@ const ENCRYPT: &str = r#"{"rules":[{"field":"**.ssn","action":"encrypt"}]}"#;
 const PLAIN: &[u8] = br#"{"ssn":"111-22-1212"}"#;
 
 /// A registry with contexts and a key store, which count the questions.
-struct Outside {
+pub(super) struct Outside {
     policies: watch::Sender<Option<Arc<Policy>>>,
     /// The name of the one field, by subject and ID.
     schemas: Mutex<HashMap<(String, u32), &'static str>>,
@@ -33,10 +35,11 @@ struct Outside {
     subjects_of_uuids: Mutex<Vec<Option<String>>>,
     generations_asked: AtomicUsize,
     usage: Mutex<Vec<Usage>>,
+    people: people::tests::ErasedMeanwhile,
 }
 
 impl Outside {
-    async fn serving(spec: &str) -> (Arc<Self>, Arc<Inspector>) {
+    pub(super) async fn serving(spec: &str) -> (Arc<Self>, Arc<Inspector>) {
         let spec = serde_json::from_str(spec).unwrap();
         let policy = Policy {
             rule_sets: vec![PolicyRuleSet::new("shop/rules", false, 1, &spec)],
@@ -56,6 +59,7 @@ impl Outside {
             subjects_of_uuids: Mutex::default(),
             generations_asked: AtomicUsize::new(0),
             usage: Mutex::default(),
+            people: Default::default(),
         });
         (outside.clone(), Inspector::start(outside).await)
     }
@@ -123,6 +127,10 @@ impl Control for Outside {
                 lease_seconds: 3600,
             }
         }))
+    }
+
+    fn subjects(&self) -> Option<&dyn SubjectControl> {
+        Some(&self.people)
     }
 
     async fn publish(&self, _: &str, _: &[Violation]) -> Result<(), ControlError> {

@@ -467,6 +467,10 @@ impl Resources for RecordView<'_> {
         }
     }
 
+    fn erasure_marker(&self, key: &str, subject: &SubjectDigest) -> Option<SecretRef> {
+        self.topic.find_erasure_marker(key, subject)
+    }
+
     fn subject_secret(&self, secret: &SecretRef) -> Lookup<SubjectAccess> {
         match self.topic.find_subject_secret(secret) {
             Lookup::Missing if self.is_gathering => Lookup::Found(SubjectAccess::Known),

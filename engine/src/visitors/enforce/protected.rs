@@ -43,7 +43,8 @@ impl<'plan> Enforcer<'_, 'plan> {
                 self.count_unread(UnreadReason::Encrypted);
             }
         }
-        if self.mode == Mode::Produce && self.outlives_erasure(place, value) {
+        if matches!(self.mode, Mode::Produce | Mode::Observe) && self.outlives_erasure(place, value)
+        {
             self.count_unread(UnreadReason::Encrypted);
         }
         Ok(self.mode.acts().then_some(Protection::Encrypted))

@@ -1,7 +1,9 @@
 //! The key of the person whose record it is.
 
 use super::{Enforcer, Place};
-use crate::crypto::{FieldHash, Form, Plaintext, SubjectSealer};
+use crate::crypto::{
+    Content, FieldHash, Form, Plaintext, SubjectSealer, SubjectSecret, SubjectWriter,
+};
 use crate::need::{Lookup, Need};
 use crate::prefixes;
 use crate::rules::CompiledRule;
@@ -63,9 +65,34 @@ impl<'plan> Enforcer<'_, 'plan> {
         };
         let Some(key) = &self.subject_key.insert(key).sealer else {
             self.context.work.has_emptied = true;
-            return Ok(false);
+            return match plaintext.has_fields {
+                true => self.seal_as_erased(rule, binding, out).ok_or_else(need),
+                false => Ok(false),
+            };
         };
         let sealed = key.seal(plaintext, binding, &mut self.context.work.sealer, out);
         sealed.map(|()| true).map_err(|_| need())
+    }
+
+    /// No reader could parse an empty record. This envelope holds nothing, and they withhold it.
+    fn seal_as_erased(
+        &mut self,
+        rule: &CompiledRule,
+        binding: (FieldHash, Form),
+        out: &mut Vec<u8>,
+    ) -> Option<bool> {
+        let subject = self.subject_of(rule)?.ok()?;
+        let Some(secret) = self.context.resources.erasure_marker(&rule.key, &subject) else {
+            return Some(false);
+        };
+        let salt = Default::default();
+        let key = SubjectSecret::random().ok()?.derive(&salt).ok()?;
+        let nothing = Plaintext {
+            has_fields: true,
+            ..Plaintext::new(b"", Content::Raw)
+        };
+        let sealer = SubjectSealer::new(&SubjectWriter { secret, salt, key }).ok()?;
+        let sealed = sealer.seal(&nothing, binding, &mut self.context.work.sealer, out);
+        sealed.ok().map(|()| true)
     }
 }

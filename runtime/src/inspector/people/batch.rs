@@ -6,9 +6,12 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use topicveil_api::{
-    ControlError, MAX_SUBJECTS_PER_REQUEST, SecretState, SecretsRequest, Warning, WritersRequest,
+    ControlError, LastErasure, MAX_SUBJECTS_PER_REQUEST, SecretState, SecretsRequest, Warning,
+    WritersRequest,
 };
-use topicveil_engine::{Lookup, Need, SecretRef, SubjectAccess, SubjectDigest, SubjectWriter};
+use topicveil_engine::{
+    Lookup, Need, SecretId, SecretRef, SubjectAccess, SubjectDigest, SubjectWriter,
+};
 
 use crate::inspector::ask::timed;
 use crate::inspector::{Inspector, TopicPolicy};
@@ -26,7 +29,8 @@ pub(in crate::inspector) struct PeopleMisses(Mutex<HashMap<String, Wanted>>);
 pub(in crate::inspector) struct Wanted {
     writers: HashSet<SubjectDigest>,
     secrets: HashSet<SecretRef>,
-    erasure_times: HashSet<SubjectDigest>,
+    /// Each with the secret that is in hand for that person.
+    erasures: HashMap<SubjectDigest, Option<SecretId>>,
 }
 
 impl Clone for PeopleMisses {
@@ -58,7 +62,8 @@ pub(in crate::inspector) struct PeoplePins(Option<Arc<HashMap<String, Pinned>>>)
 struct Pinned {
     writers: HashMap<SubjectDigest, (u64, SubjectWriter)>,
     secrets: HashMap<SecretRef, (u64, SecretState)>,
-    erasure_times: HashMap<SubjectDigest, Option<Timestamp>>,
+    /// Each with the secret that was in hand before it was read.
+    erasures: HashMap<SubjectDigest, (Option<SecretId>, Option<LastErasure>)>,
     failure: Option<ControlError>,
 }
 
@@ -74,7 +79,7 @@ impl PeoplePins {
         };
         pinned.writers.extend(new.writers);
         pinned.secrets.extend(new.secrets);
-        pinned.erasure_times.extend(new.erasure_times);
+        pinned.erasures.extend(new.erasures);
         pinned.failure = new.failure;
     }
 }
@@ -88,23 +93,34 @@ impl TopicPolicy {
         written: Option<Timestamp>,
     ) -> Lookup<Option<SubjectWriter>> {
         let pinned = || self.people_pins.of(key);
-        if let Some(written) = written {
-            match pinned().and_then(|it| it.erasure_times.get(subject)) {
-                None => return self.miss(key, |it| it.erasure_times.insert(*subject)),
-                Some(&Some(erased)) if written <= erased => return Lookup::Found(None),
-                Some(_) => {}
-            }
-        }
         let found = self.cache.people.get(key).and_then(|held| {
             held.writer(subject).or_else(|| {
                 let (version, writer) = pinned()?.writers.get(subject)?;
                 (*version == held.version()).then(|| writer.clone())
             })
         });
+        if let Some(written) = written {
+            let secret = found.as_ref().map(|it| it.secret.id);
+            match pinned().and_then(|it| it.erasures.get(subject)) {
+                Some((_, Some(last))) if written <= last.at => return Lookup::Found(None),
+                // A secret that came after that answer may have been made after an erasure.
+                Some((earlier, _)) if secret.is_none() || secret == *earlier => {}
+                _ => return self.miss(key, |it| it.erasures.insert(*subject, secret).is_none()),
+            }
+        }
         match found {
             Some(writer) => Lookup::Found(Some(writer)),
             None => self.miss(key, |it| it.writers.insert(*subject)),
         }
+    }
+
+    pub(in crate::inspector) fn find_erasure_marker(
+        &self,
+        key: &str,
+        subject: &SubjectDigest,
+    ) -> Option<SecretRef> {
+        let (_, last) = self.people_pins.of(key)?.erasures.get(subject)?;
+        last.map(|it| it.marker)
     }
 
     pub(in crate::inspector) fn find_subject_secret(
@@ -229,10 +245,12 @@ impl Inspector {
         pinned: &mut Pinned,
     ) -> Result<(), ControlError> {
         let (control, identity) = self.subject_control()?;
-        for subjects in Vec::from_iter(wanted.erasure_times).chunks(MAX_SUBJECTS_PER_REQUEST) {
-            let times = control.erasure_times(key, subjects).await?;
-            check_length(subjects.len(), times.len())?;
-            (pinned.erasure_times).extend(subjects.iter().copied().zip(times));
+        for people in Vec::from_iter(wanted.erasures).chunks(MAX_SUBJECTS_PER_REQUEST) {
+            let (subjects, in_hand): (Vec<_>, Vec<_>) = people.iter().copied().unzip();
+            let last = control.last_erasures(key, &subjects).await?;
+            check_length(subjects.len(), last.len())?;
+            let answers = in_hand.into_iter().zip(last);
+            pinned.erasures.extend(subjects.into_iter().zip(answers));
         }
         for subjects in Vec::from_iter(wanted.writers).chunks(MAX_SUBJECTS_PER_REQUEST) {
             let request = WritersRequest {

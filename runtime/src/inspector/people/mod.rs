@@ -7,6 +7,8 @@ mod batch;
 mod follow;
 mod held;
 mod table;
+#[cfg(test)]
+pub(super) mod tests;
 
 pub(super) use batch::{PeopleMisses, PeoplePins};
 pub(super) use held::{HeldKeys, Identity};
