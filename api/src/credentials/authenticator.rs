@@ -63,8 +63,9 @@ impl Authenticator {
                 )
             }
             Login::OAuthBearer(_) | Login::MskIam(_) => {
-                let ask = async {
-                    let OAuthToken { value, lifetime } = login.token(host).await?;
+                let (login, host) = (login.clone(), host.to_owned());
+                let ask = async move {
+                    let OAuthToken { value, lifetime } = login.token(&host).await?;
                     Ok((value, lifetime))
                 };
                 let token = issued.token.get(ask).await?;

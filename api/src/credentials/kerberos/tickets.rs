@@ -1,7 +1,10 @@
 //! The tickets of one login. With a keytab at hand, each is replaced and never renewed.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
+
+use tokio::sync::Mutex;
 
 use super::ticket::Ticket;
 use super::{Kerberos, Principal, kdc};
@@ -13,7 +16,7 @@ const MAX_REALMS: usize = 8;
 
 #[derive(Default)]
 pub struct Tickets {
-    granting: Kept<Ticket>,
+    granting: Arc<Mutex<Kept<Ticket>>>,
     /// By host.
     brokers: HashMap<String, Kept<Ticket>>,
 }
@@ -27,16 +30,20 @@ impl Tickets {
         if self.brokers.len() >= MAX_BROKERS && !self.brokers.contains_key(host) {
             self.brokers.clear();
         }
-        let granting = &mut self.granting;
-        let ask = async {
-            let issued = follow_realms(login, granting.get(kdc::log_in(login)).await?, host).await;
+        let kept = self.brokers.entry(host.into()).or_default();
+        let (granting, login, host) = (self.granting.clone(), login.clone(), host.to_owned());
+        let ask = async move {
+            let own = login.clone();
+            let log_in = async move { kdc::log_in(&own).await };
+            let shown = granting.lock().await.get(log_in).await?;
+            let issued = follow_realms(&login, shown, &host).await;
             // The realm's own key may have changed, which voids the ticket that we showed.
             if let Err(ControlError::Refused(_)) = issued {
-                *granting = Kept::default();
+                *granting.lock().await = Kept::default();
             }
             issued
         };
-        self.brokers.entry(host.into()).or_default().get(ask).await
+        kept.get(ask).await
     }
 
     pub fn forget(&mut self, host: &str) {
