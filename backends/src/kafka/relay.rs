@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustls::ClientConfig;
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -24,8 +24,41 @@ use crate::lock;
 pub(super) const HOST: &str = "::ffff:127.0.0.1";
 const MAX_BROKERS: usize = 1024;
 const MAX_CONNECTIONS_PER_BROKER: usize = 32;
+/// Far above the longest pause after a refusal.
+const UNUSED_LOGIN_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// Clients are made anew for each check of topics and each session. Their tickets outlive them here,
+/// and so does the pause after a refusal, without which an outdated keytab locks its account.
+static LOGINS: Mutex<Vec<KeptLogin>> = Mutex::new(Vec::new());
 
 pub(super) type Address = (String, u16);
+
+struct KeptLogin {
+    bootstrap: Vec<String>,
+    login: Login,
+    authenticator: Arc<Authenticator>,
+    used: Instant,
+}
+
+fn authenticator_for(connection: &Connection, login: &Login) -> Arc<Authenticator> {
+    let mut logins = lock(&LOGINS);
+    let is_same = |it: &&mut KeptLogin| it.bootstrap == connection.bootstrap && it.login == *login;
+    if let Some(kept) = logins.iter_mut().find(is_same) {
+        kept.used = Instant::now();
+        return kept.authenticator.clone();
+    }
+    logins.retain(|it| {
+        Arc::strong_count(&it.authenticator) > 1 || it.used.elapsed() < UNUSED_LOGIN_LIFETIME
+    });
+    let authenticator = Arc::<Authenticator>::default();
+    logins.push(KeptLogin {
+        bootstrap: connection.bootstrap.clone(),
+        login: login.clone(),
+        authenticator: authenticator.clone(),
+        used: Instant::now(),
+    });
+    authenticator
+}
 
 /// Stops when it is dropped.
 pub(super) struct Relay {
@@ -38,7 +71,7 @@ pub(super) struct Shared {
     pub tls: Option<Arc<ClientConfig>>,
     pub login: Login,
     pub extensions: Extensions,
-    pub authenticator: Authenticator,
+    pub authenticator: Arc<Authenticator>,
     pub password: Hidden,
     ports: Mutex<HashMap<Address, u16>>,
     opened: mpsc::UnboundedSender<(TcpListener, Address)>,
@@ -66,7 +99,7 @@ impl Relay {
             tls: tls.transpose()?,
             login: login.clone(),
             extensions: credentials.extensions.clone(),
-            authenticator: Authenticator::default(),
+            authenticator: authenticator_for(connection, login),
             password: password.as_str().into(),
             ports: Mutex::default(),
             opened,
@@ -173,5 +206,29 @@ async fn accept(shared: Arc<Shared>, listener: TcpListener, broker: Address) {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use topicveil_api::OAuth;
+
+    use super::*;
+
+    #[test]
+    fn a_login_outlives_its_client_until_the_settings_change() {
+        let authenticator = |broker: &str, token: &str| {
+            let connection = Connection {
+                bootstrap: vec![broker.into()],
+                ..Connection::default()
+            };
+            let login = Login::OAuthBearer(OAuth::Token(token.into()));
+            let relay = Relay::start(&connection, &Credentials::default(), &login).unwrap();
+            Arc::downgrade(&relay.shared.authenticator)
+        };
+        let first = authenticator("127.0.0.1:1", "old");
+        assert!(!first.ptr_eq(&authenticator("127.0.0.1:1", "new")));
+        assert!(!first.ptr_eq(&authenticator("127.0.0.1:2", "old")));
+        assert!(first.ptr_eq(&authenticator("127.0.0.1:1", "old")));
     }
 }
