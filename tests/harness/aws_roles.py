@@ -16,20 +16,12 @@ from botocore.credentials import (  # type: ignore[import-untyped]
     Credentials,
 )
 
+from .process import NO_AMBIENT_KEYS
 from .stand_in import BackgroundServer
 
 REGION = "eu-west-1"
 ROLE = "arn:aws:iam::123456789012:role/shop"
 SESSION_TOKEN = "s3cret+session/token=="
-NO_AMBIENT_KEYS = {
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "AWS_ACCESS_KEY_ID": "",
-    "AWS_SECRET_ACCESS_KEY": "",
-    "AWS_CONFIG_FILE": "/nonexistent",
-    "AWS_SHARED_CREDENTIALS_FILE": "/nonexistent",
-    "AWS_DEFAULT_REGION": "",
-    "AWS_REGION": "",
-}
 
 
 def secret_of(key_id: str) -> str:

@@ -15,11 +15,25 @@ from typing import TypeVar
 T = TypeVar("T")
 Command = Sequence[str | Path]
 
+NO_AMBIENT_KEYS = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": "/nonexistent",
+    "AWS_SHARED_CREDENTIALS_FILE": "/nonexistent",
+}
+
 _ports_given: set[int] = set()
 
 
 class CommandError(Exception):
     """A program that had to succeed did not."""
+
+
+def drop_ambient_logins() -> None:
+    """So that nothing started from here finds this machine's own cloud role or KMS."""
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "VAULT_", "TOPICVEIL_KMS_SOCKET")):
+            del os.environ[name]
+    os.environ.update(NO_AMBIENT_KEYS)
 
 
 def unique(prefix: str) -> str:

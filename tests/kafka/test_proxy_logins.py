@@ -14,7 +14,6 @@ from confluent_kafka.serialization import SerializationContext
 from clients.raw import Connection, batch, string
 from harness import Pki, Registry, eventually, unique
 from harness.aws_roles import (
-    NO_AMBIENT_KEYS,
     REGION,
     ROLE,
     AwsRoles,
@@ -45,7 +44,7 @@ def secret(tmp_path):
 
 @pytest.fixture
 def proxy_to(secured_kafka, start_proxy, pki, secret):
-    def start(listener, credentials=None, authority=pki.ca, env=NO_AMBIENT_KEYS):
+    def start(listener, credentials=None, authority=pki.ca, env=None):
         arguments = ["--credentials", secret(credentials)] if credentials else []
         return start_proxy(
             RULES, secured_kafka.address(listener), "--tls-ca", authority, *arguments, env=env
