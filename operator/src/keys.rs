@@ -166,15 +166,17 @@ impl ClusterKeys {
 
     /// For a key that was declared before its export was imported.
     pub(crate) async fn note_store(&self, name: &str, store: &str) -> Result<(), ClusterError> {
-        self.note(name, STORE_ANNOTATION, store).await
+        match self.keys.annotate(name, STORE_ANNOTATION, store).await {
+            Err(error) if error.is_not_found() => Err(ClusterError::Kubernetes(format!(
+                "there is no EncryptionKey {name} to record its store of people's secrets: create it with the annotation `{STORE_ANNOTATION}: \"{store}\"`, or the operator will accept any database"
+            ))),
+            noted => Ok(noted.map(drop)?),
+        }
     }
 
     pub async fn note_export(&self, name: &str, at: Timestamp) -> Result<(), ClusterError> {
-        self.note(name, EXPORTED_ANNOTATION, &at.to_string()).await
-    }
-
-    async fn note(&self, name: &str, annotation: &str, value: &str) -> Result<(), ClusterError> {
-        match self.keys.annotate(name, annotation, value).await {
+        let at = at.to_string();
+        match self.keys.annotate(name, EXPORTED_ANNOTATION, &at).await {
             // A lost key has no resource. An export is still audited under `default`.
             Err(error) if !error.is_not_found() => Err(error.into()),
             _ => Ok(()),

@@ -52,6 +52,24 @@ def test_lost_material_is_an_error_until_its_backup_is_restored(
     assert key()["status"]["generations"] == [generation]
 
 
+def test_a_restore_warns_of_a_key_with_no_spec_and_of_its_unguarded_store(
+    cluster, release, tmp_path
+):
+    name, rules, keyring = unique("people"), tmp_path / "rules.json", tmp_path / "keys.json"
+    rule = {"field": "card", "action": "encrypt", "encrypt": {"key": name}}
+    rules.write_text(json.dumps({"rules": [rule]}))
+    topicveil("protect", "-f", rules, "--keyring", keyring, "-")
+    export = json.loads(keyring.read_text()) | {"stores": {name: "1234"}}
+    keyring.write_text(json.dumps(export))
+    try:
+        warnings = topicveil("keys", "import", keyring).stderr.decode()
+    finally:
+        label = f"topicveil.dev/generation={export['generations'][0]['id']}"
+        cluster.kubectl("delete", "secrets", "-n", release.namespace, "-l", label)
+    assert f"EncryptionKey {name}, so only its generations" in warnings
+    assert ': "1234"`, or the operator will accept any database' in warnings
+
+
 def test_the_default_key_comes_back_with_its_kms(cluster, release, api):
     # No such Secret exists, so the KMS is never called and the shared key is never rewrapped.
     vault = {"address": "http://127.0.0.1:8200", "transitKey": "k", "credentialsSecret": "absent"}

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import sys
 import time
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from harness import topicveil, unique
 from harness.control import resource
 from harness.kms import AWS_ENVIRONMENT, Moto, Plugin, Vault
 from harness.pki import Pki
-from harness.process import free_port
+from harness.process import free_port, run
 from harness.stand_in import StandIn
 
 KEYS = ["--keyring", "keys.json"]
@@ -190,6 +191,33 @@ def test_a_move_to_another_plugin_needs_no_variable_and_its_import_is_warned_of(
         assert b"under another KMS, and are not taken" in imported.stderr
 
 
+def test_a_backup_that_is_refreshed_through_a_keyring_keeps_its_specs(plugin, vault):
+    old, new = {"socket": str(plugin.socket)}, {"address": vault.url, "transitKey": "kafka"}
+    sealed = protect(deterministic=True, plugin=old).stdout
+    subjects = {"postgres": {"credentialsSecret": "people"}}
+    rest = {"deterministic": True, "writers": ["shop/*"], "ofALaterRelease": 1}
+    specs = {"default": rest | {"plugin": old}, "people": {"subjects": subjects, "plugin": old}}
+    backup = json.loads(Path("keys.json").read_text()) | {"keys": specs, "stores": {"people": "1"}}
+    Path("backup.json").write_text(json.dumps(backup))
+    Path("keys.json").unlink()
+
+    def exported():
+        topicveil("keys", "export", "--plaintext", name := unique("export"), *KEYS)
+        export = json.loads(Path(name).read_text())
+        assert export["stores"] == backup["stores"]
+        return export["keys"]
+
+    topicveil("keys", "import", "backup.json", *KEYS)
+    plugin.set("first", "second")
+    assert b"rewrapped 1" in topicveil("keys", "rewrap", *KEYS).stdout
+    move = ["keys", "rewrap", *KEYS, "-f", declare(vault=new)]
+    topicveil(*move, env=login(vault) | {"VAULT_TOKEN": "x"}, exits=2)
+    assert exported() == specs
+    topicveil(*move, env=login(vault))
+    assert exported() == specs | {"default": rest | {"vault": new}}
+    assert cat(sealed, login(vault)).stdout == RECORD
+
+
 def test_a_dead_kms_does_not_keep_the_generations_under_another_from_following(plugin):
     with Plugin.running() as dead:
         protect(plugin={"socket": str(dead.socket)})
@@ -260,6 +288,26 @@ def test_a_redirect_that_is_not_a_standbys_gets_no_token(vault, status, path):
         env, spec = login(vault) | {"VAULT_ADDR": proxy.url}, {"transitKey": "kafka"}
         refused = protect(env, exits=2, vault=spec | {"address": proxy.url})
         assert b"address of Vault itself" in refused.stderr and not other.requests
+
+
+def test_no_program_of_a_test_inherits_the_machines_own_logins():
+    ambient = [
+        "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+        "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+        "AWS_ROLE_ARN",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+        "AWS_ENDPOINT_URL_STS",
+        "AWS_EC2_METADATA_DISABLED",
+        "AWS_PROFILE",
+        "VAULT_ADDR",
+    ]
+    a_test_run = [sys.executable, "-c", "import conftest, subprocess; subprocess.run('env')"]
+    lines = run(["env", *(f"{it}=ambient" for it in ambient), *a_test_run]).stdout.splitlines()
+    assert sorted(it for it in lines if it.startswith(("AWS_", "VAULT_"))) == [
+        "AWS_CONFIG_FILE=/nonexistent",
+        "AWS_EC2_METADATA_DISABLED=true",
+        "AWS_SHARED_CREDENTIALS_FILE=/nonexistent",
+    ]
 
 
 @pytest.fixture

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use topicveil_api::ControlError;
+use topicveil_crds::KmsSpec;
 use topicveil_engine::GenerationId;
 
 use super::StoredGeneration;
@@ -26,9 +28,9 @@ pub struct KeyFile {
     /// Oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub generations: Vec<StoredGeneration>,
-    /// In an export, the EncryptionKeys' specs by name.
+    /// The EncryptionKeys' specs by name. A keyring only carries them, for its own exports.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub keys: BTreeMap<String, serde_json::Value>,
+    pub keys: BTreeMap<String, Value>,
     /// By key, the name of its store of people's secrets. No other store is taken in that one's place.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub stores: BTreeMap<String, String>,
@@ -78,6 +80,18 @@ impl KeyFile {
             None => self.generations.push(new),
         }
         true
+    }
+
+    /// Once writers' generation is under `kms`, the spec names it, or a restore would move it back.
+    pub(super) fn note_move(&mut self, key: &str, kms: &KmsSpec) {
+        let has_moved = self.current(key).is_some_and(|it| it.kms() == Some(kms));
+        if let Some(spec) = self.keys.get_mut(key).filter(|_| has_moved) {
+            // As JSON, so that a later release's fields stay.
+            let mut fields = spec.as_object().cloned().unwrap_or_default();
+            fields.retain(|name, _| !matches!(name.as_str(), "vault" | "awsKms" | "plugin"));
+            fields.extend(json!(kms).as_object().cloned().unwrap_or_default());
+            *spec = fields.into();
+        }
     }
 
     /// The same file, under the passphrase in the environment.

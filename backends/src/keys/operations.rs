@@ -172,9 +172,22 @@ impl<'a> KeyOperations<'a> {
                 ));
             }
         }
+        let lacks_spec = |key: &str| {
+            store.obeys_specs() && !export.keys.contains_key(key) && !held.keys.contains_key(key)
+        };
+        let arrived = new.iter().filter(|it| !it.is_gone()).map(|it| &it.key);
+        for key in BTreeSet::from_iter(arrived.filter(|key| lacks_spec(key))) {
+            warnings.push(format!(
+                "neither the export nor the cluster has the EncryptionKey {key}, so only its generations are restored: apply it, with the `deterministic`, `writers`, `subjects` and KMS that it had"
+            ));
+        }
         for (key, name) in &export.stores {
             if !held.stores.contains_key(key) {
-                store.note_store(key, name).await?;
+                match store.note_store(key, name).await {
+                    // The other keys' stores can still be noted.
+                    Err(error) if lacks_spec(key) => warnings.push(error.to_string()),
+                    noted => noted?,
+                }
             } else if held.stores.get(key) != Some(name) {
                 warnings.push(format!(
                     "{key} keeps the store of people's secrets that it has here, so what the export's store protected will not open: restore that store where {key} does not exist yet, and import there"
@@ -199,7 +212,7 @@ impl<'a> KeyOperations<'a> {
 
     /// The keys that a KMS wraps, or is to.
     pub fn wrapped_keys(&self) -> BTreeSet<String> {
-        let specs = self.held.keys.iter();
+        let specs = self.held.keys.iter().filter(|_| self.store.obeys_specs());
         let declared = specs.filter(|(_, spec)| {
             EncryptionKeySpec::deserialize(*spec).is_ok_and(|it| it.kms().is_some())
         });
@@ -438,6 +451,22 @@ mod tests {
                 StoredGeneration::withdrawals(&recovered.generations)
             );
         }
+    }
+
+    #[tokio::test]
+    async fn a_keyring_carries_the_first_spec_of_a_key_and_does_not_obey_it() {
+        let (folder, source, _) = keyring_with_key(false);
+        let keyring = Keyring::new(folder.path().join("new.json"));
+        let mut export = KeyFile::clone(&source.read().unwrap());
+        let spec = serde_json::json!({"plugin": {"socket": "/absent"}, "writers": ["shop/*"]});
+        for (spec, warnings) in [(spec.clone(), 0), (serde_json::json!({}), 1)] {
+            export.keys.insert("key".into(), spec);
+            let imported = on(&keyring).await.import(&export).await.unwrap();
+            assert_eq!(imported.warnings.len(), warnings);
+        }
+        assert_eq!(keyring.read().unwrap().keys["key"], spec);
+        let in_clear = on(&keyring).await.rewrap("key", None).await;
+        assert!(matches!(in_clear, Err(KeyOperationError::NotWrapped(_))));
     }
 
     #[tokio::test]

@@ -51,7 +51,12 @@ pub trait GenerationStore: Send + Sync {
     /// Records what was done, in a store that has no audit of its own.
     fn audit(&self, _kind: AuditKind, _key: &str, _generation: Option<GenerationId>) {}
 
-    /// Creates the EncryptionKey unless it exists. False if the store has no such resources.
+    /// Whether an operator acts on the store's EncryptionKeys.
+    fn obeys_specs(&self) -> bool {
+        true
+    }
+
+    /// Creates the EncryptionKey unless it exists. False if the store cannot hold one.
     async fn declare(&self, _key: &str, _spec: &serde_json::Value) -> Result<bool, StoreError> {
         Ok(false)
     }
@@ -171,6 +176,9 @@ impl GenerationStore for Keyring {
                 }
             }
         }
+        if let Some(kms) = kms {
+            self.update(|file| file.note_move(key, kms))?;
+        }
         match failures.is_empty() {
             true => Ok(()),
             false => Err(failures.join("\n").into()),
@@ -181,6 +189,17 @@ impl GenerationStore for Keyring {
         KeyWrapper::from_env().prove(later).await?;
         self.update(|file| file.merge(later.clone()))?;
         Ok(())
+    }
+
+    fn obeys_specs(&self) -> bool {
+        false
+    }
+
+    async fn declare(&self, key: &str, spec: &serde_json::Value) -> Result<bool, StoreError> {
+        self.update(|file| {
+            file.keys.entry(key.into()).or_insert(spec.clone());
+        })?;
+        Ok(true)
     }
 
     async fn note_store(&self, key: &str, store: &str) -> Result<(), StoreError> {
