@@ -67,9 +67,12 @@ def test_a_key_moves_into_vault_follows_it_and_an_outage_holds_only_those_withou
     def versions():
         return [it.split(":")[1] for it in scene.ciphertexts()]
 
+    # The earlier version still opens, so this is no rescue.
+    vault.rotate("kafka")
+    eventually(lambda: versions() == ["v2", "v2"], "the rotation to be followed unasked")
     vault.rotate("kafka")
     topicveil("keys", "rewrap", scene.key)
-    assert versions() == ["v2", "v2"]
+    assert versions() == ["v3", "v3"]
     topicveil("keys", "export", "--plaintext", tmp_path / "backup")
     cluster.wait(scene.namespace, "Exported", f"encryptionkey/{scene.key}")
 
@@ -78,7 +81,7 @@ def test_a_key_moves_into_vault_follows_it_and_an_outage_holds_only_those_withou
     allow(vault, "decrypt")
     vault.trim("kafka", vault.rotate("kafka"))
     allow(vault, "encrypt", "decrypt")
-    eventually(lambda: versions() == ["v3", "v3"], "the generations to be rescued")
+    eventually(lambda: versions() == ["v4", "v4"], "the generations to be rescued")
     eventually(lambda: scene.condition("Exported") == ("False", "NotExported"))
     assert scene.status()["generations"] == [was_in_clear, current]
 
