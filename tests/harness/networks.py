@@ -30,6 +30,12 @@ ip -6 route add default via {NODE_IPV6}
 """
 IPV6_ONLY = DUAL_STACK + "ip -4 address flush eth0\n"
 
+SLOW_NAME = "slow.cluster.local."
+SLOW_DNS = """nft 'table ip dns { chain c {
+    type filter hook input priority 0; udp sport 53 @th,160,40 0x04736c6f77 drop
+}; }'"""
+"""Loses each answer about `SLOW_NAME`, known by its first label."""
+
 
 def mesh_rules(*excluded_ports: int) -> str:
     """As Istio's and Linkerd's CNI plugins do: all TCP goes to a proxy, which is not there yet."""

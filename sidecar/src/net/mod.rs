@@ -17,7 +17,7 @@ use topicveil_rules::split_address;
 
 pub use frames::{Frame, FrameError, Incoming, Link, Message, Outgoing, Peer};
 pub use oversized::Oversized;
-pub use resolve::{is_aliased, resolve};
+pub use resolve::{is_aliased, resolve, resolve_if_known};
 pub use tls::{TlsError, accept_client, is_client_hello, secure_broker};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -27,6 +27,36 @@ pub async fn resolve(address: &Address) -> io::Result<Vec<SocketAddr>> {
     ))
 }
 
+/// Empty if DNS answers that there is no such name, and an error only if DNS fails.
+pub async fn resolve_if_known(address: &Address) -> io::Result<Vec<SocketAddr>> {
+    let mut found = resolve(address).await;
+    // For a missing Service the resolver goes on to ask servers outside the cluster, and reports
+    // their failure in place of the cluster's answer.
+    if found.as_ref().is_err_and(|error| !is_unknown_name(error))
+        && let Ok(settings) = tokio::fs::read_to_string("/etc/resolv.conf").await
+        && let Some(name) = full_service_name(&address.host, &settings)
+    {
+        found = look_up(&name, address.port).await;
+    }
+    match found {
+        Err(error) if is_unknown_name(&error) => Ok(Vec::new()),
+        other => other,
+    }
+}
+
+/// The standard library keeps only the text of glibc's EAI_NONAME and EAI_NODATA.
+fn is_unknown_name(error: &io::Error) -> bool {
+    let text = error.to_string();
+    text.ends_with("not known") || text.ends_with("No address associated with hostname")
+}
+
+/// `kafka.prod.svc.cluster.local.` for `kafka.prod.svc`, if the pod searches the cluster's domain.
+fn full_service_name(host: &str, settings: &str) -> Option<String> {
+    let service = host.strip_suffix(".svc")?;
+    let domain = words_of("search", settings).find(|it| it.starts_with("svc."))?;
+    Some(format!("{service}.{}.", domain.trim_end_matches('.')))
+}
+
 /// Whether the hosts file points this name at the sidecar.
 pub async fn is_aliased(host: &str) -> bool {
     look_up(host, 0)
@@ -51,15 +81,10 @@ fn is_alias(host: &str, found: &[SocketAddr]) -> bool {
 
 /// The names that the system's resolver would try, in its order.
 fn absolute_names(host: &str, settings: &str) -> Vec<String> {
-    let words_of = |keyword| {
-        let line = settings
-            .lines()
-            .rfind(|line| line.split_whitespace().next() == Some(keyword));
-        line.unwrap_or_default().split_whitespace().skip(1)
-    };
-    let ndots = words_of("options").find_map(|option| option.strip_prefix("ndots:")?.parse().ok());
-    let searched =
-        words_of("search").map(|domain| format!("{host}.{}.", domain.trim_end_matches('.')));
+    let ndots = words_of("options", settings)
+        .find_map(|option| option.strip_prefix("ndots:")?.parse().ok());
+    let searched = words_of("search", settings)
+        .map(|domain| format!("{host}.{}.", domain.trim_end_matches('.')));
     let mut names: Vec<String> = searched.collect();
     let is_tried_first = host.matches('.').count() >= ndots.unwrap_or(1);
     names.insert(
@@ -69,9 +94,32 @@ fn absolute_names(host: &str, settings: &str) -> Vec<String> {
     names
 }
 
+fn words_of<'a>(keyword: &str, settings: &'a str) -> impl Iterator<Item = &'a str> {
+    let line = settings
+        .lines()
+        .rfind(|line| line.split_whitespace().next() == Some(keyword));
+    line.unwrap_or_default().split_whitespace().skip(1)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_name_that_does_not_exist_is_no_failure_of_dns() {
+        // The resolver asks no server about an empty label.
+        let address = Address::parse("no..name:9092").unwrap();
+        assert_eq!(resolve_if_known(&address).await.unwrap(), []);
+    }
+
+    #[test]
+    fn only_a_service_has_a_full_name_in_the_clusters_domain() {
+        let settings = "search shop.svc.corp.local svc.corp.local corp.local\n";
+        let name = full_service_name("kafka.prod.svc", settings);
+        assert_eq!(name.as_deref(), Some("kafka.prod.svc.corp.local."));
+        assert_eq!(full_service_name("kafka.example", settings), None);
+        assert_eq!(full_service_name("kafka.prod.svc", "search corp\n"), None);
+    }
 
     #[test]
     fn search_domains_come_first_for_a_name_with_few_dots() {

@@ -96,13 +96,13 @@ impl Loopback {
                 is_total: true,
             });
         }
-        if self.hosts_file.is_none() && families::has_ipv6_address() {
-            let message = "with a runtimeClassName, loopback does not capture a client that looks \
-                           up only IPv6 addresses, as many do in a pod with no IPv4: use redirect";
+        if self.hosts_file.is_none() && !families::has_ipv4_address() {
+            let message = "with a runtimeClassName, loopback captures only IPv4 lookups, which \
+                           many clients skip in a pod with no IPv4 address: use redirect";
             gaps.push(CaptureGap {
                 reason: NAME_NOT_CAPTURED,
                 message: message.into(),
-                is_total: false,
+                is_total: true,
             });
         }
         for cluster in clusters {

@@ -56,15 +56,25 @@ pub async fn dial(address: SocketAddr) -> io::Result<(SocketAddr, TcpStream)> {
 
 /// The addresses that the cluster's network puts in place of these. Mostly there are none.
 pub async fn backends(host: &str, ports: &BTreeSet<u16>) -> BTreeSet<SocketAddr> {
-    let mut all = BTreeSet::new();
     let resolved = timeout(TIMEOUT, lookup_host((host, 0))).await;
-    let resolved = resolved.into_iter().flatten().flatten();
+    let resolved: Vec<_> = resolved.into_iter().flatten().flatten().collect();
+    backends_at(&resolved, ports).await
+}
+
+/// The same, for a host that is already resolved.
+pub async fn backends_at(resolved: &[SocketAddr], ports: &BTreeSet<u16>) -> BTreeSet<SocketAddr> {
+    let mut all = BTreeSet::new();
     let on_each = |it: SocketAddr| {
         ports
             .iter()
             .map(move |&port| SocketAddr::new(it.ip(), port))
     };
-    for dialled in resolved.flat_map(on_each).collect::<Vec<_>>() {
+    for dialled in resolved
+        .iter()
+        .copied()
+        .flat_map(on_each)
+        .collect::<Vec<_>>()
+    {
         let (mut found, mut dials) = (BTreeSet::new(), 0);
         while dials < MAX_DIALS.min(DIALS_PER_BACKEND * found.len() + 1)
             && let Ok((seen, _)) = dial(dialled).await

@@ -52,23 +52,24 @@ impl Redirect {
             let brokers = server.ports.brokers(cluster);
             let advertised = brokers.iter().map(|broker| broker.port);
             let ports: BTreeSet<u16> = connection.ports.iter().copied().chain(advertised).collect();
-            let tested = self
-                .self_test
-                .gaps(cluster.bootstrap(), &connection.ports, brokers);
-            gaps.extend(tested.await);
             let mut open = Vec::new();
             for &port in &ports {
                 if !probe::reaches_sidecar((probe::ADDRESS, port).into()).await {
                     open.push(port);
                 }
             }
+            let bootstrap = cluster.bootstrap();
+            let tested = self
+                .self_test
+                .gaps(&bootstrap, &connection.ports, &open, brokers);
+            gaps.extend(tested.await);
             if !open.is_empty() {
                 let message = format!(
                     "the application can reach the brokers of {} on ports {open:?} without the \
                      sidecar: list them in the KafkaConnection's `ports`, then recreate the pod",
                     cluster.name
                 );
-                let is_total = open.len() == ports.len();
+                let is_total = bootstrap.iter().all(|it| open.contains(&it.port));
                 gaps.push(CaptureGap {
                     reason: PORTS_NOT_CAPTURED,
                     message,
@@ -128,7 +129,8 @@ async fn identify(
     let has_login = first.auth.credentials()?.login.is_some();
 
     // Where the answer only decides on a warning, slow DNS must not hold the application up.
-    let decides = candidates.len() > 1 || has_tls || has_login;
+    // A port that only one connection lists may still be the target port of another's Service.
+    let decides = clusters.len() > 1 || has_tls || has_login;
     let timeout = if decides {
         Duration::MAX
     } else {

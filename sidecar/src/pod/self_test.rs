@@ -32,11 +32,13 @@ enum Outcome {
 }
 
 impl SelfTest {
-    /// For one connection. Its bootstrap hosts are tried on all of its `ports`.
+    /// For one connection. Its bootstrap hosts are tried on all of its `ports`, of which the
+    /// firewall lacks the `open` ones.
     pub async fn gaps(
         &mut self,
-        bootstrap: Vec<Address>,
+        bootstrap: &[Address],
         ports: &[u16],
+        open: &[u16],
         brokers: Vec<Address>,
     ) -> Vec<CaptureGap> {
         self.0.retain(|_, due| *due > Instant::now());
@@ -44,7 +46,7 @@ impl SelfTest {
             .into_iter()
             .map(|it| (it, BROKER_INTERVAL))
             .collect();
-        for Address { host, .. } in &bootstrap {
+        for Address { host, .. } in bootstrap {
             let on_each = ports.iter().map(|&port| Address {
                 host: host.clone(),
                 port,
@@ -57,7 +59,8 @@ impl SelfTest {
         let outcomes: Vec<_> = tests.buffer_unordered(AT_ONCE).collect().await;
         let is_open = |listed: &Address| {
             let mut own = outcomes.iter().filter(|(_, address, _)| address == listed);
-            own.any(|(outcome, ..)| matches!(outcome, Outcome::OpenPort(_)))
+            open.contains(&listed.port)
+                || own.any(|(outcome, ..)| matches!(outcome, Outcome::OpenPort(_)))
         };
         let is_total = bootstrap.iter().all(is_open);
         let mut gaps = Vec::new();
@@ -112,11 +115,13 @@ fn describe(outcome: &Outcome, address: &Address) -> Option<(&'static str, Strin
 
 /// The first failure among the addresses that it resolves to.
 async fn test(address: &Address) -> Outcome {
-    let Ok(resolved) = timeout(probe::TIMEOUT, net::resolve(address)).await else {
-        return Outcome::Unproven("DNS does not answer".into());
+    let resolved = match timeout(probe::TIMEOUT, net::resolve_if_known(address)).await {
+        Ok(Ok(resolved)) => resolved,
+        Ok(Err(error)) => return Outcome::Unproven(error.to_string()),
+        Err(_) => return Outcome::Unproven("DNS does not answer".into()),
     };
     let mut outcome = Outcome::Unreachable;
-    for dialled in resolved.into_iter().flatten() {
+    for dialled in resolved {
         match test_one(dialled).await {
             Ok(Outcome::Captured) => outcome = Outcome::Captured,
             Ok(failure) => return failure,

@@ -1,16 +1,25 @@
 //! The init container of `redirect` capture: finds the ports, and sets the firewall.
 
 use std::collections::BTreeSet;
-use std::net::Ipv6Addr;
+use std::io;
+use std::net::{Ipv6Addr, SocketAddr};
+use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::net::TcpListener;
+use tokio::time::{sleep, timeout};
 use topicveil_api::{Connection, Control};
 use topicveil_rules::pod::ADMIN_PORT;
 use topicveil_rules::split_address;
 
 use super::firewall::{self, FirewallError};
 use super::probe;
+use crate::net::{self, Address};
+
+const DNS_RETRIES: usize = 3;
+const DNS_PAUSE: Duration = Duration::from_millis(300);
+/// For all tries. The system's resolver repeats a lost query after five seconds.
+const DNS_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// While it lives, this process's connections go round a service mesh's rules and can be probes.
 pub struct CaptureSetup {
@@ -39,12 +48,42 @@ impl CaptureSetup {
         });
         let hosts = bootstrap.iter().filter_map(|it| Some(split_address(it)?.0));
         let hosts: BTreeSet<&str> = hosts.collect();
-        let backends = join_all(hosts.iter().map(|it| probe::backends(it, &ports))).await;
+        let backends = join_all(hosts.iter().map(|it| backends(it, &ports))).await;
         accepting.abort();
         ports.extend(backends.iter().flatten().map(|it| it.port()));
         firewall::install_redirect(&ports, self.sidecar_group)?;
         Ok(ports)
     }
+}
+
+async fn backends(host: &str, ports: &BTreeSet<u16>) -> BTreeSet<SocketAddr> {
+    let address = Address {
+        host: host.into(),
+        port: 0,
+    };
+    match with_retries(|| net::resolve_if_known(&address)).await {
+        Ok(resolved) => probe::backends_at(&resolved, ports).await,
+        Err(error) => {
+            tracing::warn!(host, %error, "DNS fails, so this host's target ports are not known");
+            BTreeSet::new()
+        }
+    }
+}
+
+/// A new pod's first lookups may fail, and a port that is missed now cannot be added later.
+async fn with_retries<T, F: Future<Output = io::Result<T>>>(
+    mut look_up: impl FnMut() -> F,
+) -> io::Result<T> {
+    let tries = async {
+        for _ in 0..DNS_RETRIES {
+            if let Ok(found) = look_up().await {
+                return Ok(found);
+            }
+            sleep(DNS_PAUSE).await;
+        }
+        look_up().await
+    };
+    timeout(DNS_TIMEOUT, tries).await?
 }
 
 /// These connections, once all of them exist.
@@ -68,4 +107,16 @@ pub async fn wait_for_connections(control: &dyn Control, names: &[String]) -> Ve
 pub async fn wait_for_ports(control: &dyn Control, connections: &[String]) -> BTreeSet<u16> {
     let connections = wait_for_connections(control, connections).await;
     connections.into_iter().flat_map(|it| it.ports).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_failed_lookup_is_tried_again() {
+        let mut answers = vec![Ok(7), Err(io::Error::other("SERVFAIL"))];
+        let found = with_retries(|| std::future::ready(answers.pop().unwrap())).await;
+        assert_eq!(found.unwrap(), 7);
+    }
 }
