@@ -19,7 +19,7 @@ use super::pod::{Pod, list};
 use super::refusal::{Reason, Refusal};
 use super::reserved::{HOSTS_PATH, is_our_alias, is_our_container, is_our_hosts_mount};
 use super::{Options, bypass};
-use crate::monitors::is_monitor_pod;
+use crate::monitors::{is_monitor_pod, repository};
 
 const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
 const OPENSHIFT_USERS_ANNOTATION: &str = "openshift.io/sa.scc.uid-range";
@@ -105,6 +105,7 @@ impl DecisionContext<'_> {
         let enforced = self.enforces(&outline);
         let pod = Pod::parse(pod)?;
         check_can_hold_sidecar(&pod)?;
+        self.check_not_altered_monitor(&pod)?;
         if enforced {
             self.check_no_bypass(&pod, &annotations)?;
         }
@@ -123,6 +124,10 @@ impl DecisionContext<'_> {
         if enforced {
             self.overrule(&mut plan);
         }
+        if capture == Capture::Loopback && plan.pod.spec.runtime_class_name.is_some() {
+            let warnings = self.check_aliases_suffice(&plan.connections)?;
+            plan.warnings.extend(warnings);
+        }
         for connection in &plan.connections {
             if !self.connections.contains_key(connection) {
                 let warning = format!(
@@ -140,6 +145,28 @@ impl DecisionContext<'_> {
             .map(|it| self.connections.get(it).cloned())
             .collect();
         Ok(Decision::Inject(Box::new(plan)))
+    }
+
+    /// A monitor cannot run beside a sidecar, since both need the admin port.
+    fn check_not_altered_monitor(&self, pod: &Pod) -> Result<(), Refusal> {
+        let mut containers = pod.spec.containers.iter();
+        let monitor = containers.find(|it| list(&it.args) == ["monitor"]);
+        let (Some(monitor), Some(_)) = (monitor, pod.label(MONITOR_LABEL)) else {
+            return Ok(());
+        };
+        let found = repository(monitor.image.as_deref().unwrap_or_default());
+        let own = repository(self.image);
+        let cause = match found == own {
+            true => "it is not as the operator made it:".into(),
+            false => format!(
+                "its image is {found} and the operator's is {own}: set the Helm value \
+                 image.repository to the name that other webhooks leave as it is, or"
+            ),
+        };
+        Reason::AlteredMonitor.refuse(format!(
+            "a monitor cannot run beside a sidecar, and this pod would need one, since {cause} \
+             have other webhooks skip pods with the label {MONITOR_LABEL}"
+        ))
     }
 
     fn check_no_bypass(&self, pod: &Pod, annotations: &PodAnnotations) -> Result<(), Refusal> {
@@ -224,6 +251,32 @@ impl DecisionContext<'_> {
                 plan.connections.push(name.clone());
             }
         }
+    }
+
+    /// For a pod that gets no hosts file. `hostAliases` are fixed at admission, and take no name
+    /// with a final dot. Returns warnings.
+    fn check_aliases_suffice(&self, connections: &[String]) -> Result<Vec<String>, Refusal> {
+        let mut warnings = Vec::new();
+        for connection in connections {
+            let Some(spec) = self.connections.get(connection) else {
+                return Reason::CannotCapture.refuse(format!(
+                    "with a runtimeClassName, loopback needs the names of KafkaConnection \
+                     {connection} when the pod is made: apply it first, or use redirect"
+                ));
+            };
+            let Some(host) = hosts(spec).find(|it| it.ends_with('.')) else {
+                continue;
+            };
+            let message = format!(
+                "with a runtimeClassName, loopback cannot capture {host} of KafkaConnection \
+                 {connection}: drop the final dot there and in the application, or use redirect"
+            );
+            if hosts(spec).all(|it| it.ends_with('.')) {
+                return Reason::CannotCapture.refuse(message);
+            }
+            warnings.push(message);
+        }
+        Ok(warnings)
     }
 
     fn check_loopback_works(&self, pod: &Pod, connections: &[String]) -> Result<(), Refusal> {

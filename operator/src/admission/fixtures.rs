@@ -48,7 +48,7 @@ impl TestCluster {
 
     pub fn with_connection(mut self, name: &str, bootstrap: &str) -> Self {
         let spec = KafkaConnectionSpec {
-            bootstrap: vec![bootstrap.into()],
+            bootstrap: bootstrap.split(',').map(String::from).collect(),
             ..Default::default()
         };
         self.connections.insert(name.into(), spec);

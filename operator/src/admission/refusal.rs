@@ -12,6 +12,7 @@ pub enum Reason {
     HostNetwork,
     Windows,
     CannotCapture,
+    AlteredMonitor,
     Privileged,
     Capability,
     SidecarUser,

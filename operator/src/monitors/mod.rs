@@ -6,4 +6,4 @@ mod recognise;
 
 pub use deployment::{deployment, deployment_name, group_name};
 pub use findings::{Evidence, outdated, warnings};
-pub use recognise::is_monitor_pod;
+pub use recognise::{is_monitor_pod, repository};

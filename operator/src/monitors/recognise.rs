@@ -34,7 +34,7 @@ fn none<T>(list: &Option<Vec<T>>) -> bool {
 }
 
 /// An image reference without its tag and digest.
-fn repository(image: &str) -> &str {
+pub fn repository(image: &str) -> &str {
     let named = image.split_once('@').map_or(image, |(named, _)| named);
     match named.rsplit_once(':') {
         Some((repository, tag)) if !tag.contains('/') => repository,

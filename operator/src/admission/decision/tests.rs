@@ -158,3 +158,48 @@ fn another_teams_connection_by_address_does_not_stop_an_enforced_loopback_pod() 
     assert_eq!(plan.connections, ["default"]);
     assert!(plan.warnings[0].contains("theirs is not captured"));
 }
+
+#[test]
+fn loopback_with_a_runtime_class_needs_names_that_aliases_can_hold() {
+    let sandboxed = asking_pod(json!({"runtimeClassName": "kata"}));
+    let with = |bootstrap| TestCluster::loopback().with_connection("default", bootstrap);
+    let dotted = with("kafka.example.:9092");
+    let refusal = dotted.context().decide(&sandboxed).unwrap_err();
+    assert_eq!(refusal.reason, Reason::CannotCapture);
+    assert!(refusal.message.contains("drop the final dot"));
+    assert!(plan(&dotted, &asking_pod(json!({}))).warnings.is_empty());
+    let mixed = with("a.example:9092,b.example.:9092");
+    assert!(plan(&mixed, &sandboxed).warnings[0].contains("b.example. of"));
+
+    let early = pod_with(
+        &[("inject", "true"), ("connection", "default,later")],
+        json!({"runtimeClassName": "kata"}),
+    );
+    let refusal = TestCluster::loopback().refusal(&early);
+    assert_eq!(refusal, Some(Reason::CannotCapture));
+    assert_eq!(TestCluster::new().refusal(&early), None);
+}
+
+#[test]
+fn a_monitor_that_another_webhook_altered_is_refused_with_the_cause() {
+    let cluster = TestCluster::enforcing();
+    let settings = crate::Settings {
+        image: cluster.context().image.into(),
+        ..Default::default()
+    };
+    let mut deployment =
+        crate::monitors::deployment("shop", "m", &Default::default(), &settings, "");
+    let monitor = deployment["template"].take();
+    assert_eq!(cluster.context().skips(&monitor), Some(Skip::Monitor));
+
+    let mut mirrored = monitor.clone();
+    mirrored["spec"]["containers"][0]["image"] = json!("mirror.example/topicveil:2");
+    let mut meshed = monitor;
+    meshed["spec"]["initContainers"] = json!([{"name": "proxy"}]);
+    for (pod, cure) in [(mirrored, "image.repository"), (meshed, "skip pods")] {
+        let refusal = cluster.context().decide(&pod).unwrap_err();
+        assert_eq!(refusal.reason, Reason::AlteredMonitor);
+        assert!(refusal.message.contains(cure), "{refusal}");
+        assert_eq!(TestCluster::new().refusal(&pod), None);
+    }
+}
