@@ -81,6 +81,11 @@ def test_aks_is_told_to_leave_the_webhooks_alone(kind):
     assert webhooks["metadata"]["annotations"] == {"admissions.enforcer/disabled": "true"}
 
 
+def test_the_operators_service_has_an_address_in_each_family():
+    [service] = objects({}, "Service")
+    assert service["spec"]["ipFamilyPolicy"] == "PreferDualStack"
+
+
 def test_the_operator_can_have_a_role_the_nodes_network_and_a_neighbour():
     [account], [deployment] = (objects(EVERYTHING, it) for it in ("ServiceAccount", "Deployment"))
     assert account["metadata"]["annotations"] == EVERYTHING["serviceAccount"]["annotations"]

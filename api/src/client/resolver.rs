@@ -42,3 +42,20 @@ impl Resolve for OperatorResolver {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_unknown_name_gives_the_admitted_address_or_says_what_to_check() {
+        // The system's resolver asks no server about an empty label.
+        let resolve =
+            |addresses| OperatorResolver { addresses }.resolve("no..name".parse().unwrap());
+        let given = IpAddr::from([127, 0, 0, 7]);
+        let found: Vec<_> = resolve(vec![given]).await.unwrap().collect();
+        assert_eq!(found, [SocketAddr::new(given, 0)]);
+        let message = resolve(Vec::new()).await.err().unwrap().to_string();
+        assert!(message.contains("no..name") && message.contains("dnsPolicy"));
+    }
+}
