@@ -124,10 +124,6 @@ impl DecisionContext<'_> {
         if enforced {
             self.overrule(&mut plan);
         }
-        if capture == Capture::Loopback && plan.pod.spec.runtime_class_name.is_some() {
-            let warnings = self.check_aliases_suffice(&plan.connections)?;
-            plan.warnings.extend(warnings);
-        }
         for connection in &plan.connections {
             if !self.connections.contains_key(connection) {
                 let warning = format!(
@@ -144,6 +140,10 @@ impl DecisionContext<'_> {
             .iter()
             .map(|it| self.connections.get(it).cloned())
             .collect();
+        if capture == Capture::Loopback && plan.pod.spec.runtime_class_name.is_some() {
+            let warnings = Self::check_aliases_suffice(&plan)?;
+            plan.warnings.extend(warnings);
+        }
         Ok(Decision::Inject(Box::new(plan)))
     }
 
@@ -253,17 +253,18 @@ impl DecisionContext<'_> {
         }
     }
 
-    /// For a pod that gets no hosts file. `hostAliases` are fixed at admission, and take no name
-    /// with a final dot. Returns warnings.
-    fn check_aliases_suffice(&self, connections: &[String]) -> Result<Vec<String>, Refusal> {
+    /// For a pod whose runtime may be unable to share a hosts file. `hostAliases` are fixed at
+    /// admission, and take no name with a final dot. Returns warnings.
+    fn check_aliases_suffice(plan: &Plan) -> Result<Vec<String>, Refusal> {
+        let Some(specs) = &plan.specs else {
+            return Ok(vec![
+                "without its KafkaConnection the pod gets a shared hosts file, which Kata cannot \
+                 mount: if it does not start, recreate it once the connection exists"
+                    .into(),
+            ]);
+        };
         let mut warnings = Vec::new();
-        for connection in connections {
-            let Some(spec) = self.connections.get(connection) else {
-                return Reason::CannotCapture.refuse(format!(
-                    "with a runtimeClassName, loopback needs the names of KafkaConnection \
-                     {connection} when the pod is made: apply it first, or use redirect"
-                ));
-            };
+        for (connection, spec) in plan.connections.iter().zip(specs) {
             let Some(host) = hosts(spec).find(|it| it.ends_with('.')) else {
                 continue;
             };

@@ -55,7 +55,7 @@ impl SidecarTemplate {
         if plan.capture == Capture::Loopback {
             add_host_aliases(&mut patch, plan);
             // Under Kata the sidecar's file is in the guest, where the kubelet cannot find it to mount.
-            if pod.spec.runtime_class_name.is_none() {
+            if pod.spec.runtime_class_name.is_none() || plan.specs.is_none() {
                 share_hosts_file(&mut patch, &mut sidecar, pod);
             }
         }

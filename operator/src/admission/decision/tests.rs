@@ -175,9 +175,8 @@ fn loopback_with_a_runtime_class_needs_names_that_aliases_can_hold() {
         &[("inject", "true"), ("connection", "default,later")],
         json!({"runtimeClassName": "kata"}),
     );
-    let refusal = TestCluster::loopback().refusal(&early);
-    assert_eq!(refusal, Some(Reason::CannotCapture));
-    assert_eq!(TestCluster::new().refusal(&early), None);
+    assert!(plan(&TestCluster::loopback(), &early).warnings[1].contains("Kata cannot mount"));
+    assert_eq!(plan(&TestCluster::new(), &early).warnings.len(), 1);
 }
 
 #[test]
