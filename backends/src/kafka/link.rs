@@ -5,10 +5,10 @@ use std::io;
 use std::time::Duration;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
-use topicveil_api::frames::{self, write};
+use topicveil_api::frames::{self, Stream, write};
 use topicveil_api::{ControlError, connect_tls};
 
 use super::relay::{Address, HOST, Shared};
@@ -27,9 +27,6 @@ const MAX_LOGIN_BYTES: usize = 64 << 10;
 /// librdkafka's own limit on a response.
 const MAX_MESSAGE_BYTES: usize = 100_000_000;
 const COPY_BYTES: usize = 64 << 10;
-
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 struct Link<'a> {
     shared: &'a Shared,

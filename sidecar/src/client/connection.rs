@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
-use topicveil_api::{BrokerTls, connect_tls, frames};
+use topicveil_api::frames::{self, Stream};
+use topicveil_api::{BrokerTls, connect_tls};
 
 use crate::cluster::BrokerAuth;
 use crate::net::{self, TlsError};
@@ -35,9 +35,6 @@ pub struct Dialer {
     tls: Option<BrokerTls>,
     auth: Arc<BrokerAuth>,
 }
-
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// After an error it must be dropped.
 pub struct BrokerConnection {
