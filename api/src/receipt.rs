@@ -54,6 +54,16 @@ pub struct ErasedSecret {
     pub existed: bool,
 }
 
+impl ErasedSecret {
+    /// The index of a secret of which it is not known whose it was.
+    pub const NOBODY: [u8; 16] = [0xff; _];
+
+    /// Nobody asked for that one to be erased.
+    pub fn is_declared_lost(&self) -> bool {
+        self.index == Self::NOBODY
+    }
+}
+
 mod hex {
     use serde::{Deserialize, Deserializer, Serializer, de};
 

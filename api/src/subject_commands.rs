@@ -11,6 +11,8 @@ pub enum SubjectCommand {
     Erase(#[serde(with = "packed")] Vec<SubjectDigest>),
     /// Of one person.
     Export(#[serde(with = "packed")] Vec<SubjectDigest>),
+    /// Changes nothing. It comes before a replay, after which the store could no longer answer it.
+    CheckReplay(Vec<ErasedSecret>),
     /// After the store has been restored.
     Replay(Vec<ErasedSecret>),
     /// Readers stop waiting for these, and take them for erased.
@@ -33,11 +35,11 @@ pub enum SubjectOutcome {
     Erased(Receipt),
     /// None if the person has no secret.
     Exported(Option<ExportedSecret>),
+    /// Secrets that a replay will leave although they may be older than their person's erasure, with its time.
+    Doubtful(Vec<ErasedSecret>),
     Replayed {
         /// How many of the secrets were in the store.
         deleted: usize,
-        /// Secrets that were left although they may be older than their person's erasure, with its time.
-        doubtful: Vec<ErasedSecret>,
         unreached: Vec<String>,
     },
     DeclaredLost(Receipt),
@@ -51,18 +53,19 @@ pub struct ExportedSecret {
 }
 
 impl SubjectOutcome {
-    pub fn audit_event(&self, key: &str, by: &str) -> AuditEvent {
+    pub fn audit_event(&self, key: &str, by: &str) -> Option<AuditEvent> {
         let (kind, receipt, secret) = match self {
             Self::Erased(receipt) => (AuditKind::SubjectsErased, Some(receipt), None),
             Self::DeclaredLost(receipt) => (AuditKind::SecretsDeclaredLost, Some(receipt), None),
             Self::Exported(secret) => (AuditKind::SubjectExported, None, secret.as_ref()),
+            Self::Doubtful(_) => return None,
             Self::Replayed { .. } => (AuditKind::ErasuresReplayed, None, None),
         };
-        AuditEvent {
+        Some(AuditEvent {
             by: Some(by.into()),
             receipt: receipt.cloned(),
             secret: secret.map(|it| it.id),
             ..AuditEvent::of_key(kind, key, None)
-        }
+        })
     }
 }

@@ -48,6 +48,13 @@ def erase(*ids):
     return topicveil("subjects", "erase", *PEOPLE, "--yes", *ids)
 
 
+def declare_lost():
+    """Runs the command that a reader's error gives, and returns its audit event."""
+    done = topicveil("cat", *KEYS, "stored.jsonl", exits=2)
+    command = done.stderr.decode().split("`topicveil ")[1].split("`")[0].split()
+    return topicveil(*command, *KEYS, "--yes").stderr
+
+
 def generations():
     return [it["id"] for it in json.loads(Path("keys.json").read_text())["generations"]]
 
@@ -178,9 +185,7 @@ def test_an_absent_secret_is_unavailable_and_not_erased_until_it_is_declared_los
     assert b"belongs beside its keyring" in done.stderr and not done.stdout
 
     shutil.copy("backup", STORE)
-    done = topicveil("cat", *KEYS, "stored.jsonl", exits=2)
-    command = done.stderr.decode().split("`topicveil ")[1].split("`")[0].split()
-    lost = topicveil(*command, *KEYS, "--yes").stderr
+    lost = declare_lost()
     assert json.loads(lost)["audit"] == "secrets-declared-lost"
     assert emails() == ["1@example.com", ""]
 
@@ -190,15 +195,18 @@ def test_an_absent_secret_is_unavailable_and_not_erased_until_it_is_declared_los
     assert emails() == ["1@example.com", "2@example.com"]
 
 
-def test_replay_warns_of_a_secret_that_the_erasure_could_not_name():
+@pytest.mark.parametrize("is_declared_lost", [False, True])
+def test_replay_warns_of_a_secret_that_the_erasure_could_not_name(is_declared_lost):
     protect(1)
     shutil.copy(STORE, "backup")
     protect(1, 2)
     shutil.copy(STORE, "later")
     shutil.copy("backup", STORE)
+    lost = declare_lost() if is_declared_lost else b""
     receipt = erase("2").stdout
     shutil.copy("later", STORE)
-    warning = topicveil("subjects", "replay", *PEOPLE, "-", stdin=receipt, exits=1).stderr.decode()
+    replay = ["subjects", "replay", *PEOPLE, "-"]
+    warning = topicveil(*replay, stdin=lost + receipt, exits=1).stderr.decode()
     assert f"erased at {json.loads(receipt)['at']} has the secret" in warning
     erase("2")
     assert emails() == ["1@example.com", ""]

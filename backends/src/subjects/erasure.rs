@@ -140,7 +140,9 @@ impl SubjectKeys<'_> {
         let (count, limit) = match command {
             SubjectCommand::Erase(subjects) => (subjects.len(), Receipt::MAX_PEOPLE),
             SubjectCommand::DeclareLost(ids) => (ids.len(), Receipt::MAX_PEOPLE),
-            SubjectCommand::Replay(markers) => (markers.len(), Receipt::MAX_REPLAYED),
+            SubjectCommand::CheckReplay(markers) | SubjectCommand::Replay(markers) => {
+                (markers.len(), Receipt::MAX_REPLAYED)
+            }
             SubjectCommand::Export(subjects) => (subjects.len(), 1),
         };
         if count > limit {
@@ -154,15 +156,14 @@ impl SubjectKeys<'_> {
                 receipt.unreached = self.unconfirmed(position, has_ended).await;
                 SubjectOutcome::Erased(receipt)
             }
+            SubjectCommand::CheckReplay(markers) => {
+                SubjectOutcome::Doubtful(self.doubtful(markers).await?)
+            }
             SubjectCommand::Replay(markers) => {
-                let doubtful = self.doubtful(markers).await?;
                 let (deleted, position) = self.replay(markers).await?;
                 sleep(REGISTER_WITHIN).await;
-                SubjectOutcome::Replayed {
-                    deleted,
-                    doubtful,
-                    unreached: self.unconfirmed(position, has_ended).await,
-                }
+                let unreached = self.unconfirmed(position, has_ended).await;
+                SubjectOutcome::Replayed { deleted, unreached }
             }
             SubjectCommand::DeclareLost(ids) => {
                 SubjectOutcome::DeclaredLost(self.declare_lost(ids, by).await?)
@@ -221,12 +222,12 @@ impl SubjectKeys<'_> {
         let index_key = self.stored_index_key().await?.id;
         let mut markers = markers.to_vec();
         markers.retain(|it| it.id != index_key);
-        markers.sort_by_key(|it| (it.id, it.index == NOBODY));
+        markers.sort_by_key(|it| (it.id, it.is_declared_lost()));
         markers.dedup_by_key(|it| it.id);
         let ids: Vec<_> = markers.iter().map(|it| it.id).collect();
         let live = self.store.secrets_by_id(self.key, &ids).await?;
         // A secret that was declared lost was never erased, and a later backup may have it.
-        let lost = markers.iter().filter(|it| it.index == NOBODY);
+        let lost = markers.iter().filter(|it| it.is_declared_lost());
         let (lost, mut found) = (
             HashSet::<_>::from_iter(lost.map(|it| it.id)),
             HashSet::new(),
@@ -235,15 +236,17 @@ impl SubjectKeys<'_> {
             found.extend(self.unwrap(stored).await?.map(|_| stored.id));
         }
         markers.retain(|it| !found.contains(&it.id));
-        let mut position = self.store.erase(self.key, &markers).await?;
-        position.epoch = number(SecretId::random().map_err(failed)?.0);
-        self.store.set_epoch(self.key, position.epoch).await?;
+        let epoch = number(SecretId::random().map_err(failed)?.0);
+        self.store.set_epoch(self.key, epoch).await?;
+        // Last, so that no failure can cost it its audit event.
+        let position = self.store.erase(self.key, &markers).await?;
         Ok((live.len() - found.len(), position))
     }
 
     /// The secrets of people whose erasure is news to the store. An erasure could not name a secret
     /// that an earlier restore had taken away, and nothing tells that from one of a person who returned.
     async fn doubtful(&self, markers: &[ErasedSecret]) -> Result<Vec<ErasedSecret>> {
+        self.stored_index_key().await?;
         let ids: Vec<_> = markers.iter().map(|it| it.id).collect();
         let known = self.store.markers_by_id(self.key, &ids).await?;
         let known: HashSet<_> = known.iter().map(|it| it.id).collect();

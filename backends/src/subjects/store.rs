@@ -7,8 +7,7 @@ use topicveil_engine::{GenerationId, SecretId};
 
 /// The keyed hash of a person's ID.
 pub type Index = [u8; 16];
-/// The index of a secret of which it is not known whose it was.
-pub(super) const NOBODY: Index = [0xff; _];
+pub(super) const NOBODY: Index = ErasedSecret::NOBODY;
 pub(super) type Result<T> = std::result::Result<T, ControlError>;
 
 #[derive(Clone)]

@@ -151,46 +151,55 @@ impl Replay {
         );
         // With none, holders must still be told of the restore.
         let none = markers.is_empty().then_some(&[] as &[ErasedSecret]);
-        let named = BTreeSet::from_iter(markers.iter().map(|it| it.id));
+        let has_doubts = warn_of_doubts(store, &self.key, &markers).await?;
         let (mut total, mut all_unreached) = (0, BTreeSet::new());
-        let mut doubts = BTreeMap::new();
         for markers in markers.chunks(Receipt::MAX_REPLAYED).chain(none) {
             let outcome = store
                 .run(&self.key, SubjectCommand::Replay(markers.into()))
                 .await?;
             store.audit(&self.key, &outcome)?;
-            let SubjectOutcome::Replayed {
-                deleted,
-                doubtful,
-                unreached,
-            } = outcome
-            else {
+            let SubjectOutcome::Replayed { deleted, unreached } = outcome else {
                 return Err(unexpected());
             };
             total += deleted;
             all_unreached.extend(unreached);
-            // A later request may name them.
-            let unnamed = doubtful.iter().filter(|it| !named.contains(&it.id));
-            doubts.extend(unnamed.map(|it| (it.id, it.at)));
         }
+        let named = BTreeSet::from_iter(markers.iter().map(|it| it.id)).len();
         writeln!(
             io::stdout(),
-            "the receipts name {} secrets; {total} were back, and are erased again",
-            named.len()
+            "the receipts name {named} secrets; {total} were back, and are erased again"
         )?;
-        for (secret, at) in &doubts {
-            writeln!(
-                io::stderr(),
-                "warning: a person who was erased at {at} has the secret {secret}, which no receipt names: unless they have returned since, erase them again"
-            )?;
-        }
         let status = conclude(&all_unreached)?;
-        Ok(if doubts.is_empty() {
-            status
-        } else {
+        Ok(if has_doubts {
             crate::exit_code(true)
+        } else {
+            status
         })
     }
+}
+
+/// Returns whether there were any.
+async fn warn_of_doubts(store: &Store, key: &str, markers: &[ErasedSecret]) -> Result<bool> {
+    let erased = markers.iter().filter(|it| !it.is_declared_lost());
+    let (erased, mut doubts) = (Vec::from_iter(erased.cloned()), BTreeMap::new());
+    for markers in erased.chunks(Receipt::MAX_REPLAYED) {
+        let command = SubjectCommand::CheckReplay(markers.into());
+        let SubjectOutcome::Doubtful(secrets) = store.run(key, command).await? else {
+            return Err(unexpected());
+        };
+        doubts.extend(secrets.iter().map(|it| (it.id, it.at)));
+    }
+    // One request does not know what another names.
+    for marker in &erased {
+        doubts.remove(&marker.id);
+    }
+    for (secret, at) in &doubts {
+        writeln!(
+            io::stderr(),
+            "warning: a person who was erased at {at} has the secret {secret}, which no receipt names: unless they have returned since, erase them again"
+        )?;
+    }
+    Ok(!doubts.is_empty())
 }
 
 /// One after the other, in a list, or inside audit events. Other audit events are passed over.

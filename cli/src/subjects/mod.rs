@@ -81,9 +81,10 @@ impl Store {
 
     /// A cluster's operator does this itself. Standard output is for what the command makes.
     fn audit(&self, key: &str, outcome: &SubjectOutcome) -> Result<()> {
-        if let Self::Keyring(_) = self {
-            let event = serde_json::to_string(&outcome.audit_event(key, &local_user()))?;
-            writeln!(io::stderr(), "{event}")?;
+        if let Self::Keyring(_) = self
+            && let Some(event) = outcome.audit_event(key, &local_user())
+        {
+            writeln!(io::stderr(), "{}", serde_json::to_string(&event)?)?;
         }
         Ok(())
     }

@@ -38,7 +38,9 @@ impl ControlApi {
         let key = ClusterKey::new(&self.services, &served.model, &signed.key)?;
         let has_ended = |holder| self.has_ended(holder);
         let outcome = key.people()?.run(&signed.command, by, has_ended).await?;
-        (self.services).audit_change(outcome.audit_event(&signed.key, by));
+        if let Some(event) = outcome.audit_event(&signed.key, by) {
+            self.services.audit_change(event);
+        }
         Ok(outcome)
     }
 
