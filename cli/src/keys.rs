@@ -134,7 +134,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
                 files.is_empty() || beside_keyring.is_some(),
                 "-f is for --keyring: in a cluster, apply the EncryptionKey"
             );
-            return rewrap(&*store, &keys, key, &files, beside_keyring.is_none()).await;
+            return rewrap(&*store, &keys, key, &files).await;
         }
         Command::Rotate { key } => {
             let id = keys.rotate(&key).await?;
@@ -174,7 +174,6 @@ async fn rewrap(
     keys: &KeyOperations<'_>,
     only: Option<String>,
     files: &[PathBuf],
-    is_cluster: bool,
 ) -> Result<ExitCode> {
     let mut wanted = BTreeMap::new();
     for document in Manifests::load(files)?.documents {
@@ -194,7 +193,7 @@ async fn rewrap(
         names = [name].into();
     } else if names.is_empty() {
         writeln!(io::stdout(), "no KMS wraps any key")?;
-    } else if is_cluster {
+    } else if store.obeys_specs() {
         warn(&skip_deleted(&mut names, keys.held()))?;
     }
     let mut failures = Vec::new();
@@ -224,14 +223,12 @@ async fn rewrap(
 
 /// Only an EncryptionKey can carry the request to the operator. Gives a warning for each.
 fn skip_deleted(names: &mut BTreeSet<String>, held: &KeyFile) -> Vec<String> {
-    let deleted = names.iter().filter(|it| !held.keys.contains_key(*it));
-    let warnings = Vec::from_iter(deleted.map(|name| {
+    let deleted = names.extract_if(.., |it| !held.keys.contains_key(it));
+    Vec::from_iter(deleted.map(|name| {
         format!(
             "{name} is skipped, since only its Secrets are left: before you retire its KMS's earlier key, create the EncryptionKey again and rewrap it"
         )
-    }));
-    names.retain(|it| held.keys.contains_key(it));
-    warnings
+    }))
 }
 
 fn list(held: &KeyFile, missing: &[(String, GenerationId)]) -> String {

@@ -14,7 +14,8 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(300);
 /// While the last value is valid, logins wait only for this first part of a request.
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(1);
 
-type Issued<T> = Result<(T, Duration), ControlError>;
+/// A value and its lifetime.
+pub(super) type Issued<T> = Result<(T, Duration), ControlError>;
 
 pub(super) struct Kept<T> {
     answer: Option<Answer<T>>,

@@ -226,7 +226,7 @@ async fn next_copy(
         None => Ok(Wrapping::Current),
         Some(kms) if stored.kms() == Some(kms) => {
             let version = wrapper.version(stored).await?;
-            wrapper.check(stored, &version, true).await
+            wrapper.check(stored, &[], &version, true).await
         }
         Some(kms) => match wrapper.open(stored, wanted).await {
             Ok(_) => wrapper.move_to(stored, kms).await.map(Wrapping::Followed),

@@ -200,17 +200,8 @@ impl KeyWrapper {
 
     /// Asks the KMS afresh whether this very copy opens, and with that `version`. Unless it
     /// `follows`, it makes a new copy only to rescue one.
+    /// If the copy is refused, one of the generation's `others` may save it.
     pub async fn check(
-        &self,
-        stored: &StoredGeneration,
-        version: &str,
-        follows: bool,
-    ) -> Result<Wrapping, ControlError> {
-        self.check_among(stored, &[], version, follows).await
-    }
-
-    /// As [`check`](Self::check). If the copy is refused, one of the generation's `others` may save it.
-    pub async fn check_among(
         &self,
         stored: &StoredGeneration,
         others: &[StoredGeneration],

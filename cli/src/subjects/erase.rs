@@ -111,7 +111,7 @@ impl Erase {
             "erased {}: keep the receipt, to replay after a restore",
             people(count)
         )?;
-        conclude(&unreached)
+        Ok(crate::exit_code(warn_of_unreached(&unreached)?))
     }
 }
 
@@ -119,14 +119,15 @@ fn people(count: usize) -> String {
     format!("{count} {}", if count == 1 { "person" } else { "people" })
 }
 
-fn conclude(unreached: &BTreeSet<String>) -> Result<ExitCode> {
+/// Returns whether there were any.
+fn warn_of_unreached(unreached: &BTreeSet<String>) -> Result<bool> {
     for holder in unreached {
         writeln!(
             io::stderr(),
             "warning: {holder} did not confirm, and may use the secrets until it is heard from, or for an hour: stop it"
         )?;
     }
-    Ok(crate::exit_code(!unreached.is_empty()))
+    Ok(!unreached.is_empty())
 }
 
 impl Replay {
@@ -169,12 +170,8 @@ impl Replay {
             io::stdout(),
             "the receipts name {named} secrets; {total} were back, and are erased again"
         )?;
-        let status = conclude(&all_unreached)?;
-        Ok(if has_doubts {
-            crate::exit_code(true)
-        } else {
-            status
-        })
+        let has_unreached = warn_of_unreached(&all_unreached)?;
+        Ok(crate::exit_code(has_doubts || has_unreached))
     }
 }
 

@@ -281,7 +281,7 @@ impl Controllers {
     ) -> Result<bool, NotReady> {
         let (key, id) = (&stored.key, stored.id);
         let (key_wrapper, others) = (&self.services.key_wrapper, round.keys.outranked(&id));
-        let checked = key_wrapper.check_among(stored, others, version, round.leads);
+        let checked = key_wrapper.check(stored, others, version, round.leads);
         let (kind, copy) = match checked.await.map_err(kms_unavailable)? {
             Wrapping::Current => return Ok(true),
             Wrapping::Outdated => return Ok(false),

@@ -14,6 +14,7 @@ use super::key::{KINDS, Usage};
 use super::realms::Address;
 use super::ticket::{Moment, Proof, Ticket, VERSION, random_number};
 use super::{Kerberos, Principal};
+use crate::credentials::kept::Issued;
 use crate::{ControlError, frames, lock};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -48,10 +49,8 @@ const CANONICALIZE: u32 = 1 << 16;
 /// KDCs that have not answered their last request. They are tried last, by every login.
 static SILENT: Mutex<BTreeSet<Address>> = Mutex::new(BTreeSet::new());
 
-type Issued = Result<(Ticket, Duration), ControlError>;
-
 /// A ticket for getting others in the client's own realm.
-pub async fn log_in(login: &Kerberos) -> Issued {
+pub async fn log_in(login: &Kerberos) -> Issued<Ticket> {
     let Principal { names, realm } = &login.principal;
     let server = Principal {
         names: vec!["krbtgt".into(), realm.clone()],
@@ -74,7 +73,7 @@ pub async fn log_in(login: &Kerberos) -> Issued {
 }
 
 /// A ticket for `server`, or one for a realm that is nearer to it.
-pub async fn ask(login: &Kerberos, granting: &Ticket, server: &Principal) -> Issued {
+pub async fn ask(login: &Kerberos, granting: &Ticket, server: &Principal) -> Issued<Ticket> {
     let (nonce, key) = (random_number()?, &granting.session_key);
     let body = request_body(Vec::new(), server, nonce, CANONICALIZE, KINDS.into_iter());
     let shown = granting.present(&Proof {

@@ -81,7 +81,7 @@ impl Scene {
         let first = leader.seal("key", &generation, Timestamp::now(), Some(&kms));
         let first = first.await.unwrap();
         self.set(2, &[1, 2]);
-        let Ok(Wrapping::Followed(second)) = leader.check(&first, "v2", true).await else {
+        let Ok(Wrapping::Followed(second)) = leader.check(&first, &[], "v2", true).await else {
             panic!("not followed");
         };
         (first, second)
@@ -94,18 +94,13 @@ async fn a_refused_copy_is_rescued_from_an_earlier_one_that_opens() {
     let (good, bad) = scene.copies().await;
     scene.set(1, &[1]);
     let (leader, standby, others) = (replica(), replica(), [good]);
-    let alone = leader.check(&bad, "v1", true).await;
+    let alone = leader.check(&bad, &[], "v1", true).await;
     assert!(matches!(alone, Ok(Wrapping::Unreadable(_))));
-    let Ok(Wrapping::Rescued(copy)) = leader.check_among(&bad, &others, "v1", true).await else {
+    let Ok(Wrapping::Rescued(copy)) = leader.check(&bad, &others, "v1", true).await else {
         panic!("not rescued");
     };
     assert!(copy.rank(None) > bad.rank(None) && replica().prove(&copy).await.is_ok());
-    assert!(
-        standby
-            .check_among(&bad, &others, "v1", false)
-            .await
-            .is_ok()
-    );
+    assert!(standby.check(&bad, &others, "v1", false).await.is_ok());
     assert!(standby.open(&bad, None).await.is_ok());
 }
 
@@ -116,11 +111,11 @@ async fn a_standby_rescues_no_copy_back_to_the_version_that_it_replaced() {
     let standby = replica();
     standby.open(&first, None).await.unwrap();
     scene.set(1, &[1]);
-    let behind = standby.check(&second, "v1", false).await;
+    let behind = standby.check(&second, &[], "v1", false).await;
     assert!(matches!(behind, Ok(Wrapping::Outdated)));
     scene.set(3, &[3]);
     for copy in [&first, &second] {
-        let trimmed = standby.check(copy, "v3", false).await;
+        let trimmed = standby.check(copy, &[], "v3", false).await;
         assert!(matches!(trimmed, Ok(Wrapping::Rescued(_))));
     }
 }
@@ -130,9 +125,9 @@ async fn a_kms_is_followed_only_forwards_and_to_the_version_that_it_names() {
     let scene = Scene::new().await;
     let (first, second) = scene.copies().await;
     lock(&scene.transit).wraps = 1;
-    let early = replica().check(&first, "v2", true).await;
+    let early = replica().check(&first, &[], "v2", true).await;
     assert!(matches!(early, Err(ControlError::Unavailable(_))));
-    let lagging = replica().check(&second, "v1", true).await;
+    let lagging = replica().check(&second, &[], "v1", true).await;
     assert!(matches!(lagging, Ok(Wrapping::Current)));
 }
 
@@ -141,7 +136,7 @@ async fn a_kms_that_decrypts_nothing_is_unavailable_and_has_refused_no_copy() {
     let scene = Scene::new().await;
     let (_, stored) = scene.copies().await;
     scene.set(2, &[]);
-    assert!(replica().check(&stored, "v2", true).await.is_err());
+    assert!(replica().check(&stored, &[], "v2", true).await.is_err());
 }
 
 #[tokio::test]
@@ -151,7 +146,7 @@ async fn a_generation_whose_kms_key_is_deleted_moves_to_another_from_memory() {
     let (running, other) = (replica(), scene.kms("second"));
     running.open(&stored, None).await.unwrap();
     lock(&scene.transit).deleted_key = Some("first");
-    assert!(running.check(&stored, "v2", true).await.is_err());
+    assert!(running.check(&stored, &[], "v2", true).await.is_err());
     lock(&scene.transit).opens = vec![3];
     lock(&scene.transit).wraps = 3;
     assert!(replica().move_to(&stored, &other).await.is_err());
