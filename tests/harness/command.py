@@ -17,5 +17,6 @@ def topicveil(
     done = subprocess.run(
         [binary(), *arguments], input=stdin, capture_output=True, env=environment, timeout=300
     )
-    assert done.returncode == exits, done.stderr.decode(errors="replace")[-3000:]
+    said = (done.stderr or done.stdout)[-3000:].decode(errors="replace")
+    assert done.returncode == exits, f"exit status {done.returncode}: {said}"
     return done
