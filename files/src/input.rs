@@ -1,9 +1,12 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::FileError;
 use crate::error::Problem;
+use crate::seekable::{self, Seekable};
 
 /// Also about the size of a chunk.
 pub(crate) const BUFFER_BYTES: usize = 256 << 10;
@@ -16,6 +19,11 @@ pub struct Input {
     pub(crate) reader: BufReader<Box<dyn Read + Send>>,
     /// The same bytes, for a format that must seek.
     pub(crate) file: Option<File>,
+    pub(crate) seekable: Option<Arc<dyn Seekable>>,
+    /// The names and values of the `name=value` folders above it. They are columns of each record.
+    pub(crate) partitions: Vec<(String, Option<String>)>,
+    /// Of a Parquet file, only these are read.
+    pub(crate) row_groups: Option<Range<usize>>,
 }
 
 impl Input {
@@ -33,6 +41,10 @@ impl Input {
                 .then(|| file.try_clone())
                 .transpose()?;
             Ok(Self {
+                seekable: seekable
+                    .as_ref()
+                    .map(|it| seekable::local(it.try_clone()?))
+                    .transpose()?,
                 file: seekable,
                 ..Self::new(&name, file)
             })
@@ -45,11 +57,18 @@ impl Input {
             name: name.into(),
             reader: BufReader::with_capacity(BUFFER_BYTES, Box::new(reader)),
             file: None,
+            seekable: None,
+            partitions: Vec::new(),
+            row_groups: None,
         }
     }
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn select_row_groups(&mut self, groups: Range<usize>) {
+        self.row_groups = Some(groups);
     }
 
     /// Appends the whole lines that are at hand, or waits for one. False at the end.

@@ -6,11 +6,13 @@
 //! each, and the chunk writes itself back in its own format or in another. Only a few chunks are in
 //! memory at once.
 
+pub mod batches;
 mod chunk;
 mod convert;
 mod error;
 mod file_set;
 mod folder;
+mod format;
 mod formats;
 mod input;
 mod json_lines;
@@ -19,6 +21,7 @@ mod open_file;
 mod parallel;
 mod purge;
 mod replace;
+mod seekable;
 mod subjects;
 mod task;
 mod verify;
@@ -29,7 +32,8 @@ pub use convert::{Converter, OutputFormat};
 pub use error::{FileError, FileSetError};
 pub use file_set::{FileSet, ReadOptions};
 pub use folder::{DataFile, find_files};
-pub use formats::{Dialect, Format};
+pub use format::Format;
+pub use formats::Dialect;
 pub use input::Input;
 pub use json_lines::{JsonLines, Line, Malformed};
 pub use notice::Summary;

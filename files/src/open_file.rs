@@ -102,8 +102,12 @@ impl<'a> OpenFile<'a> {
                 columns: converter.as_ref().map_or(&[], |it| &it.columns),
                 filter: filter.as_deref(),
                 rules: Some(topic.rules()),
+                task: Some(task),
             },
-            _ => Pushdown::default(),
+            _ => Pushdown {
+                task: Some(task),
+                ..Pushdown::default()
+            },
         };
         let (
             Source {

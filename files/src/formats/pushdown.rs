@@ -17,6 +17,8 @@ pub(crate) struct Pushdown<'a> {
     pub columns: &'a [String],
     pub filter: Option<&'a Filter>,
     pub rules: Option<&'a TopicRules>,
+    /// None in a survey.
+    pub task: Option<&'a crate::Task>,
 }
 
 impl Pushdown<'_> {

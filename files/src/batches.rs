@@ -1,0 +1,1 @@
+//! A task over Arrow record batches that come from no file.

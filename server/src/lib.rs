@@ -1,0 +1,1 @@
+//! The data service: people and jobs read protected data while they hold no key.
