@@ -1,8 +1,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use topicveil_rules::{
@@ -10,6 +8,7 @@ use topicveil_rules::{
 };
 
 use crate::is_default;
+use crate::k8s::Condition;
 
 /// At either of these, `rotateEvery` makes no more: the status lists each generation, and it and
 /// its copy must stay well under Kubernetes' limit of 1 MiB.
@@ -20,17 +19,33 @@ const YEAR: Duration = Duration::from_secs(365 * 86_400);
 const MAX_SOCKET_BYTES: usize = 107;
 
 /// How a key's generations are made and kept.
-#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "topicveil.dev", version = "v1alpha1", kind = "EncryptionKey")]
-#[kube(category = "topicveil", status = "KeyStatus", derive = "PartialEq")]
-#[kube(
-    doc = "A key for `encrypt` rules. Its material is kept in Secrets in the operator's namespace, which outlive this resource and the Helm release."
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[cfg_attr(feature = "kube", derive(kube::CustomResource))]
+#[cfg_attr(
+    feature = "kube",
+    kube(group = "topicveil.dev", version = "v1alpha1", kind = "EncryptionKey")
 )]
-#[kube(
-    printcolumn = r#"{"name":"Deterministic","type":"boolean","jsonPath":".spec.deterministic"}"#
+#[cfg_attr(
+    feature = "kube",
+    kube(category = "topicveil", status = "KeyStatus", derive = "PartialEq")
 )]
-#[kube(
-    printcolumn = r#"{"name":"Generation","type":"string","jsonPath":".status.currentGeneration"}"#
+#[cfg_attr(
+    feature = "kube",
+    kube(
+        doc = "A key for `encrypt` rules. Its material is kept in Secrets in the operator's namespace, which outlive this resource and the Helm release."
+    )
+)]
+#[cfg_attr(
+    feature = "kube",
+    kube(
+        printcolumn = r#"{"name":"Deterministic","type":"boolean","jsonPath":".spec.deterministic"}"#
+    )
+)]
+#[cfg_attr(
+    feature = "kube",
+    kube(
+        printcolumn = r#"{"name":"Generation","type":"string","jsonPath":".status.currentGeneration"}"#
+    )
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct EncryptionKeySpec {

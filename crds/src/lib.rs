@@ -2,30 +2,40 @@
 //!
 //! Doc comments on these types are the text of `kubectl explain`. Specs refuse fields they do not
 //! know, so a process that is older than a rule says so instead of applying half of it.
+//!
+//! Without the default feature `kube`, there are the specs and [`Manifests`] and no resource types.
 
+#[cfg(feature = "kube")]
 mod access;
+#[cfg(feature = "kube")]
 mod connection;
+#[cfg(feature = "kube")]
 mod definitions;
+mod k8s;
 mod key;
 mod located;
 mod manifests;
 mod monitor;
 mod reach;
+#[cfg(feature = "kube")]
 mod resource;
 mod rule_set;
 mod status;
 
+#[cfg(feature = "kube")]
 pub use access::AccessPolicy;
+#[cfg(feature = "kube")]
 pub use connection::KafkaConnection;
+#[cfg(feature = "kube")]
 pub use definitions::definitions;
 pub use key::{
-    AwsKms, EncryptionKey, EncryptionKeySpec, KeyStatus, KmsSpec, Plugin, Postgres, Subjects,
-    SubjectsStatus, Vault,
+    AwsKms, EncryptionKeySpec, KeyStatus, KmsSpec, Plugin, Postgres, Subjects, SubjectsStatus,
+    Vault,
 };
 pub use manifests::{Document, ManifestError, Manifests, Resource};
-pub use monitor::{MonitorStatus, TopicMonitor, TopicMonitorSpec};
+pub use monitor::{MonitorStatus, TopicMonitorSpec};
 pub use reach::{Labels, NAMESPACE_NAME_LABEL, Reach};
-pub use rule_set::{ClusterPiiRule, ClusterPiiRuleSpec, PiiRule, RuleStatus};
+pub use rule_set::{ClusterPiiRuleSpec, RuleStatus};
 pub use status::Status;
 pub use topicveil_rules::{
     AccessPolicySpec, Action, ConfigMapEntry, ConnectionTls, DEFAULT_CONNECTION, DEFAULT_KEY,
@@ -33,6 +43,12 @@ pub use topicveil_rules::{
     OnUnreadable, Part, PiiRuleSpec, Processor, Rule, SchemaRegistry, SpecError, StartFrom,
     Ungranted, glob_matches, is_purpose, parse_period, parse_retention, pod, split_address,
     topics_match,
+};
+#[cfg(feature = "kube")]
+pub use {
+    key::EncryptionKey,
+    monitor::TopicMonitor,
+    rule_set::{ClusterPiiRule, PiiRule},
 };
 
 pub const GROUP: &str = "topicveil.dev";

@@ -1,6 +1,3 @@
-use k8s_openapi::api::core::v1::ResourceRequirements;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use topicveil_rules::{
@@ -9,28 +6,53 @@ use topicveil_rules::{
 };
 
 use crate::is_default;
+use crate::k8s::{Condition, ResourceRequirements};
 
 /// What to read, and where to report.
-#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(
-    group = "topicveil.dev",
-    version = "v1alpha1",
-    kind = "TopicMonitor",
-    namespaced
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[cfg_attr(feature = "kube", derive(kube::CustomResource))]
+#[cfg_attr(
+    feature = "kube",
+    kube(
+        group = "topicveil.dev",
+        version = "v1alpha1",
+        kind = "TopicMonitor",
+        namespaced
+    )
 )]
-#[kube(category = "topicveil", status = "MonitorStatus", derive = "PartialEq")]
-#[kube(
-    doc = "A consumer group that checks what reached Kafka, from any writer, against the rules of its namespace. It becomes a Deployment."
+#[cfg_attr(
+    feature = "kube",
+    kube(category = "topicveil", status = "MonitorStatus", derive = "PartialEq")
 )]
-#[kube(scale(
-    spec_replicas_path = ".spec.replicas",
-    status_replicas_path = ".status.replicas",
-    label_selector_path = ".status.selector"
-))]
-#[kube(printcolumn = r#"{"name":"Topics","type":"string","jsonPath":".spec.topics"}"#)]
-#[kube(printcolumn = r#"{"name":"Replicas","type":"integer","jsonPath":".status.readyReplicas"}"#)]
-#[kube(
-    printcolumn = r#"{"name":"Clean","type":"string","jsonPath":".status.conditions[?(@.type==\"Clean\")].status"}"#
+#[cfg_attr(
+    feature = "kube",
+    kube(
+        doc = "A consumer group that checks what reached Kafka, from any writer, against the rules of its namespace. It becomes a Deployment."
+    )
+)]
+#[cfg_attr(
+    feature = "kube",
+    kube(scale(
+        spec_replicas_path = ".spec.replicas",
+        status_replicas_path = ".status.replicas",
+        label_selector_path = ".status.selector"
+    ))
+)]
+#[cfg_attr(
+    feature = "kube",
+    kube(printcolumn = r#"{"name":"Topics","type":"string","jsonPath":".spec.topics"}"#)
+)]
+#[cfg_attr(
+    feature = "kube",
+    kube(
+        printcolumn = r#"{"name":"Replicas","type":"integer","jsonPath":".status.readyReplicas"}"#
+    )
+)]
+#[cfg_attr(
+    feature = "kube",
+    kube(
+        printcolumn = r#"{"name":"Clean","type":"string","jsonPath":".status.conditions[?(@.type==\"Clean\")].status"}"#
+    )
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct TopicMonitorSpec {

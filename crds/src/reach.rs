@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::{Selector, SelectorExt};
+#[cfg(feature = "kube")]
+use kube::core::SelectorExt;
 use topicveil_rules::SpecError;
 
+use crate::k8s::{LabelSelector, Selector};
 use crate::{Document, Resource};
 
 pub type Labels = BTreeMap<String, String>;

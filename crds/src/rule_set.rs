@@ -1,13 +1,12 @@
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
-use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use topicveil_rules::{OnUnreadable, PiiRuleSpec, Processor, Rule, rule_set_spec};
 
 use crate::is_default;
-use crate::resource::resource;
+use crate::k8s::{Condition, LabelSelector};
 
-resource! {
+#[cfg(feature = "kube")]
+crate::resource::resource! {
     #[kube(kind = "PiiRule", namespaced, status = "RuleStatus")]
     #[kube(doc = "Reports, masks, encrypts or blocks fields for the workloads of its namespace.")]
     #[kube(printcolumn = r#"{"name":"Topics","type":"string","jsonPath":".spec.topics"}"#)]
@@ -19,14 +18,14 @@ resource! {
 
 rule_set_spec! {
     /// Which fields hold PII, what to do about them, and in which namespaces.
-    #[derive(CustomResource)]
-    #[kube(group = "topicveil.dev", version = "v1alpha1", kind = "ClusterPiiRule")]
-    #[kube(category = "topicveil", status = "RuleStatus", derive = "PartialEq")]
-    #[kube(printcolumn = r#"{"name":"Topics","type":"string","jsonPath":".spec.topics"}"#)]
-    #[kube(printcolumn = r#"{"name":"Dry run","type":"boolean","jsonPath":".spec.dryRun"}"#)]
-    #[kube(printcolumn = r#"{"name":"Current","type":"integer","jsonPath":".status.currentSidecars"}"#)]
-    #[kube(printcolumn = r#"{"name":"Sidecars","type":"integer","jsonPath":".status.sidecars"}"#)]
-    #[kube(doc = "Reports, masks, encrypts or blocks fields for workloads in any namespace. A PiiRule can add to it and never weaken it.")]
+    #[cfg_attr(feature = "kube", derive(kube::CustomResource))]
+    #[cfg_attr(feature = "kube", kube(group = "topicveil.dev", version = "v1alpha1", kind = "ClusterPiiRule"))]
+    #[cfg_attr(feature = "kube", kube(category = "topicveil", status = "RuleStatus", derive = "PartialEq"))]
+    #[cfg_attr(feature = "kube", kube(printcolumn = r#"{"name":"Topics","type":"string","jsonPath":".spec.topics"}"#))]
+    #[cfg_attr(feature = "kube", kube(printcolumn = r#"{"name":"Dry run","type":"boolean","jsonPath":".spec.dryRun"}"#))]
+    #[cfg_attr(feature = "kube", kube(printcolumn = r#"{"name":"Current","type":"integer","jsonPath":".status.currentSidecars"}"#))]
+    #[cfg_attr(feature = "kube", kube(printcolumn = r#"{"name":"Sidecars","type":"integer","jsonPath":".status.sidecars"}"#))]
+    #[cfg_attr(feature = "kube", kube(doc = "Reports, masks, encrypts or blocks fields for workloads in any namespace. A PiiRule can add to it and never weaken it."))]
     pub struct ClusterPiiRuleSpec {
         /// Namespaces whose workloads the rules cover. Omitted: all namespaces.
         #[serde(default, skip_serializing_if = "Option::is_none")]

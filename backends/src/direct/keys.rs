@@ -213,6 +213,11 @@ impl Direct {
         let spec = declared.clone().unwrap_or_default();
         let stored = match keyring.read()?.current(name) {
             Some(stored) => stored.clone(),
+            None if self.options.makes_no_keys => {
+                return Err(ControlError::Invalid(format!(
+                    "the keyring has no key {name:?}, and one made here could be lost with this copy: make it where the keyring is kept, and share that file"
+                )));
+            }
             None => {
                 // A reader asks for the rules' keys too, and was not checked at its start.
                 let undeclared = undeclared_keys(&lock(&self.manifests).documents);

@@ -24,14 +24,14 @@ pub use selection::Selection;
 pub use settings::DirectOptions;
 use tokio::sync::watch;
 use topicveil_api::{
-    AUDIT_INTERVAL, AuditContext, Auditor, Connection, Control, ControlError, Credentials, Event,
+    AUDIT_INTERVAL, AuditContext, Auditor, Connection, Control, ControlError, Event,
     GenerationAnswer, Policy, Report, SecretData, SubjectControl, Usage, Violation, log_events,
 };
 use topicveil_crds::Manifests;
 use topicveil_engine::{GenerationId, PseudonymMaterial, SchemaId, SchemaSource, WriterMaterial};
 use topicveil_rules::{DEFAULT_CONNECTION, KafkaConnectionSpec, KeyUse};
 
-use crate::{KafkaPublisher, KeyWrapper, Keyring, Registry, lock};
+use crate::{KeyWrapper, Keyring, Registry, lock};
 
 const TICK: Duration = Duration::from_secs(1);
 /// More than any module may be.
@@ -47,7 +47,8 @@ pub struct Direct {
     manifests: Mutex<Manifests>,
     policies: watch::Sender<Option<Arc<Policy>>>,
     registry: Rotating<Registry>,
-    publisher: Rotating<KafkaPublisher>,
+    #[cfg(feature = "kafka")]
+    publisher: Rotating<crate::KafkaPublisher>,
 }
 
 /// A client that is built again when the folder with its credentials changes.
@@ -80,6 +81,11 @@ impl Direct {
     /// Checks everything that it can without touching the network.
     pub async fn start(options: DirectOptions) -> Result<Arc<Self>, ControlError> {
         let spec = options.connection_spec()?;
+        // A failure to publish is only warned of, which is too little for an audit that never could be.
+        #[cfg(not(feature = "kafka"))]
+        if let Some(topic) = spec.audit_topic.as_ref().filter(|_| options.audits) {
+            return Err(no_kafka_client(topic));
+        }
         let connection = Connection::from_spec(DEFAULT_CONNECTION, &spec, None);
         let policy = options.policy(&options.manifests, &connection)?;
         let direct = Self {
@@ -89,6 +95,7 @@ impl Direct {
             manifests: Mutex::new(options.manifests.clone()),
             policies: watch::Sender::new(Some(Arc::new(policy))),
             registry: Rotating(Mutex::default()),
+            #[cfg(feature = "kafka")]
             publisher: Rotating(Mutex::default()),
             options,
             spec,
@@ -144,12 +151,25 @@ impl Direct {
     }
 
     async fn send(&self, topic: Option<&str>, events: &[impl Event]) -> Result<(), ControlError> {
-        let Some(topic) = topic else {
-            log_events(events);
-            return Ok(());
-        };
+        match topic {
+            Some(topic) => self.produce(topic, events).await,
+            None => {
+                log_events(events);
+                Ok(())
+            }
+        }
+    }
+
+    #[cfg(not(feature = "kafka"))]
+    async fn produce(&self, topic: &str, _: &[impl Event]) -> Result<(), ControlError> {
+        Err(no_kafka_client(topic))
+    }
+
+    #[cfg(feature = "kafka")]
+    async fn produce(&self, topic: &str, events: &[impl Event]) -> Result<(), ControlError> {
         let build = |secret: &SecretData| {
-            KafkaPublisher::new(&self.connection, &Credentials::parse(secret)?)
+            let credentials = topicveil_api::Credentials::parse(secret)?;
+            crate::KafkaPublisher::new(&self.connection, &credentials)
         };
         self.publisher
             .get(self.options.credentials.as_deref(), build)?
@@ -177,6 +197,13 @@ impl Direct {
         };
         self.spec.schema_registry.as_ref().map(build).transpose()
     }
+}
+
+#[cfg(not(feature = "kafka"))]
+fn no_kafka_client(topic: &str) -> ControlError {
+    ControlError::Invalid(format!(
+        "events are to go to the topic {topic}, and this build has no Kafka client: leave out the KafkaConnection to have them on standard error, or use the `topicveil` command or the data service"
+    ))
 }
 
 async fn run_background_tasks(direct: Weak<Direct>) -> Option<()> {

@@ -23,6 +23,8 @@ pub struct DirectOptions {
     pub tls: Option<BrokerTls>,
     pub violations_topic: Option<String>,
     pub keyring: Option<PathBuf>,
+    /// The keyring may be one copy of several, so a key that it lacks is an error and is not made.
+    pub makes_no_keys: bool,
     /// Used in place of a keyring.
     pub held_keys: Option<Arc<HeldKeys>>,
     /// A folder laid out like a mounted Secret.

@@ -4,7 +4,6 @@
 //! earlier material for as long as the key exists, so it need not be followed.
 
 use std::error::Error;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_config::identity::IdentityCache;
@@ -20,11 +19,9 @@ use topicveil_api::{ControlError, SecretData};
 use topicveil_crds::AwsKms;
 use topicveil_engine::GenerationId;
 
-use super::kms::{Kms, PROBE, TIMEOUT, Unwrapped};
+use super::kms::{AWS_LOGIN_TIMEOUT, Kms, PROBE, TIMEOUT, Unwrapped};
 
 const CONTEXT: &str = "topicveil.dev/generation";
-/// A profile's `credential_process` may wait for a person to enter a code.
-pub(super) const LOGIN_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) struct Aws {
     spec: AwsKms,
@@ -53,7 +50,11 @@ impl Aws {
         let build = async || {
             let mut loader = aws_config::from_env()
                 .region(Region::new(self.spec.region.clone()))
-                .identity_cache(IdentityCache::lazy().load_timeout(LOGIN_TIMEOUT).build())
+                .identity_cache(
+                    IdentityCache::lazy()
+                        .load_timeout(AWS_LOGIN_TIMEOUT)
+                        .build(),
+                )
                 .timeout_config(TimeoutConfig::builder().read_timeout(TIMEOUT).build());
             if let Some(credentials) = &self.credentials {
                 loader = loader.credentials_provider(credentials.clone());

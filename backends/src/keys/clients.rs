@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use topicveil_api::{ControlError, SecretData};
 use topicveil_crds::{KmsSpec, Vault};
 
+#[cfg(feature = "aws")]
 use super::aws_kms::Aws;
 use super::kms::Kms;
 use super::plugin::Plugin;
@@ -17,6 +18,7 @@ const MAX_CLIENTS: usize = 256;
 #[derive(Default)]
 pub(super) struct Clients {
     vault: Reused<Vault, Session>,
+    #[cfg(feature = "aws")]
     aws: Reused<topicveil_crds::AwsKms, Aws>,
     plugins: Reused<topicveil_crds::Plugin, Plugin>,
 }
@@ -33,7 +35,13 @@ impl Clients {
                 let session = self.vault.get(&server, login, Session::new)?;
                 Arc::new(Transit::new(session, spec))
             }
+            #[cfg(feature = "aws")]
             KmsSpec::AwsKms(spec) => self.aws.get(spec, login, Aws::new)?,
+            #[cfg(not(feature = "aws"))]
+            KmsSpec::AwsKms(_) => {
+                let problem = "the key is wrapped by AWS KMS, and this build has no client for that: use the `topicveil` command or the data service";
+                return Err(ControlError::Invalid(problem.into()));
+            }
             KmsSpec::Plugin(spec) => self.plugins.get(spec, login, Plugin::new)?,
         })
     }

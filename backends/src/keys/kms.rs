@@ -9,6 +9,8 @@ use zeroize::Zeroizing;
 
 /// Shorter than a sidecar's own timeout, so that it is told the cause.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(6);
+/// A profile's `credential_process` may wait for a person to enter a code.
+pub(super) const AWS_LOGIN_TIMEOUT: Duration = Duration::from_secs(120);
 /// Encrypted to learn which version does it, since that needs no further permission.
 pub(super) const PROBE: &[u8] = b"topicveil";
 

@@ -1,6 +1,7 @@
 //! Generations at rest: their stored form, the KMS that wraps them, the key file, and the operations
 //! of `topicveil keys`.
 
+#[cfg(feature = "aws")]
 mod aws_kms;
 mod clients;
 mod grpc;

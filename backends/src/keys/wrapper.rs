@@ -16,7 +16,7 @@ use zeroize::Zeroizing;
 
 use super::clients::Clients;
 use super::kms::{Kms, TIMEOUT};
-use super::{Material, StoredGeneration, aws_kms, plugin, vault};
+use super::{Material, StoredGeneration, kms, plugin, vault};
 use crate::lock;
 
 /// However many pods ask, a failing KMS is tried this often for each generation.
@@ -332,7 +332,7 @@ impl KeyWrapper {
     ) -> Result<T, ControlError> {
         CALLS.get_or_create(&[("operation", operation)]).inc();
         let limit = match kms {
-            KmsSpec::AwsKms(_) if self.is_attended => aws_kms::LOGIN_TIMEOUT + TIMEOUT,
+            KmsSpec::AwsKms(_) if self.is_attended => kms::AWS_LOGIN_TIMEOUT + TIMEOUT,
             _ => TIMEOUT,
         };
         let answer = timeout(limit, Box::pin(request)).await;

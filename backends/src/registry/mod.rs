@@ -4,6 +4,7 @@ mod api;
 mod apicurio;
 mod confluent;
 mod entry;
+#[cfg_attr(not(feature = "aws"), path = "no_glue.rs")]
 mod glue;
 mod misses;
 

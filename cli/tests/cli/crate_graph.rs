@@ -6,6 +6,7 @@ const KUBERNETES: &[&str] = &["kube", "k8s-openapi"];
 const CLIENTS: &[&str] = &["rdkafka", "aws-config", "aws-sdk-kms", "aws-sigv4"];
 const IO: &[&str] = &["tokio", "reqwest"];
 const PARQUET: &[&str] = &["parquet"];
+const STORES: &[&str] = &["object_store", "hdfs-native"];
 const RE_EXPORTS: &[&str] = &["topicveil-control"];
 
 fn assert_built_without(package: &str, banned: &[&[&str]]) {
@@ -37,6 +38,11 @@ fn the_data_paths_need_no_kubernetes_librdkafka_or_cloud_sdk() {
     assert_built_without("topicveil-runtime", &[KUBERNETES, CLIENTS, PARQUET]);
     assert_built_without("topicveil-sidecar", &[KUBERNETES, CLIENTS, PARQUET]);
     assert_built_without("topicveil-files", &[KUBERNETES, CLIENTS]);
+}
+
+#[test]
+fn the_python_package_needs_no_kubernetes_librdkafka_parquet_or_cloud_sdk() {
+    assert_built_without("topicveil-python", &[KUBERNETES, CLIENTS, PARQUET, STORES]);
 }
 
 #[test]
