@@ -22,6 +22,8 @@ mod parallel;
 mod purge;
 mod replace;
 mod seekable;
+#[allow(dead_code, unused_imports)]
+mod stores;
 mod subjects;
 mod task;
 mod verify;
