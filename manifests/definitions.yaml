@@ -42,7 +42,9 @@ spec:
             properties:
               grants:
                 default: []
-                description: Workloads, and the keys with which their sidecars decrypt.
+                description: >-
+                  Workloads and people, and the keys with which their sidecars or the data
+                  service decrypt.
                 items:
                   properties:
                     anyField:
@@ -50,6 +52,11 @@ spec:
                         Also open values that were encrypted under another field name. Without it, ciphertext
                         pasted into some other field is not echoed back in clear.
                       type: boolean
+                    groups:
+                      description: Likewise by the exact names of their groups. No service account is in one.
+                      items:
+                        type: string
+                      type: array
                     keys:
                       description: Names of EncryptionKeys. A grant that only admits or gives roles needs none.
                       items:
@@ -57,8 +64,8 @@ spec:
                       type: array
                     purposes:
                       description: |-
-                        The grant holds only for pods whose `topicveil.dev/purpose` is one of these. Omitted: for
-                        any pod of the service accounts.
+                        The grant holds only for pods whose `topicveil.dev/purpose` is one of these, and for
+                        callers of the data service that give one. Omitted: for any purpose.
                       items:
                         type: string
                       type: array
@@ -80,8 +87,11 @@ spec:
                       items:
                         type: string
                       type: array
-                  required:
-                  - serviceAccounts
+                    users:
+                      description: People who use the data service, by their exact user names.
+                      items:
+                        type: string
+                      type: array
                   type: object
                 type: array
               topics:

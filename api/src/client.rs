@@ -1,5 +1,6 @@
 //! [`Control`] as a client of the operator.
 
+mod callers;
 mod resolver;
 
 use std::path::{Path, PathBuf};
@@ -20,6 +21,10 @@ use crate::subjects::{SecretsAnswer, SecretsRequest, WritersAnswer, WritersReque
 use crate::{
     Control, ControlError, GenerationAnswer, POLICY_CHANGES_HEADER, Policy, PolicyChange, Report,
     Usage, Violation, http,
+};
+use callers::OnBehalf;
+pub use callers::{
+    CALLER_HEADER, CALLER_TOKEN_HEADER, CallerToken, SOURCE_NAMESPACE_HEADER, ServiceClient,
 };
 use resolver::OperatorResolver;
 
@@ -47,6 +52,20 @@ struct Api {
     client: Client,
     base: Url,
     token_file: PathBuf,
+    on_behalf: OnBehalf,
+}
+
+fn variable(name: &str) -> Result<String, ControlError> {
+    std::env::var(name).map_err(|_| {
+        ControlError::Invalid(format!(
+            "{name} is not set: this command runs in pods that the operator made or injected"
+        ))
+    })
+}
+
+fn connections_from_env() -> Vec<String> {
+    let names = variable(pod::CONNECTIONS_VARIABLE).unwrap_or_else(|_| DEFAULT_CONNECTION.into());
+    names.split(',').map(|it| it.trim().to_owned()).collect()
 }
 
 impl OperatorClient {
@@ -56,21 +75,11 @@ impl OperatorClient {
     }
 
     pub fn for_purpose(purpose: Option<&str>) -> Result<Arc<Self>, ControlError> {
-        let variable = |name| {
-            std::env::var(name).map_err(|_| {
-                ControlError::Invalid(format!("{name} is not set: this command runs in pods that the operator made or injected"))
-            })
-        };
-        let connections =
-            variable(pod::CONNECTIONS_VARIABLE).unwrap_or_else(|_| DEFAULT_CONNECTION.into());
         Self::new(
             &variable(pod::OPERATOR_URL_VARIABLE)?,
             &variable(pod::OPERATOR_CA_VARIABLE)?,
             Path::new(pod::TOKEN_FOLDER).join(pod::TOKEN_FILE),
-            connections
-                .split(',')
-                .map(|name| name.trim().to_owned())
-                .collect(),
+            connections_from_env(),
             purpose,
         )
     }
@@ -83,6 +92,32 @@ impl OperatorClient {
         connections: Vec<String>,
         purpose: Option<&str>,
     ) -> Result<Arc<Self>, ControlError> {
+        let api = Api::new(url, ca_pem, token_file, &connections, purpose)?;
+        let (sender, policies) = watch::channel(None);
+        let follower =
+            tokio::spawn(api.clone().follow(connections.join(","), sender)).abort_handle();
+        Ok(Arc::new(Self {
+            api,
+            policies,
+            follower,
+        }))
+    }
+}
+
+impl Drop for OperatorClient {
+    fn drop(&mut self) {
+        self.follower.abort();
+    }
+}
+
+impl Api {
+    fn new(
+        url: &str,
+        ca_pem: &str,
+        token_file: PathBuf,
+        connections: &[String],
+        purpose: Option<&str>,
+    ) -> Result<Self, ControlError> {
         let base = Url::parse(url).map_err(|error| {
             ControlError::Invalid(format!("the operator's URL is not valid: {error}"))
         })?;
@@ -109,37 +144,24 @@ impl OperatorClient {
             .read_timeout(SILENCE_TIMEOUT)
             .build()
             .map_err(|error| http::unreachable(PEER, error))?;
-        let api = Api {
+        Ok(Self {
             client,
             base,
             token_file,
-        };
-        let (sender, policies) = watch::channel(None);
-        let follower =
-            tokio::spawn(api.clone().follow(connections.join(","), sender)).abort_handle();
-        Ok(Arc::new(Self {
-            api,
-            policies,
-            follower,
-        }))
+            on_behalf: OnBehalf::Own,
+        })
     }
-}
 
-impl Drop for OperatorClient {
-    fn drop(&mut self) {
-        self.follower.abort();
-    }
-}
-
-impl Api {
     fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().push("v1").extend(path);
+            segments.pop_if_empty().push("v1");
+            segments.extend(self.on_behalf.route_prefix()).extend(path);
         }
         let mut headers = HeaderMap::new();
         telemetry::inject_context(&mut headers);
-        self.client.request(method, url).headers(headers)
+        let request = self.client.request(method, url).headers(headers);
+        self.on_behalf.name_caller(request)
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, ControlError> {
@@ -201,7 +223,11 @@ impl Api {
         path: &[&str],
         body: &(impl serde::Serialize + ?Sized),
     ) -> Result<(), ControlError> {
-        let request = self
+        let teller = Self {
+            on_behalf: self.on_behalf.for_reports(),
+            ..self.clone()
+        };
+        let request = teller
             .request(Method::POST, path)
             .json(body)
             .timeout(REQUEST_TIMEOUT);
@@ -361,7 +387,11 @@ impl Control for OperatorClient {
     }
 
     async fn report(&self, report: &Report) -> Result<(), ControlError> {
-        self.api.tell(&["report"], report).await
+        match self.api.on_behalf {
+            OnBehalf::Own => self.api.tell(&["report"], report).await,
+            // The status is of pods, and a caller is none.
+            _ => Ok(()),
+        }
     }
 }
 
@@ -410,6 +440,7 @@ mod tests {
                 client: http::builder(None).unwrap().build().unwrap(),
                 base: Url::parse("https://127.0.0.1").unwrap(),
                 token_file: PathBuf::new(),
+                on_behalf: OnBehalf::Own,
             },
             policies: watch::channel(Some(Arc::new(policy))).1,
             follower: tokio::spawn(async {}).abort_handle(),

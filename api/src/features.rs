@@ -18,6 +18,8 @@ pub enum Feature {
     EnvelopeV2,
     /// `pseudonymize`, and a mask's `date`.
     Pseudonyms,
+    /// `workload.user` and `workload.groups` in a condition.
+    UserConditions,
 }
 
 impl Feature {
@@ -29,6 +31,7 @@ impl Feature {
         Self::ApicurioIds,
         Self::EnvelopeV2,
         Self::Pseudonyms,
+        Self::UserConditions,
     ];
 
     pub fn name(self) -> &'static str {
@@ -40,6 +43,7 @@ impl Feature {
             Self::ApicurioIds => "apicurio-ids",
             Self::EnvelopeV2 => "envelope-v2",
             Self::Pseudonyms => "pseudonyms",
+            Self::UserConditions => "user-conditions",
         }
     }
 

@@ -21,12 +21,16 @@ mod rule_digests;
 mod streams;
 mod subject_commands;
 mod subjects;
+mod workload;
 
 pub use audit::{
     AUDIT_INTERVAL, AuditContext, AuditEvent, AuditKind, AuditedResource, Auditor, Counts,
     MAX_USAGES_PER_REQUEST, OTHER_REASON, Usage, add_unread, reason_name,
 };
-pub use client::{CONNECTION_HEADER, OperatorClient, PURPOSE_HEADER};
+pub use client::{
+    CALLER_HEADER, CALLER_TOKEN_HEADER, CONNECTION_HEADER, CallerToken, OperatorClient,
+    PURPOSE_HEADER, SOURCE_NAMESPACE_HEADER, ServiceClient,
+};
 pub use credentials::{
     Authenticator, Conversation, Credentials, CredentialsError, Extensions, Hidden, Identity,
     Kerberos, Login, MskIam, OAuth, OAuthToken, ScramHash, SecretData, broker_tls, connect_tls,
@@ -41,7 +45,7 @@ pub use policy::{
 };
 pub use policy_change::{POLICY_CHANGES_HEADER, PolicyChange};
 pub use receipt::{ErasedSecret, Receipt};
-pub use report::{HeldRuleSet, MonitorReport, Report, Unread, Warning, Workload};
+pub use report::{HeldRuleSet, MonitorReport, Report, Unread, Warning};
 pub use rule_digests::{RuleDigest, RuleDigests};
 pub use streams::internal_topic_globs;
 pub use subject_commands::{ExportedSecret, SubjectCommand, SubjectOutcome};
@@ -50,6 +54,7 @@ pub use subjects::{
     SUBJECT_LEASE, SecretState, SecretsAnswer, SecretsRequest, SubjectControl, WritersAnswer,
     WritersRequest,
 };
+pub use workload::Workload;
 
 /// Every value behind our locks is valid between statements, so a poisoned lock is still usable.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

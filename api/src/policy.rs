@@ -133,8 +133,7 @@ pub fn grants_of(
             .purposes
             .iter()
             .find(|it| Some(it.as_str()) == purpose);
-        let holds = grant.covers(&workload.namespace, &workload.service_account)
-            && (grant.purposes.is_empty() || listed.is_some());
+        let holds = workload.is_named_by(grant) && (grant.purposes.is_empty() || listed.is_some());
         holds.then(|| PolicyGrant {
             topics: policy.topics.clone(),
             keys: grant.keys.clone(),

@@ -111,16 +111,6 @@ pub struct Warning {
     pub message: String,
 }
 
-/// Who did it. In a cluster the operator fills this in from the caller's token.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Workload {
-    pub namespace: String,
-    pub service_account: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub pod: Option<String>,
-}
-
 #[cfg(test)]
 mod tests {
     use topicveil_rules::TopicState;

@@ -125,11 +125,7 @@ mod tests {
             {"serviceAccounts": ["shop/app"], "keys": ["state", "ids"], "streamsApplications": own},
             {"serviceAccounts": ["bank/app"], "keys": ["bank"], "streamsApplications": others},
         ]}));
-        let workload = Workload {
-            namespace: "shop".into(),
-            service_account: "app".into(),
-            pod: None,
-        };
+        let workload = Workload::account("shop", "app");
         Policy {
             grants: grants_of(&[access.unwrap()], &workload, None),
             ..Default::default()

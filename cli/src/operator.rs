@@ -34,6 +34,10 @@ pub struct Args {
     )]
     injection: String,
 
+    /// The data service's service account, in the operator's namespace. It may ask on behalf of its callers
+    #[arg(long, value_name = "NAME")]
+    data_service_account: Option<String>,
+
     /// The address of the HTTPS server
     #[arg(long, value_name = "ADDRESS", default_value = "[::]:8443")]
     listen: SocketAddr,
@@ -76,6 +80,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         image_pull_policy: args.image_pull_policy,
         image_pull_secrets: args.image_pull_secrets,
         telemetry: Settings::shared_telemetry(environment),
+        data_service_account: args.data_service_account,
     };
     topicveil_operator::run(Options {
         settings,

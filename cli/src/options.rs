@@ -99,11 +99,10 @@ pub fn workload(text: &str) -> Result<Workload, &'static str> {
         .split_once('/')
         .filter(|(namespace, account)| !namespace.is_empty() && !account.is_empty())
         .ok_or("write it as namespace/service-account")?;
-    Ok(Workload {
-        namespace: namespace.into(),
-        service_account: account.into(),
-        pod: None,
-    })
+    if namespace.contains(':') {
+        return Err("write it as namespace/service-account: no namespace has a colon");
+    }
+    Ok(Workload::account(namespace, account))
 }
 
 fn purpose(text: &str) -> Result<String, &'static str> {

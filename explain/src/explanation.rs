@@ -74,15 +74,48 @@ pub struct KeyEntry {
     pub decrypters: Vec<Decrypter>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Decrypter {
+    /// Empty for a user or a group, who decrypt through the data service.
     pub service_account: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
     /// Empty means any.
     pub purposes: Vec<String>,
     pub grant: String,
     /// If not, its sidecar opens nothing here. It is given the key all the same.
     pub covers_topic: bool,
+}
+
+impl Decrypter {
+    /// `shop/billing`, `user:ann` or `group:payroll`.
+    pub fn who(&self) -> String {
+        match (&self.user, &self.group) {
+            (Some(user), _) => format!("user:{user}"),
+            (_, Some(group)) => format!("group:{group}"),
+            _ => self.service_account.clone(),
+        }
+    }
+}
+
+/// Each with only its name.
+fn grantees(grant: &Grant) -> impl Iterator<Item = Decrypter> {
+    let accounts = grant.service_accounts.iter().map(|it| Decrypter {
+        service_account: it.clone(),
+        ..Decrypter::default()
+    });
+    let users = grant.users.iter().map(|it| Decrypter {
+        user: Some(it.clone()),
+        ..Decrypter::default()
+    });
+    let groups = grant.groups.iter().map(|it| Decrypter {
+        group: Some(it.clone()),
+        ..Decrypter::default()
+    });
+    accounts.chain(users).chain(groups)
 }
 
 type Policies<'a> = BTreeMap<&'a str, &'a AccessPolicySpec>;
@@ -105,8 +138,7 @@ pub fn explain(options: &DirectOptions, topic: &str) -> Explanation {
     let rule_sets: Vec<_> = selections.iter().filter_map(entry).collect();
     let mut explanation = Explanation {
         topic: topic.into(),
-        workload: (options.workload.as_ref())
-            .map(|it| format!("{}/{}", it.namespace, it.service_account)),
+        workload: options.workload.as_ref().map(ToString::to_string),
         purpose: options.purpose.clone(),
         rule_sets,
         grants: grant_entries(options, &policies, topic),
@@ -181,7 +213,11 @@ fn all_grants<'a>(
 
 fn grant_entries(options: &DirectOptions, policies: &Policies, topic: &str) -> Vec<GrantEntry> {
     let entry = |(name, policy, grant): (String, &AccessPolicySpec, &Grant)| {
-        let accounts = grant.service_accounts.join(", ");
+        let accounts = Vec::from_iter(grantees(grant).map(|it| it.who()));
+        let accounts = match accounts.is_empty() {
+            true => "nobody".into(),
+            false => accounts.join(", "),
+        };
         let purposes = grant.purposes.join(" or ");
         let has_purpose = grant.purposes.is_empty()
             || (options.purpose.as_ref()).is_some_and(|it| grant.purposes.contains(it));
@@ -190,9 +226,7 @@ fn grant_entries(options: &DirectOptions, policies: &Policies, topic: &str) -> V
                 false,
                 format!("its topics are {}", policy.topics.join(", ")),
             ),
-            Some(it) if !grant.covers(&it.namespace, &it.service_account) => {
-                (false, format!("it is for {accounts}"))
-            }
+            Some(it) if !it.is_named_by(grant) => (false, format!("it is for {accounts}")),
             Some(_) if !has_purpose => (false, format!("it takes the purpose {purposes}")),
             _ if purposes.is_empty() => (true, format!("it is for {accounts}")),
             _ => (
@@ -230,14 +264,14 @@ fn key_entries(
     }
     for (name, policy, grant) in all_grants(policies) {
         for key in &grant.keys {
-            let decrypter = |account: &String| Decrypter {
-                service_account: account.clone(),
+            let decrypter = |grantee| Decrypter {
                 purposes: grant.purposes.clone(),
                 grant: name.clone(),
                 covers_topic: topics_match(&policy.topics, topic),
+                ..grantee
             };
             if let Some(decrypters) = keys.get_mut(key) {
-                decrypters.extend(grant.service_accounts.iter().map(decrypter));
+                decrypters.extend(grantees(grant).map(decrypter));
             }
         }
     }
@@ -282,7 +316,7 @@ fn notes(options: &DirectOptions, selections: &[Selection], so_far: &Explanation
             "no rule changes or refuses what {} writes to {topic}: it is stored as it is sent",
             own.map_or("a workload".into(), |it| format!("a workload of {it}"))
         )),
-        (Some(namespaces), None) => notes.push(format!(
+        (Some(namespaces), None) if options.workload.is_none() => notes.push(format!(
             "only writers in {} are covered: others store what they send. Name one with --workload",
             Vec::from_iter(namespaces).join(", ")
         )),

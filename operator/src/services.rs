@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use topicveil_api::{AuditEvent, Auditor, ControlError, SecretData};
+use topicveil_api::{AuditEvent, Auditor, ControlError, SecretData, Workload};
 use topicveil_backends::{KeyWrapper, PostgresLogs, StoredGeneration};
 use topicveil_engine::GenerationId;
 use topicveil_rules::DEFAULT_CONNECTION;
@@ -22,6 +22,7 @@ pub struct Services {
     pub backends: Backends,
     pub modules: Modules,
     pub postgres: PostgresLogs,
+    pub data_service: Option<Workload>,
     models: Models,
     store: Store,
     secrets: Collection,
@@ -56,6 +57,8 @@ impl Services {
             backends: Backends::default(),
             modules: Modules::new(client, &settings.namespace),
             postgres: PostgresLogs::default(),
+            data_service: (settings.data_service_account.as_ref())
+                .map(|it| Workload::account(&settings.namespace, it)),
             models,
             store,
             secrets: Collection::new(client, Kind::Secret, Some(&settings.namespace)),

@@ -12,6 +12,8 @@ pub struct Settings {
     pub image_pull_secrets: Vec<String>,
     /// `OTEL_*` variables for sidecars and monitors.
     pub telemetry: Vec<(String, String)>,
+    /// The service account, of the operator's namespace, that may ask on behalf of its callers.
+    pub data_service_account: Option<String>,
 }
 
 impl Settings {

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::choice::choice;
 use crate::glob::check_topic_globs;
+use crate::person::{check_group, check_user};
 use crate::{SpecError, glob_matches, is_default};
 
 /// Who may decrypt what.
@@ -13,7 +14,7 @@ pub struct AccessPolicySpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub topics: Vec<String>,
 
-    /// Workloads, and the keys with which their sidecars decrypt.
+    /// Workloads and people, and the keys with which their sidecars or the data service decrypt.
     #[serde(default)]
     pub grants: Vec<Grant>,
     /// What a sidecar gives a reader that has no grant: `ciphertext` (default), `mask` (an empty
@@ -30,16 +31,29 @@ pub fn is_purpose(text: &str) -> bool {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    try_from = "WrittenGrant"
+)]
+#[schemars(!try_from)]
 pub struct Grant {
     /// Service accounts as `namespace/name`. The name may be a glob, as in `shop/*`.
+    #[serde(default)]
+    #[schemars(skip_serializing_if = "Vec::is_empty")]
     pub service_accounts: Vec<String>,
+    /// People who use the data service, by their exact user names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub users: Vec<String>,
+    /// Likewise by the exact names of their groups. No service account is in one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
 
     /// Names of EncryptionKeys. A grant that only admits or gives roles needs none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<String>,
-    /// The grant holds only for pods whose `topicveil.dev/purpose` is one of these. Omitted: for
-    /// any pod of the service accounts.
+    /// The grant holds only for pods whose `topicveil.dev/purpose` is one of these, and for
+    /// callers of the data service that give one. Omitted: for any purpose.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub purposes: Vec<String>,
     /// Names that a rule's `when` finds in `workload.roles`.
@@ -58,9 +72,62 @@ pub struct Grant {
     pub streams_applications: Vec<String>,
 }
 
+/// Tells a list that is omitted from one that has been emptied, which is a way to revoke.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+struct WrittenGrant {
+    service_accounts: Option<Vec<String>>,
+    users: Option<Vec<String>>,
+    groups: Option<Vec<String>>,
+    keys: Vec<String>,
+    purposes: Vec<String>,
+    roles: Vec<String>,
+    any_field: bool,
+    streams_applications: Vec<String>,
+}
+
+impl TryFrom<WrittenGrant> for Grant {
+    type Error = &'static str;
+
+    fn try_from(written: WrittenGrant) -> Result<Self, Self::Error> {
+        if let (None, None, None) = (&written.service_accounts, &written.users, &written.groups) {
+            return Err("a grant must name somebody: give `serviceAccounts`, `users` or `groups`");
+        }
+        Ok(Self {
+            service_accounts: written.service_accounts.unwrap_or_default(),
+            users: written.users.unwrap_or_default(),
+            groups: written.groups.unwrap_or_default(),
+            keys: written.keys,
+            purposes: written.purposes,
+            roles: written.roles,
+            any_field: written.any_field,
+            streams_applications: written.streams_applications,
+        })
+    }
+}
+
 impl Grant {
     pub fn covers(&self, namespace: &str, service_account: &str) -> bool {
         covers_account(&self.service_accounts, namespace, service_account)
+    }
+
+    pub fn covers_person(&self, user: &str, groups: &[String]) -> bool {
+        self.users.iter().any(|it| it == user) || self.groups.iter().any(|it| groups.contains(it))
+    }
+
+    /// The field that is wrong, and why.
+    fn check_people(&self) -> Result<(), (&'static str, String)> {
+        let check = |field, names: &[String], check_name: fn(&str) -> Result<(), String>| {
+            let checked = names.iter().try_for_each(|name| match name.contains('*') {
+                true => Err(format!(
+                    "{name:?} is no wildcard here: write each name in full"
+                )),
+                false => check_name(name),
+            });
+            checked.map_err(|problem| (field, problem))
+        };
+        check("users", &self.users, check_user)?;
+        check("groups", &self.groups, check_group)
     }
 }
 
@@ -83,6 +150,9 @@ impl AccessPolicySpec {
             let refuse = |field: &str, problem: String| {
                 Err(SpecError::new(format!("grants[{index}].{field}"), problem))
             };
+            if let Err((field, problem)) = grant.check_people() {
+                return refuse(field, problem);
+            }
             if let Some(purpose) = grant.purposes.iter().find(|it| !is_purpose(it)) {
                 return refuse(
                     "purposes",
@@ -131,7 +201,7 @@ impl AccessPolicySpec {
             {
                 return refuse(
                     "serviceAccounts",
-                    format!("write {entry:?} as namespace/name"),
+                    format!("write {entry:?} as namespace/name, or a person under `users`"),
                 );
             }
         }
@@ -193,6 +263,37 @@ mod tests {
         }
         for keys in [&[][..], &["*"]] {
             assert_eq!(refused_at("orders", keys).unwrap(), "grants[0].keys");
+        }
+    }
+
+    #[test]
+    fn people_and_service_accounts_do_not_share_names() {
+        let people = |user: &str, group: &str| Grant {
+            service_accounts: Vec::new(),
+            users: vec![user.into()],
+            groups: vec![group.into()],
+            ..grant("")
+        };
+        assert!(!people("shop/billing", "shop/billing").covers("shop", "billing"));
+        assert!(!grant("shop/*").covers_person("shop/billing", &["shop/*".into()]));
+        assert!(people("ann", "hr").covers_person("ann", &[]));
+        assert!(people("ann", "hr").covers_person("bob", &["hr".into()]));
+        assert!(!people("ann", "hr").covers_person("hr", &["ann".into()]));
+        assert!(!people("ann", "hr").covers_person("Ann", &[]));
+        for (user, group, field) in [
+            ("system:serviceaccount:shop:billing", "hr", Some("users")),
+            ("*@example.com", "hr", Some("users")),
+            ("", "hr", Some("users")),
+            ("ann", "system:serviceaccounts:shop", Some("groups")),
+            ("ann", "hr ", Some("groups")),
+            ("https://idp.example#Ann Lee", "system:authenticated", None),
+        ] {
+            let spec = AccessPolicySpec {
+                grants: vec![people(user, group)],
+                ..Default::default()
+            };
+            let path = spec.check().err().map(|it| it.path);
+            assert_eq!(path, field.map(|it| format!("grants[0].{it}")), "{user}");
         }
     }
 

@@ -40,6 +40,8 @@ pub const ADMIN_PORT: u16 = 15093;
 
 /// The audience of the projected service-account token.
 pub const TOKEN_AUDIENCE: &str = "topicveil.dev";
+/// That of a token for the data service. The operator takes one only from the service.
+pub const SERVICE_AUDIENCE: &str = "service.topicveil.dev";
 pub const TOKEN_FOLDER: &str = "/var/run/topicveil/token";
 pub const TOKEN_FILE: &str = "token";
 /// Holds one folder for each connection that has credentials, named after the connection.

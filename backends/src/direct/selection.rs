@@ -16,23 +16,25 @@ pub struct Selection<'a> {
 }
 
 impl DirectOptions {
-    /// The namespace whose rules apply. With none, all do.
+    /// The workload's namespace, or else the one that was named. With none, all rules apply.
     pub fn selected_namespace(&self) -> Option<&str> {
-        let own = self.workload.as_ref().map(|it| &it.namespace);
-        own.or(self.namespace.as_ref()).map(String::as_str)
+        let own = self.workload.as_ref().and_then(Workload::own_namespace);
+        own.or(self.namespace.as_deref())
     }
 
     /// Those of its Namespace in the manifests, under those that were given. `None` with neither.
-    fn given_namespace_labels(&self, manifests: &Manifests) -> Option<Labels> {
-        let declared = manifests.namespaces.get(self.selected_namespace()?);
-        let labels = declared.into_iter().flatten().chain(&self.namespace_labels);
+    fn given_namespace_labels(&self, name: Option<&str>, manifests: &Manifests) -> Option<Labels> {
+        let declared = manifests.namespaces.get(name?);
+        let given = Some(&self.namespace_labels).filter(|_| name == self.selected_namespace());
+        let labels = declared.into_iter().chain(given).flatten();
         let labels: Labels = labels.map(|(a, b)| (a.clone(), b.clone())).collect();
         (declared.is_some() || !labels.is_empty()).then_some(labels)
     }
 
-    pub(super) fn labels_of_namespace(&self, manifests: &Manifests) -> Labels {
-        let mut labels = self.given_namespace_labels(manifests).unwrap_or_default();
-        let name = self.selected_namespace();
+    pub(super) fn labels_of_namespace(&self, name: Option<&str>, manifests: &Manifests) -> Labels {
+        let mut labels = self
+            .given_namespace_labels(name, manifests)
+            .unwrap_or_default();
         labels.extend(name.map(|it| (NAMESPACE_NAME_LABEL.into(), it.into())));
         labels
     }
@@ -51,9 +53,26 @@ impl DirectOptions {
 
     /// Every rule set of `manifests`, in their order.
     pub fn select<'a>(&self, manifests: &'a Manifests) -> Vec<Selection<'a>> {
-        let labels = self.labels_of_namespace(manifests);
-        let knows_labels = self.given_namespace_labels(manifests).is_some();
-        let namespace = self.selected_namespace();
+        let first = self.selected_namespace().filter(|_| !self.all_namespaces);
+        let mut selections = self.select_for(first, manifests);
+        if let Some(second) = self.namespace.as_deref().filter(|it| first != Some(it)) {
+            let others = self.select_for(Some(second), manifests);
+            for (selection, other) in selections.iter_mut().zip(others) {
+                if other.applies && !selection.applies {
+                    *selection = other;
+                }
+            }
+        }
+        selections
+    }
+
+    fn select_for<'a>(
+        &self,
+        namespace: Option<&str>,
+        manifests: &'a Manifests,
+    ) -> Vec<Selection<'a>> {
+        let labels = self.labels_of_namespace(namespace, manifests);
+        let knows_labels = self.given_namespace_labels(namespace, manifests).is_some();
         let select = |document: &'a Document| {
             let reach = document.reach()?;
             let is_assumed =

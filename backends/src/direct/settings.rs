@@ -33,8 +33,10 @@ pub struct DirectOptions {
     pub registry_credentials: Option<PathBuf>,
     /// Whose rules apply, and whose grants if the manifests hold an AccessPolicy.
     pub workload: Option<Workload>,
-    /// With no workload, the namespace whose rules apply. With neither, all rules do.
+    /// A namespace whose rules apply, besides the workload's own. With neither, all rules do.
     pub namespace: Option<String>,
+    /// All rules apply, whatever the workload's namespace.
+    pub all_namespaces: bool,
     /// Do not warn of the rule sets that are left out.
     pub is_quiet: bool,
     /// Open envelopes under any field name.
@@ -138,11 +140,13 @@ impl DirectOptions {
             rule_sets: rule_sets.collect(),
             grants: self.grants(&access),
             restrictions: restrictions_of(&access),
-            actor: self.workload.clone().map(|it| Actor {
-                labels: self.labels_of_account(&it, manifests),
-                namespace_labels: self.labels_of_namespace(manifests),
-                namespace: it.namespace,
-                service_account: it.service_account,
+            actor: self.workload.clone().map(|it| match it.is_person() {
+                true => it.actor(),
+                false => Actor {
+                    labels: self.labels_of_account(&it, manifests),
+                    namespace_labels: self.labels_of_namespace(Some(&it.namespace), manifests),
+                    ..it.actor()
+                },
             }),
             connections: vec![connection.clone()],
             ..Default::default()

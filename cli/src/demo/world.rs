@@ -245,11 +245,7 @@ impl Services {
     }
 
     async fn inspector(&mut self, service_account: &str) -> anyhow::Result<Arc<Inspector>> {
-        let workload = Workload {
-            namespace: "demo".into(),
-            service_account: service_account.into(),
-            pod: None,
-        };
+        let workload = Workload::account("demo", service_account);
         let schema = SchemaSource {
             format: SchemaFormat::Avro,
             text: SCHEMA.into(),

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use topicveil_api::Workload;
 use topicveil_backends::DirectOptions;
 use topicveil_explain::{RecordSchema, Sample, Simulation, explain, read_record};
@@ -22,6 +22,7 @@ use crate::source::{Keys, SourceOptions};
 #[command(after_help = r#"Examples:
   topicveil explain --topic hr.employees
   topicveil explain --topic hr.employees --workload hr/payroll --purpose salary
+  topicveil explain --topic hr.employees -n hr --user ann@example.com --group payroll
   topicveil explain -f policy.yaml --topic orders --workload shop/web '{"card": "4111111111111111"}'
   topicveil explain -f policy.yaml --topic orders --writer shop/web --workload bank/billing \
       --schema order.avsc order.json"#)]
@@ -34,6 +35,12 @@ pub struct Args {
     /// The output format
     #[arg(short, long, value_enum, default_value = "text")]
     output: Output,
+    /// A person who reads through the data service. Give the source's namespace with -n
+    #[arg(long, value_name = "NAME", conflicts_with = "workload")]
+    user: Option<String>,
+    /// One of that person's groups. May be repeated
+    #[arg(long, value_name = "NAME", requires = "user")]
+    group: Vec<String>,
     #[command(flatten)]
     sample: SampleOptions,
     #[command(flatten)]
@@ -114,10 +121,14 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         ..KafkaOptions::default()
     };
     let keys = Keys::Throwaway(args.sample.writer.as_slice());
-    let source = args.source.load(keys, &kafka).await?;
+    let mut source = args.source.load(keys, &kafka).await?;
+    if let Some(user) = args.user {
+        let person = Workload::person(user, args.group);
+        source.direct.workload = Some(person.map_err(|problem| anyhow!("--user: {problem}"))?);
+    }
     ensure!(
         source.direct.workload.is_some() || source.direct.purpose.is_none(),
-        "a purpose is a workload's: give --workload too"
+        "a purpose is a workload's: give --workload too, or --user"
     );
     let mut explanation = explain(&source.direct, &args.topic);
     explanation.notes.extend(source.warnings);
@@ -152,7 +163,7 @@ fn as_writer(mut options: DirectOptions, writer: Workload) -> DirectOptions {
             options.namespace_labels.clear();
         }
         (options.purpose, options.labels) = Default::default();
-        options.workload = Some(writer);
+        (options.workload, options.namespace) = (Some(writer), None);
     }
     options
 }

@@ -169,7 +169,7 @@ fn decrypters(explanation: &Explanation) -> String {
                 true => it.grant.clone(),
                 false => format!("{}: for other topics, but it is given the key", it.grant),
             };
-            let (who, purposes) = (it.service_account.clone(), list(&it.purposes, "any"));
+            let (who, purposes) = (it.who(), list(&it.purposes, "any"));
             vec![key.name.clone(), who, purposes, grant]
         }));
     }

@@ -28,6 +28,11 @@ pub struct Actor {
     /// Its service account's.
     pub labels: BTreeMap<String, String>,
     pub namespace_labels: BTreeMap<String, String>,
+    /// A person has these two, and none of the others.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub user: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
 }
 
 /// What is the same for every record of a topic. A condition that needs what is absent here cannot
@@ -44,6 +49,8 @@ impl ConditionContext {
         let workload = actor.map(|actor| {
             let mut facts = serde_json::json!(actor);
             facts["roles"] = roles.into();
+            facts["user"] = actor.user.as_str().into();
+            facts["groups"] = actor.groups.as_slice().into();
             facts
         });
         Self {

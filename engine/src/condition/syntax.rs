@@ -13,7 +13,9 @@ const MAX_BYTES: usize = 1024;
 const MAX_NESTING: u16 = 24;
 const PARSER_STACK: usize = 64 << 20;
 const VARIABLES: [&str; 5] = ["record", "headers", "topic", "workload", "purpose"];
-const WORKLOAD: [&str; 5] = [
+const WORKLOAD: [&str; 7] = [
+    "user",
+    "groups",
     "namespace",
     "serviceAccount",
     "labels",

@@ -219,11 +219,7 @@ impl Client {
             ));
         }
         Ok(Self {
-            workload: Workload {
-                namespace: namespace.into(),
-                service_account: account.into(),
-                pod: None,
-            },
+            workload: Workload::account(namespace, account),
             purpose,
             labels,
             namespace_labels,

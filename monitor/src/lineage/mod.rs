@@ -75,9 +75,7 @@ struct Use {
 }
 
 fn name_of(workload: Option<&Workload>) -> String {
-    workload.map_or("(unnamed)".into(), |it| {
-        format!("{}/{}", it.namespace, it.service_account)
-    })
+    workload.map_or("(unnamed)".into(), Workload::to_string)
 }
 
 /// Events that have no topic are written among the lines of Topicveil's own log.

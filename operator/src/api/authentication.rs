@@ -4,30 +4,53 @@ use std::time::{Duration, Instant};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use topicveil_api::Workload;
-use topicveil_rules::pod::TOKEN_AUDIENCE;
-use warp::http::{HeaderMap, StatusCode, header};
+use topicveil_rules::pod::{SERVICE_AUDIENCE, TOKEN_AUDIENCE};
+use warp::http::StatusCode;
 
 use crate::kubernetes::{Collection, Kind};
 use crate::server::Failure;
 
 /// How long the token of a deleted pod may still be accepted.
-const CACHE_TIME: Duration = Duration::from_secs(60);
-const MAX_CACHED: usize = 50_000;
-const MAX_TOKEN_BYTES: usize = 8 * 1024;
-/// Callers with bad tokens cannot put more load than this on the API server.
-const CONCURRENT_REVIEWS: usize = 32;
+pub(super) const CACHE_TIME: Duration = Duration::from_secs(60);
+const MAX_TOKEN_BYTES: usize = 12 * 1024;
 const MAX_WAIT: Duration = Duration::from_secs(10);
 
+/// Whose tokens are taken. Neither kind is good for the other.
+pub struct Tokens {
+    audience: &'static str,
+    admits_people: bool,
+    max_cached: usize,
+    /// Callers with bad tokens cannot put more load than this on the API server.
+    concurrent_reviews: usize,
+}
+
+pub const OF_PODS: Tokens = Tokens {
+    audience: TOKEN_AUDIENCE,
+    admits_people: false,
+    max_cached: 50_000,
+    concurrent_reviews: 32,
+};
+
+/// Those that the data service passes on.
+pub const OF_CALLERS: Tokens = Tokens {
+    audience: SERVICE_AUDIENCE,
+    admits_people: true,
+    max_cached: 4096,
+    concurrent_reviews: 8,
+};
+
 #[derive(Clone)]
-pub struct Caller {
+pub struct Identity {
     pub workload: Workload,
     pub expires: Timestamp,
 }
 
 pub struct Authenticator {
+    tokens: Tokens,
     reviews: Collection,
     permits: Semaphore,
     cache: Mutex<Cache>,
@@ -35,33 +58,37 @@ pub struct Authenticator {
 
 struct Cache {
     /// By the token's digest, so that no token stays in memory.
-    callers: HashMap<Vec<u8>, (Caller, Instant)>,
+    callers: HashMap<Vec<u8>, (Identity, Instant)>,
     swept: Instant,
 }
 
-fn refused(reason: &str) -> Failure {
-    let cure = format!("send a projected service-account token with the audience {TOKEN_AUDIENCE}");
-    Failure(StatusCode::UNAUTHORIZED, format!("{reason}: {cure}"))
-}
-
 impl Authenticator {
-    pub fn new(client: &kube::Client) -> Self {
+    pub fn new(client: &kube::Client, tokens: Tokens) -> Self {
         Self {
             reviews: Collection::new(client, Kind::TokenReview, None),
-            permits: Semaphore::new(CONCURRENT_REVIEWS),
+            permits: Semaphore::new(tokens.concurrent_reviews),
             cache: Mutex::new(Cache {
                 callers: HashMap::new(),
                 swept: Instant::now(),
             }),
+            tokens,
         }
     }
 
-    pub async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, Failure> {
-        let token = headers
-            .get(header::AUTHORIZATION)
-            .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "))
-            .filter(|token| token.len() <= MAX_TOKEN_BYTES)
-            .ok_or_else(|| refused("there is no bearer token"))?;
+    fn refused(&self, reason: &str) -> Failure {
+        let audience = self.tokens.audience;
+        let mut cure =
+            format!("send a projected service-account token with the audience {audience}");
+        if self.tokens.admits_people {
+            cure += ", or the token with which a person logs in to Kubernetes";
+        }
+        Failure(StatusCode::UNAUTHORIZED, format!("{reason}: {cure}"))
+    }
+
+    pub async fn authenticate(&self, token: Option<&str>) -> Result<Identity, Failure> {
+        let token = token
+            .filter(|token| (1..=MAX_TOKEN_BYTES).contains(&token.len()))
+            .ok_or_else(|| self.refused("there is no bearer token"))?;
         let key = digest(&SHA256, token.as_bytes()).as_ref().to_vec();
         let cached = self.cache().callers.get(&key).cloned();
         if let Some((caller, reviewed)) = cached
@@ -70,13 +97,15 @@ impl Authenticator {
         {
             return Ok(caller);
         }
-        let expires =
-            expiry(token).ok_or_else(|| refused("the token is malformed or never expires"))?;
+        // A person's need not be a JWT.
+        let expires = expiry(token)
+            .or(self.tokens.admits_people.then_some(Timestamp::MAX))
+            .ok_or_else(|| self.refused("the token is malformed or never expires"))?;
         if expires <= Timestamp::now() {
-            return Err(refused("the token has expired"));
+            return Err(self.refused("the token has expired"));
         }
-        let caller = Caller {
-            workload: Box::pin(self.review(token)).await?,
+        let caller = Identity {
+            workload: Box::pin(self.identify(token)).await?,
             expires,
         };
         let mut cache = self.cache();
@@ -86,7 +115,7 @@ impl Authenticator {
                 .retain(|_, (_, reviewed)| reviewed.elapsed() < CACHE_TIME);
             cache.swept = Instant::now();
         }
-        if cache.callers.len() < MAX_CACHED {
+        if cache.callers.len() < self.tokens.max_cached {
             cache.callers.insert(key, (caller.clone(), Instant::now()));
         }
         Ok(caller)
@@ -96,17 +125,34 @@ impl Authenticator {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn review(&self, token: &str) -> Result<Workload, Failure> {
+    async fn identify(&self, token: &str) -> Result<Workload, Failure> {
         let _permit = tokio::time::timeout(MAX_WAIT, self.permits.acquire())
             .await
             .map_err(|_| Failure::unavailable("too many tokens are waiting for review"))?;
-        let spec = json!({"spec": {"token": token, "audiences": [TOKEN_AUDIENCE]}});
+        let audience = self.tokens.audience;
+        let status = self.review(token, &[audience]).await?;
+        let mut found = workload(&status, audience);
+        if found.is_none() && self.tokens.admits_people {
+            found = match person(&status) {
+                // OIDC and token files vouch only for the API server's own audience.
+                None => person(&self.review(token, &[]).await?),
+                found => found,
+            }
+            .transpose()
+            .map_err(|problem| self.refused(&problem))?;
+        }
+        found.ok_or_else(|| {
+            self.refused("the API server does not accept the token for this audience")
+        })
+    }
+
+    async fn review(&self, token: &str, audiences: &[&str]) -> Result<Value, Failure> {
+        let spec = json!({"spec": {"token": token, "audiences": audiences}});
         let review = self
             .reviews
             .create(&Kind::TokenReview.object("", spec))
             .await;
-        workload(&review.map_err(Failure::unavailable)?.data["status"])
-            .ok_or_else(|| refused("the API server does not accept the token for this audience"))
+        Ok(review.map_err(Failure::unavailable)?.data["status"].take())
     }
 }
 
@@ -119,23 +165,31 @@ fn expiry(token: &str) -> Option<Timestamp> {
 }
 
 /// An authenticator that knows nothing of audiences accepts any token, and names none in return.
-fn workload(status: &Value) -> Option<Workload> {
+fn workload(status: &Value, wanted: &str) -> Option<Workload> {
     let for_us = status["audiences"]
         .as_array()?
         .iter()
-        .any(|audience| audience == TOKEN_AUDIENCE);
+        .any(|audience| audience == wanted);
     let user = &status["user"];
     let account = user["username"]
         .as_str()?
         .strip_prefix("system:serviceaccount:")?;
     let (namespace, service_account) = account.split_once(':')?;
     (for_us && status["authenticated"] == true).then(|| Workload {
-        namespace: namespace.to_owned(),
-        service_account: service_account.to_owned(),
         pod: user["extra"]["authentication.kubernetes.io/pod-name"][0]
             .as_str()
             .map(str::to_owned),
+        ..Workload::account(namespace, service_account)
     })
+}
+
+/// `None` for a token that is not accepted, or is a service account's, a node's or the like.
+fn person(status: &Value) -> Option<Result<Workload, String>> {
+    let user = &status["user"];
+    let name = user["username"].as_str()?;
+    let groups = Vec::deserialize(&user["groups"]).unwrap_or_default();
+    (status["authenticated"] == true && !name.starts_with("system:"))
+        .then(|| Workload::person(name, groups))
 }
 
 #[cfg(test)]
@@ -145,6 +199,7 @@ mod tests {
     #[test]
     fn only_a_service_account_reviewed_for_our_audience_is_a_workload() {
         let status = |authenticated: bool, audience: &str, user: &str| json!({"authenticated": authenticated, "audiences": [audience], "user": {"username": user}});
+        let workload = |status: &Value| workload(status, TOKEN_AUDIENCE);
         let account = "system:serviceaccount:shop:billing";
         assert_eq!(
             workload(&status(true, TOKEN_AUDIENCE, account))
@@ -155,5 +210,26 @@ mod tests {
         assert!(workload(&status(false, TOKEN_AUDIENCE, account)).is_none());
         assert!(workload(&status(true, "https://kubernetes.default.svc", account)).is_none());
         assert!(workload(&status(true, TOKEN_AUDIENCE, "shop:billing")).is_none());
+        assert!(workload(&status(true, SERVICE_AUDIENCE, account)).is_none());
+    }
+
+    #[test]
+    fn no_account_of_the_system_is_a_person() {
+        let person = |authenticated: bool, user: &str| {
+            let user = json!({"username": user, "groups": ["hr"]});
+            person(&json!({"authenticated": authenticated, "user": user}))
+        };
+        assert_eq!(
+            person(true, "ann"),
+            Some(Workload::person("ann", vec!["hr".into()]))
+        );
+        assert_eq!(person(false, "ann"), None);
+        for name in [
+            "system:serviceaccount:shop:billing",
+            "system:node:a",
+            "system:anonymous",
+        ] {
+            assert_eq!(person(true, name), None);
+        }
     }
 }

@@ -3,7 +3,7 @@ use topicveil_backends::StoredGeneration;
 use topicveil_engine::{Generation, GenerationId, PseudonymMaterial, WriterMaterial};
 use topicveil_rules::KeyUse;
 
-use super::ControlApi;
+use super::{Caller, ControlApi};
 use crate::model::Model;
 use crate::server::Failure;
 
@@ -14,18 +14,13 @@ impl ControlApi {
     /// A key derived for this caller alone, which opens nothing that others wrote.
     pub(super) async fn writer_key(
         &self,
-        workload: &Workload,
+        caller: &Caller,
         audit: &AuditContext,
         key: &str,
     ) -> Result<WriterMaterial, Failure> {
-        let Workload {
-            namespace,
-            service_account,
-            ..
-        } = workload;
-        let labels = self.namespace_labels(namespace).await?;
-        let model = &self.served().model;
-        let rule_sets = model.covering(namespace, &labels);
+        let (workload, scope) = (&caller.workload, self.scope(caller).await?);
+        let (namespace, model) = (scope.namespace(), &self.served().model);
+        let rule_sets = model.covering_caller(&scope);
         let grants = model.grants(workload, audit.purpose.as_deref());
         if !rule_sets
             .iter()
@@ -46,7 +41,7 @@ impl ControlApi {
             model,
             key,
             KeyUse::Encryption,
-            Some(workload).filter(|_| !is_for_state),
+            Some(&scope.writer).filter(|_| !is_for_state),
         )?;
         let stored = current(model, key)?;
         let generation = match stored.is_deterministic() {
@@ -57,12 +52,12 @@ impl ControlApi {
             }
         };
         let generation = generation.ok_or_else(|| {
-            let cure = match service_account.as_str() {
+            let cure = match workload.service_account.as_str() {
                 // Every pod that names no account has this one.
                 "default" => {
                     "give this workload a service account of its own, and grant it to that".into()
                 }
-                _ => format!("grant it to {namespace}/{service_account}"),
+                _ => format!("grant it to {workload}"),
             };
             Failure::forbidden(format!(
                 "writers of the deterministic key {key} can decrypt: {cure} in an AccessPolicy"
@@ -74,30 +69,34 @@ impl ControlApi {
     /// Refuses a workload that no rule has use the key so. Unless it `writes`, `writers` do not matter.
     pub(super) async fn check_rule_use(
         &self,
-        workload: &Workload,
+        caller: &Caller,
         key: &str,
         usage: KeyUse,
         writes: bool,
     ) -> Result<(), Failure> {
-        let namespace = &workload.namespace;
-        let (labels, served) = (self.namespace_labels(namespace).await?, self.served());
-        let rule_sets = served.model.covering(namespace, &labels);
+        let (scope, served) = (self.scope(caller).await?, self.served());
+        let (namespace, rule_sets) = (scope.namespace(), served.model.covering_caller(&scope));
         let mut uses = rule_sets.iter().flat_map(|it| it.1.spec.key_uses());
         if !uses.any(|it| it == (key, usage)) {
             return Err(Failure::forbidden(format!(
                 "no rule for {namespace} uses the key {key} so"
             )));
         }
-        check_use(&served.model, key, usage, Some(workload).filter(|_| writes))
+        check_use(
+            &served.model,
+            key,
+            usage,
+            Some(&scope.writer).filter(|_| writes),
+        )
     }
 
     pub(super) async fn pseudonym_key(
         &self,
-        workload: &Workload,
+        caller: &Caller,
         key: &str,
         writes: bool,
     ) -> Result<PseudonymMaterial, Failure> {
-        self.check_rule_use(workload, key, KeyUse::Pseudonyms, writes)
+        self.check_rule_use(caller, key, KeyUse::Pseudonyms, writes)
             .await?;
         let model = &self.served().model;
         let generation = self.open(model, current(model, key)?).await?;
@@ -203,8 +202,7 @@ fn check_use(
     }
     match writer.filter(|it| !model.keys.admits(key, it)) {
         Some(writer) => Err(Failure::forbidden(format!(
-            "add {}/{} to the `writers` of the EncryptionKey {key}",
-            writer.namespace, writer.service_account
+            "add {writer} to the `writers` of the EncryptionKey {key}"
         ))),
         None => Ok(()),
     }

@@ -2,10 +2,12 @@
 //!
 //! Every answer follows from the caller's token and the model. Nothing that a caller says about
 //! itself decides what it is given, but for its purpose, which can only choose among its grants.
+//! The data service asks the same on behalf of its own callers: see [`callers`].
 
 mod authentication;
 mod backends;
 mod blocked_sends;
+mod callers;
 mod keys;
 mod modules;
 mod reports;
@@ -19,19 +21,18 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tokio::sync::{Semaphore, watch};
-use topicveil_api::{
-    AuditContext, CONNECTION_HEADER, FEATURES_HEADER, Features, PURPOSE_HEADER, Workload,
-};
+use topicveil_api::{AuditContext, CONNECTION_HEADER, FEATURES_HEADER, Features, PURPOSE_HEADER};
 use topicveil_rules::{DEFAULT_CONNECTION, is_purpose};
 use topicveil_telemetry as telemetry;
 use tracing::Instrument;
 use warp::http::StatusCode;
 use warp::reply::{Reply, Response};
 
-use self::authentication::Authenticator;
+use self::authentication::{Authenticator, OF_PODS};
 pub use self::backends::Backends;
 use self::blocked_sends::BlockedSends;
-use self::routes::Route;
+use self::callers::{Caller, ServiceCallers};
+use self::routes::{FOR_CALLERS, Route};
 use crate::kubernetes::{Collection, Kind};
 use crate::model::{Labels, Models, ServedModel};
 use crate::replica_status::ConnectedPods;
@@ -50,6 +51,7 @@ pub struct ControlApi {
     pods: Arc<ConnectedPods>,
     phase: watch::Receiver<Phase>,
     authenticator: Authenticator,
+    callers: ServiceCallers,
     blocked_sends: BlockedSends,
     /// Anybody can send a subject command, and each costs calls to the API server until it is refused.
     proofs: Semaphore,
@@ -71,7 +73,8 @@ impl ControlApi {
             models,
             pods,
             phase,
-            authenticator: Authenticator::new(client),
+            authenticator: Authenticator::new(client, OF_PODS),
+            callers: ServiceCallers::start(client),
             proofs: Semaphore::new(4),
             blocked_sends: BlockedSends::start(client),
             services,
@@ -92,7 +95,9 @@ impl ControlApi {
         };
         let span = match route {
             // Every pod reports twice a minute, which would drown the traces that matter.
-            Route::Report | Route::Usage(_) | Route::Erasures(_) => tracing::Span::none(),
+            Route::Report | Route::Identity | Route::Usage(_) | Route::Erasures(_) => {
+                tracing::Span::none()
+            }
             _ => tracing::info_span!("control_api", otel.kind = "server", route = name),
         };
         telemetry::adopt_context(&span, &request.headers);
@@ -107,14 +112,19 @@ impl ControlApi {
         if let Route::SubjectCommand = route {
             return self.subject_command(request).await;
         }
-        let caller = self.authenticator.authenticate(&request.headers).await?;
-        let workload = &caller.workload;
+        let caller = &match request.path.as_str().starts_with(FOR_CALLERS) {
+            true => self.caller_of_service(&route, &request.headers).await?,
+            false => self.pod(&request.headers).await?,
+        };
+        let (workload, limits) = (&caller.workload, self.rate_limits(caller));
         match route {
-            Route::Schema { .. } => admitted(self.pods.admit_schema(workload, Instant::now()))?,
+            Route::Schema { .. } => admitted(limits.admit_schema(workload, Instant::now()))?,
             Route::SubjectWriters(_) | Route::SubjectSecrets(_) => {
-                admitted(self.pods.admit_subjects(workload, Instant::now()))?
+                admitted(limits.admit_subjects(workload, Instant::now()))?
             }
-            _ => self.charge(workload, 1)?,
+            // Every executor of a job has a token of its own, and all are one caller.
+            Route::Identity => {}
+            _ => self.charge(caller, 1)?,
         }
         let header = |name| {
             request
@@ -142,33 +152,27 @@ impl ControlApi {
                 self.usage(&audit, &request.body(MAX_REPORT_BYTES).await?)?;
                 StatusCode::NO_CONTENT.into_response()
             }
-            Route::Module(sha256) => self
-                .module(workload, sha256)
-                .await?
-                .to_vec()
-                .into_response(),
+            Route::Identity => warp::reply::json(workload).into_response(),
+            Route::Module(sha256) => self.module(caller, sha256).await?.to_vec().into_response(),
             Route::Policy => {
-                self.stream_policy(caller, audit.purpose, features, request)
+                self.stream_policy(caller.clone(), audit.purpose, features, request)
                     .await?
             }
             Route::Schema { connection, id } => {
                 let named = request.query.iter().find(|(name, _)| name == "subject");
                 let named = named.map(|(_, value)| value.as_str());
-                let schema = self
-                    .schema(workload, features, connection, id, named)
-                    .await?;
+                let schema = self.schema(caller, features, connection, id, named).await?;
                 warp::reply::json(&schema).into_response()
             }
             Route::WriterKey(key) => {
-                warp::reply::json(&self.writer_key(workload, &audit, key).await?).into_response()
+                warp::reply::json(&self.writer_key(caller, &audit, key).await?).into_response()
             }
             Route::PseudonymKey { key, writes } => {
-                warp::reply::json(&self.pseudonym_key(workload, key, writes).await?).into_response()
+                warp::reply::json(&self.pseudonym_key(caller, key, writes).await?).into_response()
             }
             Route::SubjectWriters(key) => {
                 let asked = request.json(MAX_SUBJECTS_BYTES).await?;
-                warp::reply::json(&self.subject_writers(workload, key, asked).await?)
-                    .into_response()
+                warp::reply::json(&self.subject_writers(caller, key, asked).await?).into_response()
             }
             Route::SubjectSecrets(key) => {
                 let asked = request.json(MAX_SUBJECTS_BYTES).await?;
@@ -177,7 +181,7 @@ impl ControlApi {
             }
             Route::Erasures(key) => {
                 let holder = request.json(MAX_REPORT_BYTES).await?;
-                warp::reply::json(&self.erasures(workload, &audit, key, holder).await?)
+                warp::reply::json(&self.erasures(caller, &audit, key, holder).await?)
                     .into_response()
             }
             Route::SubjectCommand => self.subject_command(request).await?,
@@ -185,7 +189,7 @@ impl ControlApi {
                 warp::reply::json(&self.generation(workload, &audit, id).await?).into_response()
             }
             Route::Events(connection) => {
-                self.events(workload, connection, request.body(MAX_EVENTS_BYTES).await?)
+                self.events(caller, connection, request.body(MAX_EVENTS_BYTES).await?)
                     .await?;
                 StatusCode::NO_CONTENT.into_response()
             }
@@ -197,8 +201,11 @@ impl ControlApi {
         })
     }
 
-    fn charge(&self, workload: &Workload, cost: u32) -> Result<(), Failure> {
-        admitted(self.pods.admit(workload, cost, Instant::now()))
+    fn charge(&self, caller: &Caller, cost: u32) -> Result<(), Failure> {
+        admitted(
+            self.rate_limits(caller)
+                .admit(&caller.workload, cost, Instant::now()),
+        )
     }
 
     fn served(&self) -> Arc<ServedModel> {

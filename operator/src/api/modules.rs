@@ -1,22 +1,20 @@
-use topicveil_api::Workload;
-
-use super::ControlApi;
+use super::{Caller, ControlApi};
 use crate::server::Failure;
 
 impl ControlApi {
     /// Only a module that the caller's own rules name.
     pub(super) async fn module(
         &self,
-        workload: &Workload,
+        caller: &Caller,
         sha256: &str,
     ) -> Result<bytes::Bytes, Failure> {
-        let labels = self.namespace_labels(&workload.namespace).await?;
+        let scope = self.scope(caller).await?;
         let served = self.served();
         let mut outcome = Err(Failure::forbidden(
             "no rule of this namespace has such a processor",
         ));
-        for (_, version) in served.model.covering(&workload.namespace, &labels) {
-            let namespace = (!version.served.cluster).then_some(workload.namespace.as_str());
+        for (_, version) in served.model.covering_caller(&scope) {
+            let namespace = version.served.name.split_once('/').map(|it| it.0);
             for processor in &version.spec.processors {
                 if processor.sha256 == sha256 && outcome.is_err() {
                     outcome = self

@@ -6,7 +6,7 @@ use topicveil_api::{
 use topicveil_rules::pod::MONITOR_LABEL;
 use warp::http::StatusCode;
 
-use super::ControlApi;
+use super::{Caller, ControlApi};
 use crate::kubernetes::{Collection, Fields, Kind};
 use crate::server::Failure;
 
@@ -17,7 +17,7 @@ const EVENTS_PER_CHARGE: usize = 10;
 impl ControlApi {
     pub(super) async fn events(
         &self,
-        workload: &Workload,
+        caller: &Caller,
         connection: &str,
         body: Vec<u8>,
     ) -> Result<(), Failure> {
@@ -27,7 +27,8 @@ impl ControlApi {
             let reason = format!("send at most {MAX_EVENTS_PER_REQUEST} events at a time");
             return Err(Failure(StatusCode::PAYLOAD_TOO_LARGE, reason));
         }
-        self.charge(workload, (events.len() / EVENTS_PER_CHARGE) as u32)?;
+        self.charge(caller, (events.len() / EVENTS_PER_CHARGE) as u32)?;
+        let workload = &caller.workload;
         self.blocked_sends.note(workload, &events);
         for event in &mut events {
             event.workload = Some(workload.clone());
@@ -45,7 +46,7 @@ impl ControlApi {
                 "count at most {MAX_USAGES_PER_REQUEST} topics at a time"
             )));
         }
-        if let Some(workload) = &audit.workload {
+        if let Some(workload) = audit.workload.as_ref().filter(|it| it.pod.is_some()) {
             let purpose = audit.purpose.as_deref();
             self.pods.topic_use.note(workload, purpose, &usage);
         }

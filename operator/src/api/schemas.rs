@@ -1,7 +1,7 @@
-use topicveil_api::{Feature, Features, Workload};
+use topicveil_api::{Feature, Features};
 use topicveil_engine::SchemaSource;
 
-use super::ControlApi;
+use super::{Caller, ControlApi};
 use crate::model::{enforces_registry_tags, too_old};
 use crate::server::Failure;
 
@@ -9,7 +9,7 @@ impl ControlApi {
     /// `subject` is the registry's subject, in whose context the ID is looked up.
     pub(super) async fn schema(
         &self,
-        workload: &Workload,
+        caller: &Caller,
         features: Features,
         connection: &str,
         id: &str,
@@ -24,7 +24,7 @@ impl ControlApi {
         };
         let schema = registry.schema_of_subject(&id, subject).await;
         let schema = schema.map_err(Failure::unavailable)?;
-        self.check_tags_are_understood(workload, features, schema.as_ref())
+        self.check_tags_are_understood(caller, features, schema.as_ref())
             .await?;
         Ok(schema)
     }
@@ -33,7 +33,7 @@ impl ControlApi {
     /// takes that for an outage, and holds the records of that schema.
     async fn check_tags_are_understood(
         &self,
-        workload: &Workload,
+        caller: &Caller,
         features: Features,
         schema: Option<&SchemaSource>,
     ) -> Result<(), Failure> {
@@ -42,14 +42,14 @@ impl ControlApi {
         let Some(schema) = schema.filter(is_ignored) else {
             return Ok(());
         };
-        let labels = self.namespace_labels(&workload.namespace).await?;
+        let scope = self.scope(caller).await?;
         let served = self.served();
-        let covering = served.model.covering(&workload.namespace, &labels);
+        let covering = served.model.covering_caller(&scope);
         let specs: Vec<_> = covering.iter().map(|it| &it.1.spec).collect();
         let Some(enforces) = enforces_registry_tags(&specs, schema) else {
             return Ok(());
         };
-        self.pods.note_registry_tags(workload);
+        self.pods.note_registry_tags(caller.holder());
         if enforces {
             return Err(Failure::unavailable(too_old(Feature::RegistryTags).message));
         }

@@ -9,20 +9,19 @@ use topicveil_api::{Feature, Features, POLICY_CHANGES_HEADER, Workload};
 use warp::http::{HeaderValue, StatusCode, header};
 use warp::reply::{Reply, Response};
 
-use super::ControlApi;
-use super::authentication::Caller;
+use super::{Caller, ControlApi};
 use crate::kubernetes::Kind;
-use crate::model::{Models, ServedPolicy, granted};
+use crate::model::{Labels, Models, ServedPolicy, granted};
 use crate::server::{Failure, Phase, Request, reached};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const MAX_CONNECTIONS: usize = 64;
 
-/// One pod's policy stream.
+/// The policy stream of one pod, or of one caller of the data service.
 struct Subscription {
     api: Arc<ControlApi>,
     models: Models,
-    workload: Workload,
+    caller: Caller,
     purpose: Option<String>,
     features: Features,
     connections: Vec<String>,
@@ -51,17 +50,21 @@ impl ControlApi {
         }
         // The order is the pod's own, and decides which connection is its first.
         connections.dedup();
-        let guard = self.pods.join(&caller.workload).ok_or_else(|| {
-            Failure(
-                StatusCode::TOO_MANY_REQUESTS,
-                "this pod has too many policy streams".into(),
-            )
-        })?;
+        let guard: Box<dyn Send> = match caller.via {
+            Some(_) => Box::new(self.callers.join()?),
+            None => Box::new(self.pods.join(&caller.workload).ok_or_else(|| {
+                Failure(
+                    StatusCode::TOO_MANY_REQUESTS,
+                    "this pod has too many policy streams".into(),
+                )
+            })?),
+        };
+        let expires = caller.expires;
         let (api, models) = (self.clone(), self.models.clone());
         let mut subscription = Subscription {
             api,
             models,
-            workload: caller.workload,
+            caller,
             purpose,
             features,
             connections,
@@ -71,8 +74,7 @@ impl ControlApi {
 
         let (sender, mut lines) = mpsc::channel(1);
         let phase = self.phase.clone();
-        let valid_for = caller
-            .expires
+        let valid_for = expires
             .duration_since(Timestamp::now())
             .try_into()
             .unwrap_or_default();
@@ -107,31 +109,37 @@ impl Subscription {
     async fn policy(&mut self) -> Result<Arc<ServedPolicy>, Failure> {
         // The model comes first: a later change of labels brings a later model, and so another call.
         let served = self.models.borrow_and_update().clone();
+        let (workload, scope) = (&self.caller.workload, self.api.scope(&self.caller).await?);
         let Workload {
             namespace,
             service_account,
             ..
-        } = &self.workload;
-        let labels = self.api.namespace_labels(namespace).await?;
-        let account = self
-            .api
-            .store
-            .get(Kind::ServiceAccount, namespace, service_account);
-        let account_labels = account.map(|it| it.metadata.labels.clone().unwrap_or_default());
+        } = workload;
+        let account_labels = match workload.is_person() {
+            true => Some(Labels::new()),
+            false => (self
+                .api
+                .store
+                .get(Kind::ServiceAccount, namespace, service_account))
+            .map(|it| it.metadata.labels.clone().unwrap_or_default()),
+        };
         let policy = served
             .policy(
-                &self.workload,
+                workload,
                 self.purpose.as_deref(),
-                &labels,
+                &scope,
                 account_labels,
                 &self.connections,
                 self.features,
             )
             .map_err(Failure::unavailable)?;
-        self.api.pods.set_lacks(&self.workload, policy.lacks);
+        if self.caller.via.is_some() {
+            return Ok(policy);
+        }
+        self.api.pods.set_lacks(workload, policy.lacks);
         if !self.features.has(Feature::EnvelopeV2) {
             let grants = granted(&policy.policy.grants);
-            self.api.pods.set_old_grants(&self.workload, grants);
+            self.api.pods.set_old_grants(workload, grants);
         }
         Ok(policy)
     }

@@ -6,7 +6,7 @@ use topicveil_api::{
 };
 use topicveil_rules::KeyUse;
 
-use super::ControlApi;
+use super::{Caller, ControlApi};
 use crate::server::{Failure, Phase, reached};
 use crate::subjects::{ClusterKey, holder_name};
 
@@ -14,15 +14,15 @@ impl ControlApi {
     /// Keys derived for this caller alone, which open nothing that others wrote.
     pub(super) async fn subject_writers(
         &self,
-        workload: &Workload,
+        caller: &Caller,
         name: &str,
         request: WritersRequest,
     ) -> Result<WritersAnswer, Failure> {
-        self.check_rule_use(workload, name, KeyUse::Subjects, true)
+        self.check_rule_use(caller, name, KeyUse::Subjects, true)
             .await?;
         let served = self.served();
         let key = ClusterKey::new(&self.services, &served.model, name)?;
-        let writer = format!("{} {}", holder_name(workload), request.writer);
+        let writer = format!("{} {}", holder_name(caller.holder()), request.writer);
         Ok(key.people()?.writers(&writer, &request.subjects).await?)
     }
 
@@ -50,15 +50,16 @@ impl ControlApi {
 
     pub(super) async fn erasures(
         &self,
-        workload: &Workload,
+        caller: &Caller,
         audit: &AuditContext,
         name: &str,
         mut holder: Holder,
     ) -> Result<Erasures, Failure> {
-        let mut allowed = Ok(());
-        if !self.is_granted(workload, audit, name) {
+        let mut allowed =
+            (caller.via.as_ref().and_then(|it| it.refusal.clone())).map_or(Ok(()), Err);
+        if allowed.is_ok() && !self.is_granted(&caller.workload, audit, name) {
             allowed = self
-                .check_rule_use(workload, name, KeyUse::Subjects, true)
+                .check_rule_use(caller, name, KeyUse::Subjects, true)
                 .await;
         }
         // One that is refused says so once it has dropped everything, and is not waited for again.
@@ -69,7 +70,7 @@ impl ControlApi {
         holder.is_leaving |= is_refused;
         let log = ClusterKey::new(&self.services, &self.served().model, name)?.log;
         let erasures = tokio::select! {
-            erasures = log.follow(name, holder_name(workload), &holder) => erasures?,
+            erasures = log.follow(name, holder_name(caller.holder()), &holder) => erasures?,
             () = reached(&self.phase, Phase::Closed) => return Err(Failure::unavailable("this replica is shutting down")),
         };
         match allowed {

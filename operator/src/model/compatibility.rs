@@ -75,7 +75,21 @@ pub(super) fn adapt(
             rules.any(|it| it.pseudonym.is_some() || coarsens(it)),
         );
     }
+    if !has.has(Feature::UserConditions) {
+        let mut conditions = specs
+            .iter()
+            .flat_map(|it| &it.rules)
+            .flat_map(|it| &it.when);
+        check(Feature::UserConditions, conditions.any(|it| names_user(it)));
+    }
     Ok(lacks.into_iter().collect())
+}
+
+/// Only for the warning: the sidecar itself finds that it cannot read the condition.
+fn names_user(condition: &str) -> bool {
+    let words = condition.split(|it: char| !it.is_alphanumeric() && it != '_');
+    let words = Vec::from_iter(words.filter(|it| !it.is_empty()));
+    (words.windows(2)).any(|it| matches!(it, ["workload", "user" | "groups"]))
 }
 
 /// What `topicveil status` says of a sidecar that lacks a feature which it needs.
@@ -95,6 +109,9 @@ pub fn too_old(feature: Feature) -> Warning {
         }
         Feature::Pseudonyms => {
             "`pseudonymize` and a mask's `date`, so the topics of rules that use them are held"
+        }
+        Feature::UserConditions => {
+            "`workload.user` and `workload.groups`, so the topics of rules that test them are held"
         }
         Feature::GlueFraming | Feature::ApicurioIds => {
             "its connection's `framing`, so the topics on which it would enforce field rules or decrypt are held"

@@ -23,7 +23,7 @@ pub use compatibility::{enforces_registry_tags, too_old};
 pub use connections::{ConnectionState, RegistrySettings, resolve_connection};
 pub use keys::Keys;
 pub use new_envelopes::{KeyTopics, granted};
-pub use policy::{Labels, ServedModel};
+pub use policy::{Labels, Scope, ServedModel};
 pub use rule_sets::{RuleSet, RuleSetVersion};
 pub use served_policy::ServedPolicy;
 

@@ -13,6 +13,23 @@ use super::{Model, RuleSet, RuleSetVersion, ServedPolicy, compatibility};
 
 pub type Labels = BTreeMap<String, String>;
 
+/// What decides which rules hold for a caller.
+pub struct Scope {
+    /// Whom a key's `writers` must list: the workload or, for a person, the data service.
+    pub writer: Workload,
+    /// Its namespace and that namespace's labels. A person has none.
+    pub own: Option<(String, Labels)>,
+    /// Likewise the namespace of the data service's source.
+    pub source: Option<(String, Labels)>,
+}
+
+impl Scope {
+    /// The one that a message names.
+    pub fn namespace(&self) -> &str {
+        (self.source.as_ref().or(self.own.as_ref())).map_or("", |it| &it.0)
+    }
+}
+
 /// Past this many distinct policies, further ones are built for each stream.
 const MAX_SHARED_POLICIES: usize = 10_000;
 
@@ -34,6 +51,26 @@ impl Model {
             .collect()
     }
 
+    /// Those of the source's namespace, if there is one, and then those that the caller's own adds.
+    pub fn covering_caller(&self, caller: &Scope) -> Vec<(&RuleSet, &RuleSetVersion)> {
+        let namespaces = caller.source.iter().chain(&caller.own);
+        let mut sets = Vec::from_iter(namespaces.flat_map(|it| self.covering(&it.0, &it.1)));
+        if caller.source.is_some() {
+            let mut seen = BTreeSet::new();
+            sets.retain(|it| seen.insert(&it.1.served.name));
+            // As for a pod, the cluster's come first, by name.
+            sets.sort_by_key(|(set, it)| {
+                (!it.served.cluster, it.served.cluster.then_some(&set.name))
+            });
+        }
+        sets
+    }
+
+    /// Whether the key's `writers` let the caller use it in a rule.
+    pub fn admits(&self, key: &str, caller: &Scope) -> bool {
+        self.keys.admits(key, &caller.writer)
+    }
+
     pub fn grants(&self, workload: &Workload, purpose: Option<&str>) -> Vec<PolicyGrant> {
         grants_of(&self.access, workload, purpose)
     }
@@ -41,7 +78,7 @@ impl Model {
     /// Globs of the internal topics of the workload's applications that an invalid AccessPolicy names.
     fn held_topics(&self, workload: &Workload) -> BTreeSet<String> {
         let grants = self.suspended_streams.iter();
-        let own = grants.filter(|it| it.covers(&workload.namespace, &workload.service_account));
+        let own = grants.filter(|it| workload.is_named_by(it));
         let applications = own.flat_map(|it| &it.streams_applications);
         applications
             .flat_map(|it| internal_topic_globs(it))
@@ -95,32 +132,28 @@ impl ServedModel {
         &self,
         workload: &Workload,
         purpose: Option<&str>,
-        labels: &Labels,
+        scope: &Scope,
         account_labels: Option<Labels>,
         connections: &[String],
         features: Features,
     ) -> serde_json::Result<Arc<ServedPolicy>> {
         let model = &self.model;
-        let versions: Vec<&RuleSetVersion> = model
-            .covering(&workload.namespace, labels)
-            .iter()
-            .map(|it| it.1)
-            .collect();
+        let versions: Vec<&RuleSetVersion> =
+            model.covering_caller(scope).iter().map(|it| it.1).collect();
         let grants = model.grants(workload, purpose);
         let has_conditions = versions
             .iter()
             .flat_map(|it| &it.spec.rules)
             .any(|rule| rule.when.is_some());
         let actor = account_labels.filter(|_| has_conditions).map(|own| Actor {
-            namespace: workload.namespace.clone(),
-            service_account: workload.service_account.clone(),
             labels: own,
-            namespace_labels: labels.clone(),
+            namespace_labels: scope.own.clone().unwrap_or_default().1,
+            ..workload.actor()
         });
         let connections = connections
             .iter()
             .filter_map(|name| model.connections.get(name));
-        let forbidden = (model.keys.names()).filter(|key| !model.keys.admits(key, workload));
+        let forbidden = (model.keys.names()).filter(|key| !model.admits(key, scope));
         let inputs = PolicyInputs {
             forbidden_keys: forbidden.map(Into::into).collect(),
             versions: versions
@@ -142,7 +175,7 @@ impl ServedModel {
         }
         let keys = versions.iter().flat_map(|version| version.keys());
         let keys = keys
-            .filter(|key| model.keys.admits(key, workload))
+            .filter(|key| model.admits(key, scope))
             .chain(grants.iter().flat_map(PolicyGrant::streams_keys))
             .filter_map(|key| Some((key.to_owned(), model.keys.current(key)?.id)))
             .collect();
@@ -169,6 +202,17 @@ impl ServedModel {
             policies.insert(inputs, served.clone());
         }
         Ok(served)
+    }
+}
+
+#[cfg(test)]
+impl Scope {
+    pub fn of_pod(workload: &Workload, labels: Labels) -> Self {
+        Self {
+            writer: workload.clone(),
+            own: Some((workload.namespace.clone(), labels)),
+            source: None,
+        }
     }
 }
 
@@ -204,11 +248,7 @@ mod tests {
     }
 
     fn workload(namespace: &str, account: &str) -> Workload {
-        Workload {
-            namespace: namespace.into(),
-            service_account: account.into(),
-            pod: None,
-        }
+        Workload::account(namespace, account)
     }
 
     fn policy(namespace: &str, tier: &str, account: &str) -> (Vec<String>, usize) {
@@ -217,7 +257,7 @@ mod tests {
             .policy(
                 &workload(namespace, account),
                 None,
-                &labels,
+                &Scope::of_pod(&workload(namespace, account), labels),
                 None,
                 &[],
                 Features::all(),
@@ -248,6 +288,40 @@ mod tests {
     }
 
     #[test]
+    fn a_caller_of_the_data_service_is_under_the_sources_rules_and_its_own() {
+        let served = served();
+        let namespace =
+            |name: &str, tier: &str| Some((name.into(), [("tier".into(), tier.into())].into()));
+        let names = |own, source| {
+            let writer = Workload::default();
+            let sets = served.model.covering_caller(&Scope {
+                writer,
+                own,
+                source,
+            });
+            Vec::from_iter(sets.iter().map(|it| it.1.served.name.clone()))
+        };
+        assert_eq!(
+            names(None, namespace("shop", "web")),
+            ["everywhere", "shop/own"]
+        );
+        assert_eq!(names(None, namespace("bank", "web")), ["everywhere"]);
+        let all = ["everywhere", "pci", "shop/own"];
+        assert_eq!(
+            names(namespace("bank", "pci"), namespace("shop", "web")),
+            all
+        );
+        assert_eq!(
+            names(namespace("shop", "web"), namespace("bank", "pci")),
+            all
+        );
+        assert_eq!(
+            names(namespace("shop", "pci"), namespace("shop", "pci")),
+            all
+        );
+    }
+
+    #[test]
     fn an_invalid_grant_holds_the_streams_state_of_its_own_workloads_only() {
         let (sets, grants) = policy("web", "web", "joiner");
         assert_eq!((&*sets[1], grants), ("topicveil:invalid-access-policy", 0));
@@ -262,7 +336,7 @@ mod tests {
                 .policy(
                     &workload(namespace, account),
                     None,
-                    &Labels::new(),
+                    &Scope::of_pod(&workload(namespace, account), Labels::new()),
                     None,
                     &[],
                     Features::all(),

@@ -186,6 +186,10 @@ impl ConnectedPods {
         self.changed.notify_one();
     }
 
+    pub fn forget_idle(&self) {
+        self.visit(|_| ());
+    }
+
     /// Forgets the pods that have left, and shows the others to `visit`.
     pub(super) fn visit<T>(&self, visit: impl FnOnce(&HashMap<Workload, ConnectedPod>) -> T) -> T {
         let pods = &mut self.state().pods;
@@ -201,9 +205,8 @@ pub(super) mod tests {
 
     pub fn pod(namespace: &str, name: &str) -> Workload {
         Workload {
-            namespace: namespace.into(),
-            service_account: "app".into(),
             pod: Some(name.into()),
+            ..Workload::account(namespace, "app")
         }
     }
 

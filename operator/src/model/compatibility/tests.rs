@@ -5,7 +5,7 @@ use topicveil_api::Workload;
 use super::*;
 use crate::first_release;
 use crate::kubernetes::example;
-use crate::model::{KeyTopics, Labels, Model, ServedModel, Sources};
+use crate::model::{KeyTopics, Labels, Model, Scope, ServedModel, Sources};
 
 const BOTH: [&str; 2] = ["produce", "fetch"];
 
@@ -41,14 +41,10 @@ fn sent_beside(
         ..Default::default()
     };
     let served = ServedModel::new(Model::build(&sources, &Model::default()));
-    let workload = Workload {
-        namespace: "shop".into(),
-        service_account: "app".into(),
-        pod: None,
-    };
+    let workload = Workload::account("shop", "app");
     let [old, new] = [Features::default(), Features::all()].map(|features| {
-        let (labels, connections) = (Labels::new(), ["default".into()]);
-        let policy = served.policy(&workload, None, &labels, None, &connections, features);
+        let (scope, connections) = (Scope::of_pod(&workload, Labels::new()), ["default".into()]);
+        let policy = served.policy(&workload, None, &scope, None, &connections, features);
         policy.unwrap()
     });
     assert_eq!(new.lacks, Features::default());
