@@ -1,4 +1,4 @@
-# One image serves the operator, the sidecars and the monitors.
+# One image serves the operator, the sidecars, the monitors and the data service.
 image:
   repository: topicveil
   # Empty: the chart's appVersion.
@@ -57,6 +57,55 @@ operator:
   extraContainers: []
   extraVolumes: []
   extraVolumeMounts: []
+
+# `topicveil serve`, through which people and jobs read protected data while holding no key.
+dataService:
+  enabled: false
+  replicas: 2
+  # Such as {name: hr/employees, path: /data/employees, namespace: hr} or {topic: "hr.*", namespace: hr}.
+  # The rules that cover a source's `namespace` hold for all who use it.
+  sources: []
+  # As in a pod's spec, for folders.
+  volumes: []
+  volumeMounts: []
+  # As in a container's spec, for buckets' credentials.
+  env: []
+  envFrom: []
+  # The KafkaConnection whose audit topic records reads, and whose topics are served unless a source
+  # names another.
+  connection: default
+  # A Secret with the service's own Kafka login, for topics.
+  credentialsSecret: ""
+  # A Secret whose `secret`, of 32 bytes or more, signs splits. Empty: the chart makes one.
+  signingSecret: ""
+  tls:
+    # A Secret with tls.crt and tls.key. Empty: the chart makes one, and puts its authority in the
+    # ConfigMap topicveil-service-ca.
+    secret: ""
+    # More DNS names for the certificate that the chart makes.
+    names: []
+  service:
+    type: ClusterIP
+    annotations: {}
+  # As in a NetworkPolicy's `from`. Empty: there is no NetworkPolicy.
+  allowFrom: []
+  # That of the service, which is named `topicveil-service`.
+  serviceAccount:
+    annotations: {}
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  # More flags of `topicveil serve`, such as --max-streams=8.
+  extraArgs: []
+  logLevel: info
+  # Such as fsGroup, to read and write a volume.
+  podSecurityContext: {}
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
 
 telemetry:
   # An OTLP/HTTP collector for traces, such as http://collector.observability.svc:4318.

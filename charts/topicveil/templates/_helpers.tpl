@@ -30,3 +30,18 @@ metadata:
 {{- define "topicveil.image" -}}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
+
+{{- define "topicveil.serviceSelector" -}}
+app.kubernetes.io/name: topicveil
+app.kubernetes.io/component: data-service
+{{- end }}
+
+{{/* Takes the root, and what follows `topicveil-service` in the name. */}}
+{{- define "topicveil.serviceMetadata" -}}
+metadata:
+  name: topicveil-service{{ last . }}
+  namespace: {{ (first .).Release.Namespace | quote }}
+  labels:
+    {{- include "topicveil.labels" (first .) | nindent 4 }}
+    app.kubernetes.io/component: data-service
+{{- end }}

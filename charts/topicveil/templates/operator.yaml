@@ -70,6 +70,9 @@ spec:
             - --name=topicveil
             - {{ printf "--image=%s" (include "topicveil.image" .) | quote }}
             - --image-pull-policy={{ .Values.image.pullPolicy }}
+            {{- if (.Values.dataService).enabled }}
+            - --data-service-account=topicveil-service
+            {{- end }}
             {{- if ne $port 8443 }}
             - --listen=[::]:{{ $port }}
             {{- end }}

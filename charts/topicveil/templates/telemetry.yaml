@@ -4,6 +4,9 @@
   "operator" (dict "matchLabels" (include "topicveil.selector" $ | fromYaml))
   "sidecar" (dict "matchExpressions" (list (dict "key" "topicveil.dev/sidecar" "operator" "Exists")))
   "monitor" (dict "matchExpressions" (list (dict "key" "topicveil.dev/monitor" "operator" "Exists"))) }}
+{{- if ($.Values.dataService).enabled }}
+{{- $_ := set $selectors "service" (dict "matchLabels" (include "topicveil.serviceSelector" $ | fromYaml)) }}
+{{- end }}
 {{- range $process, $selector := $selectors }}
 ---
 apiVersion: monitoring.coreos.com/v1
