@@ -12,6 +12,7 @@ from .kafka import Kafka
 from .process import unique
 from .proxy import Proxy
 from .registry import Registry
+from .s3 import S3
 from .settings import KEEP, KEPT_KAFKA
 
 
@@ -37,6 +38,12 @@ def kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Kafka]:
 def registry(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Registry]:
     with Registry(tmp_path_factory.mktemp("registry")) as registry:
         yield registry
+
+
+@pytest.fixture(scope="package")
+def s3(tmp_path_factory: pytest.TempPathFactory) -> Iterator[S3]:
+    with S3(tmp_path_factory.mktemp("s3")) as s3:
+        yield s3
 
 
 @contextlib.contextmanager

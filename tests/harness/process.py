@@ -20,6 +20,7 @@ NO_AMBIENT_KEYS = {
     "AWS_CONFIG_FILE": "/nonexistent",
     "AWS_SHARED_CREDENTIALS_FILE": "/nonexistent",
 }
+CLOUDS = "AWS_", "AZURE_", "GOOGLE_", "HADOOP_", "SERVICE_ACCOUNT", "STORAGE_EMULATOR_HOST"
 
 _ports_given: set[int] = set()
 
@@ -31,7 +32,7 @@ class CommandError(Exception):
 def drop_ambient_logins() -> None:
     """So that nothing started from here finds this machine's own cloud role or KMS."""
     for name in list(os.environ):
-        if name.startswith(("AWS_", "VAULT_", "TOPICVEIL_KMS_SOCKET")):
+        if name.startswith(CLOUDS + ("VAULT_", "TOPICVEIL_KMS_SOCKET")):
             del os.environ[name]
     os.environ.update(NO_AMBIENT_KEYS)
 
