@@ -1,11 +1,12 @@
 //! Without the feature `stores`, every URL is refused.
 
+use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Condition, Object, OldContent};
+use super::{Condition, Contents, Object, OldContent};
 use crate::seekable::Seekable;
 
 fn refuse<T>() -> io::Result<T> {
@@ -19,7 +20,15 @@ pub(crate) fn head(_: &Path) -> io::Result<Option<Object>> {
     refuse()
 }
 
-pub(crate) fn list(_: &Path) -> io::Result<Vec<Object>> {
+pub(crate) fn list_if_all(_: &Path, _: fn(&OsStr) -> bool) -> io::Result<Option<Vec<Object>>> {
+    refuse()
+}
+
+pub(crate) fn is_at(_: &Object, _: &Path) -> bool {
+    false
+}
+
+pub(crate) fn contents(_: &Path) -> io::Result<Contents> {
     refuse()
 }
 

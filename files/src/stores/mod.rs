@@ -18,17 +18,14 @@ mod disabled;
 #[cfg(feature = "stores")]
 mod remote;
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 #[cfg(not(feature = "stores"))]
-pub(crate) use disabled::{
-    Upload, data_modified, delete, has_any, head, list, open, remove_empty_folder,
-};
+pub(crate) use disabled::*;
 #[cfg(feature = "stores")]
-pub(crate) use remote::{
-    Upload, data_modified, delete, has_any, head, list, open, remove_empty_folder,
-};
+pub(crate) use remote::*;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Object {
@@ -38,6 +35,14 @@ pub(crate) struct Object {
     pub modified: SystemTime,
     /// Differs whenever the content does.
     pub version: String,
+}
+
+/// What lies below a folder, to any depth and in order. Each URL starts as the folder's does.
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub objects: Vec<Object>,
+    /// Directories, and markers of folders, with nothing in them.
+    pub empty_folders: Vec<PathBuf>,
 }
 
 /// What must be at a URL for an [`Upload`] to take its place.
@@ -100,4 +105,9 @@ fn split_password(rest: &str) -> Option<(&str, &str)> {
 fn is_signed(query: &str) -> bool {
     let query = query.to_ascii_lowercase();
     query.contains("sig=") || query.contains("signature=")
+}
+
+/// Every object below a folder, hidden ones too. A folder that does not exist is empty.
+pub(crate) fn list(url: &Path) -> io::Result<Vec<Object>> {
+    Ok(contents(url)?.objects)
 }

@@ -145,7 +145,7 @@ pub(super) fn from_status(kind: Kind, status: u16, body: &str) -> io::Error {
         }
         (_, "SnapshotsPresent") => (ErrorKind::Other, "delete its snapshots first".into()),
         (_, "RequestTimeTooSkewed") => (ErrorKind::Other, "set this machine's clock".into()),
-        (300..400, _) | (_, "AuthorizationHeaderMalformed") => (
+        (300..=308, _) | (_, "AuthorizationHeaderMalformed") => (
             ErrorKind::Other,
             format!("the bucket is elsewhere, so check {}", kind.address()),
         ),

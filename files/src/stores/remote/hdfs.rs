@@ -6,6 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::StreamExt;
 use hdfs_native::client::FileStatus;
 use hdfs_native::file::FileWriter;
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
@@ -71,6 +72,22 @@ async fn old_content(client: &Client, key: &Key) -> OldContent {
 impl Store for Hdfs {
     fn objects(&self) -> &dyn ObjectStore {
         &self.objects
+    }
+
+    async fn directories(&self, key: &Key) -> io::Result<Vec<Key>> {
+        let mut listing = self
+            .client
+            .list_status_iter(&format!("/{key}"), true)
+            .into_stream();
+        let mut found = Vec::new();
+        while let Some(status) = listing.next().await {
+            match status {
+                Ok(status) if status.isdir => found.extend(Key::parse(&status.path)),
+                Ok(_) | Err(HdfsError::FileNotFound(_)) => {}
+                Err(error) => return Err(explain(error)),
+            }
+        }
+        Ok(found)
     }
 
     /// A file's length and time leave out a block that is being written, while its use of space

@@ -8,11 +8,11 @@ mod errors;
 mod gcs;
 mod hdfs;
 mod http;
+mod listing;
 mod location;
 mod runtime;
 mod upload;
 
-use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,17 +20,17 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path as Key;
 use object_store::{Attribute, Attributes, GetOptions, ObjectMeta, ObjectStore};
 
 pub(crate) use download::open;
+pub(crate) use listing::{contents, has_any, list_if_all, remove_empty_folder};
 pub(crate) use upload::Upload;
 
 use super::{Condition, Object, OldContent};
 use errors::{changed, taken};
 use http::{Head, watch_head};
-use location::{Bucket, Location};
+use location::{Bucket, Kind, Location};
 use runtime::run;
 
 const VERSIONS: OldContent = OldContent::Kept(
@@ -49,6 +49,11 @@ struct Found {
 #[async_trait]
 trait Store: Send + Sync {
     fn objects(&self) -> &dyn ObjectStore;
+
+    /// The real directories below a folder, which its objects do not show.
+    async fn directories(&self, _: &Key) -> io::Result<Vec<Key>> {
+        Ok(Vec::new())
+    }
 
     /// Refuses a file of which a writer holds bytes that cannot be seen yet.
     async fn check_complete(&self, _: &Key) -> io::Result<()> {
@@ -103,9 +108,13 @@ impl Place {
         errors::explain(self.bucket.kind, &error)
     }
 
+    fn url_of(&self, key: &Key) -> PathBuf {
+        format!("{}/{key}", self.root).into()
+    }
+
     fn object(&self, meta: &ObjectMeta) -> Object {
         Object {
-            url: PathBuf::from(format!("{}/{}", self.root, meta.location)),
+            url: self.url_of(&meta.location),
             size: meta.size,
             modified: meta.last_modified.into(),
             version: version(meta).into(),
@@ -145,43 +154,6 @@ impl Place {
             (Err(error), _) if error.kind() == io::ErrorKind::PermissionDenied => Ok(None),
             (found, _) => found,
         }
-    }
-
-    async fn has_any(&self) -> io::Result<bool> {
-        let first = self.store.objects().list(Some(&self.key)).try_next().await;
-        Ok(first.map_err(|it| self.explain(it))?.is_some())
-    }
-
-    async fn list(&self) -> io::Result<Vec<Object>> {
-        let listing = self.store.objects().list(Some(&self.key));
-        let all: Vec<_> = listing.try_collect().await.map_err(|it| self.explain(it))?;
-        let mut folders = HashSet::from([self.key.as_ref()]);
-        for meta in &all {
-            let key: &str = meta.location.as_ref();
-            folders.extend(key.match_indices('/').map(|(at, _)| &key[..at]));
-        }
-        let (mut objects, mut empty) = (Vec::new(), Vec::new());
-        for meta in &all {
-            let key: &str = meta.location.as_ref();
-            if meta.size > 0 {
-                objects.push(self.object(meta));
-            } else if !folders.contains(key) && !key.ends_with("_$folder$") {
-                empty.push(Self {
-                    key: meta.location.clone(),
-                    ..self.clone()
-                });
-            }
-        }
-        // A listing drops the slash that ends a folder's marker, so only asking tells it from a file.
-        let mut answers = stream::iter(empty)
-            .map(|place| async move { place.head().await })
-            .buffer_unordered(16);
-        while let Some(answer) = answers.try_next().await? {
-            let file = answer.filter(|it| !is_folder(it));
-            objects.extend(file.map(|it| self.object(&it.meta)));
-        }
-        objects.sort_unstable_by(|one, other| one.url.cmp(&other.url));
-        Ok(objects)
     }
 }
 
@@ -223,17 +195,16 @@ pub(crate) fn head(url: &Path) -> io::Result<Option<Object>> {
     })
 }
 
-/// Every object below a folder, to any depth and in order, with hidden ones and without the markers
-/// of folders. Their URLs start as this one does. A folder that does not exist is empty.
-pub(crate) fn list(url: &Path) -> io::Result<Vec<Object>> {
-    let place = Place::of(url)?;
-    run(async move { place.list().await })
-}
-
-/// Whether anything lies below this folder.
-pub(crate) fn has_any(url: &Path) -> io::Result<bool> {
-    let place = Place::of(url)?;
-    run(async move { place.has_any().await })
+/// Whether this URL is another way to write the object's own, such as `s3a://` for `s3://`.
+pub(crate) fn is_at(object: &Object, url: &Path) -> bool {
+    let (Ok(own), Ok(other)) = (Location::parse(&object.url), Location::parse(url)) else {
+        return false;
+    };
+    let has_aliases = matches!(own.bucket.kind, Kind::Azure | Kind::Hdfs);
+    let has_its_version =
+        || head(url).is_ok_and(|it| it.is_some_and(|it| it.version == object.version));
+    (own.key == other.key && own.bucket.kind == other.bucket.kind)
+        && (own.bucket == other.bucket || has_aliases && has_its_version())
 }
 
 /// When its records were written, which is earlier than `modified` if it was rewritten since. It
@@ -247,21 +218,4 @@ pub(crate) fn data_modified(object: &Object) -> io::Result<SystemTime> {
 pub(crate) fn delete(object: &Object) -> io::Result<OldContent> {
     let (place, object) = (Place::of(&object.url)?, object.clone());
     run(async move { place.store.delete(&place, &object).await })
-}
-
-/// Removes a folder, whose name may be personal, if nothing lies below it.
-pub(crate) fn remove_empty_folder(url: &Path) -> io::Result<()> {
-    let place = Place::of(url)?;
-    run(async move {
-        let mut listing = place.store.objects().list(Some(&place.key));
-        while let Some(meta) = listing.try_next().await.map_err(|it| place.explain(it))? {
-            if meta.location != place.key || meta.size > 0 {
-                return Ok(());
-            }
-        }
-        if place.key.is_root() {
-            return Ok(());
-        }
-        place.store.remove_folder(&place).await
-    })
 }
