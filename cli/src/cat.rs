@@ -7,9 +7,10 @@ use anyhow::{Result, bail};
 use topicveil_api::Counts;
 use topicveil_backends::DirectOptions;
 use topicveil_files::{OutputFormat, Summary, Task};
+use topicveil_rules::Direction;
 use topicveil_telemetry as telemetry;
 
-use crate::file_options::{FormatOptions, conclude, filter, rules};
+use crate::file_options::{FormatOptions, StrictOption, conclude, filter, rules};
 use crate::options::{KeyringOptions, ManifestOptions, WorkloadOptions};
 
 /// Decrypt files and apply fetch rules: records on stdout, findings on stderr
@@ -20,7 +21,7 @@ use crate::options::{KeyringOptions, ManifestOptions, WorkloadOptions};
   topicveil cat -f policy.yaml --keyring keys.json --topic hr.employees \
       --workload hr/payroll --purpose salary export.parquet"#)]
 pub struct Args {
-    /// Files, folders, or `-` for standard input
+    /// Files, folders, URLs of s3://, gs://, az:// or hdfs://, or `-` for standard input
     #[arg(value_name = "FILE", required = true)]
     inputs: Vec<PathBuf>,
     /// Treat the records as this topic's. Without it, every rule applies whatever its `topics`
@@ -38,6 +39,8 @@ pub struct Args {
     /// Write each file below this folder, under its own name and in its own format
     #[arg(long, value_name = "FOLDER", conflicts_with_all = ["output", "columns"])]
     to: Option<PathBuf>,
+    #[command(flatten)]
+    strict: StrictOption,
     #[command(flatten)]
     manifests: ManifestOptions,
     #[command(flatten)]
@@ -75,7 +78,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             "an AccessPolicy denies these records to this reader: check --workload and --purpose against its grants"
         );
     }
-    let files = args.format.find(&args.inputs)?;
+    let files = args.format.find(&args.inputs, &topic)?;
+    files.refuse_tables()?;
+    files.table_warnings().for_each(|it| files.warn(it));
     if is_anonymous_holder && inspector.policies().borrow().grants.is_empty() {
         files.warn(
             "nothing is decrypted: -f holds an AccessPolicy, so name a --workload that it grants",
@@ -99,10 +104,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     {
         files.warn(format!("--where could not be evaluated on {count} records, which are left out: a field is null, absent, encrypted or of another type"));
     }
-    if args.columns.is_empty() && summary.as_ref().is_ok_and(|summary| summary.records > 0) {
-        for rule in topic.rules().unseen(topicveil_rules::Direction::Fetch) {
+    let unseen: Vec<_> = topic.rules().unseen(Direction::Fetch).collect();
+    let has_records = summary.as_ref().is_ok_and(|summary| summary.records > 0);
+    if has_records && (args.columns.is_empty() || args.strict.strict) {
+        for rule in &unseen {
             files.warn(format!("no record has the path of rule {rule}"));
         }
     }
-    conclude(&files, summary)
+    conclude(&files, summary, &args.strict, unseen.len())
 }

@@ -8,11 +8,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::ProgressBar;
+use serde_json::{Value, json};
 use topicveil_api::{Control, OperatorClient};
 use topicveil_backends::{Direct, DirectOptions};
 use topicveil_engine::Filter;
 use topicveil_files::{
-    Dialect, FileError, FileSet, FileSetError, Format, ReadOptions, Summary, Watcher,
+    Dialect, FileError, FileSet, FileSetError, Format, PrivateColumns, ReadOptions, Summary,
+    Watcher,
 };
 use topicveil_rules::{DEFAULT_CONNECTION, pod};
 use topicveil_runtime::{Inspector, TopicPolicy};
@@ -31,6 +33,17 @@ pub struct FormatOptions {
     /// The line of a CSV file that names its columns [default: worked out]
     #[arg(long, value_name = "NUMBER")]
     header_line: Option<u64>,
+    /// CSV files have no row of names: their columns are column1, column2 and so on
+    #[arg(long, conflicts_with = "header_line")]
+    no_header: bool,
+}
+
+#[derive(clap::Args)]
+pub struct StrictOption {
+    /// Exit 0 if all was done, findings or not, and 2 if a record was dropped, a file skipped, an
+    /// envelope left closed or a rule never matched
+    #[arg(long)]
+    pub strict: bool,
 }
 
 fn format() -> impl TypedValueParser<Value = Format> {
@@ -78,22 +91,59 @@ impl Watcher for Terminal {
 }
 
 impl FormatOptions {
-    pub fn find(&self, paths: &[PathBuf]) -> Result<FileSet> {
+    /// Messages will not show the values of partitions that `rules` are about.
+    pub fn find(&self, paths: &[PathBuf], rules: &TopicPolicy) -> Result<FileSet> {
+        self.find_hiding(paths, PrivateColumns::of(rules, Vec::new()))
+    }
+
+    pub fn find_hiding(&self, paths: &[PathBuf], private: PrivateColumns) -> Result<FileSet> {
         let options = ReadOptions {
             format: self.format,
             dialect: Dialect {
                 delimiter: self.delimiter,
                 header_line: self.header_line,
+                has_no_header: self.no_header,
             },
         };
         let terminal = Terminal(progress::bar(0, "{bytes}/{total_bytes}"));
-        Ok(FileSet::find(paths, options, terminal)?)
+        Ok(FileSet::find_hiding(private, paths, options, terminal)?)
     }
 }
 
-pub fn conclude(files: &FileSet, ending: Result<Summary, FileSetError>) -> Result<ExitCode> {
+impl StrictOption {
+    /// `shortfalls` are counts of what was not done, each with its name.
+    pub fn exit_code(&self, has_findings: bool, shortfalls: &[(u64, &str)]) -> Result<ExitCode> {
+        let met = shortfalls.iter().filter(|(count, _)| *count > 0);
+        let met: Vec<_> = met
+            .map(|(count, what)| format!("{what}: {count}"))
+            .collect();
+        ensure!(
+            !self.strict || met.is_empty(),
+            "--strict: {}",
+            met.join(", ")
+        );
+        Ok(crate::exit_code(has_findings && !self.strict))
+    }
+}
+
+/// `unseen_rules` is how many have a path that is in no record.
+pub fn conclude(
+    files: &FileSet,
+    ending: Result<Summary, FileSetError>,
+    strict: &StrictOption,
+    unseen_rules: usize,
+) -> Result<ExitCode> {
     match ending {
-        Ok(total) => Ok(crate::exit_code(files.conclude(&total))),
+        Ok(total) => strict.exit_code(
+            files.conclude(&total),
+            &[
+                (total.left_out + total.undecided, "records dropped"),
+                (total.unread.total(), "records not inspected in full"),
+                (files.skipped().count() as u64, "files skipped"),
+                (total.left_closed, "envelopes left closed"),
+                (unseen_rules as u64, "rules that never matched"),
+            ],
+        ),
         Err(FileSetError::File(FileError::Write(closed)))
             if closed.kind() == io::ErrorKind::BrokenPipe =>
         {
@@ -101,6 +151,14 @@ pub fn conclude(files: &FileSet, ending: Result<Summary, FileSetError>) -> Resul
         }
         Err(other) => Err(other.into()),
     }
+}
+
+/// The part of a JSON report that says which files were not read.
+pub fn omissions(files: &FileSet) -> Value {
+    let passed_over = files.omitted.iter();
+    let passed_over =
+        passed_over.map(|it| json!({"name": it.name, "reason": it.reason.to_string()}));
+    json!({"passedOver": passed_over.collect::<Value>(), "failed": files.failures()})
 }
 
 /// In a pod, and given neither manifests nor a keyring, a command asks the operator.

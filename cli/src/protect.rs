@@ -5,9 +5,10 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use topicveil_backends::DirectOptions;
 use topicveil_files::Task;
+use topicveil_rules::Direction;
 use topicveil_telemetry as telemetry;
 
-use crate::file_options::{FormatOptions, asks_operator, conclude, rules};
+use crate::file_options::{FormatOptions, StrictOption, asks_operator, conclude, rules};
 use crate::options::{KeyringOptions, ManifestOptions, WorkloadOptions};
 
 /// Apply produce rules to files: protected records on stdout, findings on stderr
@@ -19,9 +20,9 @@ Examples:
   export-customers | topicveil protect -f rules.yaml - > masked.jsonl
 
 Exit status: 0 nothing matched; 1 something was found, changed or left out; 2 error, and the
-output is incomplete.")]
+output is incomplete. With --strict: 0 all was done; 2 anything else.")]
 pub struct Args {
-    /// Files, folders, or `-` for standard input
+    /// Files, folders, URLs of s3://, gs://, az:// or hdfs://, or `-` for standard input
     #[arg(value_name = "FILE", required = true)]
     inputs: Vec<PathBuf>,
     /// Treat the records as this topic's. Without it, every rule applies whatever its `topics`
@@ -30,6 +31,8 @@ pub struct Args {
     /// Write each file below this folder, under its own name
     #[arg(long, value_name = "FOLDER")]
     to: Option<PathBuf>,
+    #[command(flatten)]
+    strict: StrictOption,
     #[command(flatten)]
     manifests: ManifestOptions,
     #[command(flatten)]
@@ -57,7 +60,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     );
 
     let (files, task) = (
-        args.format.find(&args.inputs)?,
+        args.format.find(&args.inputs, &topic)?,
         Task::Protect(topic.clone()),
     );
     let summary = tokio::task::block_in_place(|| match &args.to {
@@ -65,10 +68,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         None => files.write_joined(&task, &mut io::stdout()),
     });
     inspector.flush().await;
+    let unseen: Vec<_> = topic.rules().unseen(Direction::Produce).collect();
     if summary.as_ref().is_ok_and(|summary| summary.records > 0) {
-        for rule in topic.rules().unseen(topicveil_rules::Direction::Produce) {
+        for rule in &unseen {
             files.warn(format!("no record has the path of rule {rule}"));
         }
     }
-    conclude(&files, summary)
+    conclude(&files, summary, &args.strict, unseen.len())
 }

@@ -4,17 +4,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use clap::ValueHint;
+use serde_json::json;
 use topicveil_backends::Direct;
 use topicveil_detect::Detectors;
-use topicveil_files::FileSet;
+use topicveil_files::{FileSet, FileSetError};
 use topicveil_monitor::discovery::{self, Inventory, RuleScope, Sample};
 use topicveil_rules::{DEFAULT_CONNECTION, Detector};
-use topicveil_runtime::Inspector;
+use topicveil_runtime::{Inspector, TopicPolicy};
 use topicveil_telemetry as telemetry;
 
-use crate::file_options::FormatOptions;
+use crate::file_options::{FormatOptions, omissions};
 use crate::options::{KafkaOptions, ManifestOptions};
 
 /// Show which fields of topics or files hold PII, and never a value
@@ -30,7 +31,7 @@ field. --suggest leaves covered fields out. A rule does not change what is alrea
 
 Exit status: 0 no PII was found in clear; 1 some was found, or some records could not be read; 2 error.")]
 pub struct Args {
-    /// Files, folders, or `-` for standard input
+    /// Files, folders, URLs of s3://, gs://, az:// or hdfs://, or `-` for standard input
     #[arg(value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with_all = ["bootstrap", "sample"])]
     inputs: Vec<PathBuf>,
 
@@ -50,6 +51,16 @@ pub struct Args {
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = crate::detect::detector())]
     detectors: Vec<Detector>,
 
+    /// The output format
+    #[arg(
+        short,
+        long,
+        value_enum,
+        default_value = "table",
+        conflicts_with = "suggest"
+    )]
+    output: Output,
+
     #[command(flatten)]
     manifests: ManifestOptions,
 
@@ -57,6 +68,12 @@ pub struct Args {
     kafka: KafkaOptions,
     #[command(flatten)]
     format: FormatOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    Table,
+    Json,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -83,22 +100,26 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         .iter()
         .any(|document| document.resource.rule_set().is_some());
     let inspector = Inspector::start(Direct::start(args.kafka.direct(manifests)?).await?).await;
-    let files = args.format.find(&args.inputs)?;
-    let mut left_out = 0;
-    let (heading, inventories) = if args.inputs.is_empty() {
-        (
-            "TOPIC",
-            tokio::task::block_in_place(|| args.scan_topics(&inspector, &mut left_out))?,
-        )
+    let rules = match &args.topics[..] {
+        [topic] if !args.inputs.is_empty() => inspector.topic(DEFAULT_CONNECTION, topic),
+        [_, _, ..] if !args.inputs.is_empty() => bail!("with files, give --topic at most once"),
+        _ => inspector.without_topic(),
+    };
+    let files = args.format.find(&args.inputs, &rules)?;
+    let (mut left_out, mut inventories, mut ending) = (0, Vec::new(), Ok(()));
+    let (heading, list) = if args.inputs.is_empty() {
+        inventories = tokio::task::block_in_place(|| args.scan_topics(&inspector, &mut left_out))?;
+        ("TOPIC", "topics")
     } else {
-        (
-            "FILE",
-            tokio::task::block_in_place(|| args.scan_files(&inspector, &files))?,
-        )
+        ending = tokio::task::block_in_place(|| args.scan_files(&rules, &files, &mut inventories));
+        ("FILE", "files")
     };
 
-    let is_incomplete = files.is_incomplete;
+    let (is_incomplete, mut report) = (files.is_incomplete, omissions(&files));
     drop(files);
+    let is_unsafe =
+        |inventory: &Inventory| inventory.has_unprotected() || inventory.blind_spot().is_some();
+    let has_failed = is_incomplete || inventories.iter().any(is_unsafe);
 
     let table = discovery::table(heading, &inventories, with_rules);
     if let Some(scope) = args.suggest {
@@ -115,10 +136,16 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
                 "note: a PiiRule covers only the writers in its own namespace: --suggest=cluster prints a ClusterPiiRule, which covers all"
             )?;
         }
+    } else if args.output == Output::Json {
+        report["clean"] = (!has_failed && ending.is_ok()).into();
+        report["offsetsNotSampled"] = left_out.into();
+        (report["topics"], report["files"]) = (json!([]), json!([]));
+        report[list] = discovery::to_json(&inventories, with_rules);
+        writeln!(io::stdout(), "{report:#}")?;
     } else {
         write!(io::stdout(), "{table}")?;
     }
-    if table.is_empty() {
+    if table.is_empty() && ending.is_ok() {
         let records: u64 = inventories
             .iter()
             .map(|inventory| inventory.records - inventory.unreadable)
@@ -131,9 +158,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     for inventory in &inventories {
         args.warn_about(inventory)?;
     }
-    let is_unsafe =
-        |inventory: &Inventory| inventory.has_unprotected() || inventory.blind_spot().is_some();
-    let has_failed = is_incomplete || inventories.iter().any(is_unsafe);
+    ending?;
     if !has_failed && left_out > 0 {
         writeln!(
             io::stderr(),
@@ -233,18 +258,15 @@ impl Args {
 
     fn scan_files(
         &self,
-        inspector: &Arc<Inspector>,
+        rules: &TopicPolicy,
         files: &FileSet,
-    ) -> anyhow::Result<Vec<Inventory>> {
-        let rules = match &self.topics[..] {
-            [] => inspector.without_topic(),
-            [topic] => inspector.topic(DEFAULT_CONNECTION, topic),
-            _ => anyhow::bail!("with files, give --topic at most once"),
-        };
-        let scan = |file| {
+        inventories: &mut Vec<Inventory>,
+    ) -> Result<(), FileSetError> {
+        files.table_warnings().for_each(|it| files.warn(it));
+        files.each(|file| {
             let open = files.open(file)?;
             let mut inventory = self.inventory(open.input.name());
-            let summary = open.survey(&rules, &mut |record, leaf| {
+            let summary = open.survey(rules, &mut |record, leaf| {
                 inventory.records = record;
                 inventory.add(leaf);
             })?;
@@ -252,8 +274,8 @@ impl Args {
                 inventory.add_unreadable("see above");
             }
             (inventory.records, inventory.unreadable) = (summary.records, summary.malformed);
-            Ok(inventory)
-        };
-        files.files.iter().map(scan).collect()
+            inventories.push(inventory);
+            Ok(())
+        })
     }
 }

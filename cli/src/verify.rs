@@ -29,7 +29,7 @@ Nothing is decrypted, and no value is printed.
 
 Exit status: 0 nothing is in clear or unread; 1 something is; 2 error.")]
 pub struct Args {
-    /// Files, folders, or `-` for standard input
+    /// Files, folders, URLs of s3://, gs://, az:// or hdfs://, or `-` for standard input
     #[arg(value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with = "bootstrap")]
     inputs: Vec<PathBuf>,
 
@@ -164,27 +164,26 @@ impl Args {
     }
 
     fn verify_files(&self, rules: &TopicPolicy, detectors: &[Detector]) -> Result<Vec<Source>> {
-        let set = self.format.find(&self.inputs)?;
+        let set = self.format.find(&self.inputs, rules)?;
         ensure!(
-            !set.files.is_empty() || set.is_incomplete,
+            !set.files.is_empty() || set.skipped().next().is_some(),
             "there is no file to verify: check the path"
         );
         let verify = |file: &DataFile| {
-            let name = file.path.display().to_string();
+            let name = &file.name;
             match set.open(file).and_then(|it| it.verify(rules, detectors)) {
                 Ok((counts, skipped)) => Source {
                     last_plaintext_record: counts.last_plaintext,
                     skipped,
-                    ..Source::new(&name, &counts)
+                    ..Source::new(name, &counts)
                 },
-                Err(error) => Source::failed(&name, error),
+                Err(error) => Source::failed(name, error),
             }
         };
-        let passed_over = set.passed_over.iter().map(|path| Source {
-            name: path.display().to_string(),
-            skipped: vec![
-                "It is a link, or its extension is not known: name it, or pass --format".into(),
-            ],
+        set.table_warnings().for_each(|it| set.warn(it));
+        let passed_over = set.skipped().map(|it| Source {
+            name: it.name.clone(),
+            skipped: vec![format!("It was passed over: {}", it.reason)],
             ..Source::default()
         });
         Ok(set.files.iter().map(verify).chain(passed_over).collect())

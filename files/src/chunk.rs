@@ -119,6 +119,7 @@ pub(crate) struct Entry {
     pub state: State,
 }
 
+#[derive(Clone)]
 pub(crate) enum State {
     Value,
     /// A tombstone, or a blank line: it is kept, and no rule sees it.

@@ -1,5 +1,7 @@
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+
+use crate::TableKind;
 
 /// Why a file was not read to its end. No text here quotes a record.
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +16,23 @@ pub enum FileError {
         line: Option<u64>,
         cause: String,
     },
+    #[error("{file} has changed since it was listed: list it again")]
+    Changed { file: String },
+    #[error("{file} holds keys or belongs to a keyring, and is never read as data")]
+    Keys { file: String },
+    /// `kind` also says what to do about it.
+    #[error("{file} cannot be read: it is {kind}")]
+    Unsupported { file: String, kind: &'static str },
+}
+
+impl FileError {
+    /// Where each file has an output of its own, a failure to write must say which.
+    pub(crate) fn in_output(self, name: &str) -> FileSetError {
+        match self {
+            Self::Write(cause) => at(name)(cause),
+            other => other.into(),
+        }
+    }
 }
 
 /// Why a command stopped before the end of its files.
@@ -33,10 +52,18 @@ pub enum FileSetError {
     CannotJoin,
     #[error("{} is not a regular file", .0.display())]
     NotRegular(PathBuf),
+    #[error(
+        "{name} belongs to {kind}, whose log says which files and rows count, and would no longer match them: go through the table's own engine, as the Spark recipe in docs/spark.md does"
+    )]
+    Table { name: String, kind: TableKind },
+    /// Each has been told to the watcher.
+    #[error("{count} of {of} files failed, and the others were done")]
+    Failed { count: usize, of: usize },
 }
 
-pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> FileSetError {
-    let path = path.into();
+/// Takes a file's name for messages, and not its path.
+pub(crate) fn at(name: &str) -> impl FnOnce(io::Error) -> FileSetError + use<> {
+    let path = name.into();
     |cause| FileSetError::Io { path, cause }
 }
 

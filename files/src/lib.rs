@@ -8,41 +8,54 @@
 
 pub mod batches;
 mod chunk;
+mod compression;
 mod convert;
+mod data_file;
 mod error;
 mod file_set;
 mod folder;
 mod format;
 mod formats;
+mod header_doubt;
 mod input;
 mod json_lines;
+mod mirror;
+mod names;
+mod new_file;
 mod notice;
 mod open_file;
 mod parallel;
+mod partitioned_json;
+mod partitions;
 mod purge;
 mod replace;
 mod seekable;
-#[allow(dead_code, unused_imports)]
+mod sniff;
 mod stores;
 mod subjects;
+mod tables;
 mod task;
 mod verify;
 mod worker;
 mod write;
 
 pub use convert::{Converter, OutputFormat};
+pub use data_file::DataFile;
 pub use error::{FileError, FileSetError};
-pub use file_set::{FileSet, ReadOptions};
-pub use folder::{DataFile, find_files};
+pub use file_set::{Failure, FileSet, ReadOptions};
+pub use folder::{Omission, Omitted, find_files};
 pub use format::Format;
 pub use formats::Dialect;
 pub use input::Input;
 pub use json_lines::{JsonLines, Line, Malformed};
+pub use names::PrivateColumns;
+pub use new_file::NewFile;
 pub use notice::Summary;
 pub use open_file::{Destination, OpenFile, Watcher};
-pub use purge::{Purge, Purged};
+pub use purge::{Purge, PurgeTotals, Purged};
 pub use replace::{Draft, draft_path};
 pub use subjects::{Subjects, read_ids};
+pub use tables::TableKind;
 pub use task::{Selection, Task};
 
 #[deprecated(note = "renamed to `DataFile`")]

@@ -27,6 +27,16 @@ pub struct Summary {
     pub undecided: u64,
     /// Those that were written with some part unread.
     pub unread: UnreadCounts,
+    /// Those that were written.
+    pub passed: u64,
+    /// Those of `left_out` that no rule could read, as opposed to those that one blocked or withheld.
+    pub unreadable: u64,
+    /// Not records but envelopes: those that a reader was given unopened.
+    pub left_closed: u64,
+    /// Those that a purge selected.
+    pub chosen: u64,
+    /// Those that a purge kept because they have no subject, and name none of its list elsewhere.
+    pub without_subject: u64,
 }
 
 impl Summary {
@@ -44,6 +54,11 @@ impl AddAssign for Summary {
         self.left_out += other.left_out;
         self.undecided += other.undecided;
         self.unread += other.unread;
+        self.passed += other.passed;
+        self.unreadable += other.unreadable;
+        self.left_closed += other.left_closed;
+        self.chosen += other.chosen;
+        self.without_subject += other.without_subject;
     }
 }
 
@@ -66,7 +81,12 @@ impl fmt::Display for Summary {
 
 pub(crate) enum Notice {
     Finding(Arc<Finding>),
-    Malformed { cause: Malformed, left_out: bool },
+    Malformed {
+        cause: Malformed,
+        left_out: bool,
+    },
+    /// Why a purge cannot judge the record.
+    Undecided(&'static str),
 }
 
 /// The summary and the notices of one chunk.
@@ -89,9 +109,17 @@ impl ChunkReport {
         }
     }
 
+    pub fn undecided(&mut self, number: u64, reason: &'static str) {
+        self.summary.undecided += 1;
+        if self.summary.undecided <= MAX_NOTICES as u64 + 1 {
+            self.notices.push((number, Notice::Undecided(reason)));
+        }
+    }
+
     pub fn malformed(&mut self, number: u64, cause: &Malformed, left_out: bool) {
         self.summary.malformed += 1;
         self.summary.left_out += u64::from(left_out);
+        self.summary.unreadable += u64::from(left_out);
         self.notices.push((
             number,
             Notice::Malformed {
@@ -110,6 +138,7 @@ impl fmt::Display for Notice {
                 left_out: true,
             } => return write!(f, "left out: {cause}"),
             Self::Malformed { cause, .. } => return write!(f, "not inspected: {cause}"),
+            Self::Undecided(reason) => return write!(f, "not judged, and kept: {reason}"),
             Self::Finding(finding) => finding,
         };
         f.write_str(verb(finding))?;

@@ -11,8 +11,9 @@ use crate::error::Problem;
 use crate::formats::Pushdown;
 use crate::notice::{ChunkReport, MAX_NOTICES, Notice};
 use crate::parallel::in_parallel;
+use crate::partitions::{self, FolderRow};
 use crate::worker::Worker;
-use crate::{Converter, Dialect, FileError, Format, Input, Malformed, Summary, Task};
+use crate::{Converter, Dialect, FileError, Format, Input, Malformed, Summary, Task, compression};
 
 pub trait Watcher {
     /// A line for the user, which names the file.
@@ -40,7 +41,7 @@ pub enum Destination<'a> {
 struct Reporter<'a> {
     file: String,
     watcher: &'a dyn Watcher,
-    /// Findings, and malformed records.
+    /// Findings, and records that are malformed or cannot be judged.
     told: [usize; 2],
     summary: Summary,
 }
@@ -48,7 +49,7 @@ struct Reporter<'a> {
 impl Reporter<'_> {
     fn add(&mut self, report: ChunkReport, size: u64) {
         for (number, notice) in report.notices {
-            let told = &mut self.told[usize::from(matches!(notice, Notice::Malformed { .. }))];
+            let told = &mut self.told[usize::from(!matches!(notice, Notice::Finding(_)))];
             *told += 1;
             match *told {
                 ..=MAX_NOTICES => self
@@ -88,11 +89,30 @@ impl<'a> OpenFile<'a> {
 
     pub fn run(self, task: &Task, destination: Destination) -> Result<Summary, FileError> {
         let file = self.input.name.clone();
-        self.rewrite(task, destination)
+        self.rewrite(task, &[], destination)
             .map_err(|problem| problem.in_file(&file))
     }
 
-    fn rewrite(self, task: &Task, destination: Destination) -> Result<Summary, Problem> {
+    /// Writes it in its own format and compression. It is an error if a rule changes `kept_columns`.
+    pub(crate) fn copy(
+        self,
+        task: &Task,
+        kept_columns: &[String],
+        out: &mut dyn Write,
+    ) -> Result<Summary, FileError> {
+        let file = self.input.name.clone();
+        compression::write_with(self.input.compression, out, Problem::Write, |out| {
+            self.rewrite(task, kept_columns, Destination::Same(out))
+        })
+        .map_err(|problem| problem.in_file(&file))
+    }
+
+    fn rewrite(
+        self,
+        task: &Task,
+        kept_columns: &[String],
+        destination: Destination,
+    ) -> Result<Summary, Problem> {
         let (converter, out) = match destination {
             Destination::Same(out) => (None, out),
             Destination::Converted(converter, out) => (Some(converter), out),
@@ -119,6 +139,7 @@ impl<'a> OpenFile<'a> {
         let sink = converter.map_or(&mut *sink, |it| it as &mut dyn Sink);
         let new_worker = || {
             let mut worker = Worker::new(task.clone(), Handle::current());
+            worker.kept_columns = kept_columns.into();
             move |mut chunk: Box<dyn Chunk>| {
                 let (size, records) = (chunk.size(), chunk.records()?);
                 let (decisions, report) = worker.decide(&records)?;
@@ -151,6 +172,7 @@ impl<'a> OpenFile<'a> {
         let file = self.input.name.clone();
         let survey = || {
             let names: Vec<_> = topic.rules().names().into_iter().collect();
+            let folders = FolderRow::of(&self.input.path, &names);
             let (Source { chunks, .. }, mut reporter) = self.open(&names, &Pushdown::default())?;
             let mut topic = topic.clone();
             let runtime = Handle::current();
@@ -182,6 +204,13 @@ impl<'a> OpenFile<'a> {
                 let first_waiting = waiting.first().map_or(0, |(_, (_, entry))| entry.number);
                 driven.map_err(|lack| Problem::at(first_waiting, lack))?;
                 reporter.add(report, size);
+            }
+            // The records may be none, or plain text, or have columns of their own with these names.
+            if let Some(folders) = folders {
+                let place = reporter.summary.records.max(1);
+                partitions::drive(&topic, |topic| {
+                    topic.survey_unframed(folders.record(), &mut |leaf| visit(place, leaf))
+                })?;
             }
             Ok(reporter.summary)
         };

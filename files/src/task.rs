@@ -31,32 +31,39 @@ pub struct Selection {
     pub subjects: Option<Subjects>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Choice {
+    Chosen,
+    Spared,
+    /// It has no subject, and no listed ID is anywhere in it.
+    Nobodys,
+    /// Why it cannot be told.
+    Undecided(&'static str),
+}
+
 impl Selection {
-    /// None if that cannot be told.
-    pub(crate) fn holds(
+    pub(crate) fn choose(
         &self,
         record: Unframed,
         topic: &TopicPolicy,
         scratch: &mut Outcome,
-    ) -> Result<Option<bool>, Need> {
-        let by_condition = self.condition.as_ref().map_or(Ok(Some(true)), |it| {
+    ) -> Result<Choice, Need> {
+        let holds = self.condition.as_ref().map_or(Ok(Some(true)), |it| {
             it.test_unframed(record, topic, scratch)
         })?;
-        let Some(subjects) = self
-            .subjects
-            .as_ref()
-            .filter(|_| by_condition != Some(false))
-        else {
-            return Ok(by_condition);
+        let by_condition = match holds {
+            Some(false) => return Ok(Choice::Spared),
+            Some(true) => Choice::Chosen,
+            None => Choice::Undecided("--where cannot be evaluated on it"),
         };
+        let subjects = self.subjects.as_ref();
         Ok(
             match subjects
-                .field
-                .values_unframed(record, topic, scratch)?
-                .and_then(|values| subjects.own(&values))
+                .map(|it| it.choose(record, topic, scratch))
+                .transpose()?
             {
-                Some(true) => by_condition,
-                other => other,
+                None | Some(Choice::Chosen) => by_condition,
+                Some(other) => other,
             },
         )
     }

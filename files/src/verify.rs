@@ -9,6 +9,7 @@ use crate::chunk::{Chunk, State};
 use crate::error::Problem;
 use crate::formats::Pushdown;
 use crate::parallel::in_parallel;
+use crate::partitions::{self, FolderRow};
 use crate::{FileError, OpenFile};
 
 impl OpenFile<'_> {
@@ -21,7 +22,7 @@ impl OpenFile<'_> {
         let file = self.input.name.clone();
         let verify = || {
             let names: Vec<_> = topic.rules().names().into_iter().collect();
-            let all = Pushdown::default();
+            let (all, folders) = (Pushdown::default(), FolderRow::of(&self.input.path, &names));
             let source = self.format.open(self.input, self.dialect, &names, &all)?;
             let new_worker = || {
                 let (mut topic, runtime) = (topic.clone(), Handle::current());
@@ -37,10 +38,41 @@ impl OpenFile<'_> {
                 total += &counts;
                 self.watcher.advance(size);
             }
+            if let Some(folders) = folders {
+                add_folders(&folders, topic, detectors, &mut total)?;
+            }
             Ok((total, source.warnings))
         };
         verify().map_err(|problem: Problem| problem.in_file(&file))
     }
+}
+
+/// The records have not shown what is in the folders' names if they are none, or plain text, or
+/// have columns of their own with those names. It is then plaintext in every one of them.
+fn add_folders(
+    folders: &FolderRow,
+    topic: &TopicPolicy,
+    detectors: &[Detector],
+    total: &mut PlaintextCounts,
+) -> Result<(), Problem> {
+    let mut finder = PlaintextFinder::new(detectors);
+    let own = partitions::drive(topic, |topic| {
+        let mut counts = PlaintextCounts::default();
+        finder.count_unframed(topic, (1, folders.record()), &mut counts)?;
+        Ok(counts)
+    })?;
+    total.has_met_a_rule |= own.has_met_a_rule;
+    for (finding, _) in own.findings {
+        if !total
+            .findings
+            .iter()
+            .any(|(it, _)| it.field == finding.field)
+        {
+            total.plaintext = total.records.max(1);
+            total.findings.push((finding, total.plaintext));
+        }
+    }
+    Ok(())
 }
 
 fn count(

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 use topicveil_api::Counts;
-use topicveil_engine::{Finding, Need, Outcome, Unframed, UnreadReason, Verdict};
+use topicveil_engine::{Finding, Need, Outcome, Unframed, UnreadReason, Verdict, prefixes};
 use topicveil_rules::{Action, Direction, OnUnreadable};
 use topicveil_runtime::{BatchOptions, Fallback, Needs, TopicPolicy, Uninspected};
 
 use crate::chunk::{Decision, Records, State, unwritable};
 use crate::error::Problem;
 use crate::notice::ChunkReport;
+use crate::task::Choice;
 use crate::{Malformed, Task};
 
 /// One thread's copy of a task.
@@ -21,6 +22,8 @@ pub(crate) struct Worker {
     eraser: Option<TopicPolicy>,
     runtime: Handle,
     outcomes: [Outcome; 2],
+    /// Columns that are written as the names of folders, in clear, so no rule may change them.
+    pub kept_columns: Vec<String>,
 }
 
 /// What one run over a chunk comes to.
@@ -36,6 +39,7 @@ struct ChunkResult {
 enum RecordError {
     Need(Need),
     Unwritable,
+    ChangesFolder(String),
 }
 
 impl From<Need> for RecordError {
@@ -58,6 +62,7 @@ impl Worker {
             task,
             runtime,
             outcomes: Default::default(),
+            kept_columns: Vec::new(),
         }
     }
 
@@ -69,6 +74,7 @@ impl Worker {
             .drive_blocking(&self.runtime, options, |topic, needs| {
                 let run = ChunkRun {
                     task: &self.task,
+                    kept_columns: &self.kept_columns,
                     topic,
                     outcome,
                     scratch,
@@ -126,6 +132,7 @@ impl Worker {
 
 struct ChunkRun<'a> {
     task: &'a Task,
+    kept_columns: &'a [String],
     topic: &'a TopicPolicy,
     outcome: &'a mut Outcome,
     scratch: &'a mut Outcome,
@@ -149,7 +156,20 @@ impl ChunkRun<'_> {
                 (State::Value, _) => self.value(entry.number, records.value(index)),
             };
             match decision {
-                Ok(decision) => self.result.decisions.push(decision),
+                Ok(decision) => {
+                    let is_passed = !matches!(decision, Decision::Dropped)
+                        && !matches!(entry.state, State::Empty);
+                    self.result.report.summary.passed += u64::from(is_passed);
+                    self.result.decisions.push(decision);
+                }
+                Err(RecordError::ChangesFolder(column)) => {
+                    return Err(Problem::at(
+                        entry.number,
+                        format!(
+                            "a rule changes `{column}` in this record but not in its folder's name, which would stay in clear: give that column a rule that depends on no other field, record name or tag"
+                        ),
+                    ));
+                }
                 Err(RecordError::Unwritable) => return Err(unwritable(entry.number)),
                 Err(RecordError::Need(need)) => {
                     if needs.is_empty() {
@@ -211,19 +231,21 @@ impl ChunkRun<'_> {
             Task::Purge {
                 selection, eraser, ..
             } => {
-                let is_selected = selection.holds(seen, topic, scratch)?;
-                report.summary.undecided += u64::from(is_selected.is_none());
-                return Ok(match (is_selected, eraser) {
-                    (Some(true), Some(_)) => {
-                        to_erase.push(decisions.len());
-                        Decision::Kept
-                    }
-                    (Some(true), None) => {
+                match selection.choose(seen, topic, scratch)? {
+                    Choice::Chosen if eraser.is_none() => {
+                        report.summary.chosen += 1;
                         report.summary.left_out += 1;
-                        Decision::Dropped
+                        return Ok(Decision::Dropped);
                     }
-                    _ => Decision::Kept,
-                });
+                    Choice::Chosen => {
+                        report.summary.chosen += 1;
+                        to_erase.push(decisions.len());
+                    }
+                    Choice::Spared => {}
+                    Choice::Nobodys => report.summary.without_subject += 1,
+                    Choice::Undecided(reason) => report.undecided(number, reason),
+                }
+                return Ok(Decision::Kept);
             }
             Task::Reveal(..) if outcome.is_erased() => Some(false),
             Task::Reveal(_, Some(filter)) if !is_blocked => {
@@ -249,12 +271,34 @@ impl ChunkRun<'_> {
             }
         }
         if is_blocked {
+            let is_unreadable = |it: &Arc<Finding>| {
+                it.action == Action::Block && it.message.starts_with(prefixes::UNREADABLE)
+            };
+            report.summary.unreadable += u64::from(outcome.findings().iter().any(is_unreadable));
             return Ok(Decision::Dropped);
+        }
+        let is_changed = |it: &&String| {
+            outcome
+                .findings()
+                .iter()
+                .any(|finding| changes(finding, it))
+        };
+        if let Some(column) = self.kept_columns.iter().find(is_changed) {
+            return Err(RecordError::ChangesFolder(column.clone()));
+        }
+        if let Task::Reveal(..) = self.task {
+            report.summary.left_closed += seen.count_envelopes(topic, scratch)?;
         }
         report.summary.unread.add(outcome);
         let changed = outcome.value().map(|it| Decision::Changed(it.into()));
         Ok(changed.unwrap_or(Decision::Kept))
     }
+}
+
+fn changes(finding: &Finding, column: &str) -> bool {
+    let field = finding.field.trim_start_matches('/');
+    let field = field.strip_prefix("payload.").unwrap_or(field);
+    finding.action != Action::Report && !finding.dry_run && field.eq_ignore_ascii_case(column)
 }
 
 fn as_block(finding: &Arc<Finding>) -> Arc<Finding> {

@@ -1,81 +1,94 @@
 //! Writes a set of files, as a task leaves them, to one stream or below a folder.
 
-use std::collections::HashSet;
-use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
-use crate::error::at;
+use crate::error::{Problem, at};
+use crate::mirror::Mirror;
+use crate::new_file::Replacement;
+use crate::notice::Notice;
+use crate::stores::{self, Condition};
 use crate::{
-    Converter, DataFile, Destination, Draft, FileSet, FileSetError, Format, OpenFile, OutputFormat,
-    Summary, Task,
+    Converter, DataFile, Destination, FileError, FileSet, FileSetError, Format, OutputFormat,
+    Summary, Task, partitions,
 };
 
 impl FileSet {
-    /// Writes each file below `folder`, under its own name and in its own format.
+    /// Writes each file below `folder`, under its own name and in its own format and compression.
     pub fn write_below(&self, task: &Task, folder: &Path) -> Result<Summary, FileSetError> {
-        let mut names = HashSet::new();
-        for file in &self.files {
-            if file.path == Path::new("-") {
-                return Err(FileSetError::Unnamed);
-            }
-            if !names.insert(&file.relative) {
-                return Err(FileSetError::SameName(file.relative.clone()));
-            }
-        }
-        let mut total = Summary::default();
-        for file in &self.files {
-            total += self.write_as(task, file, &folder.join(&file.relative))?;
-        }
-        Ok(total)
+        self.refuse_tables_for(task)?;
+        let mut mirror = Mirror::new(self, task, folder)?;
+        self.sum(|file| self.write_copy(task, file, &mut mirror))
     }
 
-    fn write_as(&self, task: &Task, file: &DataFile, path: &Path) -> Result<Summary, FileSetError> {
+    fn write_copy(
+        &self,
+        task: &Task,
+        file: &DataFile,
+        mirror: &mut Mirror,
+    ) -> Result<Summary, FileSetError> {
+        let placement = mirror.place(file).map_err(|it| it.in_file(&file.name))?;
         let open = self.open(file)?;
-        if path.canonicalize().ok() == Some(file.path.canonicalize().map_err(at(&file.path))?) {
-            return Err(FileSetError::OwnSource(path.into()));
+        let path = match &placement.path {
+            Ok(path) => path,
+            Err(reason) => {
+                let summary = open.run(task, Destination::Same(&mut io::sink()))?;
+                let refusal = format!("its folder's name cannot be written: {reason}");
+                return match summary.passed {
+                    0 => Ok(summary),
+                    _ => Err(Problem::new(refusal).in_file(&file.name).into()),
+                };
+            }
+        };
+        let name = format!("the copy of {} in {}", file.name, mirror.name);
+        refuse_key_file(path).map_err(at(&name))?;
+        // What was decrypted is new, and for its reader alone.
+        let is_protected = matches!(task, Task::Protect(_));
+        let modified = is_protected.then(|| file.data_modified()).transpose();
+        let modified = modified.map_err(at(&file.name))?;
+        let mut copy = Replacement::of(path, Condition::Any, modified).map_err(at(&name))?;
+        let written = open.copy(task, &placement.kept_columns, copy.out());
+        let mut summary = written.map_err(|it| it.in_output(&name))?;
+        // A folder's name would give away what its records are withheld for.
+        let is_emptied = summary.records > 0 && summary.passed == 0;
+        if !is_emptied || partitions::columns_of(&file.relative).is_empty() {
+            let model = file.path.metadata().ok().filter(|_| is_protected);
+            copy.commit(model.as_ref(), false).map_err(at(&name))?;
         }
-        let mut draft = fs::create_dir_all(path.with_file_name(""))
-            .and_then(|()| Draft::of(path))
-            .map_err(at(path))?;
-        let summary = self.write_one(task, open, &mut draft.file)?;
-        // What was decrypted is for its reader alone.
-        let model = file.path.metadata().ok();
-        let model = model.filter(|_| matches!(task, Task::Protect(_)));
-        draft.place(model.as_ref(), false).map_err(at(path))?;
+        // Plain text, and a file with no records, have no column that would have told of these.
+        if summary.with_findings == 0 && !placement.findings.is_empty() {
+            summary.with_findings = 1;
+            for finding in placement.findings {
+                self.tell(&format!("{}: {}", file.name, Notice::Finding(finding)));
+            }
+        }
+        self.warn_if_untouched(task, file, &summary);
         Ok(summary)
     }
 
-    /// Writes one file in its own format, or several whose records are lines.
+    /// Writes one file in its own format, or several whose records are lines. Nothing is compressed.
     pub fn write_joined(&self, task: &Task, out: &mut dyn Write) -> Result<Summary, FileSetError> {
-        let mut total = Summary::default();
-        for file in &self.files {
+        self.refuse_tables_for(task)?;
+        self.sum(|file| {
             let open = self.open(file)?;
             if self.files.len() > 1 && !matches!(open.format, Format::JsonLines | Format::Text) {
                 return Err(FileSetError::CannotJoin);
             }
-            total += self.write_one(task, open, out)?;
-        }
-        Ok(total)
+            let summary = open.run(task, Destination::Same(out))?;
+            self.warn_if_untouched(task, file, &summary);
+            Ok(summary)
+        })
     }
 
     /// A rule's typo is warned of once for all files, so one that it misses would go unnoticed.
-    fn write_one(
-        &self,
-        task: &Task,
-        open: OpenFile,
-        out: &mut dyn Write,
-    ) -> Result<Summary, FileSetError> {
-        let name = open.input.name().to_owned();
-        let summary = open.run(task, Destination::Same(out))?;
+    fn warn_if_untouched(&self, task: &Task, file: &DataFile, summary: &Summary) {
         if matches!(task, Task::Protect(_))
             && self.files.len() > 1
             && summary.records > 0
             && summary.is_clean()
         {
-            self.warn(format!("{name}: no rule matched anything in it"));
+            self.warn(format!("{}: no rule matched anything in it", file.name));
         }
-        Ok(summary)
     }
 
     /// Writes the records of all files as one stream, with only `columns` if any are given. With no
@@ -87,12 +100,12 @@ impl FileSet {
         columns: &[String],
         out: &mut dyn Write,
     ) -> Result<Summary, FileSetError> {
-        let (mut total, mut converter) = (Summary::default(), None);
-        let is_alone = self.files.len() == 1 && columns.is_empty();
-        for file in &self.files {
+        let mut converter = None;
+        let total = self.sum(|file| {
             let open = self.open(file)?;
+            let is_alone = self.files.len() == 1 && columns.is_empty();
             let format = format.or(match open.format {
-                Format::Csv | Format::Json | Format::Text if is_alone => None,
+                Format::Csv | Format::Json if is_alone && file.partitions.is_empty() => None,
                 Format::Text if columns.is_empty() && converter.is_none() => None,
                 Format::Csv => Some(OutputFormat::Csv),
                 _ => Some(OutputFormat::JsonLines),
@@ -104,12 +117,50 @@ impl FileSet {
                 ),
                 None => Destination::Same(out),
             };
-            total += open.run(task, destination)?;
-        }
+            Ok(open.run(task, destination)?)
+        });
+        // A stream that lacks a file is left without its end.
+        let total = total?;
         let unmet = converter.map(|it| it.close(out)).transpose()?;
         for column in unmet.into_iter().flatten() {
             self.warn(format!("no record has the column {column}"));
         }
         Ok(total)
+    }
+
+    fn sum(
+        &self,
+        mut work: impl FnMut(&DataFile) -> Result<Summary, FileSetError>,
+    ) -> Result<Summary, FileSetError> {
+        let mut total = Summary::default();
+        let ending = self.each(|file| work(file).map(|it| total += it));
+        if let Err(FileSetError::Failed { .. }) = ending {
+            self.conclude(&total);
+        }
+        ending.map(|()| total)
+    }
+
+    fn refuse_tables_for(&self, task: &Task) -> Result<(), FileSetError> {
+        match task {
+            Task::Reveal(..) => self.refuse_tables(),
+            _ => self.refuse(|it| it.kind.keeps_history()),
+        }
+    }
+}
+
+/// Keys that are overwritten are lost, and with them all that they encrypted.
+fn refuse_key_file(path: &Path) -> io::Result<()> {
+    let is_worth_a_look =
+        !stores::is_url(path) || matches!(Format::of_path(path), None | Some(Format::Json));
+    let present = is_worth_a_look
+        .then(|| DataFile::look_up(path).ok())
+        .flatten()
+        .flatten();
+    let present = present.filter(|it| it.object.is_some() || it.path.is_file());
+    match present.map(|it| it.open()) {
+        Some(Err(FileError::Keys { .. })) => Err(io::Error::other(
+            "it would replace a key file: move that, or give --to another folder",
+        )),
+        _ => Ok(()),
     }
 }

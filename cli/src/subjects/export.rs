@@ -9,7 +9,7 @@ use topicveil_api::{SecretState, SubjectCommand, SubjectOutcome};
 use topicveil_backends::Direct;
 use topicveil_crds::{Manifests, Resource};
 use topicveil_engine::{Filter, SubjectDigest};
-use topicveil_files::{OutputFormat, Task};
+use topicveil_files::{OutputFormat, PrivateColumns, Task};
 use topicveil_monitor::subject_export::SubjectExporter;
 use topicveil_rules::DEFAULT_CONNECTION;
 use topicveil_runtime::{Inspector, TopicPolicy};
@@ -26,7 +26,7 @@ pub struct Export {
     key: String,
     /// The person's ID, as the rules' `subject` finds it
     id: String,
-    /// Files, folders, or `-` for standard input
+    /// Files, folders, URLs of s3://, gs://, az:// or hdfs://, or `-` for standard input
     #[arg(value_name = "FILE", value_hint = ValueHint::FilePath, required_unless_present = "topics", conflicts_with = "topics")]
     inputs: Vec<PathBuf>,
     /// Topics to read, as names or globs separated by commas
@@ -84,7 +84,9 @@ impl Export {
 
     /// Says whether something may have been missed.
     fn export_files(&self, policy: TopicPolicy) -> Result<bool> {
-        let files = self.format.find(&self.inputs)?;
+        // Any folder may be somebody else's, and there is no rule to say which.
+        let files = (self.format).find_hiding(&self.inputs, PrivateColumns::default())?;
+        files.table_warnings().for_each(|it| files.warn(it));
         // With a filter, a record that cannot be read is left out, and is not passed on as it is.
         let everything = Filter::new("true").map_err(|problem| anyhow!(problem))?;
         let task = Task::Reveal(policy, Some(everything.into()));

@@ -1,14 +1,16 @@
 use std::sync::Arc;
 
 use serde_json::Value as Json;
+use topicveil_rules::{Direction, Rule};
 
 use super::Outcome;
 use crate::condition::{Bound, Condition, Variable};
 use crate::formats::Unframed;
 use crate::need::Need;
-use crate::plan::ConditionPlan;
+use crate::plan::{ConditionPlan, Plans, ValuesPlan};
 use crate::record::Record;
 use crate::resources::Resources;
+use crate::rules::{CompiledRule, Path};
 use crate::visitors::{View, collect};
 
 /// A condition by itself, to choose records with.
@@ -17,6 +19,33 @@ pub struct Filter(ConditionPlan);
 impl Filter {
     pub fn new(text: &str) -> Result<Self, String> {
         Ok(Self(ConditionPlan::new(Arc::new(Condition::new(text)?))))
+    }
+
+    /// One that always holds, and whose [`Self::values`] are all that is at or below these dotted
+    /// paths. A path with a `*` or a `\` in it is read as a rule's `field` is.
+    pub fn of_fields(fields: &[String]) -> Result<Self, String> {
+        let (mut rules, mut condition) = (Vec::new(), Condition::new("true")?);
+        for field in fields {
+            let mut names: Vec<_> = field.split('.').map(String::from).collect();
+            let mut rule = CompiledRule::selecting(&names);
+            if field.contains(['*', '\\']) {
+                let spec = Rule {
+                    field: Some(field.clone()),
+                    ..Rule::default()
+                };
+                rule.path = Path::new(&spec).map_err(|error| error.problem)?;
+                names = rule.path.names().map(String::from).collect();
+            }
+            rules.push(Arc::new(rule));
+            condition.paths.push(names);
+        }
+        let values = ValuesPlan {
+            paths: condition.paths.clone(),
+            plan: Plans::new(&rules, Direction::Produce).value,
+            is_shared: false,
+        };
+        let condition = Arc::new(condition);
+        Ok(Self(ConditionPlan { condition, values }))
     }
 
     /// None if it cannot be evaluated. `scratch` is only lent for its memory.
@@ -88,5 +117,16 @@ impl Filter {
     /// Comparisons of a top-level field with a constant that must all hold for it to be true.
     pub fn bounds(&self) -> Vec<Bound> {
         self.0.condition.bounds()
+    }
+}
+
+impl Unframed<'_> {
+    /// How many of its values and keys are envelopes. `scratch` is only lent for its memory.
+    pub fn count_envelopes(
+        self,
+        resources: &dyn Resources,
+        scratch: &mut Outcome,
+    ) -> Result<u64, Need> {
+        collect::envelopes::count(self.into(), resources, &mut scratch.work)
     }
 }

@@ -1,5 +1,7 @@
 //! Decodes, for a condition, the values at the paths that it names.
 
+pub(crate) mod envelopes;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 

@@ -5,19 +5,30 @@ use std::sync::Arc;
 
 use topicveil_engine::{Schema, push_cell, split_cells};
 
-use super::csv_dialect::{Dialect, Row, Rows, split};
+use super::csv_dialect::{Dialect, Row, Rows, split, usual_width};
 use crate::chunk::{ByteSink, Chunk, Entry, Kept, Output, Records, Results, Source, State};
 use crate::error::Problem;
 use crate::input::{BUFFER_BYTES, MAX_RECORD_BYTES, as_text};
+use crate::partitions::Partition;
 use crate::{Input, Malformed};
 
 struct Header {
     delimiter: u8,
     /// As the header has them.
     columns: Vec<String>,
+    /// The columns that follow them, which are not in the file.
+    partitions: Vec<Partition>,
     schema: Arc<Schema>,
     /// More than there are columns if every row ends in a delimiter.
     most_cells: usize,
+}
+
+impl Header {
+    fn names(&self) -> impl Iterator<Item = &String> {
+        self.columns
+            .iter()
+            .chain(self.partitions.iter().map(|it| &it.0))
+    }
 }
 
 struct CsvChunk {
@@ -95,6 +106,13 @@ pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result
     let start = split(&reader.unread, delimiter, 1, reader.is_end);
     let (mut columns, mut warnings, mut most_cells) = (Vec::new(), Vec::new(), 0);
     match dialect.header_of(&start, names)? {
+        None if dialect.has_no_header => {
+            most_cells = usual_width(&start.rows).1;
+            if most_cells == 0 && !reader.is_end {
+                return Err(Problem::new("there is no whole row in its first 256 KiB"));
+            }
+            columns.extend((1..=most_cells).map(|number| format!("column{number}")));
+        }
         Some(index) => {
             let header = &start.rows[index];
             check_quotes(&start.rows[..=index])?;
@@ -122,13 +140,21 @@ pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result
         None if reader.is_end => head.append(&mut reader.unread),
         None => return Err(Problem::new("there is no header in its first 256 KiB")),
     }
+    let mut partitions = reader.input.partitions.clone();
+    partitions.retain(|(name, _)| {
+        !columns
+            .iter()
+            .any(|it| it.trim().eq_ignore_ascii_case(name))
+    });
     let paths: Vec<_> = columns
         .iter()
+        .chain(partitions.iter().map(|it| &it.0))
         .map(|column| path(column, names))
         .collect::<Result<_, _>>()?;
     let header = Arc::new(Header {
         delimiter,
         columns,
+        partitions,
         schema: Arc::new(Schema::of_cells(&paths)),
         most_cells,
     });
@@ -194,7 +220,7 @@ pub(crate) fn write_cell(text: &[u8], delimiter: u8, must_quote: bool, out: &mut
 impl CsvChunk {
     fn cells<'a>(&self, record: &Kept<'a>) -> Result<Vec<Option<&'a [u8]>>, Problem> {
         split_cells(record.bytes)
-            .filter(|cells| cells.len() == self.header.columns.len())
+            .filter(|cells| cells.len() == self.header.names().count())
             .ok_or_else(|| record.unwritable())
     }
 }
@@ -226,6 +252,9 @@ impl Chunk for CsvChunk {
                 let cell = row.cells.get(at).filter(|cell| !cell.text.is_empty());
                 push_cell(cell.map(|it| &self.rows.texts[it.text.clone()]), &mut bytes);
             }
+            for (_, value) in &self.header.partitions {
+                push_cell(value.as_deref().map(str::as_bytes), &mut bytes);
+            }
             entries.push(Entry {
                 number: row.line,
                 range: start..bytes.len(),
@@ -245,7 +274,7 @@ impl Chunk for CsvChunk {
             } else {
                 Vec::new()
             };
-            for (cell, text) in row.cells.iter().zip(cells) {
+            for (cell, text) in row.cells.iter().zip(cells).take(self.header.columns.len()) {
                 let Some(text) = text.filter(|text| **text != self.rows.texts[cell.text.clone()])
                 else {
                     continue;
@@ -274,8 +303,7 @@ impl Chunk for CsvChunk {
             let mut object = serde_json::Map::new();
             for (name, text) in self
                 .header
-                .columns
-                .iter()
+                .names()
                 .zip(self.cells(&record)?)
                 .filter(|(name, text)| !name.is_empty() || text.is_some())
             {

@@ -7,6 +7,7 @@ use topicveil_detect::Detectors;
 use topicveil_rules::Detector;
 
 use crate::error::Problem;
+use crate::header_doubt::is_like_records;
 use crate::input::as_text;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -18,6 +19,8 @@ const MAX_TITLE_ROWS: usize = 20;
 pub struct Dialect {
     pub delimiter: Option<u8>,
     pub header_line: Option<u64>,
+    /// Every row is a record, and the columns are `column1`, `column2` and so on.
+    pub has_no_header: bool,
 }
 
 pub(super) struct Cell {
@@ -124,7 +127,7 @@ fn trimmed(bytes: &[u8], range: Range<usize>) -> Range<usize> {
 }
 
 /// The number of cells that most rows have, after how many have it.
-fn usual_width(rows: &[Row]) -> (usize, usize) {
+pub(super) fn usual_width(rows: &[Row]) -> (usize, usize) {
     let widths = || {
         rows.iter()
             .take(SAMPLE_ROWS)
@@ -174,6 +177,9 @@ impl Dialect {
         Rows { rows, texts, .. }: &Rows,
         names: &[&str],
     ) -> Result<Option<usize>, Problem> {
+        if self.has_no_header {
+            return Ok(None);
+        }
         if let Some(line) = self.header_line {
             let found = rows.iter().position(|row| row.line == line);
             return found.map(Some).ok_or_else(|| {
@@ -237,13 +243,27 @@ impl Dialect {
                     &mut spans,
                 );
                 if !spans.is_empty() || index > MAX_TITLE_ROWS {
-                    return Err(Problem::at(
-                        row.line,
-                        "this looks like data, but stands where a title or the header should: add a row of column names, or pass --header-line",
-                    ));
+                    return Err(looks_like_data(row));
                 }
             }
         }
+        if named.is_none() && is_like_the_rest(&rows[header..], texts) {
+            return Err(looks_like_data(&rows[header]));
+        }
         Ok(Some(header))
     }
+}
+
+fn looks_like_data(row: &Row) -> Problem {
+    Problem::at(
+        row.line,
+        "this looks like data, but stands where a title or the header should: pass --no-header if the file has no row of column names, or else --header-line",
+    )
+}
+
+fn is_like_the_rest(rows: &[Row], texts: &[u8]) -> bool {
+    let cells = |row: &Row| row.cells.iter().map(|it| &texts[it.text.clone()]).collect();
+    let rows: Vec<Vec<_>> = rows.iter().take(SAMPLE_ROWS).map(cells).collect();
+    rows.split_first()
+        .is_some_and(|(first, rest)| is_like_records(first, rest))
 }

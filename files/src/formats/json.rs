@@ -7,6 +7,7 @@ use crate::Input;
 use crate::chunk::{ByteSink, Chunk, Encoding, Entry, Output, Records, Results, Source, State};
 use crate::error::Problem;
 use crate::input::{BUFFER_BYTES, MAX_RECORD_BYTES};
+use crate::partitioned_json::with_partitions;
 
 /// Records, each after the white space that led up to it.
 struct JsonChunk {
@@ -46,7 +47,8 @@ pub(super) fn open(mut input: Input) -> Result<Source, Problem> {
         };
     }
     let separator: &[u8] = if splitter.in_array { b"," } else { b"" };
-    Ok(Source::new(
+    let partitions = splitter.input.partitions.clone();
+    let source = Source::new(
         move || splitter.chunk(),
         ByteSink {
             head,
@@ -54,7 +56,8 @@ pub(super) fn open(mut input: Input) -> Result<Source, Problem> {
             tail,
             has_begun: false,
         },
-    ))
+    );
+    Ok(with_partitions(source, partitions))
 }
 
 impl Splitter {

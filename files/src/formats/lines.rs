@@ -11,6 +11,7 @@ use crate::chunk::{
 use crate::error::Problem;
 use crate::input::as_text;
 use crate::json_lines::{check, content};
+use crate::partitioned_json::with_partitions;
 use crate::{Input, Malformed};
 
 struct Lines {
@@ -49,8 +50,9 @@ impl Lines {
 }
 
 pub(super) fn open_json(input: Input) -> Source {
-    let mut next = chunk_reader(input);
-    Source::new(move || Ok(next()?.map(JsonLinesChunk)), ByteSink::default())
+    let (partitions, mut next) = (input.partitions.clone(), chunk_reader(input));
+    let source = Source::new(move || Ok(next()?.map(JsonLinesChunk)), ByteSink::default());
+    with_partitions(source, partitions)
 }
 
 struct JsonLinesChunk(Lines);

@@ -6,6 +6,7 @@
 
 mod fetch;
 mod inventory;
+mod json;
 mod read;
 mod sample;
 mod stored;
@@ -16,6 +17,7 @@ mod tests;
 mod watch;
 
 pub use inventory::Inventory;
+pub use json::to_json;
 pub use sample::{Sample, SampleError, Sampler};
 pub use suggest::{RuleScope, suggest, suggest_for};
 pub(crate) use table::field_name;

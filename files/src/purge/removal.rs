@@ -1,0 +1,88 @@
+//! Deletes a file, and the partition folders that it leaves empty, since their names are data too.
+
+use std::path::Path;
+use std::{fs, io};
+
+use crate::data_file::version_of;
+use crate::folder::is_marker;
+use crate::new_file::remove_checksum;
+use crate::stores::{self, OldContent};
+use crate::{DataFile, draft_path, partitions};
+
+/// Unless it has changed since it was looked up.
+pub(super) fn delete(file: &DataFile) -> io::Result<OldContent> {
+    let old = match &file.object {
+        Some(object) => {
+            let old = stores::delete(object)?;
+            remove_checksum(&file.path).map(|()| old)?
+        }
+        None => {
+            let real = file.path.canonicalize()?;
+            if version_of(&real.metadata()?) != file.version {
+                return Err(io::Error::other(
+                    "it changed meanwhile, and is left as it is: run this again",
+                ));
+            }
+            remove_checksum(&real)?;
+            fs::remove_file(&real)?;
+            let _ = fs::remove_file(draft_path(&real));
+            OldContent::Gone
+        }
+    };
+    prune(file.path.parent().unwrap_or(Path::new("")))?;
+    Ok(old)
+}
+
+/// Removes `folder` and those above it while they are empty, up to the outermost partition.
+pub(super) fn prune(folder: &Path) -> io::Result<()> {
+    let is_in_partition = |it: &&Path| !partitions::columns_of(&it.join("file")).is_empty();
+    for folder in folder.ancestors().take_while(is_in_partition) {
+        let is_removed = match stores::is_url(folder) {
+            true => remove_stored(folder)?,
+            false => remove_local(folder)?,
+        };
+        if !is_removed {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn remove_local(folder: &Path) -> io::Result<bool> {
+    let mut markers = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if !is_marker(&entry.file_name()) || !entry.file_type()?.is_file() {
+            return Ok(false);
+        }
+        markers.push(entry.path());
+    }
+    markers.iter().try_for_each(fs::remove_file)?;
+    match fs::remove_dir(folder) {
+        // A writer has come meanwhile, or it is a link or a mount, and so not ours to remove.
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::DirectoryNotEmpty
+                    | io::ErrorKind::NotADirectory
+                    | io::ErrorKind::ResourceBusy
+            ) =>
+        {
+            Ok(false)
+        }
+        removed => removed.map(|()| true),
+    }
+}
+
+fn remove_stored(folder: &Path) -> io::Result<bool> {
+    let left = stores::list(folder)?;
+    if !left
+        .iter()
+        .all(|it| it.url.file_name().is_some_and(is_marker))
+    {
+        return Ok(false);
+    }
+    left.iter()
+        .try_for_each(|it| stores::delete(it).map(drop))?;
+    stores::remove_empty_folder(folder).map(|()| true)
+}
