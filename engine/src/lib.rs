@@ -46,13 +46,15 @@ pub use crypto::{Generation, GenerationId, KeyError, ReaderKey, WriterKey, Write
 pub use crypto::{PseudonymKey, PseudonymMaterial, SubjectSecret, SubjectWriter, canonical_id};
 pub use crypto::{envelope_as_text, envelope_generation, envelope_starts, mentions_secret};
 #[cfg(feature = "arrow")]
+pub use formats::arrow::columns;
+#[cfg(feature = "arrow")]
 pub use formats::arrow::{Table, TableError, compact};
-pub use formats::avro::Layout;
+pub use formats::avro::{AvroField, Layout, restore_avro, widen_avro, widened_avro_fields};
 pub use formats::cells::{push_cell, split_cells};
 pub use formats::{Schema, Unframed};
 pub use need::{Lookup, Need};
 pub use pipeline::{
-    CompiledRuleSet, Decoder, Engine, Filter, Outcome, RuleSet, TopicRules, Verdict,
+    CompiledRuleSet, Decoder, Effect, Engine, Filter, Outcome, RuleSet, TopicRules, Verdict,
 };
 pub use record::{Header, OwnedHeader, Record};
 pub use resources::{Access, Resources, SubjectAccess};
@@ -63,6 +65,7 @@ pub use unread::UnreadReason;
 pub use visitors::survey::Leaf;
 pub use visitors::{Finding, connect_payload};
 pub use walk::STACK_SIZE;
+pub use walk::typed::carried_type;
 pub use wasm::Module;
 
 #[deprecated(note = "use `ConditionContext`")]

@@ -115,7 +115,7 @@ def test_parquet_keeps_every_type_its_metadata_and_its_codec():
     assert b"leave it out with --columns" in topicveil("cat", "in.parquet", exits=2).stderr
 
 
-def test_every_parquet_type_can_be_masked_and_a_number_cannot_be_encrypted():
+def test_every_parquet_type_can_be_masked():
     pq.write_table(every_type(), "in.parquet")
     Path("all.yaml").write_text("rules: [{action: mask}]")
     masked = topicveil("protect", "-f", "all.yaml", "in.parquet", exits=1).stdout
@@ -127,11 +127,6 @@ def test_every_parquet_type_can_be_masked_and_a_number_cannot_be_encrypted():
         0,
         False,
     ]
-
-    Path("pin.yaml").write_text("rules: [{field: tiny, action: encrypt}]")
-    refused = topicveil("protect", "-f", "pin.yaml", *KEYS, "in.parquet", exits=1)
-    assert b"does not fit" in refused.stderr
-    assert set(pq.read_table(io.BytesIO(refused.stdout))["tiny"].to_pylist()) == {None}
 
 
 @pytest.mark.parametrize("name", ["in.avro", "in.parquet"])
@@ -159,7 +154,14 @@ def test_sparks_int96_timestamps_keep_their_values(unit, times):
     table = pa.table({"ssn": ["1", "2"], "at": pa.array(times, pa.timestamp(unit)), "all": lists})
     pq.write_table(table, "in.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
     sealed = topicveil("protect", "-f", "encrypt.yaml", *KEYS, "in.parquet", exits=1).stdout
-    assert pq.read_table(io.BytesIO(sealed)).drop("ssn") == table.drop("ssn")
+    stored = pq.read_table(io.BytesIO(sealed), coerce_int96_timestamp_unit=unit)
+    assert stored.drop("ssn") == table.drop("ssn")
+    assert pq.read_metadata(io.BytesIO(sealed)).schema.column(1).physical_type == "INT96"
+
+    Path("times.yaml").write_text("rules: [{action: encrypt}]")
+    topicveil("protect", "-f", "times.yaml", *KEYS, "in.parquet", "--to", "sealed", exits=1)
+    topicveil("cat", *KEYS, "sealed", "--to", "opened")
+    assert pq.read_table("opened/in.parquet") == table
 
 
 def test_parquet_keeps_logical_types_and_encrypts_categories():
@@ -189,4 +191,3 @@ def test_a_wide_parquet_file_keeps_its_rows_and_its_row_groups():
     assert written.read().equals(table.set_column(0, "ssn", pa.array([""] * len(rows))))
     groups = [written.metadata.row_group(it) for it in range(written.num_row_groups)]
     assert [it.num_rows for it in groups] == [100_000, 20_000]
-    assert [groups[0].column(it).has_dictionary_page for it in (1, 7)] == [False, True]

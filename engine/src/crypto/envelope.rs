@@ -4,6 +4,7 @@
 //! randomized     flags 1 | generation 8 | salt 8 | field hash 4 | nonce 8 | more | ciphertext | tag 16
 //! deterministic  flags 1 | generation 8 |                                   more | ciphertext | tag 16
 //! more           secret 8 | check 4 | stand-in hash 8      in version 2, as the flags say
+//!                secret 8 | check 4 | length 1 | type      in version 3, the first two as the flags say
 //! ```
 
 use std::ops::Range;
@@ -18,20 +19,26 @@ use super::{GenerationId, SecretId, SecretRef};
 pub(super) type Version = [u8; 3];
 pub(super) const V1: &Version = b"tv1";
 pub(super) const V2: &Version = b"tv2";
+pub(super) const V3: &Version = b"tv3";
+/// Starts a value in clear that names its type, among version 3 envelopes.
+pub(crate) const CELL_PREFIX: &[u8] = b"tv0:";
+pub(crate) const MAX_TYPE_NAME: usize = 96;
 pub(super) const VERSION_LENGTH: usize = size_of::<Version>();
 pub(super) const TAG_LENGTH: usize = 16;
 pub(super) const DETERMINISTIC: u8 = 0b01;
 pub(super) const JSON: u8 = 0b10;
 pub(super) const SUBJECT: u8 = 0b100;
 pub(super) const STAND_IN: u8 = 0b1000;
+pub(super) const NESTED: u8 = 0b1_0000;
 const SHAPE_SHIFT: u32 = 4;
 const V1_FLAGS: u8 = DETERMINISTIC | JSON;
 const V2_FLAGS: u8 = V1_FLAGS | SUBJECT | STAND_IN | 0b11 << SHAPE_SHIFT;
+const V3_FLAGS: u8 = DETERMINISTIC | SUBJECT | NESTED;
 const PREFIX_LENGTH: usize = 4;
 pub(super) const SHORT_HEADER: usize = 9;
 pub(super) const LONG_HEADER: usize = 29;
 pub(super) const LONGEST_HEADER: usize = LONG_HEADER + 12 + size_of::<StandInHash>();
-/// Base64 that covers the longest header.
+/// Base64 that covers the longest header, but for the name of a type.
 const ENCODED_HEADER: usize = LONGEST_HEADER.div_ceil(3) * 4;
 const MAX_HASHED_NAME: usize = 256;
 
@@ -114,6 +121,8 @@ pub(crate) struct Envelope<'a> {
     stand_in: Option<StandInHash>,
     flags: u8,
     header_length: u8,
+    /// How much of the header's end is the name of a type.
+    type_length: u8,
     /// All of it as it is written. None if it has been decoded already.
     written: Option<&'a [u8]>,
 }
@@ -181,7 +190,11 @@ impl<'a> Envelope<'a> {
         if flags & STAND_IN != 0 {
             stand_in = Some(take(&mut rest)?);
         }
-        let header_length = header.len() - rest.len();
+        let [type_length] = match version {
+            V3 => take(&mut rest).filter(|&[it]| (1..=MAX_TYPE_NAME).contains(&it.into()))?,
+            _ => [0],
+        };
+        let header_length = header.len() - rest.len() + usize::from(type_length);
         (length >= header_length + TAG_LENGTH).then_some(Self {
             generation,
             content: match flags & JSON {
@@ -193,12 +206,36 @@ impl<'a> Envelope<'a> {
             stand_in,
             flags,
             header_length: header_length as u8,
+            type_length,
             written,
         })
     }
 
     pub fn is_deterministic(&self) -> bool {
         self.randomized.is_none()
+    }
+
+    #[inline]
+    pub fn is_typed(&self) -> bool {
+        self.type_length > 0
+    }
+
+    /// Whether it is typed, and holds another envelope rather than the value.
+    pub fn is_nested(&self) -> bool {
+        self.is_typed() && self.flags & NESTED != 0
+    }
+
+    /// Of a typed one that came from [`Self::parse`]. It takes no key to tell.
+    pub fn type_name(&self) -> Option<Vec<u8>> {
+        let (_, form, body) = split_prefix(self.written.filter(|_| self.is_typed())?)?;
+        let end = self.header_length();
+        let mut header = match form {
+            Form::Binary => body.get(..end)?.into(),
+            Form::Text => (URL_SAFE_NO_PAD.decode_to_vec(body.get(..end.div_ceil(3) * 4)?)).ok()?,
+        };
+        header.truncate(end);
+        header.drain(..end - usize::from(self.type_length));
+        Some(header)
     }
 
     pub fn shape(&self) -> Shape {
@@ -241,6 +278,9 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 fn are_valid(version: &Version, flags: u8) -> bool {
     match version {
         V1 => flags & !V1_FLAGS == 0,
+        V3 => {
+            flags & !V3_FLAGS == 0 && flags & (SUBJECT | DETERMINISTIC) != SUBJECT | DETERMINISTIC
+        }
         _ => {
             flags & !V2_FLAGS == 0
                 && flags & (SUBJECT | STAND_IN) != 0
@@ -297,7 +337,12 @@ pub(super) fn short_hash<const N: usize>(bytes: &[u8]) -> [u8; N] {
 /// A test that costs a value in clear one comparison.
 #[inline]
 pub(crate) fn may_be_envelope(value: &[u8]) -> bool {
-    matches!(value, [b't', b'v', b'1' | b'2', ..])
+    matches!(value, [b't', b'v', b'1'..=b'3', ..])
+}
+
+#[inline]
+pub(crate) fn is_typed_envelope(value: &[u8]) -> bool {
+    value.starts_with(V3) && Envelope::parse(value).is_some()
 }
 
 /// Whether it starts as a version 1 envelope in bytes does, whatever follows.
@@ -310,9 +355,10 @@ fn starts(bytes: &[u8]) -> impl Iterator<Item = (usize, Form)> {
     (VERSION_FINDER.find_iter(bytes)).filter_map(|at| Some((at, split_prefix(&bytes[at..])?.1)))
 }
 
-/// A quick test that spares most records a walk.
+/// A quick test that spares most records a walk. A cell counts, as readers unwrap those too.
 pub(crate) fn mentions_envelope(bytes: &[u8]) -> bool {
-    starts(bytes).next().is_some()
+    let mut candidates = VERSION_FINDER.find_iter(bytes).map(|at| &bytes[at..]);
+    candidates.any(|it| split_prefix(it).is_some() || it.starts_with(CELL_PREFIX))
 }
 
 /// Where envelopes stand inside a longer text.
@@ -369,7 +415,7 @@ pub fn mentions_secret(bytes: &[u8], id: SecretId) -> bool {
         };
         let written = bytes.get(at..at + PREFIX_LENGTH + length);
         written.and_then(|it| load(it, &mut start)).is_some()
-            && start.starts_with(V2)
+            && !start.starts_with(V1)
             && start[VERSION_LENGTH + LONG_HEADER..].starts_with(&id.0)
     })
 }

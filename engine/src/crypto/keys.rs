@@ -11,6 +11,7 @@ use base64_simd::URL_SAFE_NO_PAD;
 
 use super::envelope::{DETERMINISTIC, JSON, STAND_IN, SUBJECT, Salt, V1, V2, short_hash};
 use super::envelope::{LONG_HEADER, LONGEST_HEADER, SHORT_HEADER, TAG_LENGTH, VERSION_LENGTH};
+use super::envelope::{NESTED, V3};
 use super::{Content, Envelope, FieldHash, Form, KeyError, Shape, random};
 use super::{Generation, GenerationId, SecretRef, SubjectSecret, SubjectWriter, WriterMaterial};
 use crate::cache::Cache;
@@ -39,6 +40,10 @@ pub(crate) struct Plaintext<'a> {
     pub has_fields: bool,
     /// The pseudonym that is left in its place.
     pub stand_in: Option<&'a [u8]>,
+    /// The type of which `bytes` are a raw value. That makes an envelope of version 3.
+    pub type_name: Option<&'a str>,
+    /// `bytes` are the value's envelope.
+    pub is_nested: bool,
 }
 
 impl<'a> Plaintext<'a> {
@@ -49,6 +54,8 @@ impl<'a> Plaintext<'a> {
             content,
             has_fields: false,
             stand_in: None,
+            type_name: None,
+            is_nested: false,
         }
     }
 
@@ -57,6 +64,7 @@ impl<'a> Plaintext<'a> {
         Self {
             bytes: envelope,
             content: Content::Raw,
+            is_nested: true,
             ..*self
         }
     }
@@ -176,6 +184,10 @@ impl SealingKey {
             header[FIELD..][..4].copy_from_slice(&field);
             header[FIELD + 4..][..8].copy_from_slice(&counter);
         }
+        if let Some(type_name) = plaintext.type_name {
+            let header = &mut header[..length];
+            return self.seal_typed(header, (type_name, plaintext), (counter, form), out);
+        }
         if plaintext.content == Content::Json {
             header[FLAGS] |= JSON;
         }
@@ -215,6 +227,39 @@ impl SealingKey {
             if sealer.body.capacity() > MAX_KEPT_BODY {
                 sealer.body = Vec::new();
             }
+        }
+        Ok(())
+    }
+
+    /// Out of line, so that the header of all other envelopes stays a small array.
+    #[inline(never)]
+    fn seal_typed(
+        &self,
+        header: &mut [u8],
+        (type_name, plaintext): (&str, &Plaintext),
+        (counter, form): ([u8; 8], Form),
+        out: &mut Vec<u8>,
+    ) -> Result<(), KeyError> {
+        header[..FLAGS].copy_from_slice(V3);
+        header[FLAGS] |= if plaintext.is_nested { NESTED } else { 0 };
+        let length = [u8::try_from(type_name.len()).or(Err(KeyError::Material))?];
+        let mut whole = [
+            &*header,
+            &length[..],
+            type_name.as_bytes(),
+            plaintext.bytes,
+            &[0; TAG_LENGTH],
+        ]
+        .concat();
+        let (header, rest) = whole.split_at_mut(header.len() + 1 + type_name.len());
+        let (text, tag) = rest.split_at_mut(plaintext.bytes.len());
+        let sealed =
+            (self.cipher).seal_in_place_separate_tag(nonce(counter), Aad::from(header), text);
+        tag.copy_from_slice(sealed.or(Err(KeyError::Material))?.as_ref());
+        out.extend_from_slice(&form.prefix(V3));
+        match form {
+            Form::Binary => out.extend_from_slice(&whole[VERSION_LENGTH..]),
+            Form::Text => URL_SAFE_NO_PAD.encode_append(&whole[VERSION_LENGTH..], out),
         }
         Ok(())
     }

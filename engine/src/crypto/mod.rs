@@ -6,6 +6,7 @@ mod keys;
 mod pseudonym;
 mod subject;
 
+pub(crate) use envelope::{CELL_PREFIX, MAX_TYPE_NAME, is_typed_envelope};
 pub(crate) use envelope::{Content, Envelope, FieldHash, Form, Shape, field_hash, hashed_part};
 pub use envelope::{envelope_as_text, envelope_generation, envelope_starts, mentions_secret};
 pub(crate) use envelope::{has_binary_prefix, may_be_envelope, mentions_envelope, text_envelopes};

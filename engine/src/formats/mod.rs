@@ -7,6 +7,7 @@ mod candidates;
 pub(crate) mod cells;
 pub(crate) mod connect;
 pub(crate) mod json;
+pub(crate) mod outline;
 mod path_tags;
 mod pattern;
 pub(crate) mod protobuf;

@@ -1,6 +1,7 @@
 //! The stages that a record goes through, and what callers hold.
 
 mod decoder;
+mod effects;
 mod engine;
 mod filter;
 mod outcome;
@@ -11,6 +12,7 @@ mod topic;
 mod unframed;
 
 pub use decoder::Decoder;
+pub use effects::Effect;
 pub use engine::{CompiledRuleSet, Engine, RuleSet};
 pub use filter::Filter;
 pub use outcome::{Outcome, Verdict};

@@ -107,6 +107,11 @@ impl Outcome {
         self.work.has_used_secret
     }
 
+    /// After `fetch`: false if every envelope that the reader met was opened or emptied.
+    pub fn may_keep_envelope(&self) -> bool {
+        !self.work.has_opened_all
+    }
+
     /// How many envelopes were opened.
     #[inline]
     pub fn decrypted(&self) -> usize {
@@ -161,6 +166,7 @@ impl Outcome {
         (work.decrypted, work.unread_in_value, work.unread_elsewhere) = Default::default();
         (self.is_quarantined, work.is_unwritable, work.has_met_a_rule) = (false, false, false);
         (work.is_erased, work.has_emptied, work.has_used_secret) = (false, false, false);
+        work.has_opened_all = false;
         self.done.unset();
     }
 

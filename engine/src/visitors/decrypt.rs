@@ -11,9 +11,10 @@ use crate::formats::connect;
 use crate::formats::json;
 use crate::need::Need;
 use crate::prefixes;
-use crate::record::{Rewritten, Slot};
+use crate::record::{Record, Rewritten, Slot};
 use crate::resources::Resources;
 use crate::unread::UnreadCause;
+use crate::walk::typed::{Holder, Typed, ValueType};
 use crate::walk::{
     Edits, Kind, Place, Scratch, Target, Tracker, Untracked, Value, Visitor, WalkError, WalkResult,
 };
@@ -27,6 +28,7 @@ pub(crate) fn run(
     out: &mut Rewritten,
 ) -> Result<bool, Need> {
     out.unset();
+    work.has_opened_all = true;
     let context = Context::new(resources, record, work);
     let mut decrypter = Decrypter {
         context,
@@ -72,6 +74,7 @@ pub(super) fn open_in_passing<S>(
     let (mut scratch, mut is_opened) = (context.work.scratch.take_buffer(), false);
     if value.kind.is_text()
         && let Some(envelope) = Envelope::decode(value.stored, &mut scratch)
+        && !envelope.is_typed()
         && let Ok(Opening::Granted { key, any_field }) = context.opening(&envelope)
         && (any_field
             || name_hash.is_some_and(|it| envelope.belongs_to(it))
@@ -99,6 +102,56 @@ pub(super) fn open_whole_in_passing(
         );
         open_in_passing(context, (&Place::root(()), None), &value, &mut target)
     }
+}
+
+/// See [`TopicRules::would_replace`](crate::TopicRules::would_replace).
+pub(crate) fn would_replace(
+    value: &[u8],
+    field: Option<&str>,
+    has_secret: bool,
+    resources: &dyn Resources,
+) -> Result<bool, Need> {
+    let Some(envelope) = Envelope::parse(value) else {
+        return Ok(false);
+    };
+    let (record, mut work) = (Record::default(), RecordState::default());
+    let mut context = Context::new(resources, (&record).into(), &mut work);
+    let opening = context.opening(&envelope)?;
+    let is_own = |name: &str| {
+        let name = name.as_bytes();
+        is_in_own_field(
+            context.work,
+            &Place {
+                name,
+                ..Place::root(())
+            },
+            &envelope,
+        )
+    };
+    Ok(match opening {
+        Opening::Ungranted => {
+            resources.masks_ungranted() || (has_secret && envelope.secret.is_some())
+        }
+        Opening::Erased => true,
+        Opening::Impossible(_) => false,
+        Opening::Granted { any_field, .. } => any_field || field.is_none_or(is_own),
+    })
+}
+
+/// Hands `write` a raw value of the envelope's type, or with None that type's empty value.
+fn write_typed(
+    envelope: &Envelope,
+    (value, plaintext): (Option<&Value>, Option<&[u8]>),
+    write: impl FnOnce(&[u8], Content) -> bool,
+) -> bool {
+    let shown = || {
+        let value_type = ValueType::of_envelope(envelope)?;
+        Some(match plaintext {
+            Some(plaintext) => value_type.shown_in(value?, value_type.unpadded(plaintext)?),
+            None => value_type.shown_in(value?, &value_type.empty()),
+        })
+    };
+    shown().is_some_and(|(text, content)| write(&text, content))
 }
 
 fn is_in_own_field<S>(work: &mut RecordState, place: &Place<S>, envelope: &Envelope) -> bool {
@@ -156,14 +209,34 @@ impl Decrypter<'_> {
         &mut self,
         place: &Place<()>,
         envelope: &Envelope,
+        field: (Option<&Value>, bool),
+        write: impl FnMut(&[u8], Content) -> bool,
+    ) -> WalkResult<bool> {
+        let is_replaced = self.replace(place, envelope, field, write)?;
+        self.context.work.has_opened_all &= is_replaced;
+        Ok(is_replaced)
+    }
+
+    #[inline]
+    fn replace(
+        &mut self,
+        place: &Place<()>,
+        envelope: &Envelope,
         (value, is_carried): (Option<&Value>, bool),
         mut write: impl FnMut(&[u8], Content) -> bool,
     ) -> WalkResult<bool> {
+        let is_restored = value.is_some_and(|it| it.holder == Holder::Restored);
         let empty = value.map(|it| (it.zero, if is_carried { it.content } else { Content::Raw }));
         let stand_in = value.filter(|_| is_carried && envelope.has_stand_in());
         let stand_in = stand_in.map(|it| it.stored);
         let problem = match self.context.opening(envelope)? {
+            Opening::Ungranted if is_restored && !self.context.resources.masks_ungranted() => {
+                "its key is not granted, and its column's type has no room for it"
+            }
             Opening::Ungranted if !self.masks_ungranted => return Ok(false),
+            Opening::Ungranted | Opening::Erased if envelope.is_typed() => {
+                return Ok(write_typed(envelope, (value, None), write));
+            }
             Opening::Ungranted if stand_in.is_some() => return Ok(true),
             Opening::Ungranted => {
                 return Ok(empty.is_some_and(|(stored, content)| write(stored, content)));
@@ -177,12 +250,17 @@ impl Decrypter<'_> {
             }
             Opening::Granted { key, .. } => {
                 let mut scratch = self.scratch().take_buffer();
+                let mut write =
+                    |plaintext: &[u8]| match envelope.is_typed() && !envelope.is_nested() {
+                        true => write_typed(envelope, (value, Some(plaintext)), &mut write),
+                        false => write(plaintext, envelope.content),
+                    };
                 let problem = match (self.context)
                     .open(key, envelope, stand_in, &mut scratch)
                     .map(|range| &scratch[range])
                 {
                     None => Some(ALTERED),
-                    Some(plaintext) if write(plaintext, envelope.content) => {
+                    Some(plaintext) if write(plaintext) => {
                         self.context.work.decrypted += 1;
                         self.uncovered_more |= place.depth == 0
                             // An Any's message can be read only once both of its fields can.
@@ -229,6 +307,7 @@ impl Decrypter<'_> {
 
     fn report(&mut self, place: Option<&Place<()>>, reason: &str) {
         let work = &mut *self.context.work;
+        work.has_opened_all = false;
         work.path.clear();
         let message = match place {
             Some(place) => {
@@ -299,6 +378,11 @@ impl Visitor for Decrypter<'_> {
                 .open(place, &envelope, (Some(value), false), write)
                 .map(drop);
         }
+        if let Some(Typed { value_type, raw }) = Typed::of_cell(value.stored) {
+            let (text, content) = value_type.shown_in(value, &raw);
+            target.write(&text, content);
+            return Ok(());
+        }
         if json::opening(value.stored) != json::Opening::Other && mentions_envelope(value.stored) {
             let (before, mut text) = (self.context.work.checkpoint(), self.scratch().take_buffer());
             match embedded::walk(self, place, (), value.stored, &mut text) {
@@ -306,6 +390,7 @@ impl Visitor for Decrypter<'_> {
                 Err(stop) => {
                     stop.cause()?;
                     self.context.work.rewind(before);
+                    self.context.work.has_opened_all = false;
                 }
             }
             self.scratch().keep_buffer(text);
@@ -316,7 +401,8 @@ impl Visitor for Decrypter<'_> {
     /// Only a deterministic key encrypts names.
     #[inline]
     fn wants_key(&self, (): (), key: &[u8]) -> bool {
-        Envelope::parse(key).is_some_and(|it| it.is_deterministic() && it.content == Content::Raw)
+        Envelope::parse(key)
+            .is_some_and(|it| it.is_deterministic() && it.content == Content::Raw && !it.is_typed())
     }
 
     fn key(

@@ -29,7 +29,7 @@ use std::sync::Arc;
 
 use crate::actions::{FieldHashes, seal};
 use crate::crypto::{Content, Envelope, Form, Plaintext, Sealer, WriterKey};
-use crate::formats::Format;
+use crate::formats::{Format, Types};
 use crate::need::{Lookup, Need};
 use crate::record::Headers;
 use crate::resources::Resources;
@@ -61,6 +61,8 @@ pub(crate) struct RecordState {
     pub has_emptied: bool,
     /// The reader was given some person's secret for it.
     pub has_used_secret: bool,
+    /// The last walk to open envelopes has left none behind.
+    pub has_opened_all: bool,
     pub scratch: Scratch,
     sealer: Sealer,
     field_hashes: FieldHashes,
@@ -157,6 +159,14 @@ impl<'a> Context<'a> {
             work,
             last_subject: None,
         }
+    }
+
+    /// Whether the record is of a table or an Avro file, whose columns can become strings.
+    fn is_retypable(&self) -> bool {
+        self.format.is_some_and(|format| match format {
+            Format::Schema(schema) => matches!(schema.types, Types::Avro(_)),
+            _ => format.is_row(),
+        })
     }
 
     /// Whether headers carry values that belong in this part.

@@ -31,6 +31,10 @@ pub struct Leaf<'a> {
     pub is_name: bool,
     /// Whether its type can hold an envelope.
     pub holds_envelope: bool,
+    /// It is in a file or a table, and so has no headers to carry one.
+    pub is_unframed: bool,
+    /// Whether its column becomes one of strings under a rule that names it and encrypts.
+    pub is_retypable: bool,
     /// Whether an enforcing produce rule would act on all of it, were it written now. That says
     /// nothing of these bytes, which are in clear unless `is_mask`.
     pub protected: bool,
@@ -195,6 +199,7 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
                 }
             }
         }
+        let is_retypable = self.context.is_retypable() && place.embeddings() == 0;
         let path = &mut self.context.work.path;
         names::print_path(place, None, value.text, path);
         (self.visit)(&Leaf {
@@ -207,6 +212,8 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
             text: value.text,
             is_name,
             holds_envelope: value.too_narrow.is_none(),
+            is_unframed: self.context.format.is_some(),
+            is_retypable,
             protected,
             is_mask,
             masked: &masked,

@@ -6,6 +6,7 @@ mod edits;
 mod error;
 mod place;
 mod scratch;
+pub(crate) mod typed;
 mod value;
 mod visitor;
 

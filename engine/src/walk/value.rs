@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::typed::{Holder, ValueType};
 use super::{BYTE_ORDER_MARK, Edits, parse, print};
 use crate::crypto::{Content, Form};
 
@@ -80,6 +81,11 @@ pub(crate) struct Value<'a> {
     pub is_guessed_text: bool,
     pub constraint: Option<&'a dyn Constraint>,
     pub date_unit: Option<DateUnit>,
+    /// Set if an envelope that names this type can take its place, however narrow the type is.
+    pub value_type: Option<&'a ValueType>,
+    pub holder: Holder,
+    /// It is a string that must stay JSON, in which an envelope has quotes around it.
+    pub is_json_text: bool,
 }
 
 impl<'a> Value<'a> {
@@ -96,6 +102,9 @@ impl<'a> Value<'a> {
             is_guessed_text: false,
             constraint: None,
             date_unit: None,
+            value_type: None,
+            holder: Holder::Text,
+            is_json_text: false,
         }
     }
 
@@ -162,7 +171,7 @@ impl<'a> Value<'a> {
     }
 
     pub fn form(&self) -> Form {
-        if self.kind == Kind::Bytes {
+        if self.kind == Kind::Bytes && self.value_type.is_none() {
             Form::Binary
         } else {
             Form::Text

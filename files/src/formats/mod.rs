@@ -5,9 +5,8 @@ mod csv;
 mod csv_dialect;
 mod json;
 mod lines;
-mod parquet;
-mod parquet_types;
-mod parquet_writer;
+#[cfg(feature = "parquet")]
+pub(crate) mod parquet;
 mod pushdown;
 
 pub(crate) use csv::write_cell;
@@ -32,8 +31,13 @@ impl Format {
             Self::Text => lines::open_text(input),
             Self::Json => json::open(input),
             Self::Csv => csv::open(input, dialect, names),
-            Self::Avro => avro::open(input),
+            Self::Avro => avro::open(input, pushdown.task),
+            #[cfg(feature = "parquet")]
             Self::Parquet => parquet::open(input, pushdown),
+            #[cfg(not(feature = "parquet"))]
+            Self::Parquet => Err(Problem::new(
+                "it is Parquet, which this build cannot read: read it as Arrow first",
+            )),
         }
     }
 }

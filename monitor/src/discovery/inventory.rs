@@ -46,6 +46,10 @@ pub(super) struct Field {
     /// Records in which the whole value is PII, rather than a part of it.
     wholly_pii: Records,
     pub needs_header: bool,
+    /// It is in a file that has neither a header nor another type to give it.
+    pub has_no_room: bool,
+    /// It is in a file, where its column can become one of strings.
+    pub is_retypable: bool,
     /// PII was found in the keys that lead to it.
     pub has_pii_in_name: bool,
     kinds: BTreeMap<Detector, Kind>,
@@ -161,6 +165,8 @@ impl Inventory {
         };
         field.present.add(self.records);
         field.needs_header |= !leaf.holds_envelope;
+        field.has_no_room |= !leaf.holds_envelope && leaf.is_unframed && !leaf.is_retypable;
+        field.is_retypable |= leaf.is_retypable;
         field.has_pii_in_name |= leaf.is_name;
         for span in &self.spans {
             let is_whole = span.end - span.start == length;

@@ -24,6 +24,11 @@ const ABOUT_NAMES: &str = "\
 const ABOUT_HEADERS: &str = "\
     # This type cannot hold ciphertext, so it is zeroed and the ciphertext goes in a header.
     # A sink that drops headers loses the value.";
+const ABOUT_NO_ROOM: &str = "\
+    # NOT PROTECTED, only reported: this type cannot hold ciphertext, and a file has no header for it.
+    # Set `action: mask` or, for a topic, `action: encrypt` and `encrypt: {inHeader: true}`.";
+const ABOUT_COLUMNS: &str = "\
+    # This type cannot hold ciphertext, so the column becomes strings. `topicveil cat` restores it.";
 const ABOUT_UNREADABLE: &str = "  \
   # Some records have no fields that a rule can read. The default, `block`, would refuse them.
   onUnreadable: report
@@ -131,15 +136,19 @@ fn document(scope: RuleScope, inventory: &Inventory, name: &str, topic: Option<&
         // Encrypting a name with a randomized key would block its record.
         let meets_names =
             needs_detectors(place, field) && in_names.iter().any(|name| may_reach(place, name));
+        // In a file's column `inHeader` encrypts in place, so one rule serves the topic too.
+        let in_header = field.needs_header && (topic.is_some() || !field.is_retypable);
         match place.part {
             Part::Key => yaml += &format!("    {ABOUT_KEYS}\n"),
             _ if meets_names => yaml += &format!("    {ABOUT_NAMES}\n"),
-            _ if field.needs_header => yaml += &format!("    {ABOUT_HEADERS}\n"),
+            _ if field.has_no_room => yaml += &format!("    {ABOUT_NO_ROOM}\n"),
+            _ if in_header => yaml += &format!("    {ABOUT_HEADERS}\n"),
+            _ if field.needs_header => yaml += &format!("    {ABOUT_COLUMNS}\n"),
             _ => {}
         }
         yaml += &format!(
             "    - {}\n",
-            rule(place, field, meets_names).join("\n      ")
+            rule(place, field, meets_names || field.has_no_room, in_header).join("\n      ")
         );
     }
     yaml
@@ -166,7 +175,7 @@ fn may_reach(outer: &FieldLocation, inner: &FieldLocation) -> bool {
             || (ours.len() <= theirs.len() && ours.iter().zip(&theirs).all(agree)))
 }
 
-fn rule(place: &FieldLocation, field: &Field, meets_names: bool) -> Vec<String> {
+fn rule(place: &FieldLocation, field: &Field, only_reports: bool, in_header: bool) -> Vec<String> {
     let mut lines = Vec::new();
     match place.part {
         Part::Key => lines.push("in: key".into()),
@@ -191,15 +200,11 @@ fn rule(place: &FieldLocation, field: &Field, meets_names: bool) -> Vec<String> 
             lines.push(format!("detectors: [{}]", names.join(", ")));
         }
     }
-    if place.part == Part::Key || meets_names {
+    if place.part == Part::Key || only_reports {
         lines.push("action: report".into());
     } else {
         lines.push("action: encrypt".into());
-        lines.extend(
-            field
-                .needs_header
-                .then(|| "encrypt: {inHeader: true}".into()),
-        );
+        lines.extend(in_header.then(|| "encrypt: {inHeader: true}".into()));
     }
     lines
 }

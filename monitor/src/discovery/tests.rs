@@ -18,6 +18,8 @@ fn inventory<'a>(source: &str, values: impl IntoIterator<Item = (&'a str, &'a st
             name: Some(field),
             text: text.as_bytes(),
             is_name: false,
+            is_unframed: false,
+            is_retypable: false,
             holds_envelope: true,
             protected: false,
             is_mask: false,

@@ -352,6 +352,16 @@ impl TopicPolicy {
         )
     }
 
+    /// Whether this reader would get something else in the place of an envelope, in a field of that
+    /// name if one is given. It opens nothing.
+    pub fn would_replace(&self, envelope: &[u8], field: Option<&str>) -> Result<bool, Need> {
+        let has_secret = self.only_subject.is_some();
+        self.run_once(LookupMode::Traffic, &Record::default(), |resources| {
+            self.rules
+                .would_replace((envelope, field), has_secret, resources)
+        })
+    }
+
     /// See [`TopicRules::on_unreadable`].
     pub fn on_unreadable(&self, direction: Direction) -> Result<Option<OnUnreadable>, Need> {
         self.check_hold(direction)?;

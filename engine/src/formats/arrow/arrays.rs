@@ -57,7 +57,7 @@ impl Reader {
         }
     }
 
-    fn new(array: &ArrayRef) -> Self {
+    pub fn new(array: &ArrayRef) -> Self {
         use {DataType::*, Offsets::*};
         let fixed = |width: usize| {
             let data = array.to_data();

@@ -7,10 +7,23 @@ mod arrays;
 mod changes;
 mod compact;
 mod rebuild;
-mod scalar;
+mod retype;
 mod schema;
 mod table;
+mod text;
+mod types;
+mod variant;
 mod walk;
+
+/// Columns one at a time: their types before and after the rules, and what they hold.
+pub mod columns {
+    pub use super::compact::{compact_column, trim_column};
+    pub use super::retype::{
+        TYPE_KEY, awaiting_restoration, each_string, inner_fields, is_leaf, is_string, leaf_arrays,
+        may_hold_envelope, restored, retype, type_name, widened, with_inner_fields,
+    };
+    pub use super::text::{GEOMETRY_EXTENSION, JSON_EXTENSION, VARIANT_EXTENSION};
+}
 
 pub use compact::compact;
 pub(crate) use schema::Types;

@@ -55,7 +55,7 @@ impl<'t, 'a> Rebuilder<'t, 'a> {
         }
         match &column.shape {
             Shape::Null | Shape::Scalar(_) => scalars(reader, &self.new[id]),
-            Shape::Struct(fields) => {
+            Shape::Struct(fields) | Shape::Variant(fields) => {
                 let fields = fields.iter().map(|it| self.array(it.column));
                 with_children(&reader.array, fields.collect::<Result<_, _>>()?, None)
             }
@@ -131,7 +131,7 @@ fn emptying(
 }
 
 /// Fails where the default would write a null.
-fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
+pub(super) fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
     let options = CastOptions {
         safe: false,
         ..CastOptions::default()

@@ -1,12 +1,15 @@
 //! An Arrow schema as a flat list of columns, each before those inside it.
 
-use arrow_schema::{DataType, Fields};
+use arrow_schema::{DataType, Field as ArrowField, Fields};
 
 use super::TableError;
-use super::scalar::Scalar;
+use super::text::{Text, VARIANT_EXTENSION};
+use super::types::scalar;
+use crate::formats::outline::{Member, Node, NodeId};
 use crate::formats::{self, Schema};
 use crate::schema::{Label, LabelId, Labels};
 use crate::walk::Kind;
+use crate::walk::typed::Scalar;
 
 /// An index into [`Types::columns`].
 pub(super) type ColumnId = usize;
@@ -21,6 +24,10 @@ pub(crate) struct Types {
 
 pub(super) struct Column {
     pub shape: Shape,
+    /// What its strings or bytes are.
+    pub text: Option<Text>,
+    /// It is, or is inside, the keys of a map.
+    is_key: bool,
     /// The first column that is not inside this one.
     pub end: ColumnId,
 }
@@ -29,6 +36,8 @@ pub(super) enum Shape {
     Null,
     Scalar(Scalar),
     Struct(Vec<Field>),
+    /// With its `metadata`, and its `value`, its `typed_value` or both.
+    Variant(Vec<Field>),
     /// Also a map whose keys are not text, as a list of its entries.
     List {
         items: ColumnId,
@@ -50,7 +59,11 @@ impl Schema {
     pub fn of_arrow(fields: &Fields) -> Result<Self, TableError> {
         let (mut columns, mut added) = (Vec::new(), Ok(ROOT));
         let schema = Self::build(|labels| {
-            added = add(&DataType::Struct(fields.clone()), &mut columns, labels);
+            added = add(
+                &ArrowField::new_struct("", fields.clone(), false),
+                &mut columns,
+                labels,
+            );
             let fields = fields.clone();
             Ok(formats::Types::Arrow(Types { fields, columns }))
         });
@@ -58,14 +71,54 @@ impl Schema {
     }
 }
 
+impl Types {
+    /// The columns that hold no others, and whether each is in the keys of a map.
+    pub fn leaves(&self) -> impl Iterator<Item = (ColumnId, bool)> {
+        let all = self.columns.iter().enumerate();
+        all.filter(|(_, it)| it.is_leaf())
+            .map(|(id, it)| (id, it.is_key))
+    }
+
+    pub fn node(&self, id: NodeId) -> Node<'_> {
+        match &self.columns[id].shape {
+            Shape::Null | Shape::Variant(_) => Node::Unknown,
+            Shape::Scalar(scalar) => Node::Leaf {
+                is_text: scalar.is_text(),
+            },
+            &Shape::List { items } => Node::List(items),
+            &Shape::Map { values, .. } => Node::Map(values),
+            Shape::Struct(fields) => {
+                let members = fields.iter().map(|it| Member {
+                    name: &it.name,
+                    label: it.label,
+                    tags: &[],
+                    node: it.column,
+                });
+                Node::Record {
+                    marks: &[],
+                    members: members.collect(),
+                }
+            }
+        }
+    }
+}
+
+impl Column {
+    pub fn is_leaf(&self) -> bool {
+        matches!(self.shape, Shape::Null | Shape::Scalar(_))
+    }
+}
+
 fn add(
-    kind: &DataType,
+    own: &ArrowField,
     columns: &mut Vec<Column>,
     labels: &mut Labels,
 ) -> Result<ColumnId, TableError> {
-    let id = columns.len();
+    let (id, kind) = (columns.len(), own.data_type());
     columns.push(Column {
         shape: Shape::Null,
+        text: None,
+        is_key: false,
         end: id,
     });
     let shape = match kind {
@@ -74,29 +127,63 @@ fn add(
                 Ok(Field {
                     name: field.name().clone(),
                     label: labels.add(Label::Field(field.name().clone())),
-                    column: add(field.data_type(), columns, labels)?,
+                    column: add(field, columns, labels)?,
                 })
             });
-            Shape::Struct(fields.collect::<Result<_, _>>()?)
+            let fields: Vec<_> = fields.collect::<Result<_, _>>()?;
+            match is_variant(own) {
+                true => Shape::Variant(fields),
+                false => Shape::Struct(fields),
+            }
         }
         DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-            let items = add(item.data_type(), columns, labels)?;
+            let items = add(item, columns, labels)?;
             Shape::List { items }
         }
         DataType::Map(entries, _) => {
-            let items = add(entries.data_type(), columns, labels)?;
+            let items = add(entries, columns, labels)?;
+            let end = columns.get(items + 1).map_or(items + 1, |keys| keys.end);
+            columns[items + 1..end]
+                .iter_mut()
+                .for_each(|it| it.is_key = true);
             as_map(items, columns).unwrap_or(Shape::List { items })
         }
         DataType::Dictionary(_, values) => leaf(values)?,
         _ => leaf(kind)?,
     };
-    let end = columns.len();
-    columns[id] = Column { shape, end };
+    let text = match shape {
+        Shape::Scalar(Scalar::Text(kind)) => Some(Text::of(kind, own)),
+        _ => None,
+    };
+    let (end, is_key) = (columns.len(), false);
+    columns[id] = Column {
+        shape,
+        text,
+        is_key,
+        end,
+    };
     Ok(id)
 }
 
+/// Spark names no extension, and marks the `metadata` field instead.
+fn is_variant(field: &ArrowField) -> bool {
+    let DataType::Struct(fields) = field.data_type() else {
+        return false;
+    };
+    let bytes = |name| {
+        let found = fields.find(name).map(|it| it.1);
+        found.filter(|it| matches!(scalar(it.data_type()), Some(Scalar::Text(Kind::Bytes))))
+    };
+    let is_known = |name: &str| matches!(name, "metadata" | "value" | "typed_value");
+    fields.iter().all(|it| is_known(it.name()))
+        && bytes("metadata").is_some_and(|metadata| {
+            field.extension_type_name() == Some(VARIANT_EXTENSION)
+                || metadata.metadata().contains_key("variant")
+        })
+}
+
 fn leaf(kind: &DataType) -> Result<Shape, TableError> {
-    match Scalar::of(kind) {
+    match scalar(kind) {
         Some(scalar) => Ok(Shape::Scalar(scalar)),
         None if kind.is_null() => Ok(Shape::Null),
         None => Err(TableError::UnsupportedType(kind.clone())),

@@ -8,10 +8,12 @@ use arrow_schema::DataType;
 use arrow_select::filter::filter_record_batch;
 
 use super::arrays::Reader;
+use super::changes::Change;
 use super::compact;
 use super::rebuild::Rebuilder;
 use super::schema::{Column, ColumnId, ROOT, Shape};
 use crate::formats::{Format, Schema, Types, Unframed};
+use crate::walk::cursor::Cursor;
 
 /// No text here quotes a value, as Arrow's own errors do.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -25,6 +27,10 @@ pub enum TableError {
         "a new value here or just after does not fit its column's type: change the mask, or widen the column"
     )]
     Misfit(usize),
+    #[error(
+        "the column {0} starts with encrypted values of one type, and goes on with something else: give that a column of its own"
+    )]
+    MixedTypes(String),
 }
 
 /// Run each [`Self::row`] through the rules, then hand what they made to [`Self::rebuild`].
@@ -93,6 +99,24 @@ impl Table {
             }
         };
         rebuild().or(Err(TableError::Misfit(0)))
+    }
+
+    /// For each array that holds no others, depth first: whether these rows' bytes change it.
+    pub fn changed_leaves<'a>(&self, rows: impl IntoIterator<Item = &'a [u8]>) -> Vec<bool> {
+        let columns = self.columns();
+        let mut is_changed = vec![false; columns.len()];
+        for bytes in rows {
+            let mut cursor = Cursor { bytes, at: 0 };
+            while let Ok(Some(Change { column, .. })) = Change::read(&mut cursor) {
+                let end = columns.get(column).map_or(0, |it| it.end);
+                is_changed
+                    .get_mut(column..end)
+                    .unwrap_or_default()
+                    .fill(true);
+            }
+        }
+        let leaves = columns.iter().zip(is_changed).filter(|it| it.0.is_leaf());
+        leaves.map(|it| it.1).collect()
     }
 
     pub(crate) fn schema(&self) -> &Schema {

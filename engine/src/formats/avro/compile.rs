@@ -8,9 +8,11 @@ use super::names::{Definition, Names, namespace_of};
 use super::scalar::{MAX_FIXED_SIZE, Scalar};
 use super::schema::{Field, Record, Type, Types};
 use super::skip::Stride;
+use super::types::value_type;
 use crate::formats::path_tags::PathTags;
 use crate::formats::schema_text;
 use crate::schema::{Label, Labels, SchemaSource};
+use crate::walk::typed::ValueType;
 
 const TAGS: &str = "confluent:tags";
 
@@ -29,10 +31,12 @@ pub(crate) fn compile(source: &SchemaSource, labels: &mut Labels) -> Result<Type
     let mut table = Table {
         all: named.collect::<Result<_, _>>()?,
         names: &names,
+        refined: Vec::new(),
         path_tags: PathTags::new(&source.tags)?,
         labels,
     };
     for (index, definition) in names.definitions.iter().enumerate() {
+        table.note_refinement(index, definition.json);
         if matches!(definition.json["type"].as_str(), Some("record" | "error")) {
             table.all[index] = Type::Record(table.record(definition)?);
         }
@@ -46,9 +50,26 @@ pub(crate) fn compile(source: &SchemaSource, labels: &mut Labels) -> Result<Type
         }
     }
     let root = table.add(&root, "")?;
-    let mut all = table.all;
+    let (mut all, refined) = (table.all, table.refined);
     drop_empty_fields(&mut all);
-    Ok(Types { all, root }.with_strides())
+    Ok(Types { all, root, refined }.with_strides())
+}
+
+/// What a schema that refers to no other stands for, if that is a scalar.
+pub(super) fn scalar_of(json: &Json) -> Option<Scalar> {
+    let (name, aliases) = Default::default();
+    let base = primitive(json.as_str().or(json["type"].as_str())?);
+    match base.or_else(|| {
+        named_scalar(&Definition {
+            json,
+            name,
+            aliases,
+        })
+        .ok()
+    })? {
+        Type::Scalar(scalar) => Some(logical::refine(&scalar, json).unwrap_or(scalar)),
+        _ => None,
+    }
 }
 
 /// Null for a record, which is filled in once every name is known.
@@ -77,6 +98,7 @@ struct Table<'a> {
     /// The named types come first, in the order of their definitions.
     all: Vec<Type>,
     names: &'a Names<'a>,
+    refined: Vec<(usize, ValueType)>,
     path_tags: PathTags<'a>,
     labels: &'a mut Labels,
 }
@@ -111,7 +133,17 @@ impl Table<'_> {
             _ => return Err("a field, array or map in it has no type".into()),
         };
         self.all.push(new);
+        self.note_refinement(self.all.len() - 1, json);
         Ok(self.all.len() - 1)
+    }
+
+    fn note_refinement(&mut self, index: usize, json: &Json) {
+        if let Type::Scalar(scalar) = &self.all[index]
+            && json.get("logicalType").is_some()
+        {
+            self.refined
+                .extend(value_type(scalar, json).map(|it| (index, it)));
+        }
     }
 
     fn record(&mut self, definition: &Definition) -> Result<Record, String> {

@@ -31,7 +31,8 @@ pub enum Layout {
 pub(crate) fn of_layout(layout: &Layout, labels: &mut Labels) -> Result<Types, String> {
     let mut all = Vec::new();
     let root = add(layout, &mut all, labels)?;
-    Ok(Types { all, root }.with_strides())
+    let refined = Vec::new();
+    Ok(Types { all, root, refined }.with_strides())
 }
 
 fn add(layout: &Layout, all: &mut Vec<Type>, labels: &mut Labels) -> Result<usize, String> {

@@ -4,6 +4,7 @@ use super::logical::TimeOfDay;
 use crate::crypto::Envelope;
 use crate::formats::semantic::Semantic;
 use crate::walk::cursor::{Cursor, push_zigzag};
+use crate::walk::typed::Holder;
 use crate::walk::{DECIMAL, DateUnit, Kind, Value, WalkError, WalkResult, parse, print};
 
 pub(super) const MAX_FIXED_SIZE: usize = 1 << 16;
@@ -24,6 +25,8 @@ pub(super) enum Scalar {
     Float,
     Double,
     String,
+    /// A string of a file, which may stand in for any type.
+    Cell(Holder),
     Bytes,
     Fixed(usize),
     Enum(Vec<String>),
@@ -61,7 +64,11 @@ impl Scalar {
     pub fn is_text(&self) -> bool {
         matches!(
             self,
-            Self::String | Self::Bytes | Self::ConnectDecimal(_) | Self::Semantic(_)
+            Self::String
+                | Self::Cell(_)
+                | Self::Bytes
+                | Self::ConnectDecimal(_)
+                | Self::Semantic(_)
         )
     }
 
@@ -103,7 +110,7 @@ impl Scalar {
                 Kind::Double,
                 print(f64::from_le_bytes(cursor.array()?), text),
             ),
-            Self::String => Value::text(Kind::String, sized(cursor)?),
+            Self::String | Self::Cell(_) => Value::text(Kind::String, sized(cursor)?),
             Self::Bytes => Value::text(Kind::Bytes, sized(cursor)?),
             Self::Fixed(size) => Value::other("a fixed", cursor.take(*size)?, &ZEROS[..*size]),
             Self::Enum(symbols) => Value::other(

@@ -66,7 +66,9 @@ impl Stride {
             _ => (None, index),
         };
         let (unusual_bits, length_bits, least_size) = match types[index] {
-            Type::Scalar(Scalar::String | Scalar::Bytes | Scalar::Logical(..)) => (0x81, 0x7e, 1),
+            Type::Scalar(
+                Scalar::String | Scalar::Cell(_) | Scalar::Bytes | Scalar::Logical(..),
+            ) => (0x81, 0x7e, 1),
             Type::Scalar(Scalar::Int | Scalar::Long | Scalar::Date(..)) => (0x80, 0, 1),
             Type::Scalar(Scalar::Boolean) => (0xfe, 0, 1),
             Type::Scalar(Scalar::Float) => (0, 0, 4),

@@ -8,6 +8,7 @@ use super::skip::{WRONG_SIZE, resolve, skip};
 use crate::crypto::{Envelope, mentions_envelope};
 use crate::framing::Frame;
 use crate::walk::cursor::{Cursor, push_zigzag};
+use crate::walk::typed::visit_text;
 use crate::walk::{
     Container, Edits, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, WalkError,
     WalkResult, Whole, check_depth,
@@ -112,6 +113,15 @@ impl<'a, V: Visitor> Walker<'a, V> {
         if let Scalar::String = scalar {
             let value = Value::text(Kind::String, sized(&mut cursor)?);
             return self.leaf(scalar, place, &value, start..cursor.at);
+        }
+        if let &Scalar::Cell(holder) = scalar {
+            let text = sized(&mut self.cursor)?;
+            let target = Target {
+                edits: self.edits,
+                span: start..self.cursor.at,
+                encode: &|stored, _, out| Scalar::String.write(stored, out),
+            };
+            return visit_text(self.visitor, place, (text, holder), target);
         }
         let mut text = self.visitor.scratch().take_buffer();
         let value = scalar.read(&mut cursor, &mut text)?;

@@ -21,6 +21,8 @@ const STAND_IN_STRING: &str = "`standIn` cannot carry a value out of JSON in a s
 const TWO_KEYS: &str = "Another rule moves this value to a header under another key, where its person could not erase it: give both rules one `key` and `subject`";
 const TWO_PEOPLE: &str = "Two rules encrypt this value with a `subject`, and differ in that or in the key: give both one `key` and `subject`";
 const LOSES_EQUALITY: &str = "Another rule encrypts this value for its person, so a deterministic key could not keep equal values equal: use `pseudonymize`, or one of the rules";
+const MISFIT: &str =
+    "The mask that comes before its encryption does not fit the column's type: change that mask";
 const INVALID_ENVELOPE: &str = "The field's schema accepts neither an envelope nor a stand-in for one: use `mask` with a value that it accepts";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,6 +51,8 @@ impl<'plan> Enforcer<'_, 'plan> {
             && value.kind.is_text()
             && value.too_narrow.is_none()
             && value.constraint.is_none()
+            && value.value_type.is_none()
+            && !value.is_json_text
             && !self.context.work.headers.has_stand_ins
             && !may_be_envelope(value.stored);
         if !is_plain {
@@ -81,7 +85,8 @@ impl<'plan> Enforcer<'_, 'plan> {
         target: &mut Target,
     ) -> WalkResult {
         let mut plaintext = Plaintext::new(bytes, content);
-        let goes_in_header = rule.stand_in().is_some() || value.too_narrow.is_some();
+        let too_narrow = value.too_narrow.filter(|_| value.value_type.is_none());
+        let goes_in_header = rule.stand_in().is_some() || too_narrow.is_some();
         if let Some(other) = personal
             .iter()
             .find(|it| goes_in_header && !it.has_key_of(rule))
@@ -91,6 +96,22 @@ impl<'plan> Enforcer<'_, 'plan> {
         }
         if let Some(stand_in) = rule.stand_in() {
             return self.encrypt_behind((rule, stand_in), place, value, plaintext, target);
+        }
+        let typed = (value.value_type).map(|it| Some((it, it.padded(it.raw_of(bytes)?))));
+        match &typed {
+            Some(Some((value_type, raw))) => {
+                plaintext = Plaintext::new(raw, Content::Raw);
+                plaintext.type_name = Some(value_type.name());
+            }
+            Some(None) => {
+                self.report(rule, place, b"", Action::Block, [MISFIT, ""]);
+                return Ok(());
+            }
+            // So it also opens as it was for a reader who takes the column for plain strings.
+            None if value.is_json_text && json::is_valid(bytes) => {
+                plaintext.content = Content::Json
+            }
+            None => {}
         }
         plaintext.has_fields = self.context.part == Part::Payload
             && (rule.subject.is_some() || !personal.is_empty())
@@ -110,7 +131,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         if sealed == Sealed::ToBeEmptied {
             self.empty(rule, place, value, target);
         } else if sealed == Sealed::Written {
-            let (stored, content) = match value.too_narrow {
+            let (stored, content) = match too_narrow {
                 None => (envelope.as_slice(), Content::Raw),
                 // Readers put no header's value back into a string. Connect reads an envelope as
                 // zero too, unless it expects a decimal.
@@ -294,6 +315,9 @@ impl<'plan> Enforcer<'_, 'plan> {
         type_name: &str,
     ) {
         let problem = match self.context.part {
+            Part::Value if self.context.is_retypable() => {
+                "Name the column in the rule's `field`, unless it is a map's key or shredded from a VARIANT, or use `mask`: ciphertext does not fit in "
+            }
             Part::Value => "Use `encrypt.inHeader` or `mask`: ciphertext does not fit in ",
             _ => "Use `mask`: ciphertext does not fit in ",
         };

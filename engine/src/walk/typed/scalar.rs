@@ -1,13 +1,12 @@
-//! Reading and writing the Arrow types that hold no other values, as little-endian bytes.
-
-use arrow_schema::{DataType, TimeUnit};
+//! Reading and writing values as the little-endian bytes that Arrow arrays and typed envelopes hold.
 
 use crate::walk::{DateUnit, Kind, Value, parse, print};
 
 /// The widest decimal.
-pub(super) const MAX_DIGIT_BYTES: usize = 32;
+pub(crate) const MAX_DIGIT_BYTES: usize = 32;
 
-pub(super) enum Scalar {
+#[derive(Clone)]
+pub(crate) enum Scalar {
     Boolean,
     /// A string or bytes.
     Text(Kind),
@@ -22,7 +21,7 @@ pub(super) enum Scalar {
     Double,
     /// With its zero.
     Fixed(Vec<u8>),
-    /// An unsigned 64-bit integer is one too, with a `size` that has room for a sign.
+    /// Rules see `size` bytes of it.
     Decimal {
         width: usize,
         size: usize,
@@ -31,52 +30,44 @@ pub(super) enum Scalar {
 }
 
 impl Scalar {
-    pub fn of(kind: &DataType) -> Option<Self> {
-        use DataType::*;
-        Some(match (kind, kind.primitive_width()) {
-            (Boolean, _) => Self::Boolean,
-            (Utf8 | LargeUtf8 | Utf8View, _) => Self::Text(Kind::String),
-            (Binary | LargeBinary | BinaryView, _) => Self::Text(Kind::Bytes),
-            (Float32, _) => Self::Float,
-            (Float64, _) => Self::Double,
-            (FixedSizeBinary(size), _) => Self::Fixed(vec![0; usize::try_from(*size).ok()?]),
-            (Float16 | Interval(_), Some(width)) => Self::Fixed(vec![0; width]),
-            (
-                Decimal32(_, scale)
-                | Decimal64(_, scale)
-                | Decimal128(_, scale)
-                | Decimal256(_, scale),
-                Some(width),
-            ) => Self::Decimal {
-                width,
-                size: width,
-                scale: usize::try_from(*scale).unwrap_or(0),
-            },
-            (UInt64, Some(width)) => Self::Decimal {
-                width,
-                size: width + 1,
-                scale: 0,
-            },
-            (_, Some(width @ ..=8)) => Self::Integer {
-                kind: match width == 8 || *kind == UInt32 {
-                    true => Kind::Long,
-                    false => Kind::Int,
-                },
-                width,
-                is_signed: !kind.is_unsigned_integer(),
-                date_unit: match kind {
-                    Date32 => Some(DateUnit::Days),
-                    Timestamp(TimeUnit::Second, _) => Some(DateUnit::Seconds),
-                    Date64 | Timestamp(TimeUnit::Millisecond, _) => Some(DateUnit::Millis),
-                    Timestamp(TimeUnit::Microsecond, _) => Some(DateUnit::Micros),
-                    Timestamp(TimeUnit::Nanosecond, _) => Some(DateUnit::Nanos),
-                    _ => None,
-                },
-            },
-            _ => return None,
+    /// An unsigned 64-bit integer, with room for a sign.
+    pub const UNSIGNED_LONG: Self = Self::Decimal {
+        width: 8,
+        size: 9,
+        scale: 0,
+    };
+
+    pub fn integer(width: usize, is_signed: bool, date_unit: Option<DateUnit>) -> Self {
+        let kind = match width == 8 || (width == 4 && !is_signed) {
+            true => Kind::Long,
+            false => Kind::Int,
+        };
+        Self::Integer {
+            kind,
+            width,
+            is_signed,
+            date_unit,
+        }
+    }
+
+    pub fn decimal(width: usize, scale: i8) -> Self {
+        let (size, scale) = (width, usize::try_from(scale).unwrap_or(0));
+        Self::Decimal { width, size, scale }
+    }
+
+    /// None for text.
+    pub fn width(&self) -> Option<usize> {
+        Some(match *self {
+            Self::Text(_) => return None,
+            Self::Boolean => 1,
+            Self::Float => 4,
+            Self::Double => 8,
+            Self::Fixed(ref zero) => zero.len(),
+            Self::Integer { width, .. } | Self::Decimal { width, .. } => width,
         })
     }
 
+    #[cfg(feature = "arrow")]
     pub fn is_text(&self) -> bool {
         matches!(self, Self::Text(_))
     }
@@ -137,19 +128,18 @@ impl Scalar {
     }
 
     /// Whether what [`Self::write`] wrote is the value that `raw` already is.
+    #[cfg(feature = "arrow")]
     pub fn is_same(&self, written: &[u8], raw: &[u8]) -> bool {
         written.starts_with(raw) && self.narrow(written) == Some(raw)
     }
 
     /// What [`Self::write`] wrote, as an array holds it. None if it does not fit.
     pub fn narrow<'a>(&self, raw: &'a [u8]) -> Option<&'a [u8]> {
-        let of_width = |width: usize| Some(raw).filter(|it| it.len() == width);
         match *self {
             Self::Text(_) => Some(raw),
-            Self::Boolean => of_width(1),
-            Self::Float => of_width(4),
-            Self::Double => of_width(8),
-            Self::Fixed(ref zero) => of_width(zero.len()),
+            Self::Boolean | Self::Float | Self::Double | Self::Fixed(_) => {
+                Some(raw).filter(|it| Some(it.len()) == self.width())
+            }
             Self::Integer {
                 width, is_signed, ..
             } => {
@@ -164,7 +154,21 @@ impl Scalar {
     }
 }
 
-fn widen(bytes: &[u8], is_signed: bool) -> Option<i64> {
+/// A big-endian two's complement number in so many bytes, if it fits.
+pub(crate) fn resized(number: &[u8], size: usize) -> Option<Vec<u8>> {
+    let sign = if number.first().is_some_and(|&it| it >= 0x80) {
+        0xff
+    } else {
+        0
+    };
+    let (dropped, kept) = number.split_at(number.len().saturating_sub(size));
+    let mut bytes = vec![sign; size - kept.len()];
+    bytes.extend_from_slice(kept);
+    let keeps_sign = bytes.first()? & 0x80 == sign & 0x80;
+    (keeps_sign && dropped.iter().all(|&it| it == sign)).then_some(bytes)
+}
+
+pub(super) fn widen(bytes: &[u8], is_signed: bool) -> Option<i64> {
     let is_negative = is_signed && *bytes.last()? >= 0x80;
     let mut wide = [if is_negative { 0xff } else { 0 }; 8];
     wide.get_mut(..bytes.len())?.copy_from_slice(bytes);

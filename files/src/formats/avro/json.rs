@@ -1,0 +1,81 @@
+//! Avro datums as JSON Lines.
+
+use std::borrow::Cow;
+
+use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::schema::{NamesRef, ResolvedSchema};
+use apache_avro::types::Value;
+use apache_avro::{BigDecimal, Schema as Avro};
+
+use super::container::{read_long, read_sized};
+use crate::error::Problem;
+
+/// A record's number, its datum, and the values of its partitions.
+type Record<'a> = (u64, Cow<'a, [u8]>, &'a [u8]);
+
+pub(super) fn lines<'a>(
+    schema: &str,
+    partitions: &[String],
+    records: impl Iterator<Item = Result<Record<'a>, Problem>>,
+) -> Result<Vec<u8>, Problem> {
+    let schema = Avro::parse_str(schema).map_err(Problem::new)?;
+    let resolved = ResolvedSchema::try_from(&schema).map_err(Problem::new)?;
+    let reader = GenericDatumReader::builder(&schema)
+        .build()
+        .map_err(Problem::new)?;
+    let mut out = String::new();
+    for record in records {
+        let (number, datum, mut values) = record?;
+        let json = reader.read_value(&mut &*datum).and_then(|mut value| {
+            spell_out(&mut value, &schema, resolved.get_names());
+            serde_json::Value::try_from(value)
+        });
+        // The library's own text would quote the value.
+        let mut json =
+            json.map_err(|_| Problem::at(number, "the record cannot be written as JSON"))?;
+        for name in partitions {
+            let value = read_long(&mut values)
+                .filter(|&it| it == 1)
+                .and_then(|_| read_sized(&mut values));
+            let value = value.as_deref().map(String::from_utf8_lossy);
+            json.as_object_mut()
+                .into_iter()
+                .for_each(|it| _ = it.insert(name.clone(), value.clone().into()));
+        }
+        out += &format!("{json}\n");
+    }
+    Ok(out.into())
+}
+
+/// Makes text of the numbers that JSON has no form for.
+fn spell_out(value: &mut Value, schema: &Avro, names: &NamesRef) {
+    match (&mut *value, schema) {
+        (_, Avro::Ref { name }) => names
+            .get(name)
+            .into_iter()
+            .for_each(|it| spell_out(value, it, names)),
+        (Value::Union(branch, inner), Avro::Union(union)) => union
+            .variants()
+            .get(*branch as usize)
+            .into_iter()
+            .for_each(|it| spell_out(inner, it, names)),
+        (Value::Array(items), Avro::Array(array)) => items
+            .iter_mut()
+            .for_each(|it| spell_out(it, &array.items, names)),
+        (Value::Map(entries), Avro::Map(map)) => entries
+            .values_mut()
+            .for_each(|it| spell_out(it, &map.types, names)),
+        (Value::Record(fields), Avro::Record(record)) => fields
+            .iter_mut()
+            .zip(&record.fields)
+            .for_each(|((_, it), field)| spell_out(it, &field.schema, names)),
+        (Value::Decimal(digits), Avro::Decimal(decimal)) => {
+            *value = BigDecimal::new(digits.clone().into(), decimal.scale as i64)
+                .to_string()
+                .into()
+        }
+        (Value::Double(number), _) if !number.is_finite() => *value = number.to_string().into(),
+        (Value::Float(number), _) if !number.is_finite() => *value = number.to_string().into(),
+        _ => {}
+    }
+}

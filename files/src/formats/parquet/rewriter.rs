@@ -1,0 +1,465 @@
+//! Writes a file again, row group for row group.
+//!
+//! A column is encoded from Arrow only once a rule has changed it in that row group. The others come from
+//! the old file when the group is complete: byte for byte, or less the rows that have gone.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow_schema::{DataType, Field, Schema};
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::errors::Result;
+use parquet::file::metadata::{ParquetMetaDataWriter, SortingColumn};
+use parquet::file::writer::SerializedFileWriter;
+
+use super::footer::TAIL_BYTES;
+use super::layout::{self, Layout, Origin};
+use super::ranges::Ranges;
+use super::reader::Projection;
+use super::spill::Spill;
+use super::writer::unwritten;
+use super::{copy, unreadable};
+use crate::batches::leaves::{self, Leaf};
+use crate::batches::metadata::Fate;
+use crate::batches::plan::Plan;
+use crate::chunk::{Output, Sink, write_all};
+use crate::error::Problem;
+use crate::parallel::for_each_in_parallel;
+
+/// Rows wait for each other until there are so many, so that a thread stays with one column for a while.
+const MAX_WAITING_BYTES: usize = 4 << 20;
+const OUTPUT_BYTES: usize = 1 << 20;
+
+/// What the rules have made of a chunk, beside its rows.
+pub(super) struct Piece {
+    pub group: usize,
+    /// None if all rows are.
+    pub kept: Option<BooleanArray>,
+    /// For each leaf.
+    pub changed: Vec<bool>,
+}
+
+/// Chunks are rendered in any order and written in order, so the earliest piece is that of the next rows.
+#[derive(Clone, Default)]
+pub(super) struct Pieces(Arc<Mutex<BTreeMap<u64, Piece>>>);
+
+impl Pieces {
+    pub fn add(&self, first_number: u64, piece: Piece) {
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(first_number, piece);
+    }
+
+    fn next(&self) -> Option<Piece> {
+        Some(
+            self.0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .pop_first()?
+                .1,
+        )
+    }
+}
+
+/// The library wants to own what it writes to, and a sink only borrows that.
+#[derive(Default)]
+struct Outlet {
+    bytes: Vec<u8>,
+    sender: Option<SyncSender<Vec<u8>>>,
+}
+
+impl Write for Outlet {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.bytes.extend_from_slice(bytes);
+        if let Some(sender) = self
+            .sender
+            .as_ref()
+            .filter(|_| self.bytes.len() >= OUTPUT_BYTES)
+        {
+            sender
+                .send(std::mem::take(&mut self.bytes))
+                .or(Err(io::ErrorKind::BrokenPipe))?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Costs nothing until it is written to, which most readers never do.
+pub(super) struct Rewriter {
+    source: Projection,
+    plan: Arc<Plan>,
+    pieces: Pieces,
+    begun: Option<NewFile>,
+}
+
+impl Rewriter {
+    pub fn new(source: Projection, plan: Arc<Plan>, pieces: Pieces) -> Self {
+        Self {
+            source,
+            plan,
+            pieces,
+            begun: None,
+        }
+    }
+
+    fn file(&mut self) -> Result<&mut NewFile, Problem> {
+        let file = match self.begun.take() {
+            Some(file) => file,
+            None => NewFile::new(self.source.clone(), self.plan.clone()).map_err(unwritten)?,
+        };
+        Ok(self.begun.insert(file))
+    }
+}
+
+impl Sink for Rewriter {
+    fn write(&mut self, output: Output, out: &mut dyn Write) -> Result<(), Problem> {
+        match (output, self.pieces.next()) {
+            (Output::Arrow(rows), Some(piece)) => self.file()?.add(rows, &piece, out),
+            (Output::Arrow(rows), None) if rows.num_rows() == 0 => Ok(()),
+            _ => Err(Problem::new("its records cannot be written as Parquet")),
+        }
+    }
+
+    fn finish(&mut self, out: &mut dyn Write) -> Result<(), Problem> {
+        self.file()?.finish(out)
+    }
+}
+
+struct NewFile {
+    source: Projection,
+    plan: Arc<Plan>,
+    leaves: Vec<Leaf>,
+    origins: Vec<Origin>,
+    ranges: Ranges,
+    writer: SerializedFileWriter<Outlet>,
+    factory: ArrowRowGroupWriterFactory,
+    group: Option<Group>,
+    /// For each leaf, in any row group so far.
+    has_changed: Vec<bool>,
+    /// For each row group that has been written.
+    sort_orders: Vec<Option<Vec<SortingColumn>>>,
+}
+
+struct Group {
+    index: usize,
+    /// For each of its rows so far.
+    kept: Vec<bool>,
+    /// For each leaf. Only those that are `encoded` get rows.
+    encoders: Vec<ArrowColumnWriter>,
+    encoded: Vec<bool>,
+    changed: Vec<bool>,
+    waiting: Vec<RecordBatch>,
+    waiting_bytes: usize,
+}
+
+fn encode(
+    field: &Field,
+    array: &ArrayRef,
+    encoders: &mut [ArrowColumnWriter],
+    chosen: &[bool],
+) -> Result<()> {
+    let leaves = compute_leaves(field, array)?;
+    let mut chosen = encoders
+        .iter_mut()
+        .zip(&leaves)
+        .zip(chosen)
+        .filter(|it| *it.1);
+    chosen.try_for_each(|((encoder, leaf), _)| encoder.write(leaf))
+}
+
+impl Group {
+    fn encode_waiting(&mut self, leaves: &[Leaf]) -> Result<()> {
+        let (waiting, mut encoders, mut encoded) = (
+            std::mem::take(&mut self.waiting),
+            &mut self.encoders[..],
+            &self.encoded[..],
+        );
+        let roots = leaves
+            .chunk_by(|one, other| one.root == other.root)
+            .filter_map(|own| {
+                Some((
+                    own[0].root,
+                    encoders.split_off_mut(..own.len())?,
+                    encoded.split_off(..own.len())?,
+                ))
+            });
+        let roots: Vec<_> = roots.filter(|it| it.2.contains(&true)).collect();
+        let is_worth_sharing =
+            std::mem::take(&mut self.waiting_bytes) >= MAX_WAITING_BYTES && roots.len() > 1;
+        for_each_in_parallel(
+            roots.into_iter(),
+            is_worth_sharing,
+            |(root, encoders, chosen)| {
+                waiting.iter().try_for_each(|rows| {
+                    encode(
+                        rows.schema_ref().field(root),
+                        rows.column(root),
+                        encoders,
+                        chosen,
+                    )
+                })
+            },
+        )
+    }
+}
+
+impl NewFile {
+    fn new(source: Projection, plan: Arc<Plan>) -> Result<Self> {
+        let file = &source.file;
+        let layout = Layout::new(file, &plan)?;
+        let properties = Arc::new(layout.properties(file));
+        let writer = SerializedFileWriter::new(Outlet::default(), layout.schema, properties)?;
+        // Columns that folders add are not the file's.
+        let own = Schema::new(plan.rendered.fields()[..source.fields.len()].to_vec());
+        let leaves = leaves::of(own.fields());
+        let factory = ArrowRowGroupWriterFactory::try_new(&writer, Arc::new(own))?;
+        let chunks = file
+            .footer
+            .row_groups()
+            .iter()
+            .flat_map(|it| it.columns().iter().enumerate());
+        let copied = chunks.filter(|it| layout.origins[it.0] != Origin::Arrow);
+        Ok(Self {
+            ranges: Ranges::new(
+                file.bytes.clone(),
+                copied.flat_map(|it| copy::ranges_of(it.1)),
+                1,
+            ),
+            has_changed: vec![false; leaves.len()],
+            factory: factory.with_page_store_factory(Arc::new(Spill::default())),
+            origins: layout.origins,
+            group: None,
+            sort_orders: Vec::new(),
+            source,
+            plan,
+            leaves,
+            writer,
+        })
+    }
+
+    fn add(
+        &mut self,
+        rows: RecordBatch,
+        piece: &Piece,
+        out: &mut dyn Write,
+    ) -> Result<(), Problem> {
+        if let Some(group) = self.group.take_if(|it| it.index != piece.group) {
+            self.write_group(group, out)?;
+        }
+        let mut group = match self.group.take() {
+            Some(group) => group,
+            None => Group {
+                index: piece.group,
+                kept: Vec::new(),
+                encoders: self
+                    .factory
+                    .create_column_writers(self.sort_orders.len())
+                    .map_err(unwritten)?,
+                encoded: self.origins.iter().map(|&it| it == Origin::Arrow).collect(),
+                changed: vec![false; self.leaves.len()],
+                waiting: Vec::new(),
+                waiting_bytes: 0,
+            },
+        };
+        for leaf in (0..self.leaves.len()).filter(|&it| piece.changed[it]) {
+            if !group.encoded[leaf] {
+                self.catch_up(&mut group, leaf)?;
+            }
+            (group.changed[leaf], self.has_changed[leaf]) = (true, true);
+        }
+        match &piece.kept {
+            Some(kept) => group.kept.extend(kept.values()),
+            None => group.kept.resize(group.kept.len() + rows.num_rows(), true),
+        }
+        if group.encoded.contains(&true) && rows.num_rows() > 0 {
+            group.waiting_bytes += rows.get_array_memory_size();
+            group.waiting.push(rows);
+        }
+        if group.waiting_bytes >= MAX_WAITING_BYTES {
+            group.encode_waiting(&self.leaves).map_err(unwritten)?;
+        }
+        self.group = Some(group);
+        Ok(())
+    }
+
+    /// Starts to encode a leaf, from the rows of its group that have gone by unchanged.
+    fn catch_up(&self, group: &mut Group, leaf: usize) -> Result<(), Problem> {
+        let root = self.leaves[leaf].root;
+        let field = self.plan.rendered.field(root);
+        if self.origins[leaf] == Origin::OldFile {
+            return Err(Problem::new(format!(
+                "a rule changes the column {:?}, whose type cannot be written as it is: name that column in the rule's `field`",
+                field.name()
+            )));
+        }
+        group.encode_waiting(&self.leaves).map_err(unwritten)?;
+        group.encoded[leaf] = true;
+        let own = self.leaves.partition_point(|it| it.root < root)
+            ..self.leaves.partition_point(|it| it.root <= root);
+        let chosen: Vec<_> = own.clone().map(|it| it == leaf).collect();
+        let (mut batches, mut kept) = (
+            self.source
+                .read_leaves(vec![group.index], own.clone().collect()),
+            &group.kept[..],
+        );
+        while !kept.is_empty() {
+            let rows = batches
+                .next()
+                .ok_or_else(|| unreadable("it changed while it was read"))??
+                .rows;
+            let own_kept = kept
+                .split_off(..kept.len().min(rows.num_rows()))
+                .unwrap_or_default();
+            let array = rows.column(0).slice(0, own_kept.len());
+            let array = arrow_select::filter::filter(&array, &own_kept.to_vec().into())
+                .map_err(unreadable)?;
+            encode(
+                &self.source.fields[root],
+                &array,
+                &mut group.encoders[own.clone()],
+                &chosen,
+            )
+            .map_err(unwritten)?;
+        }
+        Ok(())
+    }
+
+    fn write_group(&mut self, group: Group, out: &mut dyn Write) -> Result<(), Problem> {
+        if !group.kept.contains(&true) {
+            return Ok(());
+        }
+        let order = self
+            .source
+            .file
+            .footer
+            .row_group(group.index)
+            .sorting_columns()
+            .into_iter()
+            .flatten();
+        let holds = |it: &&SortingColumn| {
+            usize::try_from(it.column_idx).is_ok_and(|leaf| {
+                group.changed.get(leaf) == Some(&false) && self.plan.fates[leaf] <= Fate::Changed
+            })
+        };
+        let order: Vec<_> = order.take_while(holds).cloned().collect();
+        self.sort_orders
+            .push(Some(order).filter(|it| !it.is_empty()));
+
+        let (sender, receiver) = sync_channel(2);
+        let (written, encoded) = std::thread::scope(|scope| {
+            let encoding = scope.spawn(|| {
+                self.writer.inner_mut().sender = Some(sender);
+                let encoded =
+                    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.append(group)));
+                self.writer.inner_mut().sender = None;
+                encoded.ok()
+            });
+            let written = receiver
+                .into_iter()
+                .try_for_each(|bytes| write_all(out, &[&bytes]));
+            (written, encoding.join().ok().flatten())
+        });
+        written?;
+        let encoded = encoded
+            .ok_or_else(|| unreadable("it is damaged in a way that its decoder did not foresee"))?;
+        encoded.map_err(|error| self.ranges.explain(error))
+    }
+
+    fn append(&mut self, mut group: Group) -> Result<()> {
+        group.encode_waiting(&self.leaves)?;
+        let (footer, ranges) = (&self.source.file.footer, &self.ranges);
+        let (old, is_whole) = (footer.row_group(group.index), !group.kept.contains(&false));
+        let columns = self.writer.schema_descr().columns().to_vec();
+        let mut new = self.writer.next_row_group()?;
+        for (leaf, encoder) in group.encoders.into_iter().enumerate() {
+            if group.encoded[leaf] {
+                encoder.close()?.append_to_row_group(&mut new)?;
+                continue;
+            }
+            ranges.release_before(old.column(leaf).byte_range().0);
+            let is_category = matches!(
+                self.leaves[leaf].field.data_type(),
+                DataType::Dictionary(..)
+            );
+            let is_same =
+                is_whole && !is_category && *columns[leaf] == *old.column(leaf).column_descr();
+            if is_same && !copy::has_unused_values(ranges, old, leaf)? {
+                copy::verbatim(
+                    ranges,
+                    (old, leaf, footer.file_metadata().column_order(leaf)),
+                    &mut new,
+                )?;
+            } else {
+                copy::filtered(
+                    copy::column_reader(ranges, old, leaf)?,
+                    &group.kept,
+                    &mut new,
+                )?;
+            }
+        }
+        new.close().map(drop)
+    }
+
+    fn finish(&mut self, out: &mut dyn Write) -> Result<(), Problem> {
+        if let Some(group) = self.group.take() {
+            self.write_group(group, out)?;
+        }
+        let (file, footer) = (&self.source.file, self.writer.finish().map_err(unwritten)?);
+        let has_lost_rows =
+            footer.file_metadata().num_rows() != file.footer.file_metadata().num_rows();
+        if has_lost_rows && layout::range_index(file).is_some() {
+            return Err(Problem::new(
+                "pandas stored its index as a range, which would be lost with a row: save it with index=True",
+            ));
+        }
+        let fates = self
+            .has_changed
+            .iter()
+            .zip(&self.plan.fates)
+            .map(|(&has_changed, &fate)| match fate {
+                Fate::Restored | Fate::Widened => fate,
+                _ if has_changed => Fate::Changed,
+                _ if has_lost_rows => Fate::Thinned,
+                _ => Fate::Kept,
+            });
+        let entries = layout::key_values(
+            file,
+            &self.plan,
+            (&fates.collect::<Vec<_>>(), &self.origins),
+        );
+
+        // The library wants these before the first row, so its footer gives way to one that has them.
+        let groups = footer.row_groups().iter().zip(&self.sort_orders);
+        let groups = groups.map(|(group, order)| {
+            group
+                .clone()
+                .into_builder()
+                .set_sorting_columns(order.clone())
+                .build()
+        });
+        let groups = groups.collect::<Result<_>>().map_err(unwritten)?;
+        let footer = footer
+            .into_builder()
+            .set_page_index(None)
+            .set_row_groups(groups);
+        let footer = footer
+            .set_key_value_metadata(Some(entries).filter(|it| !it.is_empty()))
+            .build();
+        let bytes = &mut self.writer.inner_mut().bytes;
+        if let Some(&[a, b, c, d, ..]) = bytes.last_chunk::<TAIL_BYTES>() {
+            bytes.truncate(bytes.len() - TAIL_BYTES - u32::from_le_bytes([a, b, c, d]) as usize);
+        }
+        ParquetMetaDataWriter::new(&mut *bytes, &footer)
+            .finish()
+            .map_err(unwritten)?;
+        write_all(out, &[bytes])
+    }
+}
