@@ -24,7 +24,6 @@ pub struct Input {
     pub(crate) path: PathBuf,
     pub(crate) reader: BufReader<Box<dyn Read + Send>>,
     /// The same bytes, for a format that must seek.
-    pub(crate) file: Option<File>,
     pub(crate) seekable: Option<Arc<dyn Seekable>>,
     /// The names and values of the `name=value` folders above it. They are columns of each record.
     pub(crate) partitions: Vec<(String, Option<String>)>,
@@ -55,11 +54,9 @@ impl Input {
 
     pub(crate) fn of_file(name: &str, file: File) -> io::Result<Self> {
         let is_regular = file.metadata()?.is_file();
-        let copy = || is_regular.then(|| file.try_clone()).transpose();
-        let (seekable, own) = (copy()?.map(seekable::local).transpose()?, copy()?);
+        let copy = is_regular.then(|| file.try_clone()).transpose()?;
         Ok(Self {
-            seekable,
-            file: own,
+            seekable: copy.map(seekable::local).transpose()?,
             ..Self::new(name, file)
         })
     }
@@ -127,7 +124,6 @@ impl Input {
             name: name.into(),
             path: PathBuf::new(),
             reader: BufReader::with_capacity(BUFFER_BYTES, Box::new(reader)),
-            file: None,
             seekable: None,
             partitions: Vec::new(),
             row_groups: None,

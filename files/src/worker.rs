@@ -286,7 +286,7 @@ impl ChunkRun<'_> {
         if let Some(column) = self.kept_columns.iter().find(is_changed) {
             return Err(RecordError::ChangesFolder(column.clone()));
         }
-        if let Task::Reveal(..) = self.task {
+        if matches!(self.task, Task::Reveal(..)) && outcome.may_keep_envelope() {
             report.summary.left_closed += seen.count_envelopes(topic, scratch)?;
         }
         report.summary.unread.add(outcome);
