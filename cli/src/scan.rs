@@ -9,7 +9,7 @@ use clap::ValueHint;
 use serde_json::json;
 use topicveil_backends::Direct;
 use topicveil_detect::Detectors;
-use topicveil_files::{FileSet, FileSetError};
+use topicveil_files::{FileSet, FileSetError, OpenFile};
 use topicveil_monitor::discovery::{self, Inventory, RuleScope, Sample};
 use topicveil_rules::{DEFAULT_CONNECTION, Detector};
 use topicveil_runtime::{Inspector, TopicPolicy};
@@ -263,8 +263,7 @@ impl Args {
         inventories: &mut Vec<Inventory>,
     ) -> Result<(), FileSetError> {
         files.table_warnings().for_each(|it| files.warn(it));
-        files.each(|file| {
-            let open = files.open(file)?;
+        let scan = |open: OpenFile| {
             let mut inventory = self.inventory(open.input.name());
             let summary = open.survey(rules, &mut |record, leaf| {
                 inventory.records = record;
@@ -274,8 +273,11 @@ impl Args {
                 inventory.add_unreadable("see above");
             }
             (inventory.records, inventory.unreadable) = (summary.records, summary.malformed);
-            inventories.push(inventory);
-            Ok(())
-        })
+            Ok::<_, FileSetError>(inventory)
+        };
+        for folder in files.open_empty_partitions() {
+            inventories.extend(Some(scan(folder)?).filter(Inventory::has_unprotected));
+        }
+        files.each(|file| scan(files.open(file)?).map(|it| inventories.push(it)))
     }
 }

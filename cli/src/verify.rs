@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueHint;
 use jiff::Timestamp;
 use topicveil_api::Credentials;
-use topicveil_files::DataFile;
+use topicveil_files::{FileError, OpenFile};
 use topicveil_monitor::verify::{Scope, Source, TopicVerifier, Verdict, Verification};
 use topicveil_rules::{DEFAULT_CONNECTION, Detector};
 use topicveil_runtime::{Inspector, TopicPolicy};
@@ -169,23 +169,28 @@ impl Args {
             !set.files.is_empty() || set.skipped().next().is_some(),
             "there is no file to verify: check the path"
         );
-        let verify = |file: &DataFile| {
-            let name = &file.name;
-            match set.open(file).and_then(|it| it.verify(rules, detectors)) {
-                Ok((counts, skipped)) => Source {
-                    last_plaintext_record: counts.last_plaintext,
-                    skipped,
-                    ..Source::new(name, &counts)
-                },
-                Err(error) => Source::failed(name, error),
-            }
+        let verify = |name: &str, open: Result<OpenFile, FileError>| match open
+            .and_then(|it| it.verify(rules, detectors))
+        {
+            Ok((counts, skipped)) => Source {
+                last_plaintext_record: counts.last_plaintext,
+                skipped,
+                ..Source::new(name, &counts)
+            },
+            Err(error) => Source::failed(name, error),
         };
+        let files = set.files.iter().map(|it| verify(&it.name, set.open(it)));
+        let folders = set.open_empty_partitions().map(|open| {
+            let name = open.input.name().to_owned();
+            verify(&name, Ok(open))
+        });
+        let folders = folders.filter(|it| it.counts.plaintext > 0 || it.error.is_some());
         set.table_warnings().for_each(|it| set.warn(it));
         let passed_over = set.skipped().map(|it| Source {
             name: it.name.clone(),
             skipped: vec![format!("It was passed over: {}", it.reason)],
             ..Source::default()
         });
-        Ok(set.files.iter().map(verify).chain(passed_over).collect())
+        Ok(files.chain(folders).chain(passed_over).collect())
     }
 }

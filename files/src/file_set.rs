@@ -9,7 +9,7 @@ use crate::error::Problem;
 use crate::folder::{Listing, Table};
 use crate::names::Namer;
 use crate::{
-    DataFile, Dialect, FileError, FileSetError, Format, Omission, Omitted, OpenFile,
+    DataFile, Dialect, FileError, FileSetError, Format, Input, Omission, Omitted, OpenFile,
     PrivateColumns, Summary, Watcher,
 };
 
@@ -143,6 +143,19 @@ impl FileSet {
             format: format.unwrap_or_else(|| Format::of(&mut input)),
             input,
             dialect,
+            watcher: &*self.watcher,
+        })
+    }
+
+    /// Each partition that has no file, as a file with no records: its name still holds values.
+    pub fn open_empty_partitions(&self) -> impl Iterator<Item = OpenFile<'_>> {
+        self.empty_folders.iter().map(|(folder, name)| OpenFile {
+            input: Input {
+                path: folder.join("file"),
+                ..Input::new(name, std::io::empty())
+            },
+            format: Format::JsonLines,
+            dialect: Dialect::default(),
             watcher: &*self.watcher,
         })
     }

@@ -1,6 +1,6 @@
 //! The data files at some paths, and what else lies there.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
@@ -9,7 +9,7 @@ use crate::compression::plain_name;
 use crate::error::Problem;
 use crate::names::Namer;
 use crate::tables::{TablesAbove, is_iceberg_version};
-use crate::{DataFile, FileError, Format, TableKind, draft_path, sniff, stores};
+use crate::{DataFile, FileError, Format, TableKind, draft_path, partitions, sniff, stores};
 
 /// Why a file or folder is not read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,8 +99,14 @@ fn is_hidden(name: &OsStr) -> bool {
 /// In order. A folder below `root` that cannot be read is an error if `is_needed`.
 pub(crate) fn entries(root: &Path, is_needed: bool) -> io::Result<Vec<Entry>> {
     if stores::is_url(root) {
-        let files = stores::list(root)?.into_iter().map(DataFile::stored);
-        return Ok(files.map(|it| Entry::File(it.into())).collect());
+        let found = stores::contents(root)?;
+        let files = found
+            .objects
+            .into_iter()
+            .map(|it| Entry::File(DataFile::stored(it).into()));
+        return Ok(files
+            .chain(found.empty_folders.into_iter().map(Entry::Folder))
+            .collect());
     }
     let last_first = |folder: &Path| {
         let paths = fs::read_dir(folder)?.map(|it| Ok(it?.path()));
@@ -198,11 +204,32 @@ impl<'a> SpecialFolders<'a> {
     }
 }
 
+/// The innermost folders that are in a partition and hold nothing but markers.
+fn empty_partitions<'a>(
+    root: &'a Path,
+    entries: &'a [Entry],
+    special: &SpecialFolders,
+) -> BTreeSet<&'a Path> {
+    let (mut empty, mut parents) = (BTreeSet::from([root]), HashSet::new());
+    for entry in entries {
+        let innermost = match entry {
+            _ if special.around(entry).is_some() => None,
+            Entry::Folder(path) => Some(&**path),
+            Entry::File(file) if file.path.file_name().is_some_and(is_marker) => file.path.parent(),
+            _ => None,
+        };
+        empty.extend(innermost);
+        parents.extend(innermost.unwrap_or(entry.path()).ancestors().skip(1));
+    }
+    empty.retain(|it| !parents.contains(it) && partitions::is_in_one(it));
+    empty
+}
+
 pub(crate) struct Listing {
     pub files: Vec<DataFile>,
     pub omitted: Vec<Omitted>,
     pub tables: Vec<Table>,
-    /// Each with its name.
+    /// Those in partitions, each with its name.
     pub empty_folders: Vec<(PathBuf, String)>,
     any_name: bool,
     namer: Namer,
@@ -273,10 +300,7 @@ impl Listing {
                 (Some((path, reason)), _) if told.insert(path) => self.omit_folder(path, reason),
                 (Some(_), _) => {}
                 (None, Entry::Link(path)) => self.omit(path, Omission::Link),
-                (None, Entry::Folder(path)) => {
-                    let name = self.namer.of_folder(path);
-                    self.empty_folders.push((path.clone(), name));
-                }
+                (None, Entry::Folder(_)) => {}
                 (None, Entry::File(file)) => match file.path.file_name().unwrap_or_default() {
                     name if is_marker(name) || drafts.contains(&file.path) => {}
                     name if !is_hidden(name) => self.add_file(root, (**file).clone(), false),
@@ -284,6 +308,10 @@ impl Listing {
                     _ => self.omit(&file.path, Omission::Hidden),
                 },
             }
+        }
+        for path in empty_partitions(folder, &entries, &special) {
+            let name = self.namer.of_folder(path);
+            self.empty_folders.push((path.into(), name));
         }
         Ok(())
     }

@@ -94,9 +94,15 @@ impl Input {
         // A range spares a store from sending all of it, and a pipe must not wait for more.
         self.start = match &self.seekable {
             Some(file) if file.size() == 0 => Vec::new(),
-            Some(file) => file
-                .read_range(0..file.size().min(START_BYTES as u64))?
-                .into(),
+            Some(file) => {
+                let first = |bytes: usize| file.read_range(0..file.size().min(bytes as u64));
+                match first(START_BYTES)? {
+                    start if start.starts_with(sniff::SQLITE) => {
+                        first(sniff::DATABASE_START_BYTES)?.into()
+                    }
+                    start => start.into(),
+                }
+            }
             None => self
                 .reader
                 .fill_buf()?

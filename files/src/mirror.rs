@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use topicveil_engine::{Finding, GenerationId, Outcome, envelope_generation};
+use topicveil_rules::Action;
 
 use crate::error::{Problem, at};
 use crate::folder::{Entry, SpecialFolders, entries};
@@ -25,6 +26,7 @@ pub(crate) struct Mirror<'a> {
     /// The last number given to each name.
     numbers: HashMap<PathBuf, u64>,
     taken: HashSet<PathBuf>,
+    there_before: HashSet<PathBuf>,
 }
 
 pub(crate) struct Placement {
@@ -46,7 +48,7 @@ impl<'a> Mirror<'a> {
             if !names.insert(&file.relative) {
                 return Err(FileSetError::SameName(relative_name(file)));
             }
-            if is_same_file(&folder.join(&file.relative), &file.path) {
+            if is_at(file, &folder.join(&file.relative)) {
                 return Err(FileSetError::OwnSource(file.name.clone().into()));
             }
         }
@@ -60,6 +62,7 @@ impl<'a> Mirror<'a> {
             name,
             task,
             encrypted_before: encrypted.map(|it| it.0).collect(),
+            there_before: present.iter().map(|it| it.path().into()).collect(),
             envelopes: HashMap::new(),
             numbers: HashMap::new(),
             taken: names.into_iter().map(|it| folder.join(it)).collect(),
@@ -124,7 +127,19 @@ impl<'a> Mirror<'a> {
         }
         let relative = partitions::join(&row.renamed(&values)?[first_copied..]);
         if relative != file.relative {
-            placement.path = Ok(self.free_name(self.folder.join(relative)));
+            let path = self.free_name(self.folder.join(relative));
+            let is_merged = placement
+                .findings
+                .iter()
+                .any(|it| it.action == Action::Mask)
+                || values.iter().any(|it| it.as_deref() == Some(""));
+            if is_merged && self.there_before.contains(&path) {
+                return Err(Problem::new(format!(
+                    "a mask gives its folder the name of others, and the file that is there in {} may be the copy of another: write to an empty folder",
+                    self.name
+                )));
+            }
+            placement.path = Ok(path);
         }
         Ok(placement)
     }
@@ -154,9 +169,13 @@ fn relative_name(file: &DataFile) -> PathBuf {
         .into()
 }
 
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    one == other
-        || (one.canonicalize().ok()).is_some_and(|it| other.canonicalize().ok() == Some(it))
+fn is_at(file: &DataFile, path: &Path) -> bool {
+    match &file.object {
+        Some(object) => stores::is_at(object, path),
+        None => {
+            (path.canonicalize().ok()).is_some_and(|it| file.path.canonicalize().ok() == Some(it))
+        }
+    }
 }
 
 /// What is in the destination already. It may neither be in a table nor hold one.

@@ -58,6 +58,11 @@ pub(crate) fn columns_of(file: &Path) -> Vec<Partition> {
     columns
 }
 
+/// Whether a folder is a partition, or inside one.
+pub(crate) fn is_in_one(folder: &Path) -> bool {
+    !above(&folder.join("file")).is_empty()
+}
+
 /// The partitions above one file, as a record by themselves.
 pub(crate) struct FolderRow {
     file: PathBuf,

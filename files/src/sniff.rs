@@ -10,6 +10,10 @@ use crate::compression::plain_name;
 /// Enough to know a file by.
 pub(crate) const START_BYTES: usize = 8 << 10;
 
+/// SQLite has its schema in the pages after the first.
+pub(crate) const DATABASE_START_BYTES: usize = 128 << 10;
+pub(crate) const SQLITE: &[u8] = b"SQLite format 3\0";
+
 /// A keyring, an export, a store of people's secrets, an erasure's receipt or a private key. Their
 /// JSON may have been through a formatter, so its members can come in any order.
 pub(crate) fn is_key_file(start: &[u8]) -> bool {
@@ -81,9 +85,7 @@ pub(crate) fn unsupported_kind(path: &Path, start: &[u8]) -> Option<&'static str
         [0x80, 2..=5, ..] => "a Python pickle: convert it to Parquet",
         [b'S', b'E', b'Q', 1..=6, ..] => "a Hadoop SequenceFile: convert it to Parquet",
         [0xff, 0xff, 0xff, 0xff, ..] => ARROW,
-        _ if start.starts_with(b"SQLite format 3\0") => {
-            "an SQLite database: export its tables as CSV"
-        }
+        _ if start.starts_with(SQLITE) => "an SQLite database: export its tables as CSV",
         // Text may begin with these letters too, as in `PARENT` and `ORCID`.
         _ if !is_binary => return None,
         [b'P', b'A', b'R', b'E', ..] => {

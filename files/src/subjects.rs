@@ -8,6 +8,7 @@ use serde_json::Value;
 use topicveil_engine::{Filter, Need, Outcome, Unframed, canonical_id};
 use topicveil_runtime::TopicPolicy;
 
+use crate::partitions::Partition;
 use crate::task::Choice;
 
 pub struct Subjects {
@@ -60,6 +61,12 @@ impl Subjects {
     /// Whether some record has had the field since the last call.
     pub fn take_has_met_field(&self) -> bool {
         self.has_met_field.swap(false, Ordering::Relaxed)
+    }
+
+    /// Whether the field is one of these columns, even one that is null.
+    pub(crate) fn is_among(&self, partitions: &[Partition]) -> bool {
+        let is_column = |name: &String| partitions.iter().any(|it| it.0 == *name);
+        (self.field.paths().iter()).any(|path| matches!(&path[..], [name] if is_column(name)))
     }
 
     pub(crate) fn choose(

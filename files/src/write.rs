@@ -69,6 +69,13 @@ impl FileSet {
     /// Writes one file in its own format, or several whose records are lines. Nothing is compressed.
     pub fn write_joined(&self, task: &Task, out: &mut dyn Write) -> Result<Summary, FileSetError> {
         self.refuse_tables_for(task)?;
+        if self
+            .files
+            .iter()
+            .any(|it| !partitions::columns_of(&it.relative).is_empty())
+        {
+            self.warn("the columns that are in the names of folders are not in this output: --to keeps them");
+        }
         self.sum(|file| {
             let open = self.open(file)?;
             if self.files.len() > 1 && !matches!(open.format, Format::JsonLines | Format::Text) {

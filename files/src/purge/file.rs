@@ -14,6 +14,9 @@ use crate::stores::Condition;
 use crate::task::Choice;
 use crate::{DataFile, FileError, FileSetError, Format, OpenFile, Summary, Watcher};
 
+/// Room for some thousands of generations.
+const USUAL_KEY_FILE_BYTES: u64 = 1 << 20;
+
 /// What the names of a file's folders say by themselves.
 #[derive(Default)]
 struct Folders {
@@ -44,7 +47,7 @@ impl Run<'_> {
         let is_due = folders.are_chosen == Some(true)
             && (self.purge.eraser.is_none() || folders.new_path.is_some());
         if is_due && !self.purge.is_dry_run {
-            removal::prune(folder).map_err(at(name))?;
+            removal::prune(folder, false).map_err(at(name))?;
         }
         Ok(is_due)
     }
@@ -66,13 +69,18 @@ impl Run<'_> {
         if self.purge.reads_records() {
             return self.records(&file);
         }
-        match file.open() {
-            Err(error @ FileError::Keys { .. }) => {
+        // An archived object cannot be read, and each look at one is a request.
+        let may_be_keys = file.object.is_none()
+            || matches!(Format::of_path(&file.path), None | Some(Format::Json));
+        match (may_be_keys || file.size < USUAL_KEY_FILE_BYTES).then(|| file.open()) {
+            Some(Err(error @ FileError::Keys { .. })) => {
                 self.files.warn(error);
                 return Ok(None);
             }
             // What cannot be looked at could be a keyring. Damaged data goes like any other.
-            Err(FileError::Read { cause, .. }) if cause.kind() != io::ErrorKind::InvalidData => {
+            Some(Err(FileError::Read { cause, .. }))
+                if may_be_keys && cause.kind() != io::ErrorKind::InvalidData =>
+            {
                 return Err(at(name)(cause));
             }
             _ => {}
@@ -155,7 +163,7 @@ impl Run<'_> {
         let is_by_subject = subjects.is_some() && purge.selection.condition.is_none();
         if is_by_subject
             && summary.records > 0
-            && !subjects.is_some_and(|it| it.take_has_met_field())
+            && !subjects.is_some_and(|it| it.take_has_met_field() || it.is_among(&file.partitions))
         {
             self.warn(name, "no record has a readable --subject-field");
         }
@@ -204,6 +212,9 @@ impl Run<'_> {
     fn delete(&mut self, file: &DataFile) -> Result<(), FileSetError> {
         if !self.purge.is_dry_run {
             self.note(removal::delete(file).map_err(at(&file.name))?);
+            // A folder of logs that have all aged is still written to.
+            let folder = file.path.parent().unwrap_or(Path::new(""));
+            removal::prune(folder, !self.purge.reads_records()).map_err(at(&file.name))?;
         }
         Ok(())
     }

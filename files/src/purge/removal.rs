@@ -11,7 +11,7 @@ use crate::{DataFile, draft_path, partitions};
 
 /// Unless it has changed since it was looked up.
 pub(super) fn delete(file: &DataFile) -> io::Result<OldContent> {
-    let old = match &file.object {
+    Ok(match &file.object {
         Some(object) => {
             let old = stores::delete(object)?;
             remove_checksum(&file.path).map(|()| old)?
@@ -28,15 +28,18 @@ pub(super) fn delete(file: &DataFile) -> io::Result<OldContent> {
             let _ = fs::remove_file(draft_path(&real));
             OldContent::Gone
         }
-    };
-    prune(file.path.parent().unwrap_or(Path::new("")))?;
-    Ok(old)
+    })
 }
 
-/// Removes `folder` and those above it while they are empty, up to the outermost partition.
-pub(super) fn prune(folder: &Path) -> io::Result<()> {
-    let is_in_partition = |it: &&Path| !partitions::columns_of(&it.join("file")).is_empty();
-    for folder in folder.ancestors().take_while(is_in_partition) {
+/// Removes `folder` and those above it while they are empty, up to the outermost partition. With
+/// `spares_others`, it stops at a folder that is no partition itself.
+pub(super) fn prune(folder: &Path, spares_others: bool) -> io::Result<()> {
+    let is_due = |folder: &&Path| match spares_others {
+        true => (folder.file_name())
+            .is_some_and(|it| partitions::parse(it.as_encoded_bytes()).is_some()),
+        false => partitions::is_in_one(folder),
+    };
+    for folder in folder.ancestors().take_while(is_due) {
         let is_removed = match stores::is_url(folder) {
             true => remove_stored(folder)?,
             false => remove_local(folder)?,
@@ -75,13 +78,9 @@ fn remove_local(folder: &Path) -> io::Result<bool> {
 }
 
 fn remove_stored(folder: &Path) -> io::Result<bool> {
-    let left = stores::list(folder)?;
-    if !left
-        .iter()
-        .all(|it| it.url.file_name().is_some_and(is_marker))
-    {
+    let Some(left) = stores::list_if_all(folder, is_marker)? else {
         return Ok(false);
-    }
+    };
     left.iter()
         .try_for_each(|it| stores::delete(it).map(drop))?;
     stores::remove_empty_folder(folder).map(|()| true)
