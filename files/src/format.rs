@@ -83,7 +83,7 @@ fn json_layout(text: &[u8]) -> Option<Format> {
     let next_on_line = rest.iter().find(|it| !b" \t\r".contains(it));
     match next_on_line {
         _ if first.contains(&b'\n') => Some(Format::Json),
-        None if first.starts_with(b"[") => Some(Format::Json),
+        _ if first.starts_with(b"[") && rest.trim_ascii().is_empty() => Some(Format::Json),
         // Firehose puts nothing between its records, so a long first one tells nothing.
         None if is_cut => Some(Format::Json),
         None | Some(b'\n') => Some(Format::JsonLines),
@@ -92,26 +92,26 @@ fn json_layout(text: &[u8]) -> Option<Format> {
     }
 }
 
-/// A line of plain names, and below it one with as many delimiters or, in quotes, more.
+/// A line of plain names, and below it one with as many delimiters or with quotes.
 fn has_table_layout(text: &[u8]) -> bool {
     let text = String::from_utf8_lossy(text);
-    let (Some(header), Some(row)) = (text.lines().next(), text.lines().nth(1)) else {
+    let mut lines = text.split(['\r', '\n']).filter(|it| !it.is_empty());
+    let (Some(header), Some(row)) = (lines.next(), lines.next()) else {
         return false;
     };
     let is_name = |cell: &str| {
-        let name = cell.trim_matches('"');
-        name.starts_with(|it: char| it.is_alphabetic() || it == '_')
+        let name = cell.trim_matches(['"', ' ']);
+        !name.starts_with(|it: char| it.is_ascii_digit())
             && name
                 .chars()
                 .all(|it| it.is_alphanumeric() || "_-. ".contains(it))
+            && !name.ends_with('.')
     };
     [',', ';', '\t', '|'].into_iter().any(|delimiter| {
         let (above, below) = (
             header.split(delimiter).count(),
             row.split(delimiter).count(),
         );
-        above > 1
-            && (below == above || (below > above && row.contains('"')))
-            && header.split(delimiter).all(is_name)
+        above > 1 && (below == above || row.contains('"')) && header.split(delimiter).all(is_name)
     })
 }

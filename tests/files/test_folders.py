@@ -1,4 +1,4 @@
-"""Compression, files with no extension or header, bad files among good, and what scripts are told."""
+"""Compression, files with no extension or header, bad files, and what scripts are told."""
 
 import gzip
 import json
@@ -58,11 +58,13 @@ def test_files_with_no_extension_are_known_by_their_content():
     PEOPLE.to_json("in/part-00001.gz", orient="records", lines=True)
     PEOPLE.to_json("in/array", orient="records", indent=2)
     write("in/firehose-1-2026-01-01", '{"id":1,"ssn":"A-1"}{"id":2,"ssn":"B-2"}')
+    write("in/one-line", PEOPLE.to_json(orient="records") + "\n")
+    write("in/typed", "id, ssn,\r1, A-1,\r2, B-2,\r")
     write("in/README", "People, by day.\nAsk Ann.\n")
     write("in/syslog", "[main] started\n")
     said = topicveil("protect", *MASK, "in", "--to", "out", exits=1).stderr
     assert b"README is passed over" in said and b"syslog is passed over" in said
-    assert [row["ssn"] for row in records("out")] == ["x"] * 10
+    assert [row["ssn"] for row in records("out")] == ["x"] * 14
 
 
 @pytest.mark.parametrize(
@@ -84,6 +86,14 @@ def test_a_first_row_that_is_like_the_rest_is_not_taken_for_names(text):
     masked = topicveil("protect", *mask, "--no-header", "a.csv", exits=1).stdout.decode()
     assert masked.splitlines() == [line[line.index(",") :] for line in text.splitlines()]
     assert records("--no-header", "a.csv")[0]["column1"] == first
+
+
+def test_with_no_header_excel_s_hint_is_no_record_and_a_title_is_pointed_out():
+    assert records("--no-header", write("a.csv", "sep=;\r\n1;a\r\n")) == [
+        {"column1": "1", "column2": "a"}
+    ]
+    titled = topicveil("cat", "--no-header", write("a.csv", "Report\n1,a\n2,b\n"))
+    assert b"line 1 has fewer cells" in titled.stderr
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,9 @@ def stored(folder, kind):
 
 def test_cat_gives_filters_and_masks_them(kind):
     assert by_id(records("lake")) == ROWS
-    chosen = records("lake", "--columns=day,id", f"--where=record.email != null && record.email == '{ANN}'")
+    chosen = records(
+        "lake", "--columns=day,id", f"--where=record.email != null && record.email == '{ANN}'"
+    )
     assert chosen == [{"day": "d1", "id": "a"}, {"day": "d2", "id": "b"}]
 
     mask = rules("{field: email, direction: fetch, action: mask, mask: {string: x}}")
@@ -127,7 +129,11 @@ def test_folders_that_a_mask_merges_keep_all_their_files():
 def test_a_deterministic_key_gives_the_same_folders_each_time():
     write("lake/id=4711/a.jsonl", "{}\n")
     key = "{apiVersion: topicveil.dev/v1alpha1, kind: EncryptionKey, metadata: {name: k}, spec: {deterministic: true}}"  # noqa: E501
-    manifests = [*rules("{field: id, action: encrypt, encrypt: {key: k}}"), "-f", write("k.yaml", key)]
+    manifests = [
+        *rules("{field: id, action: encrypt, encrypt: {key: k}}"),
+        "-f",
+        write("k.yaml", key),
+    ]
     for _ in range(2):
         done = topicveil("protect", *manifests, *KEYS, "lake", "--to", "out", exits=1)
     assert records(*KEYS, "out") == [{"id": "4711"}] and b"4711" not in done.stderr

@@ -111,6 +111,19 @@ pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result
             if most_cells == 0 && !reader.is_end {
                 return Err(Problem::new("there is no whole row in its first 256 KiB"));
             }
+            let has_hint = reader
+                .unread
+                .starts_with(&[b"sep=", &[delimiter][..]].concat());
+            if let Some(hint) = start.rows.first().filter(|_| has_hint) {
+                head.extend(reader.unread.drain(..hint.range.end));
+            }
+            let mut rows = start.rows.iter().skip(has_hint.into());
+            if let Some(row) = rows.next().filter(|it| it.cells.len() < most_cells) {
+                warnings.push(format!(
+                    "line {} has fewer cells than the rest, as a title would, and is read as a record",
+                    row.line
+                ));
+            }
             columns.extend((1..=most_cells).map(|number| format!("column{number}")));
         }
         Some(index) => {
