@@ -1,6 +1,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use topicveil_api::ControlError;
+
 use crate::TableKind;
 
 /// Why a file was not read to its end. No text here quotes a record.
@@ -15,6 +17,13 @@ pub enum FileError {
         file: String,
         line: Option<u64>,
         cause: String,
+    },
+    /// The records need a key or a schema that cannot be had. `cause` says whether to try again.
+    #[error("{file}:{line}: {cause}")]
+    Lookup {
+        file: String,
+        line: u64,
+        cause: ControlError,
     },
     #[error("{file} has changed since it was listed: list it again")]
     Changed { file: String },
@@ -73,6 +82,7 @@ pub(crate) enum Problem {
     Read(io::Error),
     Write(io::Error),
     Content(Option<u64>, String),
+    Lookup(u64, ControlError),
 }
 
 impl Problem {
@@ -89,6 +99,7 @@ impl Problem {
         match self {
             Self::Read(cause) => FileError::Read { file, cause },
             Self::Write(cause) => FileError::Write(cause),
+            Self::Lookup(line, cause) => FileError::Lookup { file, line, cause },
             Self::Content(line, cause) => FileError::Content { file, line, cause },
         }
     }

@@ -82,7 +82,7 @@ impl Worker {
                 };
                 run.chunk(records, needs, &mut first_waiting)
             });
-        let mut result = driven.map_err(|lack| Problem::at(first_waiting, lack))??;
+        let mut result = driven.map_err(|lack| Problem::Lookup(first_waiting, lack.cause))??;
         self.erase(records, &mut result)?;
         let ChunkResult {
             decisions,
