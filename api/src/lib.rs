@@ -25,7 +25,7 @@ mod workload;
 
 pub use audit::{
     AUDIT_INTERVAL, AuditContext, AuditEvent, AuditKind, AuditedResource, Auditor, Counts,
-    MAX_USAGES_PER_REQUEST, OTHER_REASON, Usage, add_unread, reason_name,
+    MAX_USAGES_PER_REQUEST, OTHER_REASON, Transfer, Usage, add_unread, reason_name,
 };
 pub use client::{
     CALLER_HEADER, CALLER_TOKEN_HEADER, CONNECTION_HEADER, CallerToken, OperatorClient,

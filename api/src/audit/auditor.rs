@@ -7,7 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{AuditEvent, AuditKind, Counts, Usage, add_unread};
+use super::transfer::bounded;
+use super::{AuditEvent, AuditKind, Counts, Transfer, Usage, add_unread};
 use crate::{ControlError, Workload, lock, log_events};
 
 pub const AUDIT_INTERVAL: Duration = Duration::from_secs(60);
@@ -33,6 +34,8 @@ struct Entry {
     purpose: Option<String>,
     /// A topic or a key.
     name: String,
+    /// That of a read.
+    id: Option<String>,
 }
 
 #[derive(Default)]
@@ -69,6 +72,7 @@ impl Entry {
             purpose: self.purpose.clone(),
             topic: (!is_key).then(|| self.name.clone()),
             key: is_key.then(|| self.name.clone()),
+            id: self.id.clone(),
             ..AuditEvent::new(self.kind)
         }
     }
@@ -82,12 +86,19 @@ impl AuditContext {
         })
     }
 
-    fn entry<T>(&self, kind: AuditKind, name: &str, known: &HashMap<Entry, T>) -> Entry {
+    fn entry<T>(
+        &self,
+        kind: AuditKind,
+        name: &str,
+        id: Option<&str>,
+        known: &HashMap<Entry, T>,
+    ) -> Entry {
         let entry = Entry {
             kind,
             connection: self.connection.clone(),
             purpose: self.purpose.clone(),
             name: name.into(),
+            id: id.map(bounded),
         };
         if known.len() < MAX_ENTRIES_PER_WORKLOAD || known.contains_key(&entry) {
             return entry;
@@ -95,6 +106,7 @@ impl AuditContext {
         Entry {
             purpose: None,
             name: "*".into(),
+            id: None,
             ..entry
         }
     }
@@ -130,7 +142,7 @@ impl Auditor {
             .entry(workload.clone())
             .or_default()
             .recorded;
-        let entry = context.entry(kind, name, recorded);
+        let entry = context.entry(kind, name, None, recorded);
         if let std::collections::hash_map::Entry::Vacant(vacant) = recorded.entry(entry) {
             let entry = vacant.key();
             state
@@ -146,7 +158,11 @@ impl Auditor {
         if let Some(kind @ (AuditKind::TopicGranted | AuditKind::TopicRefused)) = usage.access {
             self.access(context, kind, &usage.topic);
         }
-        if usage.counts != Counts::default() || usage.unread.values().any(|&it| it > 0) {
+        if let Some(read) = &usage.read {
+            self.transfer(context, AuditKind::ReadOpened, read, usage);
+        } else if let Some(write) = &usage.write {
+            self.transfer(context, AuditKind::FileWritten, write, usage);
+        } else if usage.counts != Counts::default() || usage.unread.values().any(|&it| it > 0) {
             let mut state = lock(&self.state);
             let known = &mut state
                 .workloads
@@ -154,13 +170,26 @@ impl Auditor {
                 .or_default()
                 .usage;
             let sums = known
-                .entry(context.entry(AuditKind::Usage, &usage.topic, known))
+                .entry(context.entry(AuditKind::Usage, &usage.topic, usage.id.as_deref(), known))
                 .or_default();
             sums.counts += usage.counts;
             add_unread(&mut sums.unread, &usage.unread);
             sums.pods
                 .extend(context.workload.as_ref().and_then(|it| it.pod.clone()));
         }
+    }
+
+    fn transfer(&self, context: &AuditContext, kind: AuditKind, it: &Transfer, usage: &Usage) {
+        let event = AuditEvent {
+            workload: context.without_pod(),
+            purpose: context.purpose.clone(),
+            topic: Some(usage.topic.clone()),
+            id: usage.id.as_deref().map(bounded),
+            transfer: Some(it.bounded().into()),
+            records: Some(usage.counts).filter(|_| kind == AuditKind::FileWritten),
+            ..AuditEvent::new(kind)
+        };
+        self.record(&context.connection, event);
     }
 
     /// Sends what is due, for each connection. `is_last` makes everything due, and logs what fails.

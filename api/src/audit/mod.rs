@@ -1,6 +1,7 @@
 //! Who was given or refused what, how much they used it, and who changed the rules.
 
 mod auditor;
+mod transfer;
 mod unread;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use topicveil_engine::{GenerationId, SecretId};
 
 pub use auditor::{AUDIT_INTERVAL, AuditContext, Auditor};
+pub use transfer::Transfer;
 pub use unread::{OTHER_REASON, add_unread, reason_name};
 
 use crate::events::Event;
@@ -48,6 +50,15 @@ pub struct Usage {
     /// Records that passed with some part unread, by the name of the reason.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub unread: BTreeMap<String, u64>,
+    /// That of the data service's read or write which it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// This read has been opened, which is recorded at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read: Option<Box<Transfer>>,
+    /// Likewise, this file has been written, with `counts`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub write: Option<Box<Transfer>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -77,6 +88,8 @@ pub enum AuditKind {
     ErasuresReplayed,
     SecretsDeclaredLost,
     KeyRescued,
+    ReadOpened,
+    FileWritten,
 }
 
 /// One of our resources, or a CustomResourceDefinition of ours.
@@ -128,6 +141,11 @@ pub struct AuditEvent {
     /// Records that passed with some part unread, by the name of the reason.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub unread: BTreeMap<String, u64>,
+    /// That of a read or a write of the data service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transfer: Option<Box<Transfer>>,
 }
 
 impl AuditEvent {
@@ -149,6 +167,8 @@ impl AuditEvent {
             pods: None,
             records: None,
             unread: BTreeMap::new(),
+            id: None,
+            transfer: None,
         }
     }
 

@@ -5,6 +5,7 @@ mod html;
 mod open_lineage;
 mod sections;
 mod source;
+mod transfers;
 mod unread;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -44,6 +45,8 @@ pub struct Lineage {
     client_ids: BTreeMap<String, BTreeSet<String>>,
     /// By topic.
     unread: BTreeMap<String, TopicUnread>,
+    /// By ID and caller.
+    transfers: BTreeMap<(String, String), transfers::Story>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -166,9 +169,10 @@ impl Lineage {
             if event.unread.values().any(|&records| records > 0) {
                 slot(&mut self.unread, topic.clone())?.count(&event.unread);
             }
-            let used = slot(&mut self.uses, (reader, topic.clone()))?;
+            let used = slot(&mut self.uses, (reader.clone(), topic.clone()))?;
             used.records += event.records.unwrap_or_default();
             used.refused |= event.audit == AuditKind::TopicRefused;
+            self.transfer(&reader, event)?;
         } else if let (AuditKind::KeyGranted | AuditKind::KeyRefused, Some(key)) =
             (event.audit, &event.key)
         {

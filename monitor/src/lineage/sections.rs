@@ -16,7 +16,7 @@ pub(super) struct Section {
     pub rows: Vec<Vec<String>>,
 }
 
-fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+pub(super) fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     let items: Vec<String> = items.into_iter().map(|it| it.as_ref().into()).collect();
     if items.is_empty() {
         "-".into()
@@ -47,7 +47,8 @@ impl Lineage {
         }
     }
 
-    pub(super) fn sections(&self) -> [Section; 6] {
+    pub(super) fn sections(&self) -> [Section; 8] {
+        let [reads, writes] = self.transfer_sections();
         let fields = self.fields.iter().map(|(name, it)| {
             let counts = [it.protected_writes, it.plaintext_sightings].map(|it| it.to_string());
             [
@@ -130,6 +131,8 @@ impl Lineage {
                 ],
                 uses.collect(),
             ),
+            reads,
+            writes,
             section(
                 "Keys",
                 &["WORKLOAD", "PURPOSE", "KEY", "ANSWER"],
@@ -188,6 +191,8 @@ impl Lineage {
             "fields": fields.collect::<Value>(),
             "unread": unread.collect::<Value>(),
             "records": uses.collect::<Value>(),
+            "reads": self.reads_as_json(),
+            "writes": self.writes_as_json(),
             "keys": keys.collect::<Value>(),
             "flows": flows.collect::<Value>(),
             "clientIds": clients.map(|(name, ids)| (name, json!(ids))).collect::<Value>(),

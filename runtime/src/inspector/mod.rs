@@ -1,6 +1,7 @@
 //! What a data path holds: the compiled policy, what has been looked up for it, and its events.
 
 mod ask;
+mod audit_scope;
 mod background;
 mod cache;
 mod driver;

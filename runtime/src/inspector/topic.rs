@@ -9,6 +9,7 @@ use topicveil_engine::{
 use topicveil_rules::{Direction, Framing, OnUnreadable, Ungranted, topics_match};
 
 use super::Inspector;
+use super::audit_scope::AuditScope;
 use super::cache::Cache;
 use super::groups::GroupKind;
 use super::people::{PeopleMisses, PeoplePins};
@@ -48,6 +49,7 @@ pub struct TopicPolicy {
     pub(super) only_subject: Option<(SecretId, SubjectSecret)>,
     pub(super) people_pins: PeoplePins,
     pub(super) people_misses: PeopleMisses,
+    pub(super) audit_scope: AuditScope,
 }
 
 impl TopicPolicy {
@@ -98,6 +100,7 @@ impl TopicPolicy {
             only_subject: None,
             people_pins: PeoplePins::default(),
             people_misses: PeopleMisses::default(),
+            audit_scope: AuditScope::default(),
             inspector,
         };
         let mut grants = policy.grants.iter();
@@ -204,6 +207,11 @@ impl TopicPolicy {
         let usage = Usage {
             counts,
             access,
+            id: match &self.audit_scope {
+                AuditScope::Topic => None,
+                AuditScope::Read(id) => Some(id.clone()),
+                AuditScope::Nowhere => return,
+            },
             ..Usage::default()
         };
         self.inspector.usage.add(&self.connection, name, usage);
@@ -211,6 +219,9 @@ impl TopicPolicy {
 
     /// Adds to the metrics, the report and the audit. Call it once the records have passed.
     pub fn count_unread(&self, direction: Direction, unread: &UnreadCounts) {
+        if let AuditScope::Nowhere = self.audit_scope {
+            return;
+        }
         let name = self.name.as_deref().unwrap_or("*");
         self.inspector
             .count_unread(&self.connection, name, direction, unread);

@@ -7,6 +7,7 @@ use topicveil_api::{AuditKind, Control, ControlError, MAX_USAGES_PER_REQUEST, Us
 
 use crate::lock;
 
+/// By topic, or by topic and read.
 type Topics = HashMap<String, Usage>;
 
 #[derive(Default)]
@@ -24,11 +25,17 @@ impl UsageCounter {
             None => all.entry(connection.into()).or_default(),
         };
         let has_room = topics.len() + 1 < MAX_USAGES_PER_REQUEST;
-        let entry = match topics.get_mut(topic) {
+        let of_read = more.id.as_ref().map(|id| format!("{topic}\0{id}"));
+        let key = of_read.as_deref().unwrap_or(topic);
+        let new = |topic: &str, id| Usage {
+            topic: topic.into(),
+            id,
+            ..Usage::default()
+        };
+        let entry = match topics.get_mut(key) {
             Some(entry) => entry,
-            None => topics
-                .entry(if has_room { topic } else { "*" }.into())
-                .or_default(),
+            None if has_room => topics.entry(key.into()).or_insert(new(topic, more.id)),
+            None => topics.entry("*".into()).or_insert(new("*", None)),
         };
         entry.counts += more.counts;
         for (reason, records) in more.unread {
@@ -51,10 +58,7 @@ impl UsageCounter {
             .collect();
         let mut outcome = Ok(());
         for (connection, topics) in taken {
-            let usage: Vec<_> = topics
-                .into_iter()
-                .map(|(topic, usage)| Usage { topic, ..usage })
-                .collect();
+            let usage: Vec<_> = topics.into_values().collect();
             if let Err(error) = control.audit(&connection, &usage, is_last).await {
                 for unsent in usage {
                     self.add(&connection, &unsent.topic.clone(), unsent);
