@@ -1,16 +1,21 @@
 //! Writes the records of any number of files as one stream of JSON Lines, CSV or Arrow.
 
+mod arrow_types;
+mod json_types;
+mod sampler;
+
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{RecordBatch, RecordBatchOptions, StructArray};
 use arrow_ipc::writer::StreamWriter;
 use arrow_json::writer::LineDelimited;
 use arrow_schema::{DataType, Schema, SchemaRef};
 use serde_json::value::RawValue;
 use topicveil_engine::connect_payload;
 
+pub use self::sampler::SchemaSampler;
 use crate::FileError;
 use crate::chunk::{Output, Sink, write_all};
 use crate::error::Problem;
@@ -32,6 +37,11 @@ pub struct Converter {
     unmet: Vec<String>,
     header: Option<Vec<String>>,
     arrow: Option<(SchemaRef, StreamWriter<Vec<u8>>)>,
+    /// Without it, the first records decide.
+    schema: Option<SchemaRef>,
+    /// With it, nothing is written.
+    sample: Option<sampler::Sample>,
+    rows: u64,
 }
 
 type Object<'a> = HashMap<String, &'a RawValue>;
@@ -54,6 +64,13 @@ fn uneven<E>(_: E) -> Problem {
     )
 }
 
+fn too_wide() -> Problem {
+    Problem::new(format!(
+        "the records have more than {} columns: choose some",
+        json_types::MAX_FIELDS
+    ))
+}
+
 fn unwritten(error: arrow_schema::ArrowError) -> Problem {
     Problem::Write(io::Error::other(error))
 }
@@ -66,14 +83,36 @@ impl Converter {
             columns,
             header: None,
             arrow: None,
+            schema: None,
+            sample: None,
+            rows: 0,
         }
+    }
+
+    /// Arrow gets exactly this schema, and CSV its columns, whatever the first records hold.
+    pub fn with_schema(self, schema: SchemaRef) -> Self {
+        Self {
+            schema: Some(schema),
+            ..self
+        }
+    }
+
+    /// How many records it has written.
+    pub fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    /// For whole lines of JSON that come from no file.
+    pub fn write_lines(&mut self, lines: Vec<u8>, out: &mut dyn Write) -> Result<(), FileError> {
+        let written = self.write(Output::Bytes(lines), out);
+        written.map_err(|problem| problem.in_file("the records"))
     }
 
     /// Ends the stream, and returns the columns that were asked for and never met.
     pub fn close(mut self, out: &mut dyn Write) -> Result<Vec<String>, FileError> {
         if self.format == OutputFormat::Arrow {
             let mut close = || {
-                let writer = &mut self.stream(Arc::new(Schema::empty()))?.1;
+                let writer = &mut self.stream(|| Ok(Arc::new(Schema::empty())))?.1;
                 writer.finish().map_err(unwritten)?;
                 write_all(out, &[writer.get_ref()])
             };
@@ -84,14 +123,15 @@ impl Converter {
 
     fn stream(
         &mut self,
-        schema: SchemaRef,
+        own: impl FnOnce() -> Result<SchemaRef, Problem>,
     ) -> Result<&mut (SchemaRef, StreamWriter<Vec<u8>>), Problem> {
         let stream = match self.arrow.take() {
             Some(stream) => stream,
-            None => (
-                schema.clone(),
-                StreamWriter::try_new(Vec::new(), &schema).map_err(unwritten)?,
-            ),
+            None => {
+                let schema = self.schema.clone().map_or_else(own, Ok)?;
+                let writer = StreamWriter::try_new(Vec::new(), &schema).map_err(unwritten)?;
+                (schema, writer)
+            }
         };
         Ok(self.arrow.insert(stream))
     }
@@ -145,15 +185,13 @@ impl Converter {
         let header = match self.header.take() {
             Some(header) => header,
             None => {
-                let records =
-                    serde_json::Deserializer::from_slice(lines).into_iter::<serde_json::Value>();
-                let all: serde_json::Map<_, _> = records
-                    .flatten()
-                    .filter_map(|it| it.as_object().cloned())
-                    .flatten()
-                    .collect();
-                push_row(all.keys().map(|name| as_text(name.clone())), &mut out);
-                all.into_iter().map(|it| it.0).collect()
+                let fields = match &self.schema {
+                    Some(schema) => schema.fields().clone(),
+                    None => json_types::infer(records(lines)).ok_or_else(too_wide)?,
+                };
+                let names: Vec<_> = fields.iter().map(|it| it.name().clone()).collect();
+                push_row(names.iter().cloned().map(as_text), &mut out);
+                names
             }
         };
         let header = self.header.insert(header);
@@ -170,31 +208,17 @@ impl Converter {
     }
 
     fn arrow(&mut self, output: Output) -> Result<Vec<u8>, Problem> {
-        let own = match &output {
-            Output::Arrow(rows) => rows.schema(),
-            Output::Bytes(lines) => Arc::new(
-                arrow_json::reader::infer_json_schema(&lines[..], None)
-                    .map_err(uneven)?
-                    .0,
-            ),
-        };
-        let (schema, writer) = self.stream(own.clone())?;
-        let batches = match output {
-            Output::Arrow(rows) if own.fields() == schema.fields() => vec![rows],
-            Output::Bytes(lines)
-                if fits(
-                    &DataType::Struct(own.fields().clone()),
-                    &DataType::Struct(schema.fields().clone()),
-                ) =>
-            {
-                let reader = arrow_json::ReaderBuilder::new(schema.clone())
-                    .with_coerce_primitive(true)
-                    .build(&lines[..]);
-                reader
-                    .and_then(Iterator::collect::<Result<Vec<RecordBatch>, _>>)
-                    .map_err(uneven)?
+        let (schema, writer) = self.stream(|| match &output {
+            Output::Arrow(rows) => Ok(rows.schema()),
+            Output::Bytes(lines) => {
+                let fields = json_types::infer(records(lines)).ok_or_else(too_wide)?;
+                Ok(Schema::new(fields).into())
             }
-            _ => return Err(uneven(())),
+        })?;
+        let batches = match output {
+            Output::Arrow(rows) if rows.schema().fields() == schema.fields() => vec![rows],
+            Output::Arrow(rows) => vec![conform(rows, schema).ok_or_else(|| uneven(()))?],
+            Output::Bytes(lines) => decode(&lines, schema).ok_or_else(|| uneven(()))?,
         };
         batches
             .iter()
@@ -204,19 +228,21 @@ impl Converter {
     }
 }
 
-/// Whether values of one type can be stored as another with nothing lost.
-fn fits(own: &DataType, chosen: &DataType) -> bool {
-    use DataType::{Boolean, Float64, Int64, List, Null, Struct, Utf8};
-    match (own, chosen) {
-        (Null, _) | (Int64, Float64) | (Boolean | Int64 | Float64, Utf8) => true,
-        (List(own), List(chosen)) => fits(own.data_type(), chosen.data_type()),
-        (Struct(own), Struct(chosen)) => own.iter().all(|field| {
-            chosen
-                .find(field.name())
-                .is_some_and(|it| fits(field.data_type(), it.1.data_type()))
-        }),
-        _ => own == chosen,
+fn conform(rows: RecordBatch, schema: &SchemaRef) -> Option<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+    let rows = arrow_types::conform(&StructArray::from(rows), schema.fields())?;
+    RecordBatch::try_new_with_options(schema.clone(), rows.into_parts().1, &options).ok()
+}
+
+fn decode(lines: &[u8], schema: &SchemaRef) -> Option<Vec<RecordBatch>> {
+    let row = DataType::Struct(schema.fields().clone());
+    let mut conformed = String::with_capacity(lines.len());
+    for record in records(lines) {
+        json_types::conform(str::from_utf8(record).ok()?, &row, &mut conformed)?;
+        conformed.push('\n');
     }
+    let reader = arrow_json::ReaderBuilder::new(schema.clone()).build(conformed.as_bytes());
+    reader.and_then(Iterator::collect).ok()
 }
 
 /// A spreadsheet would run it as a formula, unless it is only a number or a phone number.
@@ -254,7 +280,15 @@ impl Sink for Converter {
             Output::Bytes(lines) if is_parsed => Output::Bytes(non_finite_as_null(&lines).into()),
             output => output,
         };
-        let bytes = match (self.project(output)?, self.format) {
+        let output = self.project(output)?;
+        if let Some(sample) = &mut self.sample {
+            return sample.add(output);
+        }
+        self.rows += match &output {
+            Output::Bytes(lines) => memchr::memchr_iter(b'\n', lines).count(),
+            Output::Arrow(rows) => rows.num_rows(),
+        } as u64;
+        let bytes = match (output, self.format) {
             (Output::Bytes(lines), _) if lines.is_empty() => lines,
             (output, OutputFormat::Arrow) => self.arrow(output)?,
             (Output::Arrow(rows), _) if rows.num_rows() == 0 => Vec::new(),

@@ -39,7 +39,7 @@ mod verify;
 mod worker;
 mod write;
 
-pub use convert::{Converter, OutputFormat};
+pub use convert::{Converter, OutputFormat, SchemaSampler};
 pub use data_file::DataFile;
 pub use error::{FileError, FileSetError};
 pub use file_set::{Failure, FileSet, ReadOptions};
