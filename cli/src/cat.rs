@@ -8,8 +8,10 @@ use topicveil_api::Counts;
 use topicveil_backends::DirectOptions;
 use topicveil_files::{OutputFormat, Summary, Task};
 use topicveil_rules::Direction;
+use topicveil_server::ReadRequest;
 use topicveil_telemetry as telemetry;
 
+use crate::cat_server::ServerOptions;
 use crate::file_options::{FormatOptions, StrictOption, conclude, filter, rules};
 use crate::options::{KeyringOptions, ManifestOptions, WorkloadOptions};
 
@@ -19,9 +21,11 @@ use crate::options::{KeyringOptions, ManifestOptions, WorkloadOptions};
   topicveil cat --keyring keys.json encrypted.jsonl
   topicveil cat --keyring keys.json --columns id,email --where 'record.id > 100' -o csv lake/
   topicveil cat -f policy.yaml --keyring keys.json --topic hr.employees \
-      --workload hr/payroll --purpose salary export.parquet"#)]
+      --workload hr/payroll --purpose salary export.parquet
+  topicveil cat --server https://topicveil.example --purpose incident --since 30m hr.employees"#)]
 pub struct Args {
-    /// Files, folders, URLs of s3://, gs://, az:// or hdfs://, or `-` for standard input
+    /// Files, folders, URLs of s3://, gs://, az:// or hdfs://, or `-` for standard input. With
+    /// --server, one of its sources
     #[arg(value_name = "FILE", required = true)]
     inputs: Vec<PathBuf>,
     /// Treat the records as this topic's. Without it, every rule applies whatever its `topics`
@@ -49,6 +53,8 @@ pub struct Args {
     format: FormatOptions,
     #[command(flatten)]
     workload: WorkloadOptions,
+    #[command(flatten)]
+    server: ServerOptions,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -62,6 +68,27 @@ enum Output {
 pub async fn run(args: Args) -> Result<ExitCode> {
     telemetry::init_plain(tracing::Level::WARN);
     let filter = filter(args.condition.as_deref())?.map(Arc::new);
+    let format = args.output.map(|output| match output {
+        Output::Jsonl => OutputFormat::JsonLines,
+        Output::Csv => OutputFormat::Csv,
+        Output::Arrow => OutputFormat::Arrow,
+    });
+    if let Some(url) = &args.server.server {
+        let request = ReadRequest {
+            purpose: args.workload.purpose,
+            columns: args.columns,
+            condition: args.condition,
+            ..ReadRequest::default()
+        };
+        let (format, is_strict) = (
+            format.unwrap_or(OutputFormat::JsonLines),
+            args.strict.strict,
+        );
+        return tokio::task::block_in_place(|| {
+            args.server
+                .cat(url, &args.inputs, request, format, is_strict)
+        });
+    }
     let mut direct = DirectOptions {
         manifests: args.manifests.load()?,
         keyring: args.keyring.existing()?,
@@ -87,11 +114,6 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         );
     }
     let task = Task::Reveal(topic.clone(), filter);
-    let format = args.output.map(|output| match output {
-        Output::Jsonl => OutputFormat::JsonLines,
-        Output::Csv => OutputFormat::Csv,
-        Output::Arrow => OutputFormat::Arrow,
-    });
     let summary = tokio::task::block_in_place(|| match &args.to {
         Some(folder) => files.write_below(&task, folder),
         None => files.write_converted(&task, format, &args.columns, &mut io::stdout()),

@@ -3,6 +3,7 @@
 mod allocator;
 mod capture;
 mod cat;
+mod cat_server;
 mod completions;
 mod definitions;
 mod demo;
@@ -24,6 +25,7 @@ mod purge;
 mod report;
 mod run;
 mod scan;
+mod serve;
 mod sidecar;
 mod source;
 mod status;
@@ -70,6 +72,7 @@ enum Command {
     Monitor(monitor::Args),
     Inject(inject::Args),
     Proxy(proxy::Args),
+    Serve(serve::Args),
     Sidecar(sidecar::Args),
     Capture(capture::Args),
     Completions(completions::Args),
@@ -100,6 +103,7 @@ impl Command {
             Self::Monitor(args) => monitor::run(args).await,
             Self::Inject(args) => inject::run(args),
             Self::Proxy(args) => proxy::run(args).await,
+            Self::Serve(args) => serve::run(args).await,
             Self::Sidecar(args) => sidecar::run(args).await,
             Self::Capture(args) => capture::run(args).await,
             Self::Completions(args) => completions::run(args),

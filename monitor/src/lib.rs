@@ -27,6 +27,7 @@ mod sink;
 mod start;
 pub mod subject_export;
 mod supervisor;
+pub mod topic_rows;
 mod topics;
 pub mod verify;
 

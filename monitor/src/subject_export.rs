@@ -131,7 +131,7 @@ fn examine(
     Ok(Found::Line(line))
 }
 
-fn as_json(bytes: Option<&[u8]>) -> Value {
+pub(crate) fn as_json(bytes: Option<&[u8]>) -> Value {
     bytes.map_or(Value::Null, |bytes| match str::from_utf8(bytes) {
         Ok(text) if !text.contains('\0') => text.into(),
         _ => json!({"base64": STANDARD.encode_to_string(bytes)}),

@@ -29,6 +29,8 @@ pub enum Edge {
     /// Where the first open transaction begins, or else the end.
     Stable,
     End,
+    /// The first record from this time on, in milliseconds.
+    Time(i64),
 }
 
 #[derive(Default)]
@@ -62,7 +64,11 @@ impl Client {
         for &partition in partitions {
             let asked = ListOffsetsPartition::default()
                 .with_partition_index(partition)
-                .with_timestamp(if edge == Edge::Start { -2 } else { -1 });
+                .with_timestamp(match edge {
+                    Edge::Start => -2,
+                    Edge::Stable | Edge::End => -1,
+                    Edge::Time(time) => time,
+                });
             by_leader
                 .entry(self.leader(topic, partition)?)
                 .or_default()
