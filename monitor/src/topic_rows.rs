@@ -52,6 +52,8 @@ pub struct Rows {
     pub lines: Vec<u8>,
     pub counts: Counts,
     pub unread: UnreadCounts,
+    /// The others whose value is binary and could not be decoded, so that it gave no columns.
+    pub undecoded: u64,
     /// Left out, because a rule could not be applied to them.
     pub unreadable: u64,
     /// Left out, because the filter could not be evaluated.
@@ -165,35 +167,41 @@ impl View<'_> {
             return Ok(());
         }
 
-        let mut json = |part, bytes| -> Result<String, Need> {
+        let mut decode = |part, bytes: Option<&[u8]>| -> Result<Option<String>, Need> {
             if let Some(own) = as_written(bytes) {
-                return Ok(own);
+                return Ok(Some(own));
             }
             let decoded = self.decoder.decode(&record, part, policy)?;
-            let is_blank = bytes.is_some_and(|it| it.trim_ascii().is_empty());
-            let decoded = decoded.filter(|_| !is_blank);
-            Ok(decoded.unwrap_or_else(|| as_json(bytes)).to_string())
+            let decoded = decoded.filter(|it| !is_opaque(it, bytes.unwrap_or_default()));
+            Ok(decoded.map(|it| it.to_string()))
         };
-        let (key, value) = (
-            json(Part::Key, record.key)?,
-            json(Part::Value, record.value)?,
-        );
+        let key = decode(Part::Key, record.key)?.unwrap_or_else(|| as_json(record.key).to_string());
+        let (value, is_binary) = match decode(Part::Value, record.value)? {
+            Some(json) => match members(&json) {
+                Some(members) => (members.into(), false),
+                None => (format!("\"_value\":{json}"), false),
+            },
+            None => {
+                let raw = as_json(record.value);
+                (format!("\"_value\":{raw}"), raw.is_object())
+            }
+        };
         let header =
             |it: &Header| json!({"name": as_json(Some(it.name)), "value": as_json(it.value)});
         let time = Timestamp::from_millisecond(stored.timestamp).ok();
         let line = format!(
-            "{{\"_partition\":{},\"_offset\":{},\"_timestamp\":{},\"_key\":{key},\"_headers\":{},{}}}\n",
+            "{{\"_partition\":{},\"_offset\":{},\"_timestamp\":{},\"_key\":{key},\"_headers\":{},{value}}}\n",
             self.partition,
             stored.offset,
             json!(time.filter(|_| stored.timestamp >= 0)),
             headers.iter().map(header).collect::<Value>(),
-            members(&value).map_or_else(|| format!("\"_value\":{value}"), Into::into),
         );
         rows.closed += Unframed::json(line.as_bytes()).count_envelopes(policy, scratch)?;
         rows.lines.extend(line.as_bytes());
         rows.counts.read += 1;
         rows.counts.decrypted += u64::from(outcome.decrypted() > 0);
-        rows.unread.add(outcome);
+        let is_unread = rows.unread.add(outcome);
+        rows.undecoded += u64::from(is_binary && !is_unread);
         Ok(())
     }
 }
@@ -204,6 +212,14 @@ fn as_written(bytes: Option<&[u8]>) -> Option<String> {
     let json = serde_json::from_slice::<&RawValue>(bytes).ok()?.get();
     json.starts_with(['{', '['])
         .then(|| json.replace(['\r', '\n'], " "))
+}
+
+/// The decoder gives bytes of no known encoding back whole, as text or in hex, and blanks as `{}`.
+fn is_opaque(decoded: &Value, bytes: &[u8]) -> bool {
+    let hex = || String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
+    let is_whole =
+        |text: &str| text.as_bytes() == bytes || (text.len() == 2 * bytes.len() && text == hex());
+    bytes.trim_ascii().is_empty() || decoded.as_str().is_some_and(is_whole)
 }
 
 /// What is between an object's braces, unless it is empty or could pass for one of [`COLUMNS`].

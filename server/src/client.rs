@@ -22,6 +22,7 @@ const MAX_ANSWER_BYTES: usize = 256 << 20;
 const MAX_ENDING_BYTES: u64 = 4096;
 /// For a service that is busy or unavailable, before any of an answer has come.
 const RETRY_PERIOD: Duration = Duration::from_secs(30);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 pub enum Token {
     Text(String),
@@ -109,7 +110,13 @@ impl Client {
         })
     }
 
-    async fn post(&self, route: &str, body: &impl Serialize) -> Result<Response, ClientError> {
+    /// With `has_answered` the URL is known to be right, so a lost connection is a replica that is leaving.
+    async fn post(
+        &self,
+        route: &str,
+        body: &impl Serialize,
+        has_answered: bool,
+    ) -> Result<Response, ClientError> {
         let url = format!("{}/v1/{route}", self.url.as_str().trim_end_matches('/'));
         let began = Instant::now();
         loop {
@@ -127,6 +134,10 @@ impl Client {
                 .json(body)
                 .send()
                 .await;
+            if sent.is_err() && has_answered && began.elapsed() < RETRY_PERIOD {
+                tokio::time::sleep(RETRY_PAUSE).await;
+                continue;
+            }
             let response = sent.map_err(|error| http::unreachable(PEER, error))?;
             let status = response.status();
             if status.is_success() {
@@ -141,13 +152,17 @@ impl Client {
             if !is_passing || began.elapsed() > RETRY_PERIOD {
                 return Err(failure.into());
             }
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            tokio::time::sleep(RETRY_PAUSE).await;
         }
     }
 
     pub fn open(&self, request: &ReadRequest) -> Result<Read, ClientError> {
         self.runtime.block_on(async {
-            let answer = http::body(PEER, self.post("reads", request).await?, MAX_ANSWER_BYTES);
+            let answer = http::body(
+                PEER,
+                self.post("reads", request, false).await?,
+                MAX_ANSWER_BYTES,
+            );
             Ok(http::json(PEER, &answer.await?)?)
         })
     }
@@ -168,7 +183,7 @@ impl Client {
                 summary: true,
             };
             let body = Body {
-                response: self.runtime.block_on(self.post("splits", &request))?,
+                response: self.runtime.block_on(self.post("splits", &request, true))?,
                 chunk: Bytes::new(),
                 runtime: &self.runtime,
             };

@@ -96,6 +96,7 @@ impl From<FileError> for Failure {
                 return Code::Changed.because(cure);
             }
             FileError::Read { .. } | FileError::Write(_) => Code::Unavailable,
+            FileError::Lookup { cause, .. } => Failure::from(cause.clone()).code,
             _ => Code::Unreadable,
         };
         code.because(without_partition_values(error))

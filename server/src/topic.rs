@@ -134,7 +134,7 @@ impl TopicSplit {
                 unreadable: rows.unreadable,
                 undecided: rows.undecided,
                 deleted: rows.deleted,
-                unread: rows.unread.total(),
+                unread: rows.unread.total() + rows.undecoded,
                 closed: rows.closed,
             };
             converter.write_lines(rows.lines, out)?;

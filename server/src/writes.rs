@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow_array::RecordBatchIterator;
 use arrow_schema::ArrowError;
@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use topicveil_api::{Counts, Transfer, Usage};
 use topicveil_files::batches::{self, ParquetWriter};
 use topicveil_files::{
-    Destination, Dialect, FileSetError, Format, Input, NewFile, OpenFile, Summary, Task,
+    Destination, Dialect, FileSetError, Format, Input, NewFile, OpenFile, Summary, Task, Watcher,
 };
 use topicveil_rules::Direction;
 
@@ -50,6 +50,20 @@ struct Admitted {
     permit: Permit,
 }
 
+/// Keeps the first warning, such as that a CSV file's title was not inspected.
+#[derive(Default)]
+struct FirstWarning(OnceLock<String>);
+
+impl Watcher for FirstWarning {
+    fn tell(&self, line: &str) {
+        if let Some(warning) = line.strip_prefix("warning: ") {
+            self.0.get_or_init(|| warning.into());
+        }
+    }
+
+    fn advance(&self, _: u64) {}
+}
+
 fn format_of(request: &Request) -> Result<(Format, &'static str), Failure> {
     let header = request.headers().get(CONTENT_TYPE);
     let given = header.and_then(|it| it.to_str().ok()?.split(';').next());
@@ -65,7 +79,7 @@ fn format_of(request: &Request) -> Result<(Format, &'static str), Failure> {
 fn protect_arrow(body: Upload, task: &Task, out: impl Write) -> Result<Summary, Failure> {
     let (mut upload, schema) = ArrowUpload::open(body)?;
     // It must cross an interface that has room only for Arrow's errors.
-    let refusal = Arc::new(std::sync::Mutex::new(None));
+    let refusal = Arc::new(Mutex::new(None));
     let noted = refusal.clone();
     let rows = std::iter::from_fn(move || upload.next_batch().transpose()).map(move |rows| {
         rows.map_err(|failure| {
@@ -92,16 +106,20 @@ fn protect(
     task: &Task,
     out: &mut NewFile,
 ) -> Result<Summary, Failure> {
+    let warning = FirstWarning::default();
     let summary = match format {
         Format::Parquet => protect_arrow(body, task, out)?,
         _ => OpenFile {
             input: Input::from_reader("the body", body)?,
-            watcher: &Silent,
+            watcher: &warning,
             format,
             dialect,
         }
         .run(task, Destination::Same(out))?,
     };
+    if let Some(warning) = warning.0.get() {
+        return Err(Code::Unreadable.because(format!("nothing is stored: {warning}")));
+    }
     match (summary.malformed, summary.left_out) {
         (0, 0) => Ok(summary),
         (0, blocked) => Err(Code::Blocked.because(format!(

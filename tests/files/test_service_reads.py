@@ -9,6 +9,7 @@ import shutil
 import urllib.request
 
 import fastavro
+import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -66,6 +67,8 @@ def lake(tmp_path_factory):
     (lake.add("delta") / "_delta_log").mkdir()
     (lake.folder / "delta/_delta_log/00000000000000000000.json").write_text("{}")
     shutil.copy(staff / "all.parquet", lake.folder / "delta")
+    zips = polars.Series(["zip-10001", "zip-10002"], dtype=polars.Enum(["zip-10001", "zip-10002"]))
+    polars.DataFrame({"id": [1, 2], "zip": zips}).write_parquet(lake.add("enum") / "a.parquet")
     lake.add("changing")
     lake.add("empty")
     with lake.service:
@@ -116,6 +119,13 @@ def test_a_filter_learns_nothing_of_what_its_caller_cannot_see(lake):
     real, absent = (answers("bob", f'record.ssn == "078-05-{it}"') for it in ("0001", "9999"))
     assert real == absent and sum(it["undecided"] for _, it in real) == 90
     assert sum(it["rows"] for _, it in answers("ann", 'record.ssn == "078-05-0001"')) == 1
+
+
+def test_a_masked_value_is_in_neither_the_schema_nor_a_dictionary(lake):
+    ann = lake.client("ann")
+    read = ann.open("hr/enum")
+    assert ann.table(read)[0].to_pylist() == [{"id": n, "zip": "hidden"} for n in (1, 2)]
+    assert b"zip-1000" not in base64.b64decode(read["schema"]) + ann.stream(read).read()
 
 
 def test_an_envelope_opens_only_under_its_own_field(lake):

@@ -82,6 +82,13 @@ def test_text_is_stored_in_its_own_format(lake, kind, body):
     assert [list(it.values()) for it in ann.rows(f"hr/text/{name}")] == [["078-05-0001"]]
 
 
+def test_a_number_is_stored_as_an_envelope_and_read_as_a_number(lake):
+    ann, rows = lake.client("ann"), [{"id": 1, "ssn": None}, {"id": 2, "ssn": 78050001}]
+    name = ann.write("hr/text", arrow(rows))["file"]
+    assert pq.read_table(lake.folder / "text" / name)["ssn"][1].as_py().startswith("tv")
+    assert ann.rows(f"hr/text/{name}") == rows
+
+
 @pytest.mark.parametrize(
     ("caller", "source", "body", "kind", "expected"),
     [
@@ -98,6 +105,8 @@ def test_text_is_stored_in_its_own_format(lake, kind, body):
         ("ann", "hr/refusing", arrow(PEOPLE) * 2, ARROW, "invalid: .* whole Arrow"),
         ("ann", "hr/refusing", arrow(PEOPLE, compression="zstd"), ARROW, "without compression"),
         ("ann", "hr/refusing", b"{}\n" * 349_526, JSONL, "too-large"),
+        ("ann", "hr/refusing", b"Of 078-05\nid,ssn\n1,2\n3,4\n", "text/csv", "not inspected"),
+        ("ann", "hr/refusing", b"1,078-05-0001\n2,078-05-0002\n", "text/csv", "header"),
         ("ann", "hr/refusing", b"{}", "application/json", "invalid: give the Content-Type"),
     ],
     ids=lambda it: it if isinstance(it, str) else "",

@@ -97,7 +97,7 @@ def test_an_engineer_reads_a_topic_decrypted_and_audited_under_their_own_name(
 def test_only_committed_records_are_read_and_each_is_a_row_whatever_it_holds(kafka, service, topic):
     producer = Producer({"bootstrap.servers": kafka.bootstrap, "transactional.id": unique("id")})
     producer.init_transactions()
-    values = [None, "plain text", '{"_offset": 99}', '{\n"id": 18446744073709551617\n}']
+    values = [None, "plain text", '{"_offset": 99}', '{\n"id": 18446744073709551617\n}', b"\xfe"]
     for batch, end in [
         (['{"id": "aborted"}'], producer.abort_transaction),
         (values, producer.commit_transaction),
@@ -115,9 +115,11 @@ def test_only_committed_records_are_read_and_each_is_a_row_whatever_it_holds(kaf
         (3, "plain text", None),
         (4, {"_offset": 99}, None),
         (5, None, 2**64 + 1),
+        (6, {"base64": "/g=="}, None),
     ]
     assert (rows[0]["_key"], rows[0]["_headers"]) == ("k", [{"name": "h", "value": "v"}])
-    assert len(ann.rows(topic, purpose="incident")) == 4
+    assert len(ann.rows(topic, purpose="incident")) == 5
+    assert ann.lines(read, -1)[1]["unread"] == 1
     producer.abort_transaction()
 
 
