@@ -8,8 +8,8 @@ pub(crate) fn is_like_records(first: &[&[u8]], rest: &[Vec<&[u8]>]) -> bool {
     // Files that were joined repeat their header.
     let rest: Vec<_> = rest.iter().filter(|row| row[..] != *first).collect();
     let has_numbered_columns = has_numbered_columns(first);
-    let cells = first.iter().enumerate().filter(|(_, it)| !it.is_empty());
-    cells.into_iter().any(|(column, &cell)| {
+    let mut cells = first.iter().enumerate().filter(|(_, it)| !it.is_empty());
+    cells.any(|(column, &cell)| {
         let below = rest.iter().filter_map(|row| row.get(column).copied());
         let below: Vec<_> = below.filter(|it| !it.is_empty()).collect();
         let share = |test: fn(&[u8]) -> bool| below.iter().filter(|it| test(it)).count();

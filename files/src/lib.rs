@@ -6,11 +6,15 @@
 //! each, and the chunk writes itself back in its own format or in another. Only a few chunks are in
 //! memory at once.
 
+// Each feature is the only user of some of the shared code.
+#![cfg_attr(not(all(feature = "parquet", feature = "stores")), allow(dead_code))]
+
 pub mod batches;
 mod chunk;
 mod compression;
 mod convert;
 mod data_file;
+mod entries;
 mod error;
 mod file_set;
 mod folder;
@@ -23,6 +27,7 @@ mod mirror;
 mod names;
 mod new_file;
 mod notice;
+mod omission;
 mod open_file;
 mod parallel;
 mod partitioned_json;
@@ -43,7 +48,7 @@ pub use convert::{Converter, OutputFormat, SchemaSampler};
 pub use data_file::DataFile;
 pub use error::{FileError, FileSetError};
 pub use file_set::{Failure, FileSet, ReadOptions};
-pub use folder::{Omission, Omitted, find_files};
+pub use folder::find_files;
 pub use format::Format;
 pub use formats::Dialect;
 pub use input::Input;
@@ -51,6 +56,7 @@ pub use json_lines::{JsonLines, Line, Malformed};
 pub use names::PrivateColumns;
 pub use new_file::NewFile;
 pub use notice::Summary;
+pub use omission::{Omission, Omitted};
 pub use open_file::{Destination, OpenFile, Watcher};
 pub use purge::{Purge, PurgeTotals, Purged};
 pub use replace::{Draft, draft_path};

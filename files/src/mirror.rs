@@ -8,8 +8,8 @@ use std::sync::Arc;
 use topicveil_engine::{Finding, GenerationId, Outcome, envelope_generation};
 use topicveil_rules::Action;
 
+use crate::entries::{Entry, SpecialFolders, entries};
 use crate::error::{Problem, at};
-use crate::folder::{Entry, SpecialFolders, entries};
 use crate::names::Namer;
 use crate::partitions::{self, FolderRow, Treated};
 use crate::tables::TablesAbove;

@@ -84,7 +84,9 @@ impl Subjects {
         for id in texts(&values) {
             self.has_met_field.store(true, Ordering::Relaxed);
             let listed = self.ids.get(&*canonical_id(&id));
-            listed.inspect(|met| met.store(true, Ordering::Relaxed));
+            if let Some(met) = listed {
+                met.store(true, Ordering::Relaxed);
+            }
             has_listed |= listed.is_some();
             has_other |= listed.is_none();
         }

@@ -134,7 +134,9 @@ impl Run<'_> {
         let (name, purge) = (&file.name, self.purge);
         let subjects = purge.selection.subjects.as_ref();
         // An earlier file that failed may have left it set.
-        subjects.map(|it| it.take_has_met_field());
+        if let Some(subjects) = subjects {
+            subjects.take_has_met_field();
+        }
         let folders = self.folders(&file.path).map_err(|it| it.in_file(name))?;
         // Most files have nothing to purge, and a store would be sent each of them for nothing.
         let is_one_pass = !purge.is_dry_run && file.object.is_none() && folders.new_path.is_none();

@@ -109,10 +109,8 @@ impl Purge {
         self.warn_of_doubts(files, &totals.summary);
         files.ending()?;
         let has_hidden = files.omitted.iter().any(|it| it.reason == Omission::Hidden);
-        Ok(totals.in_doubt.is_empty()
-            && !totals.is_old_content_kept
-            && !files.is_incomplete
-            && !(has_hidden && self.reads_records()))
+        let is_missed = files.is_incomplete || (has_hidden && self.reads_records());
+        Ok(totals.in_doubt.is_empty() && !totals.is_old_content_kept && !is_missed)
     }
 
     fn reads_records(&self) -> bool {

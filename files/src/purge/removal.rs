@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use crate::data_file::version_of;
-use crate::folder::is_marker;
+use crate::entries::is_marker;
 use crate::new_file::remove_checksum;
 use crate::stores::{self, OldContent};
 use crate::{DataFile, draft_path, partitions};
