@@ -1,0 +1,3 @@
+from files.conftest import folder
+
+__all__ = ["folder"]
