@@ -4,9 +4,11 @@ mod baselines;
 mod engine;
 mod load;
 mod orders;
+mod reveal;
 mod subject;
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use clap::Parser;
 
@@ -23,6 +25,12 @@ enum Command {
         format: Format,
         size: usize,
     },
+    /// Opens the envelopes of an Arrow file this many times, and prints how many it has
+    Reveal {
+        table: PathBuf,
+        keyring: PathBuf,
+        passes: usize,
+    },
     Produce(load::Produce),
     Consume(load::Consume),
 }
@@ -30,6 +38,11 @@ enum Command {
 fn main() -> anyhow::Result<()> {
     let measured = match Command::parse() {
         Command::Engine { repeats } => engine::measure(repeats)?,
+        Command::Reveal {
+            table,
+            keyring,
+            passes,
+        } => reveal::run(&table, &keyring, passes)?,
         Command::Produce(job) => job.run()?,
         Command::Consume(job) => job.run()?,
         Command::Records { format, size } => {

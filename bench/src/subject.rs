@@ -11,6 +11,7 @@ pub struct Subject {
     rules: TopicRules,
     schemas: [Schema; 2],
     key: WriterKey,
+    granted: Option<ReaderKey>,
     caesar: Module,
     context: ConditionContext,
 }
@@ -37,6 +38,7 @@ impl Subject {
                 })
             }),
             key: WriterKey::new(&Generation::random(false)?.derive_writer()?)?,
+            granted: None,
             caesar: Module::compile(include_bytes!("caesar.wat")),
             context: ConditionContext::default(),
         })
@@ -44,6 +46,19 @@ impl Subject {
 
     pub fn of_rules(rules: &[Value]) -> Result<Self> {
         Self::new(json!({ "rules": rules }))
+    }
+
+    /// With no rules, and a grant.
+    pub fn reading(generation: &Generation) -> Result<Self> {
+        Ok(Self {
+            rules: Engine::default().topic("orders"),
+            granted: Some(ReaderKey::new(generation)?),
+            ..Self::of_rules(&[json!({"field": "name"})])?
+        })
+    }
+
+    pub fn fetch(&self, value: Unframed, outcome: &mut Outcome) -> Result<()> {
+        Ok(self.rules.fetch_unframed(value, self, outcome)?)
     }
 
     /// Fails unless the rules had an effect, so that no figure is of work left undone.
@@ -84,11 +99,15 @@ impl Resources for Subject {
     }
 
     fn generation(&self, _: &GenerationId) -> Lookup<Access<'_>> {
-        Lookup::Unknown
+        let any_field = false;
+        match &self.granted {
+            Some(key) => Lookup::Found(Access::Granted { key, any_field }),
+            None => Lookup::Unknown,
+        }
     }
 
     fn decrypts(&self) -> bool {
-        false
+        self.granted.is_some()
     }
 
     fn masks_ungranted(&self) -> bool {

@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import engine, files, latency, load, monitor, parquet, rules, scan, sidecar, verify
+from . import engine, files, lake, latency, load, monitor, parquet, rules, scan, sidecar, verify
 from .stage import Stage
 
 WITH_KAFKA = {
@@ -21,12 +21,15 @@ WITH_KAFKA = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["engine", "files", "parquet", *WITH_KAFKA])
+    parser.add_argument(
+        "parts", nargs="+", choices=["engine", "files", "parquet", "lake", *WITH_KAFKA]
+    )
     arguments = parser.parse_args()
     print("| Work | Median | Least–most | Target |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, Stage(Path(folder)) as stage:
         parts = {"engine": engine.figures(), "files": files.figures(Path(folder))}
         parts["parquet"] = parquet.figures(Path(folder))
+        parts["lake"] = lake.figures(Path(folder))
         if WITH_KAFKA.keys() & arguments.parts:
             stage.start()
             parts |= {name: part(stage) for name, part in WITH_KAFKA.items()}

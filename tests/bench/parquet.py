@@ -23,9 +23,9 @@ PERSONAL = ["name", "email"]
 WORDS = "steel blue cotton lamp garden large travel wooden cable kitchen organic spare".split()  # noqa: SIM905
 
 
-def table() -> Any:
+def table(length: int = ROWS) -> Any:
     """Two personal columns, and four each of seven kinds."""
-    seeded, rows = random.Random(1), range(ROWS)
+    seeded, rows = random.Random(1), range(length)
     names = [f"{seeded.choice(WORDS).title()} Novak{seeded.getrandbits(16)}" for _ in rows]
     columns = {"name": names, "email": [f"{it.replace(' ', '.')}@example.com" for it in names]}
     kinds: dict[str, tuple[Any, Callable[[], object]]] = {
