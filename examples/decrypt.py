@@ -4,7 +4,8 @@
 
 The key file is a keyring, or an export made with --plaintext, whose keys no KMS wraps. People's
 secrets are read from the SQLite file beside it. An envelope that has a stand-in is followed on its
-line by a tab and that stand-in. An erased person's envelope gives an empty line.
+line by a tab and that stand-in. An erased person's envelope gives an empty line. One of version 3
+gives its type, a space, and its raw value in hex.
 """
 
 import base64
@@ -17,7 +18,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM, AESGCMSIV
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF, HKDFExpand
 
-DETERMINISTIC, SUBJECT, STAND_IN = 1, 4, 8
+DETERMINISTIC, SUBJECT, STAND_IN, NESTED = 1, 4, 8, 16
 
 
 def derive(secret: bytes, salt: bytes, info: bytes) -> bytes:
@@ -44,17 +45,23 @@ def decrypt(envelope: str, stand_in: str, generations: dict[bytes, bytes], store
     flags, generation, salt = body[0], body[1:9], body[9:17]
     length = 9 if flags & DETERMINISTIC else 29
     length += (12 if flags & SUBJECT else 0) + (8 if flags & STAND_IN else 0)
+    type_name = b""
+    if version == "tv3":
+        type_name = body[length + 1 :][: body[length]]
+        length += 1 + len(type_name)
     associated, sealed = version.encode() + body[:length] + stand_in.encode(), body[length:]
     if flags & DETERMINISTIC:
         key = derive(generations[generation], generation, b"topicveil tv1 aes-256-gcm-siv")
-        return AESGCMSIV(key).decrypt(bytes(12), sealed, associated)
-    if not flags & SUBJECT:
-        key = derive(generations[generation], salt, b"topicveil tv1 aes-256-gcm")
-    elif secret := personal_secret(body[29:37], generations, store):
-        key = HKDFExpand(SHA256(), 32, b"topicveil tv2 aes-256-gcm" + salt).derive(secret)
+        opened = AESGCMSIV(key).decrypt(bytes(12), sealed, associated)
     else:
-        return b""
-    return AESGCM(key).decrypt(bytes(4) + body[21:29], sealed, associated)
+        if not flags & SUBJECT:
+            key = derive(generations[generation], salt, b"topicveil tv1 aes-256-gcm")
+        elif secret := personal_secret(body[29:37], generations, store):
+            key = HKDFExpand(SHA256(), 32, b"topicveil tv2 aes-256-gcm" + salt).derive(secret)
+        else:
+            return b""
+        opened = AESGCM(key).decrypt(bytes(4) + body[21:29], sealed, associated)
+    return type_name + b" " + opened.hex().encode() if type_name and not flags & NESTED else opened
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ pub(crate) mod rows;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tokio::runtime::Handle;
 use topicveil_engine::columns::type_name;
 
@@ -91,7 +91,11 @@ pub fn run_as(
         let wanted = schema.field_with_name(field.name()).unwrap_or(field);
         let [own, wanted] = [&**field, wanted].map(|it| leaves::of(&vec![it.clone()].into()));
         let is_alike = own.len() == wanted.len();
-        (0..own.len()).map(move |at| is_alike.then(|| type_name(&wanted[at].field))?)
+        let name = |wanted: &Field| {
+            let is_bytes = *wanted.data_type() == DataType::Binary;
+            type_name(wanted).or(is_bytes.then(|| "binary".into()))
+        };
+        (0..own.len()).map(move |at| is_alike.then(|| name(&wanted[at].field))?)
     });
     let types = types.collect();
     Plan::new(own, Some(task), |_| Ok(types))

@@ -122,9 +122,11 @@ impl<'a> OpenFile<'a> {
                 columns: converter.as_ref().map_or(&[], |it| &it.columns),
                 filter: filter.as_deref(),
                 rules: Some(topic.rules()),
+                is_rewritten: converter.is_none(),
                 task: Some(task),
             },
             _ => Pushdown {
+                is_rewritten: converter.is_none(),
                 task: Some(task),
                 ..Pushdown::default()
             },

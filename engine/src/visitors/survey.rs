@@ -199,7 +199,8 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
                 }
             }
         }
-        let is_retypable = self.context.is_retypable() && place.embeddings() == 0;
+        let is_retypable =
+            self.context.is_retypable() && place.embeddings() == 0 && !value.is_map_key;
         let path = &mut self.context.work.path;
         names::print_path(place, None, value.text, path);
         (self.visit)(&Leaf {

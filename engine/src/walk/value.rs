@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::typed::{Holder, ValueType};
+use super::typed::{Holder, Typed};
 use super::{BYTE_ORDER_MARK, Edits, parse, print};
 use crate::crypto::{Content, Form};
 
@@ -82,8 +82,10 @@ pub(crate) struct Value<'a> {
     pub constraint: Option<&'a dyn Constraint>,
     pub date_unit: Option<DateUnit>,
     /// Set if an envelope that names this type can take its place, however narrow the type is.
-    pub value_type: Option<&'a ValueType>,
+    pub typed: Option<&'a Typed>,
     pub holder: Holder,
+    /// It is the key of an entry in a table's map, and is no text.
+    pub is_map_key: bool,
     /// It is a string that must stay JSON, in which an envelope has quotes around it.
     pub is_json_text: bool,
 }
@@ -102,7 +104,8 @@ impl<'a> Value<'a> {
             is_guessed_text: false,
             constraint: None,
             date_unit: None,
-            value_type: None,
+            typed: None,
+            is_map_key: false,
             holder: Holder::Text,
             is_json_text: false,
         }
@@ -171,7 +174,7 @@ impl<'a> Value<'a> {
     }
 
     pub fn form(&self) -> Form {
-        if self.kind == Kind::Bytes && self.value_type.is_none() {
+        if self.kind == Kind::Bytes && self.typed.is_none() {
             Form::Binary
         } else {
             Form::Text

@@ -15,7 +15,18 @@ pub(crate) use pushdown::Pushdown;
 
 use crate::chunk::Source;
 use crate::error::Problem;
+use crate::partitions::Partition;
 use crate::{Format, Input};
+
+/// Hive changes the letter case of columns, so each partition takes the spelling that it has in `names`.
+fn as_spelled(partitions: &[Partition], names: &[&str]) -> Vec<Partition> {
+    let respell = |(column, value): &Partition| {
+        let same = names.iter().find(|it| *it == column);
+        let name = same.or_else(|| names.iter().find(|it| it.eq_ignore_ascii_case(column)));
+        (name.map_or(column.as_str(), |it| it).into(), value.clone())
+    };
+    partitions.iter().map(respell).collect()
+}
 
 impl Format {
     /// `names` are the fields that rules and conditions spell.
@@ -31,9 +42,9 @@ impl Format {
             Self::Text => lines::open_text(input),
             Self::Json => json::open(input),
             Self::Csv => csv::open(input, dialect, names),
-            Self::Avro => avro::open(input, pushdown.task),
+            Self::Avro => avro::open(input, names, pushdown.task),
             #[cfg(feature = "parquet")]
-            Self::Parquet => parquet::open(input, pushdown),
+            Self::Parquet => parquet::open(input, names, pushdown),
             #[cfg(not(feature = "parquet"))]
             Self::Parquet => Err(Problem::new(
                 "it is Parquet, which this build cannot read: read it as Arrow first",

@@ -11,6 +11,8 @@ pub(crate) struct Pushdown<'a> {
     pub columns: &'a [String],
     pub filter: Option<&'a Filter>,
     pub rules: Option<&'a TopicRules>,
+    /// Its records are written back in its own format, so a column that no rule reads can be copied.
+    pub is_rewritten: bool,
     /// None in a survey.
     pub task: Option<&'a crate::Task>,
 }
@@ -23,6 +25,9 @@ impl Pushdown<'_> {
     }
 
     pub(super) fn needs_column(&self, column: &str) -> bool {
+        if self.is_rewritten && matches!(self.task, Some(crate::Task::Protect(_))) {
+            return crate::batches::plan::reads(self.task, column);
+        }
         let mut filtered = self.filter.iter().flat_map(|filter| filter.paths());
         self.columns.is_empty()
             || self.columns.iter().any(|it| it == column)

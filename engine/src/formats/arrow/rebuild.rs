@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, BooleanArray, LargeBinaryArray, make_array};
-use arrow_buffer::{Buffer, MutableBuffer, OffsetBuffer};
+use arrow_buffer::{Buffer, MutableBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, DataType};
 use arrow_select::filter::filter;
@@ -39,12 +39,20 @@ impl<'t, 'a> Rebuilder<'t, 'a> {
                 Shape::List { .. } | Shape::Map { .. } if raw.is_empty() => raw,
                 _ => return None,
             };
-            let new = &mut self.new[column];
-            if new.is_empty() {
-                *new = vec![None; self.table.readers[column].array.len()];
+            self.note(column, index, raw)?;
+            if let Some((typed, _)) = &self.table.columns()[column].displaces {
+                self.note(*typed, index, &[])?;
             }
-            *new.get_mut(index)? = Some(raw);
         }
+        Some(())
+    }
+
+    fn note(&mut self, column: ColumnId, index: usize, raw: &'a [u8]) -> Option<()> {
+        let new = &mut self.new[column];
+        if new.is_empty() {
+            *new = vec![None; self.table.readers[column].array.len()];
+        }
+        *new.get_mut(index)? = Some(raw);
         Some(())
     }
 
@@ -54,8 +62,8 @@ impl<'t, 'a> Rebuilder<'t, 'a> {
             return Ok(reader.array.clone());
         }
         match &column.shape {
-            Shape::Null | Shape::Scalar(_) => scalars(reader, &self.new[id]),
-            Shape::Struct(fields) | Shape::Variant(fields) => {
+            Shape::Null | Shape::Scalar(_) => scalars(reader, &self.new[id], column.text.is_some()),
+            Shape::Struct(fields) | Shape::Variant { fields, .. } => {
                 let fields = fields.iter().map(|it| self.array(it.column));
                 with_children(&reader.array, fields.collect::<Result<_, _>>()?, None)
             }
@@ -71,9 +79,12 @@ impl<'t, 'a> Rebuilder<'t, 'a> {
     }
 }
 
-fn scalars(reader: &Reader, new: &[Option<&[u8]>]) -> Result<ArrayRef, ArrowError> {
-    let values = new.iter().enumerate().map(|(index, new)| {
-        (!reader.is_null(index)).then(|| new.unwrap_or_else(|| reader.bytes(index)))
+/// No bytes, for what is no text, are a null.
+fn scalars(reader: &Reader, new: &[Option<&[u8]>], is_text: bool) -> Result<ArrayRef, ArrowError> {
+    let values = new.iter().enumerate().map(|(index, &new)| match new {
+        Some([]) if !is_text => None,
+        Some(_) => new,
+        None => (!reader.is_null(index)).then(|| reader.bytes(index)),
     });
     let plain = match &reader.values {
         Values::Dictionary(_, values) => values,
@@ -83,14 +94,16 @@ fn scalars(reader: &Reader, new: &[Option<&[u8]>]) -> Result<ArrayRef, ArrowErro
         Values::Bits(_) => Arc::new(BooleanArray::from_iter(values.map(|it| Some(it? != [0])))),
         Values::Bytes(Offsets::Every(width), _) => {
             let mut bytes = MutableBuffer::new(new.len() * width);
+            let mut nulls = NullBufferBuilder::new(new.len());
             for value in values {
+                nulls.append(value.is_some());
                 match value {
                     Some(value) => bytes.extend_from_slice(value),
                     None => bytes.extend_zeros(width),
                 }
             }
             let builder = plain.array.to_data().into_builder();
-            let builder = builder.offset(0).len(new.len()).nulls(reader.nulls.clone());
+            let builder = builder.offset(0).len(new.len()).nulls(nulls.finish());
             make_array(builder.buffers(vec![bytes.into()]).build()?)
         }
         _ => Arc::new(LargeBinaryArray::from_iter(values)),

@@ -4,12 +4,12 @@ use arrow_schema::{DataType, Field as ArrowField, Fields};
 
 use super::TableError;
 use super::text::{Text, VARIANT_EXTENSION};
-use super::types::scalar;
+use super::types::{scalar, value_type};
 use crate::formats::outline::{Member, Node, NodeId};
 use crate::formats::{self, Schema};
 use crate::schema::{Label, LabelId, Labels};
 use crate::walk::Kind;
-use crate::walk::typed::Scalar;
+use crate::walk::typed::{Scalar, ValueType};
 
 /// An index into [`Types::columns`].
 pub(super) type ColumnId = usize;
@@ -27,7 +27,10 @@ pub(super) struct Column {
     /// What its strings or bytes are.
     pub text: Option<Text>,
     /// It is, or is inside, the keys of a map.
-    is_key: bool,
+    pub is_key: bool,
+    /// For a VARIANT's `value`: the `typed_value` beside it, if that cannot hold an envelope. A change
+    /// to that is made here, and leaves it null.
+    pub displaces: Option<(ColumnId, ValueType)>,
     /// The first column that is not inside this one.
     pub end: ColumnId,
 }
@@ -37,7 +40,11 @@ pub(super) enum Shape {
     Scalar(Scalar),
     Struct(Vec<Field>),
     /// With its `metadata`, and its `value`, its `typed_value` or both.
-    Variant(Vec<Field>),
+    Variant {
+        fields: Vec<Field>,
+        /// If not, a row whose `metadata` is no VARIANT's is an ordinary struct.
+        is_declared: bool,
+    },
     /// Also a map whose keys are not text, as a list of its entries.
     List {
         items: ColumnId,
@@ -81,7 +88,7 @@ impl Types {
 
     pub fn node(&self, id: NodeId) -> Node<'_> {
         match &self.columns[id].shape {
-            Shape::Null | Shape::Variant(_) => Node::Unknown,
+            Shape::Null | Shape::Variant { .. } => Node::Unknown,
             Shape::Scalar(scalar) => Node::Leaf {
                 is_text: scalar.is_text(),
             },
@@ -119,11 +126,12 @@ fn add(
         shape: Shape::Null,
         text: None,
         is_key: false,
+        displaces: None,
         end: id,
     });
     let shape = match kind {
-        DataType::Struct(fields) => {
-            let fields = fields.iter().map(|field| {
+        DataType::Struct(declared) => {
+            let fields = declared.iter().map(|field| {
                 Ok(Field {
                     name: field.name().clone(),
                     label: labels.add(Label::Field(field.name().clone())),
@@ -131,8 +139,20 @@ fn add(
                 })
             });
             let fields: Vec<_> = fields.collect::<Result<_, _>>()?;
-            match is_variant(own) {
-                true => Shape::Variant(fields),
+            if let Some(((value, _), (typed, field))) =
+                declared.find("value").zip(declared.find("typed_value"))
+                && matches!(columns[fields[value].column].text, Some(Text::Bytes))
+                && field.is_nullable()
+            {
+                columns[fields[value].column].displaces =
+                    value_type(field).map(|it| (fields[typed].column, it));
+            }
+            let is_declared = own.extension_type_name() == Some(VARIANT_EXTENSION);
+            match may_be_variant(own) {
+                true => Shape::Variant {
+                    fields,
+                    is_declared,
+                },
                 false => Shape::Struct(fields),
             }
         }
@@ -160,26 +180,24 @@ fn add(
         shape,
         text,
         is_key,
+        displaces: None,
         end,
     };
     Ok(id)
 }
 
-/// Spark names no extension, and marks the `metadata` field instead.
-fn is_variant(field: &ArrowField) -> bool {
+/// Spark 4.0 does not annotate one in Parquet, and most engines drop the extension's name.
+fn may_be_variant(field: &ArrowField) -> bool {
     let DataType::Struct(fields) = field.data_type() else {
         return false;
     };
-    let bytes = |name| {
-        let found = fields.find(name).map(|it| it.1);
-        found.filter(|it| matches!(scalar(it.data_type()), Some(Scalar::Text(Kind::Bytes))))
+    let is_bytes =
+        |it: &ArrowField| matches!(scalar(it.data_type()), Some(Scalar::Text(Kind::Bytes)));
+    let is_part = |it: &ArrowField| match it.name().as_str() {
+        "metadata" | "value" => is_bytes(it),
+        name => name == "typed_value",
     };
-    let is_known = |name: &str| matches!(name, "metadata" | "value" | "typed_value");
-    fields.iter().all(|it| is_known(it.name()))
-        && bytes("metadata").is_some_and(|metadata| {
-            field.extension_type_name() == Some(VARIANT_EXTENSION)
-                || metadata.metadata().contains_key("variant")
-        })
+    fields.len() > 1 && fields.find("metadata").is_some() && fields.iter().all(|it| is_part(it))
 }
 
 fn leaf(kind: &DataType) -> Result<Shape, TableError> {

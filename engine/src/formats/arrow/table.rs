@@ -108,6 +108,9 @@ impl Table {
         for bytes in rows {
             let mut cursor = Cursor { bytes, at: 0 };
             while let Ok(Some(Change { column, .. })) = Change::read(&mut cursor) {
+                if let Some((typed, _)) = columns.get(column).and_then(|it| it.displaces.as_ref()) {
+                    is_changed[*typed] = true;
+                }
                 let end = columns.get(column).map_or(0, |it| it.end);
                 is_changed
                     .get_mut(column..end)

@@ -4,12 +4,15 @@ use crate::crypto::Content;
 use crate::unread::UnreadReason;
 use crate::walk::typed::{Holder, Typed, ValueType, visit_text};
 use crate::walk::{
-    Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, WalkError, WalkResult, check_depth,
+    Container, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, WalkError, WalkResult,
+    check_depth,
 };
 
 const DAMAGED: WalkError =
     WalkError::Malformed("a VARIANT in it is damaged, or of a later version");
 const FIXED_KEY: &str = "a key of a VARIANT cannot be replaced: store it in a map, or as JSON";
+
+const KEPT_KEY: &str = "a mask on a VARIANT leaves its keys";
 
 const PRIMITIVE: u8 = 0;
 const SHORT_STRING: u8 = 1;
@@ -64,12 +67,22 @@ impl<'a> Numbers<'a> {
     }
 }
 
-fn name_of(metadata: &[u8], id: usize) -> Option<&[u8]> {
+/// The count of a VARIANT's keys, their offsets and their bytes.
+fn dictionary(metadata: &[u8]) -> Option<(usize, Numbers<'_>, &[u8])> {
     let (header, mut rest) = metadata.split_first().filter(|it| it.0 & 15 == 1)?;
     let width = usize::from(header >> 6) + 1;
     let count = Numbers::take(&mut rest, 1, width)?.get(0)?;
-    let offsets = Numbers::take(&mut rest, count + 1, width)?;
-    rest.get(offsets.get(id)?..offsets.get(id + 1)?)
+    Some((count, Numbers::take(&mut rest, count + 1, width)?, rest))
+}
+
+fn name_of(metadata: &[u8], id: usize) -> Option<&[u8]> {
+    let (_, offsets, names) = dictionary(metadata)?;
+    names.get(offsets.get(id)?..offsets.get(id + 1)?)
+}
+
+/// Whether these bytes are all of a VARIANT's `metadata`, and nothing else.
+pub(super) fn is_metadata(bytes: &[u8]) -> bool {
+    dictionary(bytes).is_some_and(|(count, offsets, names)| offsets.get(count) == Some(names.len()))
 }
 
 enum Node<'a> {
@@ -137,7 +150,7 @@ fn read<'a>(rest: &mut &'a [u8]) -> Option<Node<'a>> {
 }
 
 /// Writes a cell as its own type, if VARIANT has that, and all else as a string.
-fn write_text(text: &[u8], _: Content, out: &mut Vec<u8>) -> Option<()> {
+pub(super) fn write_text(text: &[u8], _: Content, out: &mut Vec<u8>) -> Option<()> {
     let Some(Typed { value_type, raw }) = Typed::of_cell(text) else {
         return write_sized(STRING, text, out);
     };
@@ -195,7 +208,8 @@ pub(super) fn walk<V: Visitor>(
         }
         Node::Typed(name, raw) if visitor.wants_scalar(place.state) => {
             let value_type = ValueType::parse(name.as_bytes()).ok_or(DAMAGED)?;
-            value_type.visit(visitor, place, raw, target)?;
+            let raw = raw.into();
+            Typed { value_type, raw }.visit(visitor, place, target)?;
         }
         _ => {}
     }
@@ -272,11 +286,25 @@ pub(super) fn entry<'p, V: Visitor>(
             &mut Vec::new(),
         )?;
         if !edits.is_empty() {
-            visitor.unread(&place, UnreadReason::MapKey.because(FIXED_KEY));
+            visitor.unread(&place, UnreadReason::UnknownFraming.because(FIXED_KEY));
         }
         visitor.scratch().keep_edits(edits);
+    } else if !is_word(name)
+        && visitor
+            .inside(object.state, Container::Map)?
+            .taken
+            .is_some()
+    {
+        visitor.unread(&place, UnreadReason::MapKey.because(KEPT_KEY));
     }
     Ok(place)
+}
+
+fn is_word(name: &[u8]) -> bool {
+    name.first().is_some_and(u8::is_ascii_alphabetic)
+        && name
+            .iter()
+            .all(|&it| it.is_ascii_alphanumeric() || it == b'_')
 }
 
 /// With four bytes for its count and for each offset.

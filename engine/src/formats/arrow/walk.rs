@@ -1,5 +1,7 @@
 //! Steps through one row, reading only the columns that a visitor wants.
 
+mod shredded;
+
 use std::ops::Range;
 
 use super::Table;
@@ -10,8 +12,8 @@ use super::variant;
 use crate::walk::cursor::Cursor;
 use crate::walk::typed::{MAX_DIGIT_BYTES, Scalar};
 use crate::walk::{
-    Container, Edits, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, WalkError,
-    WalkResult, Whole, check_depth,
+    Container, Edits, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, WalkResult,
+    Whole, check_depth,
 };
 
 /// The visitor sees the row with `changes` made, and its own become `edits` to those.
@@ -97,15 +99,18 @@ impl<'a, V: Visitor> Walker<'a, V> {
             Shape::Null => self.visitor.null(place),
             Shape::Scalar(scalar) => self.scalar(scalar, cell, place)?,
             Shape::Struct(fields) => self.record(fields, index, place)?,
-            Shape::Variant(fields) => {
+            Shape::Variant {
+                fields,
+                is_declared,
+            } => {
                 let metadata = fields.iter().find(|it| it.name == "metadata");
                 let metadata = metadata.map(|it| &self.readers[it.column]);
                 let metadata = metadata.filter(|it| !it.is_null(index));
-                self.variant(
-                    fields,
-                    (metadata.map_or(&[], |it| it.bytes(index)), index),
-                    place,
-                )?;
+                let metadata = metadata.map_or(&[][..], |it| it.bytes(index));
+                match *is_declared || variant::is_metadata(metadata) {
+                    true => self.variant(fields, (metadata, index), place)?,
+                    false => self.record(fields, index, place)?,
+                }
             }
             &Shape::List { items } => {
                 self.collection(Container::Array, cell, place, |walker, state, at, index| {
@@ -139,6 +144,11 @@ impl<'a, V: Visitor> Walker<'a, V> {
         }
         let (mut text, mut digits) = (self.visitor.scratch().take_buffer(), [0; MAX_DIGIT_BYTES]);
         let value = scalar.read(raw, &mut text, &mut digits).ok_or(FOREIGN)?;
+        let is_map_key = self.columns[cell.column].is_key;
+        let value = Value {
+            is_map_key,
+            ..value
+        };
         self.offer(scalar, cell, raw, span, |visitor, target| {
             visitor.leaf(place, &value, target)
         })?;
@@ -187,71 +197,6 @@ impl<'a, V: Visitor> Walker<'a, V> {
             if self.must_walk(field.column, state) {
                 self.value(field.column, index, &place.child(Step::Field(name), state))?;
             }
-        }
-        Ok(())
-    }
-
-    /// A VARIANT, or a part that was shredded from one: encoded in `value`, typed in `typed_value`, or both.
-    fn variant(
-        &mut self,
-        fields: &[Field],
-        (metadata, index): (&[u8], usize),
-        place: &Place<V::State>,
-    ) -> WalkResult {
-        for &Field {
-            ref name, column, ..
-        } in fields
-        {
-            match name.as_str() {
-                _ if self.readers[column].is_null(index) => {}
-                "value" => {
-                    let (changed, span) = self.take_change(Cell { column, index })?;
-                    let raw = changed.unwrap_or_else(|| self.readers[column].bytes(index));
-                    if let Some(raw) = &variant::walk(self.visitor, place, metadata, raw)? {
-                        self.edits.replace(span, |out| {
-                            Change { column, index, raw }.write(out);
-                            Some(())
-                        });
-                    }
-                }
-                "typed_value" => self.shredded(column, (metadata, index), place)?,
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
-    fn shredded(
-        &mut self,
-        column: ColumnId,
-        (metadata, index): (&[u8], usize),
-        place: &Place<V::State>,
-    ) -> WalkResult {
-        check_depth(place.depth)?;
-        let columns = self.columns;
-        let parts = |column: ColumnId| match &columns[column].shape {
-            Shape::Struct(parts) => Ok(parts),
-            _ => Err(WalkError::Malformed(
-                "a VARIANT in it is not shredded as Parquet says",
-            )),
-        };
-        match &columns[column].shape {
-            Shape::Struct(members) => {
-                self.visitor.begin(place, Nesting::Named, true);
-                for member in members {
-                    let place = variant::entry(self.visitor, place, member.name.as_bytes())?;
-                    self.variant(parts(member.column)?, (metadata, index), &place)?;
-                }
-            }
-            &Shape::List { items } => {
-                self.visitor.begin(place, Nesting::Indexed, true);
-                for (at, index) in self.readers[column].items(index).enumerate() {
-                    let state = self.visitor.tracker().element(place.state, at)?;
-                    let place = place.child(Step::Index(at), state);
-                    self.variant(parts(items)?, (metadata, index), &place)?;
-                }
-            }
-            _ => self.value(column, index, place)?,
         }
         Ok(())
     }

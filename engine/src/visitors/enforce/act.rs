@@ -124,7 +124,7 @@ impl<'plan> Enforcer<'_, 'plan> {
             let encrypts = rule.action == Action::Encrypt && decision.encrypt.is_none();
             if let Some(type_name) = value.too_narrow.filter(|_| encrypts && self.mode.acts())
                 && !rule.in_header
-                && value.value_type.is_none()
+                && value.typed.is_none()
             {
                 self.refuse_narrow_type(rule, place, value, type_name);
                 continue;

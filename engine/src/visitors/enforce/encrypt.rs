@@ -8,6 +8,7 @@ use crate::actions::{pseudonymize, seal};
 use crate::crypto::{Content, Envelope, Form, Plaintext, may_be_envelope};
 use crate::formats::json::{self, Opening};
 use crate::rules::CompiledRule;
+use crate::unread::UnreadReason;
 use crate::visitors::{headers, names, writer_key};
 use crate::walk::{DECIMAL, Kind, Step, Target, Value, Visitor, WalkResult};
 
@@ -51,7 +52,7 @@ impl<'plan> Enforcer<'_, 'plan> {
             && value.kind.is_text()
             && value.too_narrow.is_none()
             && value.constraint.is_none()
-            && value.value_type.is_none()
+            && value.typed.is_none()
             && !value.is_json_text
             && !self.context.work.headers.has_stand_ins
             && !may_be_envelope(value.stored);
@@ -85,7 +86,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         target: &mut Target,
     ) -> WalkResult {
         let mut plaintext = Plaintext::new(bytes, content);
-        let too_narrow = value.too_narrow.filter(|_| value.value_type.is_none());
+        let too_narrow = value.too_narrow.filter(|_| value.typed.is_none());
         let goes_in_header = rule.stand_in().is_some() || too_narrow.is_some();
         if let Some(other) = personal
             .iter()
@@ -97,7 +98,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         if let Some(stand_in) = rule.stand_in() {
             return self.encrypt_behind((rule, stand_in), place, value, plaintext, target);
         }
-        let typed = (value.value_type).map(|it| Some((it, it.padded(it.raw_of(bytes)?))));
+        let typed = (value.typed).map(|it| Some((&it.value_type, it.plaintext(value, bytes)?)));
         match &typed {
             Some(Some((value_type, raw))) => {
                 plaintext = Plaintext::new(raw, Content::Raw);
@@ -314,9 +315,13 @@ impl<'plan> Enforcer<'_, 'plan> {
         value: &Value,
         type_name: &str,
     ) {
+        // As with keys that are text, a rule on a whole map is for its values.
+        if value.is_map_key && rule.is_always() && !rule.path.spells(place.name) {
+            return self.count_unread(UnreadReason::MapKey);
+        }
         let problem = match self.context.part {
             Part::Value if self.context.is_retypable() => {
-                "Name the column in the rule's `field`, unless it is a map's key or shredded from a VARIANT, or use `mask`: ciphertext does not fit in "
+                "Name the column in the rule's `field`, unless it is a map's key, or use `mask`: ciphertext does not fit in "
             }
             Part::Value => "Use `encrypt.inHeader` or `mask`: ciphertext does not fit in ",
             _ => "Use `mask`: ciphertext does not fit in ",

@@ -82,8 +82,12 @@ impl<'plan> Enforcer<'_, 'plan> {
         let rules = self.selector.plan.rules();
         for index in self.selector.live_rules(place.state) {
             // Consumers of this schema skip such a field too, so it refuses nothing. Nor does a
-            // rule on the payload, which needs no fields.
-            if unread.reason == UnreadReason::UnknownField || self.context.part == Part::Payload {
+            // rule on the payload, which needs no fields, or a key that is only left as it was.
+            if matches!(
+                unread.reason,
+                UnreadReason::UnknownField | UnreadReason::MapKey
+            ) || self.context.part == Part::Payload
+            {
                 return self.count_unread(unread.reason);
             }
             if !(rules[index].is_always() && place.state.selected.contains(&index)) {

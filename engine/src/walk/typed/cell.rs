@@ -29,6 +29,53 @@ impl Typed {
         let raw = value_type.unspell(&spelled[1..])?;
         Some(Self { value_type, raw })
     }
+
+    /// What an envelope holds for `stored`, which is `value` as masks have left it.
+    pub fn plaintext(&self, value: &Value, stored: &[u8]) -> Option<Vec<u8>> {
+        // Text would not keep the bits of a NaN.
+        let raw = match stored == value.stored {
+            true => self.raw.clone(),
+            false => self.value_type.raw_of(stored)?,
+        };
+        Some(self.value_type.padded(raw))
+    }
+
+    /// Shows a visitor the value. What it writes reaches `target` as an envelope or a cell.
+    pub fn visit<V: Visitor>(
+        &self,
+        visitor: &mut V,
+        place: &Place<V::State>,
+        Target {
+            edits,
+            span,
+            encode,
+        }: Target,
+    ) -> WalkResult {
+        let Self {
+            value_type: own,
+            raw,
+        } = self;
+        let (mut text, mut digits) = (Vec::new(), [0; MAX_DIGIT_BYTES]);
+        let value = own.read(raw, &mut text, &mut digits);
+        let value = value.ok_or(WalkError::Malformed("a value in it is not of its type"))?;
+        let value = Value {
+            typed: Some(self),
+            ..value
+        };
+        let encode = &|stored: &[u8], _, out: &mut Vec<u8>| match is_typed_envelope(stored) {
+            true => encode(stored, Content::Raw, out),
+            false => encode(&own.cell(&own.raw_of(stored)?), Content::Raw, out),
+        };
+        visitor.leaf(
+            place,
+            &value,
+            Target {
+                edits,
+                span,
+                encode,
+            },
+        )
+    }
 }
 
 impl ValueType {
@@ -66,36 +113,6 @@ impl ValueType {
         let content = self.spell(raw, &mut text);
         (text, if value.is_free { content } else { Content::Raw })
     }
-
-    /// Shows a visitor a raw value. What it writes reaches `target` as an envelope or a cell.
-    pub fn visit<V: Visitor>(
-        &self,
-        visitor: &mut V,
-        place: &Place<V::State>,
-        raw: &[u8],
-        Target {
-            edits,
-            span,
-            encode,
-        }: Target,
-    ) -> WalkResult {
-        let (mut text, mut digits) = (Vec::new(), [0; MAX_DIGIT_BYTES]);
-        let value = self.read(raw, &mut text, &mut digits);
-        let value = value.ok_or(WalkError::Malformed("a value in it is not of its type"))?;
-        let encode = &|stored: &[u8], _, out: &mut Vec<u8>| match is_typed_envelope(stored) {
-            true => encode(stored, Content::Raw, out),
-            false => encode(&self.cell(&self.raw_of(stored)?), Content::Raw, out),
-        };
-        visitor.leaf(
-            place,
-            &value,
-            Target {
-                edits,
-                span,
-                encode,
-            },
-        )
-    }
 }
 
 /// Shows a visitor a string that may be a cell or a typed envelope, and keeps it one of those.
@@ -106,8 +123,8 @@ pub(crate) fn visit_text<V: Visitor>(
     (text, holder): (&[u8], Holder),
     target: Target,
 ) -> WalkResult {
-    if let Some(Typed { value_type, raw }) = Typed::of_cell(text) {
-        return value_type.visit(visitor, place, &raw, target);
+    if let Some(typed) = Typed::of_cell(text) {
+        return typed.visit(visitor, place, target);
     }
     let value = Value {
         holder,
@@ -121,8 +138,15 @@ pub(crate) fn visit_text<V: Visitor>(
         span,
         encode,
     } = target;
-    // A mask on ciphertext is that of a string, which the column's type could not hold.
     let encode = &|stored: &[u8], content, out: &mut Vec<u8>| {
+        // Only a schema knows the other symbols, so without one a string is all that it can be.
+        if let Some(symbol) = stored
+            .strip_prefix(b"tv0:symbol=")
+            .filter(|_| holder == Holder::Cell)
+        {
+            return encode(symbol, content, out);
+        }
+        // A mask on ciphertext is that of a string, which the column's type could not hold.
         let is_mask = !stored.starts_with(CELL_PREFIX) && Envelope::parse(stored).is_none();
         match is_mask.then(|| ValueType::of_text(text)).flatten() {
             Some(value_type) => encode(&value_type.cell(&value_type.empty()), content, out),

@@ -67,14 +67,10 @@ impl ValueType {
         text: &'a mut Vec<u8>,
         digits: &'a mut [u8; MAX_DIGIT_BYTES],
     ) -> Option<Value<'a>> {
-        let value = match self.spelling {
-            Spelling::Symbol => Value::other("an enum or a UUID", raw, b""),
-            _ => self.scalar.read(raw, text, digits)?,
-        };
-        Some(Value {
-            value_type: Some(self),
-            ..value
-        })
+        match self.spelling {
+            Spelling::Symbol => Some(Value::other("an enum or a UUID", raw, b"")),
+            _ => self.scalar.read(raw, text, digits),
+        }
     }
 
     /// From a [`Value`]'s `stored` form. None if it does not fit.

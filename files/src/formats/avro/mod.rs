@@ -13,6 +13,7 @@ use topicveil_engine::Schema;
 
 use self::container::{Block, Header, damaged};
 use self::schemas::Schemas;
+use super::as_spelled;
 use crate::batches::evidence::MAX_READ_AHEAD_ROWS;
 use crate::chunk::{ByteSink, Chunk, Entry, Output, Records, Results, Source, State};
 use crate::error::Problem;
@@ -30,12 +31,13 @@ struct AvroChunk {
     block: Block,
 }
 
-pub(super) fn open(input: Input, task: Option<&Task>) -> Result<Source, Problem> {
+pub(super) fn open(input: Input, names: &[&str], task: Option<&Task>) -> Result<Source, Problem> {
     let Input {
         mut reader,
         partitions,
         ..
     } = input;
+    let partitions = as_spelled(&partitions, names);
     let header = Header::read(&mut reader)?;
     // Envelopes name the types that their fields get back, which the header has to give first.
     let (mut ahead, mut number, mut bytes) = (VecDeque::new(), 1, 0);

@@ -171,9 +171,8 @@ fn fields_to_restore<'a>(
     let mut restored = BTreeMap::new();
     for (field, evidence) in fields {
         let effect = effects.get(&field).copied().unwrap_or_default();
-        if (evidence.type_name.is_some() || noted.contains(&field))
-            && evidence.allows_type(topic, None, effect)?
-        {
+        let names_type = evidence.type_name.as_ref().is_some_and(|it| it != "symbol");
+        if (names_type || noted.contains(&field)) && evidence.allows_type(topic, None, effect)? {
             restored.insert(field, evidence.type_name);
         }
     }

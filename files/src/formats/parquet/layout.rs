@@ -1,27 +1,25 @@
-//! The schema, settings and metadata of a rewritten file. Each is the old one's, wherever that still holds.
+//! The schema and settings of a rewritten file. Each is the old one's, wherever that still holds.
 
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema};
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, encode_arrow_schema};
+use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{
     EdgeInterpolationAlgorithm, Encoding, LogicalType, PageType, Type as Physical,
 };
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{ColumnChunkMetaData, KeyValue};
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, SchemaDescriptor, Type, TypePtr};
 use serde_json::json;
 
 use super::reader::ParquetFile;
-use super::types::json_metadata;
-use crate::Task;
 use crate::batches::leaves;
-use crate::batches::metadata::{self, Fate, GEO, without_values};
-use crate::batches::plan::{Plan, fates_of_roots};
+use crate::batches::metadata::Fate;
+use crate::batches::plan::Plan;
 
 /// In the metadata of a field of envelopes: the reference system, and any edges, of its geometries.
-const GEOMETRY_KEY: &str = "topicveil.geometry";
+pub(super) const GEOMETRY_KEY: &str = "topicveil.geometry";
 const EDGES: [EdgeInterpolationAlgorithm; 5] = {
     use EdgeInterpolationAlgorithm::*;
     [SPHERICAL, VINCENTY, THOMAS, ANDOYER, KARNEY]
@@ -181,7 +179,7 @@ fn choose(
     })
 }
 
-fn is_unknown(logical: Option<&LogicalType>) -> bool {
+pub(super) fn is_unknown(logical: Option<&LogicalType>) -> bool {
     matches!(logical, Some(LogicalType::_Unknown { .. }))
 }
 
@@ -247,7 +245,7 @@ fn with_leaves(
     Ok(with_fields(kind, fields.collect::<Result<_>>()?))
 }
 
-fn geometry_note(column: &ColumnDescriptor) -> Option<String> {
+pub(super) fn geometry_note(column: &ColumnDescriptor) -> Option<String> {
     let note = match column.logical_type_ref()? {
         LogicalType::Geometry(it) => json!({"crs": it.crs}),
         LogicalType::Geography(it) => {
@@ -281,99 +279,4 @@ fn suits_dictionary(column: &ColumnChunkMetaData) -> bool {
     let mut pages = column.page_encoding_stats().into_iter().flatten();
     column.encodings().any(is_indexed)
         && pages.all(|it| it.page_type == PageType::DICTIONARY_PAGE || is_indexed(it.encoding))
-}
-
-/// The footer's entries, given what has become of each leaf.
-pub(super) fn key_values(
-    file: &ParquetFile,
-    plan: &Plan,
-    (fates, origins): (&[Fate], &[Origin]),
-) -> Vec<KeyValue> {
-    let (old, rendered) = (
-        file.footer.file_metadata(),
-        leaves::of(plan.rendered.fields()),
-    );
-    let metadata = metadata::updated(
-        file.usual.metadata(),
-        &fates_of_roots(file.usual.fields(), fates),
-    );
-    let fields = leaves::replaced(file.usual.fields(), |leaf, usual| {
-        let is_dictionary = matches!(usual.data_type(), DataType::Dictionary(..));
-        if origins[leaf] != Origin::Arrow && !(is_dictionary && fates[leaf] == Fate::Changed) {
-            return without_values(usual).filter(|_| fates[leaf] != Fate::Kept);
-        }
-        let mut field = without_values(&rendered[leaf].field)
-            .unwrap_or_else(|| Field::clone(&rendered[leaf].field));
-        field.metadata_mut().remove(GEOMETRY_KEY);
-        let note = geometry_note(&old.schema_descr().column(leaf))
-            .filter(|_| fates[leaf] == Fate::Widened);
-        field
-            .metadata_mut()
-            .extend(note.map(|it| (GEOMETRY_KEY, it)));
-        Some(field)
-    });
-    let mut entries = old.key_value_metadata().cloned().unwrap_or_default();
-    let schema = Schema::new_with_metadata(fields, metadata);
-    if schema == *file.usual {
-        return entries;
-    }
-    let had_schema = entries.iter().any(|it| it.key == ARROW_SCHEMA_META_KEY);
-    entries.retain(|it| it.value.is_none());
-    entries.extend(
-        schema
-            .metadata()
-            .iter()
-            .map(|(key, value)| KeyValue::new(key.clone(), value.clone())),
-    );
-    if had_schema || fates.contains(&Fate::Widened) || fates.contains(&Fate::Restored) {
-        entries.push(KeyValue::new(
-            ARROW_SCHEMA_META_KEY.into(),
-            encode_arrow_schema(&schema),
-        ));
-    }
-    entries
-}
-
-/// The name of an index that pandas keeps as no more than a start and a step.
-pub(super) fn range_index(file: &ParquetFile) -> Option<String> {
-    let index = &json_metadata(file, "pandas")["index_columns"][0];
-    index["name"]
-        .as_str()
-        .filter(|_| index["kind"] == "range")
-        .map(Into::into)
-}
-
-/// About what rules cannot reach, and what a rewritten file cannot keep.
-pub(super) fn warnings(file: &ParquetFile, plan: &Plan, task: Option<&Task>) -> Vec<String> {
-    let (fates, mut warnings) = (fates_of_roots(plan.input.fields(), &plan.fates), Vec::new());
-    let is_replaced = |name: &str| {
-        fates
-            .iter()
-            .any(|it| it.0 == name && matches!(it.1, Fate::Changed | Fate::Widened))
-    };
-    let geo = json_metadata(file, GEO);
-    for (name, column) in geo["columns"].as_object().into_iter().flatten() {
-        if let Some(boxes) = column["covering"]["bbox"]["xmin"][0].as_str()
-            && is_replaced(name)
-            && !is_replaced(boxes)
-        {
-            warnings.push(format!(
-                "the column {boxes:?} holds the bounds of {name:?}, and no rule hides it"
-            ));
-        }
-    }
-    if let Some(name) = range_index(file)
-        && task.is_some_and(|it| it.names().contains(&&*name))
-    {
-        warnings.push(format!("pandas stored the index {name:?} as a range, which is no column and is not read: save it with index=True"));
-    }
-    let columns = file.footer.file_metadata().schema_descr().columns().iter();
-    let rewrites = matches!(task, Some(Task::Protect(_) | Task::Purge { .. }));
-    for column in columns.filter(|it| rewrites && is_unknown(it.logical_type_ref())) {
-        warnings.push(format!(
-            "the column {} has a logical type that is unknown, and is written without it",
-            column.path()
-        ));
-    }
-    warnings
 }

@@ -3,7 +3,10 @@
 
 mod copy;
 mod footer;
+mod group;
+mod key_values;
 mod layout;
+mod outlet;
 mod ranges;
 mod reader;
 mod rewriter;
@@ -22,13 +25,14 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use self::reader::{ParquetFile, Projection};
 use self::rewriter::{Piece, Pieces, Rewriter};
 pub use self::writer::ParquetWriter;
-use super::Pushdown;
+use super::{Pushdown, as_spelled};
 use crate::batches::RowGroup;
 use crate::batches::evidence::Sample;
 use crate::batches::plan::Plan;
 use crate::batches::rows::{Rows, kept_rows};
 use crate::chunk::{Chunk, Output, Records, Results, Source};
 use crate::error::Problem;
+use crate::partitions::Partition;
 use crate::seekable::{self, Seekable};
 use crate::{Input, Task};
 
@@ -49,11 +53,14 @@ struct Reading {
 }
 
 impl Reading {
-    fn new(file: &Arc<ParquetFile>, input: &Input, pushdown: &Pushdown) -> Result<Self, Problem> {
+    fn new(
+        file: &Arc<ParquetFile>,
+        partitions: &[Partition],
+        pushdown: &Pushdown,
+    ) -> Result<Self, Problem> {
         let projection = Projection::new(file, |name| pushdown.needs_column(name))?;
         let is_new = |it: &&(String, _)| file.usual.fields().find(&it.0).is_none();
-        let (names, partitions): (Vec<_>, _) =
-            input.partitions.iter().filter(is_new).cloned().unzip();
+        let (names, partitions): (Vec<_>, _) = partitions.iter().filter(is_new).cloned().unzip();
         let added = names
             .iter()
             .map(|it| Arc::new(Field::new(it, DataType::Utf8, true)));
@@ -117,7 +124,11 @@ pub(crate) fn exported_schema(
         task: Some(task),
         ..Pushdown::default()
     };
-    let reading = Reading::new(&ParquetFile::open(seekable(input)?)?, input, &pushdown)?;
+    let reading = Reading::new(
+        &ParquetFile::open(seekable(input)?)?,
+        &as_spelled(&input.partitions, &task.names()),
+        &pushdown,
+    )?;
     let all = reading.plan.exported.clone();
     if columns.is_empty() {
         return Ok(all);
@@ -129,7 +140,11 @@ pub(crate) fn exported_schema(
     all.project(&found).map(Arc::new).map_err(unreadable)
 }
 
-pub(super) fn open(mut input: Input, pushdown: &Pushdown) -> Result<Source, Problem> {
+pub(super) fn open(
+    mut input: Input,
+    names: &[&str],
+    pushdown: &Pushdown,
+) -> Result<Source, Problem> {
     let file = ParquetFile::open(match input.seekable.clone() {
         Some(seekable) => seekable,
         // The index is at the end, so a pipe has to be kept somewhere: in a file with no name.
@@ -138,7 +153,7 @@ pub(super) fn open(mut input: Input, pushdown: &Pushdown) -> Result<Source, Prob
             .and_then(seekable::local)?,
     })?;
     let (reading, all) = (
-        Reading::new(&file, &input, pushdown)?,
+        Reading::new(&file, &as_spelled(&input.partitions, names), pushdown)?,
         file.footer.num_row_groups(),
     );
     let selected = input.row_groups.clone().unwrap_or(0..all);
@@ -149,12 +164,28 @@ pub(super) fn open(mut input: Input, pushdown: &Pushdown) -> Result<Source, Prob
     statistics::keep_possible(&mut groups, reading.projection.index(), pushdown);
 
     let pieces = Pieces::default();
-    let sink = Rewriter::new(
-        reading.projection.clone(),
-        reading.plan.clone(),
-        pieces.clone(),
-    );
-    let warnings = layout::warnings(&file, &reading.plan, pushdown.task);
+    let sink = match pushdown.is_rewritten
+        && reading.projection.fields.len() < file.usual.fields().len()
+    {
+        true => {
+            let whole = Reading::new(
+                &file,
+                &[],
+                &Pushdown {
+                    is_rewritten: false,
+                    ..*pushdown
+                },
+            )?;
+            Rewriter::new(whole.projection, whole.plan, pieces.clone())
+        }
+        false => Rewriter::new(
+            reading.projection.clone(),
+            reading.plan.clone(),
+            pieces.clone(),
+        ),
+    };
+    let sink = sink.for_rows_of(&reading.projection);
+    let warnings = key_values::warnings(&file, &reading.plan, pushdown.task);
     let (mut batches, mut has_begun) = (reading.projection.read(groups), false);
     let next = move || {
         let (rows, place, size) = match batches.next().transpose()? {

@@ -4,41 +4,38 @@
 //! the old file when the group is complete: byte for byte, or less the rows that have gone.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::io::Write;
+use std::sync::mpsc::sync_channel;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
-use arrow_schema::{DataType, Field, Schema};
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use arrow_array::{BooleanArray, RecordBatch};
+use arrow_schema::{DataType, Schema};
+use parquet::arrow::arrow_writer::ArrowRowGroupWriterFactory;
 use parquet::errors::Result;
 use parquet::file::metadata::{ParquetMetaDataWriter, SortingColumn};
 use parquet::file::writer::SerializedFileWriter;
 
 use super::footer::TAIL_BYTES;
-use super::layout::{self, Layout, Origin};
+use super::group::{Group, MAX_WAITING_BYTES, encode};
+use super::layout::{Layout, Origin};
+use super::outlet::Outlet;
 use super::ranges::Ranges;
 use super::reader::Projection;
 use super::spill::Spill;
 use super::writer::unwritten;
-use super::{copy, unreadable};
+use super::{copy, key_values, unreadable};
 use crate::batches::leaves::{self, Leaf};
 use crate::batches::metadata::Fate;
 use crate::batches::plan::Plan;
 use crate::chunk::{Output, Sink, write_all};
 use crate::error::Problem;
-use crate::parallel::for_each_in_parallel;
-
-/// Rows wait for each other until there are so many, so that a thread stays with one column for a while.
-const MAX_WAITING_BYTES: usize = 4 << 20;
-const OUTPUT_BYTES: usize = 1 << 20;
 
 /// What the rules have made of a chunk, beside its rows.
 pub(super) struct Piece {
     pub group: usize,
     /// None if all rows are.
     pub kept: Option<BooleanArray>,
-    /// For each leaf.
+    /// For each leaf that the rows have.
     pub changed: Vec<bool>,
 }
 
@@ -65,38 +62,13 @@ impl Pieces {
     }
 }
 
-/// The library wants to own what it writes to, and a sink only borrows that.
-#[derive(Default)]
-struct Outlet {
-    bytes: Vec<u8>,
-    sender: Option<SyncSender<Vec<u8>>>,
-}
-
-impl Write for Outlet {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.bytes.extend_from_slice(bytes);
-        if let Some(sender) = self
-            .sender
-            .as_ref()
-            .filter(|_| self.bytes.len() >= OUTPUT_BYTES)
-        {
-            sender
-                .send(std::mem::take(&mut self.bytes))
-                .or(Err(io::ErrorKind::BrokenPipe))?;
-        }
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 /// Costs nothing until it is written to, which most readers never do.
 pub(super) struct Rewriter {
     source: Projection,
     plan: Arc<Plan>,
     pieces: Pieces,
+    /// Those that the rows have, as indexes into all of the file's.
+    decoded_leaves: Vec<usize>,
     begun: Option<NewFile>,
 }
 
@@ -106,14 +78,28 @@ impl Rewriter {
             source,
             plan,
             pieces,
+            decoded_leaves: Vec::new(),
             begun: None,
+        }
+    }
+
+    /// `source` has all of the file's columns, and `decoded` those that rules may change.
+    pub fn for_rows_of(self, decoded: &Projection) -> Self {
+        Self {
+            decoded_leaves: decoded.leaves.clone(),
+            ..self
         }
     }
 
     fn file(&mut self) -> Result<&mut NewFile, Problem> {
         let file = match self.begun.take() {
             Some(file) => file,
-            None => NewFile::new(self.source.clone(), self.plan.clone()).map_err(unwritten)?,
+            None => NewFile::new(
+                self.source.clone(),
+                self.plan.clone(),
+                self.decoded_leaves.clone(),
+            )
+            .map_err(unwritten)?,
         };
         Ok(self.begun.insert(file))
     }
@@ -137,6 +123,7 @@ struct NewFile {
     source: Projection,
     plan: Arc<Plan>,
     leaves: Vec<Leaf>,
+    decoded_leaves: Vec<usize>,
     origins: Vec<Origin>,
     ranges: Ranges,
     writer: SerializedFileWriter<Outlet>,
@@ -148,71 +135,8 @@ struct NewFile {
     sort_orders: Vec<Option<Vec<SortingColumn>>>,
 }
 
-struct Group {
-    index: usize,
-    /// For each of its rows so far.
-    kept: Vec<bool>,
-    /// For each leaf. Only those that are `encoded` get rows.
-    encoders: Vec<ArrowColumnWriter>,
-    encoded: Vec<bool>,
-    changed: Vec<bool>,
-    waiting: Vec<RecordBatch>,
-    waiting_bytes: usize,
-}
-
-fn encode(
-    field: &Field,
-    array: &ArrayRef,
-    encoders: &mut [ArrowColumnWriter],
-    chosen: &[bool],
-) -> Result<()> {
-    let leaves = compute_leaves(field, array)?;
-    let mut chosen = encoders
-        .iter_mut()
-        .zip(&leaves)
-        .zip(chosen)
-        .filter(|it| *it.1);
-    chosen.try_for_each(|((encoder, leaf), _)| encoder.write(leaf))
-}
-
-impl Group {
-    fn encode_waiting(&mut self, leaves: &[Leaf]) -> Result<()> {
-        let (waiting, mut encoders, mut encoded) = (
-            std::mem::take(&mut self.waiting),
-            &mut self.encoders[..],
-            &self.encoded[..],
-        );
-        let roots = leaves
-            .chunk_by(|one, other| one.root == other.root)
-            .filter_map(|own| {
-                Some((
-                    own[0].root,
-                    encoders.split_off_mut(..own.len())?,
-                    encoded.split_off(..own.len())?,
-                ))
-            });
-        let roots: Vec<_> = roots.filter(|it| it.2.contains(&true)).collect();
-        let is_worth_sharing =
-            std::mem::take(&mut self.waiting_bytes) >= MAX_WAITING_BYTES && roots.len() > 1;
-        for_each_in_parallel(
-            roots.into_iter(),
-            is_worth_sharing,
-            |(root, encoders, chosen)| {
-                waiting.iter().try_for_each(|rows| {
-                    encode(
-                        rows.schema_ref().field(root),
-                        rows.column(root),
-                        encoders,
-                        chosen,
-                    )
-                })
-            },
-        )
-    }
-}
-
 impl NewFile {
-    fn new(source: Projection, plan: Arc<Plan>) -> Result<Self> {
+    fn new(source: Projection, plan: Arc<Plan>, decoded_leaves: Vec<usize>) -> Result<Self> {
         let file = &source.file;
         let layout = Layout::new(file, &plan)?;
         let properties = Arc::new(layout.properties(file));
@@ -241,6 +165,7 @@ impl NewFile {
             source,
             plan,
             leaves,
+            decoded_leaves,
             writer,
         })
     }
@@ -269,7 +194,12 @@ impl NewFile {
                 waiting_bytes: 0,
             },
         };
-        for leaf in (0..self.leaves.len()).filter(|&it| piece.changed[it]) {
+        for (&leaf, _) in self
+            .decoded_leaves
+            .iter()
+            .zip(&piece.changed)
+            .filter(|it| *it.1)
+        {
             if !group.encoded[leaf] {
                 self.catch_up(&mut group, leaf)?;
             }
@@ -284,7 +214,9 @@ impl NewFile {
             group.waiting.push(rows);
         }
         if group.waiting_bytes >= MAX_WAITING_BYTES {
-            group.encode_waiting(&self.leaves).map_err(unwritten)?;
+            group
+                .encode_waiting(&self.leaves, &self.decoded_leaves)
+                .map_err(unwritten)?;
         }
         self.group = Some(group);
         Ok(())
@@ -300,7 +232,9 @@ impl NewFile {
                 field.name()
             )));
         }
-        group.encode_waiting(&self.leaves).map_err(unwritten)?;
+        group
+            .encode_waiting(&self.leaves, &self.decoded_leaves)
+            .map_err(unwritten)?;
         group.encoded[leaf] = true;
         let own = self.leaves.partition_point(|it| it.root < root)
             ..self.leaves.partition_point(|it| it.root <= root);
@@ -374,7 +308,7 @@ impl NewFile {
     }
 
     fn append(&mut self, mut group: Group) -> Result<()> {
-        group.encode_waiting(&self.leaves)?;
+        group.encode_waiting(&self.leaves, &self.decoded_leaves)?;
         let (footer, ranges) = (&self.source.file.footer, &self.ranges);
         let (old, is_whole) = (footer.row_group(group.index), !group.kept.contains(&false));
         let columns = self.writer.schema_descr().columns().to_vec();
@@ -415,7 +349,7 @@ impl NewFile {
         let (file, footer) = (&self.source.file, self.writer.finish().map_err(unwritten)?);
         let has_lost_rows =
             footer.file_metadata().num_rows() != file.footer.file_metadata().num_rows();
-        if has_lost_rows && layout::range_index(file).is_some() {
+        if has_lost_rows && key_values::range_index(file).is_some() {
             return Err(Problem::new(
                 "pandas stored its index as a range, which would be lost with a row: save it with index=True",
             ));
@@ -430,7 +364,7 @@ impl NewFile {
                 _ if has_lost_rows => Fate::Thinned,
                 _ => Fate::Kept,
             });
-        let entries = layout::key_values(
+        let entries = key_values::updated(
             file,
             &self.plan,
             (&fates.collect::<Vec<_>>(), &self.origins),
