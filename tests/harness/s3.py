@@ -28,7 +28,7 @@ class S3(Process):
             "MINIO_BROWSER": "off",
             "HOME": str(folder),
         }
-        server = [CACHE / "minio/bin/minio", "server", folder / "data"]
+        server: list[str | Path] = [CACHE / "minio/bin/minio", "server", folder / "data"]
         super().__init__([*server, f"--address=127.0.0.1:{self.port}"], folder / "s3.log", settings)
         self.environment = self.environment_for(self.port)
         self.client: Any = boto3.client(
@@ -76,12 +76,14 @@ class S3(Process):
 class Bucket:
     """`url` is `s3://NAME`."""
 
+    FIRST_PART = rb"^PUT \S+partNumber=1"
     LAST_REQUEST = rb"^(PUT [^? ]+ |POST \S+uploadId=)"
     """The one that puts a new object in place."""
 
     def __init__(self, server: S3) -> None:
         self.client, self.name = server.client, unique("lake")
         self.url, self.port = f"s3://{self.name}", server.port
+        self.alias = f"s3a://{self.name}"
         self.client.create_bucket(Bucket=self.name)
 
     def through(self, port: int) -> tuple[str, dict[str, str]]:
