@@ -65,6 +65,31 @@ def test_who_can_decrypt_includes_a_holder_of_the_key_for_other_topics():
     ]
 
 
+def test_a_person_is_under_the_sources_rules_and_is_not_a_service_account_of_the_same_name():
+    spared = '!("payroll" in workload.groups) && workload.user != "boss"'
+    mask = {"direction": "fetch", "field": "phone", "action": "mask", "when": spared}
+    ours, theirs = rules({"field": "card", "action": "encrypt"}, mask), rules({"field": "x"})
+    ours["metadata"]["namespace"], theirs["metadata"]["namespace"] = "shop", "ads"
+    people = [{"users": ["ann", "boss", "crm/sync"], "groups": ["payroll"], "keys": ["default"]}]
+    policy = under(ours, theirs, READS, resource("AccessPolicy", "people", grants=people))[:-1]
+
+    def gets(*who):
+        record = json.dumps({"card": CARD, "phone": "555"})
+        read = explain(*policy, "--writer=shop/web", *who, record)["read"]
+        return tuple(it["outcome"] for it in read["fields"])
+
+    assert gets("--user=ann", "-n", "shop") == gets("--user=ann") == ("clear", "masked")
+    assert gets("--user=bob", "--group=payroll") == gets("--user=boss") == ("clear", "clear")
+    assert gets("--user=shop/web")[0] == gets("--workload=crm/sync")[0] == "encrypted"
+    answer = explain(*policy, "--user=ann", "-n", "shop")
+    assert answer["workload"] == "user:ann"
+    assert [it["name"] for it in answer["ruleSets"] if it["applies"]] == ["shop/r"]
+    listed = topicveil("explain", *policy).stdout.decode()
+    assert all(it in listed for it in ("shop/*", "user:ann", "group:payroll"))
+    refused = topicveil("explain", *policy, "--user=system:serviceaccount:shop:web", exits=2)
+    assert b"is no person" in refused.stderr
+
+
 def test_a_writer_in_another_namespace_is_not_said_to_be_protected():
     rule = rules({"field": "card", "action": "encrypt"})
     rule["metadata"]["namespace"] = "shop"

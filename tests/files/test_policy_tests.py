@@ -179,3 +179,11 @@ def test_a_damaged_file_gets_an_answer_and_no_crash():
         Path("ci/orders.yaml").write_text(TESTS[:at] + piece + TESTS[at + chance.randrange(4) :])
         done = subprocess.run([binary(), "test", "ci", "-f", "ci/policy.yaml"], capture_output=True)
         assert done.returncode in (0, 1, 2) and b"panic" not in done.stderr, done.stderr
+
+
+def test_a_reader_can_be_a_person():
+    policy = POLICY.replace("serviceAccounts: [bank/billing]", "groups: [finance]")
+    member = TESTS.replace("workload: bank/billing", "user: ann, groups: [finance]")
+    run(member, policy)
+    assert "read by user:ann" in run(member.replace("[finance]", "[sales]"), policy, exits=1)
+    assert "or a `user`" in run(member.replace("user: ann", "workload: a/b"), policy, exits=2)

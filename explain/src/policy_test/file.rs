@@ -84,7 +84,10 @@ struct WrittenRecord {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct WrittenRead {
-    workload: String,
+    workload: Option<String>,
+    user: Option<String>,
+    #[serde(default)]
+    groups: Vec<String>,
     purpose: Option<String>,
     #[serde(default)]
     labels: Labels,
@@ -133,11 +136,12 @@ impl TestFile {
         })
     }
 
-    /// Every writer and reader.
+    /// Every writer and reader that is a service account.
     pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
         self.tests.iter().flat_map(|test| {
             let readers = test.reads.iter().map(|it| &it.0);
-            readers.chain([&test.writer]).map(|it| &it.workload)
+            let workloads = readers.chain([&test.writer]).map(|it| &it.workload);
+            workloads.filter(|it| !it.is_person())
         })
     }
 }
@@ -147,7 +151,13 @@ impl WrittenTest {
         check_topic_name("topic", &self.topic).map_err(|error| error.to_string())?;
         let stored = Expectation::parse(Direction::Produce, self.stored, self.unread);
         let reads = self.reads.into_iter().map(|it| {
-            let reader = Client::new(&it.workload, it.purpose, it.labels, it.namespace_labels)?;
+            let has_labels = !it.labels.is_empty() || it.namespace_labels.is_some();
+            let reader = match (it.workload, it.user) {
+                (Some(name), None) if it.groups.is_empty() => account(&name)?,
+                (None, Some(user)) if !has_labels => Workload::person(user, it.groups)?,
+                _ => return Err("a reader is a `workload`, which may have labels, or a `user`, who may have `groups`".into()),
+            };
+            let reader = Client::new(reader, it.purpose, it.labels, it.namespace_labels)?;
             let gets = Expectation::parse(Direction::Fetch, it.gets, it.unread);
             Ok((reader, gets.map_err(|problem| format!("gets: {problem}"))?))
         });
@@ -157,7 +167,7 @@ impl WrittenTest {
             topic: self.topic,
             is_compacted: self.compacted,
             writer: Client::new(
-                &self.workload,
+                account(&self.workload)?,
                 self.purpose,
                 self.labels,
                 self.namespace_labels,
@@ -194,32 +204,34 @@ impl WrittenRecord {
     }
 }
 
+fn account(workload: &str) -> Result<Workload, String> {
+    let is_name = |text: &str| {
+        let allowed = |it| matches!(it, 'a'..='z' | '0'..='9' | '-' | '.');
+        !text.is_empty() && text.chars().all(allowed)
+    };
+    let (namespace, account) = workload
+        .split_once('/')
+        .filter(|(namespace, account)| is_name(namespace) && is_name(account))
+        .ok_or_else(|| {
+            format!("write the workload {workload:?} as namespace/service-account, in lower case")
+        })?;
+    Ok(Workload::account(namespace, account))
+}
+
 impl Client {
     fn new(
-        workload: &str,
+        workload: Workload,
         purpose: Option<String>,
         labels: Labels,
         namespace_labels: Option<Labels>,
     ) -> Result<Self, String> {
-        let is_name = |text: &str| {
-            let allowed = |it| matches!(it, 'a'..='z' | '0'..='9' | '-' | '.');
-            !text.is_empty() && text.chars().all(allowed)
-        };
-        let (namespace, account) = workload
-            .split_once('/')
-            .filter(|(namespace, account)| is_name(namespace) && is_name(account))
-            .ok_or_else(|| {
-                format!(
-                    "write the workload {workload:?} as namespace/service-account, in lower case"
-                )
-            })?;
         if let Some(purpose) = purpose.as_ref().filter(|it| !is_purpose(it)) {
             return Err(format!(
                 "write the purpose {purpose:?} in lower case with no spaces, as a grant lists it"
             ));
         }
         Ok(Self {
-            workload: Workload::account(namespace, account),
+            workload,
             purpose,
             labels,
             namespace_labels,
@@ -229,12 +241,7 @@ impl Client {
 
 impl fmt::Display for Client {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Workload {
-            namespace,
-            service_account,
-            ..
-        } = &self.workload;
-        write!(formatter, "{namespace}/{service_account}")?;
+        self.workload.fmt(formatter)?;
         (self.purpose.iter()).try_for_each(|purpose| write!(formatter, " for {purpose}"))
     }
 }

@@ -68,11 +68,15 @@ impl Test {
             labels: client.labels.clone(),
             ..policy.clone()
         };
+        // A person reads a source of the writer's namespace.
+        let is_person = client.workload.is_person();
+        let owner = if is_person { &self.writer } else { client };
+        let namespace = &owner.workload.namespace;
+        options.namespace = is_person.then(|| namespace.clone());
         let manifests = &mut options.manifests;
         // A test asks no registry.
         (manifests.documents).retain(|it| !matches!(it.resource, Resource::KafkaConnection(_)));
-        let namespace = &client.workload.namespace;
-        if let Some(labels) = &client.namespace_labels {
+        if let Some(labels) = &owner.namespace_labels {
             let known = manifests.namespaces.entry(namespace.clone()).or_default();
             known.extend(labels.clone());
         }
@@ -80,7 +84,7 @@ impl Test {
         if let Some(set) = sets.find(|it| it.is_assumed && self.covers_topic(&it.document.resource))
         {
             return Err(format!(
-                "the ClusterPiiRule {} selects namespaces by their labels: give `namespaceLabels` for {client}, or add the Namespace {namespace} to the policy",
+                "the ClusterPiiRule {} selects namespaces by their labels: give `namespaceLabels` for {owner}, or add the Namespace {namespace} to the policy",
                 set.document.name
             ));
         }
