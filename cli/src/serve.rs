@@ -4,12 +4,12 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use clap::ValueHint;
 use tokio::sync::watch;
 use topicveil_crds::Manifests;
-use topicveil_rules::parse_period;
-use topicveil_server::{Callers, FileCallers, Options, Server, parse_size};
+use topicveil_rules::{parse_period, pod};
+use topicveil_server::{Callers, ClusterCallers, FileCallers, Options, Server, parse_size};
 use topicveil_telemetry as telemetry;
 
 use crate::options::{KafkaOptions, KeyringOptions, ManifestOptions};
@@ -70,12 +70,37 @@ pub struct Args {
 impl Args {
     async fn callers(&self) -> Result<Arc<dyn Callers>> {
         let Some(tokens) = &self.tokens else {
-            bail!("say who may call with --tokens, and what they are granted with -f");
+            return self.callers_in_cluster();
         };
         let mut direct = self.kafka.direct(Manifests::default())?;
         direct.keyring = self.keyring.keyring.clone();
         direct.audit_topic = self.audit_topic.clone();
         Ok(FileCallers::start(tokens, &self.manifests.files, direct).await?)
+    }
+
+    fn callers_in_cluster(&self) -> Result<Arc<dyn Callers>> {
+        ensure!(
+            self.manifests.files.is_empty()
+                && std::env::var_os(pod::OPERATOR_URL_VARIABLE).is_some(),
+            "say who may call with --tokens, and what they are granted with -f"
+        );
+        let KafkaOptions {
+            bootstrap,
+            registry,
+            tls,
+            tls_ca,
+            registry_credentials,
+            ..
+        } = &self.kafka;
+        let files = [&self.keyring.keyring, tls_ca, registry_credentials];
+        ensure!(
+            bootstrap.is_empty()
+                && registry.is_none()
+                && !tls
+                && files.iter().all(|it| it.is_none()),
+            "in Kubernetes, keys, brokers and the registry come from the operator: of those flags, give only --credentials"
+        );
+        Ok(Arc::new(ClusterCallers::from_env()?))
     }
 }
 

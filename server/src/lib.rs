@@ -8,6 +8,7 @@
 mod access;
 mod callers;
 pub mod client;
+mod cluster;
 mod failure;
 mod file_callers;
 mod folder;
@@ -29,6 +30,7 @@ mod upload;
 mod writes;
 
 pub use callers::Callers;
+pub use cluster::ClusterCallers;
 pub use failure::{Code, Failure};
 pub use file_callers::FileCallers;
 pub use messages::{Column, Read, ReadRequest, Summary};

@@ -82,7 +82,10 @@ class ClientPod:
 
     def network(self) -> contextlib.AbstractContextManager[None]:
         """Clients made inside this block are captured just as the pod's own are."""
-        return network_of(self._pid(self._status()["containerStatuses"][0]))
+        return network_of(self.pid())
+
+    def pid(self) -> int:
+        return self._pid(self._status()["containerStatuses"][0])
 
     def sidecar_pid(self) -> int:
         running = [c for c in self._status()["initContainerStatuses"] if "running" in c["state"]]

@@ -18,7 +18,7 @@ use crate::model::Scope;
 use crate::replica_status::ConnectedPods;
 use crate::server::Failure;
 
-/// Each replica of the service has at most 512.
+/// Enough for 16 replicas of the service, each with all the callers that it keeps.
 const MAX_STREAMS: usize = 4096;
 const SWEEP: Duration = Duration::from_secs(10);
 
