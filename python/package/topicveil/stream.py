@@ -81,8 +81,8 @@ def _reader(data: ArrowData) -> pa.RecordBatchReader:
     try:
         return pa.RecordBatchReader.from_stream(data)
     except pa.ArrowException as error:
-        # Arrow's message may quote a value that it could not convert.
+        # For pandas, the first of the two messages quotes a value and the last names its column.
         raise DataError(
-            f"this {type(data).__name__} cannot be read as an Arrow table ({type(error).__name__}):"
-            " give it named columns, each of one type"
+            f"this {type(data).__name__} cannot be read as an Arrow table ({error.args[-1]}): "
+            "give it named columns, each of one Arrow type"
         ) from None

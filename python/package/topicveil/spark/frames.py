@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -42,17 +41,16 @@ class Partitions:
 
     engine: Engine
     protects: bool
+    # In UTC: an envelope carries its type, which must not depend on the session's time zone.
+    given: pa.Schema
     # As the engine gives it, and as Spark takes it.
     types: pa.Schema
     schema: pa.Schema
 
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        rest = iter(batches)
-        if (first := next(rest, None)) is None:
-            return
         output = through_engine(
             self.engine._settings(self.protects),
-            Stream(first.schema, lambda: chain([first], rest), repeats=False),
+            Stream(self.given, lambda: (conform(it, self.given) for it in batches), repeats=False),
             protects=self.protects,
             strict=self.engine.strict,
             types=None if self.protects else self.types,
@@ -81,7 +79,9 @@ def _mapped(
     schema = from_arrow_schema(pa.schema(map(narrowed_field, output)))
     is_large = frame.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes") == "true"
     expected = to_arrow_schema(schema, timezone="UTC", prefers_large_types=is_large)
-    return frame.mapInArrow(Partitions(engine, protects, output, expected), schema)
+    return frame.mapInArrow(
+        Partitions(engine, protects, _no_rows(frame.schema).schema, output, expected), schema
+    )
 
 
 def _no_rows(schema: "StructType") -> pa.Table:
