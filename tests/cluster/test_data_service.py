@@ -166,7 +166,12 @@ def test_a_pod_of_another_namespace_under_enforce_gets_the_owners_masks(
     [opened] = service.audited(release, "read-opened", namespace=namespace)
     assert opened["workload"] == {"namespace": namespace, "serviceAccount": "default"}
     assert opened["purpose"] == "audit"
-    assert json.loads(eventually(pod.logs, "its rows")) == MASKED
+
+    def rows():
+        # The log has its standard error too.
+        return [json.loads(it) for it in pod.logs().splitlines() if it.startswith("{")]
+
+    assert eventually(rows, "its rows") == [MASKED]
 
 
 def test_only_a_granted_caller_with_a_token_for_the_service_is_let_in(service):
