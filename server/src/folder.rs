@@ -13,7 +13,7 @@ use topicveil_files::{
 use topicveil_runtime::TopicPolicy;
 
 use crate::access::Access;
-use crate::reads::{MAX_SPLITS, Plan, Split, compile};
+use crate::reads::{MAX_SPLITS, Plan, Split};
 use crate::{Code, Failure, Summary};
 
 const SAMPLED_FILES: usize = 64;
@@ -50,7 +50,9 @@ pub fn spread<T>(all: &[T], limit: usize) -> impl Iterator<Item = &T> {
 /// With a filter, a damaged record is left out and counted, and is never passed on as it is.
 fn reveal(policy: TopicPolicy, filter: Option<Filter>, format: Format) -> Result<Task, Failure> {
     let filter = match (filter, format) {
-        (None, Format::JsonLines | Format::Json | Format::Csv) => compile(Some("true"))?,
+        (None, Format::JsonLines | Format::Json | Format::Csv) => {
+            Some(Filter::everything().map_err(|it| Code::Internal.because(it))?)
+        }
         (filter, _) => filter,
     };
     Ok(Task::Reveal(policy, filter.map(Into::into)))

@@ -14,11 +14,31 @@ use crate::rules::{CompiledRule, Path};
 use crate::visitors::{View, collect};
 
 /// A condition by itself, to choose records with.
-pub struct Filter(ConditionPlan);
+pub struct Filter {
+    plan: ConditionPlan,
+    takes_everything: bool,
+}
 
 impl Filter {
     pub fn new(text: &str) -> Result<Self, String> {
-        Ok(Self(ConditionPlan::new(Arc::new(Condition::new(text)?))))
+        Ok(Self::of(ConditionPlan::new(Arc::new(Condition::new(
+            text,
+        )?))))
+    }
+
+    /// One that holds for every record, at no cost.
+    pub fn everything() -> Result<Self, String> {
+        Ok(Self {
+            takes_everything: true,
+            ..Self::new("true")?
+        })
+    }
+
+    fn of(plan: ConditionPlan) -> Self {
+        Self {
+            plan,
+            takes_everything: false,
+        }
     }
 
     /// One that always holds, and whose [`Self::values`] are all that is at or below these dotted
@@ -45,7 +65,7 @@ impl Filter {
             is_shared: false,
         };
         let condition = Arc::new(condition);
-        Ok(Self(ConditionPlan { condition, values }))
+        Ok(Self::of(ConditionPlan { condition, values }))
     }
 
     /// None if it cannot be evaluated. `scratch` is only lent for its memory.
@@ -73,8 +93,17 @@ impl Filter {
         resources: &dyn Resources,
         scratch: &mut Outcome,
     ) -> Result<Option<bool>, Need> {
-        let values = collect::run(&self.0.values, record, resources, true, &mut scratch.work)?;
-        let (condition, values) = (&self.0.condition, Variable::of_tree(values));
+        if self.takes_everything {
+            return Ok(Some(true));
+        }
+        let values = collect::run(
+            &self.plan.values,
+            record,
+            resources,
+            true,
+            &mut scratch.work,
+        )?;
+        let (condition, values) = (&self.plan.condition, Variable::of_tree(values));
         Ok(condition.evaluate(&values, record.headers, resources.circumstances(), true))
     }
 
@@ -86,7 +115,7 @@ impl Filter {
         scratch: &mut Outcome,
     ) -> Result<Option<Json>, Need> {
         collect::run(
-            &self.0.values,
+            &self.plan.values,
             record.into(),
             resources,
             true,
@@ -101,7 +130,7 @@ impl Filter {
         scratch: &mut Outcome,
     ) -> Result<Option<Json>, Need> {
         collect::run(
-            &self.0.values,
+            &self.plan.values,
             value.into(),
             resources,
             true,
@@ -111,12 +140,12 @@ impl Filter {
 
     /// The paths below `record` that it reads. An empty one is the whole record.
     pub fn paths(&self) -> &[Vec<String>] {
-        &self.0.condition.paths
+        &self.plan.condition.paths
     }
 
     /// Comparisons of a top-level field with a constant that must all hold for it to be true.
     pub fn bounds(&self) -> Vec<Bound> {
-        self.0.condition.bounds()
+        self.plan.condition.bounds()
     }
 }
 
