@@ -149,7 +149,7 @@ impl ControlApi {
         };
         Ok(match route {
             Route::Usage(_) => {
-                self.usage(&audit, &request.body(MAX_REPORT_BYTES).await?)?;
+                self.usage(caller, &audit, &request.body(MAX_REPORT_BYTES).await?)?;
                 StatusCode::NO_CONTENT.into_response()
             }
             Route::Identity => warp::reply::json(workload).into_response(),

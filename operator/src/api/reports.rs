@@ -39,7 +39,12 @@ impl ControlApi {
             .await
     }
 
-    pub(super) fn usage(&self, audit: &AuditContext, body: &[u8]) -> Result<(), Failure> {
+    pub(super) fn usage(
+        &self,
+        caller: &Caller,
+        audit: &AuditContext,
+        body: &[u8],
+    ) -> Result<(), Failure> {
         let usage: Vec<Usage> = serde_json::from_slice(body).map_err(malformed)?;
         if usage.len() > MAX_USAGES_PER_REQUEST {
             return Err(Failure::invalid(format!(
@@ -51,6 +56,10 @@ impl ControlApi {
             self.pods.topic_use.note(workload, purpose, &usage);
         }
         for mut usage in usage {
+            // Only the data service may speak of its reads and writes, which are not folded.
+            if caller.via.is_none() {
+                (usage.id, usage.read, usage.write) = (None, None, None);
+            }
             usage
                 .topic
                 .truncate(usage.topic.floor_char_boundary(MAX_TOPIC_BYTES));
