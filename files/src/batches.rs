@@ -20,7 +20,7 @@ use crate::chunk::Results;
 use crate::error::Problem;
 #[cfg(feature = "parquet")]
 pub use crate::formats::parquet::ParquetWriter;
-use crate::notice::{ChunkReport, MAX_NOTICES};
+use crate::notice::{ChunkReport, MAX_NOTICES, Notable, Notice};
 use crate::parallel::in_parallel;
 use crate::worker::Worker;
 use crate::{FileError, Summary, Task, Watcher};
@@ -40,6 +40,7 @@ pub struct Batches {
     done: Option<Box<dyn Iterator<Item = Done> + Send>>,
     watcher: Arc<dyn Watcher + Send + Sync>,
     told: usize,
+    notable: Notable,
     summary: Summary,
 }
 
@@ -170,6 +171,7 @@ impl Batches {
             done: Some(Box::new(in_parallel(slices, new_worker)?)),
             watcher,
             told: 0,
+            notable: Notable::default(),
             summary: Summary::default(),
         })
     }
@@ -183,7 +185,14 @@ impl Batches {
         self.summary
     }
 
+    /// What each rule has only reported or has blocked so far, however many notices came before.
+    pub fn notable_findings(&self) -> Vec<String> {
+        let findings = self.notable.0.iter().cloned().map(Notice::Finding);
+        findings.map(|it| it.to_string()).collect()
+    }
+
     fn tell(&mut self, report: ChunkReport) {
+        self.notable.add(&report.notable.0);
         let name = &self.name;
         for (number, notice) in report
             .notices
@@ -214,6 +223,14 @@ impl Iterator for Batches {
                 Err(problem.in_file(&self.name))
             }
         })
+    }
+}
+
+#[cfg(not(feature = "parquet"))]
+impl crate::OpenFile<'_> {
+    /// Only a Parquet file has one, and this build refuses to read those.
+    pub fn arrow_schema(&self, _: &Task, _: &[String]) -> Result<Option<SchemaRef>, FileError> {
+        Ok(None)
     }
 }
 

@@ -37,6 +37,8 @@ pub struct Summary {
     pub chosen: u64,
     /// Those that a purge kept because they have no subject, and name none of its list elsewhere.
     pub without_subject: u64,
+    /// Those with a finding that changed nothing: its rule reports, or is a dry run.
+    pub reported: u64,
 }
 
 impl Summary {
@@ -58,6 +60,7 @@ impl AddAssign for Summary {
         self.unreadable += other.unreadable;
         self.left_closed += other.left_closed;
         self.chosen += other.chosen;
+        self.reported += other.reported;
         self.without_subject += other.without_subject;
     }
 }
@@ -95,11 +98,38 @@ pub(crate) struct ChunkReport {
     pub summary: Summary,
     /// Each with its record's number.
     pub notices: Vec<(u64, Notice)>,
+    pub notable: Notable,
+}
+
+/// The first findings of each rule that only reported or that blocked. Routine ones, of values that
+/// were protected, soon use up [`MAX_NOTICES`].
+#[derive(Default)]
+pub(crate) struct Notable(pub Vec<Arc<Finding>>);
+
+impl Notable {
+    const MAX_PER_RULE: usize = 3;
+
+    pub fn add(&mut self, findings: &[Arc<Finding>]) {
+        let is_notable = |it: &&Arc<Finding>| is_only_reported(it) || it.action == Action::Block;
+        for new in findings.iter().filter(is_notable) {
+            let alike =
+                || (self.0.iter()).filter(|it| it.rule == new.rule && it.action == new.action);
+            if alike().count() < Self::MAX_PER_RULE && alike().all(|it| it.field != new.field) {
+                self.0.push(new.clone());
+            }
+        }
+    }
+}
+
+fn is_only_reported(finding: &Arc<Finding>) -> bool {
+    finding.dry_run || finding.action == Action::Report
 }
 
 impl ChunkReport {
     pub fn findings(&mut self, number: u64, findings: &[Arc<Finding>]) {
         self.summary.with_findings += u64::from(!findings.is_empty());
+        self.summary.reported += u64::from(findings.iter().any(is_only_reported));
+        self.notable.add(findings);
         if self.summary.with_findings <= MAX_NOTICES as u64 + 1 {
             self.notices.extend(
                 findings

@@ -4,7 +4,6 @@
 //! fetches it, so the input's exceptions and Ctrl-C arrive as they are. No buffer is copied either way.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel, sync_channel};
 
 use arrow_array::ffi_stream::RecordBatchStreamReader;
@@ -18,7 +17,7 @@ use topicveil_rules::Direction;
 use crate::failure::data;
 use crate::settings::Settings;
 use crate::waiting::{Inbox, spawn};
-use crate::work::{Event, Input, Notices, Report, STOP_TIMEOUT, Work};
+use crate::work::{Event, Input, Report, STOP_TIMEOUT, Work};
 
 struct Running {
     events: Inbox<Event>,
@@ -33,7 +32,6 @@ pub struct Job {
     input_schema: SchemaRef,
     running: Option<Running>,
     process: u32,
-    notices: Arc<Notices>,
     report: Box<Report>,
     rows_in: u64,
     rows_out: u64,
@@ -51,7 +49,7 @@ impl Job {
     ) -> PyResult<Self> {
         let schema = SchemaRef::new(Schema::from_pyarrow_bound(schema).map_err(data)?);
         let ((events, received), (sent, taken)) = (sync_channel(1), channel());
-        let (notices, (alive, stopped)) = (Arc::<Notices>::default(), channel());
+        let (alive, stopped) = channel();
         let work = Work {
             settings: settings.clone(),
             direction: match protects {
@@ -64,7 +62,6 @@ impl Job {
                 batches: taken,
             },
             types: types.map(Schema::from_pyarrow_bound).transpose()?,
-            notices: notices.clone(),
         };
         let input = batches.try_iter()?.unbind();
         spawn(move || {
@@ -80,7 +77,6 @@ impl Job {
                 stopped: Inbox::new(stopped),
             }),
             process: std::process::id(),
-            notices,
             report: Box::default(),
             rows_in: 0,
             rows_out: 0,
@@ -114,7 +110,8 @@ impl Job {
         BTreeMap::from([
             ("given", self.rows_in),
             ("returned", self.rows_out),
-            ("malformed", summary.malformed),
+            ("unreadable", summary.unreadable),
+            ("reported", summary.reported),
             ("unread", summary.unread.total()),
             ("left_closed", summary.left_closed),
         ])
@@ -124,9 +121,9 @@ impl Job {
         self.report.unmatched_rules.clone()
     }
 
-    fn notices(&self) -> Vec<String> {
-        let lines = self.notices.0.lock();
-        lines.map(|it| it.clone()).unwrap_or_default()
+    /// Examples of what was only reported, or blocked. None quotes a value.
+    fn findings(&self) -> Vec<String> {
+        self.report.findings.clone()
     }
 }
 

@@ -1,8 +1,8 @@
 //! The side of a [`Job`](crate::job::Job) that runs on the engine's threads.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
@@ -31,6 +31,7 @@ pub enum Event {
 pub struct Report {
     pub summary: Summary,
     pub unmatched_rules: Vec<String>,
+    pub findings: Vec<String>,
 }
 
 pub struct Input {
@@ -57,16 +58,11 @@ impl RecordBatchReader for Input {
     }
 }
 
-/// The first findings. The engine limits their number, and none quotes a value.
-#[derive(Default)]
-pub struct Notices(pub Mutex<Vec<String>>);
+/// The caller is told at the end, from the [`Report`].
+struct Unwatched;
 
-impl Watcher for Notices {
-    fn tell(&self, line: &str) {
-        if let Ok(mut lines) = self.0.lock() {
-            lines.push(line.into());
-        }
-    }
+impl Watcher for Unwatched {
+    fn tell(&self, _: &str) {}
 
     fn advance(&self, _: u64) {}
 }
@@ -76,7 +72,6 @@ pub struct Work {
     pub direction: Direction,
     pub input: Input,
     pub types: Option<Schema>,
-    pub notices: Arc<Notices>,
 }
 
 impl Work {
@@ -108,8 +103,8 @@ impl Work {
         let (task, events) = (session.task()?, self.input.events.clone());
         let send = |event| events.send(event).map_err(|_| data("it was given up"));
         let output = match &self.types {
-            Some(types) => batches::run_as(NAME, self.input, &task, self.notices, types),
-            None => batches::run(NAME, self.input, &task, self.notices),
+            Some(types) => batches::run_as(NAME, self.input, &task, Arc::new(Unwatched), types),
+            None => batches::run(NAME, self.input, &task, Arc::new(Unwatched)),
         };
         let mut output = output.map_err(of_rows)?;
         send(Event::Schema(output.schema()))?;
@@ -118,6 +113,7 @@ impl Work {
         }
         Ok(Box::new(Report {
             summary: output.summary(),
+            findings: output.notable_findings(),
             unmatched_rules: session.unmatched_rules(),
         }))
     }

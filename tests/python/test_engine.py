@@ -158,6 +158,22 @@ def test_what_a_rule_only_reports_is_a_warning():
         opened("rules: [{field: ssn, action: report}]").protect(people())
 
 
+def test_a_late_finding_or_block_is_named_after_any_number_of_routine_ones():
+    table = people(501).append_column("note", pa.array(["none"] * 500 + ["ann@example.com"]))
+    policy = "rules: [{field: ssn, action: encrypt}, {type: detect, action: ACTION, field: note}]"
+    with pytest.warns(TopicveilWarning, match=r"1 rows have findings .*\(found note"):
+        opened(policy.replace("ACTION", "report")).protect(table)
+    with pytest.raises(IncompleteError, match=r"1 of 501 rows were left out \(blocked note"):
+        opened(policy.replace("ACTION", "block")).protect(table)
+
+
+def test_a_row_that_a_fetch_rule_cannot_read_is_lost_and_not_withheld():
+    table = pa.table({"doc": ['{"ssn": "1"}', '{"a":' * 5000 + '{"ssn": "2"}' + "}" * 5000]})
+    engine = opened("rules: [{field: '**.ssn', action: mask, direction: fetch}]", keyring=None)
+    with pytest.raises(IncompleteError, match="1 of 2 rows were left out"):
+        engine.reveal(table)
+
+
 def test_the_wrong_keyring_is_an_error(engine):
     safe = engine.protect(people())
     with pytest.raises(ConfigError, match="other.json"):

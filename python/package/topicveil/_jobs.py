@@ -1,6 +1,5 @@
 """A stream through the engine, and what the caller is told when it ends."""
 
-import re
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -9,11 +8,7 @@ from ._native import Job, Settings
 from .errors import report, warn
 from .stream import Stream
 
-MAX_NOTICES_SHOWN = 3
-ROW_NUMBER = re.compile(r"^row:(\d+:)? ")
-# What the caller asked for, and so no news.
-ROUTINE = ("masked", "encrypted", "pseudonymized", "more like these")
-LEFT_OUT = ("blocked", "left out")
+MAX_EXAMPLES = 10
 
 
 def through_engine(
@@ -63,17 +58,18 @@ def _unmatched(job: Job) -> list[str]:
     ]
 
 
+def _examples(job: Job, blocked: bool) -> str:
+    findings = [it for it in job.findings() if it.startswith("blocked") == blocked]
+    return f" ({'; '.join(findings[:MAX_EXAMPLES])})" if findings else ""
+
+
 def _conclude(job: Job, protects: bool, strict: bool, checks_rules: bool) -> None:
-    counts = job.counts()
-    notices = list(dict.fromkeys(ROW_NUMBER.sub("", it) for it in job.notices()))
-    causes = [it for it in notices if it.startswith(LEFT_OUT)][:MAX_NOTICES_SHOWN]
-    why = f" ({'; '.join(causes)})" if causes else ""
-    shortfalls = []
-    if missing := counts["given"] - counts["returned"]:
-        if protects or counts["malformed"]:
-            shortfalls.append(f"{missing} of {counts['given']} rows were left out{why}")
-        else:
-            warn(f"the policy withholds {missing} rows from this reader{why}")
+    counts, shortfalls = job.counts(), []
+    missing, why = counts["given"] - counts["returned"], _examples(job, blocked=True)
+    # A reader loses nothing by a row that the policy means to withhold.
+    lost = missing if protects else counts["unreadable"]
+    if lost:
+        shortfalls.append(f"{lost} of {counts['given']} rows were left out{why}")
     if counts["left_closed"]:
         shortfalls.append(
             f"{counts['left_closed']} envelopes did not open: check the keyring, "
@@ -84,6 +80,7 @@ def _conclude(job: Job, protects: bool, strict: bool, checks_rules: bool) -> Non
     if checks_rules and counts["given"]:
         shortfalls += _unmatched(job)
     report(shortfalls, strict)
-    findings = [it for it in notices if not it.startswith(ROUTINE + LEFT_OUT)]
-    for finding in findings[:MAX_NOTICES_SHOWN]:
-        warn(finding)
+    if missing > lost:
+        warn(f"the policy withholds {missing - lost} rows from this reader{why}")
+    if reported := counts["reported"]:
+        warn(f"{reported} rows have findings that were only reported{_examples(job, False)}")
