@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness.service import Service
 
 from harness.command import topicveil as command
+from harness.service import Service
 
 POLICY = """
 apiVersion: topicveil.dev/v1alpha1

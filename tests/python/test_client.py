@@ -23,6 +23,8 @@ from topicveil import (
     TopicveilWarning,
     UnavailableError,
 )
+from topicveil.client import _encode
+from topicveil.stream import as_stream
 
 from .samples import is_encrypted, people
 from .served import employees
@@ -143,15 +145,21 @@ def ending(**told):
 
 @contextlib.contextmanager
 def answering(answers):
-    """A client of a server whose reads have one split, and get these statuses and bodies for it."""
+    """A client of a server whose reads have one split, and whose other answers are these."""
     schema = base64.b64encode(encoded(people(0))).decode()
     read = {"id": "1", "ticket": "t", "schema": schema, "splits": ["s"], "skippedFiles": 0}
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            is_split = self.path == "/v1/splits"
-            status, body = answers.pop(0) if is_split else (200, json.dumps(read).encode())
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            while "Transfer-Encoding" in self.headers:
+                size = int(self.rfile.readline(), 16)
+                if len(self.rfile.read(size + 2)) == 2:
+                    break
+            is_opening = self.path == "/v1/reads"
+            status, body = (200, json.dumps(read).encode()) if is_opening else answers.pop(0)
+            if status is None:
+                return
             self.send_response(status)
             self.send_header("Retry-After", "0")
             self.send_header("Location", "/elsewhere")
@@ -179,11 +187,44 @@ def test_an_answer_that_is_cut_anywhere_is_an_error():
         assert remote.read("a") == people()
 
 
-def test_a_busy_service_is_asked_again_and_a_late_failure_or_a_redirect_is_an_error():
+def test_a_busy_or_restarting_service_is_asked_again_and_a_late_failure_or_a_redirect_is_an_error():
     late = ending(error={"code": "unreadable", "message": "a damaged file"})
-    answers = [(429, b""), (200, encoded(people()) + late), (307, b"")]
+    answers = [(429, b""), (None, b""), (200, encoded(people()) + late), (307, b"")]
     with answering(answers) as remote:
         with pytest.raises(DataError, match="a damaged file"):
             remote.read("a")
         with pytest.raises(ConfigError, match="answered 307"):
             remote.read("a")
+
+
+def test_a_write_that_may_have_been_stored_is_not_sent_again():
+    def refusal(code):
+        return ending(error={"code": code, "message": code})[1:]
+
+    answers = [(429, refusal("busy")), (503, refusal("unavailable")), (201, b"{}")]
+    with answering(answers) as remote, pytest.raises(UnavailableError, match="unavailable"):
+        remote.write("a", people())
+    assert len(answers) == 1
+
+
+def test_a_write_that_was_not_wholly_protected_is_no_quiet_success():
+    def stored(**told):
+        answer = {"id": "1", "file": "f.parquet", "rows": 3, "changed": 3, "unread": 0, **told}
+        return 201, json.dumps(answer).encode()
+
+    with answering(
+        [stored(changed=0), stored(unmatchedRules=["r[0]"]), stored(unread=1)]
+    ) as remote:
+        for said in ("no rule changed", r"rule r\[0\]"):
+            with pytest.warns(TopicveilWarning, match=said):
+                remote.write("a", people())
+        with pytest.raises(IncompleteError, match="f.parquet has been stored"):
+            remote.write("a", people())
+
+
+def test_an_upload_of_polars_text_is_no_larger_than_the_text():
+    texts = [f"{it:050}" for it in range(100_000)]
+    frame = polars.DataFrame({"a": texts, "b": [[{"c": it}] for it in texts]})
+    sent = b"".join(_encode(as_stream(frame)))
+    assert len(sent) < 15_000_000
+    assert polars.from_arrow(pa.ipc.open_stream(sent).read_all()).equals(frame)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from harness import ROOT
@@ -34,6 +35,8 @@ def test_the_example_of_the_engine():
     assert names["clear"].to_pylist() == [{"name": "jon", "ssn": "", "card": 4111111111111111}]
 
 
+# The example writes names alone, and the policy also has a rule for pay.
+@pytest.mark.filterwarnings("ignore:.*no row has the path of rule")
 def test_the_examples_of_the_service(service, capsys):
     names = {}
     connecting = example("python.md", "topicveil.connect(")

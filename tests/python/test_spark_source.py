@@ -171,3 +171,13 @@ def test_times_that_were_protected_in_two_sessions_time_zones_open_together():
     work = Partitions(engine, True, utc.schema, stored, stored)
     safe = [batch for it in (utc, berlin) for batch in work(it.to_batches())]
     assert engine.reveal(pa.Table.from_batches(safe)) == pa.concat_tables([utc, utc])
+
+
+def test_a_column_that_the_schema_missed_is_not_dropped_in_silence(service):
+    folder = service.folder.parent / "other/growing"
+    folder.mkdir()
+    (folder / "a.jsonl").write_text('{"a": 1}\n')
+    scan = scan_of("hr/other/growing")
+    (folder / "b.jsonl").write_text('{"a": 2, "late": 3}\n')
+    with pytest.raises(DataError, match="b.jsonl: a record does not have the columns"):
+        rows_of(scan)

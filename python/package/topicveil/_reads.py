@@ -10,7 +10,7 @@ from typing import Any, cast
 import pyarrow as pa
 from urllib3 import HTTPResponse
 
-from ._transport import Connection, failure
+from ._transport import SPLITS, Connection, failure
 from .errors import UnavailableError, report, warn
 
 ENDING_MARK = b"\x1e"
@@ -19,7 +19,8 @@ MAX_ENDING_BYTES = 4096
 READ_ID = b"topicveil.read"
 BY_POLICY = {
     "withheld": "the policy withholds {} rows from this reader",
-    "closed": "{} values stay encrypted: this caller and purpose have no grant for their key",
+    "closed": "{} values stay encrypted, perhaps in other columns: this caller and purpose have no "
+    "grant for their key, or the service lacks it",
 }
 SHORTFALLS = {
     "skippedFiles": "{} files of the source are links or of no known format, and were not read",
@@ -53,7 +54,7 @@ def split_batches(
     """Adds to `counts` at its end. Arrow alone would take a cut between batches for the end."""
     request = {"ticket": ticket, "split": split, "summary": True}
     cut = UnavailableError("the service's answer broke off before its end: read again")
-    with connection.open("/v1/splits", request) as response:
+    with connection.open(SPLITS, request) as response:
         # Or Arrow would find it closed on reaching its end.
         cast(HTTPResponse, response).auto_close = False
         rows = 0

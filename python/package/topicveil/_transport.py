@@ -15,12 +15,14 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import urllib3
+from urllib3.exceptions import NewConnectionError, ProtocolError
 
 from .errors import AccessError, ConfigError, DataError, Error, UnavailableError
 
 # Made for the service's audience alone. The pod's usual token would also open Kubernetes' API.
 POD_TOKEN = "/var/run/topicveil/service/token"
 POD_CA = "/var/run/topicveil/service/ca.crt"
+SPLITS = "/v1/splits"
 MAX_FAILURE_BYTES = 1 << 16
 CONNECT_SECONDS = 10
 ERRORS: dict[str, type[Error]] = {
@@ -161,25 +163,34 @@ class Connection:
         body = None if request is None else json.dumps(request).encode()
         kind = "application/vnd.apache.arrow.stream" if upload else "application/json"
         while True:
-            response = self.pool.urlopen(
-                "POST" if body or upload else "GET",
-                transport.url.rstrip("/") + path,
-                body=upload() if upload else body,
-                headers={"Authorization": transport.bearer(), "Content-Type": kind},
-                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=transport.timeout),
-                # A redirect would take the token elsewhere, and a write must not be sent twice.
-                redirect=False,
-                retries=False,
-                preload_content=False,
-            )
+            # Spread out, so that a job's tasks do not all come back at once.
+            pause = random.random()
+            try:
+                response = self.pool.urlopen(
+                    "POST" if body or upload else "GET",
+                    transport.url.rstrip("/") + path,
+                    body=upload() if upload else body,
+                    headers={"Authorization": transport.bearer(), "Content-Type": kind},
+                    timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=transport.timeout),
+                    # A redirect would take the token elsewhere, and a write must not be sent twice.
+                    redirect=False,
+                    retries=False,
+                    preload_content=False,
+                )
+            except (NewConnectionError, ProtocolError):
+                # The service opened this read, so it is restarting. No row has been given yet.
+                if path != SPLITS or time.monotonic() + pause >= deadline:
+                    raise
+                time.sleep(pause)
+                continue
             if response.status in (200, 201):
                 return response
             with response:
                 error = self._refusal(response)
             wait = response.headers.get("Retry-After", "")
-            # Spread out, so that a job's tasks do not all come back at once.
-            pause = (int(wait) if wait.isdecimal() else 1) + random.random()
-            is_busy = response.status in (429, 503)
+            pause += int(wait) if wait.isdecimal() else 1
+            # A write that got 503 may have been stored all the same.
+            is_busy = error.code == "busy" if upload else response.status in (429, 503)
             if not (is_busy and repeats and time.monotonic() + pause < deadline):
                 raise error
             time.sleep(pause)

@@ -12,10 +12,11 @@ import pyarrow as pa
 
 from ._reads import READ_ID, conclude, open_read, split_batches
 from ._transport import Transport
-from .errors import ConfigError, warn
+from .errors import ConfigError, report, warn
 from .stream import ArrowData, Stream, as_stream
 
 ROWS_PER_UPLOADED_BATCH = 8192
+VIEWS = [(pa.string_view(), pa.large_string()), (pa.binary_view(), pa.large_binary())]
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,14 @@ class Client:
             connection.open(path, upload=lambda: _encode(stream), repeats=stream.repeats) as sent,
         ):
             answer = connection.parse(sent.read())
+        stored = f"{answer['file']} has been stored, but"
         if answer["unread"]:
-            warn(f"{answer['unread']} rows were stored with a part that was not inspected")
+            report([f"{stored} {answer['unread']} rows were not wholly inspected"], self.strict)
+        # No error, since it depends on what else this caller has written through that replica.
+        if unmatched := ", ".join(answer.get("unmatchedRules", ())):
+            warn(f"{stored} no row has the path of rule {unmatched}: check the columns' names")
+        elif answer["rows"] and not answer["changed"]:
+            warn(f"{stored} no rule changed any row: check the columns' names against the rules")
         return Written(answer["id"], answer["file"], answer["rows"], answer["changed"])
 
 
@@ -114,11 +121,29 @@ def _read_id(read: pa.Table | Stream | str) -> str:
     return str(metadata[READ_ID].decode())
 
 
+def _without_views(field: pa.Field) -> pa.Field:
+    """Each slice of a column of views, such as Polars' text, would carry all the column's bytes."""
+    kind = field.type
+    if pa.types.is_struct(kind):
+        kind = pa.struct(map(_without_views, kind))
+    elif pa.types.is_map(kind):
+        kind = pa.map_(_without_views(kind.key_field), _without_views(kind.item_field))
+    elif pa.types.is_list(kind):
+        kind = pa.list_(_without_views(kind.value_field))
+    elif pa.types.is_large_list(kind):
+        kind = pa.large_list(_without_views(kind.value_field))
+    elif pa.types.is_fixed_size_list(kind):
+        kind = pa.list_(_without_views(kind.value_field), kind.list_size)
+    return field.with_type(next((plain for view, plain in VIEWS if view == kind), kind))
+
+
 def _encode(stream: Stream) -> Iterator[bytes]:
     """If the stream fails, the request is never ended, and so nothing is stored."""
     sink = io.BytesIO()
-    writer = pa.ipc.new_stream(sink, stream.schema)
-    for batch in stream:
+    schema = pa.schema(map(_without_views, stream.schema), stream.schema.metadata)
+    writer = pa.ipc.new_stream(sink, schema)
+    for given in stream:
+        batch = given if schema == stream.schema else given.cast(schema)
         for start in range(0, batch.num_rows, ROWS_PER_UPLOADED_BATCH):
             writer.write_batch(batch.slice(start, ROWS_PER_UPLOADED_BATCH))
             yield sink.getvalue()

@@ -62,8 +62,11 @@ class Scan:
     def plan(self, columns: Sequence[str], filters: Iterable[Any] = ()) -> list[Task]:
         types = {it.name: it.type for it in self.schema}
         where = condition(filters, types, self.where) or None
+        request = {**self._request, "where": where}
+        # A read that names no column fails on one that its schema lacks, rather than dropping it.
+        if list(columns) != self.schema.names:
+            request["columns"] = list(columns)
         with self.transport.connected() as connection:
-            request = {**self._request, "columns": list(columns), "where": where}
             read = open_read(connection, request)
         conclude({"skippedFiles": read.skipped_files}, self.strict)
         return [Task(read.ticket, it, where != (self.where or None)) for it in read.splits]
