@@ -73,7 +73,8 @@ impl Args {
             return self.callers_in_cluster();
         };
         let mut direct = self.kafka.direct(Manifests::default())?;
-        direct.keyring = self.keyring.keyring.clone();
+        direct.keyring = self.keyring.existing()?;
+        direct.makes_no_keys = self.split_secret.is_some();
         direct.audit_topic = self.audit_topic.clone();
         Ok(FileCallers::start(tokens, &self.manifests.files, direct).await?)
     }

@@ -160,7 +160,9 @@ impl Converter {
                         object.get(name).or_else(|| {
                             object
                                 .iter()
-                                .filter(|it| it.0.eq_ignore_ascii_case(name))
+                                .filter(|it| {
+                                    it.0.eq_ignore_ascii_case(name) && !self.columns.contains(it.0)
+                                })
                                 .min_by_key(|it| it.0)
                                 .map(|it| it.1)
                         })

@@ -89,6 +89,8 @@ impl Task {
             self.topic().rules().names(),
             match self {
                 Self::Protect(_) => [None, None],
+                // Columns are found and spelled by these names, so a reader's own could turn a mask off.
+                Self::Reveal(topic, _) if topic.filters_fetch() => [None, None],
                 Self::Reveal(_, filter) => [filter.as_deref(), None],
                 Self::Purge { selection, .. } => [
                     selection.condition.as_ref(),

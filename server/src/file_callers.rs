@@ -50,6 +50,21 @@ fn is_same(one: &Result<Manifests, String>, other: &Result<Manifests, String>) -
     one.as_ref().map(contents) == other.as_ref().map(contents)
 }
 
+/// A misspelt one would leave out the rules of the source's owner, and keep the grants.
+fn check_namespace(manifests: &Manifests, name: &str) -> Result<(), ControlError> {
+    let rule_sets = manifests
+        .documents
+        .iter()
+        .filter(|it| it.resource.rule_set().is_some());
+    let owners = Vec::from_iter(rule_sets.filter_map(|it| it.namespace.as_deref()));
+    if owners.is_empty() || owners.contains(&name) || manifests.namespaces.contains_key(name) {
+        return Ok(());
+    }
+    Err(ControlError::Invalid(format!(
+        "the source's namespace {name} is in none of the manifests: correct it, or add its Namespace to -f"
+    )))
+}
+
 impl FileCallers {
     /// `options` has all but the manifests and the caller. Edits to the files take effect in two seconds.
     pub async fn start(
@@ -142,8 +157,10 @@ impl Callers for FileCallers {
         purpose: Option<&str>,
         namespace: Option<&str>,
     ) -> Result<Arc<dyn Control>, ControlError> {
+        let manifests = self.manifests()?;
+        namespace.map_or(Ok(()), |it| check_namespace(&manifests, it))?;
         let direct = Direct::start(DirectOptions {
-            manifests: self.manifests()?,
+            manifests,
             workload: Some(caller.clone()),
             purpose: purpose.map(Into::into),
             namespace: namespace.map(Into::into),

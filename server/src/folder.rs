@@ -76,6 +76,16 @@ pub fn is_absent(cause: &io::Error) -> bool {
     matches!(cause.kind(), NotFound | NotADirectory | InvalidInput)
 }
 
+/// A job that is running or was killed leaves copies of rows under `_temporary`, and a keyring keeps its
+/// database's password in `NAME.postgres`.
+fn is_served(relative: &Path) -> bool {
+    let is_special =
+        |it: &str| !it.contains('=') && (it.starts_with('_') || it.ends_with(".postgres"));
+    relative
+        .to_str()
+        .is_some_and(|it| !it.rsplit('/').skip(1).any(is_special))
+}
+
 pub fn not_found() -> Failure {
     Code::NotFound.because("the source has no such folder or file, and no link is followed")
 }
@@ -103,7 +113,7 @@ impl Folder {
             return Err(not_found());
         }
         let mut files = Vec::new();
-        for file in set.files.iter().filter(|it| it.relative.to_str().is_some()) {
+        for file in set.files.iter().filter(|it| is_served(&it.relative)) {
             let split = FileSplit {
                 relative: file.relative.clone(),
                 version: file.version.clone(),

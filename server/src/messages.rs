@@ -124,11 +124,13 @@ impl std::ops::AddAssign for Summary {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Written {
     pub id: String,
     pub file: String,
     pub rows: u64,
     pub changed: u64,
+    pub unmatched_rules: Vec<String>,
     pub unread: u64,
 }
 

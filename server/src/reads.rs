@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema};
 use aws_lc_rs::digest::{Digest, SHA256, digest};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use topicveil_api::{Transfer, Usage};
 use topicveil_engine::Filter;
@@ -22,6 +22,8 @@ use crate::topic::TopicSplit;
 use crate::{Code, Column, Failure, Read, ReadRequest};
 
 pub const MAX_SPLITS: usize = 100_000;
+/// So that today's read is never told under last month's date.
+const ID_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 const MAX_COLUMNS: usize = 10_000;
 /// It must fit in a request, beside a split.
 const MAX_TICKET_BYTES: usize = 3 << 20;
@@ -35,6 +37,8 @@ pub struct Ticket {
     pub columns: Vec<String>,
     pub condition: Option<String>,
     pub schema: String,
+    /// When its ID was made.
+    pub opened_at: Timestamp,
     pub expires_at: Timestamp,
 }
 
@@ -173,12 +177,15 @@ impl Service {
         let earlier = earlier
             .map(|it| Ticket::open(&sealer, it, caller))
             .transpose()?;
-        let id = match &earlier {
+        let now = Timestamp::now();
+        let (id, opened_at) = match &earlier {
             Some(it) if (&it.source, &it.purpose) != (&request.source, &request.purpose) => {
                 return Err(not_ours("ticket"));
             }
-            Some(earlier) => earlier.id.clone(),
-            None => sealer.new_read_id(&caller.workload.to_string())?,
+            Some(it) if now.duration_since(it.opened_at) < ID_LIFETIME => {
+                (it.id.clone(), it.opened_at)
+            }
+            _ => (sealer.new_read_id(&caller.workload.to_string())?, now),
         };
         if let Some(earlier) = earlier.as_ref().filter(|_| request.columns.is_empty()) {
             request.columns.clone_from(&earlier.columns);
@@ -202,6 +209,7 @@ impl Service {
             let expires_at = Timestamp::now().checked_add(self.options.split_lifetime);
             let ticket = Ticket {
                 id,
+                opened_at,
                 source: request.source,
                 purpose: request.purpose,
                 columns: request.columns,

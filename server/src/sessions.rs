@@ -13,6 +13,8 @@ use crate::{Callers, lock};
 
 /// Past this, the one that has been idle longest ends.
 const MAX_SESSIONS: usize = 256;
+/// Callers choose their purposes. Past this, one of their own ends, and nobody else's.
+const MAX_SESSIONS_PER_CALLER: usize = 16;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const START_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -74,21 +76,31 @@ impl Sessions {
             let inspector = Inspector::start(control.clone()).await;
             Ok(Arc::new(Session { control, inspector }))
         };
-        let cell = self.slot(key);
+        let full = || {
+            ControlError::Unavailable(
+                "too many callers and purposes are in use at once: try again".into(),
+            )
+        };
+        let cell = self.slot(key).ok_or_else(full)?;
         let late =
             |_| ControlError::Unavailable("the caller's policy did not arrive in time".into());
         let started = tokio::time::timeout(START_TIMEOUT, cell.get_or_try_init(start)).await;
         started.map_err(late)?.cloned()
     }
 
-    fn slot(&self, key: &SessionKey) -> Arc<OnceCell<Arc<Session>>> {
+    fn slot(&self, key: &SessionKey) -> Option<Arc<OnceCell<Arc<Session>>>> {
         let mut slots = lock(&self.slots);
+        let is_own = |it: &SessionKey| it.caller == key.caller;
+        let has_share = slots.keys().filter(|it| is_own(it)).count() >= MAX_SESSIONS_PER_CALLER;
         let leaving = match slots.get(key) {
             Some(slot) => slot.is_closed().then(|| key.clone()),
-            None if slots.len() < MAX_SESSIONS => None,
+            None if slots.len() < MAX_SESSIONS && !has_share => None,
+            None if lock(&self.retired).len() >= MAX_SESSIONS => return None,
             None => {
-                let idle = slots.iter().filter(|it| !it.1.is_in_use());
-                idle.min_by_key(|it| it.1.used_at).map(|it| it.0.clone())
+                let idle = slots
+                    .iter()
+                    .filter(|it| !it.1.is_in_use() && (!has_share || is_own(it.0)));
+                Some(idle.min_by_key(|it| it.1.used_at)?.0.clone())
             }
         };
         lock(&self.retired).extend(leaving.and_then(|it| slots.remove(&it)));
@@ -97,7 +109,7 @@ impl Sessions {
             used_at: Instant::now(),
         });
         slot.used_at = Instant::now();
-        slot.session.clone()
+        Some(slot.session.clone())
     }
 
     /// Publishes their audit, and drops their keys.

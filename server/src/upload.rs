@@ -83,6 +83,8 @@ pub async fn feed(
 pub struct ArrowUpload {
     body: Upload,
     decoder: StreamDecoder,
+    /// Of the additions to dictionaries, which the decoder keeps.
+    delta_bytes: u64,
 }
 
 /// Arrow's own text may quote a value.
@@ -93,7 +95,11 @@ fn not_arrow<E>(_: E) -> Failure {
 impl ArrowUpload {
     pub fn open(body: Upload) -> Result<(Self, SchemaRef), Failure> {
         let decoder = StreamDecoder::new();
-        let mut upload = Self { body, decoder };
+        let mut upload = Self {
+            body,
+            decoder,
+            delta_bytes: 0,
+        };
         let mut message = upload.message()?.ok_or_else(|| not_arrow(()))?;
         upload.decoder.decode(&mut message).map_err(not_arrow)?;
         let schema = upload.decoder.schema().ok_or_else(|| not_arrow(()))?;
@@ -129,9 +135,19 @@ impl ArrowUpload {
         let mut lengths = nodes
             .map(|it| it.length())
             .chain(batch.map(|it| it.length()));
-        if size > MAX_BATCH_BYTES || lengths.any(|it| !(0..=MAX_BATCH_ROWS).contains(&it)) {
+        let is_delta = header
+            .header_as_dictionary_batch()
+            .is_some_and(|it| it.isDelta());
+        self.delta_bytes += if is_delta {
+            size.min(MAX_BATCH_BYTES)
+        } else {
+            0
+        };
+        if size.max(self.delta_bytes) > MAX_BATCH_BYTES
+            || lengths.any(|it| !(0..=MAX_BATCH_ROWS).contains(&it))
+        {
             return Err(Code::TooLarge.because(format!(
-                "an Arrow batch may have {} MiB and {MAX_BATCH_ROWS} values in a column: send smaller ones",
+                "an Arrow batch, or all deltas of dictionaries, may have {} MiB and {MAX_BATCH_ROWS} values in a column: send smaller ones",
                 MAX_BATCH_BYTES >> 20
             )));
         }

@@ -1,6 +1,6 @@
 //! A write: rows go through the produce rules into a new file, all of them or none.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -27,6 +27,8 @@ use crate::upload::{self, ArrowUpload, Upload};
 use crate::{Code, Failure, lock};
 
 const MAX_ORIGINS: usize = 200;
+/// Of a file over the largest body. Envelopes are longer than values, and a body may be compressed.
+const MAX_GROWTH: u64 = 8;
 /// Of the body of a write that is refused at once, so that its client gets to read why.
 const MAX_DISCARDED_BYTES: u64 = 256 << 20;
 /// A body's type, and the format and extension of its file.
@@ -48,6 +50,24 @@ struct Admitted {
     dialect: Dialect,
     file: NewFile,
     permit: Permit,
+}
+
+struct Limited<'a> {
+    file: &'a mut NewFile,
+    /// None once a write has gone past it.
+    room: Option<u64>,
+}
+
+impl Write for Limited<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.room = self.room.and_then(|it| it.checked_sub(bytes.len() as u64));
+        self.room.ok_or(io::ErrorKind::FileTooLarge)?;
+        self.file.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
 }
 
 /// Keeps the first warning, such as that a CSV file's title was not inspected.
@@ -104,7 +124,7 @@ fn protect(
     format: Format,
     dialect: Dialect,
     task: &Task,
-    out: &mut NewFile,
+    out: &mut dyn Write,
 ) -> Result<Summary, Failure> {
     let warning = FirstWarning::default();
     let summary = match format {
@@ -152,9 +172,11 @@ impl Service {
                 return Err(access.refuse(cause).await);
             }
         };
-        if !access.policy.inspects_produce() {
+        if !access.policy.enforces_produce() {
             let topic = target.topic();
-            let cause = format!("no produce rule covers {topic}, so nothing would be protected");
+            let cause = format!(
+                "no produce rule covers {topic} and enforces, so nothing would be protected"
+            );
             return Err(access.refuse(cause).await);
         }
         // A partition's value would be a column that no rule has seen. Tables keep their logs under `_`.
@@ -225,7 +247,14 @@ impl Service {
         // Rows count as written only once all have passed.
         let task = Task::Protect(access.policy.clone().unaudited());
         let protecting = blocking(move || {
-            let summary = protect(body, format, dialect, &task, &mut file)?;
+            let mut out = Limited {
+                file: &mut file,
+                room: Some(limit.saturating_mul(MAX_GROWTH)),
+            };
+            let summary = protect(body, format, dialect, &task, &mut out).map_err(|failure| match out.room {
+    Some(_) => failure,
+    None => Code::TooLarge.because(format!("the file would be over {MAX_GROWTH} times --max-write-size: send several writes")),
+})?;
             Ok((summary, file, permit))
         });
         let feeding = upload::feed(request.body_mut(), chunks, limit, patience);
@@ -234,6 +263,14 @@ impl Service {
             failure = self.interruption(&access, true) => return Err(failure),
             (fed, protected) = futures::future::join(feeding, protecting) => fed.and(protected)?,
         };
+        let unmatched = access.policy.rules().unseen(Direction::Produce);
+        let unmatched_rules = Vec::from_iter(unmatched.map(String::from));
+        if summary.records > 0 && summary.changed == 0 && !unmatched_rules.is_empty() {
+            return Err(Code::Blocked.because(format!(
+        "nothing is stored, since nothing was protected: check the columns' spelling against the rules {}",
+        unmatched_rules.join(", ")
+    )));
+        }
         let transfer = Transfer {
             source: access.target.name.clone(),
             from,
@@ -249,11 +286,17 @@ impl Service {
             ..Usage::default()
         };
         // First, so that no file is ever without its event.
-        let audited = access.audit(written).await;
+        let (audited, stored) = (access.audit(written).await, name.clone());
         blocking(move || {
             let _permit = permit;
             audited?;
-            Ok(file.commit()?)
+            // Not a failure that clients retry: the store may have taken it all the same.
+            file.commit().map_err(|error| {
+                Code::Internal.because(format!(
+                    "it may have been stored as {stored}, so look before sending it again: {}",
+                    Failure::from(error)
+                ))
+            })
         })
         .await?;
         access
@@ -265,6 +308,7 @@ impl Service {
             rows: summary.records,
             changed: summary.changed,
             unread: summary.unread.total(),
+            unmatched_rules,
         })
     }
 }

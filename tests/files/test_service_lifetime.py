@@ -207,3 +207,11 @@ def test_tokens_cross_no_network_in_clear(tmp_path):
     server = ["--server", f"http://0.0.0.0:{free_port()}"]
     done = topicveil("cat", *server, "hr/a", exits=2, env={"TOPICVEIL_TOKEN": "x"})
     assert b"as https://HOST" in done.stderr
+
+
+def test_a_misspelt_namespace_serves_nothing(tmp_path, long_file):
+    lake = Lake(tmp_path)
+    lake.add("long", path=long_file, namespace="hrr")
+    lake.service.write_policy(policy(ANN).replace("name: hr\n", "name: hr\n  namespace: hr\n", 1))
+    with lake.service:
+        assert "namespace hrr is in none" in refusal(lambda: lake.client("ann").open("hr/long"))

@@ -69,6 +69,15 @@ def lake(tmp_path_factory):
     shutil.copy(staff / "all.parquet", lake.folder / "delta")
     zips = polars.Series(["zip-10001", "zip-10002"], dtype=polars.Enum(["zip-10001", "zip-10002"]))
     polars.DataFrame({"id": [1, 2], "zip": zips}).write_parquet(lake.add("enum") / "a.parquet")
+    cased = lake.add("cased")
+    (cased / "a.csv").write_text("id,ZIP\n1,10001\n2,10002\n")
+    (cased / "ZIP=10003").mkdir()
+    (cased / "ZIP=10003/b.jsonl").write_text(jsonl([{"id": "3"}]))
+    pq.write_table(pa.table({"id": ["4"]}), cased / "ZIP=10003/c.parquet")
+    shutil.copytree(cased / "ZIP=10003", cased / "_temporary")
+    uneven = lake.add("uneven")
+    pq.write_table(pa.table({"id": [2**53 + 1], "items": [[{"a": 1}]]}), uneven / "a.parquet")
+    pq.write_table(pa.table({"id": [0.5], "items": [[{"b": 2}]]}), uneven / "b.parquet")
     lake.add("changing")
     lake.add("empty")
     with lake.service:
@@ -126,6 +135,23 @@ def test_a_masked_value_is_in_neither_the_schema_nor_a_dictionary(lake):
     read = ann.open("hr/enum")
     assert ann.table(read)[0].to_pylist() == [{"id": n, "zip": "hidden"} for n in (1, 2)]
     assert b"zip-1000" not in base64.b64decode(read["schema"]) + ann.stream(read).read()
+
+
+def test_no_spelling_in_a_filter_turns_a_mask_off(lake):
+    ann = lake.client("ann")
+    for where in ("true", "has(record.ZIP) || true", 'has(record.id) || record["10002"] == ""'):
+        read = ann.open("hr/cased", where=where)
+        rows = [row for at in range(len(read["splits"])) for row in ann.lines(read, at)[0]]
+        assert sorted(it.pop("id") for it in rows) == ["1", "2", "3", "4"]
+        assert [list(it.values()) for it in rows] == [["hidden"]] * 4
+
+
+def test_a_wider_type_changes_no_value(lake):
+    ann = lake.client("ann")
+    items = [it["items"] for it in ann.rows("hr/uneven", columns=["items"])]
+    assert items == [[{"a": 1, "b": None}], [{"a": None, "b": 2}]]
+    with pytest.raises(Refused, match="unreadable"):
+        ann.rows("hr/uneven")
 
 
 def test_an_envelope_opens_only_under_its_own_field(lake):

@@ -1,5 +1,6 @@
 """Writes through `topicveil serve`, to a folder and to real S3."""
 
+import gzip
 import io
 
 import pyarrow as pa
@@ -107,6 +108,14 @@ def test_a_number_is_stored_as_an_envelope_and_read_as_a_number(lake):
         ("ann", "hr/refusing", b"{}\n" * 349_526, JSONL, "too-large"),
         ("ann", "hr/refusing", b"Of 078-05\nid,ssn\n1,2\n3,4\n", "text/csv", "not inspected"),
         ("ann", "hr/refusing", b"1,078-05-0001\n2,078-05-0002\n", "text/csv", "header"),
+        ("payroll", "hr/refusing", arrow([{"SSN": "078"}]), ARROW, "nothing was protected"),
+        (
+            "ann",
+            "hr/refusing",
+            gzip.compress((b'{"a":"%s"}\n' % (b"x" * 9999)) * 900),
+            JSONL,
+            "too-large",
+        ),
         ("ann", "hr/refusing", b"{}", "application/json", "invalid: give the Content-Type"),
     ],
     ids=lambda it: it if isinstance(it, str) else "",

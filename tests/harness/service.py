@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from .pki import Pki
-from .process import Process, free_port
+from .process import Process, free_port, run
 from .settings import binary
 
 
@@ -49,7 +49,14 @@ class Service(Process):
         pki.issue("tls")
         self.ca = pki.ca
         self._common: list[str | Path] = [binary(), "serve", "-f", self.policy]
-        self._common += ["--keyring", self.keyring, "--certificate", pki.folder]
+        if not self.keyring.exists():
+            # Replicas make no keys. This makes those of the rules, if they name any.
+            run(
+                [binary(), "protect", "-f", self.policy, "--keyring", self.keyring, "-"],
+                check=False,
+            )
+        self._common += ["--keyring", self.keyring] if self.keyring.exists() else []
+        self._common += ["--certificate", pki.folder]
         self._common += ["--sources", folder / "sources.yaml", "--tokens", folder / "tokens.yaml"]
         self._common += ["--split-secret", folder / "split-secret", *arguments]
         self._listen(env)

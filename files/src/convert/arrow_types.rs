@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, StructArray, new_null_array};
+use arrow_array::{Array, ArrayRef, ListArray, StructArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Fields};
 
@@ -91,8 +91,23 @@ fn convert(column: &ArrayRef, wanted: &DataType) -> Option<ArrayRef> {
         ..CastOptions::default()
     };
     let cast = |column: &ArrayRef, to| cast_with_options(column, to, &options).ok();
+    // Arrow's own cast would match the fields of the items by position.
+    if let (DataType::List(item) | DataType::LargeList(item), DataType::List(field)) = (own, wanted)
+    {
+        let plain = cast_with_options(column, &DataType::List(item.clone()), &options).ok()?;
+        let (_, offsets, items, nulls) = plain.as_list_opt::<i32>()?.clone().into_parts();
+        let items = convert(&items, field.data_type())?;
+        return Some(Arc::new(
+            ListArray::try_new(field.clone(), offsets, items, nulls).ok()?,
+        ));
+    }
+    if own.is_nested() && wanted.is_nested() {
+        return None;
+    }
     let converted = cast(column, wanted)?;
-    let is_whole =
-        widen(wanted, own) == *wanted || cast(&converted, own)?.as_ref() == column.as_ref();
+    // A double does not hold every integer.
+    let may_round = wanted.is_floating() && !own.is_floating() && !own.is_null();
+    let is_whole = (widen(wanted, own) == *wanted && !may_round)
+        || cast(&converted, own)?.as_ref() == column.as_ref();
     is_whole.then_some(converted)
 }

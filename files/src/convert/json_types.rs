@@ -39,12 +39,20 @@ fn items(json: &str) -> Option<Vec<&RawValue>> {
     serde_json::from_str(json).ok()
 }
 
+/// Whether it is an integer past those that a double holds.
+fn is_rounded(json: &str) -> bool {
+    json.parse::<i128>()
+        .is_ok_and(|it| it.unsigned_abs() > 1 << 53)
+}
+
 #[derive(Default)]
 enum Shape {
     #[default]
     Null,
     Boolean,
     Integer,
+    /// Some are too large for a double.
+    LargeInteger,
     Fraction,
     /// Strings, and any mix of the others.
     Text,
@@ -60,6 +68,7 @@ impl Shape {
             Some(b'[') => Self::List(Box::default()),
             Some(b'{') => Self::Object(Vec::new(), HashMap::new()),
             Some(b'"') => Self::Text,
+            _ if json.parse::<i64>().is_ok() && is_rounded(json) => Self::LargeInteger,
             _ if json.parse::<i64>().is_ok() => Self::Integer,
             _ if json.contains(['.', 'e', 'E']) => Self::Fraction,
             // A double would drop its last digits.
@@ -80,7 +89,8 @@ impl Shape {
         match (&mut *self, Self::of(json)) {
             (_, Self::Null)
             | (Self::Boolean, Self::Boolean)
-            | (Self::Integer | Self::Fraction, Self::Integer) => {}
+            | (Self::Integer | Self::LargeInteger | Self::Fraction, Self::Integer) => {}
+            (Self::Integer | Self::LargeInteger, Self::LargeInteger) => *self = Self::LargeInteger,
             (Self::Integer | Self::Fraction, Self::Fraction) => *self = Self::Fraction,
             (Self::List(item), Self::List(_)) if depth < MAX_DEPTH => {
                 let all = items(json)?;
@@ -106,7 +116,7 @@ impl Shape {
         match self {
             Self::Null => DataType::Null,
             Self::Boolean => DataType::Boolean,
-            Self::Integer => DataType::Int64,
+            Self::Integer | Self::LargeInteger => DataType::Int64,
             Self::Fraction => DataType::Float64,
             Self::Text => DataType::Utf8,
             Self::List(item) => DataType::new_list(item.data_type(), true),
@@ -167,6 +177,7 @@ pub(super) fn conform(json: &str, wanted: &DataType, out: &mut String) -> Option
         // The cells of a CSV file are text, and an empty one has no other type.
         _ if json == r#""""# => out.push_str("null"),
         DataType::Boolean => out.push_str(["true", "false"].iter().find(|it| **it == unquoted)?),
+        _ if wanted.is_floating() && is_rounded(unquoted) => return None,
         _ if wanted.is_integer() => {
             let number = unquoted.parse::<i128>().ok()?.to_string();
             out.push_str((number == unquoted).then_some(&number)?);

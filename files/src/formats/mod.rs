@@ -32,11 +32,14 @@ impl Format {
     /// `names` are the fields that rules and conditions spell.
     pub(crate) fn open(
         self,
-        input: Input,
+        mut input: Input,
         dialect: Dialect,
         names: &[&str],
         pushdown: &Pushdown,
     ) -> Result<Source, Problem> {
+        if let Self::JsonLines | Self::Json = self {
+            input.partitions = as_spelled(&input.partitions, names);
+        }
         match self {
             Self::JsonLines => Ok(lines::open_json(input)),
             Self::Text => lines::open_text(input),

@@ -45,8 +45,8 @@ pub struct Lineage {
     client_ids: BTreeMap<String, BTreeSet<String>>,
     /// By topic.
     unread: BTreeMap<String, TopicUnread>,
-    /// By ID and caller.
-    transfers: BTreeMap<(String, String), transfers::Story>,
+    /// By ID, caller, and whether it is a write.
+    transfers: BTreeMap<(String, String, bool), transfers::Story>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]

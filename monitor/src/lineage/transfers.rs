@@ -27,21 +27,29 @@ pub(super) struct Story {
     from: Vec<String>,
     #[serde(skip)]
     is_write: bool,
+    #[serde(skip)]
+    is_opened: bool,
 }
 
 impl Lineage {
     pub(super) fn transfer(&mut self, caller: &Reader, event: &AuditEvent) -> Option<()> {
         let Some(id) = &event.id else { return Some(()) };
         // With the caller, whom the auditor names, so that nobody can add to another's story.
-        let story = slot(&mut self.transfers, (id.clone(), caller.workload.clone()))?;
+        let is_write = event.audit == AuditKind::FileWritten;
+        let story = slot(
+            &mut self.transfers,
+            (id.clone(), caller.workload.clone(), is_write),
+        )?;
         story.time = story.time.into_iter().chain([event.timestamp]).min();
         story.caller = Some(caller.clone());
         story.records += event.records.unwrap_or_default();
-        story.is_write |= event.audit == AuditKind::FileWritten;
+        story.is_write = is_write;
         match &event.transfer {
             Some(transfer) => {
-                story.source.clone_from(&transfer.source);
-                story.from.clone_from(&transfer.from);
+                if !std::mem::replace(&mut story.is_opened, true) {
+                    story.source.clone_from(&transfer.source);
+                    story.from.clone_from(&transfer.from);
+                }
                 if let Some(splits) = transfer.splits {
                     story.splits = story.splits.max(splits);
                     let all = transfer.columns.is_empty().then(|| "*".into());
@@ -57,7 +65,7 @@ impl Lineage {
 
     /// The earliest first.
     fn stories(&self, are_writes: bool) -> Vec<(&String, &Story)> {
-        let all = self.transfers.iter().map(|((id, _), story)| (id, story));
+        let all = self.transfers.iter().map(|((id, ..), story)| (id, story));
         let mut stories: Vec<_> = all.filter(|it| it.1.is_write == are_writes).collect();
         stories.sort_by_key(|it| it.1.time);
         stories
@@ -66,7 +74,7 @@ impl Lineage {
     /// Each read that a write names, with its source if the events include it.
     fn origins<'a>(&'a self, write: &'a Story) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
         write.from.iter().map(|id| {
-            let key = |it: &Reader| (id.clone(), it.workload.clone());
+            let key = |it: &Reader| (id.clone(), it.workload.clone(), false);
             let read = (write.caller.as_ref()).and_then(|it| self.transfers.get(&key(it)));
             (id.as_str(), read.map(|it| it.source.as_str()))
         })
