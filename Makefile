@@ -4,7 +4,7 @@ PROFILE ?= release
 ARCH = $(shell dpkg --print-architecture)
 ARCHIVE = dist/topicveil.tar
 MANIFEST = Cargo.toml
-PARTS ?= engine files parquet sidecar latency monitor load rules scan verify soak
+PARTS ?= engine files parquet lake sidecar latency monitor load rules scan verify soak
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SHELL_SCRIPTS = $(sort $(wildcard lab/parts/*.sh) $(shell git grep -lE '^#(!.*(ba|/)sh$$| shellcheck shell)' -- ':!*.md' ':!*.rs' ':!*.py'))
 GO_MODULES = $(dir $(shell git ls-files --cached --others --exclude-standard '*/go.mod'))
@@ -52,7 +52,7 @@ chaos: build
 
 bench:
 	lab/install kafka baselines
-	cargo build --workspace --locked --release --bins --examples
+	cargo build --workspace --locked --release --lib --bins --examples
 	TOPICVEIL_BIN=$(TARGET)/release/topicveil lab/run python -m bench $(PARTS)
 
 # Needs cargo-fuzz. No crate of ours has unsafe code, so no sanitizer is used.
@@ -95,7 +95,7 @@ lint-licences:
 
 image:
 	lab/install packages
-	lab/cross $(ARCH) cargo build --workspace --locked --profile $(PROFILE)
+	lab/cross $(ARCH) cargo build --workspace --locked --profile $(PROFILE) --bins
 	lab/cross $(ARCH) sh -c 'lab/image $(TARGET)/$$CARGO_BUILD_TARGET/$(PROFILE:dev=debug)/topicveil $(IMAGE) $(ARCHIVE)'
 	python3 lab/sbom.py $(ARCHIVE) >$(basename $(ARCHIVE)).cdx.json
 
