@@ -16,6 +16,8 @@ pub(crate) struct Source {
     /// Writes a file of the same kind.
     pub sink: Box<dyn Sink>,
     pub warnings: Vec<String>,
+    /// Unlike a warning, it does not mean that some part of the file goes unread.
+    pub hint: Option<String>,
 }
 
 impl Source {
@@ -29,6 +31,7 @@ impl Source {
             chunks: Box::new(chunks),
             sink: Box::new(sink),
             warnings: Vec::new(),
+            hint: None,
         }
     }
 }

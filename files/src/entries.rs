@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::tables::is_iceberg_version;
-use crate::{DataFile, Omission, TableKind, partitions, stores};
+use crate::{DataFile, Input, Omission, TableKind, partitions, stores};
 
 /// What a folder holds, to any depth.
 pub(crate) enum Entry {
@@ -21,6 +21,22 @@ impl Entry {
         match self {
             Self::File(file) => &file.path,
             Self::Link(path) | Self::Folder(path) => path,
+        }
+    }
+
+    /// It is empty, or is the `._NAME` in which macOS keeps a file's attributes.
+    pub fn holds_nothing(&self) -> bool {
+        match self {
+            Self::File(file) => {
+                let name = file.path.file_name().unwrap_or_default().as_encoded_bytes();
+                let is_apple_double = |it: Input| it.start.starts_with(&[0, 5, 0x16, 7]);
+                file.size == 0
+                    || (name.starts_with(b"._") && file.open().is_ok_and(is_apple_double))
+            }
+            Self::Folder(path) => {
+                stores::is_url(path) || fs::read_dir(path).is_ok_and(|mut it| it.next().is_none())
+            }
+            Self::Link(_) => false,
         }
     }
 }
@@ -71,6 +87,9 @@ pub(crate) fn entries(root: &Path, is_needed: bool) -> io::Result<Vec<Entry>> {
     Ok(found)
 }
 
+/// Hadoop on S3 marks the folder `NAME` with an empty file beside it, whose name ends in this.
+pub(crate) const FOLDER_MARKER: &str = "_$folder$";
+
 /// The checksums and markers of Hadoop, Spark, Git and the Finder, which hold no record.
 pub(crate) fn is_marker(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
@@ -80,13 +99,13 @@ pub(crate) fn is_marker(name: &OsStr) -> bool {
         ".DS_Store",
         ".gitkeep",
         ".gitignore",
+        ".gitattributes",
         ".keep",
     ]
     .contains(&&*name)
-        || ["_started_", "_committed_"]
-            .iter()
-            .any(|it| name.starts_with(it))
-        || name.ends_with("_$folder$")
+        || ["_started_", "_committed_", "_committed_vacuum"]
+            .contains(&name.trim_end_matches(|it: char| it.is_ascii_digit()))
+        || name.ends_with(FOLDER_MARKER)
         || (name.starts_with('.') && name.ends_with(".crc"))
 }
 

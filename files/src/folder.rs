@@ -102,18 +102,20 @@ impl Listing {
             ));
         }
         let (special, mut told) = (SpecialFolders::among(folder, &entries), HashSet::new());
-        // What a killed run left of a file that is here goes when that file is next written.
+        // What a killed run left of a file on a disk goes when that file is next written.
         let drafts: HashSet<_> = entries.iter().map(|it| draft_path(it.path())).collect();
         for entry in &entries {
             match (special.around(entry), entry) {
+                (Some((_, Omission::Hidden)), _) if entry.holds_nothing() => {}
                 (Some((path, reason)), _) if told.insert(path) => self.omit_folder(path, reason),
                 (Some(_), _) => {}
                 (None, Entry::Link(path)) => self.omit(path, Omission::Link),
                 (None, Entry::Folder(_)) => {}
                 (None, Entry::File(file)) => match file.path.file_name().unwrap_or_default() {
-                    name if is_marker(name) || drafts.contains(&file.path) => {}
+                    name if is_marker(name) => {}
+                    _ if file.object.is_none() && drafts.contains(&file.path) => {}
                     name if !is_hidden(name) => self.add_file(root, (**file).clone(), false),
-                    _ if file.size == 0 => {}
+                    _ if entry.holds_nothing() => {}
                     _ => self.omit(&file.path, Omission::Hidden),
                 },
             }

@@ -41,6 +41,8 @@ impl<'a> Mirror<'a> {
     pub fn new(files: &FileSet, task: &'a Task, folder: &'a Path) -> Result<Self, FileSetError> {
         let name = Namer::default().of_folder(folder);
         let mut names = HashSet::new();
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+        let sources: HashMap<_, _> = files.files.iter().map(|it| (real(&it.path), it)).collect();
         for file in &files.files {
             if file.is_stdin() {
                 return Err(FileSetError::Unnamed);
@@ -48,8 +50,18 @@ impl<'a> Mirror<'a> {
             if !names.insert(&file.relative) {
                 return Err(FileSetError::SameName(relative_name(file)));
             }
-            if is_at(file, &folder.join(&file.relative)) {
+            let copy = folder.join(&file.relative);
+            let replaced = sources.get(&real(&copy));
+            if replaced.is_some_and(|it| real(&it.path) == real(&file.path))
+                || (file.object.as_ref()).is_some_and(|it| stores::is_at(it, &copy))
+            {
                 return Err(FileSetError::OwnSource(file.name.clone().into()));
+            }
+            if let Some(other) = replaced {
+                return Err(at(&other.name)(io::Error::other(format!(
+                    "it is one of the sources, and the copy of {} would replace it: give --to a folder outside them",
+                    file.name
+                ))));
             }
         }
         let present = contents(folder, &name)?;
@@ -167,15 +179,6 @@ fn relative_name(file: &DataFile) -> PathBuf {
     segments[segments.len().saturating_sub(count)..]
         .join("/")
         .into()
-}
-
-fn is_at(file: &DataFile, path: &Path) -> bool {
-    match &file.object {
-        Some(object) => stores::is_at(object, path),
-        None => {
-            (path.canonicalize().ok()).is_some_and(|it| file.path.canonicalize().ok() == Some(it))
-        }
-    }
 }
 
 /// What is in the destination already. It may neither be in a table nor hold one.

@@ -1,7 +1,7 @@
 //! Which files in a folder are not read, and why.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::compression::plain_name;
 use crate::{DataFile, FileError, Format, TableKind, sniff};
@@ -63,16 +63,27 @@ pub(crate) fn omission(file: &DataFile, is_wanted: bool) -> Option<Omission> {
         Some(_) => matches!(by_name, None | Some(Format::Json)),
         None => file.path.is_file(),
     };
-    let has_extension = plain_name(&file.path).extension().is_some();
+    let is_known_by_content =
+        plain_name(&file.path).extension().is_none() && !is_bookkeeping(&file.relative);
     match is_looked_at.then(|| file.open()) {
         Some(Err(FileError::Keys { .. })) => Some(Omission::Keys),
         _ if is_wanted || by_name.is_some() => None,
         Some(Err(FileError::Unsupported { kind, .. })) => Some(Omission::Unsupported(kind)),
-        Some(Err(_)) if !has_extension => None,
-        Some(Ok(input)) if !has_extension && Format::of_start(&input.start).is_some() => None,
+        Some(Err(_)) if is_known_by_content => None,
+        Some(Ok(input)) if is_known_by_content && Format::of_start(&input.start).is_some() => None,
         _ => Some(
             sniff::unsupported_kind_by_name(&file.path)
                 .map_or(Omission::UnknownKind, Omission::Unsupported),
         ),
     }
+}
+
+/// What jobs keep beside their data, often as JSON with no extension: all that Hadoop hides behind
+/// a `_`, the `metadata` of a Spark checkpoint, and the `manifest` of Redshift.
+fn is_bookkeeping(relative: &Path) -> bool {
+    let mut names = relative.iter().map(|it| it.as_encoded_bytes());
+    names.any(|it| it.starts_with(b"_") && !it.contains(&b'='))
+        || ["metadata", "manifest"]
+            .iter()
+            .any(|it| relative.ends_with(it))
 }

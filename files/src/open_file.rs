@@ -75,6 +75,7 @@ impl<'a> OpenFile<'a> {
         source
             .warnings
             .iter()
+            .chain(&source.hint)
             .for_each(|it| self.watcher.tell(&format!("warning: {file}: {it}")));
         Ok((
             source,
@@ -137,11 +138,12 @@ impl<'a> OpenFile<'a> {
             },
             mut reporter,
         ) = self.open(&task.names(), &pushdown)?;
-        let converts = converter.is_some();
+        let (converts, shown_columns) = (converter.is_some(), pushdown.columns.to_vec());
         let sink = converter.map_or(&mut *sink, |it| it as &mut dyn Sink);
         let new_worker = || {
             let mut worker = Worker::new(task.clone(), Handle::current());
             worker.kept_columns = kept_columns.into();
+            worker.shown_columns.clone_from(&shown_columns);
             move |mut chunk: Box<dyn Chunk>| {
                 let (size, records) = (chunk.size(), chunk.records()?);
                 let (decisions, report) = worker.decide(&records)?;

@@ -11,8 +11,14 @@ use topicveil_runtime::TopicPolicy;
 use crate::partitions::Partition;
 use crate::task::Choice;
 
+/// What change events call a row's two states.
+const ROW_IMAGES: [&str; 4] = ["before", "after", "old", "new"];
+/// A shorter number is as likely to be a quantity, a date, or the ID of something else.
+const MIN_DISTINCT_DIGITS: usize = 9;
+
 pub struct Subjects {
     pub(crate) field: Filter,
+    namesakes: Filter,
     whole_record: Filter,
     /// In their [`canonical_id`] spelling, with whether each has been met.
     ids: HashMap<String, AtomicBool>,
@@ -44,8 +50,10 @@ impl Subjects {
     pub fn in_fields(fields: &[String], list: &str) -> Result<Self, String> {
         let ids = read_ids(list)?.into_iter();
         let ids = ids.map(|id| (canonical_id(id).into(), AtomicBool::new(false)));
+        let field = Filter::of_fields(fields)?;
         Ok(Self {
-            field: Filter::of_fields(fields)?,
+            namesakes: field.namesakes()?,
+            field,
             whole_record: Filter::of_fields(&["**".into()])?,
             ids: ids.collect(),
             has_met_field: AtomicBool::new(false),
@@ -92,11 +100,20 @@ impl Subjects {
         }
         Ok(match (has_listed, has_other) {
             (true, false) => Choice::Chosen,
-            (false, true) => Choice::Spared,
+            // As in the event of an update that changed the person's address.
+            (false, true) => match self
+                .namesakes
+                .stored_values_unframed(record, topic, scratch)?
+            {
+                Some(others) if self.is_named_in(&others, &mut Vec::new()) => Choice::Undecided(
+                    "a listed ID is in another field of the same name as --subject-field",
+                ),
+                _ => Choice::Spared,
+            },
             (true, true) => Choice::Undecided("it names a subject who is not listed as well"),
             // As in the event of a deleted row, where the person is in `before` and not in `after`.
             (false, false) => match self.whole_record.values_unframed(record, topic, scratch)? {
-                Some(all) if !texts(&all).any(|it| self.is_named_in(&it)) => Choice::Nobodys,
+                Some(all) if !self.is_named_in(&all, &mut Vec::new()) => Choice::Nobodys,
                 Some(_) => Choice::Undecided(
                     "it has no --subject-field, and a listed ID is in another field: repeat the flag, or use `*`",
                 ),
@@ -107,16 +124,36 @@ impl Subjects {
         })
     }
 
-    /// Also where the text is JSON, as a document from MongoDB is.
-    fn is_named_in(&self, text: &str) -> bool {
-        let is_listed = |id: &str| self.ids.contains_key(&*canonical_id(id));
-        let inner = text
-            .starts_with(['{', '['])
-            .then(|| serde_json::from_str(text).ok());
-        is_listed(text)
-            || inner
-                .flatten()
-                .is_some_and(|it| texts(&it).any(|it| is_listed(&it)))
+    /// Also where a text is JSON, as a document from MongoDB is. `path` leads to `tree`.
+    fn is_named_in(&self, tree: &Value, path: &mut Vec<String>) -> bool {
+        match tree {
+            Value::Object(members) => members.iter().any(|(name, member)| {
+                path.push(name.clone());
+                let is_named = self.is_named_in(member, path);
+                path.pop();
+                is_named
+            }),
+            Value::Array(items) => items.iter().any(|it| self.is_named_in(it, path)),
+            leaf => texts(leaf).any(|text| {
+                let id = canonical_id(&text);
+                let is_distinct = id.len() >= MIN_DISTINCT_DIGITS || id.parse::<i64>().is_err();
+                (self.ids.contains_key(&*id) && (is_distinct || self.is_in_other_image(path)))
+                    || (text.starts_with(['{', '['])
+                        && serde_json::from_str(&text).is_ok_and(|it| self.is_named_in(&it, path)))
+            }),
+        }
+    }
+
+    /// Whether `path` is to a subject field what `before.id` is to `after.id`.
+    fn is_in_other_image(&self, path: &[String]) -> bool {
+        fn in_row(path: &[String]) -> Option<&[String]> {
+            let image = path
+                .iter()
+                .position(|it| ROW_IMAGES.contains(&it.as_str()))?;
+            Some(&path[image + 1..])
+        }
+        let mut fields = self.field.paths().iter().filter_map(|it| in_row(it));
+        in_row(path).is_some_and(|path| fields.any(|field| path.starts_with(field)))
     }
 }
 

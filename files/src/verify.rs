@@ -24,6 +24,9 @@ impl OpenFile<'_> {
             let names: Vec<_> = topic.rules().names().into_iter().collect();
             let (all, folders) = (Pushdown::default(), FolderRow::of(&self.input.path, &names));
             let source = self.format.open(self.input, self.dialect, &names, &all)?;
+            if let Some(hint) = &source.hint {
+                self.watcher.tell(&format!("warning: {file}: {hint}"));
+            }
             let new_worker = || {
                 let (mut topic, runtime) = (topic.clone(), Handle::current());
                 let mut finder = PlaintextFinder::new(detectors);

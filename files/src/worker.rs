@@ -24,6 +24,8 @@ pub(crate) struct Worker {
     outcomes: [Outcome; 2],
     /// Columns that are written as the names of folders, in clear, so no rule may change them.
     pub kept_columns: Vec<String>,
+    /// Those that the reader is given. Empty for all.
+    pub shown_columns: Vec<String>,
 }
 
 /// What one run over a chunk comes to.
@@ -63,6 +65,7 @@ impl Worker {
             runtime,
             outcomes: Default::default(),
             kept_columns: Vec::new(),
+            shown_columns: Vec::new(),
         }
     }
 
@@ -75,6 +78,7 @@ impl Worker {
                 let run = ChunkRun {
                     task: &self.task,
                     kept_columns: &self.kept_columns,
+                    shown_columns: &self.shown_columns,
                     topic,
                     outcome,
                     scratch,
@@ -133,6 +137,7 @@ impl Worker {
 struct ChunkRun<'a> {
     task: &'a Task,
     kept_columns: &'a [String],
+    shown_columns: &'a [String],
     topic: &'a TopicPolicy,
     outcome: &'a mut Outcome,
     scratch: &'a mut Outcome,
@@ -287,7 +292,8 @@ impl ChunkRun<'_> {
             return Err(RecordError::ChangesFolder(column.clone()));
         }
         if matches!(self.task, Task::Reveal(..)) && outcome.may_keep_envelope() {
-            report.summary.left_closed += seen.count_envelopes(topic, scratch)?;
+            report.summary.left_closed +=
+                seen.count_envelopes_in(self.shown_columns, topic, scratch)?;
         }
         report.summary.unread.add(outcome);
         let changed = outcome.value().map(|it| Decision::Changed(it.into()));

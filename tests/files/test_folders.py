@@ -188,3 +188,59 @@ def test_strict_fails_on_what_was_not_done_and_not_on_findings():
     write("lake/b.xlsx", "")
     for command in [["protect", *MASK], ["cat"], ["purge", "--field=ssn"]]:
         assert "files skipped: 1" in shortfall(*command, "lake", usually=1)
+
+
+@pytest.mark.parametrize(("field", "old", "new"), [("email", "ann@a.io", "b@a.io"), ("id", 1, 2)])
+def test_an_update_that_has_the_person_only_in_its_old_row_is_named(field, old, new):
+    event = {"before": {field: old, "ssn": "1"}, "after": {field: new, "ssn": "1"}}
+    write("in/a.jsonl", json.dumps(event) + "\n")
+    pandas.DataFrame([event]).to_parquet("in/b.parquet", index=False)
+    encrypt = rules("{field: '*.ssn', action: encrypt}")
+    topicveil("protect", *encrypt, *KEYS, "--strict", "in", "--to", "lake")
+    before = snapshot("lake")
+    said = topicveil("purge", *subjects(str(old), f"after.{field}"), "lake", exits=1).stderr
+    assert b"a.jsonl:1: not judged" in said and b"b.parquet:1: not judged" in said
+    assert b"ann@" not in said and snapshot("lake") == before
+
+
+def test_a_small_number_in_another_field_is_no_subject():
+    kept = [
+        {"id": 7, "customer": {"id": 8}, "items": [{"id": 7}]},
+        {"id": 7, "customer": None, "quantity": 7},
+    ]
+    write("a.jsonl", "".join(json.dumps(it) + "\n" for it in [*kept, {"customer": {"id": 7}}]))
+    done = topicveil("purge", *subjects("7", "customer.id"), "--strict", "a.jsonl")
+    assert b"not judged" not in done.stderr and records("a.jsonl") == kept
+
+
+def test_a_header_that_has_no_column_of_any_rule_points_to_no_header():
+    write("a.csv", "red,fox\nblue,owl\n")
+    for command, exits in [
+        (["protect", *rules("{field: column1, action: mask}")], 0),
+        (["purge", *subjects("red", "column1")], 1),
+    ]:
+        assert b"--no-header" in topicveil(*command, "a.csv", exits=exits).stderr
+        said = topicveil(*command, "--header-line=1", "a.csv", exits=exits).stderr
+        assert b"--no-header" not in said
+    write("day=1/a.csv", "red,fox\nblue,owl\n")
+    for field in ["Fox", "day"]:
+        assert not topicveil("purge", f"--field={field}", "--dry-run", "day=1").stderr
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "csv", "parquet"])
+def test_strict_counts_no_envelope_in_a_column_that_is_left_out(kind):
+    if kind == "jsonl":
+        PEOPLE.to_json("a.jsonl", orient="records", lines=True)
+    else:
+        getattr(PEOPLE, f"to_{kind}")(f"a.{kind}", index=False)
+    topicveil("protect", "-f", "encrypt.yaml", *KEYS, "--strict", f"a.{kind}", "--to", "out")
+    topicveil("cat", "--strict", "--columns=id", "out")
+    assert shortfall("cat", "--columns=id,ssn", "out", usually=0).endswith("left closed: 2")
+
+
+def test_no_copy_replaces_another_source():
+    write("lake/a.jsonl", LINE)
+    write("lake/eu/a.jsonl", '{"ssn":"other"}\n')
+    before = snapshot("lake")
+    done = topicveil("protect", *MASK, "lake", "--to", "lake/eu", exits=2)
+    assert b"one of the sources" in done.stderr and snapshot("lake") == before

@@ -189,3 +189,33 @@ def test_a_file_that_cannot_be_read_is_called_what_it_is(kind):
     assert said in topicveil("protect", *MASK, write("a.csv", content), exits=2).stderr
     write("lake/part-0", content)
     assert said in topicveil("scan", "lake", exits=1).stderr
+
+
+def test_hidden_things_that_hold_no_record_change_no_status():
+    write("lake/a.jsonl", '{"ssn":"x"}\n')
+    write("lake/._a.jsonl", b"\0\5\x16\7\0\2\0\0Mac OS X")
+    write("lake/.gitattributes", "*.jsonl text\n")
+    Path("lake/.spark-staging").mkdir()
+    topicveil("verify", *MASK, "lake")
+    topicveil("purge", "--field=ssn", "--dry-run", "--strict", "lake")
+    write("lake/._b.jsonl", LINE)
+    assert b"._b.jsonl is passed over" in topicveil("purge", "--field=ssn", "lake", exits=1).stderr
+
+
+def test_a_file_that_only_begins_like_a_marker_is_data():
+    write("lake/_committed_orders.jsonl", LINE)
+    topicveil("purge", "--field=ssn", "lake")
+    assert Path("lake/_committed_orders.jsonl").read_text() == '{"ssn":""}\n'
+
+
+def test_age_deletes_neither_a_job_s_own_files_nor_the_folder_that_was_named():
+    own = ["_READY", "_state/offsets", "checkpoint/metadata", "manifest"]
+    for name in [*own, "firehose-1", "_day=1/part-0"]:
+        os.utime(write(f"lake/{name}", '{"id":"1"}\n'), (0, 0))
+    topicveil("purge", "--older-than=1d", "lake", exits=1)
+    assert [name for name, it in snapshot("lake").items() if it] == own
+
+    os.utime(write("env=prod/day=1/a.jsonl", LINE), (0, 0))
+    for _ in range(2):
+        topicveil("purge", "--older-than=1d", "env=prod/")
+    assert not os.listdir("env=prod")

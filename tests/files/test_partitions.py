@@ -210,3 +210,10 @@ def test_json_keeps_its_layout_and_connect_its_wrapper():
     topicveil("protect", *rules(rule), "lake", "--to", "out", exits=1)
     assert snapshot("out/day=d") == {k: it.replace("1", "x").encode() for k, it in texts.items()}
     assert records("--columns=day,ssn", "out/day=d/b.jsonl") == [{"day": "d", "ssn": "x"}]
+
+
+def test_hadoop_s_marker_of_a_folder_goes_with_it():
+    write(f"lake/email={quote(ANN)}/a.jsonl", '{"id":1}\n')
+    write(f"lake/email={quote(ANN)}_$folder$", "")
+    topicveil("purge", *subjects(ANN, "email"), "lake")
+    assert not os.listdir("lake")

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use serde_json::Value as Json;
-use topicveil_rules::{Direction, Rule};
+use topicveil_rules::{Direction, Part, Rule};
 
 use super::Outcome;
 use crate::condition::{Bound, Condition, Variable};
@@ -10,7 +10,7 @@ use crate::need::Need;
 use crate::plan::{ConditionPlan, Plans, ValuesPlan};
 use crate::record::Record;
 use crate::resources::Resources;
-use crate::rules::{CompiledRule, Path};
+use crate::rules::{CompiledRule, Path, push_escaped};
 use crate::visitors::{View, collect};
 
 /// A condition by itself, to choose records with.
@@ -66,6 +66,17 @@ impl Filter {
         };
         let condition = Arc::new(condition);
         Ok(Self::of(ConditionPlan { condition, values }))
+    }
+
+    /// [`Self::of_fields`] for every field, at any depth, that has the last name of one of its paths.
+    pub fn namesakes(&self) -> Result<Self, String> {
+        let names = self.paths().iter().filter_map(|path| path.last());
+        let fields = names.filter(|name| !name.is_empty()).map(|name| {
+            let mut field = String::from("**.");
+            push_escaped(name, &mut field);
+            field
+        });
+        Self::of_fields(&fields.collect::<Vec<_>>())
     }
 
     /// None if it cannot be evaluated. `scratch` is only lent for its memory.
@@ -138,6 +149,23 @@ impl Filter {
         )
     }
 
+    /// [`Self::values_unframed`], where an envelope is a text like any other and casts no doubt.
+    pub fn stored_values_unframed(
+        &self,
+        value: Unframed,
+        resources: &dyn Resources,
+        scratch: &mut Outcome,
+    ) -> Result<Option<Json>, Need> {
+        let work = &mut scratch.work;
+        collect::decode(
+            &self.plan.values,
+            Part::Value,
+            value.into(),
+            resources,
+            work,
+        )
+    }
+
     /// The paths below `record` that it reads. An empty one is the whole record.
     pub fn paths(&self) -> &[Vec<String>] {
         &self.plan.condition.paths
@@ -156,6 +184,16 @@ impl Unframed<'_> {
         resources: &dyn Resources,
         scratch: &mut Outcome,
     ) -> Result<u64, Need> {
-        collect::envelopes::count(self.into(), resources, &mut scratch.work)
+        self.count_envelopes_in(&[], resources, scratch)
+    }
+
+    /// [`Self::count_envelopes`] in these top-level fields, in any letter case. None means all.
+    pub fn count_envelopes_in(
+        self,
+        columns: &[String],
+        resources: &dyn Resources,
+        scratch: &mut Outcome,
+    ) -> Result<u64, Need> {
+        collect::envelopes::count(self.into(), columns, resources, &mut scratch.work)
     }
 }

@@ -164,6 +164,14 @@ pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result
         .chain(partitions.iter().map(|it| &it.0))
         .map(|column| path(column, names))
         .collect::<Result<_, _>>()?;
+    let is_guessed = !dialect.has_no_header && dialect.header_line.is_none() && !columns.is_empty();
+    let is_named = paths
+        .iter()
+        .flatten()
+        .any(|it| names.contains(&it.as_str()));
+    let hint = (is_guessed && !names.is_empty() && !is_named).then(|| {
+        "its header has none of the columns that are asked for, and is left as it is: pass --no-header if that row is a record".into()
+    });
     let header = Arc::new(Header {
         delimiter,
         columns,
@@ -178,7 +186,11 @@ pub(super) fn open(mut input: Input, dialect: Dialect, names: &[&str]) -> Result
             ..ByteSink::default()
         },
     );
-    Ok(Source { warnings, ..source })
+    Ok(Source {
+        warnings,
+        hint,
+        ..source
+    })
 }
 
 /// A column under the name that rules give it, whatever its case. `a.b` is `b` inside `a`.

@@ -47,7 +47,7 @@ impl Run<'_> {
         let is_due = folders.are_chosen == Some(true)
             && (self.purge.eraser.is_none() || folders.new_path.is_some());
         if is_due && !self.purge.is_dry_run {
-            removal::prune(folder, false).map_err(at(name))?;
+            removal::prune(folder, None).map_err(at(name))?;
         }
         Ok(is_due)
     }
@@ -214,9 +214,11 @@ impl Run<'_> {
     fn delete(&mut self, file: &DataFile) -> Result<(), FileSetError> {
         if !self.purge.is_dry_run {
             self.note(removal::delete(file).map_err(at(&file.name))?);
-            // A folder of logs that have all aged is still written to.
+            // A folder whose files have all aged is still written to, and named by the next run.
+            let root = file.path.ancestors().nth(file.relative.iter().count());
             let folder = file.path.parent().unwrap_or(Path::new(""));
-            removal::prune(folder, !self.purge.reads_records()).map_err(at(&file.name))?;
+            removal::prune(folder, root.filter(|_| !self.purge.reads_records()))
+                .map_err(at(&file.name))?;
         }
         Ok(())
     }

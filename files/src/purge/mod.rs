@@ -128,7 +128,7 @@ impl Purge {
         }
         if total.without_subject > 0 {
             files.warn(format!(
-                "{} records have no --subject-field, and no listed ID in any other, and are kept",
+                "{} records have no --subject-field, and are kept",
                 total.without_subject
             ));
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use crate::data_file::version_of;
-use crate::entries::is_marker;
+use crate::entries::{FOLDER_MARKER, is_marker};
 use crate::new_file::remove_checksum;
 use crate::stores::{self, OldContent};
 use crate::{DataFile, draft_path, partitions};
@@ -31,13 +31,16 @@ pub(super) fn delete(file: &DataFile) -> io::Result<OldContent> {
     })
 }
 
-/// Removes `folder` and those above it while they are empty, up to the outermost partition. With
-/// `spares_others`, it stops at a folder that is no partition itself.
-pub(super) fn prune(folder: &Path, spares_others: bool) -> io::Result<()> {
-    let is_due = |folder: &&Path| match spares_others {
-        true => (folder.file_name())
-            .is_some_and(|it| partitions::parse(it.as_encoded_bytes()).is_some()),
-        false => partitions::is_in_one(folder),
+/// Removes `folder` and those above it while they are empty, up to the outermost partition. With a
+/// `root`, it stops there, and at a folder that is no partition itself.
+pub(super) fn prune(folder: &Path, root: Option<&Path>) -> io::Result<()> {
+    let is_due = |folder: &&Path| match root {
+        Some(root) => {
+            *folder != root
+                && (folder.file_name())
+                    .is_some_and(|it| partitions::parse(it.as_encoded_bytes()).is_some())
+        }
+        None => partitions::is_in_one(folder),
     };
     for folder in folder.ancestors().take_while(is_due) {
         let is_removed = match stores::is_url(folder) {
@@ -46,6 +49,12 @@ pub(super) fn prune(folder: &Path, spares_others: bool) -> io::Result<()> {
         };
         if !is_removed {
             break;
+        }
+        let mut marker = folder.as_os_str().to_owned();
+        marker.push(FOLDER_MARKER);
+        // Its name may be too long for the disk, or outside the prefix that a role is held to.
+        if let Ok(Some(marker @ DataFile { size: 0, .. })) = DataFile::look_up(marker.as_ref()) {
+            delete(&marker)?;
         }
     }
     Ok(())
