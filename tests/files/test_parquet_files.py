@@ -338,6 +338,12 @@ def test_sparks_int96_beyond_the_year_9999_is_read():
     read = pa.ipc.open_stream(topicveil("cat", "-o", "arrow", "in.parquet").stdout).read_all()
     assert read["at"].cast(pa.int64()).to_pylist() == [far]
 
+    protect("{field: at, action: encrypt}")
+    topicveil("cat", *KEYS, "out", "--to", "opened")
+    assert pq.read_table("opened/in.parquet")["at"].chunk(0) == pa.array(
+        [far], pa.timestamp("us", "UTC")
+    )
+
 
 @pytest.mark.parametrize("name", ["part.parquet", "part.avro"])
 def test_folders_add_columns_that_are_not_written_into_the_file(name):

@@ -495,9 +495,12 @@ fn any_table_under_any_rules_fares_as_the_same_records_do_in_avro() {
 
 /// Avro's records have names, and its encoder writes a map's entries in any order.
 fn sorted(findings: Vec<Finding>) -> Vec<String> {
-    let unnamed = findings
-        .into_iter()
-        .map(|it| Finding { record: None, ..it });
+    // The cure for a narrow type comes before a colon, and differs between a topic and a table.
+    let unnamed = findings.into_iter().map(|it| Finding {
+        record: None,
+        message: it.message.rsplit(": ").next().unwrap().into(),
+        ..it
+    });
     let mut texts: Vec<_> = unnamed.map(|it| format!("{it:?}")).collect();
     texts.sort();
     texts

@@ -58,7 +58,7 @@ impl Reading {
         partitions: &[Partition],
         pushdown: &Pushdown,
     ) -> Result<Self, Problem> {
-        let projection = Projection::new(file, |name| pushdown.needs_column(name))?;
+        let projection = Projection::new(file, pushdown)?;
         let is_new = |it: &&(String, _)| file.usual.fields().find(&it.0).is_none();
         let (names, partitions): (Vec<_>, _) = partitions.iter().filter(is_new).cloned().unzip();
         let added = names

@@ -13,9 +13,11 @@ use parquet::file::metadata::ParquetMetaData;
 
 use super::ranges::{Ranges, range_of};
 use super::{footer, statistics, types, unreadable};
+use crate::Task;
 use crate::batches::evidence::Sample;
 use crate::batches::leaves;
 use crate::error::Problem;
+use crate::formats::Pushdown;
 use crate::input::BUFFER_BYTES;
 use crate::seekable::Seekable;
 
@@ -83,12 +85,12 @@ pub(super) struct Decoded {
 }
 
 impl Projection {
-    pub fn new(file: &Arc<ParquetFile>, is_needed: impl Fn(&str) -> bool) -> Result<Self, Problem> {
+    pub fn new(file: &Arc<ParquetFile>, pushdown: &Pushdown) -> Result<Self, Problem> {
         let mut is_read: Vec<_> = file
             .usual
             .fields()
             .iter()
-            .map(|it| is_needed(it.name()))
+            .map(|it| pushdown.needs_column(it.name()))
             .collect();
         // With no column at all, there would be no rows to count.
         if !is_read.contains(&true) {
@@ -99,7 +101,8 @@ impl Projection {
             .filter(|(_, leaf)| is_read[leaf.root])
             .map(|it| it.0)
             .collect();
-        let schema = types::schema_to_read(file, &leaves)?;
+        let may_be_retyped = matches!(pushdown.task, Some(Task::Protect(_) | Task::Purge { .. }));
+        let schema = types::schema_to_read(file, &leaves, may_be_retyped)?;
         let fields = schema
             .fields()
             .iter()

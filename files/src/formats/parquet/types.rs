@@ -22,11 +22,19 @@ use crate::batches::metadata::GEO;
 use crate::error::Problem;
 
 /// The file's whole schema, as we read it. Only the leaves that are `needed` are looked into.
-pub(super) fn schema_to_read(file: &ParquetFile, needed: &[usize]) -> Result<SchemaRef, Problem> {
+///
+/// Spark's INT96 is an instant, which Arrow does not say. One that `may_be_retyped` gets a zone, or Spark
+/// would read the new type as a local time.
+pub(super) fn schema_to_read(
+    file: &ParquetFile,
+    needed: &[usize],
+    may_be_retyped: bool,
+) -> Result<SchemaRef, Problem> {
     let (stored, geo) = (
         file.footer.file_metadata().schema_descr(),
         json_metadata(file, GEO),
     );
+    let utc = (may_be_retyped && is_sparks(file)).then(|| "UTC".into());
     let mut units = vec![TimeUnit::Microsecond; stored.num_columns()];
     for &leaf in needed
         .iter()
@@ -38,9 +46,10 @@ pub(super) fn schema_to_read(file: &ParquetFile, needed: &[usize]) -> Result<Sch
         let column = stored.column(leaf);
         let as_type = |kind| Some(field.clone().with_data_type(kind));
         match (field.data_type(), column.physical_type()) {
-            (DataType::Timestamp(_, zone), Physical::INT96) => {
-                as_type(DataType::Timestamp(units[leaf], zone.clone()))
-            }
+            (DataType::Timestamp(_, zone), Physical::INT96) => as_type(DataType::Timestamp(
+                units[leaf],
+                zone.clone().or(utc.clone()),
+            )),
             (DataType::Date64, Physical::INT32) => as_type(DataType::Date32),
             _ => {
                 let field = with_wide_keys(field).unwrap_or_else(|| field.clone());
@@ -112,14 +121,14 @@ fn with_variants(field: &FieldRef, is_variant: &[bool], next_leaf: &mut usize) -
     ))
 }
 
+fn is_sparks(file: &ParquetFile) -> bool {
+    let mut keys = file.usual.metadata().keys();
+    keys.any(|it| it.starts_with("org.apache.spark."))
+}
+
 /// Microseconds, as Spark has them, unless some value is finer. Nanoseconds end in the year 2262.
 fn int96_unit(file: &ParquetFile, leaf: usize) -> Result<TimeUnit, Problem> {
-    if file
-        .usual
-        .metadata()
-        .keys()
-        .any(|it| it.starts_with("org.apache.spark."))
-    {
+    if is_sparks(file) {
         return Ok(TimeUnit::Microsecond);
     }
     let groups: Vec<_> = (0..file.footer.num_row_groups()).collect();
