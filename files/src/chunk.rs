@@ -55,6 +55,11 @@ pub(crate) enum Output {
 pub(crate) trait Sink {
     fn write(&mut self, output: Output, out: &mut dyn Write) -> Result<(), Problem>;
     fn finish(&mut self, out: &mut dyn Write) -> Result<(), Problem>;
+
+    /// See [`Summary::stale_lists`](crate::Summary::stale_lists).
+    fn has_dropped_listed_values(&self) -> bool {
+        false
+    }
 }
 
 /// A file that is the bytes of its chunks one after another, with these around them.

@@ -39,6 +39,8 @@ pub struct Summary {
     pub without_subject: u64,
     /// Those with a finding that changed nothing: its rule reports, or is a dry run.
     pub reported: u64,
+    /// Not records but files: those that listed, for a column that a purge goes by, values that no row need have.
+    pub stale_lists: u64,
 }
 
 impl Summary {
@@ -62,6 +64,7 @@ impl AddAssign for Summary {
         self.chosen += other.chosen;
         self.reported += other.reported;
         self.without_subject += other.without_subject;
+        self.stale_lists += other.stale_lists;
     }
 }
 

@@ -164,7 +164,9 @@ impl<'a> OpenFile<'a> {
             reporter.add(report, size);
             sink.write(output, out)?;
         }
-        sink.finish(out).map(|()| reporter.summary)
+        sink.finish(out)?;
+        reporter.summary.stale_lists = sink.has_dropped_listed_values().into();
+        Ok(reporter.summary)
     }
 
     /// Shows `visit` every value, with its record's place from 1. Chunks are decoded in parallel.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import duckdb
 import fastavro
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -370,3 +371,68 @@ def test_folders_add_columns_that_are_not_written_into_the_file(name):
         else pq.ParquetFile(written).read().to_pylist()
     )
     assert list(row) == ["ssn", "next"] and "tv" in str(row["next"])
+
+
+def test_purge_takes_a_person_out_of_the_categories_of_a_file_without_their_rows():
+    Path("lake").mkdir()
+    enum = pl.Series("email", [BOB], pl.Enum([ANN, BOB]))
+    enum.to_frame().write_parquet("lake/polars.parquet")
+    category = pd.DataFrame({"email": pd.Categorical([BOB], [ANN, BOB])})
+    category.to_parquet("lake/pandas.parquet", compression=None)
+    assert all(leaks(it) for it in Path("lake").iterdir())
+    topicveil("purge", "--where", f"record.email == '{ANN}'", "lake")
+    for path in Path("lake").iterdir():
+        assert not leaks(path) and pl.read_parquet(path).rows() == [(BOB,)]
+
+
+def test_an_enum_with_only_nulls_loses_its_values_too():
+    pl.Series("email", [None], pl.Enum([ANN])).to_frame().write_parquet("in.parquet")
+    protect("{field: email, action: encrypt}", exits=0)
+    assert not leaks("out/in.parquet")
+
+
+def test_untouched_columns_keep_their_categories_zone_and_type_in_spark():
+    level = pd.Categorical(["high", "low"], ["low", "mid", "high"], ordered=True)
+    at = pa.array([0, 1], pa.timestamp("s", "Europe/Paris"))
+    key = "org.apache.spark.sql.parquet.row.metadata"
+    types = {"ssn": "long", "at": "interval day"}
+    spark = {"fields": [{"name": it, "type": types[it], "metadata": {}} for it in types]}
+    table = pa.table({"ssn": [1, 2], "level": level, "at": at}, metadata={key: json.dumps(spark)})
+    pq.write_table(table, "in.parquet")
+    protect("{field: '**.ssn', action: encrypt}")
+    before, after = pq.read_table("in.parquet"), pq.read_table("out/in.parquet")
+    assert after.drop_columns("ssn").equals(before.drop_columns("ssn"))
+    fields = json.loads(after.schema.metadata[key.encode()])["fields"]
+    assert [it["type"] for it in fields] == ["string", "interval day"]
+    topicveil("cat", *KEYS, "out", "--to", "opened")
+    assert json.loads(pq.read_schema("opened/in.parquet").metadata[key.encode()]) == spark
+
+    topicveil("purge", "--where", "record.ssn == 2", "in.parquet")
+    assert not pq.read_schema("in.parquet").field("level").type.ordered
+
+
+def test_an_intervals_months_are_never_lost():
+    duck("COPY (SELECT 'a' AS ssn, INTERVAL 14 MONTH + INTERVAL 3 DAY AS age) TO 'in.parquet'")
+    protect("{field: ssn, action: encrypt}")
+    assert duck("SELECT age::VARCHAR FROM 'out/in.parquet'") == [("1 year 2 months 3 days",)]
+    assert b"without its months" in topicveil("cat", "in.parquet", "-o", "arrow").stderr
+    assert b"months would be lost" in protect("{field: age, action: encrypt}", exits=2).stderr
+
+
+def test_a_shredded_decimal_comes_back_as_one():
+    duck("COPY (SELECT {'pay': -12.50::DECIMAL(9, 2)}::VARIANT AS doc) TO 'in.parquet'")
+    protect("{field: doc.pay, action: encrypt}")
+    topicveil("cat", *KEYS, "out", "--to", "opened")
+    assert duck("FROM 'opened/in.parquet'") == duck("FROM 'in.parquet'")
+
+
+def test_a_json_columns_statistics_hide_no_row():
+    pq.write_table(pa.table({"name": pa.array(['"ann"'], pa.json_())}), "in.parquet")
+    assert b"ann" in topicveil("cat", "in.parquet", "--where", "record.name == 'ann'").stdout
+
+
+def test_a_column_annotated_as_an_enum_stays_text():
+    # Its converted type, UTF8, becomes ENUM, and so does its logical type.
+    with_footer(lambda it: it.replace(b"ssn\x25\x00\x4c\x1c", b"ssn\x25\x08\x4c\x4c"))
+    protect("{field: ssn, action: encrypt}")
+    assert duck("SELECT ssn[:4] FROM 'out/in.parquet'") == [("tv1:",)] * 3

@@ -344,6 +344,15 @@ def test_avro_fields_of_every_type_are_encrypted_and_come_back_with_their_schema
     assert as_json(*KEYS, "sealed", "--where", where, "--columns=id") == [{"id": 0}]
 
 
+def test_a_value_of_another_type_in_an_avro_field_is_an_error():
+    for unit in ("millis", "micros"):
+        write_avro(f"{unit}.avro", logical("long", f"timestamp-{unit}"), [MOMENT])
+        protect("{action: encrypt}", f"{unit}.avro")
+    schema, own = read_avro("sealed/micros.avro")
+    write_avro("joined.avro", schema, own + read_avro("sealed/millis.avro")[1])
+    assert b"another type" in topicveil("cat", *KEYS, "joined.avro", exits=2).stderr
+
+
 def test_avro_that_another_program_has_rewritten_gets_its_types_back():
     names = ["born", "seen", "ill", "weight", "bill", "blood"]
     write_avro("in.avro", PATIENT, [patient(it) for it in range(4)])

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 /// Polars lists all of an enum's values in these.
 const POLARS_ENUM: &str = "_PL_ENUM_VALUES";
+const SPARK: &str = "org.apache.spark.sql.parquet.row.metadata";
 /// Their readers would believe them over the file's own schema, which they can do without.
-const OTHER_SCHEMAS: [&str; 5] = [
-    "org.apache.spark.sql.parquet.row.metadata",
+const OTHER_SCHEMAS: [&str; 4] = [
     "parquet.avro.schema",
     "avro.schema",
     "iceberg.schema",
@@ -16,7 +16,7 @@ const OTHER_SCHEMAS: [&str; 5] = [
 pub(crate) const GEO: &str = "geo";
 /// Where GeoParquet's metadata waits while its geometries are envelopes.
 const SET_ASIDE_GEO: &str = "topicveil.geo";
-/// In pandas' entry for a column, the entry as it was.
+/// In another program's entry for a column, what that was.
 const FORMER: &str = "topicveil";
 
 /// What has become of a top-level column.
@@ -53,7 +53,16 @@ pub(crate) fn updated(metadata: &Metadata, fates: &[(&str, Fate)]) -> Metadata {
     };
     let mut metadata = metadata.clone();
     if fates.iter().any(|it| it.1 >= Fate::Restored) {
-        metadata.retain(|key, _| !OTHER_SCHEMAS.contains(&key.as_str()));
+        let mut is_true = false;
+        edit(&mut metadata, SPARK, |spark| {
+            let fields = spark.get_mut("fields").and_then(Value::as_array_mut);
+            is_true = fields.is_some_and(|it| {
+                it.iter_mut()
+                    .all(|it| update_spark_field(fate(it["name"].as_str().unwrap_or_default()), it))
+            });
+        });
+        metadata
+            .retain(|key, _| !OTHER_SCHEMAS.contains(&key.as_str()) && (is_true || key != SPARK));
     }
     edit(&mut metadata, "pandas", |pandas| {
         let columns = pandas.get_mut("columns").and_then(Value::as_array_mut);
@@ -95,6 +104,24 @@ fn edit(metadata: &mut Metadata, key: &str, change: impl FnOnce(&mut Value)) {
     if new != old {
         metadata.insert(key, new.to_string());
     }
+}
+
+/// False if it cannot be made true of the new column. Only this tells Spark of some types, such as its intervals.
+fn update_spark_field(fate: Fate, field: &mut Value) -> bool {
+    match fate {
+        Fate::Widened if field["type"].is_string() && field["metadata"].is_object() => {
+            field["metadata"][FORMER] = std::mem::replace(&mut field["type"], json!("string"));
+        }
+        Fate::Restored if field["metadata"][FORMER].is_string() => {
+            let former = field["metadata"]
+                .as_object_mut()
+                .and_then(|it| it.remove(FORMER));
+            field["type"] = former.unwrap_or_default();
+        }
+        Fate::Widened | Fate::Restored => return false,
+        _ => {}
+    }
+    true
 }
 
 fn update_pandas_column(fate: Fate, column: &mut Value) {

@@ -31,6 +31,8 @@ pub(crate) struct Plan {
     /// For each leaf, the most that may become of it.
     pub fates: Vec<Fate>,
     pub reveals: bool,
+    /// The fields that a purge goes by.
+    pub searched_names: Vec<String>,
     /// By the top-level columns that they have.
     compiled: Mutex<HashMap<Vec<usize>, Arc<Compiled>>>,
 }
@@ -133,6 +135,12 @@ impl Plan {
             columns: columns.collect(),
             fates,
             reveals,
+            searched_names: match task {
+                Some(task @ Task::Purge { .. }) => {
+                    task.names().into_iter().map(Into::into).collect()
+                }
+                _ => Vec::new(),
+            },
             compiled: Mutex::default(),
             input,
         })

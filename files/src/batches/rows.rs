@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow_schema::{ArrowError, Schema, SchemaRef};
 use arrow_select::filter::FilterBuilder;
-use topicveil_engine::columns::{compact_column, retype, trim_column};
+use topicveil_engine::columns::{compact_column, detach_column, retype, trim_column};
 use topicveil_engine::{Table, TableError};
 
 use super::plan::Plan;
@@ -79,7 +79,9 @@ impl Rows {
                 ));
             }
             // It shares its lists' items and its dictionaries with rows that the engine will not see.
-            if self.is_slice {
+            if self.is_slice && plan.columns[at].may_lose_values {
+                column = detach_column(&column, plan.input.field(at)).map_err(inconsistent)?;
+            } else if self.is_slice {
                 column = trim_column(&column)
                     .and_then(|it| compact_column(&it))
                     .map_err(inconsistent)?;
@@ -152,7 +154,9 @@ impl Rows {
                 ),
                 (None, None) => (input.clone(), plan.input.field(at)),
             };
-            if exports && (filter.is_some() || plan.columns[at].may_lose_values) {
+            if self.is_slice && shown.is_none() && plan.columns[at].may_lose_values {
+                column = detach_column(&column, field).map_err(inconsistent)?;
+            } else if exports && (filter.is_some() || plan.columns[at].may_lose_values) {
                 column = compact_column(&column).map_err(inconsistent)?;
             }
             let spells_cells = exports && plan.reveals && shown.is_some();

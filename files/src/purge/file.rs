@@ -198,7 +198,7 @@ impl Run<'_> {
                 let refusal = "--field names the column of its folder, which cannot be emptied for only some of its records: choose all of them, or delete them with no --field";
                 return Err(Problem::new(refusal).in_file(name).into());
             }
-            _ if count == 0 => None,
+            _ if count + summary.stale_lists == 0 => None,
             (eraser, _) => {
                 self.replace(file, draft)?;
                 Some(match eraser {

@@ -6,6 +6,7 @@
 mod arrays;
 mod changes;
 mod compact;
+mod detach;
 mod rebuild;
 mod retype;
 mod schema;
@@ -18,6 +19,7 @@ mod walk;
 /// Columns one at a time: their types before and after the rules, and what they hold.
 pub mod columns {
     pub use super::compact::{compact_column, trim_column};
+    pub use super::detach::detach_column;
     pub use super::retype::{
         TYPE_KEY, awaiting_restoration, each_string, inner_fields, is_leaf, is_string, leaf_arrays,
         may_hold_envelope, restored, retype, type_name, widened, with_inner_fields,

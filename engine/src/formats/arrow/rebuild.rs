@@ -80,7 +80,11 @@ impl<'t, 'a> Rebuilder<'t, 'a> {
 }
 
 /// No bytes, for what is no text, are a null.
-fn scalars(reader: &Reader, new: &[Option<&[u8]>], is_text: bool) -> Result<ArrayRef, ArrowError> {
+pub(super) fn scalars(
+    reader: &Reader,
+    new: &[Option<&[u8]>],
+    is_text: bool,
+) -> Result<ArrayRef, ArrowError> {
     let values = new.iter().enumerate().map(|(index, &new)| match new {
         Some([]) if !is_text => None,
         Some(_) => new,

@@ -2,7 +2,7 @@
 
 use crate::crypto::Content;
 use crate::unread::UnreadReason;
-use crate::walk::typed::{Holder, Typed, ValueType, visit_text};
+use crate::walk::typed::{Holder, Typed, ValueType, resized, visit_text};
 use crate::walk::{
     Container, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, WalkError, WalkResult,
     check_depth,
@@ -154,11 +154,26 @@ pub(super) fn write_text(text: &[u8], _: Content, out: &mut Vec<u8>) -> Option<(
     let Some(Typed { value_type, raw }) = Typed::of_cell(text) else {
         return write_sized(STRING, text, out);
     };
-    let name = value_type.name();
+    let (name, decimal) = match value_type.parts() {
+        ["timestamp", "us", zone] if !zone.is_empty() => ("timestamp[us,UTC]", None),
+        ["timestamp", "ns", zone] if !zone.is_empty() => ("timestamp[ns,UTC]", None),
+        [base, precision, scale] if base.starts_with("decimal") => (
+            "",
+            precision.parse::<u8>().ok().zip(scale.parse::<u8>().ok()),
+        ),
+        _ => (value_type.name(), None),
+    };
     if let Some((id, ..)) = PLAIN.iter().find(|it| it.1 == name) {
         out.push(id << 2 | PRIMITIVE);
-    } else if let Some((id, ..)) = DECIMALS.iter().find(|it| name.starts_with(it.1)) {
-        out.extend([id << 2 | PRIMITIVE, value_type.parts()[2].parse().ok()?]);
+    } else if let Some((precision @ ..=38, scale)) = decimal {
+        let (id, _, width) = DECIMALS[usize::from(precision > 9) + usize::from(precision > 18)];
+        let digits = resized(&Vec::from_iter(raw.into_iter().rev()), width)?;
+        out.extend(
+            [id << 2 | PRIMITIVE, scale]
+                .into_iter()
+                .chain(digits.into_iter().rev()),
+        );
+        return Some(());
     } else if name == "bool" {
         out.push((if raw == [0] { FALSE } else { TRUE }) << 2 | PRIMITIVE);
         return Some(());

@@ -3,7 +3,7 @@
 use super::AvroField;
 use super::scalar::{Scalar, sized};
 use super::schema::{Type, Types};
-use super::types::{to_raw, write_raw};
+use super::types::{holds, to_raw, write_raw};
 use crate::crypto::{Envelope, envelope_as_text};
 use crate::formats::{self, Schema};
 use crate::walk::cursor::{Cursor, push_zigzag};
@@ -226,7 +226,8 @@ impl Transcoder<'_, '_> {
                 let mut bytes = Vec::new();
                 if let Type::Scalar(scalar) = &types.all[target]
                     && !matches!(scalar, Scalar::Cell(_))
-                    && (is_only || is_own(target))
+                    && (is_own(target)
+                        || (is_only && holds(scalar, types.value_type(target), value_type)))
                     && write_raw(scalar, value_type, raw, &mut bytes).is_some()
                 {
                     self.choose(to, position);

@@ -2,6 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
+use super::compile::scalar_of;
 use super::scalar::{Layout, Scalar};
 use crate::walk::typed::{ValueType, resized};
 use crate::walk::{DateUnit, Kind};
@@ -74,6 +75,17 @@ pub(super) fn schema_of(value_type: &ValueType) -> Option<Json> {
         }),
         _ => return None,
     })
+}
+
+/// Whether `scalar`, whose own type is `own`, is what [`schema_of`] gives for `other`.
+pub(super) fn holds(scalar: &Scalar, own: Option<ValueType>, other: &ValueType) -> bool {
+    let Some((json, wanted)) =
+        schema_of(other).and_then(|it| scalar_of(&it).map(|wanted| (it, wanted)))
+    else {
+        return false;
+    };
+    let name = |it: Option<ValueType>| it.map(|it| it.name().to_owned());
+    *scalar == wanted && name(own) == name(value_type(&wanted, &json))
 }
 
 /// From the `stored` form of a value of `scalar`.

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
+use memchr::memmem;
 use parquet::basic::{ColumnOrder, Type as Physical};
 use parquet::bloom_filter::Sbbf;
 use parquet::column::page::{Page, PageReader};
@@ -132,11 +133,12 @@ fn stays_ordered(column: &ColumnChunkMetaData, order: ColumnOrder) -> bool {
 }
 
 /// Whether its dictionary has a value that none of its rows has. Writers of categories put all of them
-/// in every row group, so that may be what a rule has removed from another.
+/// in every row group, so that may be what a rule has removed from another. With `only_json`, it is taken
+/// not to unless there may be JSON in it.
 pub(super) fn has_unused_values(
     ranges: &Ranges,
-    group: &RowGroupMetaData,
-    leaf: usize,
+    (group, leaf): (&RowGroupMetaData, usize),
+    only_json: bool,
 ) -> Result<bool> {
     if group.column(leaf).column_type() != Physical::BYTE_ARRAY {
         return Ok(false);
@@ -146,12 +148,17 @@ pub(super) fn has_unused_values(
         return Ok(false);
     }
     let (
-        Some(Page::DictionaryPage { num_values, .. }),
+        Some(Page::DictionaryPage {
+            buf, num_values, ..
+        }),
         ColumnReader::ByteArrayColumnReader(mut reader),
     ) = (pages.get_next_page()?, column_reader(ranges, group, leaf)?)
     else {
         return Ok(true);
     };
+    if only_json && memmem::find(&buf, b"\":").is_none() {
+        return Ok(false);
+    }
     // Values that come from the dictionary point into it.
     let mut used = HashSet::new();
     while used.len() < num_values as usize {

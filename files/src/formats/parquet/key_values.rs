@@ -1,7 +1,10 @@
 //! What other programs have noted in a file's footer.
 
-use arrow_schema::{DataType, Field, Schema};
+use arrow_cast::base64::{BASE64_STANDARD, Engine};
+use arrow_ipc::convert::try_schema_from_ipc_buffer;
+use arrow_schema::{DataType, Field, Fields, Schema};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
+use parquet::basic::ConvertedType;
 use parquet::file::metadata::KeyValue;
 
 use super::layout::{GEOMETRY_KEY, Origin, geometry_note, is_unknown};
@@ -12,11 +15,26 @@ use crate::batches::leaves;
 use crate::batches::metadata::{self, Fate, GEO, without_values};
 use crate::batches::plan::{Plan, fates_of_roots};
 
+/// Its writer's own, which has hints that our reader does not apply.
+fn stored_fields(file: &ParquetFile) -> Option<Fields> {
+    let entries = file.footer.file_metadata().key_value_metadata()?;
+    let text = entries
+        .iter()
+        .find(|it| it.key == ARROW_SCHEMA_META_KEY)?
+        .value
+        .as_ref()?;
+    let fields = try_schema_from_ipc_buffer(&BASE64_STANDARD.decode(text).ok()?)
+        .ok()?
+        .fields;
+    (leaves::of(&fields).len() == leaves::of(file.usual.fields()).len()).then_some(fields)
+}
+
 /// The footer's entries, given what has become of each leaf.
 pub(super) fn updated(
     file: &ParquetFile,
     plan: &Plan,
     (fates, origins): (&[Fate], &[Origin]),
+    was_encoded: &[bool],
 ) -> Vec<KeyValue> {
     let (old, rendered) = (
         file.footer.file_metadata(),
@@ -26,10 +44,20 @@ pub(super) fn updated(
         file.usual.metadata(),
         &fates_of_roots(file.usual.fields(), fates),
     );
-    let fields = leaves::replaced(file.usual.fields(), |leaf, usual| {
+    let stored = stored_fields(file).unwrap_or_else(|| file.usual.fields().clone());
+    let mut has_lost_order = false;
+    let fields = leaves::replaced(&stored, |leaf, usual| {
+        // A dictionary that is made again has its values in the order of the rows.
+        let loses_order = was_encoded[leaf] && usual.dict_is_ordered() == Some(true);
+        has_lost_order |= loses_order;
         let is_dictionary = matches!(usual.data_type(), DataType::Dictionary(..));
         if origins[leaf] != Origin::Arrow && !(is_dictionary && fates[leaf] == Fate::Changed) {
-            return without_values(usual).filter(|_| fates[leaf] != Fate::Kept);
+            // A list of an enum's values is read by no rule, whatever the rows have held.
+            let may_list_secret = fates[leaf] != Fate::Kept || plan.fates[leaf] >= Fate::Changed;
+            let unordered = loses_order.then(|| usual.clone().with_dict_is_ordered(false));
+            return without_values(usual)
+                .filter(|_| may_list_secret)
+                .or(unordered);
         }
         let mut field = without_values(&rendered[leaf].field)
             .unwrap_or_else(|| Field::clone(&rendered[leaf].field));
@@ -39,11 +67,11 @@ pub(super) fn updated(
         field
             .metadata_mut()
             .extend(note.map(|it| (GEOMETRY_KEY, it)));
-        Some(field)
+        Some(field.with_dict_is_ordered(false))
     });
     let mut entries = old.key_value_metadata().cloned().unwrap_or_default();
     let schema = Schema::new_with_metadata(fields, metadata);
-    if schema == *file.usual {
+    if schema.fields == stored && schema.metadata == file.usual.metadata && !has_lost_order {
         return entries;
     }
     let had_schema = entries.iter().any(|it| it.key == ARROW_SCHEMA_META_KEY);
@@ -97,6 +125,22 @@ pub(super) fn warnings(file: &ParquetFile, plan: &Plan, task: Option<&Task>) -> 
         warnings.push(format!("pandas stored the index {name:?} as a range, which is no column and is not read: save it with index=True"));
     }
     let columns = file.footer.file_metadata().schema_descr().columns().iter();
+    for column in columns
+        .clone()
+        .filter(|it| it.converted_type() == ConvertedType::INTERVAL)
+    {
+        let is_read = column
+            .path()
+            .parts()
+            .first()
+            .is_some_and(|it| plan.input.index_of(it).is_ok());
+        if is_read && matches!(task, Some(Task::Reveal(..))) {
+            warnings.push(format!(
+                "the INTERVAL column {} is shown without its months",
+                column.path()
+            ));
+        }
+    }
     let rewrites = matches!(task, Some(Task::Protect(_) | Task::Purge { .. }));
     for column in columns.filter(|it| rewrites && is_unknown(it.logical_type_ref())) {
         warnings.push(format!(

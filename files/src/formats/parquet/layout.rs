@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, Schema};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{
-    EdgeInterpolationAlgorithm, Encoding, LogicalType, PageType, Type as Physical,
+    ConvertedType, EdgeInterpolationAlgorithm, Encoding, LogicalType, PageType, Type as Physical,
 };
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -14,6 +14,7 @@ use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, SchemaDescriptor, 
 use serde_json::json;
 
 use super::reader::ParquetFile;
+use super::types::has_months;
 use crate::batches::leaves;
 use crate::batches::metadata::Fate;
 use crate::batches::plan::Plan;
@@ -92,6 +93,17 @@ impl Layout {
                 origins.push(origin);
                 Ok(kind)
             })?;
+        }
+        for (leaf, column) in old.columns().iter().enumerate() {
+            if column.converted_type() == ConvertedType::INTERVAL && has_months(file, leaf)? {
+                if origins[leaf] == Origin::Arrow || plan.fates[leaf] >= Fate::Changed {
+                    return Err(ParquetError::General(format!(
+                        "a rule changes the INTERVAL column {}, whose months would be lost: store it as text or as numbers",
+                        column.path()
+                    )));
+                }
+                origins[leaf] = Origin::OldFile;
+            }
         }
         let schema = with_fields(old.root_schema(), roots);
         Ok(Self { schema, origins })
@@ -195,6 +207,8 @@ fn is_written_alike(stored: &Type, by_arrow: &ColumnDescriptor) -> bool {
     };
     let is_decimal = matches!(by_arrow.logical_type_ref(), Some(LogicalType::Decimal(_)));
     match physical_type {
+        // Neither a mask nor an envelope is BSON.
+        _ if stored.get_basic_info().converted_type() == ConvertedType::BSON => false,
         Physical::INT32 | Physical::INT64 if is_decimal => true,
         // Arrow writes the fewest bytes that hold so many digits and a sign.
         Physical::FIXED_LEN_BYTE_ARRAY if is_decimal => {
@@ -273,7 +287,7 @@ fn geometry_of(field: &Field) -> Option<LogicalType> {
 
 /// Not if it had none, or its values have proved too varied for one. To try again in each row group would
 /// cost most of the time that writing it takes.
-fn suits_dictionary(column: &ColumnChunkMetaData) -> bool {
+pub(super) fn suits_dictionary(column: &ColumnChunkMetaData) -> bool {
     let is_indexed =
         |it: Encoding| matches!(it, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY);
     let mut pages = column.page_encoding_stats().into_iter().flatten();

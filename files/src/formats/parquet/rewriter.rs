@@ -17,7 +17,7 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::footer::TAIL_BYTES;
 use super::group::{Group, MAX_WAITING_BYTES, encode};
-use super::layout::{Layout, Origin};
+use super::layout::{Layout, Origin, suits_dictionary};
 use super::outlet::Outlet;
 use super::ranges::Ranges;
 use super::reader::Projection;
@@ -25,7 +25,7 @@ use super::spill::Spill;
 use super::writer::unwritten;
 use super::{copy, key_values, unreadable};
 use crate::batches::leaves::{self, Leaf};
-use crate::batches::metadata::Fate;
+use crate::batches::metadata::{Fate, without_values};
 use crate::batches::plan::Plan;
 use crate::chunk::{Output, Sink, write_all};
 use crate::error::Problem;
@@ -99,7 +99,7 @@ impl Rewriter {
                 self.plan.clone(),
                 self.decoded_leaves.clone(),
             )
-            .map_err(unwritten)?,
+            .map_err(Problem::new)?,
         };
         Ok(self.begun.insert(file))
     }
@@ -117,6 +117,12 @@ impl Sink for Rewriter {
     fn finish(&mut self, out: &mut dyn Write) -> Result<(), Problem> {
         self.file()?.finish(out)
     }
+
+    fn has_dropped_listed_values(&self) -> bool {
+        let has_dropped =
+            |file: &NewFile| (0..file.leaves.len()).any(|it| file.may_list_chosen(it));
+        self.begun.as_ref().is_some_and(has_dropped)
+    }
 }
 
 struct NewFile {
@@ -131,6 +137,9 @@ struct NewFile {
     group: Option<Group>,
     /// For each leaf, in any row group so far.
     has_changed: Vec<bool>,
+    was_encoded: Vec<bool>,
+    /// For each leaf, whether it lists values that its rows may not have.
+    is_stale: Vec<bool>,
     /// For each row group that has been written.
     sort_orders: Vec<Option<Vec<SortingColumn>>>,
 }
@@ -158,6 +167,11 @@ impl NewFile {
                 1,
             ),
             has_changed: vec![false; leaves.len()],
+            was_encoded: vec![false; leaves.len()],
+            is_stale: leaves
+                .iter()
+                .map(|it| without_values(&it.field).is_some())
+                .collect(),
             factory: factory.with_page_store_factory(Arc::new(Spill::default())),
             origins: layout.origins,
             group: None,
@@ -266,6 +280,12 @@ impl NewFile {
         Ok(())
     }
 
+    /// Writers of categories list all of them in every file, so one with no row to purge may name the person.
+    fn may_list_chosen(&self, leaf: usize) -> bool {
+        let name = self.leaves[leaf].name.as_ref();
+        self.is_stale[leaf] && name.is_some_and(|it| self.plan.searched_names.contains(it))
+    }
+
     fn write_group(&mut self, group: Group, out: &mut dyn Write) -> Result<(), Problem> {
         if !group.kept.contains(&true) {
             return Ok(());
@@ -315,23 +335,30 @@ impl NewFile {
         let mut new = self.writer.next_row_group()?;
         for (leaf, encoder) in group.encoders.into_iter().enumerate() {
             if group.encoded[leaf] {
+                self.was_encoded[leaf] = true;
                 encoder.close()?.append_to_row_group(&mut new)?;
                 continue;
             }
             ranges.release_before(old.column(leaf).byte_range().0);
+            let is_kept = self.plan.fates[leaf] == Fate::Kept;
             let is_category = matches!(
                 self.leaves[leaf].field.data_type(),
                 DataType::Dictionary(..)
             );
-            let is_same =
-                is_whole && !is_category && *columns[leaf] == *old.column(leaf).column_descr();
-            if is_same && !copy::has_unused_values(ranges, old, leaf)? {
+            // Unused values cannot be counted where some pages do without the dictionary.
+            let is_in_doubt = is_category && !is_kept && !suits_dictionary(old.column(leaf));
+            let is_stale = is_whole
+                && self.plan.columns[self.leaves[leaf].root].may_lose_values
+                && (is_in_doubt || copy::has_unused_values(ranges, (old, leaf), is_kept)?);
+            self.is_stale[leaf] |= is_stale;
+            if is_whole && !is_stale && *columns[leaf] == *old.column(leaf).column_descr() {
                 copy::verbatim(
                     ranges,
                     (old, leaf, footer.file_metadata().column_order(leaf)),
                     &mut new,
                 )?;
             } else {
+                self.was_encoded[leaf] = true;
                 copy::filtered(
                     copy::column_reader(ranges, old, leaf)?,
                     &group.kept,
@@ -358,16 +385,18 @@ impl NewFile {
             .has_changed
             .iter()
             .zip(&self.plan.fates)
-            .map(|(&has_changed, &fate)| match fate {
+            .enumerate()
+            .map(|(leaf, (&has_changed, &fate))| match fate {
                 Fate::Restored | Fate::Widened => fate,
                 _ if has_changed => Fate::Changed,
-                _ if has_lost_rows => Fate::Thinned,
+                _ if has_lost_rows || self.may_list_chosen(leaf) => Fate::Thinned,
                 _ => Fate::Kept,
             });
         let entries = key_values::updated(
             file,
             &self.plan,
             (&fates.collect::<Vec<_>>(), &self.origins),
+            &self.was_encoded,
         );
 
         // The library wants these before the first row, so its footer gives way to one that has them.

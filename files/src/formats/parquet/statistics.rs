@@ -52,12 +52,10 @@ pub(super) fn keep_possible(
 }
 
 fn extremes(file: &ArrowReaderMetadata, bound: &Bound) -> Option<(ArrayRef, ArrayRef)> {
-    let common = match file
-        .schema()
-        .field_with_name(&bound.field)
-        .ok()?
-        .data_type()
-    {
+    let field = file.schema().field_with_name(&bound.field).ok();
+    // Rules see a JSON column's strings without the quotes that its statistics have.
+    let field = field.filter(|it| it.extension_type_name().is_none())?;
+    let common = match field.data_type() {
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => DataType::Utf8,
         kind if kind.is_signed_integer()
             || matches!(kind, DataType::Date32 | DataType::Timestamp(..)) =>

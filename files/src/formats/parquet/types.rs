@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
-use parquet::basic::{LogicalType, Type as Physical};
+use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::column::reader::ColumnReader;
 use parquet::errors::Result;
 use parquet::schema::types::{ColumnDescriptor, Type};
@@ -50,6 +50,9 @@ pub(super) fn schema_to_read(
                 units[leaf],
                 zone.clone().or(utc.clone()),
             )),
+            (DataType::Binary, _) if column.converted_type() == ConvertedType::ENUM => {
+                as_type(DataType::Utf8)
+            }
             (DataType::Date64, Physical::INT32) => as_type(DataType::Date32),
             _ => {
                 let field = with_wide_keys(field).unwrap_or_else(|| field.clone());
@@ -172,4 +175,35 @@ fn int96_extent(file: &ParquetFile, ranges: &Ranges, leaf: usize) -> Result<(boo
         }
     }
     Ok((is_fine, is_far))
+}
+
+/// Arrow reads only the days and milliseconds of an INTERVAL.
+pub(super) fn has_months(file: &ParquetFile, leaf: usize) -> Result<bool> {
+    let groups: Vec<_> = (0..file.footer.num_row_groups()).collect();
+    let ranges = file.ranges(&groups, &[leaf]);
+    for group in file
+        .footer
+        .row_groups()
+        .iter()
+        .filter(|it| it.num_rows() > 0)
+    {
+        ranges.release_before(group.column(leaf).byte_range().0);
+        let ColumnReader::FixedLenByteArrayColumnReader(mut pages) =
+            column_reader(&ranges, group, leaf)?
+        else {
+            continue;
+        };
+        let (mut levels, mut repeats, mut values) = Default::default();
+        while pages
+            .read_records(4096, Some(&mut levels), Some(&mut repeats), &mut values)?
+            .2
+            > 0
+        {
+            if values.iter().any(|it| !it.data().starts_with(&[0; 4])) {
+                return Ok(true);
+            }
+            (levels, repeats, values) = Default::default();
+        }
+    }
+    Ok(false)
 }
