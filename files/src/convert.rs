@@ -1,6 +1,7 @@
 //! Writes the records of any number of files as one stream of JSON Lines, CSV or Arrow.
 
 mod arrow_types;
+mod far_times;
 mod json_types;
 mod sampler;
 
@@ -270,6 +271,7 @@ fn json_lines(output: Output) -> Result<Vec<u8>, Problem> {
     };
     let mut writer = arrow_json::WriterBuilder::new()
         .with_explicit_nulls(true)
+        .with_encoder_factory(far_times::factory())
         .build::<_, LineDelimited>(Vec::new());
     writer.write(&rows).map_err(|_| Problem::new("a column's type cannot be written as text: leave it out with --columns, or write Arrow"))?;
     Ok(writer.into_inner())

@@ -317,6 +317,22 @@ def test_a_row_group_that_miscounts_its_rows_is_an_error():
     assert b"rows that its footer counts" in topicveil("cat", "in.parquet", exits=2).stderr
 
 
+def test_dates_past_arrows_calendar_are_printed_as_dates():
+    far = 9089380393200000000
+    columns = {
+        "at": pa.array([far, 0, None], pa.timestamp("us", "UTC")),
+        "day": pa.array([2**31 - 1, -(2**31) + 1, None], pa.date32()),
+        "clock": pa.array([86_400_000, 1_000, None], pa.time32("ms")),
+    }
+    pq.write_table(pa.table(columns), "in.parquet")
+    # The dates are numpy's for these counts.
+    assert [json.loads(it) for it in topicveil("cat", "in.parquet").stdout.splitlines()] == [
+        {"at": "+290000-12-30T23:00:00Z", "day": "+5881580-07-11", "clock": 86_400_000},
+        {"at": "1970-01-01T00:00:00Z", "day": "-5877641-06-24", "clock": "00:00:01"},
+        {"at": None, "day": None, "clock": None},
+    ]
+
+
 def test_sparks_int96_beyond_the_year_9999_is_read():
     far = 9089380393200000000
     table = pa.table({"at": pa.array([0], pa.timestamp("us"))})
