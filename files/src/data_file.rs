@@ -25,7 +25,8 @@ pub struct DataFile {
     pub version: String,
     /// The columns and values of the `column=value` folders in its path.
     pub partitions: Vec<(String, Option<String>)>,
-    pub(crate) object: Option<Object>,
+    /// What a store listed. None on a disk.
+    pub object: Option<Object>,
 }
 
 /// A rewrite keeps the time of modification, but not the time of the inode's change.

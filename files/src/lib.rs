@@ -60,6 +60,7 @@ pub use omission::{Omission, Omitted};
 pub use open_file::{Destination, OpenFile, Watcher};
 pub use purge::{Purge, PurgeTotals, Purged};
 pub use replace::{Draft, draft_path};
+pub use stores::Object;
 pub use subjects::{Subjects, read_ids};
 pub use tables::TableKind;
 pub use task::{Selection, Task};

@@ -28,10 +28,10 @@ pub(crate) use disabled::*;
 pub(crate) use remote::*;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Object {
+pub struct Object {
     pub url: PathBuf,
     pub size: u64,
-    /// When the store last wrote it. For the age of its records, see [`data_modified`].
+    /// When the store last wrote it. Its records may be older.
     pub modified: SystemTime,
     /// Differs whenever the content does.
     pub version: String,
