@@ -208,6 +208,16 @@ def test_geometry_variant_and_json_columns_stay_what_they_are():
     )
 
 
+def test_a_geometry_comes_back_as_its_bytes_after_duckdb_has_rewritten_the_file():
+    duckdb.sql("COPY (SELECT 'POINT(1 2)'::GEOMETRY AS home) TO 'in.parquet'")
+    protect("{field: home, action: encrypt}")
+    duckdb.sql("COPY (FROM 'out/in.parquet') TO 'bare.parquet'")
+    point = struct.pack("<BIdd", 1, 1, 1, 2)
+    topicveil("cat", *KEYS, "bare.parquet", "--to", "opened")
+    assert pq.read_table("opened/bare.parquet")["home"].to_pylist() == [point]
+    assert json.loads(topicveil("cat", *KEYS, "bare.parquet").stdout) == {"home": point.hex()}
+
+
 def test_geometry_and_json_stay_valid_under_rules_and_come_back():
     rows, types = write_special(), types_of("in.parquet")
     protect("{field: home, action: mask}, {field: extra, action: mask}")

@@ -164,7 +164,10 @@ fn convert(
             .build()
             .map(make_array);
     }
-    match (value_type(from), value_type(to)) {
+    // A geometry whose field has lost its extension, as it does in DuckDB or Polars, is plain bytes.
+    let is_bytes_again = is_string(old) && *new == DataType::Binary;
+    let bytes = || ValueType::parse(b"binary").filter(|_| is_bytes_again);
+    match (value_type(from), value_type(to).or_else(bytes)) {
         (Some(own), None) => strings(array, new, |raw, out| own.write_cell(raw, out)),
         (None, Some(own)) => restore(array, to, &own),
         _ if spells_cells && is_string(old) => {
