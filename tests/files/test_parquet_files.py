@@ -142,6 +142,16 @@ def test_a_polars_enum_loses_its_values_and_the_file_opens(action):
         assert opened.rows() == frame.rows() and opened["size"].dtype == frame["size"].dtype
 
 
+def test_an_index_that_repeats_a_column_is_not_left_in_clear():
+    frame = pd.DataFrame({"email": [ANN, BOB]}).set_index("email", drop=False)
+    frame.to_parquet("in.parquet", compression=None)
+    assert b"__index_level_0__" in protect("{field: email, action: encrypt}", exits=2).stderr
+    assert not Path("out/in.parquet").exists()
+    topicveil("purge", "--field=email", "in.parquet", exits=2)
+    protect("{field: email, action: encrypt}, {field: __index_level_0__, action: encrypt}")
+    assert not leaks("out/in.parquet")
+
+
 def test_a_polars_enum_loses_a_purged_value():
     write_enums()
     topicveil("purge", "--where", f"record.email == '{ANN}'", "in.parquet")

@@ -44,6 +44,21 @@ pub(crate) fn without_values(field: &Field) -> Option<Field> {
     })
 }
 
+/// The name and the column of each index that pandas has stored under another name than its own.
+pub(crate) fn renamed_indexes(metadata: &Metadata) -> Vec<(String, String)> {
+    let pandas: Value = metadata
+        .get("pandas")
+        .and_then(|it| serde_json::from_str(it).ok())
+        .unwrap_or_default();
+    let columns = pandas["columns"].as_array().into_iter().flatten();
+    let renamed = columns.filter_map(|it| {
+        let (name, column) = (it["name"].as_str()?, it["field_name"].as_str()?);
+        let is_index = column.starts_with("__index_level_");
+        is_index.then(|| (name.to_owned(), column.to_owned()))
+    });
+    renamed.collect()
+}
+
 pub(crate) fn updated(metadata: &Metadata, fates: &[(&str, Fate)]) -> Metadata {
     let fate = |name: &str| {
         fates

@@ -128,7 +128,7 @@ impl Plan {
             is_read: reads(task, it.name()),
             may_lose_values: withholds || changes(it.name()),
         });
-        Ok(Self {
+        let plan = Self {
             shown,
             rendered: Arc::new(Schema::new(rendered)),
             exported: Arc::new(Schema::new_with_metadata(exported, metadata)),
@@ -143,7 +143,31 @@ impl Plan {
             },
             compiled: Mutex::default(),
             input,
-        })
+        };
+        plan.check_indexes(&plan.input)?;
+        Ok(plan)
+    }
+
+    /// pandas stores an index that has a column's name as `__index_level_0__`, which a rule for that
+    /// name does not select. `stored` also has the columns that are copied without being read.
+    pub fn check_indexes(&self, stored: &Schema) -> Result<(), Problem> {
+        let fates = fates_of_roots(self.input.fields(), &self.fates);
+        let fate = |name: &str| {
+            let found = fates.iter().find(|it| it.0 == name);
+            found.map_or(Fate::Kept, |it| it.1)
+        };
+        let written = if self.reveals { &*self.input } else { stored };
+        for (name, column) in metadata::renamed_indexes(stored.metadata()) {
+            if matches!(fate(&name), Fate::Changed | Fate::Widened)
+                && fate(&column) < Fate::Changed
+                && written.fields().find(&column).is_some()
+            {
+                return Err(Problem::new(format!(
+                    "pandas stored the index {name:?} as the column {column:?}, which would stay as it is: name that column too, or save it with index=False"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// The engine steps over every column of every row, so it is shown only those that can matter.

@@ -80,6 +80,7 @@ impl Reading {
             projection.sample(&mut sample)?;
             sample.restored_types(effects)
         })?;
+        plan.check_indexes(&file.usual)?;
         Ok(Self {
             projection,
             partitions,
