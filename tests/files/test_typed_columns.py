@@ -15,6 +15,7 @@ from pathlib import Path
 import duckdb
 import fastavro
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -351,6 +352,14 @@ def test_a_value_of_another_type_in_an_avro_field_is_an_error():
     schema, own = read_avro("sealed/micros.avro")
     write_avro("joined.avro", schema, own + read_avro("sealed/millis.avro")[1])
     assert b"another type" in topicveil("cat", *KEYS, "joined.avro", exits=2).stderr
+
+
+def test_avro_from_polars_is_printed_though_its_names_are_not_the_specifications():
+    rows = [{"first name": "Ann", "e-mail": "ann@example.com", "home": {"pin": 1234}}]
+    pl.DataFrame(rows).write_avro("in.avro")
+    assert as_json("in.avro") == rows
+    protect("{field: e-mail, action: encrypt}, {field: home.pin, action: encrypt}", "in.avro")
+    assert as_json(*KEYS, "sealed") == rows
 
 
 def test_avro_that_another_program_has_rewritten_gets_its_types_back():

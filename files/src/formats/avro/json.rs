@@ -1,11 +1,12 @@
 //! Avro datums as JSON Lines.
 
 use std::borrow::Cow;
+use std::sync::Once;
 
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::schema::{NamesRef, ResolvedSchema};
 use apache_avro::types::Value;
-use apache_avro::{BigDecimal, Schema as Avro};
+use apache_avro::{AvroResult, BigDecimal, Schema as Avro, validator};
 
 use super::container::{read_long, read_sized};
 use crate::error::Problem;
@@ -13,11 +14,51 @@ use crate::error::Problem;
 /// A record's number, its datum, and the values of its partitions.
 type Record<'a> = (u64, Cow<'a, [u8]>, &'a [u8]);
 
+/// Writers do not keep to the specification's names: Polars calls its record "", and gives a field
+/// whatever name its column has.
+struct AnyName;
+
+impl validator::SchemaNameValidator for AnyName {
+    fn validate(&self, name: &str) -> AvroResult<usize> {
+        Ok(name.rfind('.').map_or(0, |at| at + 1))
+    }
+}
+
+impl validator::SchemaNamespaceValidator for AnyName {
+    fn validate(&self, _: &str) -> AvroResult<()> {
+        Ok(())
+    }
+}
+
+impl validator::RecordFieldNameValidator for AnyName {
+    fn validate(&self, _: &str) -> AvroResult<()> {
+        Ok(())
+    }
+}
+
+impl validator::EnumSymbolNameValidator for AnyName {
+    fn validate(&self, _: &str) -> AvroResult<()> {
+        Ok(())
+    }
+}
+
+/// The library takes its validators once for the process, and keeps its own if it has already used them.
+fn accept_any_name() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let _ = validator::set_schema_name_validator(Box::new(AnyName));
+        let _ = validator::set_schema_namespace_validator(Box::new(AnyName));
+        let _ = validator::set_record_field_name_validator(Box::new(AnyName));
+        let _ = validator::set_enum_symbol_name_validator(Box::new(AnyName));
+    });
+}
+
 pub(super) fn lines<'a>(
     schema: &str,
     partitions: &[String],
     records: impl Iterator<Item = Result<Record<'a>, Problem>>,
 ) -> Result<Vec<u8>, Problem> {
+    accept_any_name();
     let schema = Avro::parse_str(schema).map_err(Problem::new)?;
     let resolved = ResolvedSchema::try_from(&schema).map_err(Problem::new)?;
     let reader = GenericDatumReader::builder(&schema)
