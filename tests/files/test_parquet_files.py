@@ -270,6 +270,16 @@ def test_rules_read_and_change_what_is_in_a_variant(shredding):
     assert duck("FROM 'opened/in.parquet'") == rows
 
 
+def test_a_list_of_a_fixed_size_is_masked_item_by_item():
+    faces = pl.Series([[1.5, 2.5], None], dtype=pl.Array(pl.Float32, 2))
+    pl.DataFrame({"face": faces}).write_parquet("in.parquet")
+    protect("{field: face, action: mask}")
+    topicveil("verify", "-f", "rules.yaml", "out")
+    topicveil("purge", "--field=face", "in.parquet")
+    for name in ["out/in.parquet", "in.parquet"]:
+        assert pl.read_parquet(name)["face"].to_list() == [[0, 0], None]
+
+
 def test_a_variant_that_nothing_marks_is_read_and_a_struct_like_one_is_not_harmed():
     metadata, value = b"\x01\x01\x00\x03ssn", b"\x02\x01\x00\x00\x04\x0d123"
     rows = [{"metadata": metadata, "value": value}, {"metadata": b"note", "value": b"text"}]

@@ -5,15 +5,15 @@ mod shredded;
 use std::ops::Range;
 
 use super::Table;
-use super::arrays::Reader;
+use super::arrays::{Offsets, Reader, Values};
 use super::changes::{Change, FOREIGN};
 use super::schema::{Column, ColumnId, Field, ROOT, Shape};
 use super::variant;
 use crate::walk::cursor::Cursor;
 use crate::walk::typed::{MAX_DIGIT_BYTES, Scalar};
 use crate::walk::{
-    Container, Edits, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor, WalkResult,
-    Whole, check_depth,
+    Container, Edits, Inside, Kind, Nesting, Place, Step, Target, Tracker, Value, Visitor,
+    WalkResult, Whole, check_depth,
 };
 
 /// The visitor sees the row with `changes` made, and its own become `edits` to those.
@@ -216,7 +216,14 @@ impl<'a, V: Visitor> Walker<'a, V> {
         };
         self.visitor.begin(place, nesting, false);
         let (start, before) = (self.at, self.edits.mark());
-        let inside = self.visitor.inside(place.state, container)?;
+        let inside = match self.readers[column].values {
+            // A list of a fixed size cannot be emptied, so a mask acts on each of its items.
+            Values::Items(Offsets::Every(_)) => Inside {
+                state: place.state,
+                taken: None,
+            },
+            _ => self.visitor.inside(place.state, container)?,
+        };
         let items = match self.take_change(cell)? {
             (Some(_), _) => 0..0,
             (None, _) => self.readers[column].items(index),
