@@ -71,6 +71,15 @@ pub(crate) fn omission(file: &DataFile, is_wanted: bool) -> Option<Omission> {
         Some(Err(FileError::Unsupported { kind, .. })) => Some(Omission::Unsupported(kind)),
         Some(Err(_)) if is_known_by_content => None,
         Some(Ok(input)) if is_known_by_content && Format::of_start(&input.start).is_some() => None,
+        // As in `part-0.parquet.snappy`, which is named after the codec inside it.
+        Some(Ok(input))
+            if matches!(
+                Format::of_start(&input.start),
+                Some(Format::Avro | Format::Parquet)
+            ) && sniff::unsupported_kind_by_name(&file.path).is_some() =>
+        {
+            None
+        }
         _ => Some(
             sniff::unsupported_kind_by_name(&file.path)
                 .map_or(Omission::UnknownKind, Omission::Unsupported),

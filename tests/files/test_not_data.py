@@ -191,6 +191,12 @@ def test_a_file_that_cannot_be_read_is_called_what_it_is(kind):
     assert said in topicveil("scan", "lake", exits=1).stderr
 
 
+def test_parquet_that_is_named_after_its_codec_is_read():
+    Path("lake").mkdir()
+    pq.write_table(PEOPLE, "lake/a.parquet.snappy")
+    assert records("lake") == PEOPLE.to_pylist()
+
+
 def test_hidden_things_that_hold_no_record_change_no_status():
     write("lake/a.jsonl", '{"ssn":"x"}\n')
     write("lake/._a.jsonl", b"\0\5\x16\7\0\2\0\0Mac OS X")
