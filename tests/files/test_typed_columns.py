@@ -260,6 +260,15 @@ def test_a_maps_numeric_keys_stay_and_are_counted():
     assert as_arrow(*KEYS, "sealed").to_pylist() == table.to_pylist()
 
 
+def test_a_time_in_utc_comes_back_as_one():
+    duckdb.sql("COPY (SELECT '12:01:02+02'::TIMETZ AS alarm) TO 'in.parquet'")
+    protect("{action: encrypt}")
+    topicveil("cat", *KEYS, "sealed", "--to", "opened")
+    assert duckdb.sql("SELECT alarm::VARCHAR FROM 'opened/in.parquet'").fetchall() == [
+        ("10:01:02+00",)
+    ]
+
+
 def test_pandas_opens_both_files():
     frame = pd.DataFrame({"pay": pd.array([1, None], "Int64"), "at": pd.to_datetime([MOMENT] * 2)})
     frame.to_parquet("in.parquet")

@@ -4,7 +4,7 @@ use arrow_cast::base64::{BASE64_STANDARD, Engine};
 use arrow_ipc::convert::try_schema_from_ipc_buffer;
 use arrow_schema::{DataType, Field, Fields, Schema};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
-use parquet::basic::ConvertedType;
+use parquet::basic::{ConvertedType, LogicalType};
 use parquet::file::metadata::KeyValue;
 
 use super::layout::{GEOMETRY_KEY, Origin, geometry_note, is_unknown};
@@ -14,6 +14,9 @@ use crate::Task;
 use crate::batches::leaves;
 use crate::batches::metadata::{self, Fate, GEO, without_values};
 use crate::batches::plan::{Plan, fates_of_roots};
+
+/// In a field's metadata, it makes Arrow write a time of day as one in UTC.
+const UTC_KEY: &str = "adjusted_to_utc";
 
 /// Its writer's own, which has hints that our reader does not apply.
 fn stored_fields(file: &ParquetFile) -> Option<Fields> {
@@ -67,6 +70,11 @@ pub(super) fn updated(
         field
             .metadata_mut()
             .extend(note.map(|it| (GEOMETRY_KEY, it)));
+        let column = old.schema_descr().column(leaf);
+        if matches!(column.logical_type_ref(), Some(LogicalType::Time(it)) if it.is_adjusted_to_u_t_c)
+        {
+            field.metadata_mut().insert(UTC_KEY, "");
+        }
         Some(field.with_dict_is_ordered(false))
     });
     let mut entries = old.key_value_metadata().cloned().unwrap_or_default();
