@@ -175,11 +175,15 @@ mod tests {
             max_bytes: 0,
             ..Table::default()
         };
-        for key in 0..60_000u32 {
+        // Random, as real keys are: under some seeds of the hasher, consecutive ones miss some shards.
+        let mut random = fastrand::Rng::with_seed(5);
+        let keys = Vec::from_iter((0..60_000).map(|_| random.u64(..)));
+        for &key in &keys {
             table.insert(key, !key);
             assert_eq!(table.get(&key), Some(&!key));
         }
         assert_eq!(table.len(), SHARDS * CHUNK);
-        assert!((0..60_000).all(|key| table.get(&key).is_none_or(|it| *it == !key)));
+        let is_right = |key: &u64| table.get(key).is_none_or(|it| *it == !key);
+        assert!(keys.iter().all(is_right));
     }
 }
