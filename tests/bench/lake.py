@@ -39,7 +39,7 @@ def figures(folder: Path, rows: int = ROWS) -> Iterator[Figure]:
     engine = importlib.import_module("topicveil").open(policy=rules, keyring=keyring)
     clear = pa.concat_tables([table(rows)] * 5).combine_chunks()
     safe = engine.protect(clear)
-    yield reveal(folder, engine, clear, safe)
+    yield from reveal(folder, engine, clear, safe)
 
     for name, copies in ("small", 1), ("large", GROWTH):
         whole = pa.concat_tables([safe] * copies)
@@ -54,8 +54,8 @@ def figures(folder: Path, rows: int = ROWS) -> Iterator[Figure]:
     yield from streaming(folder, "JSON Lines", "jsonl", "jsonl")
 
 
-def reveal(folder: Path, engine: Any, clear: Any, safe: Any) -> Figure:
-    """Python's time is that of all its threads. The engine's leaves out its start and its input."""
+def reveal(folder: Path, engine: Any, clear: Any, safe: Any) -> Iterator[Figure]:
+    """The engine's time is on one thread, and leaves out its start and its input."""
     envelopes = safe.select(PERSONAL)
     with pa.ipc.new_file(folder / "envelopes.arrow", envelopes.schema) as file:
         file.write_table(envelopes, max_chunksize=8192)
@@ -68,16 +68,18 @@ def reveal(folder: Path, engine: Any, clear: Any, safe: Any) -> Figure:
         after = getrusage(RUSAGE_CHILDREN)
         return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
-    longer = []
+    longer, elapsed = [], []
     for _ in range(REPEATS):
         alone = engine_seconds(PASSES) - engine_seconds(0)
-        started = time.process_time()
+        started, began = time.process_time(), time.monotonic()
         for _ in range(PASSES):
             engine.reveal(safe)
         ours = time.process_time() - started
         longer.append(ours / alone)
+        elapsed.append((time.monotonic() - began) / alone)
     unit = f"× the engine's processor time ({ours / PASSES / values * 1e9:.0f} ns a value)"
-    return Figure("Python's `reveal`, 2 of 30 columns", longer, unit, at_most=1.5)
+    yield Figure("Python's `reveal`, 2 of 30 columns", elapsed, "× the engine's time", at_most=1.5)
+    yield Figure("Its processor time, on all threads", longer, unit, at_most=1.5)
 
 
 def seconds(command: Command, output: Path = Path("/dev/null")) -> float:
