@@ -60,7 +60,7 @@ pub(crate) fn omission(file: &DataFile, is_wanted: bool) -> Option<Omission> {
     let by_name = Format::of_path(&file.path);
     // A pipe can be read only once, and in a store each look is a request. Opening checks again.
     let is_looked_at = match file.object {
-        Some(_) => matches!(by_name, None | Some(Format::Json)),
+        Some(_) => sniff::may_be_key_file(&file.path),
         None => file.path.is_file(),
     };
     let is_known_by_content =

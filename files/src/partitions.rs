@@ -58,6 +58,13 @@ pub(crate) fn columns_of(file: &Path) -> Vec<Partition> {
     columns
 }
 
+/// Hive changes the letter case of columns, so each takes the spelling that it has in `names`.
+pub(crate) fn spelled(column: &str, names: &[&str]) -> String {
+    let same = names.iter().find(|it| **it == column);
+    let name = same.or_else(|| names.iter().find(|it| it.eq_ignore_ascii_case(column)));
+    name.map_or(column, |it| it).into()
+}
+
 /// Whether a folder is a partition, or inside one.
 pub(crate) fn is_in_one(folder: &Path) -> bool {
     !above(&folder.join("file")).is_empty()
@@ -79,16 +86,12 @@ pub(crate) enum Treated {
 }
 
 impl FolderRow {
-    /// None if it is in no partition. Hive changes the letter case of columns, so each takes the
-    /// spelling that it has in `names`.
+    /// None if it is in no partition. Its columns are [`spelled`] as in `names`.
     pub fn of(file: &Path, names: &[&str]) -> Option<Self> {
         let partitions = Some(above(file)).filter(|it| !it.is_empty())?;
         let (mut paths, mut cells) = (Vec::new(), Vec::new());
         for (_, (column, value)) in &partitions {
-            let spelled = names.iter().find(|it| *it == column);
-            let spelled =
-                spelled.or_else(|| names.iter().find(|it| it.eq_ignore_ascii_case(column)));
-            paths.push(vec![spelled.map_or(column.as_str(), |it| it).to_owned()]);
+            paths.push(vec![spelled(column, names)]);
             push_cell(value.as_deref().map(str::as_bytes), &mut cells);
         }
         Some(Self {

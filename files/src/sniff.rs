@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::RegexSet;
 
+use crate::Format;
 use crate::compression::plain_name;
 
 /// Enough to know a file by.
@@ -39,6 +40,11 @@ pub(crate) fn is_key_file(start: &[u8]) -> bool {
         KINDS.iter().flat_map(compile).collect()
     });
     PATTERNS.iter().any(|it| it.matches(start).matched_all())
+}
+
+/// Whether its extension is one that a key file could have.
+pub(crate) fn may_be_key_file(path: &Path) -> bool {
+    matches!(Format::of_path(path), None | Some(Format::Json))
 }
 
 /// What SQLite keeps beside a store of people's secrets has no mark of its own.

@@ -10,7 +10,7 @@ use crate::notice::Notice;
 use crate::stores::{self, Condition};
 use crate::{
     Converter, DataFile, Destination, FileError, FileSet, FileSetError, Format, OutputFormat,
-    Summary, Task, partitions,
+    Summary, Task, partitions, sniff,
 };
 
 impl FileSet {
@@ -157,8 +157,7 @@ impl FileSet {
 
 /// Keys that are overwritten are lost, and with them all that they encrypted.
 fn refuse_key_file(path: &Path) -> io::Result<()> {
-    let is_worth_a_look =
-        !stores::is_url(path) || matches!(Format::of_path(path), None | Some(Format::Json));
+    let is_worth_a_look = !stores::is_url(path) || sniff::may_be_key_file(path);
     let present = is_worth_a_look
         .then(|| DataFile::look_up(path).ok())
         .flatten()

@@ -15,16 +15,11 @@ pub(crate) use pushdown::Pushdown;
 
 use crate::chunk::Source;
 use crate::error::Problem;
-use crate::partitions::Partition;
+use crate::partitions::{Partition, spelled};
 use crate::{Format, Input};
 
-/// Hive changes the letter case of columns, so each partition takes the spelling that it has in `names`.
 fn as_spelled(partitions: &[Partition], names: &[&str]) -> Vec<Partition> {
-    let respell = |(column, value): &Partition| {
-        let same = names.iter().find(|it| *it == column);
-        let name = same.or_else(|| names.iter().find(|it| it.eq_ignore_ascii_case(column)));
-        (name.map_or(column.as_str(), |it| it).into(), value.clone())
-    };
+    let respell = |(column, value): &Partition| (spelled(column, names), value.clone());
     partitions.iter().map(respell).collect()
 }
 

@@ -12,7 +12,7 @@ use crate::new_file::Replacement;
 use crate::partitions::{self, FolderRow, Treated};
 use crate::stores::Condition;
 use crate::task::Choice;
-use crate::{DataFile, FileError, FileSetError, Format, OpenFile, Summary, Watcher};
+use crate::{DataFile, FileError, FileSetError, Format, OpenFile, Summary, Watcher, sniff};
 
 /// Room for some thousands of generations.
 const USUAL_KEY_FILE_BYTES: u64 = 1 << 20;
@@ -70,8 +70,7 @@ impl Run<'_> {
             return self.records(&file);
         }
         // An archived object cannot be read, and each look at one is a request.
-        let may_be_keys = file.object.is_none()
-            || matches!(Format::of_path(&file.path), None | Some(Format::Json));
+        let may_be_keys = file.object.is_none() || sniff::may_be_key_file(&file.path);
         match (may_be_keys || file.size < USUAL_KEY_FILE_BYTES).then(|| file.open()) {
             Some(Err(error @ FileError::Keys { .. })) => {
                 self.files.warn(error);

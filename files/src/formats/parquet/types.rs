@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
-use parquet::column::reader::ColumnReader;
+use parquet::data_type::{FixedLenByteArrayType, Int96Type};
 use parquet::errors::Result;
 use parquet::schema::types::{ColumnDescriptor, Type};
 use serde_json::Value;
@@ -148,32 +148,12 @@ fn int96_unit(file: &ParquetFile, leaf: usize) -> Result<TimeUnit, Problem> {
 /// Whether some value is finer than a microsecond, and whether some is too far off for nanoseconds.
 fn int96_extent(file: &ParquetFile, ranges: &Ranges, leaf: usize) -> Result<(bool, bool)> {
     let (mut is_fine, mut is_far) = (false, false);
-    for group in file
-        .footer
-        .row_groups()
-        .iter()
-        .filter(|it| it.num_rows() > 0)
-    {
-        ranges.release_before(group.column(leaf).byte_range().0);
-        let ColumnReader::Int96ColumnReader(mut pages) = column_reader(ranges, group, leaf)? else {
-            continue;
-        };
-        loop {
-            let (mut levels, mut repeats, mut values) = Default::default();
-            if pages
-                .read_records(4096, Some(&mut levels), Some(&mut repeats), &mut values)?
-                .2
-                == 0
-            {
-                break;
-            }
-            for value in values {
-                let of_day = u64::from(value.data()[1]) << 32 | u64::from(value.data()[0]);
-                is_fine |= of_day.cast_signed() % 1000 != 0;
-                is_far |= value.to_micros().checked_mul(1000).is_none();
-            }
-        }
-    }
+    any_value::<Int96Type>(file, ranges, leaf, |value| {
+        let of_day = u64::from(value.data()[1]) << 32 | u64::from(value.data()[0]);
+        is_fine |= of_day.cast_signed() % 1000 != 0;
+        is_far |= value.to_micros().checked_mul(1000).is_none();
+        false
+    })?;
     Ok((is_fine, is_far))
 }
 
@@ -181,28 +161,32 @@ fn int96_extent(file: &ParquetFile, ranges: &Ranges, leaf: usize) -> Result<(boo
 pub(super) fn has_months(file: &ParquetFile, leaf: usize) -> Result<bool> {
     let groups: Vec<_> = (0..file.footer.num_row_groups()).collect();
     let ranges = file.ranges(&groups, &[leaf]);
-    for group in file
-        .footer
-        .row_groups()
-        .iter()
-        .filter(|it| it.num_rows() > 0)
-    {
+    any_value::<FixedLenByteArrayType>(file, &ranges, leaf, |it| !it.data().starts_with(&[0; 4]))
+}
+
+/// Reads a leaf's values as they are stored, until one passes `test`.
+fn any_value<T: parquet::data_type::DataType>(
+    file: &ParquetFile,
+    ranges: &Ranges,
+    leaf: usize,
+    mut test: impl FnMut(&T::T) -> bool,
+) -> Result<bool> {
+    let groups = file.footer.row_groups().iter();
+    for group in groups.filter(|it| it.num_rows() > 0) {
         ranges.release_before(group.column(leaf).byte_range().0);
-        let ColumnReader::FixedLenByteArrayColumnReader(mut pages) =
-            column_reader(&ranges, group, leaf)?
-        else {
+        let Some(mut pages) = T::get_column_reader(column_reader(ranges, group, leaf)?) else {
             continue;
         };
-        let (mut levels, mut repeats, mut values) = Default::default();
-        while pages
-            .read_records(4096, Some(&mut levels), Some(&mut repeats), &mut values)?
-            .2
-            > 0
-        {
-            if values.iter().any(|it| !it.data().starts_with(&[0; 4])) {
+        loop {
+            let (mut levels, mut repeats, mut values) = Default::default();
+            let (.., count) =
+                pages.read_records(4096, Some(&mut levels), Some(&mut repeats), &mut values)?;
+            if count == 0 {
+                break;
+            }
+            if values.iter().any(&mut test) {
                 return Ok(true);
             }
-            (levels, repeats, values) = Default::default();
         }
     }
     Ok(false)
