@@ -10,7 +10,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 T = TypeVar("T")
 Command = Sequence[str | Path]
@@ -144,6 +144,23 @@ class Process:
 
     def kill(self) -> None:
         self.stop(signal.SIGKILL)
+
+
+class Listener(Process):
+    """A server that has started once its port is open, and that a `with` block runs."""
+
+    port: int
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def start(self) -> None:
+        super().start()
+        self.wait_for_port(self.port)
 
 
 def _started_at(pid: int) -> str | None:

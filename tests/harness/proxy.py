@@ -3,13 +3,13 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from .process import Command, Process, free_port
+from .process import Command, Listener, free_port
 from .settings import binary
 
 
-class Proxy(Process):
+class Proxy(Listener):
     """Clients connect to `bootstrap`. `wrapper` goes before the command, as prlimit would."""
 
     def __init__(
@@ -38,17 +38,6 @@ class Proxy(Process):
             folder / "proxy.log",
             {"XDG_STATE_HOME": str(folder), **(env or {})},
         )
-
-    def __enter__(self) -> Self:
-        self.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.kill()
-
-    def start(self) -> None:
-        super().start()
-        self.wait_for_port(self.port)
 
     def events(self) -> list[Any]:
         """The violations in its log, where they go when it has no topic for them."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from .pki import Pki
-from .process import Process, free_port, run
+from .process import Listener, free_port, run
 from .settings import binary
 
 
@@ -17,7 +17,7 @@ def _replace(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-class Service(Process):
+class Service(Listener):
     """Clients connect to `url`, and trust `ca`.
 
     `policy` is the text of the manifests, with an AccessPolicy. `sources` are the entries of the
@@ -73,17 +73,6 @@ class Service(Process):
         other.__dict__.update(self.__dict__)
         other._listen(self.env)
         return other
-
-    def __enter__(self) -> Self:
-        self.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.kill()
-
-    def start(self) -> None:
-        super().start()
-        self.wait_for_port(self.port)
 
     def write_policy(self, policy: str) -> None:
         _replace(self.policy, policy)
