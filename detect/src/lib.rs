@@ -13,6 +13,8 @@ mod es_dni;
 mod escapes;
 mod evidence;
 mod exponents;
+pub mod field;
+mod forms;
 mod iban;
 mod in_aadhaar;
 mod ip_address;
@@ -56,6 +58,8 @@ enum Finder {
     /// Searches the whole value.
     Text(fn(&Value, Found)),
     Person,
+    /// Is searched for together with the others of `forms`, and named by fields and labels.
+    Form,
 }
 
 fn finder(detector: Detector) -> Finder {
@@ -73,6 +77,16 @@ fn finder(detector: Detector) -> Finder {
         Detector::BrCpf => Finder::Number(br_cpf::end),
         Detector::InAadhaar => Finder::Number(in_aadhaar::end),
         Detector::EsDni => Finder::Text(es_dni::find),
+        Detector::StreetAddress
+        | Detector::Postcode
+        | Detector::BirthDate
+        | Detector::Coordinates
+        | Detector::Username
+        | Detector::Secret
+        | Detector::GovernmentId
+        | Detector::BankAccount
+        | Detector::DeviceId
+        | Detector::Sensitive => Finder::Form,
     }
 }
 
@@ -97,6 +111,22 @@ impl Detectors {
     /// Replaces `spans` with what is found in `value`, sorted and not overlapping. `value` need not
     /// be UTF-8. `field_name` is the leaf's own name, in snake, camel or kebab case.
     pub fn find(&self, value: &[u8], field_name: Option<&str>, spans: &mut Vec<Span>) {
+        self.find_in_text(value, field_name, spans);
+        if let Some(name) = field_name.filter(|_| self.has_forms()) {
+            field::claim_whole_value(*self, value, name, spans);
+        }
+    }
+
+    pub fn contains(&self, detector: Detector) -> bool {
+        self.bits & 1 << detector as u32 != 0
+    }
+
+    fn has_forms(&self) -> bool {
+        self.bits >> Detector::StreetAddress as u32 != 0
+    }
+
+    /// [`Self::find`], except for the kinds that only the field's name shows.
+    fn find_in_text(&self, value: &[u8], field_name: Option<&str>, spans: &mut Vec<Span>) {
         self.find_with(Model::SHIPPED, &Value::new(value, field_name), spans);
         if memchr::memchr(b'\\', value).is_some() {
             let find = |text: &[u8], found: &mut _| {
@@ -127,7 +157,7 @@ impl Detectors {
                         }
                     });
                 }
-                Finder::Number(_) => {}
+                Finder::Number(_) | Finder::Form => {}
             }
         }
         number::scan(value, |number| {
@@ -135,15 +165,20 @@ impl Detectors {
             spans.push(span);
             Some(span.end)
         });
+        if self.has_forms() {
+            forms::find(*self, value, spans);
+            field::find_pairs(*self, value.text, spans);
+        }
         merge_overlaps(spans);
     }
 
     fn iter(&self) -> impl Iterator<Item = Detector> {
-        let bits = self.bits;
-        Detector::ALL
-            .iter()
-            .copied()
-            .filter(move |&d| bits & 1 << d as u32 != 0)
+        let mut bits = self.bits;
+        std::iter::from_fn(move || {
+            let detector = Detector::ALL.get(bits.trailing_zeros() as usize)?;
+            bits &= bits - 1;
+            Some(*detector)
+        })
     }
 
     /// The best reading of a number: the one its label names, else any with more proof than a phone's shape.

@@ -38,6 +38,16 @@ detectors! {
     BrCpf => "br-cpf",
     InAadhaar => "in-aadhaar",
     EsDni => "es-dni",
+    StreetAddress => "street-address",
+    Postcode => "postcode",
+    BirthDate => "birth-date",
+    Coordinates => "coordinates",
+    Username => "username",
+    Secret => "secret",
+    GovernmentId => "government-id",
+    BankAccount => "bank-account",
+    DeviceId => "device-id",
+    Sensitive => "sensitive",
 }
 
 impl Detector {
