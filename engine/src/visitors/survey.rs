@@ -1,6 +1,7 @@
 //! Shows a caller every value of a record, and what the rules would do about it.
 
 use topicveil_detect::Span;
+use topicveil_detect::field::ValueType;
 use topicveil_rules::{Action, Detector, Part};
 
 use super::payload::{NO_FIELDS, Payload, UNKNOWN_SCHEMA};
@@ -27,6 +28,7 @@ pub struct Leaf<'a> {
     pub name: Option<&'a str>,
     /// Numbers are given as decimal text.
     pub text: &'a [u8],
+    pub value_type: ValueType,
     /// It is the key of a map's entry or of a JSON member, and `field` leads to that entry.
     pub is_name: bool,
     /// Whether its type can hold an envelope.
@@ -211,6 +213,7 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
                 .ok()
                 .filter(|name| !name.is_empty()),
             text: value.text,
+            value_type: value_type(value),
             is_name,
             holds_envelope: value.too_narrow.is_none(),
             is_unframed: self.context.format.is_some(),
@@ -219,6 +222,18 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
             is_mask,
             masked: &masked,
         });
+    }
+}
+
+fn value_type(value: &Value) -> ValueType {
+    match value.kind {
+        _ if value.date_unit.is_some() => ValueType::Date,
+        Kind::String => ValueType::Text,
+        Kind::Bytes => ValueType::Bytes,
+        Kind::Int | Kind::Long => ValueType::Integer,
+        Kind::Float | Kind::Double => ValueType::Float,
+        Kind::Other if value.zero == b"false" => ValueType::Boolean,
+        Kind::Other => ValueType::Other,
     }
 }
 

@@ -1,5 +1,6 @@
 use topicveil_crds::Manifests;
 use topicveil_detect::Detectors;
+use topicveil_detect::field::ValueType;
 use topicveil_engine::Leaf;
 use topicveil_rules::{Detector, Part};
 
@@ -17,6 +18,7 @@ fn inventory<'a>(source: &str, values: impl IntoIterator<Item = (&'a str, &'a st
             field,
             name: Some(field),
             text: text.as_bytes(),
+            value_type: ValueType::Text,
             is_name: false,
             is_unframed: false,
             is_retypable: false,
