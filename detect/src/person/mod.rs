@@ -4,10 +4,13 @@
 mod features;
 pub mod lexicon;
 mod proper_name;
+mod scripts;
 mod words;
 
 pub use features::for_each_window;
 pub use proper_name::is_proper_name;
+#[allow(unused_imports)]
+pub(crate) use scripts::is_name_in_another_script;
 
 use super::evidence::{Evidence, Value};
 use super::text::run_start;
