@@ -10,7 +10,9 @@ pub fn find(value: &Value, found: Found) {
     let text = value.text;
     for digits in digit_runs(text) {
         let gap = usize::from(byte_before(text, digits, 1) == b' ');
-        let Some(start) = digits.checked_sub(2 + gap) else {
+        let start = digits.checked_sub(2 + gap);
+        let Some(start) = start.filter(|&it| text[it..it + 2].iter().all(u8::is_ascii_alphabetic))
+        else {
             continue;
         };
         let country = [text[start], text[start + 1]].map(|b| b.to_ascii_uppercase());

@@ -97,8 +97,23 @@ pub fn read_code(text: &[u8], start: usize, code: &mut [u8]) -> Option<usize> {
 pub fn digit_runs(text: &[u8]) -> impl Iterator<Item = usize> {
     let mut at = 0;
     std::iter::from_fn(move || {
-        let start = at + text[at..].iter().position(u8::is_ascii_digit)?;
+        let start = at + first_digit(&text[at..])?;
         at = run_end(text, start, u8::is_ascii_digit);
         Some(start)
     })
+}
+
+/// Looks at eight bytes at a time, since several detectors each search the whole value.
+fn first_digit(text: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 0xFF;
+    let (words, rest) = text.as_chunks::<8>();
+    for (index, &word) in words.iter().enumerate() {
+        // A digit becomes 0 to 9, the only values that adding 0x76 leaves below 0x80.
+        let values = u64::from_le_bytes(word) ^ (ONES * 0x30);
+        let digits = !(((values & (ONES * 0x7F)) + ONES * 0x76) | values) & (ONES * 0x80);
+        if digits != 0 {
+            return Some(index * 8 + digits.trailing_zeros() as usize / 8);
+        }
+    }
+    Some(words.len() * 8 + rest.iter().position(u8::is_ascii_digit)?)
 }
