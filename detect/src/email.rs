@@ -1,8 +1,8 @@
 //! Email addresses, in any alphabet, plain or percent-encoded.
 
-use super::Found;
 use super::evidence::Value;
-use super::text::{byte, byte_before, char_at, char_before, follows_escaped_space};
+use super::text::{char_at, char_before, follows_escaped_space};
+use super::{Found, login};
 
 /// Endings that make `logo@2x.png` or `getty@tty1.service` a file's name. None is a top-level domain.
 const FILE_ENDINGS: [&str; 16] = [
@@ -10,8 +10,6 @@ const FILE_ENDINGS: [&str; 16] = [
     "service", "socket", "slice",
 ];
 const LONGEST_DOMAIN: usize = 255;
-/// How far back the `//` of a URL is looked for.
-const LONGEST_USER_INFO: usize = 128;
 
 pub fn find(value: &Value, found: Found) {
     let text = value.text;
@@ -26,7 +24,7 @@ pub fn find(value: &Value, found: Found) {
         floor = at + width;
         if start < at
             && let Some(end) = domain_end(text, at + width)
-            && !is_a_login_to_a_host(text, start, at, end)
+            && !login::is_part_of_one(text, start..end, at)
         {
             found(start, end);
         }
@@ -82,17 +80,4 @@ fn domain_end(text: &[u8], start: usize) -> Option<usize> {
     found
         .filter(|(ending, _)| !is_file(ending))
         .map(|(_, end)| end)
-}
-
-/// `postgres://app:secret@db.example.com` and `git@example.com:team/repo`.
-fn is_a_login_to_a_host(text: &[u8], start: usize, at: usize, end: usize) -> bool {
-    let before = text[..start].iter().rev().take(LONGEST_USER_INFO);
-    let user_info = start
-        - before
-            .take_while(|b| b.is_ascii_alphanumeric() || b":-_.".contains(b))
-            .count();
-    let in_url = text[..user_info].ends_with(b"://") && byte(text, at) == b'@';
-    let has_password = byte_before(text, start, 1) == b':';
-    let has_path = matches!(byte(text, end), b'/' | b':');
-    (in_url && (has_password || has_path)) || (&text[start..at] == b"git" && has_path)
 }

@@ -18,6 +18,7 @@ mod forms;
 mod iban;
 mod in_aadhaar;
 mod ip_address;
+mod login;
 mod number;
 mod person;
 mod phone;

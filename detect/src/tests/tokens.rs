@@ -152,3 +152,73 @@ fn dni_and_nie_numbers_need_their_check_letter() {
         ],
     );
 }
+
+#[test]
+fn a_login_to_a_host_is_not_an_email_address() {
+    for password in [
+        "s3cr3t!x",
+        "pa$$word",
+        "a/b+c=d",
+        "p@ss.word",
+        "p%40ss.word",
+        "12#ab",
+        "a:b",
+        "a?b&c",
+        "it's(ok)x",
+        "pä§ss",
+        "a\"b",
+        "two words",
+        "a,b;c",
+    ] {
+        let url = format!("postgres://app:{password}@db.example.com:5432/shop");
+        check(
+            Email,
+            &[&url, &format!("jdbc:{url}"), &url.replace('/', "\\/")],
+        );
+    }
+    check(
+        Email,
+        &[
+            "redis://:s3!cret@example.com",
+            "https://ann.lee:pa$s@example.com",
+            "ssh://root@host.example.com",
+            "jdbc:oracle:thin:scott/tiger@ora.example.com:1521:orcl",
+            "scott/tiger@ora.example.com:1521/orcl",
+            "dsn=app:pa$s@example.com:5432",
+            "app:p@ss.word@example.com/shop",
+            "root:hunter2@db.example.com",
+            "deploy@example.com:/var/www",
+            "hg@example.com:team/repo.git",
+            "scp a.txt ann@example.com:backup",
+            "ssh -p 22 root@example.com",
+            "?u=postgres%3A%2F%2Fapp%3Asecret%40db.example.com",
+        ],
+    );
+}
+
+#[test]
+fn an_email_address_in_or_near_a_url_is_still_one() {
+    check(
+        Email,
+        &[
+            "https://example.com:8080/users/«ann@example.com»",
+            "http://api:8080?to=«ann@example.com»",
+            "https://example.com:{port}/u/«ann@example.com»/orders",
+            "http://localhost:3000,«ann@example.com»",
+            "see https://example.com: ask «ann@example.com»/sales",
+            r#"{"url":"https://example.com:443","to":"«ann@example.com»"}"#,
+            "postgres://app:secret@db.example.com/shop?owner=«ann@example.com»",
+            "postgres://app:secret@db/shop by «ann@example.com»",
+            "smtp://«ann@example.com»:secret@smtp.example.com:587",
+            "smtp://«ann%40example.com»:secret@smtp.example.com",
+            "user:«ann@example.com»",
+            "session:«ann@example.com»:1699999999",
+            "cc:«ann@example.com»/«bob@example.com»",
+            "owners:«ann@example.com»/«bob@example.com»",
+            "sip:«ann@example.com»:5060",
+            "«ann@example.com»:hunter2",
+            "«ann@example.com»: hello",
+            "ssh key of «ann@example.com»",
+        ],
+    );
+}
