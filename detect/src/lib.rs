@@ -19,6 +19,7 @@ mod iban;
 mod in_aadhaar;
 mod ip_address;
 mod login;
+mod lookalikes;
 mod number;
 mod person;
 mod phone;
@@ -129,7 +130,7 @@ impl Detectors {
     /// [`Self::find`], except for the kinds that only the field's name shows.
     fn find_in_text(&self, value: &[u8], field_name: Option<&str>, spans: &mut Vec<Span>) {
         self.find_with(Model::SHIPPED, &Value::new(value, field_name), spans);
-        if memchr::memchr(b'\\', value).is_some() {
+        if escapes::may_hide(value) {
             let find = |text: &[u8], found: &mut _| {
                 self.find_with(Model::SHIPPED, &Value::new(text, field_name), found)
             };

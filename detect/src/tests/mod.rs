@@ -1,6 +1,7 @@
 //! A case is a text with its expected spans between « and ».
 
 mod evidence;
+mod lookalikes;
 mod names;
 mod numbers;
 mod properties;
