@@ -1,8 +1,8 @@
 //! What a field's name, or the label before a match, says a value is.
 
-use super::Detector;
 use super::text::{byte_before, run_start};
 use super::vocabulary::Word;
+use super::{Detector, keys, spelling, telling_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Evidence {
@@ -22,6 +22,12 @@ pub enum Evidence {
     Thing,
 }
 
+impl Evidence {
+    pub fn of_name(name: &[u8]) -> Self {
+        read(name, Source::FieldName)
+    }
+}
+
 /// How far before a match its label may start.
 const LABEL_REACH: usize = 48;
 
@@ -29,20 +35,18 @@ const LABEL_REACH: usize = 48;
 pub struct Value<'a> {
     pub text: &'a [u8],
     pub field: Evidence,
-    has_field_name: bool,
+    pub field_name: Option<&'a str>,
     /// With no words in it, a value is only what its field says.
     wordless: bool,
     trimmed_len: usize,
 }
 
 impl<'a> Value<'a> {
-    pub fn new(text: &'a [u8], field_name: Option<&str>) -> Self {
+    pub fn new(text: &'a [u8], field_name: Option<&'a str>) -> Self {
         Self {
             text,
-            field: field_name.map_or(Evidence::None, |name| {
-                read(name.as_bytes(), Source::FieldName)
-            }),
-            has_field_name: field_name.is_some(),
+            field: field_name.map_or(Evidence::None, |name| Evidence::of_name(name.as_bytes())),
+            field_name,
             wordless: !text.iter().any(u8::is_ascii_alphabetic),
             trimmed_len: text.trim_ascii().len(),
         }
@@ -54,15 +58,29 @@ impl<'a> Value<'a> {
 
     /// Whether the match is all there is to go by.
     pub fn is_without_context(&self, start: usize, end: usize) -> bool {
-        !self.has_field_name && self.is_only(start, end)
+        self.field_name.is_none() && self.is_only(start, end)
     }
 
-    /// What the words just before `at` say.
+    /// What the words just before `at` say, or else the keys around it.
     pub fn label_before(&self, at: usize) -> Evidence {
-        read(
-            &self.text[at.saturating_sub(LABEL_REACH)..at],
-            Source::Label,
-        )
+        let words = &self.text[at.saturating_sub(LABEL_REACH)..at];
+        match read(words, Source::Label) {
+            label @ (Evidence::None | Evidence::Party | Evidence::Thing) => {
+                self.keys_around(at).unwrap_or(label)
+            }
+            label => label,
+        }
+    }
+
+    /// For `"phones":[{"type":"home","number":`. The field is the parent of the outermost key.
+    fn keys_around(&self, at: usize) -> Option<Evidence> {
+        let path = keys::path_to(self.text, at)?;
+        let parents = path.parents().chain(self.field_name.map(str::as_bytes));
+        let name = telling_name(path.key, parents);
+        let is_read_already = name == path.key && !path.is_in_a_list;
+        (!is_read_already)
+            .then(|| Evidence::of_name(&name))
+            .filter(|&it| it != Evidence::None)
     }
 
     /// The evidence for a match at `at`: its label's, or else its field's.
@@ -83,12 +101,19 @@ enum Source {
     Label,
 }
 
-/// Reads from the last word back, since English puts the head of a phrase last.
 fn read(phrase: &[u8], source: Source) -> Evidence {
+    match phrase.is_ascii() {
+        true => read_ascii(phrase, source),
+        false => read_ascii(&spelling::in_ascii(phrase), source),
+    }
+}
+
+/// Reads from the last word back, since English puts the head of a phrase last.
+fn read_ascii(phrase: &[u8], source: Source) -> Evidence {
     let in_prose = source == Source::Label
         && byte_before(phrase, phrase.len(), 1) == b' '
         && byte_before(phrase, phrase.len(), 2).is_ascii_alphabetic();
-    let mut words = words_backwards(phrase, source);
+    let mut words = clause_backwards(phrase, source);
     let mut numbered = false;
     // Past a link or an unknown word, only a word that names PII still describes the value.
     let mut distant = false;
@@ -105,6 +130,9 @@ fn read(phrase: &[u8], source: Source) -> Evidence {
             Word::Unknown if numbered && word.eq_ignore_ascii_case(b"insurance") => {
                 return of_insurance(words.next().unwrap_or_default());
             }
+            Word::Unknown if numbered && word.eq_ignore_ascii_case(b"tax") => {
+                return Evidence::NationalId;
+            }
             Word::Unknown if source == Source::FieldName => distant = true,
             _ if distant => break,
             Word::Means(Evidence::Party) if numbered => return Evidence::Identifier,
@@ -112,7 +140,8 @@ fn read(phrase: &[u8], source: Source) -> Evidence {
             Word::Contact => return Evidence::Party,
             Word::Id => return of_id(words.next().unwrap_or_default()),
             Word::Name => return of_name(words.next(), source),
-            Word::NamePart | Word::Call | Word::FreeText | Word::Unknown => break,
+            Word::NamePart => return of_name_part(word, words),
+            Word::Call | Word::FreeText | Word::Unknown => break,
         }
     }
     Evidence::None
@@ -140,6 +169,17 @@ fn of_insurance(qualifier: &[u8]) -> Evidence {
     }
 }
 
+/// `name.first` and `nom_de_famille`, though not `file_name_full`.
+fn of_name_part<'a>(part: &[u8], before: impl Iterator<Item = &'a [u8]>) -> Evidence {
+    let mut before = before.map(Word::of).filter(|&word| word != Word::Filler);
+    let is_any_names = part.eq_ignore_ascii_case(b"full") || part.eq_ignore_ascii_case(b"legal");
+    match (before.next() == Some(Word::Name)).then(|| before.next()) {
+        None | Some(Some(Word::Means(Evidence::Thing))) => Evidence::None,
+        Some(Some(Word::Unknown)) if is_any_names => Evidence::None,
+        Some(_) => Evidence::Names(Detector::Person),
+    }
+}
+
 fn of_name(qualifier: Option<&[u8]>, source: Source) -> Evidence {
     match qualifier.map(Word::of) {
         Some(Word::NamePart | Word::Contact)
@@ -155,7 +195,12 @@ fn of_name(qualifier: Option<&[u8]>, source: Source) -> Evidence {
 }
 
 /// Splits at anything but letters, and where camel case starts a word.
-fn words_backwards(mut phrase: &[u8], source: Source) -> impl Iterator<Item = &[u8]> {
+pub fn words_backwards(phrase: &[u8]) -> impl Iterator<Item = &[u8]> {
+    clause_backwards(phrase, Source::FieldName)
+}
+
+/// The words, which for a label end at another number or clause.
+fn clause_backwards(mut phrase: &[u8], source: Source) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let end = run_start(phrase, phrase.len(), |b| !b.is_ascii_alphabetic());
         // A label belongs to the first number after it, but `phone2` is still a label.

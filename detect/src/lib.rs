@@ -18,11 +18,13 @@ mod forms;
 mod iban;
 mod in_aadhaar;
 mod ip_address;
+mod keys;
 mod login;
 mod lookalikes;
 mod number;
 mod person;
 mod phone;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -32,9 +34,11 @@ mod uk_nhs;
 mod uk_nino;
 mod us_ssn;
 mod vocabulary;
+mod wrappers;
 
 pub use person::is_proper_name;
 pub use topicveil_rules::Detector;
+pub use wrappers::telling_name;
 
 use evidence::Value;
 use number::Number;
@@ -111,8 +115,10 @@ impl Detectors {
     }
 
     /// Replaces `spans` with what is found in `value`, sorted and not overlapping. `value` need not
-    /// be UTF-8. `field_name` is the leaf's own name, in snake, camel or kebab case.
+    /// be UTF-8. `field_name` is in snake, camel or kebab case, and may be a dotted path: see
+    /// [`telling_name`].
     pub fn find(&self, value: &[u8], field_name: Option<&str>, spans: &mut Vec<Span>) {
+        let field_name = field_name.map(wrappers::unwrapped);
         self.find_in_text(value, field_name, spans);
         if let Some(name) = field_name.filter(|_| self.has_forms()) {
             field::claim_whole_value(*self, value, name, spans);

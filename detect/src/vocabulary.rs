@@ -1,4 +1,4 @@
-//! The words that field names and labels are made of.
+//! The words that field names and labels are made of, as `spelling` writes them.
 
 use super::Detector;
 use super::evidence::Evidence;
@@ -25,7 +25,7 @@ pub enum Word {
     Unknown,
 }
 
-const LONGEST: usize = 20;
+const LONGEST: usize = 28;
 
 impl Word {
     pub fn of(word: &[u8]) -> Self {
@@ -47,29 +47,45 @@ impl Word {
         match word {
             b"card" | b"cc" | b"ccn" | b"ccnum" | b"pan" | b"creditcard" | b"cardnumber" | b"cardno"
             | b"creditcardnumber" | b"visa" | b"mastercard" | b"amex" | b"maestro" | b"jcb"
-            | b"tarjeta" | b"kreditkarte" => names(Detector::CreditCard),
+            | b"tarjeta" | b"kreditkarte" | b"kreditkartennummer" | b"karte" | b"kartennummer"
+            | b"kartennr" | b"carte" | b"carta" | b"cartao" | b"kaart" | b"kaartnummer"
+            | b"creditcardnummer" | b"karta" | b"karty" | b"kort" | b"kortnummer" | b"kortti"
+            | b"kortin" | b"kartyaszam" | b"kart" => names(Detector::CreditCard),
             b"iban" => names(Detector::Iban),
             b"ssn" | b"ss" | b"social" | b"socialsecuritynumber" => names(Detector::UsSsn),
             b"phone" | b"telephone" | b"tel" | b"mobile" | b"cell" | b"cellphone" | b"fax" | b"ph"
             | b"mob" | b"msisdn" | b"whatsapp" | b"landline" | b"phonenumber" | b"mobilephone"
-            | b"telefon" | b"telefono" | b"telefone" | b"celular" => names(Detector::Phone),
+            | b"telefon" | b"telefono" | b"telefone" | b"celular" | b"telefonnummer" | b"telefonnr"
+            | b"rufnummer" | b"handy" | b"handynummer" | b"mobil" | b"mobilnummer" | b"mobiltelefon"
+            | b"faxnummer" | b"portable" | b"movil" | b"tfno" | b"tlf" | b"cellulare" | b"telemovel"
+            | b"telefoon" | b"telefoonnummer" | b"mobiel" | b"gsm" | b"telefonu" | b"telefona"
+            | b"telefonni" | b"telefonszam" | b"puhelin" | b"puhelinnumero" | b"tilefono"
+            | b"kinito" | b"telecom" => names(Detector::Phone),
             b"ip" | b"ipv" | b"ipaddress" | b"ipaddr" | b"addr" | b"clientip" | b"dns"
             | b"gateway" => names(Detector::IpAddress),
             b"surname" | b"forename" | b"firstname" | b"lastname" | b"fullname" | b"middlename"
             | b"givenname" | b"familyname" | b"fname" | b"lname" | b"cardholder" | b"vorname"
-            | b"nachname" | b"apellido" | b"prenom" => names(Detector::Person),
+            | b"nachname" | b"apellido" | b"prenom" | b"vornamen" | b"familienname" | b"geburtsname"
+            | b"cognome" | b"sobrenome" | b"apelido" | b"voornaam" | b"achternaam" | b"imie"
+            | b"nazwisko" | b"fornamn" | b"efternamn" | b"fornavn" | b"efternavn" | b"etternavn"
+            | b"etunimi" | b"sukunimi" | b"prijmeni" | b"keresztnev" | b"vezeteknev" | b"prenume"
+            | b"soyad" | b"soyadi" => names(Detector::Person),
             b"nino" | b"ni" => names(Detector::UkNino),
             b"nhs" => names(Detector::UkNhs),
             b"sin" => names(Detector::CaSin),
             b"cpf" => names(Detector::BrCpf),
             b"aadhaar" | b"aadhar" | b"uidai" => names(Detector::InAadhaar),
             b"dni" | b"nie" | b"nif" => names(Detector::EsDni),
-            b"taxid" | b"tin" | b"nationalid" => Self::Means(Evidence::NationalId),
+            b"taxid" | b"tin" | b"nationalid" | b"steuerid" | b"steuernummer" | b"svnr" | b"ahv"
+            | b"sozialversicherungsnummer" | b"nir" | b"nss" | b"niss" | b"codicefiscale"
+            | b"contribuinte" | b"bsn" | b"burgerservicenummer" | b"rijksregisternummer" | b"pesel"
+            | b"personnummer" | b"fodselsnummer" | b"cpr" | b"hetu" | b"henkilotunnus" | b"cnp"
+            | b"oib" | b"jmbg" | b"egn" | b"amka" | b"afm" | b"ppsn" | b"snils" | b"tckn" => Self::Means(Evidence::NationalId),
 
             b"customer" | b"person" | b"author" | b"owner" | b"sender" | b"recipient" | b"patient"
             | b"employee" | b"manager" | b"passenger" | b"guest" | b"holder" | b"buyer" | b"member"
             | b"student" | b"driver" | b"beneficiary" | b"payee" | b"payer" | b"assignee"
-            | b"applicant" | b"spouse" | b"doctor" => Self::Means(Evidence::Party),
+            | b"applicant" | b"spouse" | b"doctor" | b"cliente" | b"kunde" | b"klant" => Self::Means(Evidence::Party),
 
             b"order" | b"orderid" | b"invoice" | b"sku" | b"part" | b"serial" | b"tracking" | b"po"
             | b"shipment" | b"ticket" | b"batch" | b"barcode" | b"ean" | b"upc" | b"gtin" | b"isbn"
@@ -94,14 +110,17 @@ impl Word {
             | b"plan" | b"tier" | b"team" | b"department" | b"project" => Self::Means(Evidence::Thing),
 
             b"id" | b"uuid" | b"guid" | b"ref" | b"reference" | b"code" => Self::Id,
-            b"name" => Self::Name,
-            b"number" | b"no" | b"num" | b"nr" | b"nbr" => Self::Number,
+            b"name" | b"nom" | b"nombre" | b"nome" | b"naam" | b"namn" | b"navn" | b"nimi" | b"jmeno"
+            | b"nume" => Self::Name,
+            b"number" | b"no" | b"num" | b"nr" | b"nbr" | b"numero" | b"nummer" | b"numer" | b"nomer"
+            | b"cislo" => Self::Number,
             b"first" | b"last" | b"middle" | b"given" | b"family" | b"full" | b"maiden"
-            | b"legal" => Self::NamePart,
+            | b"legal" | b"famille" | b"familie" | b"pila" | b"complet" | b"completo" => Self::NamePart,
             b"contact" | b"caller" => Self::Contact,
             b"call" | b"dial" | b"ring" | b"reach" | b"text" => Self::Call,
             b"is" | b"was" | b"value" | b"address" | b"home" | b"work" | b"primary" | b"security"
-            | b"s" => Self::Filler,
+            | b"s" | b"string" | b"long" | b"de" | b"di" | b"del" | b"do" | b"ist" | b"est" | b"es"
+            | b"credito" | b"debito" | b"credit" | b"bancaire" | b"kredytowej" | b"kredytowa" => Self::Filler,
             b"at" | b"on" | b"to" | b"me" | b"us" | b"him" | b"her" | b"them" | b"my" | b"back"
             | b"from" => Self::Link,
             b"note" | b"comment" | b"description" | b"message" | b"body" | b"detail" | b"data"

@@ -89,3 +89,30 @@ fn the_field_decides_whether_austin_is_a_person() {
         &["«Maria Gonzalez»", "Wireless Keyboard"],
     );
 }
+
+#[test]
+fn names_and_labels_are_read_in_european_languages() {
+    for name in [
+        "Telefonnummer",
+        "numéro de téléphone",
+        "teléfono_móvil",
+        "TELÉFONO",
+        "cellulare",
+        "numer_telefonu",
+        "Телефон",
+        "τηλέφωνο",
+    ] {
+        check_in(Phone, Some(name), &["«612345678»"]);
+        check_in(Phone, None, &[&format!("{name}: «612345678»")]);
+    }
+    for name in ["Kartennummer", "carte n°", "número do cartão de crédito"] {
+        check_in(CreditCard, None, &[&format!("{name} «4222222222222»")]);
+    }
+    for name in ["prénom", "nom_de_famille", "cognome", "imię", "Příjmení"] {
+        check_in(Person, Some(name), &["«zzyzx»"]);
+    }
+    for name in ["nombre_producto", "nom_fichier"] {
+        check_in(Person, Some(name), &["zzyzx"]);
+    }
+    check_in(UsSsn, Some("Sozialversicherungsnummer"), &["«536221847»"]);
+}

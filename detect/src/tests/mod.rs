@@ -6,6 +6,7 @@ mod names;
 mod numbers;
 mod properties;
 mod tokens;
+mod wrappers;
 
 use super::{Detector, Detectors};
 
