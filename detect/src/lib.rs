@@ -22,6 +22,7 @@ mod keys;
 mod login;
 mod lookalikes;
 mod number;
+mod payment;
 mod person;
 mod phone;
 mod spelling;
@@ -192,7 +193,7 @@ impl Detectors {
     /// The best reading of a number: the one its label names, else any with more proof than a phone's shape.
     fn read_number(&self, number: &Number) -> Option<Span> {
         self.iter()
-            .filter(|&detector| !number.glued_to_word || number.is_labelled(detector))
+            .filter(|&detector| number.may_be(detector))
             .filter_map(|detector| match finder(detector) {
                 Finder::Number(end) => Some(Span {
                     start: number.start,
@@ -200,6 +201,11 @@ impl Detectors {
                     detector,
                 }),
                 _ => None,
+            })
+            .filter(|span| {
+                span.detector == Detector::CreditCard
+                    || !self.contains(Detector::CreditCard)
+                    || !credit_card::is_cut_at(number, span.end)
             })
             .min_by_key(|span| {
                 (

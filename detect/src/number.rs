@@ -28,6 +28,10 @@ pub struct Number<'a> {
     pub evidence: Evidence,
     /// As in `ORD-123`, where only a label such as `tel` makes the digits PII.
     pub glued_to_word: bool,
+    /// As in `7-4111…`, where only a long checksum tells a number from the tail of a longer one.
+    pub glued_to_digits: bool,
+    /// Where the last match ended.
+    pub claimed: usize,
     /// The length of the unclaimed group of digits one space before this number, or 0.
     pub group_before: usize,
     groups: [Group; MAX_GROUPS],
@@ -82,7 +86,16 @@ impl<'a> Number<'a> {
             start -= usize::from(byte_before(text, start, 1) == b'+');
         }
         let (before, two_before) = (byte_before(text, start, 1), byte_before(text, start, 2));
-        if matches!(before, b'-' | b'.') && two_before.is_ascii_digit() && start > claimed + 1 {
+        let follows_digits = matches!(before, b'-' | b'.' | b'_') && two_before.is_ascii_digit();
+        let glued_to_digits = follows_digits && may_stand_out(&text[start..], first_end - start);
+        if follows_digits && !glued_to_digits && before != b'_' && start > claimed + 1 {
+            return None;
+        }
+        // Most runs are short and end there, as in a time or a hash.
+        if first_end - first_digit < MIN_DIGITS
+            && separator_at(text, first_end)
+                .is_none_or(|(_, width)| !byte(text, first_end + width).is_ascii_digit())
+        {
             return None;
         }
         let mut number = Self {
@@ -91,6 +104,8 @@ impl<'a> Number<'a> {
             evidence: Evidence::None,
             glued_to_word: !starts_cleanly(text, start)
                 || (matches!(before, b'-' | b'_') && two_before.is_ascii_alphanumeric()),
+            glued_to_digits,
+            claimed,
             group_before: 0,
             groups: [Group::default(); MAX_GROUPS],
             group_count: 0,
@@ -151,6 +166,14 @@ impl<'a> Number<'a> {
         self.evidence == Evidence::Names(detector)
     }
 
+    /// Whether what it is glued to leaves it a chance of being that.
+    pub fn may_be(&self, detector: Detector) -> bool {
+        match self.glued_to_digits {
+            true => matches!(detector, Detector::CreditCard | Detector::BrCpf),
+            false => !self.glued_to_word || self.is_labelled(detector),
+        }
+    }
+
     /// Whether it opens with neither `+` nor a bracket.
     pub fn is_plain(&self) -> bool {
         byte(self.value.text, self.start).is_ascii_digit()
@@ -171,6 +194,13 @@ impl<'a> Number<'a> {
         let whole_float =
             groups == 1 && text[end..].starts_with(b".0") && ends_cleanly(text, end + 2);
         (whole_float || ends_cleanly(text, end)).then_some(end)
+    }
+
+    /// [`Self::end`] for a number that has proof enough to stand beside more digits.
+    pub fn end_beside_digits(&self, groups: usize) -> Option<usize> {
+        let is_followed = groups < self.group_count;
+        self.end(groups)
+            .or(is_followed.then_some(self.groups[groups - 1].end))
     }
 
     /// Whether the first `groups` groups could be a slice of a row of numbers set apart by spaces.
@@ -199,8 +229,24 @@ impl<'a> Number<'a> {
             && self.groups[1].separator == self.groups[2].separator
             && !self.is_in_a_row(groups)
             && !matches!(self.evidence, Evidence::Serial | Evidence::Version);
-        (self.is_plain() && (labelled || customary))
-            .then_some((self.digits(groups), self.end(groups)?))
+        if !self.is_plain() || self.glued_to_digits || !(labelled || customary) {
+            return None;
+        }
+        // All but an SSN have check digits to back their label.
+        let end = match self.is_labelled(detector) && detector != Detector::UsSsn {
+            true => self.end_beside_digits(groups),
+            false => self.end(groups),
+        };
+        Some((self.digits(groups), end?))
+    }
+}
+
+/// Whether a text, whose first group is `len` long, starts as a card or a dotted CPF does.
+fn may_stand_out(text: &[u8], len: usize) -> bool {
+    match len {
+        3 => byte(text, 3) == b'.' && byte(text, 7) == b'.' && byte(text, 11) == b'-',
+        4 | 13..=19 => matches!(text[0], b'2'..=b'6'),
+        _ => false,
     }
 }
 

@@ -1,6 +1,6 @@
 use crate::{Detector, Detectors, is_proper_name};
 
-const PIECES: [&[u8]; 43] = [
+const PIECES: &[&[u8]] = &[
     b"4012",
     b"8888",
     b"1881",
@@ -44,6 +44,31 @@ const PIECES: [&[u8]; 43] = [
     b"\xc3\xa9",
     b"\xe2\x80\x93",
     b"\0",
+    "４".as_bytes(),
+    "＠".as_bytes(),
+    "　".as_bytes(),
+    "٤".as_bytes(),
+    "ー".as_bytes(),
+    "я".as_bytes(),
+    "\u{200B}".as_bytes(),
+    b"\\uff14",
+    b"\\u200b",
+    b"4012-8888-8888-1881",
+    b"4012 8888 8888 1881 ",
+    b"529.982.247-25",
+    b"0929",
+    b"_",
+    b"paid ",
+    b"4222222222222",
+    b"\"value\":",
+    b"\"",
+    b"{",
+    b"}",
+    b"[",
+    b",",
+    b"db://",
+    b"a:b@c.de",
+    b"%3A%2F%2F",
 ];
 
 #[test]
@@ -61,7 +86,9 @@ fn spans_are_sorted_apart_and_on_character_bounds_for_any_bytes() {
             Some("last_name"),
             Some("cpf"),
             Some("é_"),
-        ][random.usize(..5)];
+            Some("card.number.S"),
+            Some(".é..value"),
+        ][random.usize(..7)];
         detectors.find(&text, field, &mut spans);
         is_proper_name(&text);
         assert!(
@@ -91,5 +118,37 @@ fn a_card_is_found_after_a_long_run_of_anything() {
             Some((text.len() - 16, Detector::CreditCard)),
             "{piece:?}"
         );
+    }
+}
+
+#[test]
+fn full_width_text_gives_the_spans_of_its_ascii() {
+    let widen = |text: &str| -> String {
+        let wide = |c| char::from_u32(if c == ' ' { 0x3000 } else { c as u32 + 0xFEE0 });
+        text.chars().filter_map(wide).collect()
+    };
+    let pieces = [
+        "4012 8888 8888 1881",
+        "ann@example.com",
+        "536-22-1847",
+        "203.0.113.7",
+        "tel:5550132",
+        "GB82WEST12345698765432",
+        "0929",
+        "x-",
+        "x, ",
+        "x ",
+    ];
+    let mut random = fastrand::Rng::with_seed(6);
+    let (detectors, mut plain, mut wide) = (Detectors::new(&[]), Vec::new(), Vec::new());
+    for _ in 0..2000 {
+        let chosen = (0..random.usize(..6)).map(|_| pieces[random.usize(..pieces.len())]);
+        let text = chosen.collect::<Vec<_>>().join(" ");
+        detectors.find(text.as_bytes(), None, &mut plain);
+        detectors.find(widen(&text).as_bytes(), None, &mut wide);
+        for span in &mut plain {
+            (span.start, span.end) = (span.start * 3, span.end * 3);
+        }
+        assert_eq!(plain, wide, "{text}");
     }
 }
