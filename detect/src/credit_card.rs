@@ -128,7 +128,7 @@ fn is_in_a_longer_code(number: &Number) -> bool {
     let after = number.end(1).is_none()
         && number.groups().get(1).is_none_or(|next| {
             let digits = &number.digits(2)[number.groups()[0].len..];
-            next.separator == b'.'
+            (next.separator == b'.' && number.groups().len() == 2)
                 || (next.len > LONGEST_NEIGHBOUR && !is_widely_issued(digits))
                 || number.end_beside_digits(2).is_none()
         });
@@ -153,7 +153,12 @@ fn is_among_fours(number: &Number, groups: usize, machine_made: bool) -> bool {
     let (earlier, last) = before.split_at(run_start(before, before.len(), u8::is_ascii_digit));
     if last.len() == 4 {
         let is_first = !matches!(*earlier, [.., b'0'..=b'9', it] if it == separator);
-        return machine_made || !is_first || last[0] >= b'7' || (after > 0 && !has_expiry);
+        // So start certified letters, SIM cards and parcels.
+        let is_a_series = matches!(
+            last,
+            [b'7', b'0', ..] | [b'8', b'9', ..] | [b'9', b'1'..=b'5', ..]
+        );
+        return machine_made || !is_first || is_a_series || (after > 0 && !has_expiry);
     }
     match after {
         0 | 4 => false,

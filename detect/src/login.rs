@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::text::{byte, byte_before, run_end, run_start};
+use super::text::{byte, byte_before, ends_cleanly, run_end, run_start};
 
 /// How far from its `@` a login may start.
 const REACH: usize = 256;
@@ -16,10 +16,10 @@ const LABELS: [&str; 14] = [
 ];
 /// How machines are called, and the domains of mailboxes are not.
 #[rustfmt::skip]
-const SERVERS: [&str; 22] = [
+const SERVERS: [&str; 23] = [
     "db", "database", "sql", "mysql", "mariadb", "postgres", "postgresql", "pg", "oracle", "redis",
     "mongo", "mongodb", "kafka", "broker", "rabbitmq", "mq", "cache", "cluster", "ftp", "sftp",
-    "proxy", "server",
+    "proxy", "server", "host",
 ];
 const SERVER_DOMAINS: [&str; 4] = [
     ".rds.amazonaws.com",
@@ -27,6 +27,9 @@ const SERVER_DOMAINS: [&str; 4] = [
     ".database.windows.net",
     ".cluster.local",
 ];
+
+/// What examples and careless people have for a password.
+const PASSWORDS: [&str; 5] = ["pass", "password", "passwd", "pwd", "secret"];
 
 /// Whether what looks like an address, with its `@` or `%40` at `at`, is part of a login.
 pub fn is_part_of_one(text: &[u8], address: Range<usize>, at: usize) -> bool {
@@ -60,16 +63,28 @@ impl Host {
         let port_end = run_end(text, end + 1, u8::is_ascii_digit);
         let port = text.get(end + 1..port_end).unwrap_or_default();
         let port = str::from_utf8(port).ok().and_then(|it| it.parse().ok());
+        // `user:ann@example.com:1234` is as likely a key in a cache.
+        let is_a_port = |port| is_well_known(port) || byte(text, port_end) == b'/';
         Self {
             has_port: byte(text, end) == b':'
-                && matches!(port, Some(21 | 22 | 25 | 80 | 389 | 443..=u16::MAX))
-                && !byte(text, port_end).is_ascii_alphabetic(),
+                && port.is_some_and(is_a_port)
+                && ends_cleanly(text, port_end),
             has_path: byte(text, end) == b'/' && byte(text, name_end(text, end + 1)) != b'@',
             is_a_server: is_in_a_domain
                 && (words.any(|word| is_among(word, &SERVERS))
                     || (SERVER_DOMAINS.iter()).any(|it| name.ends_with(it.as_bytes()))),
         }
     }
+}
+
+#[rustfmt::skip]
+fn is_well_known(port: u16) -> bool {
+    matches!(
+        port,
+        21 | 22 | 25 | 80 | 389 | 443 | 465 | 587 | 636 | 993 | 1080 | 1433 | 1521 | 1883 | 2181 | 2222
+            | 3128 | 3306 | 4222 | 5432..=5439 | 5671 | 5672 | 5984 | 6379 | 6380 | 6432 | 7687 | 8000
+            | 8080..=8089 | 8123 | 8443 | 9000 | 9042 | 9092..=9094 | 9200 | 11211 | 26257 | 27017
+    )
 }
 
 /// Where the password starts, if one ends at `at`.
@@ -80,10 +95,11 @@ fn password_start(text: &[u8], at: usize) -> Option<usize> {
     let host = Host::after(text, at);
     let word = run_start(before, before.len(), |b| !b.is_ascii_whitespace());
     let found = match url_in(before) {
-        Some((scheme, user)) if user > word => password_in_url(before, scheme, user),
+        Some((scheme, user)) if user > word => password_in_url(before, scheme, user, &host),
         // No URL has a space in it, though people paste such passwords.
         Some((scheme, user)) if host.has_port || host.has_path => {
-            password_in_url(before, scheme, user).or(password_after_user(before, word, &host))
+            password_in_url(before, scheme, user, &host)
+                .or(password_after_user(before, word, &host))
         }
         _ => password_after_user(before, word, &host),
     };
@@ -96,7 +112,7 @@ fn string_start(text: &[u8], at: usize) -> usize {
     let before = &text[floor..at];
     let opens = |&at: &usize| {
         let padding = run_start(before, at, |b| matches!(b, b'\\' | b' '));
-        before[at] == b'\n' || b":,=[{".contains(&byte_before(before, padding, 1))
+        before[at] == b'\n' || b":,".contains(&byte_before(before, padding, 1))
     };
     let found = memchr::memrchr2_iter(b'"', b'\n', before).find(opens);
     floor + found.map_or(0, |at| at + 1)
@@ -115,10 +131,13 @@ fn url_in(text: &[u8]) -> Option<(&[u8], usize)> {
 }
 
 /// A password may hold anything, so the doubt is whether `a:b` is rather a host and its port.
-fn password_in_url(before: &[u8], scheme: &[u8], user: usize) -> Option<usize> {
+fn password_in_url(before: &[u8], scheme: &[u8], user: usize, host: &Host) -> Option<usize> {
     let colon = run_end(before, user, |b| !b":/?#[\"'<>,;| \t".contains(b));
     let password = before[colon..].strip_prefix(b":")?;
     let has = |text: &[u8], any: &[u8]| text.iter().any(|b| any.contains(b));
+    if (host.is_a_server || host.has_port) && !has(password, b"= ") {
+        return Some(colon + 1);
+    }
     let is_a_host = |name: &[u8]| name.contains(&b'.') || name == b"localhost";
     let is_a_site = is_a_host(&before[user..colon]) && !before[user..colon].contains(&b'@');
     let digits = run_end(password, 0, u8::is_ascii_digit);
@@ -139,19 +158,32 @@ fn password_in_url(before: &[u8], scheme: &[u8], user: usize) -> Option<usize> {
 }
 
 /// `app:secret@…` with no scheme, and Oracle's `scott/tiger@…`. Since `user:ann@example.com` has
-/// the same form, the host must show that it is one.
+/// the same form, the host or the password must show that it is one.
 fn password_after_user(before: &[u8], word: usize, host: &Host) -> Option<usize> {
     let text = &before[word..];
-    let is_jdbc = memchr::memmem::find(text, b"jdbc:").is_some();
-    let signs = [host.has_port, host.has_path, host.is_a_server, is_jdbc];
-    let signs = signs.into_iter().filter(|&it| it).count();
+
     let user = |end: usize| &text[run_start(text, end, is_in_name)..end];
     let separator = memchr::memchr2_iter(b':', b'/', text).find(|&at| {
         user(at).iter().any(u8::is_ascii_alphabetic) && (text[at] == b':' || host.has_port)
     })?;
-    let is_in_a_list = text[separator..].iter().any(|b| b"=,;|".contains(b));
-    (signs > usize::from(is_in_a_list && !is_jdbc) && !is_among(user(separator), &LABELS))
-        .then_some(word + separator + 1)
+    let password = &text[separator + 1..];
+    let is_jdbc = memchr::memmem::find(text, b"jdbc:").is_some();
+    let signs = [
+        host.has_port,
+        host.has_path,
+        host.is_a_server,
+        is_jdbc,
+        text.starts_with(b"//"),
+        password.iter().skip(1).any(|b| b"!$^".contains(b)),
+        is_among(
+            &password[..run_start(password, password.len(), u8::is_ascii_digit)],
+            &PASSWORDS,
+        ),
+    ];
+    let is_in_a_list = password.iter().any(|b| b"=,;|".contains(b));
+    (signs.into_iter().filter(|&it| it).count() > usize::from(is_in_a_list && !is_jdbc)
+        && !is_among(user(separator), &LABELS))
+    .then_some(word + separator + 1)
 }
 
 /// `ssh://root@host.example.com`, `git@example.com:team/repo`, `ssh root@host.example.com`.

@@ -169,6 +169,9 @@ fn a_login_to_a_host_is_not_an_email_address() {
         "a\"b",
         "two words",
         "a,b;c",
+        "123/ab",
+        "p@ss.wo/rd",
+        "a=\"b",
     ] {
         let url = format!("postgres://app:{password}@db.example.com:5432/shop");
         check(
@@ -187,6 +190,9 @@ fn a_login_to_a_host_is_not_an_email_address() {
             "dsn=app:pa$s@example.com:5432",
             "app:p@ss.word@example.com/shop",
             "root:hunter2@db.example.com",
+            "user:p4$$w0rd@example.com",
+            "user:pass@example.com",
+            "//app:hunter2@example.com",
             "deploy@example.com:/var/www",
             "hg@example.com:team/repo.git",
             "scp a.txt ann@example.com:backup",
@@ -212,6 +218,10 @@ fn an_email_address_in_or_near_a_url_is_still_one() {
             "smtp://«ann@example.com»:secret@smtp.example.com:587",
             "smtp://«ann%40example.com»:secret@smtp.example.com",
             "user:«ann@example.com»",
+            "user:«ann@example.com»:1234",
+            "login:«ann@example.com»:2024-01-01",
+            "https://example.com/#/u/«ann@example.com»",
+            "user:42#«ann@example.com»",
             "session:«ann@example.com»:1699999999",
             "cc:«ann@example.com»/«bob@example.com»",
             "owners:«ann@example.com»/«bob@example.com»",
