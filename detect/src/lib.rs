@@ -122,7 +122,13 @@ impl Detectors {
         let field_name = field_name.map(wrappers::unwrapped);
         self.find_in_text(value, field_name, spans);
         if let Some(name) = field_name.filter(|_| self.has_forms()) {
-            field::claim_whole_value(*self, value, name, spans);
+            let claim = |text: &[u8], found: &mut Vec<Span>| {
+                field::claim_whole_value(*self, text, name, found)
+            };
+            claim(value, spans);
+            if spans.is_empty() && !value.is_ascii() {
+                escapes::add_hidden(value, claim, spans);
+            }
         }
     }
 
