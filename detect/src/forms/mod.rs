@@ -1,7 +1,107 @@
 //! Addresses, secrets and the other kinds that a value's form, or the words before it, can show.
+//!
+//! One pass reads the words. Only a word with a digit, a known phrase, or what could open a token
+//! is looked at more closely, and never far, so that time is linear.
+
+mod cues;
+mod lexicon;
+mod locality;
+mod postcode;
+mod prose;
+mod secret;
+mod street_address;
+mod street_words;
+#[cfg(test)]
+mod tests;
+mod token;
+mod word;
+
+use std::ops::Range;
 
 use super::evidence::Value;
-use super::{Detectors, Span};
+use super::{Detector, Detectors, Span};
+use cues::{CUES, Cue};
+use prose::Statement;
+use word::Word;
 
 /// Adds to `spans`, in any order.
-pub fn find(_wanted: Detectors, _value: &Value, _spans: &mut [Span]) {}
+pub fn find(wanted: Detectors, value: &Value, spans: &mut Vec<Span>) {
+    let mut search = Search {
+        wanted,
+        spans,
+        resume: 0,
+    };
+    while let Some(word) = Word::first(value.text, search.resume) {
+        search.resume = word.end;
+        if token::may_start(&word) {
+            search.look(Detector::Secret, || token::at(&word));
+        } else if word.byte_after() == b':' {
+            search.look(Detector::Secret, || secret::in_url(&word));
+        }
+        if word.has_digit {
+            search.at_number(&word);
+        }
+        if let Some((cue, last)) = CUES.phrase(&word) {
+            search.at_cue(cue, &word, &last);
+        }
+    }
+}
+
+struct Search<'a> {
+    wanted: Detectors,
+    spans: &'a mut Vec<Span>,
+    /// Past the last word and the last match.
+    resume: usize,
+}
+
+impl Search<'_> {
+    fn look(&mut self, detector: Detector, find: impl FnOnce() -> Option<Range<usize>>) {
+        if self.wanted.contains(detector)
+            && let Some(Range { start, end }) = find()
+        {
+            self.resume = self.resume.max(end);
+            self.spans.push(Span {
+                start,
+                end,
+                detector,
+            });
+        }
+    }
+
+    #[inline(never)]
+    fn at_number(&mut self, word: &Word) {
+        self.look(Detector::StreetAddress, || street_address::around(word));
+        self.look(Detector::Postcode, || postcode::by_form(word));
+    }
+
+    #[inline(never)]
+    fn at_cue(&mut self, cue: Cue, first: &Word, last: &Word) {
+        use Detector::*;
+        let statement = || Statement::after(first, last);
+        match cue {
+            Cue::PostBox => self.look(StreetAddress, || street_address::post_box(first, last)),
+            Cue::RuralRoute => {
+                self.look(StreetAddress, || street_address::rural_route(first, last))
+            }
+            Cue::Postcode => self.look(Postcode, || {
+                let word = statement()?.word()?;
+                Some(word.start..postcode::in_address(&word)?.end)
+            }),
+            Cue::Password => self.look(Secret, || {
+                secret::in_connection_string(last).or_else(|| secret::stated(&statement()?))
+            }),
+            Cue::CardCode => self.look(Secret, || {
+                secret::short_code(&statement()?, &["999", "9999"])
+            }),
+            Cue::Pin => self.look(Secret, || {
+                let statement = statement().filter(|s| s.is_linked || first.bytes() == b"PIN")?;
+                secret::short_code(&statement, &["999", "9999", "99999", "999999", "99999999"])
+            }),
+            Cue::Bearer => self.look(Secret, || secret::bearer(last)),
+            Cue::Basic => self.look(Secret, || secret::basic(last)),
+            Cue::Begin => self.look(Secret, || token::private_key(last)),
+            Cue::OracleDriver => self.look(Secret, || secret::in_oracle_url(last)),
+            Cue::Network => self.look(Secret, || secret::in_mysql_dsn(last)),
+        }
+    }
+}
