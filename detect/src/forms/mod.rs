@@ -3,17 +3,27 @@
 //! One pass reads the words. Only a word with a digit, a known phrase, or what could open a token
 //! is looked at more closely, and never far, so that time is linear.
 
+mod bank_account;
+mod birth_date;
+mod code;
+mod coordinates;
 mod cues;
+mod device_id;
+mod government_id;
 mod lexicon;
 mod locality;
+mod passport_zone;
 mod postcode;
+mod precedence;
 mod prose;
 mod secret;
+mod sensitive;
 mod street_address;
 mod street_words;
 #[cfg(test)]
 mod tests;
 mod token;
+mod username;
 mod word;
 
 use std::ops::Range;
@@ -26,6 +36,7 @@ use word::Word;
 
 /// Adds to `spans`, in any order.
 pub fn find(wanted: Detectors, value: &Value, spans: &mut Vec<Span>) {
+    let older = spans.len();
     let mut search = Search {
         wanted,
         spans,
@@ -39,12 +50,20 @@ pub fn find(wanted: Detectors, value: &Value, spans: &mut Vec<Span>) {
             search.look(Detector::Secret, || secret::in_url(&word));
         }
         if word.has_digit {
-            search.at_number(&word);
+            search.at_number(value, &word);
+        }
+        if matches!(word.byte_after(), b':' | b'-' | b'.') {
+            search.look(Detector::DeviceId, || device_id::mac_address(&word));
+        }
+        if word.byte_after() == b'<' || word.len() >= 28 {
+            search.look(Detector::GovernmentId, || passport_zone::at(&word));
         }
         if let Some((cue, last)) = CUES.phrase(&word) {
             search.at_cue(cue, &word, &last);
         }
     }
+    let (older, forms) = spans.split_at_mut(older);
+    precedence::settle(older, forms);
 }
 
 struct Search<'a> {
@@ -69,7 +88,15 @@ impl Search<'_> {
     }
 
     #[inline(never)]
-    fn at_number(&mut self, word: &Word) {
+    fn at_number(&mut self, value: &Value, word: &Word) {
+        self.look(Detector::GovernmentId, || {
+            government_id::by_form(value, word)
+        });
+        self.look(Detector::DeviceId, || device_id::by_form(word));
+        self.look(Detector::Coordinates, || coordinates::by_form(word));
+        if self.resume > word.end {
+            return;
+        }
         self.look(Detector::StreetAddress, || street_address::around(word));
         self.look(Detector::Postcode, || postcode::by_form(word));
     }
@@ -102,6 +129,23 @@ impl Search<'_> {
             Cue::Begin => self.look(Secret, || token::private_key(last)),
             Cue::OracleDriver => self.look(Secret, || secret::in_oracle_url(last)),
             Cue::Network => self.look(Secret, || secret::in_mysql_dsn(last)),
+            Cue::PasswordFor => {
+                self.look(Username, || username::in_log(first, last));
+                self.look(Secret, || secret::stated_for(first, last));
+            }
+            Cue::Birth => self.look(BirthDate, || birth_date::stated(&statement()?)),
+            Cue::GeoUri => self.look(Coordinates, || coordinates::geo_uri(last)),
+            Cue::Point => self.look(Coordinates, || coordinates::wkt_point(last)),
+            Cue::Latitude => self.look(Coordinates, || coordinates::stated(&statement()?)),
+            Cue::Username => self.look(Username, || username::stated(&statement()?)),
+            Cue::LoggedIn => self.look(Username, || username::logged_in(last)),
+            Cue::LoggedUser => self.look(Username, || username::in_log(first, last)),
+            Cue::Mention => self.look(Username, || username::handle(last)),
+            Cue::Document => self.look(GovernmentId, || code::stated(&statement()?, 3)),
+            Cue::Account => self.look(BankAccount, || bank_account::stated(first, &statement()?)),
+            Cue::Imei => self.look(DeviceId, || device_id::stated_imei(&statement()?)),
+            Cue::Diagnosis => self.look(Sensitive, || sensitive::condition(last)),
+            Cue::HealthStatus => self.look(Sensitive, || sensitive::status(first, last)),
         }
     }
 }

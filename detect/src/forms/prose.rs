@@ -84,6 +84,17 @@ impl<'a> Statement<'a> {
         })
     }
 
+    /// What follows `last` and a space, whatever word it is.
+    pub fn directly_after(last: &Word<'a>) -> Option<Self> {
+        let start = short_run_end(last.text, last.end, 3, |&b| b == b' ');
+        (start > last.end).then_some(Self {
+            text: last.text,
+            start,
+            is_linked: true,
+            phrase: *last,
+        })
+    }
+
     /// The word that the value starts with.
     pub fn word(&self) -> Option<Word<'a>> {
         Word::after(self.text, self.start).filter(|word| word.start == self.start)

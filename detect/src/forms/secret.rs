@@ -182,6 +182,14 @@ pub fn stated(statement: &Statement) -> Option<Range<usize>> {
     unless_placeholder(statement.text, place).filter(|_| fits && token.len() >= 4 && !is_path)
 }
 
+/// "the password for staging is hunter2".
+pub fn stated_for(first: &Word, last: &Word) -> Option<Range<usize>> {
+    let words = std::iter::successors(last.next(), Word::next).take(5);
+    let mut clause = words.take_while(|word| word.gap.is_narrow());
+    let owner = clause.find(|word| word.next().is_some_and(|next| next.is_any(&["is"])))?;
+    stated(&Statement::after(first, &owner)?)
+}
+
 /// "CVV 123", "my PIN is 1234".
 pub fn short_code(statement: &Statement, shapes: &[&str]) -> Option<Range<usize>> {
     let (text, start) = (statement.text, statement.start);

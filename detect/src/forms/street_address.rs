@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::birth_date::is_month;
 use super::locality::{Locality, is_unit_number};
 use super::street_words::{Doubt, Role, compound, role};
 use super::word::{Gap, Word, shape_end};
@@ -89,6 +90,15 @@ fn number_first<'a>(number: &Word<'a>, end: usize) -> Option<Street<'a>> {
         _ => None,
     };
     let mut street = led.or_else(|| english_name(number, word))?;
+    // In "6138, Via Roma 131", the house number is the second.
+    if let Some(second) = Word::after(number.text, street.end)
+        && second.gap == Gap::Space
+        && second.len() <= 3
+        && let Some(end) = house_number_end(&second)
+        && number_last(&second, end).is_some_and(|street| street.needs <= Doubt::Little as i32)
+    {
+        street.end = end;
+    }
     let is_year = number.is_year();
     let is_dated = |before: Word| before.is_any(&["in", "since", "the", "of", "by", "a"]);
     if is_year && number.previous().is_some_and(is_dated) {
@@ -232,7 +242,7 @@ fn number_last<'a>(number: &Word<'a>, end: usize) -> Option<Street<'a>> {
     };
     let unmarked = || {
         let first = name_before(&last).filter(Word::is_title).unwrap_or(last);
-        let may_be_a_name = last.is_title() && last.gap == Gap::Space;
+        let may_be_a_name = last.is_title() && last.gap == Gap::Space && !is_month(&last);
         may_be_a_name.then_some((WITHOUT_STREET_WORD, first))
     };
     let (needs, first) = lead_before(&last).or(own).or_else(unmarked)?;

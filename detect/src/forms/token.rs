@@ -90,7 +90,8 @@ pub fn at(word: &Word) -> Option<Range<usize>> {
     }
     let end = match word.onward() {
         [b'e', b'y', b'J', ..] => jwt_end(word),
-        [b'A', b'K' | b'S', b'I', b'A', ..] => {
+        // Not `ASIA`: a temporary key's ID opens nothing, and is in every audit log.
+        [b'A', b'K', b'I', b'A', ..] => {
             let is_key = word.len() == 20 && !word.bytes().iter().any(u8::is_ascii_lowercase);
             (is_key && looks_random(word.bytes())).then_some(word.end)
         }

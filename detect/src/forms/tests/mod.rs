@@ -1,5 +1,7 @@
 //! A case is a text with its expected spans between « and ».
 
+mod numbers;
+mod people;
 mod places;
 mod properties;
 mod secrets;

@@ -12,6 +12,7 @@ pub const ADDRESSES: &[&str] = &[
     "At «12 Oak Lane», Maria opened the door.",
     "«12 Main St» 415 555 0132",
     "«41 County Road 12»",
+    "«6138, Via Roma 131, 00184 Roma»",
     "«RR 2 Box 14, Woodlawn, IL 62898»",
     "«90 Cross Timbers, Flower Mound, TX 75028»",
     "«6 Cowan Avenue\nLondon, ON N6C 2W9»\n\nRegards",
@@ -76,4 +77,26 @@ pub const POSTCODES: &[&str] = &[
 #[test]
 fn postcodes_by_form_or_phrase() {
     check(Detector::Postcode, POSTCODES);
+}
+
+pub const POINTS: &[&str] = &[
+    "«48.8566, 2.3522»",
+    "last seen at «-33.868820,151.209296».",
+    "{\"coordinates\":[«-122.42,37.77»]}",
+    "«48°51'24\"N 2°21'08\"E»",
+    "at «40.7128° N, 74.0060° W» today",
+    "«N 48° 51.4' E 2° 21.1'»",
+    "«geo:48.2010,16.3695,183»;u=40",
+    "SRID=4326;«POINT(16.3695 48.2010)»",
+    "latitude «48.2082» and longitude «-16.3738»",
+    "[12.345678, 45.678901] and 11.12345, 12.12345, 13.12345",
+    "0.123456, 0.654321",
+    "19.99, 24.99",
+    "95.12345, 12.12345",
+    "POINT(1 2), 20° N wind",
+];
+
+#[test]
+fn coordinates_but_not_any_two_floats() {
+    check(Detector::Coordinates, POINTS);
 }

@@ -1,7 +1,19 @@
-use super::{found, places, secrets};
+use super::{found, numbers, people, places, secrets};
 
 fn cases() -> Vec<String> {
-    let written = [places::ADDRESSES, places::POSTCODES, secrets::PASSWORDS].concat();
+    let written = [
+        places::ADDRESSES,
+        places::POSTCODES,
+        secrets::PASSWORDS,
+        places::POINTS,
+        numbers::DOCUMENTS,
+        numbers::ACCOUNTS,
+        numbers::DEVICES,
+        people::BIRTHS,
+        people::USERNAMES,
+        people::HEALTH,
+    ]
+    .concat();
     let cases = written
         .into_iter()
         .map(String::from)

@@ -68,6 +68,7 @@ pub const PASSWORDS: &[&str] = &[
     "jdbc:oracle:thin:scott/«tiger»@db:1521:orcl",
     "app:«s3cret»@tcp(db:3306)/shop",
     "my password is «hunter2».",
+    "the password for the test server is «hunter2»",
     "My password is «swordfish», thanks",
     "the password was changed to \"«open sesame»\"",
     "mein Passwort ist «Sommer2024!»",
