@@ -17,13 +17,12 @@ const GROUPED_IMEIS: [&str; 4] = [
 /// `00:1a:2b:3c:4d:5e`, `00-1A-2B-3C-4D-5E` or `001a.2b3c.4d5e`.
 pub fn mac_address(word: &Word) -> Option<Range<usize>> {
     let (text, start, separator) = (word.text, word.start, word.byte_after());
-    let shape = match (word.len(), separator) {
-        (2, b':') => "xx:xx:xx:xx:xx:xx",
-        (2, b'-') => "xx-xx-xx-xx-xx-xx",
-        (4, b'.') => "xxxx.xxxx.xxxx",
+    let end = match (word.len(), separator) {
+        (1 | 2, b':') => six_groups_end(text, start)?,
+        (2, b'-') => shape_end(text, start, "xx-xx-xx-xx-xx-xx")?,
+        (4, b'.') => shape_end(text, start, "xxxx.xxxx.xxxx")?,
         _ => return None,
     };
-    let end = shape_end(text, start, shape)?;
     let mac = &text[start..end];
     let digits = || mac.iter().filter(|&&b| b != separator);
     let is_a_group = |word: Word| word.len() <= 4 && word.bytes().iter().all(u8::is_ascii_hexdigit);
@@ -35,9 +34,20 @@ pub fn mac_address(word: &Word) -> Option<Range<usize>> {
     let is_nobodys = digits().all(|&b| b == b'0') || digits().all(|b| b | 0x20 == b'f');
     // Digits alone may be a date and time, or a serial number.
     let is_decimal = digits().all(u8::is_ascii_digit)
-        && (separator != b':' || (mac[0] != b'0' && (1..=12).contains(&value_of(&mac[3..5]))));
+        && (separator != b':'
+            || mac.len() < 17
+            || (mac[0] != b'0' && (1..=12).contains(&value_of(&mac[3..5]))));
     (digits().all(u8::is_ascii_hexdigit) && !is_part_of_a_run && !is_nobodys && !is_decimal)
         .then_some(start..end)
+}
+
+/// BSD's tools leave out a group's leading zero.
+fn six_groups_end(text: &[u8], start: usize) -> Option<usize> {
+    let group_end =
+        |at, shapes: [&str; 2]| shapes.iter().find_map(|shape| shape_end(text, at, shape));
+    let first = group_end(start, ["xx", "x"])?;
+    let end = (1..6).try_fold(first, |at, _| group_end(at, [":xx", ":x"]))?;
+    (end - start >= 14).then_some(end)
 }
 
 pub fn by_form(word: &Word) -> Option<Range<usize>> {

@@ -48,7 +48,7 @@ fn is_direction(word: &Word) -> bool {
 }
 
 pub fn is_unit_number(word: &Word) -> bool {
-    word.len() == 1 || (word.has_digit && word.len() <= 5)
+    word.len() == 1 || (word.has_digit && word.len() <= 5) || word.is_any(&["ii", "iii", "iv"])
 }
 
 /// Where "Apt 4B", "#12", "3rd floor" or "2º B" ends, and whether a word names it a unit.
@@ -83,7 +83,11 @@ fn unit(word: Word) -> Option<(usize, bool)> {
         let door = next.filter(is_door);
         return Some((door.map_or(word.end + 2, |door| door.end), false));
     }
-    let floor = next.filter(|next| next.is_any(&["floor", "fl", "flr", "étage", "og", "stock"]))?;
+    let floor = next.filter(|next| {
+        next.is_any(&[
+            "floor", "fl", "flr", "étage", "og", "stock", "th", "tv", "mf",
+        ])
+    })?;
     Some((floor.end, true))
 }
 

@@ -53,7 +53,9 @@ pub fn rural_route(first: &Word, last: &Word) -> Option<Range<usize>> {
 /// `12`, `12a`, `8-9`, `12/3`; not a part of a time, a price or a code.
 fn house_number_end(number: &Word) -> Option<usize> {
     let (text, digits) = (number.text, number.leading_digits());
-    if !(1..=5).contains(&digits) || number.len() > digits + 1 || number.bytes()[0] == b'0' {
+    let has_tail = number.len() > digits + 1
+        && !matches!(&number.bytes()[digits..], b"bis" | b"ter" | b"hs" | b"bg");
+    if !(1..=5).contains(&digits) || has_tail || number.bytes()[0] == b'0' {
         return None;
     }
     let two_before = byte_before(text, number.start, 2);
@@ -103,7 +105,11 @@ fn number_first<'a>(number: &Word<'a>, end: usize) -> Option<Street<'a>> {
     let is_dated = |before: Word| before.is_any(&["in", "since", "the", "of", "by", "a"]);
     if is_year && number.previous().is_some_and(is_dated) {
         street.needs += 1;
-    } else if !is_year && number.leading_digits() >= 3 && !street.in_lower_case {
+    } else if !is_year
+        && number.leading_digits() >= 3
+        && !street.in_lower_case
+        && street.needs <= Doubt::Much as i32
+    {
         street.needs -= 1;
     }
     Some(street)
@@ -115,7 +121,8 @@ fn english_name<'a>(number: &Word<'a>, first: Word<'a>) -> Option<Street<'a>> {
     let mut is_named = false;
     for index in 0..LONGEST_NAME {
         let role = role(&word);
-        let is_a_word = !word.has_digit || word.is_ordinal();
+        let is_a_word =
+            !word.has_digit || word.is_ordinal() || (!is_named && numbers_a_street(&word));
         let is_small = !word.is_capitalised() && !word.has_digit && word.gap != Gap::Joint;
         let doubt = match role {
             // "12 Monkeys St. Louis", "3 May Dr Smith".
@@ -166,6 +173,13 @@ fn english_name<'a>(number: &Word<'a>, first: Word<'a>) -> Option<Street<'a>> {
     })
 }
 
+/// The 111 of "8210 111 Street".
+fn numbers_a_street(word: &Word) -> bool {
+    let is_street =
+        |next: Word| next.gap == Gap::Space && next.is_any(&["street", "st", "avenue", "ave"]);
+    word.len() <= 3 && word.number().is_some() && word.next().is_some_and(is_street)
+}
+
 fn starts_a_name(word: &Word) -> bool {
     word.next()
         .is_some_and(|next| next.gap.is_narrow() && next.is_title() && role(&next).is_none())
@@ -177,7 +191,16 @@ fn numbered_road_end(last: &Word) -> Option<usize> {
     if role(&number) == Some(Role::NumberSign) {
         number = number.next().filter(|next| next.gap.is_narrow())?;
     }
-    let is_road = last.is_any(&["highway", "hwy", "route", "rte", "road", "rd", "loop"]);
+    let is_road = last.is_any(&[
+        "highway",
+        "hwy",
+        "route",
+        "rte",
+        "interstate",
+        "road",
+        "rd",
+        "loop",
+    ]);
     let stands_alone = number.next().is_none_or(|next| !next.has_digit);
     (is_road && number.number()? < 1000 && stands_alone).then_some(number.end)
 }
@@ -204,6 +227,7 @@ fn name_after<'a>(number: &Word<'a>, lead: &Word<'a>, doubt: Doubt) -> Option<St
         }
     }
     let last = last?;
+    let has_capitals = last.is_capitalised() || (last.has_digit && lead.is_capitalised());
     // In English, "via" and "route" follow numbers all the time.
     let is_english = lead.is_any(&["via", "route"]) && !lead.is_title();
     let is_french = lead.is_any(&["rue"])
@@ -213,7 +237,7 @@ fn name_after<'a>(number: &Word<'a>, lead: &Word<'a>, doubt: Doubt) -> Option<St
         end: last.end,
         needs: match is_english && !is_french {
             true => WITHOUT_STREET_WORD + 1,
-            false => doubt as i32 - i32::from(last.is_capitalised()) - i32::from(is_french),
+            false => doubt as i32 - i32::from(has_capitals) - i32::from(is_french),
         },
         in_lower_case: !last.is_capitalised() && !last.has_digit,
     })
@@ -235,7 +259,10 @@ fn number_last<'a>(number: &Word<'a>, end: usize) -> Option<Street<'a>> {
         Some(Role::Trails(doubt) | Role::Leads(doubt @ Doubt::Little)) => {
             name_before(&last).map(|first| (doubt as i32, first))
         }
-        Some(Role::English(Doubt::Little) | Role::Either(Doubt::Little)) => {
+        Some(Role::Either(Doubt::Little)) => {
+            name_before(&last).map(|first| (Doubt::Some as i32, first))
+        }
+        Some(Role::English(Doubt::Little)) => {
             name_before(&last).map(|first| (Doubt::Much as i32 + 1, first))
         }
         _ => compound(&last).map(|doubt| (doubt as i32, hyphenated_start(last))),
@@ -246,6 +273,7 @@ fn number_last<'a>(number: &Word<'a>, end: usize) -> Option<Street<'a>> {
         may_be_a_name.then_some((WITHOUT_STREET_WORD, first))
     };
     let (needs, first) = lead_before(&last).or(own).or_else(unmarked)?;
+    let first = german_start(&first).unwrap_or(first);
     let has_capitals = match needs == Doubt::Little as i32 {
         true => first.is_capitalised() || last.is_capitalised(),
         false => first.is_title() && last.is_title(),
@@ -264,6 +292,20 @@ fn number_last<'a>(number: &Word<'a>, end: usize) -> Option<Street<'a>> {
         needs: needs - i32::from(has_capitals) + i32::from(is_year) + i32::from(ends_a_sentence),
         in_lower_case: !last.is_capitalised() && !first.is_capitalised(),
     })
+}
+
+/// The first word of "Am Markt" or "Unter den Linden".
+fn german_start<'a>(name: &Word<'a>) -> Option<Word<'a>> {
+    let before = |word: &Word<'a>| word.previous().filter(|word| word.gap == Gap::Space);
+    let mut word = before(name)?;
+    if matches!(word.bytes(), b"der" | b"den" | b"dem") {
+        word = before(&word)?;
+    }
+    matches!(
+        word.bytes(),
+        b"Am" | b"An" | b"Auf" | b"Im" | b"Unter" | b"Zum" | b"Zur"
+    )
+    .then_some(word)
 }
 
 /// The first word of "Karl-Marx-Allee".
@@ -296,7 +338,9 @@ fn lead_before<'a>(last: &Word<'a>) -> Option<(i32, Word<'a>)> {
         match role(&word) {
             Some(Role::Leads(_)) if word.bytes() == b"via" => return Some((3, word)),
             Some(Role::Leads(doubt)) => return Some((doubt as i32, word)),
-            Some(Role::Either(doubt)) => return Some((doubt as i32 + 1, word)),
+            Some(Role::Either(doubt)) => {
+                return Some((doubt as i32 + i32::from(word.gap != Gap::Dot), word));
+            }
             // "C/ Mayor", "al. Jana Pawła".
             _ if word.is_any(&["al", "os", "r"]) && word.gap == Gap::Dot => {
                 return Some((Doubt::Much as i32, word));

@@ -44,19 +44,22 @@ static ROLES: Lexicon<Role, 2048> = Lexicon::new(&[
     ),
     (
         Role::English(Doubt::Much),
-        "bend, bluff, bridge, brook, brooks, bypass, canyon, center, centre, chase, circuit, \
-         circus, cliff, cliffs, common, commons, corner, corners, courts, creek, crest, crossing, \
-         crossroad, dale, estate, estates, falls, ferry, field, fields, flats, ford, forest, \
-         forge, fork, forks, garden, gateway, glen, glens, green, harbor, harbour, haven, hill, \
+        "annex, arcade, bayou, beach, bend, bluff, branch, bridge, brook, brooks, burg, bypass, \
+         byway, camp, canyon, cape, center, centre, chase, circuit, circus, cliff, cliffs, \
+         common, commons, corner, corners, courts, creek, crest, crossing, crossroad, ctr, dale, \
+         dam, divide, estate, estates, extension, falls, ferry, field, fields, flats, ford, \
+         forest, forge, fork, forks, garden, glen, glens, green, harbor, harbour, haven, hill, \
          hills, hollow, island, islands, isle, junction, knoll, knolls, lake, lakes, landing, \
-         lodge, loop, mall, manor, meadow, meadows, mill, mills, mount, mountain, oaks, orchard, \
-         oval, park, parks, pass, path, pines, plain, plains, point, prairie, ranch, rapids, \
-         ridge, ridges, rise, river, row, run, shoals, shore, shores, spring, springs, spur, \
-         station, summit, trace, vale, valley, view, village, vista, walk, wells, yard",
+         lodge, loop, mall, manor, meadow, meadows, mill, mills, mission, mount, mountain, neck, \
+         oaks, orchard, oval, overpass, park, parks, pass, path, pine, pines, plain, plains, \
+         point, prairie, ranch, rapid, rapids, ridge, ridges, rise, river, row, run, shoals, \
+         shore, shores, skyway, spring, springs, spur, station, stream, summit, throughway, \
+         trace, trafficway, tunnel, underpass, vale, valley, viaduct, view, village, ville, \
+         vista, walk, well, wells, yard",
     ),
     (
         Role::Either(Doubt::Little),
-        "avenue, ave, av, boulevard, blvd, highway, hwy",
+        "avenue, ave, av, boulevard, blvd, boul, highway, hwy",
     ),
     (Role::Either(Doubt::Some), "place, pl, plaza, promenade"),
     (
@@ -71,7 +74,10 @@ static ROLES: Lexicon<Role, 2048> = Lexicon::new(&[
         Role::Leads(Doubt::Some),
         "via, corso, largo, camino, ronda, alameda, allée, cours, bd, náměstí, nám, třída, trg",
     ),
-    (Role::Leads(Doubt::Much), "route, rte, rt, passage"),
+    (
+        Role::Leads(Doubt::Much),
+        "route, rte, rt, interstate, passage",
+    ),
     (
         Role::Trails(Doubt::Little),
         "straße, strasse, gasse, allee, chaussee, straat, laan, utca, körút, ulice, cesta, iela, \
@@ -112,8 +118,10 @@ static ROLES: Lexicon<Role, 2048> = Lexicon::new(&[
          hour, hours, day, days, week, weeks, month, months, year, years, times, miles, km, feet, \
          ft, foot, inch, meters, metres, blocks, cars, people, percent, bytes, kb, mb, gb, tb, \
          rpm, usd, eur, gbp, hard, flash, usb, disk, ssd, wheel, supreme, info, warn, error, \
-         debug, version, und, ist, im, bei, für, mit, ein, eine, die, dem, zum, et, est, à, au, \
-         dans, pour, avec, en, es, con, por, para, em, è, het, een, och, på, är",
+         debug, file, data, request, timeout, order, item, items, total, piece, pack, parkplatz, \
+         arbeitsplatz, sitzplatz, stellplatz, speicherplatz, version, und, ist, im, bei, für, \
+         mit, ein, eine, die, dem, zum, et, est, à, au, dans, pour, avec, en, es, con, por, para, \
+         em, è, het, een, och, på, är",
     ),
 ]);
 
@@ -132,12 +140,12 @@ const ENDINGS: [(Doubt, &[&str]); 3] = [
         &[
             "platz", "steig", "pfad", "graben", "kade", "dijk", "dreef", "steeg", "gade", "gata",
             "väg", "torget", "backen", "bakken", "vei", "allé", "vænget", "polku", "ntie", "braut",
-            "ská", "cká", "ova",
+            "ská", "cká",
         ],
     ),
     (
         Doubt::Much,
-        &["markt", "hof", "berg", "tie", "ní", "ska", "owa"],
+        &["markt", "hof", "berg", "tie", "ní", "ska", "ova", "owa"],
     ),
 ];
 

@@ -56,6 +56,7 @@ fn accounts_after_their_phrase() {
 
 pub const DEVICES: &[&str] = &[
     "mac:«00:1a:2b:3c:4d:5e», «AA-BB-CC-DD-EE-FF» and «001a.2b3c.4d5e».",
+    "at «8:0:27:4e:66:a1» on en0",
     "IMEI «490154203237518» or «49-015420-323751-8»",
     "«0x52908400098527886E0F7030069857D2E4169EE7»",
     "«1A1zP1eP5QGefi2DMPTfTL5SLmv7DivfNa», «bc1qw508d6qejxtdg4y5r3zarvary0c5xw7kv8f3t4»",
