@@ -16,6 +16,7 @@ use super::evidence::{Evidence, Value};
 use super::text::run_start;
 use super::{Detector, Found};
 use features::Window;
+use words::Word;
 
 /// 65,536 little-endian 16-bit weights, in 256ths of a unit of log-odds.
 #[derive(Clone, Copy)]
@@ -67,6 +68,10 @@ pub fn find(model: Model, value: &Value, found: Found) {
         Evidence::Thing | Evidence::Version if is_short && is_a_phrase(trimmed) => return,
         _ => {}
     }
+    let is_ascii = value.text.is_ascii();
+    if !is_ascii {
+        scripts::find(value, found);
+    }
     let mut run: Option<Run> = None;
     let mut finish = |run: Option<Run>| {
         if let Some(run) = run.filter(|run| is_a_name(value, run)) {
@@ -82,7 +87,7 @@ pub fn find(model: Model, value: &Value, found: Found) {
         if run.is_some() && !word.continues(window.previous()) {
             finish(run.take());
         }
-        let score = if word.could_be_a_name() {
+        let score = if word.could_be_a_name() && (is_ascii || is_for_the_model(word, value.text)) {
             model.score(window)
         } else {
             i32::MIN
@@ -99,6 +104,13 @@ pub fn find(model: Model, value: &Value, found: Found) {
         }
     });
     finish(run);
+}
+
+/// The model takes any word that it has never seen for a name, so in other scripts it judges only
+/// a value that is made of listed names.
+#[cold]
+fn is_for_the_model(word: &Word, text: &[u8]) -> bool {
+    !scripts::starts_at(text, word.start) || text.len() <= LONGEST_NAME && is_proper_name(text)
 }
 
 /// Unlike a sentence or a piece of JSON, which may mention anyone.

@@ -1,6 +1,7 @@
 //! Splits text into words, each with its letter case, the punctuation before it and its lexicon entry.
 
 use super::lexicon::{Column, Entry, Key};
+use super::scripts::is_caseless;
 use crate::text::{byte, byte_before, char_at};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -102,8 +103,12 @@ impl<'a> Words<'a> {
             gap,
             ..Word::default()
         };
-        if self.at < self.text.len() {
-            self.read_word(&mut word);
+        match self.text.get(self.at) {
+            Some(0x80..) if self.skip_caseless() => {
+                (word.end, word.shape) = (self.at, Shape::Lower)
+            }
+            Some(_) => self.read_word(&mut word),
+            None => {}
         }
         word
     }
@@ -136,11 +141,30 @@ impl<'a> Words<'a> {
         gap
     }
 
+    /// Chinese and the like put no space before a Latin name, which is a word of its own.
+    #[cold]
+    fn skip_caseless(&mut self) -> bool {
+        let start = self.at;
+        while let (c, width) = char_at(self.text, self.at)
+            && is_caseless(c)
+        {
+            self.at += width;
+        }
+        self.at > start
+    }
+
     fn read_word(&mut self, word: &mut Word) {
         let (mut letters, mut capitals, mut others) = (0, 0, 0);
         loop {
+            while let Some(&letter @ b'a'..=b'z') = self.text.get(self.at) {
+                word.key.push(char::from(letter));
+                letters += 1;
+                self.at += 1;
+            }
             let (c, width) = char_at(self.text, self.at);
-            if c.is_alphabetic() {
+            if !c.is_ascii() && is_caseless(c) {
+                break;
+            } else if c.is_alphabetic() {
                 word.key.push(c);
                 letters += 1;
                 capitals += usize::from(c.is_uppercase());
