@@ -1,13 +1,16 @@
 //! A rule's `type`: whether a value counts.
 
-use topicveil_detect::{Detectors, Span, is_proper_name};
+use std::borrow::Cow;
+
+use topicveil_detect::{Detectors, Span, is_proper_name, telling_name};
 use topicveil_rules::{Detector, MatchType, Rule};
 
 use super::RuleError;
 use crate::actions::pseudonymize;
-use crate::crypto::text_envelopes;
+use crate::crypto::{hashed_part, text_envelopes};
 use crate::prefixes;
 use crate::regexp::Regexp;
+use crate::walk::{Place, Step};
 
 pub(crate) enum Matcher {
     Always,
@@ -38,14 +41,15 @@ impl Matcher {
     }
 
     /// For `detect`, also leaves what was found in `spans`.
-    pub fn matches(&self, text: &[u8], name: &[u8], spans: &mut Vec<Span>) -> bool {
+    pub fn matches<S: Copy>(&self, text: &[u8], place: &Place<S>, spans: &mut Vec<Span>) -> bool {
         spans.clear();
         match self {
             Self::Always => true,
             Self::ProperName => is_proper_name(text),
             Self::Pattern { whole, .. } => whole.is_match(text),
             Self::Detect(detectors) => {
-                let name = str::from_utf8(crate::crypto::hashed_part(name)).ok();
+                let name = name_for_detectors(place);
+                let name = str::from_utf8(&name).ok();
                 detectors.find(text, name.filter(|name| !name.is_empty()), spans);
                 if !spans.is_empty() && pseudonymize::split_marked(text).is_some() {
                     spans.clear();
@@ -66,6 +70,23 @@ impl Matcher {
             Self::Detect(_) => prefixes::DETECTED,
         }
     }
+}
+
+/// A value's own name, or its parent's too if that says more, as in `card.number`.
+#[inline]
+pub(crate) fn name_for_detectors<'a, S: Copy>(place: &'a Place<S>) -> Cow<'a, [u8]> {
+    let name = hashed_part(place.name);
+    if place.depth < 2 {
+        return name.into();
+    }
+    let steps = place.ancestry().filter_map(|place| match place.step {
+        Step::Field(name) | Step::MapKey(name) | Step::FreeKey(name) | Step::HeaderName(name) => {
+            Some(name)
+        }
+        Step::Index(_) => Some(&b""[..]),
+        _ => None,
+    });
+    telling_name(name, steps.skip_while(|it| it.is_empty()).skip(1))
 }
 
 /// Base64 can spell anything by chance, and masking part of an envelope would destroy it.

@@ -15,6 +15,7 @@ use crate::crypto::{FieldHash, field_hash};
 use crate::walk::Container;
 
 pub(crate) use matcher::Matcher;
+pub(crate) use matcher::name_for_detectors;
 pub(crate) use path::{Path, Segment, push_escaped};
 
 /// Why a rule set cannot be used, and what to change.

@@ -7,11 +7,12 @@ use topicveil_rules::{Action, Detector, Part};
 use super::payload::{NO_FIELDS, Payload, UNKNOWN_SCHEMA};
 use super::{Context, RecordState, View, headers, names};
 use crate::actions::pseudonymize;
-use crate::crypto::{Envelope, hashed_part};
+use crate::crypto::Envelope;
 use crate::formats::json;
 use crate::need::Need;
 use crate::plan::{Plans, Selector, State};
 use crate::resources::Resources;
+use crate::rules::name_for_detectors;
 use crate::unread::UnreadCause;
 use crate::walk::{
     Edits, Kind, Place, Scratch, Target, Tracker, Value, Visitor, WalkError, WalkResult,
@@ -24,7 +25,8 @@ pub struct Leaf<'a> {
     pub record: Option<&'a str>,
     /// Safe to print, and valid as a rule's `field`. Empty for plain text.
     pub field: &'a str,
-    /// The value's own name, as evidence for detectors. It may be data: never print it.
+    /// The value's name, as evidence for detectors: `ssn` for `ssn.value`, and `card.number`. It may
+    /// be data: never print it.
     pub name: Option<&'a str>,
     /// Numbers are given as decimal text.
     pub text: &'a [u8],
@@ -183,7 +185,8 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
         {
             return;
         }
-        let name = if is_name { b"" } else { place.name };
+        let unnamed = Place::root(place.state);
+        let named = if is_name { &unnamed } else { place };
         let (mut protected, mut masked, mut spans) = (self.is_covered, Vec::new(), Vec::new());
         let mut is_mask = false;
         let rules = self.selector.selected(place.state);
@@ -192,7 +195,7 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
                 && !is_name
                 && !(rule.masks_spans() && value.kind.is_text());
             is_mask |= masks_whole && rule.mask.wrote(value);
-            if rule.matcher.matches(value.text, name, &mut spans) {
+            if rule.matcher.matches(value.text, named, &mut spans) {
                 // In a name these are only reported.
                 spans.retain(|span| !is_name || span.detector != Detector::Person);
                 match is_name || (rule.masks_spans() && value.kind.is_text()) {
@@ -203,15 +206,14 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
         }
         let is_retypable =
             self.context.is_retypable() && place.embeddings() == 0 && !value.is_map_key;
+        let name = name_for_detectors(named);
         let path = &mut self.context.work.path;
         names::print_path(place, None, value.text, path);
         (self.visit)(&Leaf {
             part: self.context.part,
             record: place.record,
             field: path,
-            name: str::from_utf8(hashed_part(name))
-                .ok()
-                .filter(|name| !name.is_empty()),
+            name: str::from_utf8(&name).ok().filter(|name| !name.is_empty()),
             text: value.text,
             value_type: value_type(value),
             is_name,

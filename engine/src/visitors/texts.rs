@@ -11,7 +11,7 @@ const MISFIT: WalkError = WalkError::Malformed("a text does not fit its place");
 
 pub(super) fn join(payload: &Payload, bytes: &[u8], out: &mut Vec<u8>) -> WalkResult {
     out.push(0);
-    let append = |_: &[u8], value: &Value, _: Target| {
+    let append = |_: &Place<()>, value: &Value, _: Target| {
         if value.content == Content::Raw {
             out.extend(value.stored.iter().chain(&[0]));
         }
@@ -23,7 +23,7 @@ pub(super) fn join(payload: &Payload, bytes: &[u8], out: &mut Vec<u8>) -> WalkRe
 /// Puts each text back. None unless each has kept its length, and is still of its type.
 pub(super) fn split(payload: &Payload, bytes: &[u8], joined: &[u8]) -> Option<Vec<u8>> {
     let mut rest = joined.strip_prefix(&[0])?;
-    let replace = |_: &[u8], value: &Value, mut target: Target| {
+    let replace = |_: &Place<()>, value: &Value, mut target: Target| {
         if value.content != Content::Raw {
             return Ok(());
         }
@@ -42,12 +42,12 @@ pub(super) fn split(payload: &Payload, bytes: &[u8], joined: &[u8]) -> Option<Ve
     (walked.is_ok() && rest.is_empty()).then_some(out)
 }
 
-/// Shows each value with its name, and each key with none. Says why, if it had to skip some part.
+/// Shows each value with its place, and each key with an unnamed one. Says why, if it had to skip some part.
 pub(super) fn each_value(
     payload: &Payload,
     bytes: &[u8],
     edits: &mut Edits,
-    show: impl FnMut(&[u8], &Value, Target) -> WalkResult,
+    show: impl FnMut(&Place<()>, &Value, Target) -> WalkResult,
 ) -> WalkResult<Option<UnreadReason>> {
     let mut visitor = EachValue {
         show,
@@ -64,7 +64,7 @@ struct EachValue<F> {
     unread: Option<UnreadReason>,
 }
 
-impl<F: FnMut(&[u8], &Value, Target) -> WalkResult> Visitor for EachValue<F> {
+impl<F: FnMut(&Place<()>, &Value, Target) -> WalkResult> Visitor for EachValue<F> {
     type State = ();
 
     fn tracker(&self) -> &impl Tracker<State = ()> {
@@ -88,7 +88,7 @@ impl<F: FnMut(&[u8], &Value, Target) -> WalkResult> Visitor for EachValue<F> {
     }
 
     fn leaf(&mut self, place: &Place<()>, value: &Value, target: Target) -> WalkResult {
-        (self.show)(place.name, value, target)
+        (self.show)(place, value, target)
     }
 
     fn wants_key(&self, (): (), _: &[u8]) -> bool {
@@ -96,7 +96,7 @@ impl<F: FnMut(&[u8], &Value, Target) -> WalkResult> Visitor for EachValue<F> {
     }
 
     fn key(&mut self, _: &Place<()>, key: &Value, target: Target, _: &mut Vec<u8>) -> WalkResult {
-        (self.show)(b"", key, target)
+        (self.show)(&Place::root(()), key, target)
     }
 
     fn unread(&mut self, _: &Place<()>, unread: UnreadCause) {

@@ -33,3 +33,4 @@ mod unframed;
 mod unread;
 mod valid_masks;
 mod world;
+mod wrappers;

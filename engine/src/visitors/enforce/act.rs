@@ -11,7 +11,7 @@ use crate::crypto::Content;
 use crate::prefixes;
 use crate::rules::CompiledRule;
 use crate::unread::{UnreadCause, UnreadReason};
-use crate::walk::{EditMark, Edits, Kind, Target, Value, Visitor, WalkResult};
+use crate::walk::{self, EditMark, Edits, Kind, Target, Value, Visitor, WalkResult};
 
 /// How much one record may grow. Each replacement also counts for the memory that tracks it.
 pub(super) const MAX_GROWTH: usize = 32 << 20;
@@ -115,7 +115,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         {
             if is_done(rule)
                 || self.is_moot(rule, place, value, prior)
-                || !self.matches(rule, place.name, value)
+                || !self.matches(rule, place, value)
                 || (rule.masks_spans() && self.refuses_spans(rule, place, value, rewritten))
             {
                 continue;
@@ -159,12 +159,17 @@ impl<'plan> Enforcer<'_, 'plan> {
     }
 
     #[inline(always)]
-    pub(super) fn matches(&mut self, rule: &CompiledRule, name: &[u8], value: &Value) -> bool {
+    pub(super) fn matches<S: Copy>(
+        &mut self,
+        rule: &CompiledRule,
+        place: &walk::Place<S>,
+        value: &Value,
+    ) -> bool {
         let spans = &mut self.context.work.matching.spans;
         let is_respelled = value.content == Content::Json && value.stored != value.text;
-        let is_match = rule.matcher.matches(value.text, name, spans)
-            || (is_respelled && rule.matcher.matches(value.stored, name, spans));
-        (rule.detects() && self.detects_between_lengths(rule, name, value)) || is_match
+        let is_match = rule.matcher.matches(value.text, place, spans)
+            || (is_respelled && rule.matcher.matches(value.stored, place, spans));
+        (rule.detects() && self.detects_between_lengths(rule, place, value)) || is_match
     }
 
     /// Adds the spans of the last match to those that will be masked.
@@ -277,7 +282,7 @@ impl<'plan> Enforcer<'_, 'plan> {
             for &index in &place.state.selected {
                 let rule = &rules[index];
                 if rule.masks_spans() && rule.enforces() {
-                    self.matches(rule, place.name, &current);
+                    self.matches(rule, place, &current);
                     self.note_spans(index);
                 }
             }

@@ -6,17 +6,17 @@ use super::{Enforcer, Place};
 use crate::crypto::Envelope;
 use crate::rules::CompiledRule;
 use crate::unread::UnreadReason;
-use crate::walk::{Kind, Value, has_control_bytes};
+use crate::walk::{self, Kind, Value, has_control_bytes};
 
 const WOULD_CORRUPT: &str = "PII is in binary data, which a mask on part of it could corrupt: \
     use `encrypt`, or mask the whole value with `type: always`";
 
 impl<'plan> Enforcer<'_, 'plan> {
     /// Adds to the spans of the last match those that a tag or a length has hidden.
-    pub(super) fn detects_between_lengths(
+    pub(super) fn detects_between_lengths<S: Copy>(
         &mut self,
         rule: &CompiledRule,
-        name: &[u8],
+        place: &walk::Place<S>,
         value: &Value,
     ) -> bool {
         let matching = &mut self.context.work.matching;
@@ -27,7 +27,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         let (mut texts, mut found) = (value.text.to_vec(), Vec::new());
         find_lengths(value.text, &mut |at| texts[at] = 0);
         // If the texts hold nothing, the lengths were only the letters of what has been found.
-        if !rule.matcher.matches(&texts, name, &mut found) {
+        if !rule.matcher.matches(&texts, place, &mut found) {
             return false;
         }
         let mut spans = matching.spans.iter();
@@ -52,7 +52,7 @@ impl<'plan> Enforcer<'_, 'plan> {
             return false;
         }
         let still_holds = |text| {
-            Envelope::parse(text).is_none() && self.matches(rule, place.name, &Value::opaque(text))
+            Envelope::parse(text).is_none() && self.matches(rule, place, &Value::opaque(text))
         };
         if rewritten.is_none_or(still_holds) {
             self.report(rule, place, value.text, Action::Block, [WOULD_CORRUPT, ""]);

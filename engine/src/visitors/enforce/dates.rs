@@ -29,7 +29,7 @@ impl<'plan> Enforcer<'_, 'plan> {
                 && rule.enforces()
                 && !rule.detects()
                 && rule.mask.wrote(value)
-                && self.matches(rule, place.name, value)
+                && self.matches(rule, place, value)
             {
                 masking.add(&rule.mask, false, value);
             }

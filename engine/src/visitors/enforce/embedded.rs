@@ -28,7 +28,7 @@ impl<'plan> Enforcer<'_, 'plan> {
             let (rule, spans) = (&rules[*index], &mut self.context.work.matching.spans);
             rule.tests_whole_values()
                 && state.selected.contains(index)
-                && rule.matcher.matches(text, place.name, spans)
+                && rule.matcher.matches(text, place, spans)
         };
         // Masking spans of the text itself would break the JSON.
         !state.naming.iter().all(takes_whole_text)

@@ -88,7 +88,7 @@ impl<'plan> Enforcer<'_, 'plan> {
             return Ok(());
         }
         let (mut masking, mut encrypt, mut first_mask) = (Masking::default(), None, None);
-        let mut pseudonymize = None;
+        let (mut pseudonymize, unnamed) = (None, Place::root(entry.state));
         self.context.work.matching.masked_spans.clear();
         for (rule, &index) in self
             .selector
@@ -97,7 +97,7 @@ impl<'plan> Enforcer<'_, 'plan> {
         {
             let acts = self.mode.acts() && rule.enforces();
             first_mask = first_mask.or((acts && rule.masks_spans()).then_some(rule));
-            if !rule.detects() || rule.path.spells(key.text) || !self.matches(rule, b"", key) {
+            if !rule.detects() || rule.path.spells(key.text) || !self.matches(rule, &unnamed, key) {
                 continue;
             }
             // Too many names of things pass for a person's to change a record's shape on that.

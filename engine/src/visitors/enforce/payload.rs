@@ -11,7 +11,7 @@ use crate::rules::CompiledRule;
 use crate::unread::UnreadReason;
 use crate::visitors::payload::Payload;
 use crate::visitors::{View, texts};
-use crate::walk::{Edits, Target, Value, WalkResult};
+use crate::walk::{self, Edits, Target, Value, WalkResult};
 
 /// What `detect` rules have made of the values in a payload.
 struct Parsed<'plan> {
@@ -108,7 +108,7 @@ impl<'a, 'plan> Enforcer<'a, 'plan> {
             return Ok(None);
         };
         let (mut encrypts, mut has_binary) = (vec![false; root.state.selected.len()], false);
-        let show = |name: &[u8], value: &Value, _: Target| {
+        let show = |place: &walk::Place<()>, value: &Value, _: Target| {
             // The constant that a schema demands of a mask can look like PII.
             let is_mask = value.constraint.is_some() && value.equals(value.zero);
             if (is_mask && !self.mode.acts()) || self.holds_ciphertext(root, value)? {
@@ -118,7 +118,7 @@ impl<'a, 'plan> Enforcer<'a, 'plan> {
             for (rule, encrypts) in self.selector.selected(root.state).zip(&mut encrypts) {
                 if rule.detects()
                     && !rule.masks_spans()
-                    && self.matches(rule, name, value)
+                    && self.matches(rule, place, value)
                     && !self.lacks_subject(rule, root)
                 {
                     self.report_match(rule, root, b"");
@@ -176,7 +176,7 @@ impl<'a, 'plan> Enforcer<'a, 'plan> {
     /// Whether the rules on fields have left some binary value in clear.
     fn holds_binary(&mut self, root: &Place<'_, 'plan>, bytes: &[u8]) -> WalkResult<bool> {
         let (payload, mut has_binary) = (self.context.identify(bytes)?.0, false);
-        let show = |_: &[u8], value: &Value, _: Target| {
+        let show = |_: &walk::Place<()>, value: &Value, _: Target| {
             has_binary |= value.is_binary() && !self.holds_ciphertext(root, value)?;
             Ok(())
         };
