@@ -136,8 +136,14 @@ impl Detectors {
         self.bits & 1 << detector as u32 != 0
     }
 
+    /// Those of them that are a `Finder::Form`.
+    fn forms(&self) -> Self {
+        let bits = self.bits & u64::MAX << Detector::StreetAddress as u32;
+        Self { bits }
+    }
+
     fn has_forms(&self) -> bool {
-        self.bits >> Detector::StreetAddress as u32 != 0
+        self.forms().bits != 0
     }
 
     /// [`Self::find`], except for the kinds that only the field's name shows.

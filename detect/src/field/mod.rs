@@ -1,21 +1,24 @@
-//! Judges a field by its name, its neighbours and all its values.
+//! Judges a field by its name, its parents and siblings, its type and all its values.
+//!
+//! A [`Field`] reads its path once, then counts what each value looks like. It keeps no value.
+//! [`judge`] weighs the fields of one topic or file together, and gives each its [`Verdict`]s.
 
-use super::{Detectors, Span};
+mod fit;
+mod health;
+mod name;
+mod neighbours;
+mod pairs;
+mod person_name;
+mod profile;
+#[cfg(test)]
+mod tests;
+mod value;
+mod verdict;
+mod vocabulary;
+mod words;
 
-pub(crate) fn claim_whole_value(_: Detectors, _: &[u8], _: &str, _: &mut [Span]) {}
-
-pub(crate) fn find_pairs(_: Detectors, _: &[u8], _: &mut [Span]) {}
-
-/// What a schema, or JSON's syntax, says that a value is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ValueType {
-    Text,
-    Bytes,
-    Integer,
-    Float,
-    Boolean,
-    /// A date or a timestamp, however it is stored.
-    Date,
-    /// Enums, UUIDs, decimals and the like.
-    Other,
-}
+pub use name::names_personal_data;
+pub(crate) use pairs::{claim_whole_value, find_pairs};
+pub use profile::{Field, FieldValue, Label};
+pub use value::ValueType;
+pub use verdict::{Confidence, Verdict, judge};

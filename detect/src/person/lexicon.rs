@@ -99,7 +99,7 @@ impl Key {
 }
 
 /// The lower-case letter without its accent.
-fn fold(letter: char) -> char {
+pub fn fold(letter: char) -> char {
     const FROM_U00C0: &[u8; 192] =
         b"aaaaaaaceeeeiiiidnoooooxouuuuytsaaaaaaaceeeeiiiidnoooooxouuuuyty\
         aaaaaaccccccccddddeeeeeeeeeegggggggghhhhiiiiiiiiiiiijjkkklllllll\

@@ -1,0 +1,177 @@
+//! What a field's path says of its values, and of whose they are.
+
+use super::vocabulary::{Claim, Holds, Sense};
+use super::words::Words;
+
+/// Names further out than this say nothing of a value.
+const MAX_SEGMENTS: usize = 6;
+
+/// What a field describes: the `customer` of `customer.name` and of `customer_name`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Owner {
+    Person,
+    Address,
+    Organisation,
+    Thing,
+    /// A word that is not in the vocabulary.
+    Unknown,
+    Unnamed,
+}
+
+impl Owner {
+    fn of(sense: Sense) -> Option<Self> {
+        Some(match sense {
+            Sense::Claims(claim) => match claim.holds {
+                Holds::Party | Holds::PersonName | Holds::Name => Self::Person,
+                Holds::Address | Holds::Street => Self::Address,
+                Holds::Card | Holds::Email | Holds::BankAccount | Holds::Username => Self::Unnamed,
+                _ => Self::Thing,
+            },
+            Sense::Organisation => Self::Organisation,
+            Sense::Place | Sense::Thing | Sense::About => Self::Thing,
+            Sense::Unknown | Sense::Prose | Sense::Description => Self::Unknown,
+            Sense::Id | Sense::Number | Sense::Time | Sense::Filler => return None,
+        })
+    }
+
+    pub fn of_last(senses: &[Sense]) -> Option<Self> {
+        senses.iter().rev().find_map(|&sense| Self::of(sense))
+    }
+
+    pub fn is_impersonal(self) -> bool {
+        matches!(self, Self::Organisation | Self::Thing)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Meaning {
+    pub claim: Option<Claim>,
+    pub owner: Owner,
+    /// The last word that adds something.
+    pub head: Sense,
+    /// Some word of the path is a person's role.
+    pub mentions_person: bool,
+}
+
+impl Meaning {
+    pub fn of(path: &str) -> Self {
+        let mut segments = path.rsplit('.').take(MAX_SEGMENTS).map(senses_of);
+        let mut phrase = segments.next().unwrap_or_default();
+        // `value`, `number` and `date` take their meaning from what they are inside.
+        while Owner::of_last(&phrase).is_none()
+            && let Some(parent) = segments.next()
+        {
+            phrase.splice(..0, parent);
+        }
+        let mut outer: Vec<Sense> = Vec::new();
+        segments.for_each(|segment| drop(outer.splice(..0, segment)));
+        let parent = (outer.iter().copied()).rfind(|&sense| Owner::of(sense).is_some());
+
+        let found = claim_in(&phrase);
+        let (before, after) = phrase.split_at(found.map_or(phrase.len(), |(at, _)| at));
+        let qualifies = |sense: &&Sense| !matches!(sense.holds(), Some(Holds::Name | Holds::PersonName));
+        let owner = (before.iter().rev().chain(after.iter().skip(1)))
+            .filter(qualifies)
+            .find_map(|&sense| Owner::of(sense))
+            .or(parent.and_then(Owner::of))
+            .unwrap_or(Owner::Unnamed);
+        let is_role = |sense: &Sense| sense.holds() == Some(Holds::Party);
+        Self {
+            claim: found.and_then(|(at, claim)| qualify(claim, &phrase, at, parent)),
+            owner,
+            head: (phrase.iter().copied())
+                .rfind(|&it| it != Sense::Filler)
+                .unwrap_or(Sense::Unknown),
+            mentions_person: phrase.iter().chain(&outer).any(is_role),
+        }
+    }
+
+    pub fn holds(&self) -> Option<Holds> {
+        self.claim.map(|claim| claim.holds)
+    }
+}
+
+pub(super) fn senses_of(name: &str) -> Vec<Sense> {
+    let mut senses = Vec::new();
+    Words::of(name).add_senses(&mut senses);
+    senses
+}
+
+/// The word that says most, and its place. Of equals, English puts the head last.
+fn claim_in(phrase: &[Sense]) -> Option<(usize, Claim)> {
+    use Holds::*;
+    let has_name = phrase.iter().any(|sense| sense.holds() == Some(Name));
+    let rank = |claim: Claim| match (claim.holds, claim.is_plain) {
+        (Party, _) => 1,
+        // `last_login`, `line_name`
+        (PersonName | Street | Position, false) => 2,
+        // `card_name`, `secret_name`
+        (Email | Phone | Card | Token | Password | DeviceId | BankAccount | Position, _) if has_name => 2,
+        (Address, _) => 3,
+        (Name, _) => 4,
+        (_, false) => 5,
+        (_, true) => 6,
+    };
+    let claims = phrase.iter().enumerate().filter_map(|(at, sense)| match sense {
+        Sense::Claims(claim) => Some((at, *claim)),
+        _ => None,
+    });
+    claims.max_by_key(|&(_, claim)| rank(claim))
+}
+
+/// The other words may confirm a claim, cast doubt on it or cancel it.
+fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>) -> Option<Claim> {
+    use Holds::*;
+    let around = |holds: Holds| phrase.iter().chain(&parent).any(|it| it.holds() == Some(holds));
+    let is_numbered = phrase.last() == Some(&Sense::Number);
+    match claim.holds {
+        Name if parent.and_then(Sense::holds) == Some(Street) => claim.holds = Street,
+        Name if phrase.len() == 2 && around(PersonName) => claim.holds = PersonName,
+        Street | Address if is_numbered => claim.holds = HouseNumber,
+        PersonName if around(Name) => claim.is_plain = true,
+        Street if around(Address) => claim.is_plain = true,
+        Postcode if around(Address) => claim.is_plain = true,
+        Coordinate if around(Position) => claim.is_plain = true,
+        Card if is_numbered => claim.is_plain = true,
+        BankAccount if parent == Some(Sense::Organisation) => claim.is_plain = true,
+        _ => {}
+    }
+    if phrase[..at].iter().any(|it| matches!(it, Sense::About | Sense::Id)) {
+        claim.is_plain &= matches!(claim.holds, Health | GovernmentId | Name | Party);
+    }
+    for &sense in &phrase[at + 1..] {
+        match (sense, claim.holds) {
+            (Sense::Time, BirthDate) | (Sense::Id, GovernmentId | DeviceId | Email) => {}
+            // `hiv_status`
+            (Sense::About, Health) if claim.is_plain => {}
+            (Sense::About | Sense::Id | Sense::Time, _) => return None,
+            (Sense::Filler, _) => {}
+            (Sense::Number, Party) => return None,
+            (Sense::Number, _) => {}
+            (Sense::Description, Sex | Sensitive | Health) => {}
+            (Sense::Claims(other), _) if matches!(other.holds, Party | Name | Address) => {}
+            (Sense::Claims(other), _) if other.holds.detector() == claim.holds.detector() => {}
+            (_, Party) => return None,
+            _ => claim.is_plain = false,
+        }
+    }
+    Some(claim)
+}
+
+/// Whether a key is only words of the vocabulary, and names personal data: `Date of Birth`, `prénom`.
+/// Such a key is a field's name and no data.
+pub fn names_personal_data(key: &[u8]) -> bool {
+    let is_plain_text = |key: &&str| {
+        let digits = key.bytes().filter(u8::is_ascii_digit).count();
+        let is_allowed = |c: char| c.is_alphanumeric() || " _-'’/#:()".contains(c);
+        key.len() <= 64 && digits <= 1 && key.chars().all(is_allowed)
+    };
+    let Some(key) = str::from_utf8(key).ok().filter(is_plain_text) else {
+        return false;
+    };
+    let senses = senses_of(key);
+    let names_a_kind = |sense: &Sense| matches!(sense, Sense::Claims(it) if it.is_plain && it.holds != Holds::Party);
+    senses.iter().any(names_a_kind)
+        && !senses.contains(&Sense::Unknown)
+        && Words::of(key).iter().all(|word| word.len() > 1)
+}

@@ -1,0 +1,98 @@
+//! How much a whole value looks like a person's name, in any letter case.
+
+use super::value::{Cell, is_listed};
+use crate::person::lexicon::{Column, Key};
+
+const MOST_WORDS: usize = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum NameForm {
+    /// A given name and more.
+    Full,
+    Given,
+    Surname,
+    /// Capitalised words that are in no dictionary and no list of names.
+    Unlisted,
+    /// `jsmith`, `ann.lee`, `octocat`.
+    Login,
+    Organisation,
+    Other,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Given,
+    Surname,
+    /// An everyday word or a place that is also a surname: `Green`, `Houston`.
+    RareSurname,
+    Unlisted,
+    Word,
+}
+
+impl NameForm {
+    pub const COUNT: usize = Self::Other as usize + 1;
+
+    pub fn is_listed(self) -> bool {
+        matches!(self, Self::Full | Self::Given | Self::Surname)
+    }
+
+    pub fn of(cell: &Cell) -> Self {
+        let text = cell.text;
+        let is_foreign = |c: char| c.is_ascii_punctuation() && !".,'-_\"()".contains(c);
+        if cell.letters < 2 || text.len() > 80 || cell.spaces >= MOST_WORDS {
+            return Self::Other;
+        }
+        if cell.spaces > 0 && (cell.has_word("organisation") || text.contains('&')) {
+            return Self::Organisation;
+        }
+        // Generators number their people: `Jose871 Kub800`.
+        let is_numbered = |word: &str| word.trim_end_matches(|c: char| c.is_ascii_digit()).contains(|c: char| c.is_ascii_digit()) || word.starts_with(|c: char| c.is_ascii_digit());
+        if text.contains(is_foreign) || cell.digits > cell.letters || text.split([' ', '-', ',']).any(is_numbered) {
+            return Self::Other;
+        }
+        let mut counts = [0; Part::Word as usize + 1];
+        let mut has_title = false;
+        for word in text.split(|c: char| !c.is_alphabetic() && !matches!(c, '\'' | '’')) {
+            let is_title = word.len() <= 6 && is_listed("title", word.to_lowercase().as_bytes());
+            match word.chars().count() <= 1 || is_title {
+                true => has_title |= !word.is_empty(),
+                false => counts[Part::of(word) as usize] += 1,
+            }
+        }
+        let [given, surnames, rare_surnames, unlisted, words] = counts;
+        let is_login = cell.spaces == 0 && !text.contains(char::is_uppercase) && text.is_ascii();
+        let parts = given + surnames + rare_surnames + unlisted;
+        match () {
+            _ if is_login && given + surnames + unlisted > 0 && cell.letters >= 3 => Self::Login,
+            _ if words > 0 || is_login || text.contains('_') => Self::Other,
+            _ if given > 0 && cell.spaces > 0 && (parts > 1 || has_title) => Self::Full,
+            _ if given > 0 && given == parts => Self::Given,
+            _ if surnames > 0 && rare_surnames == 0 => Self::Surname,
+            _ if unlisted > 0 && unlisted == parts && cell.digits == 0 => Self::Unlisted,
+            _ => Self::Other,
+        }
+    }
+}
+
+impl Part {
+    fn of(word: &str) -> Self {
+        let entry = Key::of(word).look_up();
+        let [given, surname, common, place] = [
+            Column::FirstName,
+            Column::Surname,
+            Column::CommonWord,
+            Column::Place,
+        ]
+        .map(|column| entry.get(column));
+        let (personhood, placehood) = (entry.get(Column::Personhood), entry.get(Column::Placehood));
+        let is_place = place > 0 && placehood > personhood;
+        let is_everyday = common >= 3;
+        match () {
+            _ if given >= 5 || given > 0 && !is_place && (!is_everyday || given >= 4) && given + 2 >= surname => Self::Given,
+            _ if surname > 0 && !is_place && (!is_everyday || surname >= 7) => Self::Surname,
+            _ if surname >= 3 || given >= 3 => Self::RareSurname,
+            _ if common == 0 && !is_place => Self::Unlisted,
+            _ => Self::Word,
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Counts what the values of one field look like.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use foldhash::fast::FixedState;
+
+use super::fit::{Fit, names_an_illness};
+use super::health::Clinical;
+use super::name::Meaning;
+use super::pairs::trimmed;
+use super::person_name::NameForm;
+use super::value::{Cell, ValueType};
+use super::vocabulary::{Claim, Holds, Sense};
+use super::words::Words;
+use crate::{Detector, Detectors, Span};
+
+/// Enough to tell a few codes from many different values.
+const MAX_DISTINCT: usize = 16;
+const LONGEST_NUMBER: usize = 19;
+
+pub struct FieldValue<'a> {
+    pub text: &'a [u8],
+    /// Its own name, which the path may hide as `*`.
+    pub name: Option<&'a str>,
+    pub value_type: ValueType,
+}
+
+/// Carries the `birthdate` of `{"name":"birthdate","value":"…"}` to the value. Keep one for each source.
+#[derive(Default)]
+pub struct Label {
+    claim: Option<Claim>,
+    parent: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum PairPart {
+    Label,
+    Value,
+    Neither,
+}
+
+pub struct Field {
+    /// With the record's name before it.
+    pub(super) parent: String,
+    pub(super) meaning: Meaning,
+    pub(super) clinical: Clinical,
+    /// A whole value with no name, as in a topic of plain text.
+    pub(super) is_nameless: bool,
+    /// Its path ends in `*`, so each value has a name of its own.
+    has_varying_name: bool,
+    pair_part: PairPart,
+    pub(super) counts: Counts,
+}
+
+#[derive(Default)]
+pub(super) struct Counts {
+    /// Placeholders are left out.
+    pub values: u64,
+    pub possible: u64,
+    pub typical: u64,
+    pub name_forms: [u64; NameForm::COUNT],
+    pub sexes: u64,
+    pub groups: u64,
+    pub illnesses: u64,
+    /// The values with no letter, by their count of digits.
+    pub numbers: [u64; LONGEST_NUMBER + 1],
+    /// Hashes, too short to give a value back.
+    pub distinct: Vec<u16>,
+    pub found: BTreeMap<Detector, Found>,
+}
+
+/// What one detector found. Counted in values.
+#[derive(Default)]
+pub(super) struct Found {
+    pub anywhere: u64,
+    pub whole: u64,
+    /// Named by a label beside it, or by its key in a map.
+    pub labelled: u64,
+    pub labelled_by_sibling: u64,
+    /// Of the last that was whole.
+    pub digits: usize,
+    pub full_names_in_prose: u64,
+}
+
+impl Field {
+    /// `path` is the names that lead to it, with dots between them. `record` is its schema's name, if any.
+    pub fn new(record: &str, path: &str) -> Self {
+        let record = record.rsplit('.').next().unwrap_or_default();
+        let whole = match record {
+            "" => path.to_owned(),
+            _ => format!("{record}.{path}"),
+        };
+        let (parent, leaf) = whole.rsplit_once('.').unwrap_or(("", &whole));
+        let has_varying_name = leaf == "*";
+        let is_nameless = path.is_empty();
+        let words = Words::of(leaf);
+        Self {
+            meaning: Meaning::of(if has_varying_name || is_nameless { "" } else { &whole }),
+            clinical: Clinical::of(&whole),
+            is_nameless,
+            has_varying_name,
+            pair_part: match words.letters() {
+                b"name" | b"key" | b"label" | b"field" | b"attribute" | b"type" | b"system" => PairPart::Label,
+                value if value.starts_with(b"value") || value == b"stringvalue" => PairPart::Value,
+                _ => PairPart::Neither,
+            },
+            parent: parent.into(),
+            counts: Counts::default(),
+        }
+    }
+
+    /// Forgets the values, and keeps what the path says.
+    pub fn clear(&mut self) {
+        self.counts = Counts::default();
+    }
+
+    /// Counts a value. Replaces `spans` with what it holds if [`judge`](super::judge) agrees. They may overlap.
+    pub fn add(&mut self, wanted: Detectors, value: &FieldValue, label: &mut Label, spans: &mut Vec<Span>) {
+        wanted.find_in_text(value.text, value.name, spans);
+        let (cell, whole) = (Cell::new(value.text, value.value_type), trimmed(value.text));
+        self.count_spans(value.text, &cell, spans);
+        let labelled = self.labelled_claim(value, &cell, label);
+        if cell.is_placeholder() {
+            self.counts.values += u64::from(!spans.is_empty());
+            return;
+        }
+        let is_found_whole = spans.iter().any(|it| (it.start..it.end) == whole && it.detector != Detector::Person);
+        let mut propose = |detector: Detector| {
+            let Range { start, end } = whole;
+            let span = Span { start, end, detector };
+            if wanted.contains(detector) && !spans.contains(&span) {
+                spans.push(span);
+            }
+            wanted.contains(detector)
+        };
+        if let Some(claim) = labelled.filter(|it| !is_found_whole && it.is_borne_out_by(&cell))
+            && propose(claim.holds.detector())
+        {
+            let found = self.counts.found.entry(claim.holds.detector()).or_default();
+            found.labelled += 1;
+            found.labelled_by_sibling += u64::from(!self.has_varying_name);
+        }
+        self.count_form(&cell, &mut |detector| drop(propose(detector)));
+    }
+
+    fn labelled_claim(&self, value: &FieldValue, cell: &Cell, label: &mut Label) -> Option<Claim> {
+        let plain_claim = |name: &str| {
+            let is_specific = |it: &Claim| it.is_plain && !matches!(it.holds, Holds::Name | Holds::Party);
+            Meaning::of(name).claim.filter(is_specific)
+        };
+        match self.pair_part {
+            PairPart::Label if cell.text.len() <= 100 => {
+                let claim = plain_claim(cell.text.rsplit(['/', ':']).next().unwrap_or_default());
+                if claim.is_some() || label.parent != self.parent {
+                    label.claim = claim;
+                    label.parent.clone_from(&self.parent);
+                }
+                None
+            }
+            PairPart::Value => label.claim.take().filter(|_| label.parent == self.parent),
+            _ if self.has_varying_name => plain_claim(value.name?),
+            _ => None,
+        }
+    }
+
+    fn count_spans(&mut self, text: &[u8], cell: &Cell, spans: &[Span]) {
+        let mut counted = 0_u64;
+        for span in spans {
+            let found = self.counts.found.entry(span.detector).or_default();
+            let bit = 1 << span.detector as u32;
+            found.anywhere += u64::from(counted & bit == 0);
+            counted |= bit;
+            let part = &text[span.start..span.end];
+            if part.len() == text.trim_ascii().len() {
+                (found.whole, found.digits) = (found.whole + 1, cell.digits);
+            } else if span.detector == Detector::Person && text.len() > 2 * part.len() {
+                let is_full = NameForm::of(&Cell::new(part, ValueType::Text)) == NameForm::Full;
+                found.full_names_in_prose += u64::from(is_full);
+            }
+        }
+    }
+
+    fn count_form(&mut self, cell: &Cell, propose: &mut dyn FnMut(Detector)) {
+        let counts = &mut self.counts;
+        counts.values += 1;
+        if counts.distinct.len() < MAX_DISTINCT {
+            let hash = FixedState::default().hash_one(cell.text) as u16;
+            counts.distinct.extend((!counts.distinct.contains(&hash)).then_some(hash));
+        }
+        if cell.letters == 0 && let Some(count) = counts.numbers.get_mut(cell.digits) {
+            *count += 1;
+        }
+        let form = NameForm::of(cell);
+        counts.name_forms[form as usize] += 1;
+        if form.is_listed() {
+            propose(Detector::Person);
+        }
+        if let Some(holds) = self.meaning.holds() {
+            let fit = holds.fit(cell);
+            counts.possible += u64::from(fit >= Fit::Possible);
+            counts.typical += u64::from(fit == Fit::Typical);
+            if fit >= Fit::Possible {
+                propose(holds.detector());
+            }
+            if form == NameForm::Login && matches!(holds, Holds::Name | Holds::Party) {
+                propose(Detector::Username);
+            }
+        }
+        let is_short = cell.letters > 0 && cell.text.len() <= 100;
+        let (is_sex, is_group) = (is_short && cell.is("sex"), is_short && cell.spaces <= 4 && cell.has_word("group"));
+        let is_illness = is_short && self.meaning.head != Sense::Id && names_an_illness(cell);
+        counts.sexes += u64::from(is_sex);
+        counts.groups += u64::from(is_group);
+        counts.illnesses += u64::from(is_illness);
+        self.clinical.see(cell);
+        if is_sex || is_group || is_illness || self.clinical.is_finding {
+            propose(Detector::Sensitive);
+        }
+    }
+}
+
+impl Counts {
+    pub fn share(&self, count: u64) -> f64 {
+        count as f64 / self.values.max(1) as f64
+    }
+
+    pub fn share_of(&self, forms: &[NameForm]) -> f64 {
+        self.share(forms.iter().map(|&it| self.name_forms[it as usize]).sum())
+    }
+}
