@@ -132,6 +132,12 @@ impl Detectors {
         }
     }
 
+    pub const NONE: Self = Self { bits: 0 };
+
+    fn insert(&mut self, detector: Detector) {
+        self.bits |= 1 << detector as u32;
+    }
+
     pub fn contains(&self, detector: Detector) -> bool {
         self.bits & 1 << detector as u32 != 0
     }
@@ -193,7 +199,7 @@ impl Detectors {
         merge_overlaps(spans);
     }
 
-    fn iter(&self) -> impl Iterator<Item = Detector> {
+    pub fn iter(&self) -> impl Iterator<Item = Detector> + use<> {
         let mut bits = self.bits;
         std::iter::from_fn(move || {
             let detector = Detector::ALL.get(bits.trailing_zeros() as usize)?;

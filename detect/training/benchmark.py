@@ -24,8 +24,10 @@ PRESIDIO_TYPES = {
     "PERSON": "person",
 }
 PRESIDIO_THRESHOLD = 0.4
-ALL_BUT_PERSON = (
-    "credit-card,iban,us-ssn,email,phone,ip-address,uk-nino,uk-nhs,ca-sin,br-cpf,in-aadhaar,es-dni"
+ALL_KINDS = (
+    "credit-card,iban,us-ssn,email,phone,ip-address,person,uk-nino,uk-nhs,ca-sin,br-cpf,in-aadhaar,"
+    "es-dni,street-address,postcode,birth-date,coordinates,username,secret,government-id,"
+    "bank-account,device-id,sensitive"
 )
 # Enough passes over the sentences that starting the process does not count.
 PASSES = 100
@@ -76,12 +78,13 @@ def compare(binary: str, folder: Path) -> None:
     corpus.print_table({"Topicveil": ours, "Presidio": theirs})
     print("The model was fitted to kiji, wikigold and wnut17; `rebuild` cross-validates those.")
 
-    our_seconds = detect([binary, "detect"], sentences, PASSES)[1] / PASSES
-    print(
-        f"\nSentences for each CPU second: {len(sentences) / our_seconds:,.0f} against",
-        f"{len(sentences) / their_seconds:,.0f},",
-        f"or {their_seconds / our_seconds:,.0f} times as many",
-    )
+    print(f"\nSentences for each CPU second: Presidio {len(sentences) / their_seconds:,.0f}")
+    for kinds, flags in {"seven kinds": [], "all kinds": ["--detectors", ALL_KINDS]}.items():
+        our_seconds = detect([binary, "detect", *flags], sentences, PASSES)[1] / PASSES
+        print(
+            f"  {kinds}: {len(sentences) / our_seconds:,.0f},",
+            f"or {their_seconds / our_seconds:,.0f} times as many",
+        )
 
     cases = corpus.read(folder, "reported-cases")
     answers, _ = detect([binary, "detect"], [{"text": case.text} for case in cases])
@@ -93,7 +96,7 @@ def compare(binary: str, folder: Path) -> None:
 
 
 def false_alarms(binary: str, count: int) -> None:
-    command = [binary, "detect", "--detectors", ALL_BUT_PERSON]
+    command = [binary, "detect", "--detectors", ALL_KINDS]
     alarms: dict[str, Counter[str]] = {
         way: Counter() for way in ("by field", "as one text", "with no field names")
     }
@@ -112,7 +115,7 @@ def false_alarms(binary: str, count: int) -> None:
                     alarms[way].update(
                         f"{s.type} in {request['field']}" for s in corpus.spans_of(answer)
                     )
-    print(f"\nFalse alarms in {count:,} ordinary records, from every detector but person:")
+    print(f"\nFalse alarms in {count:,} ordinary records, with all kinds on:")
     for way, counts in alarms.items():
         print(f"  {way}: {counts.total():,}", dict(counts.most_common()))
 

@@ -7,6 +7,7 @@
 mod events;
 mod inspector;
 mod plaintext;
+mod record_search;
 
 pub use events::{EventAggregator, Tally};
 pub use inspector::{

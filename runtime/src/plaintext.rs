@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use topicveil_detect::{Detectors, Span};
 use topicveil_engine::{Finding, Leaf, Need, Outcome, Record, Unframed, UnreadReason, prefixes};
-use topicveil_rules::{Action, Detector};
+use topicveil_rules::Detector;
 
 use crate::TopicPolicy;
+use crate::record_search::RecordSearch;
 
 /// An object's keys may be data without end.
-const MAX_FINDINGS: usize = 200;
+pub(crate) const MAX_FINDINGS: usize = 200;
 
 /// Whether a finding of [`TopicPolicy::observe`] is of a value in clear, and not of something unread.
 pub fn is_plaintext(finding: &Finding) -> bool {
@@ -96,13 +96,7 @@ impl AddAssign<&Self> for PlaintextCounts {
 #[derive(Default)]
 pub struct PlaintextFinder {
     outcome: Outcome,
-    search: Option<Search>,
-}
-
-struct Search {
-    detectors: Detectors,
-    spans: Vec<Span>,
-    found: Vec<Arc<Finding>>,
+    search: Option<RecordSearch>,
 }
 
 impl PlaintextFinder {
@@ -110,11 +104,7 @@ impl PlaintextFinder {
     pub fn new(detectors: &[Detector]) -> Self {
         Self {
             outcome: Outcome::default(),
-            search: (!detectors.is_empty()).then(|| Search {
-                detectors: Detectors::new(detectors),
-                spans: Vec::new(),
-                found: Vec::new(),
-            }),
+            search: (!detectors.is_empty()).then(|| RecordSearch::new(detectors)),
         }
     }
 
@@ -153,8 +143,9 @@ impl PlaintextFinder {
         let Some(search) = &mut self.search else {
             return Ok((!rules.rules().has_produce_rules()).then_some(PlaintextCounts::NO_RULE));
         };
-        search.found.clear();
+        search.start();
         let unread = survey(&mut |leaf| search.look_at(leaf))?;
+        search.finish();
         Ok(unread.map(|_| PlaintextCounts::NOT_SEARCHED))
     }
 
@@ -180,33 +171,6 @@ impl PlaintextFinder {
         match of_rules.or(other).or(gap) {
             Some(reason) => counts.add_unread(reason),
             None => counts.records += 1,
-        }
-    }
-}
-
-impl Search {
-    fn look_at(&mut self, leaf: &Leaf) {
-        // A constant mask may look like PII. One with stars keeps characters, which may be PII.
-        if leaf.is_mask && !leaf.text.contains(&b'*') {
-            return;
-        }
-        self.detectors.find(leaf.text, leaf.name, &mut self.spans);
-        for span in &self.spans {
-            if leaf.is_mask && leaf.text[span.start..span.end].contains(&b'*') {
-                continue;
-            }
-            let finding = Arc::new(Finding {
-                rule: String::new(),
-                part: leaf.part,
-                record: leaf.record.map(Into::into),
-                field: leaf.field.into(),
-                message: [prefixes::DETECTED, span.detector.name()].concat(),
-                action: Action::Report,
-                dry_run: false,
-            });
-            if self.found.len() <= MAX_FINDINGS && !self.found.contains(&finding) {
-                self.found.push(finding);
-            }
         }
     }
 }

@@ -32,8 +32,12 @@ impl Holds {
             spaces,
             ..
         } = cell;
-        if cell.is_binary() {
-            return fit(matches!(self, Self::Password | Self::Token), || false);
+        // A password may have stars in it.
+        if cell.is_binary() || cell.is_partly_masked() {
+            return fit(
+                self == Self::Password || self == Self::Token && cell.is_binary(),
+                || false,
+            );
         }
         if cell.is_boolean() || cell.is_url() {
             let is_answer = matches!(self, Self::Health | Self::Sensitive) && cell.is_boolean();
@@ -47,29 +51,39 @@ impl Holds {
         };
         match self {
             Self::PersonName => fit(could_be_a_name(cell), || NameForm::of(cell).is_listed()),
-            Self::Name => fit(could_be_a_name(cell), || NameForm::of(cell) == NameForm::Full),
+            Self::Name => fit(could_be_a_name(cell), || {
+                NameForm::of(cell) == NameForm::Full
+            }),
             Self::Party => fit(could_be_a_name(cell) && !cell.is("machine"), || {
                 NameForm::of(cell) == NameForm::Full
             }),
             Self::Email => fit(is_word && text.contains('@') && letters > 2, || false),
-            Self::Phone => fit((5..=20).contains(&digits) && letters <= 4 && !is_iso_date(cell), || {
-                (7..=15).contains(&digits) && !cell.is_date() && !is_fraction(cell)
+            Self::Phone => fit(
+                (5..=20).contains(&digits) && letters <= 4 && !is_iso_date(cell),
+                || (7..=15).contains(&digits) && !cell.is_date() && !is_fraction(cell),
+            ),
+            Self::IpAddress => fit(text.parse::<IpAddr>().is_ok(), || true),
+            Self::Card => fit((12..=19).contains(&digits) && letters == 0, || {
+                !is_fraction(cell)
             }),
-            Self::IpAddress => {
-                let is_somebodys = |it: IpAddr| !it.is_loopback() && !it.is_unspecified();
-                fit(text.parse().is_ok_and(is_somebodys), || true)
-            }
-            Self::Card => fit((12..=19).contains(&digits) && letters == 0, || !is_fraction(cell)),
             Self::Iban => fit(is_code(14..=34) && digits >= 8, || letters >= 2),
             Self::UsSsn => fit(is_code(4..=15) && digits >= 4, || digits == 9),
             Self::Street | Self::Address => self.fit_as_street(cell),
             Self::HouseNumber => fit(is_code(1..=8) && digits > 0, || false),
-            Self::Postcode => fit(is_code(3..=10) && digits > 0 && !is_fraction(cell), || {
-                (4..=9).contains(&digits) && letters <= 2 || (5..=7).contains(&(digits + letters)) && digits >= 2
-            }),
+            Self::Postcode => fit(
+                (is_code(3..=10) && digits > 0
+                    || spaces > 0 && (4..=5).contains(&digits) && text.len() < 40)
+                    && !is_fraction(cell),
+                || {
+                    (4..=9).contains(&digits) && letters <= 2
+                        || (5..=7).contains(&(digits + letters)) && digits >= 2
+                },
+            ),
             Self::BirthDate => {
                 let is_whole_number = letters == 0 && !is_fraction(cell) && cell.number().is_some();
-                fit(cell.is_date() || is_whole_number && digits >= 4, || cell.is_date())
+                fit(cell.is_date() || is_whole_number && digits >= 4, || {
+                    cell.is_date()
+                })
             }
             Self::Coordinate => {
                 let is_degrees = cell.number().is_some_and(|it| it.abs() <= 180.0);
@@ -85,40 +99,55 @@ impl Holds {
                 fit(has_degrees && letters <= 12, || true)
             }
             Self::Username => fit(
-                letters > 0 && text.len() <= 80 && spaces <= 2 && !cell.is_uuid() && !is_iso_date(cell) && !text.contains("@"),
+                letters > 0
+                    && text.len() <= 80
+                    && spaces <= 2
+                    && !cell.is_uuid()
+                    && !is_iso_date(cell),
                 || is_word && letters >= 3 && !cell.is_date() && !cell.is_random(),
             ),
-            Self::Password => fit(text.len() >= 3 && text.len() <= 512 && !is_iso_date(cell), || {
-                is_word && text.len() >= 6 && digits > 0 && letters > 0 && !cell.is_uuid()
-            }),
-            Self::CardCode => fit(letters == 0 && (3..=8).contains(&digits) && digits == text.len(), || {
-                matches!(digits, 4 | 6)
-            }),
+            Self::Password => fit(
+                text.len() >= 3 && text.len() <= 512 && !is_iso_date(cell),
+                || is_word && text.len() >= 6 && digits > 0 && letters > 0 && !cell.is_uuid(),
+            ),
+            Self::CardCode => fit(
+                letters == 0 && (3..=8).contains(&digits) && digits == text.len(),
+                || matches!(digits, 4 | 6),
+            ),
             Self::Token => fit(text.len() >= 6 && !is_iso_date(cell), || {
                 let token = text.rsplit(' ').next().unwrap_or(text);
-                spaces <= 1 && token.len() >= 16 && Cell::new(token.as_bytes(), ValueType::Text).is_random()
+                spaces <= 1
+                    && token.len() >= 16
+                    && Cell::new(token.as_bytes(), ValueType::Text).is_random()
             }),
             Self::GovernmentId => fit(is_code(5..=24) && digits >= 3 && !is_iso_date(cell), || {
                 (7..=18).contains(&(digits + letters)) && digits >= 5 && !is_fraction(cell)
             }),
-            Self::BankAccount => fit(is_code(4..=34) && digits >= 4 && !cell.is_uuid() && !cell.is_random(), || {
-                (6..=26).contains(&digits) && letters <= 2 && !is_fraction(cell)
-            }),
-            Self::DeviceId => fit(spaces <= 3 && digits > 0 && text.len() >= 8 && !is_iso_date(cell), || {
-                text.len() >= 14 && (cell.is_uuid() || cell.is_random() || letters == 0)
-            }),
+            Self::BankAccount => fit(
+                is_code(4..=34) && digits >= 4 && !cell.is_uuid() && !cell.is_random(),
+                || (6..=26).contains(&digits) && letters <= 2 && !is_fraction(cell),
+            ),
+            Self::DeviceId => fit(
+                spaces <= 3 && digits > 0 && text.len() >= 8 && !is_iso_date(cell),
+                || text.len() >= 14 && (cell.is_uuid() || cell.is_random() || letters == 0),
+            ),
             Self::Sex => fit(text.len() <= 40 && digits <= 1 && spaces <= 4, || {
                 cell.is("sex") || matches!(text, "M" | "F" | "m" | "f" | "H" | "W" | "K" | "V")
             }),
-            Self::Sensitive => fit(text.len() <= 200 && !cell.is_uuid() && !is_iso_date(cell), || {
-                cell.has_word("group") || cell.is("group") || cell.has_word("group-or-colour")
+            Self::Sensitive => fit(
+                text.len() <= 200 && !cell.is_uuid() && !is_iso_date(cell),
+                || cell.has_word("group") || cell.is("group") || cell.has_word("group-or-colour"),
+            ),
+            Self::Health => fit(!cell.is_uuid() && !is_iso_date(cell), || {
+                names_an_illness(cell)
             }),
-            Self::Health => fit(!cell.is_uuid() && !is_iso_date(cell), || names_an_illness(cell)),
         }
     }
 
     fn fit_as_street(self, cell: &Cell) -> Fit {
-        let is_of_a_machine = cell.spaces == 0 && cell.text.is_ascii() && (cell.digits > 3 || cell.text.contains(['.', ':', '_', '@', '-']));
+        let is_of_a_machine = cell.spaces == 0
+            && cell.text.is_ascii()
+            && (cell.digits > 3 || cell.text.contains(['.', ':', '_', '@', '-']));
         let is_possible = cell.letters >= 2
             && cell.text.len() <= 300
             && !is_of_a_machine

@@ -4,7 +4,8 @@
 //! [`judge`] weighs the fields of one topic or file together, and gives each its [`Verdict`]s.
 
 mod fit;
-mod health;
+mod hints;
+mod label;
 mod name;
 mod neighbours;
 mod pairs;
@@ -17,8 +18,9 @@ mod verdict;
 mod vocabulary;
 mod words;
 
+pub use label::Label;
 pub use name::names_personal_data;
 pub(crate) use pairs::{claim_whole_value, find_pairs};
-pub use profile::{Field, FieldValue, Label};
+pub use profile::{Field, FieldValue};
 pub use value::ValueType;
 pub use verdict::{Confidence, Verdict, judge};

@@ -10,6 +10,8 @@ const MAX_SEGMENTS: usize = 6;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Owner {
     Person,
+    /// `client`, `agent`: as often a program.
+    PersonOrProgram,
     Address,
     Organisation,
     Thing,
@@ -22,6 +24,7 @@ impl Owner {
     fn of(sense: Sense) -> Option<Self> {
         Some(match sense {
             Sense::Claims(claim) => match claim.holds {
+                Holds::Party if !claim.is_plain => Self::PersonOrProgram,
                 Holds::Party | Holds::PersonName | Holds::Name => Self::Person,
                 Holds::Address | Holds::Street => Self::Address,
                 Holds::Card | Holds::Email | Holds::BankAccount | Holds::Username => Self::Unnamed,
@@ -47,6 +50,8 @@ impl Owner {
 pub(super) struct Meaning {
     pub claim: Option<Claim>,
     pub owner: Owner,
+    /// The field's own name says whose it is, so it tells nothing of its siblings: `author_email`.
+    pub names_its_owner: bool,
     /// The last word that adds something.
     pub head: Sense,
     /// Some word of the path is a person's role.
@@ -69,16 +74,16 @@ impl Meaning {
 
         let found = claim_in(&phrase);
         let (before, after) = phrase.split_at(found.map_or(phrase.len(), |(at, _)| at));
-        let qualifies = |sense: &&Sense| !matches!(sense.holds(), Some(Holds::Name | Holds::PersonName));
-        let owner = (before.iter().rev().chain(after.iter().skip(1)))
+        let qualifies =
+            |sense: &&Sense| !matches!(sense.holds(), Some(Holds::Name | Holds::PersonName));
+        let named_owner = (before.iter().rev().chain(after.iter().skip(1)))
             .filter(qualifies)
-            .find_map(|&sense| Owner::of(sense))
-            .or(parent.and_then(Owner::of))
-            .unwrap_or(Owner::Unnamed);
+            .find_map(|&sense| Owner::of(sense));
         let is_role = |sense: &Sense| sense.holds() == Some(Holds::Party);
         Self {
             claim: found.and_then(|(at, claim)| qualify(claim, &phrase, at, parent)),
-            owner,
+            owner: (named_owner.or(parent.and_then(Owner::of))).unwrap_or(Owner::Unnamed),
+            names_its_owner: named_owner.is_some_and(|it| it != Owner::Unknown),
             head: (phrase.iter().copied())
                 .rfind(|&it| it != Sense::Filler)
                 .unwrap_or(Sense::Unknown),
@@ -106,23 +111,35 @@ fn claim_in(phrase: &[Sense]) -> Option<(usize, Claim)> {
         // `last_login`, `line_name`
         (PersonName | Street | Position, false) => 2,
         // `card_name`, `secret_name`
-        (Email | Phone | Card | Token | Password | DeviceId | BankAccount | Position, _) if has_name => 2,
+        (Email | Phone | Card | Token | Password | DeviceId | BankAccount | Position, _)
+            if has_name =>
+        {
+            2
+        }
         (Address, _) => 3,
         (Name, _) => 4,
         (_, false) => 5,
         (_, true) => 6,
     };
-    let claims = phrase.iter().enumerate().filter_map(|(at, sense)| match sense {
-        Sense::Claims(claim) => Some((at, *claim)),
-        _ => None,
-    });
+    let claims = phrase
+        .iter()
+        .enumerate()
+        .filter_map(|(at, sense)| match sense {
+            Sense::Claims(claim) => Some((at, *claim)),
+            _ => None,
+        });
     claims.max_by_key(|&(_, claim)| rank(claim))
 }
 
 /// The other words may confirm a claim, cast doubt on it or cancel it.
 fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>) -> Option<Claim> {
     use Holds::*;
-    let around = |holds: Holds| phrase.iter().chain(&parent).any(|it| it.holds() == Some(holds));
+    let around = |holds: Holds| {
+        phrase
+            .iter()
+            .chain(&parent)
+            .any(|it| it.holds() == Some(holds))
+    };
     let is_numbered = phrase.last() == Some(&Sense::Number);
     match claim.holds {
         Name if parent.and_then(Sense::holds) == Some(Street) => claim.holds = Street,
@@ -136,8 +153,18 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
         BankAccount if parent == Some(Sense::Organisation) => claim.is_plain = true,
         _ => {}
     }
-    if phrase[..at].iter().any(|it| matches!(it, Sense::About | Sense::Id)) {
+    if phrase[..at]
+        .iter()
+        .any(|it| matches!(it, Sense::About | Sense::Id))
+    {
         claim.is_plain &= matches!(claim.holds, Health | GovernmentId | Name | Party);
+    }
+    let is_elsewhere = matches!(
+        parent,
+        Some(Sense::About | Sense::Place | Sense::Organisation)
+    );
+    if matches!(claim.holds, Coordinate | Position) && is_elsewhere {
+        return None;
     }
     for &sense in &phrase[at + 1..] {
         match (sense, claim.holds) {
@@ -170,8 +197,13 @@ pub fn names_personal_data(key: &[u8]) -> bool {
         return false;
     };
     let senses = senses_of(key);
-    let names_a_kind = |sense: &Sense| matches!(sense, Sense::Claims(it) if it.is_plain && it.holds != Holds::Party);
+    let has = |holds: Holds| senses.iter().any(|it| it.holds() == Some(holds));
+    let names_a_kind = |it: &Sense| matches!(it, Sense::Claims(claim) if claim.is_plain && claim.holds != Holds::Party);
+    // `Main Street` and `Diabetes` may well be data.
+    let may_be_data =
+        has(Holds::Health) || has(Holds::Street) && senses.iter().any(|it| it.holds().is_none());
     senses.iter().any(names_a_kind)
+        && !may_be_data
         && !senses.contains(&Sense::Unknown)
         && Words::of(key).iter().all(|word| word.len() > 1)
 }

@@ -1,6 +1,6 @@
 //! What the fields around one say of it.
 
-use super::health::is_clinical;
+use super::hints::has_word;
 use super::name::{Owner, senses_of};
 use super::profile::Field;
 use super::verdict::{Confidence, Verdict};
@@ -22,7 +22,7 @@ pub(super) struct Neighbours {
     /// One names or measures a product, a place or the like.
     pub describe_a_thing: bool,
     pub show_a_patient: bool,
-    pub name_a_bank: bool,
+    pub show_no_human: bool,
 }
 
 impl Neighbours {
@@ -32,18 +32,29 @@ impl Neighbours {
         let is_sure = |it: &&Verdict| it.is_whole_field && it.confidence >= Confidence::Medium;
         for verdict in sure.iter().filter(is_sure) {
             match verdict.detector {
+                Person
+                    if field.meaning.claim.is_none()
+                        || field.meaning.holds() == Some(Holds::Party) =>
+                {
+                    self.mention_a_person = true
+                }
+                Email | Phone | Person | Username if field.meaning.names_its_owner => {
+                    self.mention_a_person = true
+                }
                 Email | Phone => self.give_a_contact = true,
                 StreetAddress => self.give_a_street = true,
-                Iban | BankAccount => self.name_a_bank = true,
-                Postcode | Coordinates | Sensitive | IpAddress | Secret | DeviceId => {}
+                Iban | BankAccount | Postcode | Coordinates | Sensitive | IpAddress | Secret
+                | DeviceId => {}
                 _ => self.describe_a_person = true,
             }
         }
         let meaning = field.meaning;
         self.mention_a_person |= meaning.mentions_person;
         self.name_a_place |= meaning.head == Sense::Place;
-        self.describe_a_thing |= meaning.head == Sense::Thing || sure.is_empty() && meaning.holds() == Some(Holds::Name);
-        self.show_a_patient |= field.clinical.shows_a_patient;
+        self.describe_a_thing |=
+            meaning.head == Sense::Thing || sure.is_empty() && meaning.holds() == Some(Holds::Name);
+        self.show_a_patient |= field.hints.shows_a_patient;
+        self.show_no_human |= field.hints.shows_no_human;
     }
 
     pub fn involve_a_person(&self) -> bool {
@@ -71,7 +82,7 @@ impl Context {
             siblings: Neighbours::default(),
             source: Neighbours {
                 mention_a_person: source_owner == Owner::Person,
-                show_a_patient: is_clinical(&Words::of(name)),
+                show_a_patient: has_word("clinical", &Words::of(name)),
                 ..Neighbours::default()
             },
             source_owner,

@@ -35,14 +35,23 @@ pub(super) fn trimmed(value: &[u8]) -> Range<usize> {
     start..start + value.trim_ascii().len()
 }
 
-pub(crate) fn claim_whole_value(wanted: Detectors, value: &[u8], name: &str, spans: &mut Vec<Span>) {
+pub(crate) fn claim_whole_value(
+    wanted: Detectors,
+    value: &[u8],
+    name: &str,
+    spans: &mut Vec<Span>,
+) {
     let Range { start, end } = trimmed(value);
     if let Some(claim) = wanted_claim(wanted, name)
         && !spans.iter().any(|it| it.start <= start && end <= it.end)
         && claim.is_borne_out_by(&Cell::new(value, ValueType::Text))
     {
         let detector = claim.holds.detector();
-        spans.push(Span { start, end, detector });
+        spans.push(Span {
+            start,
+            end,
+            detector,
+        });
         merge_overlaps(spans);
     }
 }
@@ -63,7 +72,11 @@ pub(crate) fn find_pairs(wanted: Detectors, text: &[u8], spans: &mut Vec<Span>) 
         floor = at + 1;
         if let Some((claim, Range { start, end })) = found {
             let detector = claim.holds.detector();
-            spans.push(Span { start, end, detector });
+            spans.push(Span {
+                start,
+                end,
+                detector,
+            });
             floor = end;
         }
     }
@@ -73,7 +86,10 @@ fn label_before(text: &[u8]) -> Option<&str> {
     let end = run_start(text, text.len(), |b| b" \"'".contains(b));
     let text = &text[end.saturating_sub(LONGEST_LABEL)..end];
     let belongs = |b: &u8| b.is_ascii_alphanumeric() || !b.is_ascii() || b"_-. ".contains(b);
-    let label = text[run_start(text, text.len(), belongs)..].utf8_chunks().last()?.valid();
+    let label = text[run_start(text, text.len(), belongs)..]
+        .utf8_chunks()
+        .last()?
+        .valid();
     // `12:30` is a time.
     let last_word = label.rsplit(' ').next()?;
     (last_word.chars().filter(|c| c.is_alphabetic()).count() >= 2).then_some(label)
@@ -88,14 +104,22 @@ fn value_after(text: &[u8], separator: usize, claim: Claim) -> Option<Range<usiz
         let mut quotes = memchr::memchr_iter(quote, &text[start + 1..]).map(|at| start + 1 + at);
         return Some(start + 1..quotes.find(|&at| text[at - 1] != b'\\')?);
     }
-    let has_spaces = matches!(claim.holds, Street | Address | BirthDate | Health | Sensitive) && text[separator] == b':';
+    let has_spaces = matches!(
+        claim.holds,
+        Street | Address | BirthDate | Health | Sensitive
+    ) && text[separator] == b':';
     let ends = |b: &u8| b"\r\n\t,;&\"{}[]<\\|".contains(b) || *b == b' ' && !has_spaces;
     let mut end = run_end(text, start, |b| !ends(b));
     if has_spaces {
         let rest = &text[start..end];
-        let next_label = memchr::memchr2(b':', b'=', rest).and_then(|at| memchr::memrchr(b' ', &rest[..at]));
+        let next_label =
+            memchr::memchr2(b':', b'=', rest).and_then(|at| memchr::memrchr(b' ', &rest[..at]));
         let stops = [memchr::memmem::find(rest, b". "), next_label];
-        end = stops.into_iter().flatten().min().map_or(end, |at| start + at);
+        end = stops
+            .into_iter()
+            .flatten()
+            .min()
+            .map_or(end, |at| start + at);
     }
     let end = run_start(text, end, |b| b" .)'".contains(b));
     (start < end).then_some(start..end)

@@ -1,6 +1,7 @@
 //! How much a whole value looks like a person's name, in any letter case.
 
 use super::value::{Cell, is_listed};
+use crate::person::is_name_in_another_script;
 use crate::person::lexicon::{Column, Key};
 
 const MOST_WORDS: usize = 6;
@@ -39,6 +40,9 @@ impl NameForm {
     pub fn of(cell: &Cell) -> Self {
         let text = cell.text;
         let is_foreign = |c: char| c.is_ascii_punctuation() && !".,'-_\"()".contains(c);
+        if !text.is_ascii() && is_name_in_another_script(text) {
+            return Self::Full;
+        }
         if cell.letters < 2 || text.len() > 80 || cell.spaces >= MOST_WORDS {
             return Self::Other;
         }
@@ -46,17 +50,42 @@ impl NameForm {
             return Self::Organisation;
         }
         // Generators number their people: `Jose871 Kub800`.
-        let is_numbered = |word: &str| word.trim_end_matches(|c: char| c.is_ascii_digit()).contains(|c: char| c.is_ascii_digit()) || word.starts_with(|c: char| c.is_ascii_digit());
-        if text.contains(is_foreign) || cell.digits > cell.letters || text.split([' ', '-', ',']).any(is_numbered) {
+        let is_numbered = |word: &str| {
+            word.trim_end_matches(|c: char| c.is_ascii_digit())
+                .contains(|c: char| c.is_ascii_digit())
+                || word.starts_with(|c: char| c.is_ascii_digit())
+        };
+        if text.contains(is_foreign)
+            || cell.digits > cell.letters
+            || text.split([' ', '-', ',']).any(is_numbered)
+        {
             return Self::Other;
         }
+        let ends_in_a_state = text.rsplit_once(", ").is_some_and(|(_, state)| {
+            state.len() == 2
+                && !is_listed("title", state.to_lowercase().as_bytes())
+                && !state.contains(|c: char| !c.is_ascii_uppercase())
+        });
+        let opens_as_a_place = cell
+            .words
+            .iter()
+            .next()
+            .is_some_and(|it| is_listed("place", it));
+        if ends_in_a_state || opens_as_a_place {
+            return Self::Other;
+        }
+        let mut first = None;
         let mut counts = [0; Part::Word as usize + 1];
         let mut has_title = false;
         for word in text.split(|c: char| !c.is_alphabetic() && !matches!(c, '\'' | '’')) {
             let is_title = word.len() <= 6 && is_listed("title", word.to_lowercase().as_bytes());
             match word.chars().count() <= 1 || is_title {
                 true => has_title |= !word.is_empty(),
-                false => counts[Part::of(word) as usize] += 1,
+                false => {
+                    let part = Part::of(word);
+                    counts[part as usize] += 1;
+                    first = first.or(Some(part));
+                }
             }
         }
         let [given, surnames, rare_surnames, unlisted, words] = counts;
@@ -65,7 +94,13 @@ impl NameForm {
         match () {
             _ if is_login && given + surnames + unlisted > 0 && cell.letters >= 3 => Self::Login,
             _ if words > 0 || is_login || text.contains('_') => Self::Other,
-            _ if given > 0 && cell.spaces > 0 && (parts > 1 || has_title) => Self::Full,
+            _ if given > 0
+                && cell.spaces > 0
+                && (parts > 1 || has_title)
+                && (text.contains(',') || matches!(first, Some(Part::Given | Part::Surname))) =>
+            {
+                Self::Full
+            }
             _ if given > 0 && given == parts => Self::Given,
             _ if surnames > 0 && rare_surnames == 0 => Self::Surname,
             _ if unlisted > 0 && unlisted == parts && cell.digits == 0 => Self::Unlisted,
@@ -87,8 +122,13 @@ impl Part {
         let (personhood, placehood) = (entry.get(Column::Personhood), entry.get(Column::Placehood));
         let is_place = place > 0 && placehood > personhood;
         let is_everyday = common >= 3;
+        let is_used_as_a_name = match common {
+            0 => given > 1 || personhood == 0 || personhood >= 7,
+            _ => given >= 4 || !is_everyday && personhood >= 9,
+        };
         match () {
-            _ if given >= 5 || given > 0 && !is_place && (!is_everyday || given >= 4) && given + 2 >= surname => Self::Given,
+            _ if given >= 5 => Self::Given,
+            _ if given > 0 && !is_place && is_used_as_a_name && given + 2 >= surname => Self::Given,
             _ if surname > 0 && !is_place && (!is_everyday || surname >= 7) => Self::Surname,
             _ if surname >= 3 || given >= 3 => Self::RareSurname,
             _ if common == 0 && !is_place => Self::Unlisted,

@@ -7,13 +7,13 @@ use std::ops::Range;
 use foldhash::fast::FixedState;
 
 use super::fit::{Fit, names_an_illness};
-use super::health::Clinical;
+use super::hints::Hints;
+use super::label::{AttributePart, Label, specific_claim};
 use super::name::Meaning;
 use super::pairs::trimmed;
 use super::person_name::NameForm;
 use super::value::{Cell, ValueType};
-use super::vocabulary::{Claim, Holds, Sense};
-use super::words::Words;
+use super::vocabulary::{Holds, Sense};
 use crate::{Detector, Detectors, Span};
 
 /// Enough to tell a few codes from many different values.
@@ -27,30 +27,16 @@ pub struct FieldValue<'a> {
     pub value_type: ValueType,
 }
 
-/// Carries the `birthdate` of `{"name":"birthdate","value":"…"}` to the value. Keep one for each source.
-#[derive(Default)]
-pub struct Label {
-    claim: Option<Claim>,
-    parent: String,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum PairPart {
-    Label,
-    Value,
-    Neither,
-}
-
 pub struct Field {
     /// With the record's name before it.
-    pub(super) parent: String,
+    path: String,
     pub(super) meaning: Meaning,
-    pub(super) clinical: Clinical,
+    pub(super) hints: Hints,
     /// A whole value with no name, as in a topic of plain text.
     pub(super) is_nameless: bool,
     /// Its path ends in `*`, so each value has a name of its own.
-    has_varying_name: bool,
-    pair_part: PairPart,
+    pub(super) has_varying_name: bool,
+    attribute_part: AttributePart,
     pub(super) counts: Counts,
 }
 
@@ -78,7 +64,6 @@ pub(super) struct Found {
     pub whole: u64,
     /// Named by a label beside it, or by its key in a map.
     pub labelled: u64,
-    pub labelled_by_sibling: u64,
     /// Of the last that was whole.
     pub digits: usize,
     pub full_names_in_prose: u64,
@@ -92,23 +77,30 @@ impl Field {
             "" => path.to_owned(),
             _ => format!("{record}.{path}"),
         };
-        let (parent, leaf) = whole.rsplit_once('.').unwrap_or(("", &whole));
-        let has_varying_name = leaf == "*";
+        let has_varying_name = path.rsplit('.').next() == Some("*");
         let is_nameless = path.is_empty();
-        let words = Words::of(leaf);
         Self {
-            meaning: Meaning::of(if has_varying_name || is_nameless { "" } else { &whole }),
-            clinical: Clinical::of(&whole),
+            meaning: Meaning::of(if has_varying_name || is_nameless {
+                ""
+            } else {
+                &whole
+            }),
+            hints: Hints::of(path),
             is_nameless,
             has_varying_name,
-            pair_part: match words.letters() {
-                b"name" | b"key" | b"label" | b"field" | b"attribute" | b"type" | b"system" => PairPart::Label,
-                value if value.starts_with(b"value") || value == b"stringvalue" => PairPart::Value,
-                _ => PairPart::Neither,
-            },
-            parent: parent.into(),
+            attribute_part: AttributePart::of(path),
+            path: whole,
             counts: Counts::default(),
         }
+    }
+
+    pub(super) fn parent(&self) -> &str {
+        self.path.rsplit_once('.').unwrap_or_default().0
+    }
+
+    /// Whether its path, and some value so far, suggest personal data.
+    pub fn is_named_as_personal(&self) -> bool {
+        self.counts.possible > 0
     }
 
     /// Forgets the values, and keeps what the path says.
@@ -116,53 +108,44 @@ impl Field {
         self.counts = Counts::default();
     }
 
-    /// Counts a value. Replaces `spans` with what it holds if [`judge`](super::judge) agrees. They may overlap.
-    pub fn add(&mut self, wanted: Detectors, value: &FieldValue, label: &mut Label, spans: &mut Vec<Span>) {
+    /// Counts a value, and replaces `spans` with what the detectors find in it. Returns the kinds that the
+    /// whole value is of, should [`judge`](super::judge) find that the whole field is.
+    pub fn add(
+        &mut self,
+        wanted: Detectors,
+        value: &FieldValue,
+        label: &mut Label,
+        spans: &mut Vec<Span>,
+    ) -> Detectors {
         wanted.find_in_text(value.text, value.name, spans);
-        let (cell, whole) = (Cell::new(value.text, value.value_type), trimmed(value.text));
+        let (cell, Range { start, end }) =
+            (Cell::new(value.text, value.value_type), trimmed(value.text));
         self.count_spans(value.text, &cell, spans);
-        let labelled = self.labelled_claim(value, &cell, label);
+        let labelled = match self.has_varying_name {
+            true => value.name.and_then(specific_claim),
+            false => label.see(self.attribute_part, &self.path, &cell),
+        };
+        let mut kinds = Detectors::NONE;
         if cell.is_placeholder() {
             self.counts.values += u64::from(!spans.is_empty());
-            return;
+            return kinds;
         }
-        let is_found_whole = spans.iter().any(|it| (it.start..it.end) == whole && it.detector != Detector::Person);
-        let mut propose = |detector: Detector| {
-            let Range { start, end } = whole;
-            let span = Span { start, end, detector };
-            if wanted.contains(detector) && !spans.contains(&span) {
-                spans.push(span);
-            }
-            wanted.contains(detector)
-        };
-        if let Some(claim) = labelled.filter(|it| !is_found_whole && it.is_borne_out_by(&cell))
-            && propose(claim.holds.detector())
+        let is_known = spans
+            .iter()
+            .any(|it| (it.start, it.end) == (start, end) && it.detector != Detector::Person);
+        if let Some(claim) = labelled.filter(|it| !is_known && it.is_borne_out_by(&cell))
+            && wanted.contains(claim.holds.detector())
         {
-            let found = self.counts.found.entry(claim.holds.detector()).or_default();
-            found.labelled += 1;
-            found.labelled_by_sibling += u64::from(!self.has_varying_name);
+            let detector = claim.holds.detector();
+            self.counts.found.entry(detector).or_default().labelled += 1;
+            *spans = vec![Span {
+                start,
+                end,
+                detector,
+            }];
         }
-        self.count_form(&cell, &mut |detector| drop(propose(detector)));
-    }
-
-    fn labelled_claim(&self, value: &FieldValue, cell: &Cell, label: &mut Label) -> Option<Claim> {
-        let plain_claim = |name: &str| {
-            let is_specific = |it: &Claim| it.is_plain && !matches!(it.holds, Holds::Name | Holds::Party);
-            Meaning::of(name).claim.filter(is_specific)
-        };
-        match self.pair_part {
-            PairPart::Label if cell.text.len() <= 100 => {
-                let claim = plain_claim(cell.text.rsplit(['/', ':']).next().unwrap_or_default());
-                if claim.is_some() || label.parent != self.parent {
-                    label.claim = claim;
-                    label.parent.clone_from(&self.parent);
-                }
-                None
-            }
-            PairPart::Value => label.claim.take().filter(|_| label.parent == self.parent),
-            _ if self.has_varying_name => plain_claim(value.name?),
-            _ => None,
-        }
+        self.count_form(&cell, &mut |detector| kinds.insert(detector));
+        kinds
     }
 
     fn count_spans(&mut self, text: &[u8], cell: &Cell, spans: &[Span]) {
@@ -187,9 +170,13 @@ impl Field {
         counts.values += 1;
         if counts.distinct.len() < MAX_DISTINCT {
             let hash = FixedState::default().hash_one(cell.text) as u16;
-            counts.distinct.extend((!counts.distinct.contains(&hash)).then_some(hash));
+            counts
+                .distinct
+                .extend((!counts.distinct.contains(&hash)).then_some(hash));
         }
-        if cell.letters == 0 && let Some(count) = counts.numbers.get_mut(cell.digits) {
+        if cell.letters == 0
+            && let Some(count) = counts.numbers.get_mut(cell.digits)
+        {
             *count += 1;
         }
         let form = NameForm::of(cell);
@@ -209,14 +196,20 @@ impl Field {
             }
         }
         let is_short = cell.letters > 0 && cell.text.len() <= 100;
-        let (is_sex, is_group) = (is_short && cell.is("sex"), is_short && cell.spaces <= 4 && cell.has_word("group"));
+        let (is_sex, is_group) = (
+            is_short && cell.is("sex"),
+            is_short && cell.spaces <= 4 && cell.has_word("group"),
+        );
         let is_illness = is_short && self.meaning.head != Sense::Id && names_an_illness(cell);
         counts.sexes += u64::from(is_sex);
         counts.groups += u64::from(is_group);
         counts.illnesses += u64::from(is_illness);
-        self.clinical.see(cell);
-        if is_sex || is_group || is_illness || self.clinical.is_finding {
+        self.hints.see(cell);
+        if is_sex || is_group || is_illness || self.hints.is_finding {
             propose(Detector::Sensitive);
+        }
+        if self.hints.is_identifier_list && Holds::GovernmentId.fit(cell) >= Fit::Possible {
+            propose(Detector::GovernmentId);
         }
     }
 }

@@ -1,0 +1,372 @@
+use serde_json::Value;
+
+use super::vocabulary::{Sense, listed};
+use super::*;
+use crate::{Detector, Detectors};
+
+fn all() -> Detectors {
+    Detectors::new(Detector::ALL)
+}
+
+fn leaves(path: &str, value: &Value, visit: &mut dyn FnMut(&str, &str, ValueType)) {
+    match value {
+        Value::Object(members) => members.iter().for_each(|(name, member)| {
+            leaves(
+                format!("{path}.{name}").trim_start_matches('.'),
+                member,
+                visit,
+            )
+        }),
+        Value::Array(items) => items.iter().for_each(|item| leaves(path, item, visit)),
+        Value::String(text) => visit(path, text, ValueType::Text),
+        Value::Bool(_) => visit(path, &value.to_string(), ValueType::Boolean),
+        Value::Number(_) => visit(path, &value.to_string(), ValueType::Integer),
+        Value::Null => {}
+    }
+}
+
+/// `json` is one record or a list of them. Gives each path with its verdicts.
+fn verdicts(source: &str, json: &str) -> Vec<(String, Verdict)> {
+    let mut fields = std::collections::BTreeMap::new();
+    let (mut label, mut spans) = (Label::default(), Vec::new());
+    leaves(
+        "",
+        &serde_json::from_str(json).unwrap(),
+        &mut |path, text, value_type| {
+            let (text, name) = (text.as_bytes(), path.rsplit('.').next());
+            let field = fields
+                .entry(path.to_owned())
+                .or_insert_with(|| Field::new("", path));
+            field.add(
+                all(),
+                &FieldValue {
+                    text,
+                    name,
+                    value_type,
+                },
+                &mut label,
+                &mut spans,
+            );
+        },
+    );
+    let judged = judge(all(), source, &fields.values().collect::<Vec<_>>());
+    let rows = fields.keys().zip(judged);
+    rows.flat_map(|(path, verdicts)| verdicts.into_iter().map(|it| (path.clone(), it)))
+        .collect()
+}
+
+fn listing(json: &str) -> String {
+    let rows = verdicts("t", json).into_iter();
+    let rows: Vec<_> = rows
+        .map(|(path, it)| format!("{path}={}", it.detector))
+        .collect();
+    rows.join(" ")
+}
+
+fn column(name: &str, values: &[&str]) -> String {
+    let records = values.iter().map(|value| serde_json::json!({name: value}));
+    listing(&Value::from_iter(records).to_string())
+}
+
+fn found(detectors: Detectors, name: Option<&str>, text: &str) -> String {
+    let mut spans = Vec::new();
+    detectors.find(text.as_bytes(), name, &mut spans);
+    let spans = spans
+        .iter()
+        .map(|it| format!("{}<{}>", it.detector, &text[it.start..it.end]));
+    spans.collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_name_is_read_in_any_spelling_and_in_european_languages() {
+    for (names, value, kind) in [
+        (
+            "date_of_birth|dateOfBirth|DATEOFBIRTH|Date of Birth|Geburtsdatum|fecha_nacimiento|DATA_URODZENIA",
+            "1980-05-03",
+            "birth-date",
+        ),
+        (
+            "password|userPassword|passwd|mot_de_passe|Contraseña|wachtwoord",
+            "hunter two",
+            "secret",
+        ),
+        ("cvv|card_cvc|securityCode", "737", "secret"),
+        (
+            "zip|ShipPostalCode|PLZ|Lieferplz|code_postal|CEP",
+            "10115",
+            "postcode",
+        ),
+        (
+            "street|addressLine1|Straße|Rechnungsadresse|ENDEREÇO|c_address",
+            "Am Anger",
+            "street-address",
+        ),
+        (
+            "user_name|screenName|Benutzername|login",
+            "qwyx",
+            "username",
+        ),
+        (
+            "passport_no|driversLicense|Steuernummer|PESEL",
+            "C01X00T47",
+            "government-id",
+        ),
+        (
+            "bank_account|Kontonummer|accountNumber",
+            "0532013000",
+            "bank-account",
+        ),
+        ("imei|advertising_id", "35209900176148", "device-id"),
+        ("gender|Geschlecht|sexo|płeć", "F", "sensitive"),
+        ("lat|pickup_latitude|Breitengrad", "52.5200", "coordinates"),
+        ("Nachname|prénom|cognome|cust_lname", "Zzyzx", "person"),
+        ("Telefonnummer|numer_telefonu|móvil", "612345678", "phone"),
+    ] {
+        for name in names.split('|') {
+            assert_eq!(column(name, &[value]), format!("{name}={kind}"));
+        }
+    }
+}
+
+#[test]
+fn a_field_that_tells_of_personal_data_and_holds_none_is_not_listed() {
+    let record = r#"{"password_changed_at":"2024-01-02T03:04:05Z","has_password":true,"password_policy":"strict",
+        "address_id":4711,"address_type":"home","cvc_check":"pass","last_login":"2024-01-02","zip":"archive.tar",
+        "birth_place":"Lyon","trace":"abc","compass":"north","token":"word","secret_name":"db-login",
+        "address":"0.0.0.0:80","email_verified":true,"user_id":42,"long":12}"#;
+    assert_eq!(listing(record), "");
+}
+
+#[test]
+fn masks_envelopes_and_placeholders_are_not_listed() {
+    for value in [
+        "",
+        "N/A",
+        "null",
+        "********",
+        "[secret]",
+        "[REDACTED]",
+        "${DB_PASSWORD}",
+        "0",
+        "tv1:AAECAwQF",
+    ] {
+        for name in ["password", "last_name", "zip", "street"] {
+            assert_eq!(column(name, &[value]), "", "{name} {value}");
+        }
+    }
+    assert_eq!(column("card_number", &["************1111"]), "");
+    assert_eq!(column("password", &["ab**12xxxx"]), "password=secret");
+}
+
+#[test]
+fn parents_give_a_plain_leaf_its_meaning() {
+    let record = r#"{"tax_id":{"value":"12 345 678 901"},"dob":{"date":"1980-05-03","age":44},
+        "name":{"first":"Zzyzx"},"address":{"line":["Am Anger"]},"product":{"name":"Charlotte Rose"}}"#;
+    let expected = "address.line=street-address dob.date=birth-date name.first=person tax_id.value=government-id";
+    assert_eq!(listing(record), expected);
+}
+
+#[test]
+fn siblings_tell_a_person_s_position_and_sex_from_a_place_s_and_an_animal_s() {
+    let place = r#"{"name":"Heathrow","iata":"LHR","zip":"10115","lat":51.4706,"lon":-0.4619}"#;
+    assert_eq!(listing(place), "");
+    let ride = r#"{"driver_id":7,"lat":51.4706,"lon":-0.4619}"#;
+    assert_eq!(listing(ride), "lat=coordinates lon=coordinates");
+    assert_eq!(listing(r#"{"species":"Gentoo","sex":"female"}"#), "");
+    assert_eq!(listing(r#"{"age":40,"sex":"female"}"#), "sex=sensitive");
+}
+
+#[test]
+fn an_attribute_s_name_is_carried_to_its_value_and_no_further() {
+    let named = r#"{"attributes":[{"Name":"birthdate","Value":"1980-05-03"}]}"#;
+    assert_eq!(listing(named), "attributes.Value=birth-date");
+    let other = r#"{"attributes":[{"Name":"birthdate"},{"Name":"joined","Value":"1980-05-03"}]}"#;
+    assert_eq!(listing(other), "");
+}
+
+#[test]
+fn a_finding_is_health_data_only_in_a_patient_s_record() {
+    let concept = r#""code":{"coding":[{"display":"Earache"}]}"#;
+    let of_a_patient = format!(r#"{{{concept},"subject":{{"reference":"Patient/7"}}}}"#);
+    assert_eq!(listing(&of_a_patient), "code.coding.display=sensitive");
+    assert_eq!(listing(&format!("{{{concept}}}")), "");
+}
+
+#[test]
+fn the_whole_sample_tells_people_from_products_genres_firms_and_keys() {
+    let people = ["Maria Anders", "Thomas Hardy", "Zzyzx Qwop", "Ana Trujillo"];
+    assert_eq!(column("name", &people), "name=person");
+    assert_eq!(column("col3", &people), "col3=person");
+    assert_eq!(
+        column("Name", &["Rock", "Jazz", "Bossa Nova", "Latin", "Reggae"]),
+        ""
+    );
+    assert_eq!(
+        column(
+            "name",
+            &["Chai", "Uncle Bob's Dried Pears", "Tofu", "Pavlova"]
+        ),
+        ""
+    );
+    assert_eq!(column("CompanyName", &["Ernst Handel", "Maria Anders"]), "");
+    assert_eq!(
+        column("CustomerID", &["ALFKI", "ANTON", "FRANK", "BONAP", "WOLZA"]),
+        ""
+    );
+    assert_eq!(
+        column("city", &["Charlotte", "Austin", "Victoria", "Santa Clara"]),
+        ""
+    );
+}
+
+#[test]
+fn numbers_that_pass_a_checksum_by_chance_are_not_listed_but_a_stray_card_is() {
+    let serials: Vec<_> = (0..40)
+        .map(|it| (4012888888881800_u64 + it).to_string())
+        .collect();
+    let mut values: Vec<_> = serials.iter().map(String::as_str).collect();
+    assert_eq!(column("x1", &values), "");
+    values.push("paid with 4012 8888 8888 1881");
+    assert_eq!(column("x1", &values), "x1=credit-card");
+}
+
+#[test]
+fn confidence_follows_the_evidence() {
+    let confidence = |json: &str| verdicts("t", json)[0].1.confidence;
+    assert_eq!(confidence(r#"{"dob":"1980-05-03"}"#), Confidence::High);
+    assert_eq!(confidence(r#"{"surname":"Zzyzx"}"#), Confidence::Medium);
+    assert_eq!(confidence(r#"{"x":"Maria Anders"}"#), Confidence::Low);
+}
+
+#[test]
+fn a_rule_finds_a_value_by_its_field_s_name_only_if_it_asks_for_the_kind() {
+    assert_eq!(
+        found(all(), Some("password"), " hunter two "),
+        "secret<hunter two>"
+    );
+    assert_eq!(
+        found(all(), Some("tax_id.value"), "X1234567"),
+        "government-id<X1234567>"
+    );
+    assert_eq!(
+        found(Detectors::new(&[]), Some("password"), "hunter two"),
+        ""
+    );
+    assert_eq!(
+        found(
+            Detectors::new(&[Detector::Postcode]),
+            Some("password"),
+            "12345"
+        ),
+        ""
+    );
+}
+
+#[test]
+fn a_labelled_value_is_found_in_a_text() {
+    for (text, expected) in [
+        ("GET /?a=1&password=p4ss.word&b=2", "secret<p4ss.word>"),
+        (
+            r#"{"cvv": "737", "pwd":"a \" b"}"#,
+            r#"secret<737> secret<a \" b>"#,
+        ),
+        ("zip: 10115, gender: f", "postcode<10115> sensitive<f>"),
+        ("Geburtsdatum: 3.5.1980 Status: neu", "birth-date<3.5.1980>"),
+        ("password: ******** at 12:30, ratio=3", ""),
+    ] {
+        assert_eq!(found(all(), None, text), expected, "{text}");
+    }
+}
+
+#[test]
+fn only_a_key_made_of_known_words_is_taken_for_a_field_s_name() {
+    for key in ["Date of Birth", "prénom", "Address Line 2", "Straße"] {
+        assert!(names_personal_data(key.as_bytes()), "{key}");
+    }
+    for key in [
+        "Ann Street",
+        "Main Street 5",
+        "Diabetes",
+        "phone 4155550132",
+        "mail@home",
+        "owner 1",
+    ] {
+        assert!(!names_personal_data(key.as_bytes()), "{key}");
+    }
+}
+
+#[test]
+fn each_word_of_the_vocabulary_is_listed_once_as_it_is_looked_up() {
+    let mut seen = std::collections::HashSet::new();
+    let faulty = listed(include_str!("vocabulary.txt")).filter(|(_, word)| {
+        let is_found = words::Words::of(word).letters() == word.as_bytes();
+        !(seen.insert(*word) && is_found && Sense::of(word.as_bytes()) != Some(Sense::Unknown))
+    });
+    assert_eq!(faulty.collect::<Vec<_>>(), []);
+}
+
+#[test]
+fn any_name_and_value_give_spans_within_the_value() {
+    let pieces = [
+        "password",
+        "dob",
+        "name",
+        "lat",
+        "Street",
+        "value",
+        ".",
+        "*",
+        ":",
+        "=",
+        "\"",
+        "\\",
+        " ",
+        "1980-05-03",
+        "ß",
+        "İ",
+        "é",
+        "姓名",
+        "\u{301}",
+        "12.3456",
+        "'",
+        ",",
+        "\n",
+        "x",
+        "(",
+    ];
+    let mut random = fastrand::Rng::with_seed(19);
+    let mut text = |most: usize| -> String {
+        let count = random.usize(..most);
+        (0..count)
+            .map(|_| pieces[random.usize(..pieces.len())])
+            .collect()
+    };
+    let (mut label, mut spans) = (Label::default(), Vec::new());
+    for round in 0..3000 {
+        let (name, mut value) = (
+            text(if round % 50 == 0 { 90 } else { 4 }),
+            text(12).into_bytes(),
+        );
+        value.truncate(value.len() - usize::from(round % 7 == 0).min(value.len()));
+        let mut field = Field::new("", &name);
+        let (name, value_type) = (Some(name.as_str()), ValueType::Text);
+        field.add(
+            all(),
+            &FieldValue {
+                text: &value,
+                name,
+                value_type,
+            },
+            &mut label,
+            &mut spans,
+        );
+        assert_eq!(judge(all(), "t", &[&field]).len(), 1);
+        all().find(&value, name, &mut spans);
+        assert!(
+            spans
+                .iter()
+                .all(|it| it.start < it.end && it.end <= value.len())
+        );
+        assert!(spans.windows(2).all(|it| it[0].end <= it[1].start));
+    }
+}

@@ -83,13 +83,18 @@ impl<'a> Cell<'a> {
         !self.is_binary()
             && (text.chars().all(is_blank)
                 || is_envelope
-                || ["***", "•••", "XXXX", "xxxx"].iter().any(|it| text.contains(it))
                 || text == "\\N"
                 || self.is("placeholder")
                 || (self.digits == 0 && is_between("[", "]") && !text.contains(['"', '\'']))
                 || is_between("<", ">") && !text.contains(['@', '/'])
                 || is_between("${", "}")
                 || is_between("{{", "}}"))
+    }
+
+    pub fn is_partly_masked(&self) -> bool {
+        ["**", "••", "XXXX", "xxxx"]
+            .iter()
+            .any(|it| self.text.contains(it))
     }
 
     pub fn is_boolean(&self) -> bool {

@@ -144,20 +144,28 @@ impl Sense {
         Self::Claims(Claim { holds, is_plain })
     }
 
-    /// Also finds plurals, and German's and Dutch's forms within a compound.
+    /// Also finds plurals, the forms within a German compound, and Slavic cases.
     pub fn of(word: &[u8]) -> Option<Self> {
         static WORDS: LazyLock<HashMap<&[u8], Sense>> = LazyLock::new(|| {
             let words = listed(include_str!("vocabulary.txt"));
             (words.map(|(heading, word)| (word.as_bytes(), Sense::of_heading(heading)))).collect()
         });
         let stem = |ending: &[u8], shortest: usize| {
-            WORDS.get(word.strip_suffix(ending).filter(|it| it.len() >= shortest)?)
+            WORDS.get(
+                word.strip_suffix(ending)
+                    .filter(|it| it.len() >= shortest)?,
+            )
         };
         (WORDS.get(word))
             .or_else(|| stem(b"s", 2))
             .or_else(|| stem(b"es", 5))
             .or_else(|| stem(b"n", 5))
             .or_else(|| stem(b"en", 5))
+            .or_else(|| {
+                [b"a", b"e", b"i", b"u"]
+                    .into_iter()
+                    .find_map(|it| stem(it, 6))
+            })
             .copied()
     }
 }
@@ -166,11 +174,13 @@ impl Sense {
 pub(super) fn listed(list: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut heading = "";
     let lines = list.lines().filter(|line| !line.starts_with('#'));
-    lines.flat_map(str::split_whitespace).filter_map(move |word| {
-        match word.strip_prefix('[') {
-            Some(rest) => heading = rest.trim_end_matches(']'),
-            None => return Some((heading, word)),
-        }
-        None
-    })
+    lines
+        .flat_map(str::split_whitespace)
+        .filter_map(move |word| {
+            match word.strip_prefix('[') {
+                Some(rest) => heading = rest.trim_end_matches(']'),
+                None => return Some((heading, word)),
+            }
+            None
+        })
 }

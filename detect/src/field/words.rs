@@ -1,6 +1,6 @@
 //! Splits one name into words, however it is written: `dateOfBirth`, `DATE_OF_BIRTH`, `Kundenname`.
 
-use super::vocabulary::{Holds, Sense};
+use super::vocabulary::{Claim, Holds, Sense};
 use crate::person::lexicon::{Column, Key, fold};
 
 /// Of a longer name only the start is read.
@@ -97,11 +97,15 @@ fn add_compound(word: &[u8], senses: &mut Vec<Sense>) {
         let word = str::from_utf8(word).unwrap_or_default();
         Key::of(word).look_up().get(Column::CommonWord) > 0
     };
-    if !(5..=LONGEST_COMPOUND).contains(&word.len()) || is_english() {
+    if !(4..=LONGEST_COMPOUND).contains(&word.len()) || is_english() {
         return senses.push(Sense::Unknown);
     }
     if add_known_parts(word, 3, senses) {
         return;
+    }
+    // A table's initial again: `essn`, `cphone`.
+    if let Some(sense @ Sense::Claims(Claim { is_plain: true, .. })) = Sense::of(&word[1..]) {
+        return senses.push(sense);
     }
     // A long word is known by itself, whatever is joined to it.
     let telling = |part: &[u8]| {
@@ -110,7 +114,11 @@ fn add_compound(word: &[u8], senses: &mut Vec<Sense>) {
     if let Some(head) = (1..word.len() - 3).find_map(|at| telling(&word[at..])) {
         senses.extend([Sense::Unknown, head]);
     } else {
-        senses.extend((5..word.len() - 1).rev().find_map(|at| telling(&word[..at])));
+        senses.extend(
+            (5..word.len() - 1)
+                .rev()
+                .find_map(|at| telling(&word[..at])),
+        );
         senses.push(Sense::Unknown);
     }
 }

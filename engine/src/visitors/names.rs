@@ -1,5 +1,6 @@
 //! Names in a record: which may be data, how a path is shown, and what an envelope is bound to.
 
+use topicveil_detect::field::names_personal_data;
 use topicveil_detect::is_proper_name;
 
 use crate::plan::array_position;
@@ -44,7 +45,7 @@ pub(super) fn print_path<S: Copy>(
                 Some(name)
             }
             Step::FreeKey(name) if guesses && name != value => {
-                Some(name).filter(|it| is_identifier(it))
+                Some(name).filter(|it| is_identifier(it) || names_personal_data(it))
             }
             Step::HeaderName(name) => Some(name)
                 .filter(|name| name.len() <= MAX_PRINTED_NAME && is_dotted_identifier(name)),
@@ -84,7 +85,7 @@ pub(super) fn may_be_data(key: &[u8]) -> bool {
     // Most are plain words, which one pass settles.
     let is_word =
         (1..=MAX_PRINTED_NAME).contains(&key.len()) && key.iter().all(u8::is_ascii_lowercase);
-    !is_word && !is_identifier(key)
+    !is_word && !is_identifier(key) && !names_personal_data(key)
 }
 
 /// Whether a place's pointer would show such a key as it came, and not because the rule says it.

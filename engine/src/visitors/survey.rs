@@ -1,7 +1,7 @@
 //! Shows a caller every value of a record, and what the rules would do about it.
 
 use topicveil_detect::Span;
-use topicveil_detect::field::ValueType;
+use topicveil_detect::field::{FieldValue, ValueType};
 use topicveil_rules::{Action, Detector, Part};
 
 use super::payload::{NO_FIELDS, Payload, UNKNOWN_SCHEMA};
@@ -46,6 +46,17 @@ pub struct Leaf<'a> {
     pub is_mask: bool,
     /// What enforcing `detect` rules would mask in `text`.
     pub masked: &'a [Span],
+}
+
+impl Leaf<'_> {
+    /// What discovery judges a field by.
+    pub fn value(&self) -> FieldValue<'_> {
+        FieldValue {
+            text: self.text,
+            name: self.name,
+            value_type: self.value_type,
+        }
+    }
 }
 
 /// Nothing is visited if a [`Need`] is returned. `Some` says why part of the record was not read.

@@ -1,15 +1,16 @@
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
+use topicveil_detect::field::{self, Label, ValueType, Verdict};
 use topicveil_detect::{Detectors, Span};
 use topicveil_engine::Leaf;
 use topicveil_rules::{Detector, Part};
 
 use super::Sample;
+use super::finding::Finding;
 
 /// Fields are counted only up to this many, since an object's keys may be data without end.
 const MAX_FIELDS: usize = 10_000;
-/// Places and products pass for a person's name now and then, so one in this many is not enough.
-const RECORDS_FOR_EACH_NAME: u64 = 10;
 
 /// What the records of one topic or file hold.
 pub struct Inventory {
@@ -28,6 +29,7 @@ pub struct Inventory {
     /// Reused, so that a field seen before costs no allocation.
     place: FieldLocation,
     spans: Vec<Span>,
+    label: Label,
 }
 
 /// Where a field is, as a rule would say it.
@@ -40,19 +42,20 @@ pub(super) struct FieldLocation {
     pub field: String,
 }
 
-#[derive(Default)]
 pub(super) struct Field {
-    present: Records,
-    /// Records in which the whole value is PII, rather than a part of it.
-    wholly_pii: Records,
+    values: field::Field,
+    /// The keys that lead to it, where they may be data.
+    names: Option<field::Field>,
+    pub is_date: bool,
     pub needs_header: bool,
     /// It is in a file that has neither a header nor another type to give it.
     pub has_no_room: bool,
     /// It is in a file, where its column can become one of strings.
     pub is_retypable: bool,
-    /// PII was found in the keys that lead to it.
-    pub has_pii_in_name: bool,
-    kinds: BTreeMap<Detector, Kind>,
+    /// What the detectors matched, in values or keys.
+    matched: BTreeMap<Detector, Kind>,
+    /// That, and the values that count only if holding the kind is the field's job.
+    possible: BTreeMap<Detector, Kind>,
 }
 
 #[derive(Default)]
@@ -63,7 +66,6 @@ pub(super) struct Kind {
     /// No rule would protect such a value if it were written now.
     pub lacks_rule: bool,
     last_in_clear: LastOffsets,
-    full_name_in_prose: bool,
 }
 
 /// By partition.
@@ -98,21 +100,41 @@ impl Records {
     }
 }
 
+impl Kind {
+    fn add(&mut self, leaf: &Leaf, found: Range<usize>, record: u64, position: Option<(i32, i64)>) {
+        self.found.add(record);
+        // A mask with stars keeps characters, which may be PII. It does so in new records too.
+        let is_kept =
+            leaf.is_mask && leaf.text.contains(&b'*') && !leaf.text[found.clone()].contains(&b'*');
+        if !leaf.is_mask || is_kept {
+            let would_be_masked =
+                (leaf.masked.iter()).any(|mask| mask.start <= found.start && found.end <= mask.end);
+            self.is_unprotected = true;
+            self.lacks_rule |= is_kept || (!leaf.protected && !would_be_masked);
+            self.last_in_clear.add(position);
+        }
+    }
+}
+
 impl Field {
-    pub fn kinds(&self) -> impl Iterator<Item = (Detector, &Kind)> {
-        self.kinds
-            .iter()
-            .map(|(&detector, kind)| (detector, kind))
-            .filter(|(detector, kind)| {
-                *detector != Detector::Person
-                    || kind.full_name_in_prose
-                    || kind.found.count * RECORDS_FOR_EACH_NAME > self.present.count
-            })
+    fn new(place: &FieldLocation) -> Self {
+        Self {
+            values: field::Field::new(&place.record, &place.field),
+            names: None,
+            is_date: true,
+            needs_header: false,
+            has_no_room: false,
+            is_retypable: false,
+            matched: BTreeMap::new(),
+            possible: BTreeMap::new(),
+        }
     }
 
-    /// Whether holding PII is this field's job, so that even values the detectors miss are PII.
-    pub fn is_dedicated(&self) -> bool {
-        self.wholly_pii.count * 2 > self.present.count
+    pub fn kind(&self, verdict: &Verdict) -> Option<&Kind> {
+        match verdict.is_whole_field {
+            true => self.possible.get(&verdict.detector),
+            false => self.matched.get(&verdict.detector),
+        }
     }
 }
 
@@ -130,6 +152,7 @@ impl Inventory {
             fields: HashMap::new(),
             place: FieldLocation::default(),
             spans: Vec::new(),
+            label: Label::default(),
         }
     }
 
@@ -138,58 +161,51 @@ impl Inventory {
         if length == 0 {
             return;
         }
-        self.detectors.find(leaf.text, leaf.name, &mut self.spans);
-        if leaf.is_name && self.spans.is_empty() {
-            return;
-        }
         self.place.part = leaf.part;
         leaf.record
             .unwrap_or_default()
             .clone_into(&mut self.place.record);
         leaf.field.clone_into(&mut self.place.field);
-        if !self.fields.contains_key(&self.place) {
-            // Half of the room is kept for fields that turn out to hold PII.
-            let room = if self.spans.is_empty() {
-                MAX_FIELDS / 2
-            } else {
-                MAX_FIELDS
-            };
-            if self.fields.len() >= room {
-                self.overflowed |= !self.spans.is_empty();
-                return;
-            }
-            self.fields.insert(self.place.clone(), Field::default());
-        }
-        let Some(field) = self.fields.get_mut(&self.place) else {
-            return;
+        let is_roomy = self.fields.len() < MAX_FIELDS / 2;
+        let mut new = None;
+        let field = match self.fields.get_mut(&self.place) {
+            Some(field) => field,
+            None => new.insert(Field::new(&self.place)),
         };
-        field.present.add(self.records);
-        field.needs_header |= !leaf.holds_envelope;
-        field.has_no_room |= !leaf.holds_envelope && leaf.is_unframed && !leaf.is_retypable;
-        field.is_retypable |= leaf.is_retypable;
-        field.has_pii_in_name |= leaf.is_name;
+        let profile = match leaf.is_name {
+            true => field.names.get_or_insert_with(|| field::Field::new("", "")),
+            false => &mut field.values,
+        };
+        let possible = profile.add(
+            self.detectors,
+            &leaf.value(),
+            &mut self.label,
+            &mut self.spans,
+        );
+        let may_hold_pii = !self.spans.is_empty() || profile.is_named_as_personal();
+        if !leaf.is_name || may_hold_pii {
+            field.is_date &= leaf.value_type == ValueType::Date;
+            field.needs_header |= !leaf.holds_envelope;
+            field.has_no_room |= !leaf.holds_envelope && leaf.is_unframed && !leaf.is_retypable;
+            field.is_retypable |= leaf.is_retypable;
+        }
+        let add = |kinds: &mut BTreeMap<Detector, Kind>, detector, found| {
+            (kinds.entry(detector).or_default()).add(leaf, found, self.records, self.position);
+        };
         for span in &self.spans {
-            let is_whole = span.end - span.start == length;
-            if is_whole {
-                field.wholly_pii.add(self.records);
+            add(&mut field.matched, span.detector, span.start..span.end);
+            add(&mut field.possible, span.detector, span.start..span.end);
+        }
+        let start = leaf.text.len() - leaf.text.trim_ascii_start().len();
+        for detector in possible.iter() {
+            add(&mut field.possible, detector, start..start + length);
+        }
+        // Half of the room is kept for fields that turn out to hold PII.
+        if let Some(field) = new.filter(|_| is_roomy || may_hold_pii) {
+            match self.fields.len() < MAX_FIELDS {
+                true => drop(self.fields.insert(self.place.clone(), field)),
+                false => self.overflowed = true,
             }
-            let would_be_masked = leaf
-                .masked
-                .iter()
-                .any(|mask| mask.start <= span.start && span.end <= mask.end);
-            let kind = field.kinds.entry(span.detector).or_default();
-            kind.found.add(self.records);
-            // A mask with stars keeps characters, which may be PII. It does so in new records too.
-            let is_kept = leaf.is_mask
-                && leaf.text.contains(&b'*')
-                && !leaf.text[span.start..span.end].contains(&b'*');
-            if !leaf.is_mask || is_kept {
-                kind.is_unprotected = true;
-                kind.lacks_rule |= is_kept || (!leaf.protected && !would_be_masked);
-                kind.last_in_clear.add(self.position);
-            }
-            kind.full_name_in_prose |= leaf.text[span.start..span.end].contains(&b' ')
-                && length > 2 * (span.end - span.start);
         }
     }
 
@@ -203,7 +219,9 @@ impl Inventory {
     /// Forgets what was found only in records that the topic no longer holds.
     pub(super) fn keep_stored(&mut self, stored: &Sample) {
         for field in self.fields.values_mut() {
-            (field.kinds).retain(|_, kind| kind.last_in_clear.keep_stored(stored));
+            for kinds in [&mut field.matched, &mut field.possible] {
+                kinds.retain(|_, kind| kind.last_in_clear.keep_stored(stored));
+            }
         }
         if !self.last_unreadable.keep_stored(stored) {
             (self.unreadable, self.first_unreadable) = (0, None);
@@ -211,8 +229,7 @@ impl Inventory {
     }
 
     fn has_kind(&self, test: impl Fn(&Kind) -> bool) -> bool {
-        let mut kinds = self.fields.values().flat_map(Field::kinds);
-        kinds.any(|(_, kind)| test(kind))
+        (self.findings().iter()).any(|(_, finding)| finding.kinds().any(|(_, kind)| test(kind)))
     }
 
     /// Whether PII is stored in clear, whatever the rules say.
@@ -245,12 +262,10 @@ impl Inventory {
 
     /// Whether record keys hold PII that no rule would protect.
     pub fn has_unprotected_keys(&self) -> bool {
-        let in_keys = self
-            .fields
-            .iter()
-            .filter(|(place, _)| place.part == Part::Key);
+        let findings = self.findings();
+        let in_keys = findings.iter().filter(|(place, _)| place.part == Part::Key);
         in_keys
-            .flat_map(|(_, field)| field.kinds())
+            .flat_map(|(_, finding)| finding.kinds())
             .any(|(_, kind)| kind.lacks_rule)
     }
 
@@ -261,12 +276,24 @@ impl Inventory {
     }
 
     /// The fields that hold PII, in order.
-    pub(super) fn findings(&self) -> Vec<(&FieldLocation, &Field)> {
-        let mut found: Vec<_> = self
+    pub(super) fn findings(&self) -> Vec<(&FieldLocation, Finding<'_>)> {
+        let profiles: Vec<_> = self.fields.values().map(|field| &field.values).collect();
+        let verdicts = field::judge(self.detectors, &self.source, &profiles);
+        let judged = self
             .fields
             .iter()
-            .filter(|(_, field)| field.kinds().next().is_some())
-            .collect();
+            .zip(verdicts)
+            .filter_map(|((place, field), of_values)| {
+                let names = field
+                    .names
+                    .iter()
+                    .flat_map(|it| field::judge(self.detectors, "", &[it]));
+                Some((
+                    place,
+                    Finding::new(field, of_values, names.flatten().collect())?,
+                ))
+            });
+        let mut found: Vec<_> = judged.collect();
         found.sort_unstable_by_key(|(place, _)| *place);
         found
     }

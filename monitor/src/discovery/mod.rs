@@ -1,10 +1,12 @@
 //! Finds PII that nobody declared.
 //!
-//! A [`Sampler`] reads the newest records of topics, and an [`Inventory`] counts what the detectors
+//! A [`Sampler`] reads a sample of each topic, and an [`Inventory`] counts what the detectors
 //! find in each field. It keeps names and counts, never a value. [`table`] and [`suggest`] present
 //! inventories to a person, and `watch` reports them to the operator.
 
+mod action;
 mod fetch;
+mod finding;
 mod inventory;
 mod json;
 mod read;

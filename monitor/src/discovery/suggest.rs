@@ -1,5 +1,4 @@
-//! Writes the rules that would protect what was found. They encrypt, because a false alarm under
-//! `mask` would destroy data.
+//! Writes the rules that would protect what was found.
 
 use std::collections::HashSet;
 
@@ -7,28 +6,14 @@ use topicveil_crds::API_VERSION;
 use topicveil_rules::{Detector, Part};
 
 use super::Inventory;
-use super::inventory::{Field, FieldLocation};
+use super::action::{self, Placement};
+use super::finding::Finding;
+use super::inventory::FieldLocation;
 use super::table::percent;
 
 /// Leaves room for a prefix and a number within 63 characters.
 const LONGEST_TOPIC_IN_NAME: usize = 44;
 
-const ABOUT_KEYS: &str = "\
-    # NOT PROTECTED, only reported: rewriting a record's key changes partitioning and compaction.
-    # To encrypt it, create a deterministic EncryptionKey, grant it to the writers, and set
-    # `action: encrypt` and `encrypt: {key: ITS_NAME}`. A tombstone then no longer deletes the records
-    # that have the earlier plaintext key: rewrite them with `topicveil migrate`.";
-const ABOUT_NAMES: &str = "\
-    # NOT PROTECTED, only reported: this rule meets PII in the names of entries. Set `action: mask`,
-    # or `action: encrypt` with `encrypt: {key: ITS_NAME}` for a deterministic EncryptionKey.";
-const ABOUT_HEADERS: &str = "\
-    # This type cannot hold ciphertext, so it is zeroed and the ciphertext goes in a header.
-    # A sink that drops headers loses the value.";
-const ABOUT_NO_ROOM: &str = "\
-    # NOT PROTECTED, only reported: this type cannot hold ciphertext, and a file has no header for it.
-    # Set `action: mask` or, for a topic, `action: encrypt` and `encrypt: {inHeader: true}`.";
-const ABOUT_COLUMNS: &str = "\
-    # This type cannot hold ciphertext, so the column becomes strings. `topicveil cat` restores it.";
 const ABOUT_UNREADABLE: &str = "  \
   # Some records have no fields that a rule can read. The default, `block`, would refuse them.
   onUnreadable: report
@@ -122,7 +107,7 @@ fn document(scope: RuleScope, inventory: &Inventory, name: &str, topic: Option<&
         yaml += ABOUT_UNREADABLE;
     }
     yaml += "  rules:\n";
-    for (place, field) in findings {
+    for (place, field) in &findings {
         let shares = field.kinds().map(|(detector, kind)| {
             format!(
                 "{detector} in {}",
@@ -133,29 +118,24 @@ fn document(scope: RuleScope, inventory: &Inventory, name: &str, topic: Option<&
             "    # {} of records\n",
             shares.collect::<Vec<_>>().join(", ")
         );
-        // Encrypting a name with a randomized key would block its record.
-        let meets_names =
-            needs_detectors(place, field) && in_names.iter().any(|name| may_reach(place, name));
-        // In a file's column `inHeader` encrypts in place, so one rule serves the topic too.
-        let in_header = field.needs_header && (topic.is_some() || !field.is_retypable);
-        match place.part {
-            Part::Key => yaml += &format!("    {ABOUT_KEYS}\n"),
-            _ if meets_names => yaml += &format!("    {ABOUT_NAMES}\n"),
-            _ if field.has_no_room => yaml += &format!("    {ABOUT_NO_ROOM}\n"),
-            _ if in_header => yaml += &format!("    {ABOUT_HEADERS}\n"),
-            _ if field.needs_header => yaml += &format!("    {ABOUT_COLUMNS}\n"),
-            _ => {}
-        }
-        yaml += &format!(
-            "    - {}\n",
-            rule(place, field, meets_names || field.has_no_room, in_header).join("\n      ")
-        );
+        let detects = needs_detectors(place, field);
+        let placement = Placement {
+            part: place.part,
+            is_for_topic: topic.is_some(),
+            detects,
+            meets_names: detects && in_names.iter().any(|name| may_reach(place, name)),
+        };
+        let action = action::choose(field, &placement);
+        yaml.extend(action.note.map(|note| format!("    {note}\n")));
+        let mut lines = selection(place, field);
+        lines.extend(action.settings.iter().map(|&it| it.into()));
+        yaml += &format!("    - {}\n", lines.join("\n      "));
     }
     yaml
 }
 
 /// With no name at the end of its path a rule sees other values too, and must choose among them.
-fn needs_detectors(place: &FieldLocation, field: &Field) -> bool {
+fn needs_detectors(place: &FieldLocation, field: &Finding) -> bool {
     let names_one_field = !place.field.is_empty() && !place.field.ends_with('*');
     !(names_one_field && field.is_dedicated()) || field.has_pii_in_name
 }
@@ -175,7 +155,8 @@ fn may_reach(outer: &FieldLocation, inner: &FieldLocation) -> bool {
             || (ours.len() <= theirs.len() && ours.iter().zip(&theirs).all(agree)))
 }
 
-fn rule(place: &FieldLocation, field: &Field, only_reports: bool, in_header: bool) -> Vec<String> {
+/// The lines of a rule that say what it acts on.
+fn selection(place: &FieldLocation, field: &Finding) -> Vec<String> {
     let mut lines = Vec::new();
     match place.part {
         Part::Key => lines.push("in: key".into()),
@@ -199,12 +180,6 @@ fn rule(place: &FieldLocation, field: &Field, only_reports: bool, in_header: boo
                 .collect();
             lines.push(format!("detectors: [{}]", names.join(", ")));
         }
-    }
-    if place.part == Part::Key || only_reports {
-        lines.push("action: report".into());
-    } else {
-        lines.push("action: encrypt".into());
-        lines.extend(in_header.then(|| "encrypt: {inHeader: true}".into()));
     }
     lines
 }

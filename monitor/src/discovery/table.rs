@@ -8,41 +8,40 @@ use crate::columns;
 pub fn table(source: &str, inventories: &[Inventory], with_rules: bool) -> String {
     let mut rows = Vec::new();
     for inventory in inventories {
-        for (place, field) in inventory.findings() {
-            rows.extend(field.kinds().map(|(detector, kind)| {
-                [
+        for (place, finding) in inventory.findings() {
+            rows.extend(finding.verdicts.iter().map(|(verdict, kind)| {
+                let mut row = vec![
                     inventory.source.clone(),
                     field_name(place.part, &place.field),
-                    detector.to_string(),
+                    verdict.detector.to_string(),
                     percent(kind.found.count, inventory.records),
                     format!("{}/{}", kind.found.count, inventory.records),
-                    if kind.is_unprotected { "no" } else { "yes" }.into(),
-                    if kind.lacks_rule {
-                        "uncovered"
-                    } else {
-                        "covered"
-                    }
-                    .into(),
-                ]
+                ];
+                if with_rules {
+                    row.push(if kind.is_unprotected { "no" } else { "yes" }.into());
+                    row.push(
+                        if kind.lacks_rule {
+                            "uncovered"
+                        } else {
+                            "covered"
+                        }
+                        .into(),
+                    );
+                }
+                row.push(verdict.confidence.name().into());
+                row
             }));
         }
     }
     if rows.is_empty() {
         return String::new();
     }
-    let headings = [
-        source,
-        "FIELD",
-        "KIND",
-        "SHARE",
-        "RECORDS",
-        "PROTECTED",
-        "NEW WRITES",
-    ];
-    columns(
-        &headings[..if with_rules { 7 } else { 5 }],
-        rows.into_iter().map(Vec::from),
-    )
+    let mut headings = vec![source, "FIELD", "KIND", "SHARE", "RECORDS"];
+    if with_rules {
+        headings.extend(["PROTECTED", "NEW WRITES"]);
+    }
+    headings.push("CONFIDENCE");
+    columns(&headings, rows.into_iter())
 }
 
 pub(crate) fn field_name(part: Part, field: &str) -> String {

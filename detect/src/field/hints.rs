@@ -1,0 +1,48 @@
+//! What a path shows of its record beyond the vocabulary: a patient, an animal, a server.
+
+use super::value::{Cell, is_listed};
+use super::words::Words;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Hints {
+    /// The field shows that its record is about a patient.
+    pub shows_a_patient: bool,
+    /// In such a record it says what was found or done, which is health data whatever its words are.
+    pub is_finding: bool,
+    /// FHIR's list of a person's record, passport and insurance numbers.
+    pub is_identifier_list: bool,
+    pub shows_no_human: bool,
+    pub is_of_a_server: bool,
+}
+
+impl Hints {
+    pub fn of(path: &str) -> Self {
+        let segments: Vec<_> = path.rsplit('.').take(6).map(Words::of).collect();
+        let has = |list, nearest| segments.iter().take(nearest).any(|it| has_word(list, it));
+        let names: Vec<_> = segments.iter().map(Words::letters).collect();
+        let is_finding = match names[..] {
+            [b"code" | b"display", b"coding", concept, ..]
+            | [b"text" | b"display", concept, ..] => is_listed("finding", concept),
+            // A bare `code` inside something else is a unit's or a status's.
+            [name] => is_listed("finding", name),
+            _ => false,
+        };
+        Self {
+            shows_a_patient: has("clinical", usize::MAX),
+            is_finding,
+            is_identifier_list: matches!(names[..], [b"value", b"identifier", ..]),
+            shows_no_human: has("not-human", 1),
+            is_of_a_server: has("server", 2),
+        }
+    }
+
+    pub fn see(&mut self, cell: &Cell) {
+        self.shows_a_patient |= cell.text.starts_with("Patient/");
+    }
+}
+
+pub(super) fn has_word(list: &str, name: &Words) -> bool {
+    let singular = |word: &[u8]| is_listed(list, word.strip_suffix(b"s").unwrap_or(word));
+    name.iter()
+        .any(|word| is_listed(list, word) || singular(word))
+}
