@@ -81,9 +81,8 @@ impl Holds {
             ),
             Self::BirthDate => {
                 let is_whole_number = letters == 0 && !is_fraction(cell) && cell.number().is_some();
-                fit(cell.is_date() || is_whole_number && digits >= 4, || {
-                    cell.is_date()
-                })
+                // It may be only the day, the month or the year, or a count from 1970.
+                fit(cell.is_date() || is_whole_number, || cell.is_date())
             }
             Self::Coordinate => {
                 let is_degrees = cell.number().is_some_and(|it| it.abs() <= 180.0);
@@ -104,7 +103,10 @@ impl Holds {
                     && spaces <= 2
                     && !cell.is_uuid()
                     && !is_iso_date(cell),
-                || is_word && letters >= 3 && !cell.is_date() && !cell.is_random(),
+                || {
+                    let is_numbered_row = text.starts_with("user") && digits > 0;
+                    is_word && letters >= 3 && digits <= 4 && text.contains(char::is_lowercase) && !cell.is_random() && !is_numbered_row
+                },
             ),
             Self::Password => fit(
                 text.len() >= 3 && text.len() <= 512 && !is_iso_date(cell),
@@ -131,7 +133,7 @@ impl Holds {
                 spaces <= 3 && digits > 0 && text.len() >= 8 && !is_iso_date(cell),
                 || text.len() >= 14 && (cell.is_uuid() || cell.is_random() || letters == 0),
             ),
-            Self::Sex => fit(text.len() <= 40 && digits <= 1 && spaces <= 4, || {
+            Self::Sex => fit(text.len() <= 40 && (digits <= 1 || letters == 0 && digits <= 8) && spaces <= 4, || {
                 cell.is("sex") || matches!(text, "M" | "F" | "m" | "f" | "H" | "W" | "K" | "V")
             }),
             Self::Sensitive => fit(

@@ -13,6 +13,9 @@ pub(super) struct Hints {
     pub is_identifier_list: bool,
     pub shows_no_human: bool,
     pub is_of_a_server: bool,
+    /// An age or a salary: no kind of its own, but a sign of a person.
+    pub is_a_person_s_trait: bool,
+    pub tracks_a_device: bool,
 }
 
 impl Hints {
@@ -23,6 +26,7 @@ impl Hints {
         let is_finding = match names[..] {
             [b"code" | b"display", b"coding", concept, ..]
             | [b"text" | b"display", concept, ..] => is_listed("finding", concept),
+            [b"div", b"text"] => true,
             // A bare `code` inside something else is a unit's or a status's.
             [name] => is_listed("finding", name),
             _ => false,
@@ -32,6 +36,8 @@ impl Hints {
             is_finding,
             is_identifier_list: matches!(names[..], [b"value", b"identifier", ..]),
             shows_no_human: has("not-human", 1),
+            is_a_person_s_trait: has("trait", 1),
+            tracks_a_device: has("tracking", usize::MAX),
             is_of_a_server: has("server", 2),
         }
     }

@@ -1,7 +1,7 @@
 //! Lists of attributes, in which one member names another: `{"name":"birthdate","value":"…"}`.
 
 use super::name::Meaning;
-use super::value::Cell;
+use super::value::{Cell, is_listed};
 use super::vocabulary::{Claim, Holds};
 use super::words::Words;
 
@@ -26,7 +26,11 @@ impl AttributePart {
     pub fn of(path: &str) -> Self {
         let mut segments = path.rsplit('.').map(Words::of);
         let (leaf, parent) = (segments.next(), segments.next());
-        let is_value = |name: &[u8]| name.starts_with(b"value") || name.ends_with(b"value");
+        // FHIR's `valueString`, and `stringValue`.
+        let is_value = |name: &[u8]| {
+            let value_type = name.strip_prefix(b"value").or(name.strip_suffix(b"value"));
+            value_type.is_some_and(|it| it.is_empty() || is_listed("value-type", it))
+        };
         let is_in_value = parent.is_some_and(|it| is_value(it.letters()));
         match leaf.as_ref().map(Words::letters).unwrap_or_default() {
             b"code" | b"display" | b"text" if is_in_value => Self::Value,

@@ -3,6 +3,8 @@
 //! A [`Field`] reads its path once, then counts what each value looks like. It keeps no value.
 //! [`judge`] weighs the fields of one topic or file together, and gives each its [`Verdict`]s.
 
+mod by_name;
+mod by_values;
 mod fit;
 mod hints;
 mod label;

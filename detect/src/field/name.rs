@@ -144,6 +144,7 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
     match claim.holds {
         Name if parent.and_then(Sense::holds) == Some(Street) => claim.holds = Street,
         Name if phrase.len() == 2 && around(PersonName) => claim.holds = PersonName,
+        HouseNumber if around(Name) => claim.holds = Street,
         Street | Address if is_numbered => claim.holds = HouseNumber,
         PersonName if around(Name) => claim.is_plain = true,
         Street if around(Address) => claim.is_plain = true,
@@ -169,6 +170,8 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
     for &sense in &phrase[at + 1..] {
         match (sense, claim.holds) {
             (Sense::Time, BirthDate) | (Sense::Id, GovernmentId | DeviceId | Email) => {}
+            // A code for a sex is a sex.
+            (Sense::Id, Sex | Sensitive | Health) => {}
             // `hiv_status`
             (Sense::About, Health) if claim.is_plain => {}
             (Sense::About | Sense::Id | Sense::Time, _) => return None,

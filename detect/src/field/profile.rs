@@ -18,7 +18,15 @@ use crate::{Detector, Detectors, Span};
 
 /// Enough to tell a few codes from many different values.
 const MAX_DISTINCT: usize = 16;
-const LONGEST_NUMBER: usize = 19;
+const LONGEST_CODE: usize = 40;
+
+/// A code's length in bytes, and whether it has letters.
+type CodeShape = (u8, bool);
+
+fn code_shape(cell: &Cell) -> Option<CodeShape> {
+    let is_code = cell.digits > cell.letters && cell.text.len() <= LONGEST_CODE && (cell.spaces == 0 || cell.letters == 0);
+    is_code.then_some((cell.text.len() as u8, cell.letters > 0))
+}
 
 pub struct FieldValue<'a> {
     pub text: &'a [u8],
@@ -50,8 +58,8 @@ pub(super) struct Counts {
     pub sexes: u64,
     pub groups: u64,
     pub illnesses: u64,
-    /// The values with no letter, by their count of digits.
-    pub numbers: [u64; LONGEST_NUMBER + 1],
+    pub sentences: u64,
+    codes: BTreeMap<CodeShape, u64>,
     /// Hashes, too short to give a value back.
     pub distinct: Vec<u16>,
     pub found: BTreeMap<Detector, Found>,
@@ -64,9 +72,10 @@ pub(super) struct Found {
     pub whole: u64,
     /// Named by a label beside it, or by its key in a map.
     pub labelled: u64,
-    /// Of the last that was whole.
-    pub digits: usize,
-    pub full_names_in_prose: u64,
+    /// Those that are one code, and the shape of the last.
+    pub codes: u64,
+    code_shape: CodeShape,
+    pub full_names: u64,
 }
 
 impl Field {
@@ -149,18 +158,20 @@ impl Field {
     }
 
     fn count_spans(&mut self, text: &[u8], cell: &Cell, spans: &[Span]) {
-        let mut counted = 0_u64;
+        let (mut counted, mut has_full_name) = (Detectors::NONE, false);
         for span in spans {
             let found = self.counts.found.entry(span.detector).or_default();
-            let bit = 1 << span.detector as u32;
-            found.anywhere += u64::from(counted & bit == 0);
-            counted |= bit;
+            let is_first = !counted.contains(span.detector);
+            counted.insert(span.detector);
+            found.anywhere += u64::from(is_first);
             let part = &text[span.start..span.end];
-            if part.len() == text.trim_ascii().len() {
-                (found.whole, found.digits) = (found.whole + 1, cell.digits);
-            } else if span.detector == Detector::Person && text.len() > 2 * part.len() {
-                let is_full = NameForm::of(&Cell::new(part, ValueType::Text)) == NameForm::Full;
-                found.full_names_in_prose += u64::from(is_full);
+            found.whole += u64::from(part.len() == text.trim_ascii().len());
+            if let Some(shape) = code_shape(cell).filter(|_| is_first) {
+                (found.codes, found.code_shape) = (found.codes + 1, shape);
+            }
+            if span.detector == Detector::Person && !has_full_name && !part[0].is_ascii_lowercase() {
+                has_full_name = NameForm::of(&Cell::new(part, ValueType::Text)) == NameForm::Full;
+                found.full_names += u64::from(has_full_name);
             }
         }
     }
@@ -174,11 +185,10 @@ impl Field {
                 .distinct
                 .extend((!counts.distinct.contains(&hash)).then_some(hash));
         }
-        if cell.letters == 0
-            && let Some(count) = counts.numbers.get_mut(cell.digits)
-        {
-            *count += 1;
+        if let Some(shape) = code_shape(cell) {
+            *counts.codes.entry(shape).or_default() += 1;
         }
+        counts.sentences += u64::from(cell.spaces >= 3);
         let form = NameForm::of(cell);
         counts.name_forms[form as usize] += 1;
         if form.is_listed() {
@@ -200,12 +210,12 @@ impl Field {
             is_short && cell.is("sex"),
             is_short && cell.spaces <= 4 && cell.has_word("group"),
         );
-        let is_illness = is_short && self.meaning.head != Sense::Id && names_an_illness(cell);
+        let is_illness = cell.letters > 0 && self.meaning.head != Sense::Id && names_an_illness(cell);
         counts.sexes += u64::from(is_sex);
         counts.groups += u64::from(is_group);
         counts.illnesses += u64::from(is_illness);
         self.hints.see(cell);
-        if is_sex || is_group || is_illness || self.hints.is_finding {
+        if is_sex || is_group || is_illness || self.hints.is_finding || self.meaning.head == Sense::Prose {
             propose(Detector::Sensitive);
         }
         if self.hints.is_identifier_list && Holds::GovernmentId.fit(cell) >= Fit::Possible {
@@ -215,6 +225,11 @@ impl Field {
 }
 
 impl Counts {
+    /// How many values have the shape of the one that a detector last found something in.
+    pub fn codes_like(&self, found: &Found) -> u64 {
+        self.codes.get(&found.code_shape).copied().unwrap_or_default()
+    }
+
     pub fn share(&self, count: u64) -> f64 {
         count as f64 / self.values.max(1) as f64
     }

@@ -63,7 +63,7 @@ impl Words {
         self.joined(0, self.count)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &[u8]> {
         (0..self.count).map(|index| self.joined(index, index + 1))
     }
 

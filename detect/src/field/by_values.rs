@@ -1,0 +1,84 @@
+//! What a field's values show where its name claims nothing.
+
+use super::neighbours::Context;
+use super::person_name::NameForm::{self, *};
+use super::profile::{Field, Found};
+use super::verdict::Confidence::{self, *};
+use super::vocabulary::{Holds, Sense};
+use crate::Detector;
+
+impl Field {
+    /// What the field as a whole holds.
+    pub(super) fn by_all_values(&self, context: &Context) -> Option<(Detector, Confidence)> {
+        let (counts, source) = (&self.counts, context.source);
+        let person = || Some((Detector::Person, self.names_throughout()?));
+        match () {
+            _ if counts.values == 0 => None,
+            // A rule could not tell its values from others, except by a detector.
+            _ if self.is_nameless || self.has_varying_name => person(),
+            _ if self.hints.is_identifier_list && (source.show_a_patient || source.give_a_sex) => Some((Detector::GovernmentId, Medium)),
+            _ if self.is_sensitive(context) => Some((Detector::Sensitive, Medium)),
+            _ => person(),
+        }
+    }
+
+    fn is_sensitive(&self, context: &Context) -> bool {
+        let (counts, source, head) = (&self.counts, context.source, self.meaning.head);
+        let is_one_kind_of_record = head == Sense::About && counts.distinct.len() == 1;
+        let is_of_a_patient = self.hints.is_finding
+            || counts.share(counts.illnesses) >= 0.1 && !is_one_kind_of_record
+            || head == Sense::Prose && counts.share(counts.sentences) >= 0.5;
+        let has_the_words = counts.share(counts.sexes) >= 0.7
+            || counts.share(counts.groups) >= 0.4 && counts.share_of(&[Full]) < 0.3
+            || counts.share(counts.illnesses) >= 0.3 && !is_one_kind_of_record;
+        source.show_a_patient && is_of_a_patient
+            || source.involve_a_person() && head != Sense::Thing && has_the_words
+    }
+
+    fn names_throughout(&self) -> Option<Confidence> {
+        let share = |forms: &[NameForm]| self.counts.share_of(forms);
+        let (meaning, distinct) = (self.meaning, self.counts.distinct.len());
+        let by_count = if distinct >= 4 { Medium } else { Low };
+        let names_a_thing = meaning.head == Sense::Id
+            || meaning.owner.is_impersonal() && (meaning.names_its_owner || meaning.holds() == Some(Holds::Name));
+        match () {
+            _ if meaning.head == Sense::Place => None,
+            _ if names_a_thing => (share(&[Full]) >= 0.8 && distinct >= 8).then_some(Low),
+            _ if self.is_nameless || self.has_varying_name => (share(&[Full, Given]) >= 0.5).then_some(by_count),
+            _ if share(&[Full]) >= 0.6 => Some(by_count),
+            _ if share(&[Full, Given]) >= 0.75 && distinct >= 4 => Some(Medium),
+            _ if share(&[Given, Surname]) >= 0.85 && distinct >= 12 => Some(Low),
+            _ => None,
+        }
+    }
+
+    /// What a detector found in some of the values.
+    pub(super) fn by_matches(&self, detector: Detector, found: &Found, context: &Context) -> Option<Confidence> {
+        let is_always_whole = found.whole == found.anywhere;
+        match detector {
+            _ if found.labelled > 0 => Some(Medium),
+            Detector::Person => self.names_in_prose(found),
+            Detector::Email | Detector::Iban => Some(High),
+            Detector::Coordinates if self.is_a_fixed_position(context) => None,
+            Detector::Postcode if context.is_a_catalogue() => None,
+            Detector::IpAddress if self.hints.is_of_a_server && is_always_whole => None,
+            _ if self.counts.share(found.anywhere) > 0.5 => Some(High),
+            Detector::IpAddress | Detector::Secret | Detector::StreetAddress => Some(Medium),
+            // One code in ten passes a checksum by chance.
+            _ if found.codes == found.anywhere && found.codes * 3 < self.counts.codes_like(found) => None,
+            _ => Some(Medium),
+        }
+    }
+
+    /// Places and products pass for names now and then, so one is enough only where people write freely.
+    fn names_in_prose(&self, found: &Found) -> Option<Confidence> {
+        let is_free_text = self.is_nameless || self.has_varying_name || self.meaning.head == Sense::Prose;
+        let share = self.counts.share(found.full_names);
+        match () {
+            _ if is_free_text && share >= 0.1 => Some(Medium),
+            _ if is_free_text && found.full_names > 0 => Some(Low),
+            _ if self.meaning.names_its_owner && self.meaning.owner.is_impersonal() => None,
+            _ => (share >= 0.5 || share >= 0.25 && found.full_names >= 5).then_some(Low),
+        }
+    }
+}
