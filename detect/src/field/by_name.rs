@@ -5,7 +5,7 @@ use super::neighbours::Context;
 use super::person_name::NameForm::{self, *};
 use super::profile::Field;
 use super::verdict::Confidence::{self, *};
-use super::vocabulary::{Claim, Holds};
+use super::vocabulary::{Claim, Holds, Sense};
 use crate::Detector;
 
 impl Field {
@@ -16,7 +16,11 @@ impl Field {
         }
     }
 
-    pub(super) fn by_name(&self, claim: Claim, context: &Context) -> Option<(Detector, Confidence)> {
+    pub(super) fn by_name(
+        &self,
+        claim: Claim,
+        context: &Context,
+    ) -> Option<(Detector, Confidence)> {
         let (counts, siblings, source) = (&self.counts, context.siblings, context.source);
         if counts.share(counts.possible) < 0.4 {
             return None;
@@ -27,24 +31,46 @@ impl Field {
             (false, false) => None,
         };
         let given = |condition: bool| agreed.filter(|_| condition);
-        let is_of_a_business = self.owner(context) == Owner::Organisation && !siblings.describe_a_person;
-        let is_in_an_address = siblings.name_a_place || siblings.give_a_street || siblings.describe_a_person;
+        let is_of_a_business =
+            self.owner(context) == Owner::Organisation && !siblings.describe_a_person;
+        let is_in_an_address =
+            siblings.name_a_place || siblings.give_a_street || siblings.describe_a_person;
+        let head = self.meaning.head;
+        let is_last_word =
+            head.holds() == Some(claim.holds) || matches!(head, Sense::Id | Sense::Number);
         let confidence = match claim.holds {
             Holds::Name | Holds::Party => return self.by_generic_name(claim, context),
-            Holds::PersonName if !claim.is_plain => given(counts.distinct.len() > 1 || siblings.involve_a_person()),
+            Holds::PersonName if !claim.is_plain => {
+                given(counts.distinct.len() > 1 || siblings.involve_a_person())
+            }
+            Holds::Street if agreed.is_none() => {
+                (is_last_word && siblings.name_a_place && siblings.involve_a_person())
+                    .then_some(Low)
+            }
             Holds::Street if !claim.is_plain => given(is_in_an_address),
             Holds::Street | Holds::Address if is_of_a_business => agreed.map(|_| Low),
             Holds::HouseNumber => given(is_in_an_address),
             Holds::Postcode if is_of_a_business => given(source.give_a_street).map(|_| Low),
             Holds::Postcode if source.give_a_street => agreed,
-            Holds::Postcode => given(!context.is_a_catalogue() && (claim.is_plain || is_in_an_address)),
+            Holds::Postcode => {
+                given(!context.is_a_catalogue() && (claim.is_plain || is_in_an_address))
+            }
             Holds::Coordinate | Holds::Position if self.is_a_fixed_position(context) => None,
-            Holds::Coordinate | Holds::Position if !source.involve_a_person() && !source.track_a_device => agreed.map(|_| Low),
+            Holds::Coordinate | Holds::Position
+                if !source.involve_a_person() && !source.track_a_device =>
+            {
+                agreed.map(|_| Low)
+            }
             Holds::IpAddress => given(!self.hints.is_of_a_server),
-            Holds::GovernmentId | Holds::CardCode => given(claim.is_plain || source.involve_a_person()),
+            Holds::GovernmentId | Holds::CardCode => {
+                given(claim.is_plain || source.involve_a_person())
+            }
             Holds::Sex => given(source.involve_a_person() || !source.show_no_human),
             // `race` and `party` beside a sex.
-            Holds::Sensitive if agreed.is_none() => (siblings.give_a_sex && counts.share_of(&[Full]) < 0.5).then_some(Medium),
+            Holds::Sensitive if agreed.is_none() => {
+                (is_last_word && siblings.give_a_sex_or_birth && counts.share_of(&[Full]) < 0.5)
+                    .then_some(Medium)
+            }
             Holds::Health if agreed.is_none() => source.show_a_patient.then_some(Medium),
             Holds::Health => given(!context.is_a_catalogue()),
             _ => agreed,
@@ -78,14 +104,24 @@ impl Field {
             || siblings.give_a_street
             || owner == Owner::Address;
         let is_expected = claim.holds == Holds::Name
-            && (is_a_person_s || siblings.describe_a_person && !self.meaning.names_its_owner && !owner.is_impersonal());
+            && (is_a_person_s
+                || siblings.describe_a_person
+                    && !self.meaning.names_its_owner
+                    && !owner.is_impersonal());
         let confidence = match () {
             _ if owner.is_impersonal() && self.meaning.names_its_owner => return None,
             _ if share(&[Organisation]) > 0.3 && share(&[Full]) < 0.3 => return None,
             _ if (is_a_person_s || owner == Owner::PersonOrProgram) && clear >= 0.5 => High,
             _ if is_a_person_s && listed >= 0.3 => Medium,
-            _ if is_a_person_s && share(&[Login]) >= 0.5 => return Some((Detector::Username, Medium)),
-            _ if owner == Owner::Organisation && !siblings.describe_a_person && share(&[Full]) < 0.8 => return None,
+            _ if is_a_person_s && share(&[Login]) >= 0.5 => {
+                return Some((Detector::Username, Medium));
+            }
+            _ if owner == Owner::Organisation
+                && !siblings.describe_a_person
+                && share(&[Full]) < 0.8 =>
+            {
+                return None;
+            }
             _ if is_beside_a_person && clear >= 0.4 => High,
             _ if is_expected && listed + share(&[Unlisted, Login]) >= 0.5 => Medium,
             // A few values, such as `Test User`, cannot overrule the name.

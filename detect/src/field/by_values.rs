@@ -16,7 +16,9 @@ impl Field {
             _ if counts.values == 0 => None,
             // A rule could not tell its values from others, except by a detector.
             _ if self.is_nameless || self.has_varying_name => person(),
-            _ if self.hints.is_identifier_list && (source.show_a_patient || source.give_a_sex) => Some((Detector::GovernmentId, Medium)),
+            _ if self.hints.is_identifier_list && source.give_a_sex_or_birth => {
+                Some((Detector::GovernmentId, Medium))
+            }
             _ if self.is_sensitive(context) => Some((Detector::Sensitive, Medium)),
             _ => person(),
         }
@@ -40,11 +42,14 @@ impl Field {
         let (meaning, distinct) = (self.meaning, self.counts.distinct.len());
         let by_count = if distinct >= 4 { Medium } else { Low };
         let names_a_thing = meaning.head == Sense::Id
-            || meaning.owner.is_impersonal() && (meaning.names_its_owner || meaning.holds() == Some(Holds::Name));
+            || meaning.owner.is_impersonal()
+                && (meaning.names_its_owner || meaning.holds() == Some(Holds::Name));
         match () {
             _ if meaning.head == Sense::Place => None,
             _ if names_a_thing => (share(&[Full]) >= 0.8 && distinct >= 8).then_some(Low),
-            _ if self.is_nameless || self.has_varying_name => (share(&[Full, Given]) >= 0.5).then_some(by_count),
+            _ if self.is_nameless || self.has_varying_name => {
+                (share(&[Full, Given]) >= 0.5).then_some(by_count)
+            }
             _ if share(&[Full]) >= 0.6 => Some(by_count),
             _ if share(&[Full, Given]) >= 0.75 && distinct >= 4 => Some(Medium),
             _ if share(&[Given, Surname]) >= 0.85 && distinct >= 12 => Some(Low),
@@ -53,7 +58,12 @@ impl Field {
     }
 
     /// What a detector found in some of the values.
-    pub(super) fn by_matches(&self, detector: Detector, found: &Found, context: &Context) -> Option<Confidence> {
+    pub(super) fn by_matches(
+        &self,
+        detector: Detector,
+        found: &Found,
+        context: &Context,
+    ) -> Option<Confidence> {
         let is_always_whole = found.whole == found.anywhere;
         match detector {
             _ if found.labelled > 0 => Some(Medium),
@@ -63,16 +73,29 @@ impl Field {
             Detector::Postcode if context.is_a_catalogue() => None,
             Detector::IpAddress if self.hints.is_of_a_server && is_always_whole => None,
             _ if self.counts.share(found.anywhere) > 0.5 => Some(High),
-            Detector::IpAddress | Detector::Secret | Detector::StreetAddress => Some(Medium),
+            // Firms and films are named like addresses now and then.
+            Detector::StreetAddress => {
+                let is_prose = self.is_free_text() || self.meaning.head == Sense::Description;
+                (is_prose || self.counts.share(found.anywhere) >= 0.1).then_some(Medium)
+            }
+            Detector::IpAddress | Detector::Secret => Some(Medium),
             // One code in ten passes a checksum by chance.
-            _ if found.codes == found.anywhere && found.codes * 3 < self.counts.codes_like(found) => None,
+            _ if found.codes == found.anywhere
+                && found.codes * 3 < self.counts.codes_like(found) =>
+            {
+                None
+            }
             _ => Some(Medium),
         }
     }
 
+    fn is_free_text(&self) -> bool {
+        self.is_nameless || self.has_varying_name || self.meaning.head == Sense::Prose
+    }
+
     /// Places and products pass for names now and then, so one is enough only where people write freely.
     fn names_in_prose(&self, found: &Found) -> Option<Confidence> {
-        let is_free_text = self.is_nameless || self.has_varying_name || self.meaning.head == Sense::Prose;
+        let is_free_text = self.is_free_text();
         let share = self.counts.share(found.full_names);
         match () {
             _ if is_free_text && share >= 0.1 => Some(Medium),

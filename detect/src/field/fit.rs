@@ -105,7 +105,12 @@ impl Holds {
                     && !is_iso_date(cell),
                 || {
                     let is_numbered_row = text.starts_with("user") && digits > 0;
-                    is_word && letters >= 3 && digits <= 4 && text.contains(char::is_lowercase) && !cell.is_random() && !is_numbered_row
+                    is_word
+                        && letters >= 3
+                        && digits <= 4
+                        && text.contains(char::is_lowercase)
+                        && !cell.is_random()
+                        && !is_numbered_row
                 },
             ),
             Self::Password => fit(
@@ -133,9 +138,10 @@ impl Holds {
                 spaces <= 3 && digits > 0 && text.len() >= 8 && !is_iso_date(cell),
                 || text.len() >= 14 && (cell.is_uuid() || cell.is_random() || letters == 0),
             ),
-            Self::Sex => fit(text.len() <= 40 && (digits <= 1 || letters == 0 && digits <= 8) && spaces <= 4, || {
-                cell.is("sex") || matches!(text, "M" | "F" | "m" | "f" | "H" | "W" | "K" | "V")
-            }),
+            Self::Sex => fit(
+                text.len() <= 40 && (digits <= 1 || letters == 0 && digits <= 8) && spaces <= 4,
+                || cell.is("sex") || matches!(text, "M" | "F" | "m" | "f" | "H" | "W" | "K" | "V"),
+            ),
             Self::Sensitive => fit(
                 text.len() <= 200 && !cell.is_uuid() && !is_iso_date(cell),
                 || cell.has_word("group") || cell.is("group") || cell.has_word("group-or-colour"),

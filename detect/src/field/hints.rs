@@ -26,7 +26,6 @@ impl Hints {
         let is_finding = match names[..] {
             [b"code" | b"display", b"coding", concept, ..]
             | [b"text" | b"display", concept, ..] => is_listed("finding", concept),
-            [b"div", b"text"] => true,
             // A bare `code` inside something else is a unit's or a status's.
             [name] => is_listed("finding", name),
             _ => false,
@@ -34,7 +33,7 @@ impl Hints {
         Self {
             shows_a_patient: has("clinical", usize::MAX),
             is_finding,
-            is_identifier_list: matches!(names[..], [b"value", b"identifier", ..]),
+            is_identifier_list: matches!(names[..], [b"value", b"identifier"]),
             shows_no_human: has("not-human", 1),
             is_a_person_s_trait: has("trait", 1),
             tracks_a_device: has("tracking", usize::MAX),

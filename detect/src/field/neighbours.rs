@@ -24,7 +24,7 @@ pub(super) struct Neighbours {
     pub describe_a_thing: bool,
     /// `name` itself holds no person's name, so the object is some thing.
     pub name_a_thing: bool,
-    pub give_a_sex: bool,
+    pub give_a_sex_or_birth: bool,
     pub track_a_device: bool,
     pub show_a_patient: bool,
     pub show_no_human: bool,
@@ -57,13 +57,13 @@ impl Neighbours {
         let is_listed_as = |holds| meaning.holds() == Some(holds) && !sure.is_empty();
         let is_other_name = sure.is_empty() && meaning.holds() == Some(Holds::Name);
         self.mention_a_person |= meaning.mentions_person || field.hints.is_a_person_s_trait;
-        self.give_a_sex |= is_listed_as(Holds::Sex);
+        self.give_a_sex_or_birth |= is_listed_as(Holds::Sex) || is_listed_as(Holds::BirthDate);
         self.track_a_device |= field.hints.tracks_a_device;
-        self.name_a_thing |= is_other_name && (!meaning.names_its_owner || meaning.owner == Owner::Organisation);
+        self.name_a_thing |=
+            is_other_name && (!meaning.names_its_owner || meaning.owner == Owner::Organisation);
         self.show_a_patient |= is_listed_as(Holds::Health);
         self.name_a_place |= meaning.head == Sense::Place;
-        self.describe_a_thing |=
-            meaning.head == Sense::Thing || is_other_name;
+        self.describe_a_thing |= meaning.head == Sense::Thing || is_other_name;
         self.show_a_patient |= field.hints.shows_a_patient;
         self.show_no_human |= field.hints.shows_no_human;
     }
@@ -86,14 +86,22 @@ impl Context {
     pub fn of_source(name: &str) -> Self {
         let name = name.rsplit(['/', '\\']).next().unwrap_or_default();
         let mut senses = senses_of(name);
-                let words = Words::of(name);
-        let extensions = words.iter().rev().take_while(|it| is_listed("extension", it)).count();
+        let words = Words::of(name);
+        let extensions = words
+            .iter()
+            .rev()
+            .take_while(|it| is_listed("extension", it))
+            .count();
         senses.truncate(senses.len().saturating_sub(extensions));
         // `customers_export` is of people, and `shop.signups` of no shop.
-        let last = senses.iter().rfind(|&&it| !matches!(it, Sense::Unknown | Sense::About));
+        let last = senses
+            .iter()
+            .rfind(|&&it| !matches!(it, Sense::Unknown | Sense::About));
         let source_owner = match Owner::of_last(last.map_or(&[], std::slice::from_ref)) {
             Some(Owner::Person | Owner::PersonOrProgram) => Owner::Person,
-            _ => Owner::of_last(&senses).filter(|it| it.is_impersonal()).unwrap_or(Owner::Unnamed),
+            _ => Owner::of_last(&senses)
+                .filter(|it| it.is_impersonal())
+                .unwrap_or(Owner::Unnamed),
         };
         Self {
             siblings: Neighbours::default(),

@@ -24,7 +24,9 @@ const LONGEST_CODE: usize = 40;
 type CodeShape = (u8, bool);
 
 fn code_shape(cell: &Cell) -> Option<CodeShape> {
-    let is_code = cell.digits > cell.letters && cell.text.len() <= LONGEST_CODE && (cell.spaces == 0 || cell.letters == 0);
+    let is_code = cell.digits > cell.letters
+        && cell.text.len() <= LONGEST_CODE
+        && (cell.spaces == 0 || cell.letters == 0);
     is_code.then_some((cell.text.len() as u8, cell.letters > 0))
 }
 
@@ -169,7 +171,8 @@ impl Field {
             if let Some(shape) = code_shape(cell).filter(|_| is_first) {
                 (found.codes, found.code_shape) = (found.codes + 1, shape);
             }
-            if span.detector == Detector::Person && !has_full_name && !part[0].is_ascii_lowercase() {
+            if span.detector == Detector::Person && !has_full_name && !part[0].is_ascii_lowercase()
+            {
                 has_full_name = NameForm::of(&Cell::new(part, ValueType::Text)) == NameForm::Full;
                 found.full_names += u64::from(has_full_name);
             }
@@ -210,12 +213,18 @@ impl Field {
             is_short && cell.is("sex"),
             is_short && cell.spaces <= 4 && cell.has_word("group"),
         );
-        let is_illness = cell.letters > 0 && self.meaning.head != Sense::Id && names_an_illness(cell);
+        let is_illness =
+            cell.letters > 0 && self.meaning.head != Sense::Id && names_an_illness(cell);
         counts.sexes += u64::from(is_sex);
         counts.groups += u64::from(is_group);
         counts.illnesses += u64::from(is_illness);
         self.hints.see(cell);
-        if is_sex || is_group || is_illness || self.hints.is_finding || self.meaning.head == Sense::Prose {
+        if is_sex
+            || is_group
+            || is_illness
+            || self.hints.is_finding
+            || self.meaning.head == Sense::Prose
+        {
             propose(Detector::Sensitive);
         }
         if self.hints.is_identifier_list && Holds::GovernmentId.fit(cell) >= Fit::Possible {
@@ -227,7 +236,10 @@ impl Field {
 impl Counts {
     /// How many values have the shape of the one that a detector last found something in.
     pub fn codes_like(&self, found: &Found) -> u64 {
-        self.codes.get(&found.code_shape).copied().unwrap_or_default()
+        self.codes
+            .get(&found.code_shape)
+            .copied()
+            .unwrap_or_default()
     }
 
     pub fn share(&self, count: u64) -> f64 {

@@ -6,6 +6,7 @@ use foldhash::HashSet;
 
 use super::vocabulary::listed;
 use super::words::Words;
+use crate::forms::is_placeholder;
 
 /// What a schema, or JSON's syntax, says that a value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,18 +78,13 @@ impl<'a> Cell<'a> {
     /// It stands where a value would: `N/A`, a zero, a mask, a template's variable, an envelope.
     pub fn is_placeholder(&self) -> bool {
         let text = self.text;
-        let is_between = |open: &str, close: &str| text.starts_with(open) && text.ends_with(close);
-        let is_envelope = matches!(text.as_bytes(), [b't', b'v', b'0'..=b'9', b':', ..]);
         let is_blank = |c: char| !c.is_alphanumeric() || matches!(c, '0' | 'x' | 'X');
         !self.is_binary()
             && (text.chars().all(is_blank)
-                || is_envelope
                 || text == "\\N"
                 || self.is("placeholder")
-                || (self.digits == 0 && is_between("[", "]") && !text.contains(['"', '\'']))
-                || is_between("<", ">") && !text.contains(['@', '/'])
-                || is_between("${", "}")
-                || is_between("{{", "}}"))
+                // A list, an object or a mailbox in brackets is a value.
+                || is_placeholder(text.as_bytes()) && !text.contains(['"', '@', ',']))
     }
 
     pub fn is_partly_masked(&self) -> bool {

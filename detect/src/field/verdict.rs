@@ -64,31 +64,52 @@ pub fn judge(wanted: Detectors, source: &str, fields: &[&Field]) -> Vec<Vec<Verd
 impl Field {
     fn verdicts(&self, context: &Context) -> Vec<Verdict> {
         let counts = &self.counts;
-        let share_found_whole = |detector| counts.found.get(&detector).map_or(0.0, |it| counts.share(it.whole));
+        let share_found_whole = |detector| {
+            counts
+                .found
+                .get(&detector)
+                .map_or(0.0, |it| counts.share(it.whole))
+        };
         let named = (self.meaning.claim).and_then(|claim| self.by_name(claim, context));
         let whole = named.or_else(|| self.by_all_values(context));
         // Streets are named after people, and a login or a password may be a name.
-        let is_explained = |detector| whole.is_some_and(|(kind, _)| detector == kind || detector == Detector::Person && kind != Detector::Sensitive);
-        let matched = counts.found.iter().filter(|(detector, _)| !is_explained(**detector));
+        let is_explained = |detector| {
+            whole.is_some_and(|(kind, _)| {
+                detector == kind || detector == Detector::Person && kind != Detector::Sensitive
+            })
+        };
+        let matched = counts
+            .found
+            .iter()
+            .filter(|(detector, _)| !is_explained(**detector));
         let mut verdicts: Vec<_> = matched
             .filter_map(|(&detector, found)| {
                 Some(Verdict {
                     detector,
                     confidence: self.by_matches(detector, found, context)?,
-                    is_whole_field: share_found_whole(detector) > 0.5 || found.labelled > 0 && !self.has_varying_name,
+                    is_whole_field: share_found_whole(detector) > 0.5
+                        || found.labelled > 0 && !self.has_varying_name,
                     is_typed_secret: false,
                 })
             })
             .collect();
         // `username` may hold email addresses, and `tax_id` what one country's detector knows.
-        let is_known_better = verdicts.iter().any(|it| share_found_whole(it.detector) >= 0.8 && it.detector != Detector::Person);
+        let is_known_better = verdicts
+            .iter()
+            .any(|it| share_found_whole(it.detector) >= 0.8 && it.detector != Detector::Person);
         if let Some((detector, confidence)) = whole.filter(|_| !is_known_better) {
-            let is_proved = detector != Detector::Person && confidence > Low && share_found_whole(detector) > 0.5;
+            let is_proved = detector != Detector::Person
+                && confidence > Low
+                && share_found_whole(detector) > 0.5;
             verdicts.push(Verdict {
                 detector,
                 confidence: if is_proved { High } else { confidence },
                 is_whole_field: true,
-                is_typed_secret: named.is_some() && matches!(self.meaning.holds(), Some(Holds::Password | Holds::CardCode)),
+                is_typed_secret: named.is_some()
+                    && matches!(
+                        self.meaning.holds(),
+                        Some(Holds::Password | Holds::CardCode)
+                    ),
             });
         }
         verdicts.sort_unstable_by_key(|verdict| verdict.detector);

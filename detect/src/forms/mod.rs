@@ -26,6 +26,8 @@ mod token;
 mod username;
 mod word;
 
+pub use secret::is_placeholder;
+
 use std::ops::Range;
 
 use super::evidence::Value;
