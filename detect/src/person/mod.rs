@@ -9,7 +9,6 @@ mod words;
 
 pub use features::for_each_window;
 pub use proper_name::is_proper_name;
-#[allow(unused_imports)]
 pub(crate) use scripts::is_name_in_another_script;
 
 use super::evidence::{Evidence, Value};

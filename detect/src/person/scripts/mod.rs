@@ -131,7 +131,6 @@ fn read(script: Script, passage: &Passage, at: usize) -> Reading {
 
 /// Whether `value` is one name, with at most a title beside it, in Arabic, Hebrew, Devanagari,
 /// Thai, Chinese, Japanese, Korean, Cyrillic or Greek letters.
-#[allow(dead_code)]
 pub(crate) fn is_name_in_another_script(value: &str) -> bool {
     let value = value.trim();
     let titles = [
