@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::ValueHint;
-use topicveil_api::{BrokerTls, Credentials, Workload};
+use tokio::runtime::Handle;
+use topicveil_api::{BrokerTls, Connection, Credentials, Workload};
 use topicveil_backends::{DirectOptions, load_checked, load_manifests, load_rules};
 use topicveil_crds::Manifests;
-use topicveil_monitor::discovery::Sampler;
+use topicveil_monitor::discovery::{SampleError, Sampler};
 use topicveil_rules::{DEFAULT_CONNECTION, is_purpose, pod, split_address};
 use topicveil_runtime::Inspector;
 
@@ -154,6 +155,14 @@ fn broker(text: &str) -> Result<String, &'static str> {
 
 impl KafkaOptions {
     pub fn sampler(&self, inspector: &Inspector) -> anyhow::Result<Sampler> {
+        self.sampler_by(inspector, Sampler::connect)
+    }
+
+    pub fn sampler_by(
+        &self,
+        inspector: &Inspector,
+        connect: fn(&Connection, &Credentials, Handle) -> Result<Sampler, SampleError>,
+    ) -> anyhow::Result<Sampler> {
         let connection = inspector
             .connection(DEFAULT_CONNECTION)
             .filter(|it| !it.bootstrap.is_empty());
@@ -164,10 +173,10 @@ impl KafkaOptions {
             .as_deref()
             .map(Credentials::from_folder)
             .transpose()?;
-        Ok(Sampler::connect(
+        Ok(connect(
             &connection,
             &credentials.unwrap_or_default(),
-            tokio::runtime::Handle::current(),
+            Handle::current(),
         )?)
     }
 

@@ -10,7 +10,7 @@ use serde_json::json;
 use topicveil_backends::Direct;
 use topicveil_detect::Detectors;
 use topicveil_files::{FileSet, FileSetError, OpenFile};
-use topicveil_monitor::discovery::{self, Inventory, RuleScope, Sample};
+use topicveil_monitor::discovery::{self, Inventory, RuleScope, Sampler, Spread};
 use topicveil_rules::{DEFAULT_CONNECTION, Detector};
 use topicveil_runtime::{Inspector, TopicPolicy};
 use topicveil_telemetry as telemetry;
@@ -39,8 +39,9 @@ pub struct Args {
     #[arg(long = "topic", value_name = "TOPICS", value_delimiter = ',')]
     topics: Vec<String>,
 
-    /// How many of each topic's newest records to read
-    #[arg(long, value_name = "RECORDS", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
+    /// How many records to read of each topic, or `all`. They are spread over its whole history,
+    /// and always include each partition's oldest and newest
+    #[arg(long, value_name = "RECORDS", default_value_t = 1000, value_parser = sample_size)]
     sample: u64,
 
     /// Print a rule that encrypts what was found. The table goes to stderr
@@ -82,6 +83,16 @@ enum Scope {
     Namespace,
     /// A ClusterPiiRule, for the writers in every namespace
     Cluster,
+}
+
+const ALL: u64 = u64::MAX;
+
+fn sample_size(text: &str) -> Result<u64, &'static str> {
+    match text.parse() {
+        Ok(records @ 1..) => Ok(records),
+        _ if text == "all" => Ok(ALL),
+        _ => Err("give a number of records from 1 up, or `all`"),
+    }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -162,7 +173,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !has_failed && left_out > 0 {
         writeln!(
             io::stderr(),
-            "warning: {left_out} older offsets were not sampled, and may hold plaintext: `topicveil verify --discover` reads them all"
+            "warning: {left_out} offsets were not sampled, and may hold plaintext: `--sample all` reads every record"
         )?;
     }
     Ok(crate::exit_code(has_failed))
@@ -223,28 +234,28 @@ impl Args {
         inspector: &Arc<Inspector>,
         left_out: &mut u64,
     ) -> anyhow::Result<Vec<Inventory>> {
-        let sampler = self.kafka.sampler(inspector)?;
+        let sampler = match self.sample {
+            ALL => self.kafka.sampler(inspector),
+            _ => (self.kafka).sampler_by(inspector, Sampler::connect_for_stretches),
+        }?;
         let topics = sampler.topics_named(&self.topics)?;
         let mut samples = Vec::new();
         for stored in sampler.choose_all(&topics, u64::MAX) {
-            let stored = stored?;
-            let sample = stored.newest(self.sample);
-            *left_out += stored.offsets() - sample.offsets();
-            samples.push(sample);
+            samples.push(stored?.spread(self.sample));
         }
 
         let bar = crate::progress::bar(
-            samples.iter().map(Sample::offsets).sum(),
+            samples.iter().map(Spread::records).sum(),
             "{pos}/{len} records",
         );
-        let advance = &mut |offsets| {
-            bar.inc(offsets);
+        let advance = &mut |records| {
+            bar.inc(records);
             ControlFlow::Continue(())
         };
         let mut inventories: Vec<_> = topics.keys().map(|it| self.inventory(it)).collect();
         let mut outcome = Ok(());
-        sampler.read_all(
-            samples.iter().zip(&mut inventories),
+        sampler.read_spreads(
+            samples.iter_mut().zip(&mut inventories),
             &|topic| inspector.topic(DEFAULT_CONNECTION, topic),
             advance,
             &mut |_, error| {
@@ -253,6 +264,7 @@ impl Args {
             },
         );
         outcome?;
+        *left_out += samples.iter().map(Spread::offsets_not_read).sum::<u64>();
         Ok(inventories)
     }
 

@@ -59,7 +59,7 @@ def test_a_monitor_runs_in_a_strict_namespace_scales_and_reports_plaintext_until
     said = cluster.run(binary(), "status", "-n", namespace, check=False).stdout
     assert "UnprotectedField" in said and "topicveil migrate" in said
 
-    # More than discovery samples, so that only the operator remembers the field.
+    # With no pod, only the operator remembers the field.
     cluster.kubectl("scale", "topicmonitor/m", "-n", namespace, "--replicas=0")
     eventually(lambda: holds(False), "the findings to outlive the pods")
     cluster.kafka.produce(topic, ['{"contact": ""}'] * 1100, partition=1)

@@ -112,11 +112,10 @@ def test_plain_text_is_encrypted_and_keys_are_reported_with_a_warning(kafka, sta
     assert quiet == "all quiet"
 
 
-def test_the_newest_records_of_every_matching_topic_are_sampled_and_nothing_is_committed(kafka):
+def test_every_matching_topic_is_sampled_and_nothing_is_committed(kafka):
     prefix = unique("shop")
     busy, _, aborted = (kafka.create_topic(f"{prefix}.{n}", 2) for n in ("a", "empty", "txn"))
-    kafka.produce(busy, [json.dumps({"old": CARD})] * 50, partition=0)
-    kafka.produce(busy, [json.dumps({"new": EMAIL})] * 18, partition=0)
+    kafka.produce(busy, [json.dumps({"new": EMAIL})] * 68, partition=0)
     kafka.produce(busy, [json.dumps({"new": "none"}), None], partition=1)
     producer = Producer({"bootstrap.servers": kafka.bootstrap, "transactional.id": prefix})
     producer.init_transactions(120)
@@ -134,9 +133,50 @@ def test_the_newest_records_of_every_matching_topic_are_sampled_and_nothing_is_c
     assert "topicveil-scan" not in [group.group_id for group in groups]
 
 
+def found_in(kafka, topic, *arguments):
+    """The records read, the fields with PII, and the offsets not sampled."""
+    report = json.loads(scan(kafka, "--topic", topic, "-o", "json", *arguments).stdout)
+    [seen] = report["topics"]
+    return seen["records"], {it["field"] for it in seen["findings"]}, report["offsetsNotSampled"]
+
+
+def test_a_sample_is_spread_over_the_whole_history_and_all_reads_every_record(kafka):
+    topic = kafka.create_topic(partitions=2)
+    fields = {0: "oldest", 7: "early", 100: "rare", 9999: "newest"}
+    fields |= dict.fromkeys(range(3000, 4200), "era")
+    values = [json.dumps({fields[n]: EMAIL} if n in fields else {"n": n}) for n in range(10_000)]
+    # Batches both smaller and larger than what a sampler fetches at once.
+    kafka.produce(topic, values, partition=0, config={"batch.num.messages": 100})
+    kafka.produce(topic, ["{}" + " " * 200] * 10_000, partition=1)
+
+    assert found_in(kafka, topic) == (1000, {"oldest", "early", "era", "newest"}, 19_000)
+    assert found_in(kafka, topic, "--sample", "1") == (4, {"oldest", "newest"}, 19_996)
+    assert found_in(kafka, topic, "--sample", "all") == (20_000, set(fields.values()), 0)
+    refused = scan(kafka, "--topic", topic, "--sample", "0")
+    assert refused.returncode == 2 and "or `all`" in refused.stderr
+
+
+def test_neither_compaction_nor_markers_of_transactions_use_up_a_sample(kafka):
+    config = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
+    topic = kafka.create_topic(config=config)
+    producer = Producer({"bootstrap.servers": kafka.bootstrap, "transactional.id": topic})
+    producer.init_transactions(120)
+    fields = {499: "oldest", 2499: "middle", 5000: "newest"}
+    for numbers in (range(5000), [5000]):
+        producer.begin_transaction()
+        for n in numbers:
+            value = {fields[n]: EMAIL} if n in fields else {}
+            producer.produce(topic, json.dumps(value), key=str(n // 500))
+        producer.commit_transaction(120)
+
+    eventually(lambda: len(kafka.consume(topic)) == 11, "compaction")
+    assert found_in(kafka, topic, "--sample", "50") == (11, set(fields.values()), 0)
+    assert found_in(kafka, topic, "--sample", "2")[1] == {"oldest", "newest"}
+
+
 def test_neither_a_rule_nor_a_clean_sample_vouches_for_the_history(kafka, tmp_path):
     topic = kafka.create_topic()
-    kafka.produce(topic, [json.dumps({"to": EMAIL}), "{}", "{}"])
+    kafka.produce(topic, ["{}", json.dumps({"to": EMAIL}), "{}"])
     rules = tmp_path / "rules.yaml"
     rules.write_text("rules: [{field: to, action: encrypt}]")
 
@@ -144,7 +184,8 @@ def test_neither_a_rule_nor_a_clean_sample_vouches_for_the_history(kafka, tmp_pa
     assert (found.returncode, rows(found.stdout)) == (1, [f"{topic} to email 33% 1/3 no covered"])
     assert "topicveil migrate" in found.stderr
     sampled = scan(kafka, "--topic", topic, "-f", rules, "--sample", "2")
-    assert sampled.returncode == 0 and "1 older offsets were not sampled" in sampled.stderr
+    assert sampled.returncode == 0 and "1 offsets were not sampled" in sampled.stderr
+    assert "--sample all" in sampled.stderr
 
 
 def test_a_terminal_gets_a_progress_bar(kafka):
@@ -199,8 +240,8 @@ def test_each_of_hundreds_of_topics_gets_its_own_findings(
     avro, expected = orders(registry, unique("orders"))[1], []
     for n, topic in enumerate(topics):
         if n % 5 == 0:
-            for value in [{"old": CARD}] * 3 + [{f"to{n}": EMAIL}] * 10:
-                plain.produce(topic, json.dumps(value), partition=1)
+            for _ in range(40):
+                plain.produce(topic, json.dumps({f"to{n}": EMAIL}), partition=1)
             expected.append(f"{topic} to{n} email 100% 10/10")
         elif n % 5 == 1:
             for partition in (0, 1):
@@ -247,7 +288,8 @@ def test_a_monitor_s_discovery_reads_each_topic_and_then_what_is_new(
     topics = [f"watched.{n:02}" for n in range(20)]
     create_topics(own_kafka, topics)
     for topic in topics:
-        own_kafka.produce(topic, ['{"cut": ' if topic == "watched.12" else "{}"])
+        # Older than the newest thousand.
+        own_kafka.produce(topic, ['{"cut": ', *["{}"] * 3000] if topic == "watched.12" else ["{}"])
     kind = {"apiVersion": "topicveil.dev/v1alpha1", "metadata": {"name": "m"}}
     documents = [
         {**kind, "kind": "PiiRule", "spec": {"topics": ["other"], "rules": [{"field": "ssn"}]}},

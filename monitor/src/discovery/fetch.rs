@@ -4,16 +4,17 @@
 //! ignored while topics are fetched together, and a topic left unfinished is then fetched alone.
 
 use std::collections::BTreeMap;
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use rdkafka::Message;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
+use rdkafka::{Message, TopicPartitionList};
 
 use super::sample::{POLL_TIMEOUT, STALL_TIMEOUT};
-use super::{Sample, SampleError, Sampler};
+use super::spread::Stretch;
+use super::{SampleError, Sampler, Spread};
 use crate::client::{list_of_offsets, offsets_in};
 
 /// After this long with no record, the topics that are left are fetched one by one.
@@ -24,10 +25,13 @@ pub(super) trait Sink<'a> {
     fn record(&mut self, index: usize, message: BorrowedMessage<'a>) -> ControlFlow<()>;
     fn progress(&mut self, offsets: u64) -> ControlFlow<()>;
     fn failure(&mut self, index: usize, error: SampleError) -> ControlFlow<()>;
+    /// Such a topic's later stretches are not fetched.
+    fn has_failed(&self, index: usize) -> bool;
 }
 
-/// What is left of each topic: its sample's position, and the offsets in each partition.
-struct Unread<'s>(BTreeMap<&'s str, (usize, BTreeMap<i32, Range<i64>>)>);
+/// What is left of each topic: its sample's position, and the current stretch of each partition.
+struct Unread<'s>(BTreeMap<&'s str, (usize, Stretches<'s>)>);
+type Stretches<'s> = BTreeMap<i32, &'s mut Stretch>;
 
 enum Ending {
     Finished,
@@ -36,20 +40,41 @@ enum Ending {
 }
 
 impl Sampler {
-    /// The samples are of different topics.
+    /// The samples are of different topics. All partitions move on to their next stretch together.
     pub(super) fn fetch<'a>(
         &'a self,
-        samples: &[&Sample],
+        spreads: &mut [&mut Spread],
         sink: &mut dyn Sink<'a>,
     ) -> ControlFlow<()> {
-        let mut unread = Unread::of(samples);
+        loop {
+            let spreads_left = (spreads.iter_mut().map(|it| &mut **it).enumerate())
+                .filter(|(index, it)| !it.is_finished() && !sink.has_failed(*index));
+            let mut spreads_left: Vec<_> = spreads_left.collect();
+            if spreads_left.is_empty() {
+                return ControlFlow::Continue(());
+            }
+            let current = spreads_left.iter_mut().map(|it| (it.0, &mut *it.1));
+            self.fetch_stretches(Unread::of(current), sink)?;
+            for (index, spread) in spreads_left {
+                if !sink.has_failed(index) {
+                    spread.move_on();
+                }
+            }
+        }
+    }
+
+    fn fetch_stretches<'a>(
+        &'a self,
+        mut unread: Unread,
+        sink: &mut dyn Sink<'a>,
+    ) -> ControlFlow<()> {
         if unread.0.len() > 1
             && let Ok(Ending::Stopped) = self.fetch_assigned(&mut unread, sink)
         {
             return ControlFlow::Break(());
         }
-        for (topic, (index, ranges)) in unread.0 {
-            let mut alone = Unread([(topic, (index, ranges))].into());
+        for (topic, (index, stretches)) in unread.0 {
+            let mut alone = Unread([(topic, (index, stretches))].into());
             let topic = topic.into();
             match self.fetch_assigned(&mut alone, sink) {
                 Ok(Ending::Finished) => {}
@@ -66,8 +91,8 @@ impl Sampler {
         unread: &mut Unread,
         sink: &mut dyn Sink<'a>,
     ) -> KafkaResult<Ending> {
-        let starts = unread.0.iter().flat_map(|(&topic, (_, ranges))| {
-            (ranges.iter()).map(move |(&id, range)| ((topic.into(), id), range.start))
+        let starts = unread.0.iter().flat_map(|(&topic, (_, stretches))| {
+            (stretches.iter()).map(move |(&id, it)| ((topic.into(), id), it.offsets.start))
         });
         self.consumer.assign(&list_of_offsets(&starts.collect())?)?;
         let ending = self.drain(unread, sink);
@@ -89,7 +114,10 @@ impl Sampler {
                     let (topic, id, offset) =
                         (message.topic(), message.partition(), message.offset());
                     let index = unread.index_if_wanted(topic, id, offset);
-                    let done = unread.advance(topic, id, offset + 1);
+                    let done = unread.advance(topic, id, offset + 1, index.is_some().into());
+                    if index.is_none() && !unread.is_open(topic, id) {
+                        self.stop_fetching(topic, id);
+                    }
                     match index {
                         Some(index) if sink.record(index, message).is_break() => {
                             return Ok(Ending::Stopped);
@@ -99,7 +127,7 @@ impl Sampler {
                 }
                 // The last offsets may be markers of transactions, which are never delivered.
                 (Some(Err(KafkaError::PartitionEOF(id))), Some(topic)) => {
-                    unread.advance(topic, id, i64::MAX)
+                    unread.advance(topic, id, i64::MAX, 0)
                 }
                 (Some(Err(cause)), _) if skips_records(&cause) => return Err(cause),
                 (Some(Err(cause)), Some(_)) if is_final(&cause) => return Err(cause),
@@ -108,7 +136,7 @@ impl Sampler {
             // The consumer's position passes such markers too, and names the topic.
             if alone.is_none() && last_position.elapsed() > POLL_TIMEOUT {
                 for ((topic, id), next) in offsets_in(&self.consumer.position()?) {
-                    done += unread.advance(&topic, id, next);
+                    done += unread.advance(&topic, id, next, 0);
                 }
                 last_position = Instant::now();
             }
@@ -123,40 +151,56 @@ impl Sampler {
         }
         Ok(Ending::Finished)
     }
+
+    /// Or the rest of its log would crowd out the partitions that are still wanted.
+    fn stop_fetching(&self, topic: &str, partition: i32) {
+        let mut list = TopicPartitionList::new();
+        list.add_partition(topic, partition);
+        // A failure costs only time.
+        let _ = self.consumer.incremental_unassign(&list);
+    }
 }
 
 impl<'s> Unread<'s> {
-    fn of(samples: &[&'s Sample]) -> Self {
-        let topics = samples.iter().enumerate().filter_map(|(index, sample)| {
-            let mut ranges = sample.ranges.clone();
-            ranges.retain(|_, range| !range.is_empty());
-            (!ranges.is_empty()).then_some((sample.topic.as_str(), (index, ranges)))
+    fn of(spreads: impl Iterator<Item = (usize, &'s mut Spread)>) -> Self {
+        let topics = spreads.filter_map(|(index, Spread { topic, partitions })| {
+            let stretches = partitions.iter_mut().map(|(&id, it)| (id, &mut it.left));
+            let stretches: Stretches = stretches.filter(|(_, it)| it.size() > 0).collect();
+            (!stretches.is_empty()).then_some((topic.as_str(), (index, stretches)))
         });
         Self(topics.collect())
     }
 
-    fn index_if_wanted(&self, topic: &str, partition: i32, offset: i64) -> Option<usize> {
-        let (index, ranges) = self.0.get(topic)?;
-        ranges.get(&partition)?.contains(&offset).then_some(*index)
+    fn is_open(&self, topic: &str, partition: i32) -> bool {
+        (self.0.get(topic)).is_some_and(|(_, stretches)| stretches.contains_key(&partition))
     }
 
-    /// Notes that a partition is read up to `next`, and returns how many more offsets that is.
-    fn advance(&mut self, topic: &str, partition: i32, next: i64) -> u64 {
-        let Some((_, ranges)) = self.0.get_mut(topic) else {
+    fn index_if_wanted(&self, topic: &str, partition: i32, offset: i64) -> Option<usize> {
+        let (index, stretches) = self.0.get(topic)?;
+        let offsets = &stretches.get(&partition)?.offsets;
+        offsets.contains(&offset).then_some(*index)
+    }
+
+    /// Notes that a partition is read up to `next`, which gave `records` more. Returns how much
+    /// smaller that makes its stretch.
+    fn advance(&mut self, topic: &str, partition: i32, next: i64, records: u64) -> u64 {
+        let Some((_, stretches)) = self.0.get_mut(topic) else {
             return 0;
         };
-        let Some(range) = ranges.get_mut(&partition) else {
+        let Some(stretch) = stretches.get_mut(&partition) else {
             return 0;
         };
-        let next = next.clamp(range.start, range.end);
-        let done = std::mem::replace(&mut range.start, next).abs_diff(next);
-        if range.is_empty() {
-            ranges.remove(&partition);
+        let before = stretch.size();
+        stretch.offsets.start = next.clamp(stretch.offsets.start, stretch.offsets.end);
+        stretch.records -= records;
+        let after = stretch.size();
+        if after == 0 {
+            stretches.remove(&partition);
         }
-        if ranges.is_empty() {
+        if stretches.is_empty() {
             self.0.remove(topic);
         }
-        done
+        before - after
     }
 }
 

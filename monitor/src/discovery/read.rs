@@ -12,7 +12,7 @@ use topicveil_runtime::{Batch, BatchOptions, Needs, TopicPolicy};
 
 use super::fetch::Sink;
 use super::sample::groups;
-use super::{Inventory, Sample, SampleError, Sampler};
+use super::{Inventory, Sample, SampleError, Sampler, Spread};
 use crate::client::{Backlog, with_record};
 
 type Progress<'a> = &'a mut dyn FnMut(u64) -> ControlFlow<()>;
@@ -29,8 +29,9 @@ impl Sampler {
         progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
     ) -> Result<(), SampleError> {
         let mut outcome = Ok(());
-        let topics = vec![Topic::new(sample, rules, inventory)];
-        let _ = self.read_group(topics, progress, &mut |_, error| {
+        let topics = vec![Topic::new(&sample.topic, rules, inventory)];
+        let whole = &mut sample.spread(u64::MAX);
+        let _ = self.read_group(&mut [whole], topics, progress, &mut |_, error| {
             outcome = Err(error);
             ControlFlow::Break(())
         });
@@ -46,21 +47,37 @@ impl Sampler {
         progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
         failed: &mut dyn FnMut(&str, SampleError) -> ControlFlow<()>,
     ) {
-        let _ = groups(samples, |(sample, _)| sample.ranges.len()).try_for_each(|group| {
-            let mut policies: Vec<_> = group.iter().map(|it| rules(&it.0.topic)).collect();
-            let topics = (group.into_iter().zip(&mut policies))
-                .map(|((sample, inventory), rules)| Topic::new(sample, rules, inventory));
-            self.read_group(topics.collect(), progress, failed)
+        let whole = |(sample, inventory): (&Sample, _)| (sample.spread(u64::MAX), inventory);
+        let mut spreads: Vec<_> = samples.into_iter().map(whole).collect();
+        let spreads = spreads.iter_mut().map(|it| (&mut it.0, &mut *it.1));
+        self.read_spreads(spreads, rules, progress, failed);
+    }
+
+    /// [`Self::read_all`] for samples in stretches. `progress` counts as [`Spread::records`] does.
+    pub fn read_spreads<'a>(
+        &self,
+        spreads: impl IntoIterator<Item = (&'a mut Spread, &'a mut Inventory)>,
+        rules: &dyn Fn(&str) -> TopicPolicy,
+        progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
+        failed: &mut dyn FnMut(&str, SampleError) -> ControlFlow<()>,
+    ) {
+        let _ = groups(spreads, |(spread, _)| spread.partitions.len()).try_for_each(|group| {
+            let (mut spreads, inventories): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+            let mut policies: Vec<_> = spreads.iter().map(|it| rules(&it.topic)).collect();
+            let topics = (spreads.iter().zip(&mut policies).zip(inventories))
+                .map(|((spread, rules), inventory)| Topic::new(&spread.topic, rules, inventory))
+                .collect();
+            self.read_group(&mut spreads, topics, progress, failed)
         });
     }
 
     fn read_group(
         &self,
+        spreads: &mut [&mut Spread],
         topics: Vec<Topic>,
         progress: Progress,
         failed: Failed,
     ) -> ControlFlow<()> {
-        let samples: Vec<_> = topics.iter().map(|topic| topic.sample).collect();
         let mut survey = Survey {
             runtime: &self.runtime,
             // The samples were chosen before now, so what the registry does not know holds for all.
@@ -72,7 +89,7 @@ impl Sampler {
             progress,
             failed,
         };
-        let fetched = self.fetch(&samples, &mut survey);
+        let fetched = self.fetch(spreads, &mut survey);
         if !survey.has_given_up {
             survey.clear_backlog()?;
         }
@@ -91,7 +108,7 @@ impl Sampler {
             progress,
             outcome: Ok(()),
         };
-        let _ = self.fetch(&[sample], &mut values);
+        let _ = self.fetch(&mut [&mut sample.spread(u64::MAX)], &mut values);
         values.outcome
     }
 }
@@ -116,19 +133,23 @@ impl Sink<'_> for Values<'_> {
         self.outcome = Err(error);
         ControlFlow::Break(())
     }
+
+    fn has_failed(&self, _: usize) -> bool {
+        self.outcome.is_err()
+    }
 }
 
 struct Topic<'a> {
-    sample: &'a Sample,
+    name: String,
     rules: &'a mut TopicPolicy,
     inventory: &'a mut Inventory,
     has_failed: bool,
 }
 
 impl<'a> Topic<'a> {
-    fn new(sample: &'a Sample, rules: &'a mut TopicPolicy, inventory: &'a mut Inventory) -> Self {
+    fn new(name: &str, rules: &'a mut TopicPolicy, inventory: &'a mut Inventory) -> Self {
         Self {
-            sample,
+            name: name.into(),
             rules,
             inventory,
             has_failed: false,
@@ -173,9 +194,13 @@ impl<'a> Sink<'a> for Survey<'a, '_> {
         if std::mem::replace(&mut topic.has_failed, true) {
             return ControlFlow::Continue(());
         }
-        let flow = (self.failed)(&topic.sample.topic, error);
+        let flow = (self.failed)(&topic.name, error);
         self.has_given_up = flow.is_break();
         flow
+    }
+
+    fn has_failed(&self, index: usize) -> bool {
+        self.topics[index].has_failed
     }
 }
 
@@ -198,7 +223,7 @@ impl Survey<'_, '_> {
                     inventory,
                 };
                 let lack = topic.rules.drive(waiting, options).await.err()?;
-                let (topic, cause) = (topic.sample.topic.clone(), lack.cause);
+                let (topic, cause) = (topic.name.clone(), lack.cause);
                 Some((index, SampleError::Schema { topic, cause }))
             })
         });

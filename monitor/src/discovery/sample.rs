@@ -1,4 +1,4 @@
-//! Chooses the newest records of topics. It joins no group and commits nothing.
+//! Finds topics and the offsets that they hold. It joins no group and commits nothing.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -100,14 +100,44 @@ impl Sampler {
         credentials: &Credentials,
         runtime: Handle,
     ) -> Result<Self, SampleError> {
+        Self::with_settings(connection, credentials, runtime, &[])
+    }
+
+    /// [`Self::connect`] for reading a [`Spread`](super::Spread). It fetches little ahead, since
+    /// what lies past the end of a stretch is thrown away.
+    pub fn connect_for_stretches(
+        connection: &Connection,
+        credentials: &Credentials,
+        runtime: Handle,
+    ) -> Result<Self, SampleError> {
+        let settings = [
+            // A larger batch still comes whole.
+            ("max.partition.fetch.bytes", "65536"),
+            ("queued.min.messages", "1000"),
+            // A fetch that waits at the end of a log holds up the next stretch.
+            ("fetch.wait.max.ms", "10"),
+        ];
+        Self::with_settings(connection, credentials, runtime, &settings)
+    }
+
+    fn with_settings(
+        connection: &Connection,
+        credentials: &Credentials,
+        runtime: Handle,
+        settings: &[(&str, &str)],
+    ) -> Result<Self, SampleError> {
         let (mut config, context) =
             consumer_config(connection, credentials).map_err(SampleError::Login)?;
-        let consumer = config
+        config
             // librdkafka reads nothing without one, even though the group is never joined.
             .set("group.id", "topicveil-scan")
             .set("client.id", "topicveil-scan")
             .set("enable.partition.eof", "true")
-            .set("fetch.wait.max.ms", "50")
+            .set("fetch.wait.max.ms", "50");
+        for &(name, value) in settings {
+            config.set(name, value);
+        }
+        let consumer = config
             .create_with_context(context)
             .map_err(|_| SampleError::Client)?;
         Ok(Self {

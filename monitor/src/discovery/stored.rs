@@ -18,6 +18,18 @@ impl Sample {
         }
     }
 
+    /// Those of these offsets that come before a sample of the newest.
+    pub(super) fn before(&self, newest: &Self) -> Self {
+        let older = self.ranges.iter().map(|(&partition, range)| {
+            let end = (newest.ranges.get(&partition)).map_or(range.end, |it| it.start);
+            (partition, range.start..end)
+        });
+        Self {
+            topic: self.topic.clone(),
+            ranges: older.collect(),
+        }
+    }
+
     pub(super) fn holds(&self, partition: i32, offset: i64) -> bool {
         // A partition that was not listed may hold anything.
         (self.ranges.get(&partition)).is_none_or(|range| range.contains(&offset))
@@ -49,7 +61,8 @@ impl Sampler {
         settings: &ClientSettings,
         runtime: Handle,
     ) -> Result<Self, SampleError> {
-        let sampler = Self::connect(&settings.connection, &settings.credentials, runtime)?;
+        let sampler =
+            Self::connect_for_stretches(&settings.connection, &settings.credentials, runtime)?;
         // An OAuth token is requested only inside a poll.
         let _ = sampler.consumer.poll(super::sample::POLL_TIMEOUT);
         Ok(sampler.without_retries())

@@ -1,5 +1,5 @@
 //! `discover: true`. It samples beside the monitor's group rather than within it, so that it sees
-//! a topic's recent past after a restart or a change of rules, whatever has been committed.
+//! a topic's past after a restart or a change of rules, whatever has been committed.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -15,7 +15,8 @@ use crate::session::ClientSettings;
 use crate::supervisor::Supervisor;
 use crate::topics::wants;
 
-/// The most that is read of one topic in one round.
+/// The most that is read of one topic's newest records in one round. Its first round also spreads
+/// as many over the older ones.
 const SAMPLE: u64 = 1000;
 const PAUSE: Duration = Duration::from_secs(5);
 /// However many topics there are, discovery rests this many times as long as it works.
@@ -118,6 +119,7 @@ impl Watch<'_> {
             false => ControlFlow::Continue(()),
         };
         let (mut samples, mut failures) = (BTreeMap::new(), BTreeMap::new());
+        let mut histories = BTreeMap::new();
         for (name, stored) in listed.keys().zip(sampler.choose_all(&listed, u64::MAX)) {
             let watched = (self.topics.entry(name.clone()))
                 .or_insert_with(|| Watched::new(name, rules(name)));
@@ -126,8 +128,9 @@ impl Watch<'_> {
                 Ok(stored) => {
                     watched.inventory.keep_stored(&stored);
                     let mut sample = stored.newest(SAMPLE);
-                    if let Some(earlier) = &watched.seen {
-                        sample.skip(earlier);
+                    match &watched.seen {
+                        Some(earlier) => sample.skip(earlier),
+                        None => drop(histories.insert(name, stored.before(&sample).spread(SAMPLE))),
                     }
                     samples.insert(name, (sample, stored));
                 }
@@ -137,11 +140,25 @@ impl Watch<'_> {
                 return Ok(Vec::new());
             }
         }
+        let policy_of = |name: &str| inspector.topic(&options.connection, name);
         sampler.read_all(
             (self.topics.iter_mut()).filter_map(|(name, watched)| {
                 Some((&samples.get(name)?.0, &mut watched.inventory))
             }),
-            &|name| inspector.topic(&options.connection, name),
+            &policy_of,
+            &mut |_| go_on(),
+            &mut |name, error| {
+                failures.insert(name.into(), error);
+                go_on()
+            },
+        );
+        histories.retain(|&name, _| !failures.contains_key(name));
+        let mut unread: BTreeMap<_, _> =
+            histories.iter_mut().map(|(&name, it)| (name, it)).collect();
+        sampler.read_spreads(
+            (self.topics.iter_mut())
+                .filter_map(|(name, watched)| Some((unread.remove(name)?, &mut watched.inventory))),
+            &policy_of,
             &mut |_| go_on(),
             &mut |name, error| {
                 failures.insert(name.into(), error);
@@ -158,6 +175,8 @@ impl Watch<'_> {
             } else if let Some((mut sample, stored)) = samples.remove(name) {
                 if let Some(earlier) = &watched.seen {
                     sample.extend_back(earlier);
+                } else if (histories.get(name)).is_some_and(|it| it.offsets_not_read() == 0) {
+                    sample.ranges.clone_from(&stored.ranges);
                 }
                 watched.has_seen_all = stored.is_within(&sample) && blind_spot.is_none();
                 watched.seen = Some(sample);
