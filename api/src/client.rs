@@ -388,7 +388,7 @@ impl Control for OperatorClient {
 
     async fn report(&self, report: &Report) -> Result<(), ControlError> {
         match self.api.on_behalf {
-            OnBehalf::Own => self.api.tell(&["report"], report).await,
+            OnBehalf::Own => self.api.tell(&["report"], &report.for_wire()).await,
             // The status is of pods, and a caller is none.
             _ => Ok(()),
         }

@@ -20,6 +20,8 @@ pub enum Feature {
     Pseudonyms,
     /// `workload.user` and `workload.groups` in a condition.
     UserConditions,
+    /// The detectors from `street-address` to `sensitive`.
+    MoreDetectors,
 }
 
 impl Feature {
@@ -32,6 +34,7 @@ impl Feature {
         Self::EnvelopeV2,
         Self::Pseudonyms,
         Self::UserConditions,
+        Self::MoreDetectors,
     ];
 
     pub fn name(self) -> &'static str {
@@ -44,6 +47,7 @@ impl Feature {
             Self::EnvelopeV2 => "envelope-v2",
             Self::Pseudonyms => "pseudonyms",
             Self::UserConditions => "user-conditions",
+            Self::MoreDetectors => "more-detectors",
         }
     }
 

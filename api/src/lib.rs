@@ -11,6 +11,7 @@ mod features;
 pub mod frames;
 pub mod http;
 mod interface;
+mod later_discoveries;
 mod module;
 mod packed;
 mod policy;
@@ -38,6 +39,7 @@ pub use credentials::{
 pub use events::{Event, MAX_EVENTS_PER_REQUEST, Origin, Violation, ViolationDetail, log_events};
 pub use features::{FEATURES_HEADER, Feature, Features};
 pub use interface::{Control, ControlError, GenerationAnswer};
+pub use later_discoveries::LaterDiscoveries;
 pub use module::check_module;
 pub use policy::{
     BrokerTls, Connection, Policy, PolicyGrant, PolicyRuleSet, Restriction, grants_of,

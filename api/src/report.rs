@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use topicveil_rules::{Discovery, TopicStatus, glob_matches};
 
-use crate::Policy;
+use crate::{LaterDiscoveries, Policy};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -16,6 +16,8 @@ pub struct Report {
     pub rule_sets: Vec<HeldRuleSet>,
     pub warnings: Vec<Warning>,
     pub discoveries: Vec<Discovery>,
+    #[serde(skip_serializing_if = "LaterDiscoveries::is_empty")]
+    pub later_discoveries: LaterDiscoveries,
     /// Totals since the reporter started.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<Unread>,
@@ -86,6 +88,19 @@ impl Report {
     pub const MAX_PARTLY_SAMPLED: usize = 1000;
     /// The reason of a monitor's warning that discovery could not look at something.
     pub const DISCOVERY_INCOMPLETE: &str = "DiscoveryIncomplete";
+
+    /// In the form that an operator of any release can read.
+    pub fn for_wire(&self) -> Self {
+        let mut it = self.clone();
+        it.later_discoveries = LaterDiscoveries::set_aside(&mut it.discoveries, &mut it.warnings);
+        it
+    }
+
+    pub fn from_wire(text: &[u8]) -> serde_json::Result<Self> {
+        let mut it: Self = serde_json::from_slice(text)?;
+        (it.later_discoveries).put_back(&mut it.discoveries, &mut it.warnings);
+        Ok(it)
+    }
 
     /// How long to hold back the report of a new policy. Thousands at once would slow the operator
     /// while that policy is still on its way to other pods.

@@ -115,6 +115,11 @@ impl KubernetesError {
         self.code == Some(403)
     }
 
+    /// It does not fit the kind's schema.
+    pub fn is_invalid(&self) -> bool {
+        self.code == Some(422)
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code == Some(404)
     }

@@ -53,6 +53,19 @@ detectors! {
 impl Detector {
     /// Those that run when a rule names none.
     pub const DEFAULT: &[Detector] = Self::ALL.split_at(7).0;
+
+    /// Those that every release knows. None matches by a field's name alone.
+    pub const ORIGINAL: &[Detector] = Self::ALL.split_at(Self::EsDni as usize + 1).0;
+
+    pub fn is_original(self) -> bool {
+        self <= Self::EsDni
+    }
+
+    /// The kind whose default mask this is, as `[secret]`.
+    pub fn of_mask(text: &[u8]) -> Option<Self> {
+        let name = text.strip_prefix(b"[")?.strip_suffix(b"]")?;
+        (Self::ALL.iter().copied()).find(|it| it.name().as_bytes() == name)
+    }
 }
 
 impl std::fmt::Display for Detector {

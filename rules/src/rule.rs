@@ -66,7 +66,8 @@ pub struct Rule {
     pub regex: Option<String>,
 
     /// For `detect`: what to look for inside the value. Omitted: credit-card, iban, us-ssn, email,
-    /// phone, ip-address and person.
+    /// phone, ip-address and person. Those from street-address on also match a whole value by its
+    /// field's name, such as any `password`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub detectors: Vec<Detector>,
 

@@ -354,7 +354,8 @@ spec:
                     detectors:
                       description: |-
                         For `detect`: what to look for inside the value. Omitted: credit-card, iban, us-ssn, email,
-                        phone, ip-address and person.
+                        phone, ip-address and person. Those from street-address on also match a whole value by its
+                        field's name, such as any `password`.
                       items:
                         description: A kind of PII that can be found inside a value.
                         enum:
@@ -371,6 +372,16 @@ spec:
                         - br-cpf
                         - in-aadhaar
                         - es-dni
+                        - street-address
+                        - postcode
+                        - birth-date
+                        - coordinates
+                        - username
+                        - secret
+                        - government-id
+                        - bank-account
+                        - device-id
+                        - sensitive
                         type: string
                       type: array
                     direction:
@@ -1279,7 +1290,8 @@ spec:
                     detectors:
                       description: |-
                         For `detect`: what to look for inside the value. Omitted: credit-card, iban, us-ssn, email,
-                        phone, ip-address and person.
+                        phone, ip-address and person. Those from street-address on also match a whole value by its
+                        field's name, such as any `password`.
                       items:
                         description: A kind of PII that can be found inside a value.
                         enum:
@@ -1296,6 +1308,16 @@ spec:
                         - br-cpf
                         - in-aadhaar
                         - es-dni
+                        - street-address
+                        - postcode
+                        - birth-date
+                        - coordinates
+                        - username
+                        - secret
+                        - government-id
+                        - bank-account
+                        - device-id
+                        - sensitive
                         type: string
                       type: array
                     direction:
@@ -1973,6 +1995,16 @@ spec:
                       - br-cpf
                       - in-aadhaar
                       - es-dni
+                      - street-address
+                      - postcode
+                      - birth-date
+                      - coordinates
+                      - username
+                      - secret
+                      - government-id
+                      - bank-account
+                      - device-id
+                      - sensitive
                       type: string
                     record:
                       description: The schema's record or message, if there is one.

@@ -29,7 +29,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
-use topicveil_crds::{KeyStatus, Status};
+use topicveil_crds::{KeyStatus, MonitorStatus, Status};
 
 use self::conditions::Conditions;
 use crate::kubernetes::{Collection, Fields, Kind, KubernetesError, Object};
@@ -254,7 +254,16 @@ impl Controllers {
         };
         let collection = Collection::new(&self.client, kind, object.namespace());
         let of_key = (kind == Kind::EncryptionKey).then(|| KeyStatus::deserialize(&status));
-        Box::pin(collection.set_status(object, status)).await?;
+        let of_monitor = (kind == Kind::TopicMonitor).then(|| MonitorStatus::deserialize(&status));
+        let written = Box::pin(collection.set_status(object, status)).await;
+        if written.as_ref().is_err_and(KubernetesError::is_invalid)
+            && let Some(Ok(refused)) = of_monitor
+            && let Some(status) = monitors::for_older_definition(object, refused, context.now)
+            && json!(status) != object.data["status"]
+        {
+            Box::pin(collection.set_status(object, json!(status))).await?;
+        }
+        written?;
         if let Some(Ok(status)) = of_key {
             self.audit_key_changes(object, &status, context);
         }

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError};
 use std::time::Instant;
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 use topicveil_crds::{API_VERSION, MonitorStatus, TopicMonitorSpec};
@@ -209,6 +210,27 @@ impl Controllers {
     }
 }
 
+/// A CRD that lacks a kind refuses the whole status, and the last one, perhaps clean, would stay.
+/// This is one that it takes. `None` if no kind can be the cause.
+pub(super) fn for_older_definition(
+    monitor: &Object,
+    mut status: MonitorStatus,
+    now: Timestamp,
+) -> Option<MonitorStatus> {
+    let fields = &mut status.unprotected_fields;
+    let left_out: Vec<_> = fields.extract_if(.., |it| !it.kind.is_original()).collect();
+    let (count, first) = (left_out.len(), left_out.first()?);
+    let message = format!(
+        "the TopicMonitor CRD is older than the operator, so `unprotectedFields` leaves out {count} found in clear, such as {} in the topic {}: upgrade the chart, or apply manifests/definitions.yaml",
+        first.kind, first.topic
+    );
+    let problem = NotReady::new("DefinitionOutdated", message);
+    let ready = Conditions::of(monitor, now).ready("", Err(problem));
+    status.conditions.retain(|it| it.type_ != ready.type_);
+    status.conditions.insert(0, ready);
+    Some(status)
+}
+
 fn valid_spec(monitor: &Object) -> Result<TopicMonitorSpec, NotReady> {
     if monitor.name().len() > MAX_NAME {
         return Err(NotReady::invalid(format!(
@@ -271,6 +293,30 @@ fn rolled_out(deployment: Option<&Object>, generation: i64, wanted: i32) -> Resu
 mod tests {
     use super::*;
     use crate::kubernetes::example;
+
+    #[test]
+    fn an_older_definition_is_given_the_kinds_that_it_knows_and_is_named() {
+        let (monitor, now) = (example("shop/m", 1, json!({})), Timestamp::UNIX_EPOCH);
+        let conditions = Conditions::of(&monitor, now);
+        let in_clear = Err(NotReady::new("UnprotectedField", ""));
+        let conditions = [
+            conditions.ready("Reading", Ok(())),
+            conditions.condition("Clean", "", in_clear),
+        ];
+        let fields = ["email", "secret"].map(|it| json!({"topic": "t", "field": "f", "kind": it}));
+        let status = json!({"conditions": conditions, "unprotectedFields": fields});
+        let status = serde_json::from_value(status).unwrap();
+        let status = for_older_definition(&monitor, status, now).unwrap();
+        assert_eq!(json!(status.unprotected_fields), json!([fields[0]]));
+        let reasons = Vec::from_iter(status.conditions.iter().map(|it| it.reason.as_str()));
+        assert_eq!(reasons, ["DefinitionOutdated", "UnprotectedField"]);
+        assert!(
+            status.conditions[0]
+                .message
+                .contains("secret in the topic t")
+        );
+        assert!(for_older_definition(&monitor, status, now).is_none());
+    }
 
     #[test]
     fn a_monitor_is_ready_only_when_pods_of_its_latest_spec_are() {

@@ -82,6 +82,11 @@ pub(super) fn adapt(
             .flat_map(|it| &it.when);
         check(Feature::UserConditions, conditions.any(|it| names_user(it)));
     }
+    if !has.has(Feature::MoreDetectors) {
+        let rules = specs.iter().flat_map(|it| &it.rules);
+        let mut named = rules.flat_map(|it| &it.detectors);
+        check(Feature::MoreDetectors, named.any(|it| !it.is_original()));
+    }
     Ok(lacks.into_iter().collect())
 }
 
@@ -112,6 +117,9 @@ pub fn too_old(feature: Feature) -> Warning {
         }
         Feature::UserConditions => {
             "`workload.user` and `workload.groups`, so the topics of rules that test them are held"
+        }
+        Feature::MoreDetectors => {
+            "the detectors from `street-address` to `sensitive`, so the topics of rules that name one are held"
         }
         Feature::GlueFraming | Feature::ApicurioIds => {
             "its connection's `framing`, so the topics on which it would enforce field rules or decrypt are held"

@@ -140,7 +140,8 @@ fn matches_all_of(spec: &PiiRuleSpec, found: &Discovery) -> bool {
         };
         let finds = match rule.match_type {
             MatchType::Always => true,
-            MatchType::Detect => detectors.contains(&found.kind),
+            // Discovery tells the later kinds by a field's neighbours too, which a rule never sees.
+            MatchType::Detect => found.kind.is_original() && detectors.contains(&found.kind),
             MatchType::PatternMatch | MatchType::ProperNameMatch => false,
         };
         let names_it = |field: &str| match field.strip_prefix("**.") {
@@ -293,6 +294,18 @@ mod tests {
         ] {
             assert_eq!(next(rule, &[pod(2, "Clean")]).1, "UnprotectedField");
         }
+    }
+
+    #[test]
+    fn a_detector_that_judges_by_more_than_the_value_vouches_for_no_finding() {
+        let matches = |kind: &str| {
+            let spec = parse(json!({"rules": [{"type": "detect", "detectors": [kind]}]}));
+            matches_all_of(
+                &spec,
+                &parse(json!({"topic": "t", "field": "f", "kind": kind})),
+            )
+        };
+        assert_eq!(["email", "postcode"].map(matches), [true, false]);
     }
 
     #[test]

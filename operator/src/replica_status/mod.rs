@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use topicveil_api::{MonitorReport, Unread, Warning};
+use topicveil_api::{LaterDiscoveries, MonitorReport, Unread, Warning};
 use topicveil_rules::Discovery;
 
 pub use pods::ConnectedPods;
@@ -67,6 +67,8 @@ pub struct PodGroup {
     /// The TopicMonitor whose pods these are.
     pub monitor: Option<String>,
     pub discoveries: Vec<Discovery>,
+    #[serde(skip_serializing_if = "LaterDiscoveries::is_empty")]
+    pub later_discoveries: LaterDiscoveries,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partly_sampled: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,7 +91,11 @@ pub struct RuleSetHolders {
 impl ReplicaStatus {
     /// `None` if its replica has stopped, or has not been heard from.
     pub fn read(config_map: &Object, now: Timestamp) -> Option<Self> {
-        let status: Self = serde_json::from_str(config_map.data["data"][ENTRY].as_str()?).ok()?;
+        let mut status: Self =
+            serde_json::from_str(config_map.data["data"][ENTRY].as_str()?).ok()?;
+        for it in &mut status.groups {
+            (it.later_discoveries).put_back(&mut it.discoveries, &mut it.warnings);
+        }
         (now.duration_since(status.renewed) < LIFETIME).then_some(status)
     }
 }

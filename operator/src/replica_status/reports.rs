@@ -31,7 +31,7 @@ impl SharedReports {
         if let Some(report) = shared(&digest) {
             return Ok((report, Vec::new()));
         }
-        let mut report: Report = serde_json::from_slice(text)?;
+        let mut report = Report::from_wire(text)?;
         let counts = std::mem::take(&mut report.unread);
         if !counts.is_empty() {
             digest = digest_of(&serde_json::to_vec(&report)?);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::json;
-use topicveil_api::Warning;
+use topicveil_api::{LaterDiscoveries, Warning};
 
 use super::{ConnectedPods, ENTRY, PodGroup, REPLICA_STATUS_LABEL, ReplicaStatus};
 use crate::Settings;
@@ -99,6 +99,9 @@ impl ReplicaStatusWriter {
 /// The status as JSON. If it is too large, the largest groups lose their details, so that one
 /// namespace cannot stop the counts of all.
 fn to_bounded_json(mut status: ReplicaStatus) -> String {
+    for it in &mut status.groups {
+        it.later_discoveries = LaterDiscoveries::set_aside(&mut it.discoveries, &mut it.warnings);
+    }
     let text = json!(status).to_string();
     let mut size = text.len();
     if size <= MAX_BYTES {
@@ -108,6 +111,7 @@ fn to_bounded_json(mut status: ReplicaStatus) -> String {
         json!([
             group.warnings,
             group.discoveries,
+            group.later_discoveries,
             group.unread,
             group.findings,
             group.partly_sampled
@@ -132,6 +136,7 @@ fn to_bounded_json(mut status: ReplicaStatus) -> String {
             message,
         }];
         group.discoveries.clear();
+        group.later_discoveries = LaterDiscoveries::default();
         group.unread.clear();
         (group.findings, group.partly_sampled) = (None, None);
         size = size + details(group) - before;
@@ -142,6 +147,22 @@ fn to_bounded_json(mut status: ReplicaStatus) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_kind_that_an_older_replica_does_not_know_is_kept_out_of_its_way() {
+        let found = json!({"topic": "t", "field": "password", "kind": "secret"});
+        let status = json!({"groups": [{"discoveries": [found]}]});
+        let status: ReplicaStatus = serde_json::from_value(status).unwrap();
+        let text = to_bounded_json(status.clone());
+        let written: serde_json::Value = serde_json::from_str(&text).unwrap();
+        assert_eq!(written["groups"][0]["discoveries"], json!([]));
+        assert_eq!(
+            written["groups"][0]["warnings"][0]["reason"],
+            "DiscoveryIncomplete"
+        );
+        let config_map = Kind::ConfigMap.object("r", json!({"data": {ENTRY: text}}));
+        assert!(ReplicaStatus::read(&config_map, status.renewed) == Some(status));
+    }
 
     #[test]
     fn an_oversized_status_trims_only_the_largest_groups() {

@@ -326,6 +326,7 @@ impl Inspector {
             partly_sampled,
             findings: lock(&self.findings).clone(),
             unread: self.unread.list(),
+            ..Report::default()
         }
     }
 }

@@ -245,6 +245,20 @@ fn an_old_writer_is_sent_whole_the_rules_that_it_cannot_read_and_is_called_too_o
 }
 
 #[test]
+fn only_a_detector_that_an_old_sidecar_lacks_makes_it_too_old() {
+    for (index, detector) in topicveil_rules::Detector::ALL.iter().enumerate() {
+        let rule = json!({"type": "detect", "detectors": [detector], "action": "mask"});
+        let spec = rules("a", rule);
+        let Sent { old, lacks, .. } = sent("confluent", &[("shop/a", spec.clone())], json!({}));
+        // Were the name left out, what it finds would pass.
+        assert_eq!(old.rule_sets[0].spec, spec);
+        let expected = (index >= 13).then_some(Feature::MoreDetectors);
+        assert_eq!(lacks, expected.as_slice(), "{detector}");
+        assert!(old.holds("other").is_empty());
+    }
+}
+
+#[test]
 fn writers_wait_only_on_topics_where_a_connected_old_reader_has_their_key() {
     let waiting = |spec: &Value, key: &str, topic: &str| {
         let (readers, own) = ([(key.into(), topic.into())], [("shop/a", spec.clone())]);
