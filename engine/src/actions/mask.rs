@@ -137,8 +137,17 @@ impl CompiledMask {
         value.constraint.is_some() && self.is_default_for(value) && self.wrote(value)
     }
 
-    /// Whether some span of the text is as this mask leaves one.
-    pub fn may_have_written_span(&self, text: &[u8]) -> bool {
+    /// Whether masking this span again would hide nothing more.
+    pub fn wrote_span(&self, span: &[u8]) -> bool {
+        let hidden = &span[self.kept.unwrap_or_default().hidden(span)];
+        hidden.iter().all(|&byte| byte == b'*')
+            || self.given(Kind::String) == Some(span)
+            || Detector::of_mask(span).is_some()
+    }
+
+    /// Whether some span of the text is as this mask leaves one. `[username]` is also a common
+    /// placeholder, so a later kind counts only if the rule `looks_for` it.
+    pub fn may_have_written_span(&self, text: &[u8], looks_for: impl Fn(Detector) -> bool) -> bool {
         let has = |part: &str| memmem::find(text, part.as_bytes()).is_some();
         has("*")
             || match &self.string {
@@ -147,6 +156,7 @@ impl CompiledMask {
                     has("[")
                         && Detector::ALL
                             .iter()
+                            .filter(|&&it| it.is_original() || looks_for(it))
                             .any(|it| has(&format!("[{}]", it.name())))
                 }
             }

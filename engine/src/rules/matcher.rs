@@ -6,7 +6,7 @@ use topicveil_detect::{Detectors, Span, is_proper_name, telling_name};
 use topicveil_rules::{Detector, MatchType, Rule};
 
 use super::RuleError;
-use crate::actions::pseudonymize;
+use crate::actions::{CompiledMask, pseudonymize};
 use crate::crypto::{hashed_part, text_envelopes};
 use crate::prefixes;
 use crate::regexp::Regexp;
@@ -14,9 +14,13 @@ use crate::walk::{Place, Step};
 
 pub(crate) enum Matcher {
     Always,
-    Pattern { whole: Regexp, message: String },
+    Pattern {
+        whole: Regexp,
+        message: String,
+    },
     ProperName,
-    Detect(Detectors),
+    /// With the rule's mask, if it names a kind that a field's name alone can show.
+    Detect(Detectors, Option<Box<CompiledMask>>),
 }
 
 impl Matcher {
@@ -25,9 +29,13 @@ impl Matcher {
             MatchType::Always => Self::Always,
             MatchType::ProperNameMatch => Self::ProperName,
             MatchType::Detect if rule.detectors.is_empty() => {
-                Self::Detect(Detectors::new(Detector::DEFAULT))
+                Self::Detect(Detectors::new(Detector::DEFAULT), None)
             }
-            MatchType::Detect => Self::Detect(Detectors::new(&rule.detectors)),
+            MatchType::Detect => {
+                let goes_by_name = rule.detectors.iter().any(|it| !it.is_original());
+                let mask = goes_by_name.then(|| Box::new(CompiledMask::new(rule.mask.as_ref())));
+                Self::Detect(Detectors::new(&rule.detectors), mask)
+            }
             MatchType::PatternMatch => {
                 let pattern = rule.regex.as_deref().unwrap_or_default();
                 let whole = Regexp::whole(pattern)
@@ -47,7 +55,7 @@ impl Matcher {
             Self::Always => true,
             Self::ProperName => is_proper_name(text),
             Self::Pattern { whole, .. } => whole.is_match(text),
-            Self::Detect(detectors) => {
+            Self::Detect(detectors, mask) => {
                 let name = name_for_detectors(place);
                 let name = str::from_utf8(&name).ok();
                 detectors.find(text, name.filter(|name| !name.is_empty()), spans);
@@ -56,9 +64,24 @@ impl Matcher {
                 } else if !spans.is_empty() {
                     drop_spans_in_envelopes(text, spans);
                 }
+                // A `password` keeps its name once it is masked.
+                if let Some(mask) = mask {
+                    spans.retain(|it| {
+                        it.detector.is_original() || !mask.wrote_span(&text[it.start..it.end])
+                    });
+                }
                 !spans.is_empty()
             }
         }
+    }
+
+    pub fn looks_for(&self, kind: Detector) -> bool {
+        matches!(self, Self::Detect(detectors, _) if detectors.contains(kind))
+    }
+
+    /// Whether it is all that is left of a value that was masked for its field's name.
+    pub fn is_mask_of_named_field(&self, text: &[u8]) -> bool {
+        matches!(self, Self::Detect(_, Some(mask)) if mask.wrote_span(text))
     }
 
     /// What a finding says. For `detect`, the detector's name follows.
@@ -67,7 +90,7 @@ impl Matcher {
             Self::Always => prefixes::DECLARED,
             Self::Pattern { message, .. } => message,
             Self::ProperName => prefixes::PROPER_NAME,
-            Self::Detect(_) => prefixes::DETECTED,
+            Self::Detect(..) => prefixes::DETECTED,
         }
     }
 }

@@ -261,7 +261,7 @@ impl CompiledRule {
     }
 
     pub fn detects(&self) -> bool {
-        matches!(self.matcher, Matcher::Detect(_))
+        matches!(self.matcher, Matcher::Detect(..))
     }
 
     pub fn masks_spans(&self) -> bool {

@@ -97,7 +97,9 @@ fn may_have_written(rule: &CompiledRule, value: &Value) -> bool {
     }
     let is_text = value.kind.is_text();
     if rule.masks_spans() && is_text {
-        return rule.mask.may_have_written_span(value.text) || rule.mask.wrote_for_spans(value);
+        let looks_for = |kind| rule.matcher.looks_for(kind);
+        return rule.mask.may_have_written_span(value.text, looks_for)
+            || rule.mask.wrote_for_spans(value);
     }
     // A rule that tests every value would otherwise put each zero and each `false` in doubt.
     (is_text || rule.path.needs_fields() || rule.is_always()) && rule.mask.wrote(value)

@@ -206,6 +206,7 @@ impl<'a, 'plan> Surveyor<'a, 'plan, '_> {
                 && !is_name
                 && !(rule.masks_spans() && value.kind.is_text());
             is_mask |= masks_whole && rule.mask.wrote(value);
+            is_mask |= rule.masks_spans() && rule.matcher.is_mask_of_named_field(value.text);
             if rule.matcher.matches(value.text, named, &mut spans) {
                 // In a name these are only reported.
                 spans.retain(|span| !is_name || span.detector != Detector::Person);

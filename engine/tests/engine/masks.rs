@@ -144,3 +144,19 @@ fn detect_replaces_only_what_it_found_even_in_plain_text() {
         "[email] paid with [credit-card].",
     );
 }
+
+#[test]
+fn a_value_that_was_masked_for_its_name_is_not_found_again() {
+    for (mask, stored) in [
+        (json!(null), "[secret]"),
+        (json!({"string": "hidden-1"}), "hidden-1"),
+        (json!({"keepLast": 2}), "*********&3"),
+    ] {
+        let rule =
+            json!({"type": "detect", "detectors": ["secret"], "action": "mask", "mask": mask});
+        let world = World::new(json!([rule]));
+        let masked = Message::of(json!({"password": stored}).to_string());
+        assert_eq!(world.written(&masked), masked);
+        assert!(world.observe(&masked).is_empty(), "{stored}");
+    }
+}

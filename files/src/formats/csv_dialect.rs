@@ -228,8 +228,9 @@ impl Dialect {
             ));
         }
 
-        // These rows are copied as they are, so they must not be records.
-        let kinds: Vec<_> = Detector::ALL
+        // These rows are copied as they are, so they must not be records. A title may well hold an
+        // address or another of the later kinds.
+        let kinds: Vec<_> = Detector::ORIGINAL
             .iter()
             .copied()
             .filter(|&it| it != Detector::Person)

@@ -70,7 +70,8 @@ struct Field {
 
 fn is_data(name: &str) -> bool {
     static DETECTORS: LazyLock<Detectors> = LazyLock::new(|| {
-        let all = Detector::ALL.iter().copied();
+        // The later kinds are words too, and would take a column's name for data.
+        let all = Detector::ORIGINAL.iter().copied();
         Detectors::new(&all.filter(|&it| it != Detector::Person).collect::<Vec<_>>())
     });
     name.len() > MAX_NAME_BYTES || {
