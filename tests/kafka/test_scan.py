@@ -49,7 +49,8 @@ def scan(kafka, *arguments):
 
 
 def rows(table):
-    return [" ".join(line.split()) for line in table.splitlines()[1:]]
+    """Without the last column, the confidence."""
+    return [" ".join(line.split()[:-1]) for line in table.splitlines()[1:]]
 
 
 def orders(registry, topic):
