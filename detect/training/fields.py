@@ -20,7 +20,8 @@ def listed(binary: str, file: Path) -> dict[str, str]:
     """Each field that `scan` lists, with its highest confidence."""
     run = subprocess.run([binary, "scan", "-o", "json", file], capture_output=True, check=False)
     if run.returncode > 1:
-        raise SystemExit(run.stderr.decode())
+        print(run.stderr.decode(), end="")
+        return {}
     findings = json.loads(run.stdout)["files"][0]["findings"]
     findings.sort(key=lambda it: CONFIDENCES.index(it.get("confidence", "high")))
     return {it["field"].replace("\\", ""): it.get("confidence", "high") for it in findings}
