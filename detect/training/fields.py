@@ -31,7 +31,8 @@ def among(field: str, paths: Iterable[str]) -> list[str]:
     """`scan` prints `*` for a name that may be data."""
     pattern = field.replace("[", "[[]").replace("?", "[?]")
     alike = (path for path in paths if path.count(".") == field.count("."))
-    return [path for path in alike if fnmatch.fnmatchcase(path, pattern)]
+    # The spaces around a CSV heading are no part of it.
+    return [path for path in alike if fnmatch.fnmatchcase(path.strip(), pattern)]
 
 
 def main() -> None:

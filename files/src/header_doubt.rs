@@ -1,5 +1,6 @@
 //! Whether the first row of a CSV file is a record. Taken for the header, it would pass in clear.
 
+use topicveil_detect::field::is_usual_heading;
 use topicveil_detect::is_proper_name;
 use topicveil_engine::envelope_generation;
 
@@ -27,7 +28,7 @@ pub(crate) fn is_like_records(first: &[&[u8]], rest: &[Vec<&[u8]>]) -> bool {
                 && !below.is_empty()
                 && share(is_proper_name) == below.len() =>
             {
-                !is_heading(cell)
+                !is_usual_heading(cell)
             }
             _ => cell.len() > 1 && below.contains(&cell),
         }
@@ -46,13 +47,6 @@ fn is_figure(cell: &[u8]) -> bool {
 /// An ID such as `C-1042` or a UUID, where a heading such as `address2` has fewer digits.
 fn is_code(cell: &[u8]) -> bool {
     cell.iter().filter(|it| it.is_ascii_digit()).count() >= 3
-}
-
-fn is_heading(cell: &[u8]) -> bool {
-    const HEADINGS: &str = "name first last given family surname city town state country county region place street person user customer client contact author owner manager agent driver doctor patient";
-    HEADINGS
-        .split(' ')
-        .any(|it| it.as_bytes().eq_ignore_ascii_case(cell))
 }
 
 /// pandas numbers the columns that have no name, and a wide table has one for each year.

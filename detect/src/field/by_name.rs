@@ -43,6 +43,7 @@ impl Field {
             Holds::PersonName if !claim.is_plain => {
                 given(counts.distinct.len() > 1 || siblings.involve_a_person())
             }
+            Holds::Street if !claim.is_plain && self.meaning.owner == Owner::Thing => None,
             Holds::Street if agreed.is_none() => {
                 (is_last_word && siblings.name_a_place && siblings.involve_a_person())
                     .then_some(Low)
@@ -61,16 +62,20 @@ impl Field {
             {
                 agreed.map(|_| Low)
             }
+            Holds::Username => {
+                given(self.meaning.owner != Owner::Organisation || siblings.give_a_contact)
+            }
             Holds::IpAddress => given(!self.hints.is_of_a_server),
             Holds::GovernmentId | Holds::CardCode => {
                 given(claim.is_plain || source.involve_a_person())
             }
             Holds::Sex => given(source.involve_a_person() || !source.show_no_human),
             // `race` and `party` beside a sex.
-            Holds::Sensitive if agreed.is_none() => {
-                (is_last_word && siblings.give_a_sex_or_birth && counts.share_of(&[Full]) < 0.5)
-                    .then_some(Medium)
-            }
+            Holds::Sensitive if agreed.is_none() => (is_last_word
+                && siblings.give_a_sex_or_birth
+                && (head != Sense::Id || counts.distinct.len() < 10)
+                && counts.share_of(&[Full]) < 0.5)
+                .then_some(Medium),
             Holds::Health if agreed.is_none() => source.show_a_patient.then_some(Medium),
             Holds::Health => given(!context.is_a_catalogue()),
             _ => agreed,
@@ -128,7 +133,8 @@ impl Field {
             _ if is_expected && distinct < 8 => Low,
             _ if self.meaning.owner.is_impersonal() => return None,
             _ if owner.is_impersonal() && share(&[Full]) < 0.7 => return None,
-            _ if share(&[Full]) >= 0.4 || clear >= 0.7 => Medium,
+            _ if share(&[Full]) >= 0.4 => Medium,
+            _ if clear >= 0.7 && (distinct >= 3 || owner == Owner::Unnamed) => Medium,
             _ if owner == Owner::PersonOrProgram && share(&[Full]) >= 0.2 && distinct >= 8 => Low,
             _ => return None,
         };

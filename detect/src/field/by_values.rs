@@ -1,5 +1,6 @@
 //! What a field's values show where its name claims nothing.
 
+use super::name::Owner;
 use super::neighbours::Context;
 use super::person_name::NameForm::{self, *};
 use super::profile::{Field, Found};
@@ -18,6 +19,13 @@ impl Field {
             _ if self.is_nameless || self.has_varying_name => person(),
             _ if self.hints.is_identifier_list && source.give_a_sex_or_birth => {
                 Some((Detector::GovernmentId, Medium))
+            }
+            // `assignee.key`
+            _ if self.meaning.head == Sense::Id
+                && self.meaning.owner == Owner::Person
+                && counts.share_of(&[Login]) >= 0.7 =>
+            {
+                Some((Detector::Username, Low))
             }
             _ if self.is_sensitive(context) => Some((Detector::Sensitive, Medium)),
             _ => person(),
@@ -68,6 +76,7 @@ impl Field {
         match detector {
             _ if found.labelled > 0 => Some(Medium),
             Detector::Person => self.names_in_prose(found),
+            Detector::Email if self.hints.is_message_id => None,
             Detector::Email | Detector::Iban => Some(High),
             Detector::Coordinates if self.is_a_fixed_position(context) => None,
             Detector::Postcode if context.is_a_catalogue() => None,
@@ -79,6 +88,14 @@ impl Field {
                 (is_prose || self.counts.share(found.anywhere) >= 0.1).then_some(Medium)
             }
             Detector::IpAddress | Detector::Secret => Some(Medium),
+            // A model's number in a product's title.
+            Detector::Phone | Detector::GovernmentId
+                if self.meaning.head == Sense::Thing
+                    && context.is_a_catalogue()
+                    && self.counts.share(found.anywhere) < 0.05 =>
+            {
+                None
+            }
             // One code in ten passes a checksum by chance.
             _ if found.codes == found.anywhere
                 && found.codes * 3 < self.counts.codes_like(found) =>
@@ -100,7 +117,7 @@ impl Field {
         match () {
             _ if is_free_text && share >= 0.1 => Some(Medium),
             _ if is_free_text && found.full_names > 0 => Some(Low),
-            _ if self.meaning.names_its_owner && self.meaning.owner.is_impersonal() => None,
+            _ if self.meaning.owner.is_impersonal() || self.meaning.head == Sense::Id => None,
             _ => (share >= 0.5 || share >= 0.25 && found.full_names >= 5).then_some(Low),
         }
     }

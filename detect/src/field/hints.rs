@@ -16,6 +16,8 @@ pub(super) struct Hints {
     /// An age or a salary: no kind of its own, but a sign of a person.
     pub is_a_person_s_trait: bool,
     pub tracks_a_device: bool,
+    /// A mail's ID, which is written like an address.
+    pub is_message_id: bool,
 }
 
 impl Hints {
@@ -26,17 +28,19 @@ impl Hints {
         let is_finding = match names[..] {
             [b"code" | b"display", b"coding", concept, ..]
             | [b"text" | b"display", concept, ..] => is_listed("finding", concept),
+            [b"value", b"valuequantity", ..] | [b"valuestring"] => true,
             // A bare `code` inside something else is a unit's or a status's.
             [name] => is_listed("finding", name),
             _ => false,
         };
         Self {
             shows_a_patient: has("clinical", usize::MAX),
-            is_finding,
+            is_finding: is_finding && !names.contains(&&b"extension"[..]),
             is_identifier_list: matches!(names[..], [b"value", b"identifier"]),
             shows_no_human: has("not-human", 1),
             is_a_person_s_trait: has("trait", 1),
             tracks_a_device: has("tracking", usize::MAX),
+            is_message_id: names.first().is_some_and(|it| it.ends_with(b"messageid")),
             is_of_a_server: has("server", 2),
         }
     }

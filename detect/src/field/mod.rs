@@ -21,7 +21,7 @@ mod vocabulary;
 mod words;
 
 pub use label::Label;
-pub use name::names_personal_data;
+pub use name::{is_usual_heading, names_personal_data};
 pub(crate) use pairs::{claim_whole_value, find_pairs};
 pub use profile::{Field, FieldValue};
 pub use value::ValueType;

@@ -2,6 +2,7 @@
 
 use super::vocabulary::{Claim, Holds, Sense};
 use super::words::Words;
+use crate::person::lexicon::{Column, Key};
 
 /// Names further out than this say nothing of a value.
 const MAX_SEGMENTS: usize = 6;
@@ -81,7 +82,10 @@ impl Meaning {
             .find_map(|&sense| Owner::of(sense));
         let is_role = |sense: &Sense| sense.holds() == Some(Holds::Party);
         Self {
-            claim: found.and_then(|(at, claim)| qualify(claim, &phrase, at, parent)),
+            claim: match found {
+                Some((at, claim)) => qualify(claim, &phrase, at, parent),
+                None => inherited(&phrase, parent),
+            },
             owner: (named_owner.or(parent.and_then(Owner::of))).unwrap_or(Owner::Unnamed),
             names_its_owner: named_owner.is_some_and(|it| it != Owner::Unknown),
             head: (phrase.iter().copied())
@@ -131,6 +135,25 @@ fn claim_in(phrase: &[Sense]) -> Option<(usize, Claim)> {
     claims.max_by_key(|&(_, claim)| rank(claim))
 }
 
+/// An unknown word inside `birth` or `phone` may be another form of it, if its values look so.
+fn inherited(phrase: &[Sense], parent: Option<Sense>) -> Option<Claim> {
+    use Holds::*;
+    let is_unknown = phrase
+        .iter()
+        .all(|it| matches!(it, Sense::Unknown | Sense::Filler));
+    let holds = match parent?.holds().filter(|_| is_unknown)? {
+        Name => PersonName,
+        // `login.sha256`
+        Username | Password => Token,
+        holds @ (BirthDate | Address | Phone | Sex) => holds,
+        _ => return None,
+    };
+    Some(Claim {
+        holds,
+        is_plain: false,
+    })
+}
+
 /// The other words may confirm a claim, cast doubt on it or cancel it.
 fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>) -> Option<Claim> {
     use Holds::*;
@@ -142,7 +165,14 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
     };
     let is_numbered = phrase.last() == Some(&Sense::Number);
     match claim.holds {
-        Name if parent.and_then(Sense::holds) == Some(Street) => claim.holds = Street,
+        Name if parent
+            == Some(Sense::Claims(Claim {
+                holds: Street,
+                is_plain: true,
+            })) =>
+        {
+            claim.holds = Street
+        }
         Name if phrase.len() == 2 && around(PersonName) => claim.holds = PersonName,
         HouseNumber if around(Name) => claim.holds = Street,
         Street | Address if is_numbered => claim.holds = HouseNumber,
@@ -169,7 +199,7 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
     }
     for &sense in &phrase[at + 1..] {
         match (sense, claim.holds) {
-            (Sense::Time, BirthDate) | (Sense::Id, GovernmentId | DeviceId | Email) => {}
+            (Sense::Time, BirthDate) | (Sense::Id, GovernmentId | UsSsn | DeviceId | Email) => {}
             // A code for a sex is a sex.
             (Sense::Id, Sex | Sensitive | Health) => {}
             // `hiv_status`
@@ -209,4 +239,14 @@ pub fn names_personal_data(key: &[u8]) -> bool {
         && !may_be_data
         && !senses.contains(&Sense::Unknown)
         && Words::of(key).iter().all(|word| word.len() > 1)
+}
+
+/// Whether a capitalised word that somebody is called is far more often a heading: `Gender`, `Price`.
+pub fn is_usual_heading(word: &[u8]) -> bool {
+    let entry = Key::of(str::from_utf8(word).unwrap_or_default()).look_up();
+    let is_everyday = entry.get(Column::CommonWord) >= 3 && entry.get(Column::Surname) <= 3;
+    match Sense::of(&word.to_ascii_lowercase()) {
+        Some(_) => entry.get(Column::FirstName) <= 4,
+        None => is_everyday && entry.get(Column::FirstName) <= 1,
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::hints::has_word;
 use super::name::{Owner, senses_of};
+use super::person_name::NameForm;
 use super::profile::Field;
 use super::value::is_listed;
 use super::verdict::{Confidence, Verdict};
@@ -44,6 +45,13 @@ impl Neighbours {
                     self.mention_a_person = true
                 }
                 Email | Phone | Person | Username if field.meaning.names_its_owner => {
+                    self.mention_a_person = true
+                }
+                Person
+                    if field.meaning.holds() == Some(Holds::Name)
+                        && verdict.confidence < Confidence::High
+                        && field.counts.share_of(&[NameForm::Full]) < 0.4 =>
+                {
                     self.mention_a_person = true
                 }
                 Email | Phone => self.give_a_contact = true,

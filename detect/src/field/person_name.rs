@@ -63,7 +63,7 @@ impl NameForm {
         }
         let ends_in_a_state = text.rsplit_once(", ").is_some_and(|(_, state)| {
             state.len() == 2
-                && !is_listed("title", state.to_lowercase().as_bytes())
+                && !is_listed("particle", state.to_lowercase().as_bytes())
                 && !state.contains(|c: char| !c.is_ascii_uppercase())
         });
         let opens_as_a_place = cell
@@ -78,7 +78,10 @@ impl NameForm {
         let mut counts = [0; Part::Word as usize + 1];
         let mut has_title = false;
         for word in text.split(|c: char| !c.is_alphabetic() && !matches!(c, '\'' | '’')) {
-            let is_title = word.len() <= 6 && is_listed("title", word.to_lowercase().as_bytes());
+            let is_title = word.len() <= 12 && {
+                let word = word.to_lowercase();
+                is_listed("title", word.as_bytes()) || is_listed("particle", word.as_bytes())
+            };
             match word.chars().count() <= 1 || is_title {
                 true => has_title |= !word.is_empty(),
                 false => {
@@ -90,6 +93,11 @@ impl NameForm {
         }
         let [given, surnames, rare_surnames, unlisted, words] = counts;
         let is_login = cell.spaces == 0 && !text.contains(char::is_uppercase) && text.is_ascii();
+        let opening = text.split([' ', '.']).next().unwrap_or_default();
+        let is_initial = opening.len() == 1 && text[1..].starts_with('.');
+        let opens_with_title = cell.spaces > 0
+            && (is_initial || is_listed("title", opening.to_lowercase().as_bytes()));
+        let is_acronym = text.len() <= 4 && !text.contains(char::is_lowercase);
         let parts = given + surnames + rare_surnames + unlisted;
         match () {
             _ if is_login && given + surnames + unlisted > 0 && cell.letters >= 3 => Self::Login,
@@ -101,9 +109,15 @@ impl NameForm {
             {
                 Self::Full
             }
+            // `J. Smith`, `Dr Okafor`
+            _ if opens_with_title && surnames + unlisted == parts && (1..=2).contains(&parts) => {
+                Self::Full
+            }
             _ if given > 0 && given == parts => Self::Given,
             _ if surnames > 0 && rare_surnames == 0 => Self::Surname,
-            _ if unlisted > 0 && unlisted == parts && cell.digits == 0 => Self::Unlisted,
+            _ if unlisted > 0 && unlisted == parts && cell.digits == 0 && !is_acronym => {
+                Self::Unlisted
+            }
             _ => Self::Other,
         }
     }

@@ -197,15 +197,15 @@ impl Field {
         if form.is_listed() {
             propose(Detector::Person);
         }
+        if form == NameForm::Login {
+            propose(Detector::Username);
+        }
         if let Some(holds) = self.meaning.holds() {
             let fit = holds.fit(cell);
             counts.possible += u64::from(fit >= Fit::Possible);
             counts.typical += u64::from(fit == Fit::Typical);
             if fit >= Fit::Possible {
                 propose(holds.detector());
-            }
-            if form == NameForm::Login && matches!(holds, Holds::Name | Holds::Party) {
-                propose(Detector::Username);
             }
         }
         let is_short = cell.letters > 0 && cell.text.len() <= 100;

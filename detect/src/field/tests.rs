@@ -296,6 +296,16 @@ fn only_a_key_made_of_known_words_is_taken_for_a_field_s_name() {
 }
 
 #[test]
+fn a_heading_that_is_also_a_surname_is_told_from_a_name() {
+    for word in "Gender Cognome Payment Price Name First Last Given Family Surname City Town State Country County Region Place Street Person User Customer Client Contact Author Owner Manager Agent Driver Doctor Patient".split(' ') {
+        assert!(is_usual_heading(word.as_bytes()), "{word}");
+    }
+    for word in ["Smith", "Baker", "Green", "Rose", "Okafor"] {
+        assert!(!is_usual_heading(word.as_bytes()), "{word}");
+    }
+}
+
+#[test]
 fn each_word_of_the_vocabulary_is_listed_once_as_it_is_looked_up() {
     let mut seen = std::collections::HashSet::new();
     let faulty = listed(include_str!("vocabulary.txt")).filter(|(_, word)| {
