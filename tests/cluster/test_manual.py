@@ -45,10 +45,11 @@ def fill(kafka, topic):
 
 @pytest.fixture(scope="module")
 def people(cluster, release, tmp_path_factory):
-    """The key that the README's rule names, as docs/erasure.md declares it."""
+    """Declares the key of docs/erasure.md, and gives that page's rules."""
     with Database.running(cluster, "people", tmp_path_factory.mktemp("people")):
-        cluster.apply(next(yaml.safe_load_all(first_yaml("docs/erasure.md"))))
-        yield
+        key, rules = yaml.safe_load_all(first_yaml("docs/erasure.md"))
+        cluster.apply(key)
+        yield resource("PiiRule", "people", topics=["shop.*"], **rules)
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +59,8 @@ def shop(cluster, people):
     unlogged = resource("KafkaConnection", "manual", bootstrap=["kafka.kafka.svc:9092"])
     try:
         monitor = resource("TopicMonitor", "shop", topics=["shop.*"])
-        cluster.apply(first_yaml("README.md"), DEPLOYMENT, monitor, unlogged, namespace="shop")
+        rules = first_yaml("README.md")
+        cluster.apply(rules, people, DEPLOYMENT, monitor, unlogged, namespace="shop")
         for topic in EMPTY:
             cluster.kafka.create_topic(topic)
         for topic in FILLED:
@@ -80,7 +82,7 @@ def ordinary_envelope(cluster):
     """An export of the keys opens it with no store."""
     topic, rules = cluster.kafka.create_topic(), [{"field": "card", "action": "encrypt"}]
     cluster.apply(resource("PiiRule", "once", topics=[topic], rules=rules), namespace="shop")
-    cluster.wait("shop", "Ready", "piirule/once", "piirule/customer")
+    cluster.wait("shop", "Ready", "piirule/once", "piirule/customer", "piirule/people")
     ClientPod(cluster, "shop").create().produce(topic, json.dumps({"card": CARD}))
     cluster.kubectl("delete", "piirule/once", "-n", "shop")
     [stored] = cluster.kafka.consume(topic)
@@ -192,7 +194,8 @@ def test_the_commands_of_a_page_work_as_written(cluster, shop, page, tmp_path):
         rules = resource("PiiRule", "rules", **yaml.safe_load(first_yaml("docs/cli.md")))
         cluster.apply(rules, namespace="shop")
     if any(it.text.startswith("topicveil subjects") for it in commands(page)):
-        ClientPod(cluster, "shop").produce(FILLED[0], json.dumps({"id": 4711, "card": CARD}))
+        record = {"customer": {"id": 4711}, "email": "ann@example.com"}
+        ClientPod(cluster, "shop").produce(FILLED[0], json.dumps(record))
     shell = Shell(tmp_path)
     for command in commands(page):
         if (settings := command.settings()) is None:

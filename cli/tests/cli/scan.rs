@@ -33,14 +33,14 @@ fn shell() -> Shell {
 #[test]
 fn the_table_gives_fields_kinds_and_shares_and_never_a_value() {
     let expected = [
-        "FILE FIELD KIND SHARE RECORDS",
-        "in * email 25% 1/4",
-        "in cc email 25% 1/4",
-        "in note credit-card 25% 1/4",
-        "in note br-cpf 25% 1/4",
-        "in owners.*.ssn us-ssn 25% 1/4",
-        "in user.lastName person 50% 2/4",
-        "in user.phone phone 50% 2/4",
+        "FILE FIELD KIND SHARE RECORDS CONFIDENCE",
+        "in * email 25% 1/4 high",
+        "in cc email 25% 1/4 high",
+        "in note credit-card 25% 1/4 medium",
+        "in note br-cpf 25% 1/4 medium",
+        "in owners.*.ssn us-ssn 25% 1/4 high",
+        "in user.lastName person 50% 2/4 high",
+        "in user.phone phone 50% 2/4 high",
     ];
     let run = shell().run("scan in").ends(1, "");
     assert_eq!(
@@ -54,7 +54,7 @@ fn pii_in_a_name_is_listed_and_the_suggested_rules_that_meet_it_refuse_nothing()
     let shell = Shell::new();
     let record = r#"{"owners":{"c@example.com":{"ssn":"536-22-1847"}},"e mail":"d@example.com"}"#;
     let table = shell.write("in", record).run("scan in").ends(1, "").stdout;
-    assert!(rows(&table).contains(&"in owners.* email 100% 1/1".into()));
+    assert!(rows(&table).contains(&"in owners.* email 100% 1/1 high".into()));
     let suggested = shell.run("scan in --suggest").ends(1, "owners.*").stdout;
     assert_eq!(suggested.matches("NOT PROTECTED").count(), 2, "{suggested}");
     assert!(!(table + &suggested).contains("example.com"));
@@ -125,9 +125,9 @@ fn a_rule_covers_only_what_it_would_really_change_and_protects_nothing_stored() 
     let table = rows(&shell.run("scan -f rules.yaml in").ends(1, "").stdout);
     let covered: Vec<_> = table
         .iter()
-        .filter(|row| row.ends_with(" covered"))
+        .filter(|row| row.contains(" covered "))
         .collect();
-    assert_eq!(covered, ["in note credit-card 25% 1/4 no covered"]);
+    assert_eq!(covered, ["in note credit-card 25% 1/4 no covered medium"]);
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn only_a_value_that_is_its_rule_s_own_mask_is_called_protected() {
     for (stored, status, verdict) in [("nobody", 0, "yes"), ("ann", 1, "no")] {
         let record = format!(r#"{{"to":"{stored}@example.com"}}"#);
         let run = shell.write("in", record).run("scan -f rules.yaml in");
-        let row = format!("in to email 100% 1/1 {verdict} covered");
+        let row = format!("in to email 100% 1/1 {verdict} covered high");
         assert_eq!(rows(&run.ends(status, "").stdout)[1..], [row]);
     }
 }
@@ -154,7 +154,7 @@ fn pii_in_the_characters_that_a_mask_keeps_is_not_called_protected() {
         shell.write("rules.yaml", rules);
         shell.write("in", format!(r#"{{"to":"{stored}"}}"#));
         let table = rows(&shell.run("scan -f rules.yaml in").ends(1, "").stdout);
-        assert_eq!(table[1..], ["in to email 100% 1/1 no uncovered"]);
+        assert_eq!(table[1..], ["in to email 100% 1/1 no uncovered high"]);
     }
 }
 
@@ -193,4 +193,79 @@ fn scan_says_what_it_lacks() {
     shell.run("scan").ends(2, "name a FILE");
     shell.run("scan --topic orders").ends(2, "--bootstrap");
     shell.run("scan absent").ends(2, "cannot read absent");
+}
+
+const ACCOUNTS: &str = r#"{"id":1,"Date of Birth":"1980-05-03","login":{"password":"hunter2x"},"cvv":737,"tax_id":{"value":"12 345 678 901"},"address":{"line":["Am Anger"],"zip":"10115"},"product":"Charlotte Rose","x":"Maria Anders"}
+"#;
+
+#[test]
+fn a_field_is_listed_by_its_name_and_parents_with_a_confidence() {
+    let shell = Shell::new();
+    let run = shell
+        .write("in", ACCOUNTS)
+        .run("scan in -o json")
+        .ends(1, "");
+    let report: serde_json::Value = serde_json::from_str(&run.stdout).unwrap();
+    let findings = report["files"][0]["findings"].as_array().unwrap().iter();
+    let listed: Vec<_> = findings
+        .map(|it| ["field", "kind", "confidence"].map(|key| it[key].as_str().unwrap()))
+        .collect();
+    let expected = [
+        [r"Date\ of\ Birth", "birth-date", "high"],
+        ["address.line", "street-address", "medium"],
+        ["address.zip", "postcode", "high"],
+        ["cvv", "secret", "high"],
+        ["login.password", "secret", "high"],
+        ["tax_id.value", "government-id", "high"],
+        ["x", "person", "low"],
+    ];
+    assert_eq!(listed, expected);
+}
+
+#[test]
+fn a_suggestion_masks_passwords_reports_what_is_doubtful_and_encrypts_the_rest() {
+    let shell = Shell::new();
+    let run = shell.write("in", ACCOUNTS).run("scan in --suggest");
+    let suggested = run.ends(1, "cannot be undone").stdout;
+    let protect = "protect -f rules.yaml --keyring keys in";
+    let protected = shell.write("rules.yaml", suggested).run(protect).stdout;
+    let left = rows(&shell.write("out", protected).run("scan out").stdout);
+    assert_eq!(left[1..], ["out x person 100% 1/1 low"]);
+    assert_eq!(
+        shell.run("cat --keyring keys out").stdout,
+        ACCOUNTS.replace("hunter2x", "").replace("737", "0")
+    );
+}
+
+#[test]
+fn verify_finds_in_each_record_what_only_a_field_s_name_or_siblings_show() {
+    let shell = Shell::new();
+    let records = r#"{"n":1}
+{"attributes":[{"name":"birthdate","value":"1980-05-03"}]}
+{"address":{"line":["Am Anger"]}}
+{"address":{"line":[]},"attributes":[{"value":"1980-05-03"}]}
+"#;
+    let run = shell
+        .write("in", records)
+        .write("rules.yaml", "rules: [{field: ssn, action: mask}]");
+    let said = run
+        .run("verify -f rules.yaml --discover in")
+        .ends(1, "")
+        .stdout;
+    assert!(
+        said.contains("4 records in 1 file: 2 with plaintext"),
+        "{said}"
+    );
+}
+
+#[test]
+fn a_heading_that_is_also_a_surname_is_a_header() {
+    let shell = Shell::new();
+    shell.write("in.csv", "Cognome,Gender\nRossi,Female\nVerdi,Male\n");
+    let table = rows(&shell.run("scan in.csv").ends(1, "").stdout);
+    let expected = [
+        "in.csv Cognome person 100% 2/2 high",
+        "in.csv Gender sensitive 100% 2/2 high",
+    ];
+    assert_eq!(table[1..], expected);
 }

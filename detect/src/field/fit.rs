@@ -119,7 +119,7 @@ impl Holds {
             ),
             Self::CardCode => fit(
                 letters == 0 && (3..=8).contains(&digits) && digits == text.len(),
-                || matches!(digits, 4 | 6),
+                || matches!(digits, 3 | 4 | 6),
             ),
             Self::Token => fit(text.len() >= 6 && !is_iso_date(cell), || {
                 let token = text.rsplit(' ').next().unwrap_or(text);

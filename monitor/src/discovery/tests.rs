@@ -50,7 +50,7 @@ fn one_card_among_many_records_is_listed_but_one_name_like_word_is_not() {
         "t",
         usual.chain([("label", "Charlotte Smith"), ("label", "4012888888881881")]),
     );
-    let expected = "TOPIC   FIELD   KIND          SHARE   RECORDS\nt       label   credit-card   <1%     1/202\n";
+    let expected = "TOPIC   FIELD   KIND          SHARE   RECORDS   CONFIDENCE\nt       label   credit-card   <1%     1/202     medium\n";
     assert_eq!(table("TOPIC", &[found], false), expected);
 }
 
