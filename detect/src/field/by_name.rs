@@ -69,7 +69,9 @@ impl Field {
             Holds::GovernmentId | Holds::CardCode => {
                 given(claim.is_plain || source.involve_a_person())
             }
-            Holds::Sex => given(source.involve_a_person() || !source.show_no_human),
+            Holds::Sex => {
+                given(source.describe_a_person || source.give_a_contact || !source.show_no_human)
+            }
             // `race` and `party` beside a sex.
             Holds::Sensitive if agreed.is_none() => (is_last_word
                 && siblings.give_a_sex_or_birth
@@ -117,7 +119,7 @@ impl Field {
             _ if owner.is_impersonal() && self.meaning.names_its_owner => return None,
             _ if share(&[Organisation]) > 0.3 && share(&[Full]) < 0.3 => return None,
             _ if (is_a_person_s || owner == Owner::PersonOrProgram) && clear >= 0.5 => High,
-            _ if is_a_person_s && listed >= 0.3 => Medium,
+            _ if is_a_person_s && (listed >= 0.5 || clear >= 0.3) => Medium,
             _ if is_a_person_s && share(&[Login]) >= 0.5 => {
                 return Some((Detector::Username, Medium));
             }

@@ -17,7 +17,10 @@ impl Field {
             _ if counts.values == 0 => None,
             // A rule could not tell its values from others, except by a detector.
             _ if self.is_nameless || self.has_varying_name => person(),
-            _ if self.hints.is_identifier_list && source.give_a_sex_or_birth => {
+            _ if self.hints.is_identifier_list
+                && counts.sentences == 0
+                && source.give_a_sex_or_birth =>
+            {
                 Some((Detector::GovernmentId, Medium))
             }
             // `assignee.key`
@@ -49,7 +52,8 @@ impl Field {
         let share = |forms: &[NameForm]| self.counts.share_of(forms);
         let (meaning, distinct) = (self.meaning, self.counts.distinct.len());
         let by_count = if distinct >= 4 { Medium } else { Low };
-        let names_a_thing = meaning.head == Sense::Id
+        let names_a_thing = self.hints.shows_no_human
+            || meaning.head == Sense::Id
             || meaning.owner.is_impersonal()
                 && (meaning.names_its_owner || meaning.holds() == Some(Holds::Name));
         match () {

@@ -43,6 +43,9 @@ impl Holds {
             let is_answer = matches!(self, Self::Health | Self::Sensitive) && cell.is_boolean();
             return fit(is_answer, || false);
         }
+        if self == Self::Sex && cell.is("clothing") {
+            return Fit::No;
+        }
         let is_word = spaces == 0;
         let is_code = |lengths: std::ops::RangeInclusive<usize>| {
             lengths.contains(&(digits + letters))
@@ -75,7 +78,7 @@ impl Holds {
                     || spaces > 0 && (4..=5).contains(&digits) && text.len() < 40)
                     && !is_fraction(cell),
                 || {
-                    (4..=9).contains(&digits) && letters <= 2
+                    (4..=9).contains(&digits) && letters <= 2 && decimals(text) < 2
                         || (5..=7).contains(&(digits + letters)) && digits >= 2
                 },
             ),

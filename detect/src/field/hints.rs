@@ -36,7 +36,10 @@ impl Hints {
         Self {
             shows_a_patient: has("clinical", usize::MAX),
             is_finding: is_finding && !names.contains(&&b"extension"[..]),
-            is_identifier_list: matches!(names[..], [b"value", b"identifier"]),
+            is_identifier_list: matches!(
+                names[..],
+                [b"value", b"identifier"] | [b"value", b"identifier", b"resource", ..]
+            ),
             shows_no_human: has("not-human", 1),
             is_a_person_s_trait: has("trait", 1),
             tracks_a_device: has("tracking", usize::MAX),

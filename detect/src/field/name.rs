@@ -32,8 +32,8 @@ impl Owner {
                 _ => Self::Thing,
             },
             Sense::Organisation => Self::Organisation,
-            Sense::Place | Sense::Thing | Sense::About => Self::Thing,
-            Sense::Unknown | Sense::Prose | Sense::Description => Self::Unknown,
+            Sense::Place | Sense::Thing => Self::Thing,
+            Sense::Unknown | Sense::About | Sense::Prose | Sense::Description => Self::Unknown,
             Sense::Id | Sense::Number | Sense::Time | Sense::Filler => return None,
         })
     }
@@ -190,10 +190,7 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
     {
         claim.is_plain &= matches!(claim.holds, Health | GovernmentId | Name | Party);
     }
-    let is_elsewhere = matches!(
-        parent,
-        Some(Sense::About | Sense::Place | Sense::Organisation)
-    );
+    let is_elsewhere = matches!(parent, Some(Sense::Place | Sense::Organisation));
     if matches!(claim.holds, Coordinate | Position) && is_elsewhere {
         return None;
     }
@@ -201,7 +198,7 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
         match (sense, claim.holds) {
             (Sense::Time, BirthDate) | (Sense::Id, GovernmentId | UsSsn | DeviceId | Email) => {}
             // A code for a sex is a sex.
-            (Sense::Id, Sex | Sensitive | Health) => {}
+            (Sense::Id, Sex | Sensitive) => {}
             // `hiv_status`
             (Sense::About, Health) if claim.is_plain => {}
             (Sense::About | Sense::Id | Sense::Time, _) => return None,
