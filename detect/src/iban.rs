@@ -50,7 +50,9 @@ fn is_something_else(value: &Value, start: usize, end: usize) -> bool {
     let mixed_case = lower > 0 && typed[1..].iter().any(u8::is_ascii_uppercase);
     let hash = lower > 2 && count(u8::is_ascii_hexdigit) + count(|&b| b == b'-') == typed.len();
     let wordy = count(u8::is_ascii_digit) < count(u8::is_ascii_alphabetic);
-    (mixed_case || hash || wordy) && value.evidence_at(start) != Evidence::Names(Detector::Iban)
+    let uuid_and_prose = lower > 2 && typed.contains(&b'-') && typed.contains(&b' ');
+    (mixed_case || hash || wordy || uuid_and_prose)
+        && value.evidence_at(start) != Evidence::Names(Detector::Iban)
 }
 
 /// A country's length in the IBAN registry, and whether its accounts are digits only.

@@ -117,6 +117,39 @@ fn is_a_phrase(text: &[u8]) -> bool {
     text.split(|&b| b == b' ').count() <= 4 && !text.iter().any(|b| b"{:=".contains(b))
 }
 
+/// Base64 spells a short name between its `+` and `/` now and then, and so do pairs such as `ed:ff`.
+fn is_inside_a_hash(text: &[u8], run: &Run) -> bool {
+    const LONGEST_HASH: usize = 88;
+    if run.end - run.start > 5 {
+        return false;
+    }
+    let belongs = |b: &&u8| b.is_ascii_alphanumeric() || b"+/=:".contains(b);
+    let before = text[..run.start]
+        .iter()
+        .rev()
+        .take(LONGEST_HASH)
+        .take_while(belongs);
+    let after = text[run.end..]
+        .iter()
+        .take(LONGEST_HASH)
+        .take_while(belongs);
+    let token = &text[run.start - before.count()..run.end + after.count()];
+    let changes = token.windows(2).filter(|pair| match **pair {
+        [a, b] if a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric() => {
+            a.is_ascii_digit() != b.is_ascii_digit()
+                || a.is_ascii_lowercase() && b.is_ascii_uppercase()
+        }
+        _ => false,
+    });
+    let is_pair = |part: &[u8]| part.len() == 2 && part.iter().all(u8::is_ascii_hexdigit);
+    let unpadded = &token[..run_start(token, token.len(), |&b| b == b'=')];
+    let is_base64 = token.len().is_multiple_of(4) && !unpadded.iter().any(|b| b":=".contains(b));
+    let is_padded = unpadded.len() < token.len();
+    token.len() >= 8
+        && (token.split(|&b| b == b':').all(is_pair)
+            || is_base64 && changes.count() * 5 + usize::from(is_padded) * 10 >= token.len())
+}
+
 fn is_a_name(value: &Value, run: &Run) -> bool {
     let label_end = run_start(value.text, run.start, |b| b" \"'\\".contains(b));
     let evidence = match value.text[..label_end].last() {
@@ -126,6 +159,7 @@ fn is_a_name(value: &Value, run: &Run) -> bool {
     };
     let is_an_initial = run.end - run.start == 1;
     !is_an_initial
+        && !is_inside_a_hash(value.text, run)
         && match evidence {
             Evidence::Thing | Evidence::Version => false,
             Evidence::Party | Evidence::Names(Detector::Person) => run.best >= SURE_FOR_A_PARTY,

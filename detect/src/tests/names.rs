@@ -102,3 +102,21 @@ fn only_the_chosen_detectors_run() {
     );
     assert_eq!(mark(&[UkNino], None, text).1, [UkNino]);
 }
+
+#[test]
+fn a_hash_spells_no_name_but_a_path_may_hold_one() {
+    let count = |text: &str| {
+        let mut spans = Vec::new();
+        crate::Detectors::new(&[]).find(text.as_bytes(), None, &mut spans);
+        spans.len()
+    };
+    for hash in [
+        "CDQV0qe6gbN+Pui+",
+        "fWtfIGUj+Jo=",
+        "ed:ff:a7:f0",
+        "4fef-ad85-9e67607f1ee6 read 9093 bytes",
+    ] {
+        assert_eq!(count(hash), 0, "{hash}");
+    }
+    assert_eq!(count("Maria/Peter/Sara"), 3);
+}
