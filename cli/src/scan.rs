@@ -32,7 +32,7 @@ field. --suggest leaves covered fields out. A rule does not change what is alrea
 Exit status: 0 no PII was found in clear; 1 some was found, or some records could not be read; 2 error.")]
 pub struct Args {
     /// Files, folders, URLs of s3://, gs://, az:// or hdfs://, or `-` for standard input
-    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with_all = ["bootstrap", "sample"])]
+    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with = "bootstrap")]
     inputs: Vec<PathBuf>,
 
     /// Topics to sample, as names or globs separated by commas. With files, the topic they came from
@@ -40,11 +40,11 @@ pub struct Args {
     topics: Vec<String>,
 
     /// How many records to read of each topic, or `all`. They are spread over its whole history,
-    /// and always include each partition's oldest and newest
-    #[arg(long, value_name = "RECORDS", default_value_t = 1000, value_parser = sample_size)]
-    sample: u64,
+    /// and always include each partition's oldest and newest [default: 1000]
+    #[arg(long, value_name = "RECORDS", value_parser = sample_size)]
+    sample: Option<u64>,
 
-    /// Print a rule that encrypts what was found. The table goes to stderr
+    /// Print a rule with an action that suits each field. The table goes to stderr
     #[arg(long, value_name = "SCOPE", num_args = 0..=1, require_equals = true, default_missing_value = "namespace")]
     suggest: Option<Scope>,
 
@@ -85,6 +85,7 @@ enum Scope {
     Cluster,
 }
 
+const DEFAULT_SAMPLE: u64 = 1000;
 const ALL: u64 = u64::MAX;
 
 fn sample_size(text: &str) -> Result<u64, &'static str> {
@@ -104,6 +105,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     ensure!(
         args.suggest != Some(Scope::Cluster) || !args.topics.is_empty(),
         "say with --topic which topic the files came from, or the ClusterPiiRule would cover all"
+    );
+    ensure!(
+        args.inputs.is_empty() || args.sample.is_none_or(|it| it == ALL),
+        "files are always read whole: leave out --sample"
     );
     let manifests = args.manifests.load()?;
     let with_rules = manifests
@@ -141,6 +146,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         };
         let rules = discovery::suggest_for(scope, &inventories, |it| args.topic_of(it));
         write!(io::stdout(), "{rules}")?;
+        if rules.lines().any(|line| line.trim() == "action: mask") {
+            writeln!(
+                io::stderr(),
+                "warning: the rule masks some fields, which cannot be undone: its comments say how to encrypt them instead"
+            )?;
+        }
         if scope == RuleScope::Namespace && !rules.is_empty() && !args.topics.is_empty() {
             writeln!(
                 io::stderr(),
@@ -234,14 +245,15 @@ impl Args {
         inspector: &Arc<Inspector>,
         left_out: &mut u64,
     ) -> anyhow::Result<Vec<Inventory>> {
-        let sampler = match self.sample {
+        let sample = self.sample.unwrap_or(DEFAULT_SAMPLE);
+        let sampler = match sample {
             ALL => self.kafka.sampler(inspector),
             _ => (self.kafka).sampler_by(inspector, Sampler::connect_for_stretches),
         }?;
         let topics = sampler.topics_named(&self.topics)?;
         let mut samples = Vec::new();
         for stored in sampler.choose_all(&topics, u64::MAX) {
-            samples.push(stored?.spread(self.sample));
+            samples.push(stored?.spread(sample));
         }
 
         let bar = crate::progress::bar(

@@ -66,7 +66,9 @@ def main() -> None:
             print(f"{file.name}: missed {sorted(missed)}, false alarms {alarms}")
 
     judged = right + wrong
-    print(f"{len(files)} files: found {found} of {personal} personal fields, {found / personal:.1%}")
+    print(
+        f"{len(files)} files: found {found} of {personal} personal fields, {found / personal:.1%}"
+    )
     share = right.total() / judged.total()
     print(f"Personal among those listed: {right.total()} of {judged.total()}, {share:.1%}")
     for confidence in reversed(CONFIDENCES):

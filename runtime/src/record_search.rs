@@ -65,10 +65,6 @@ impl RecordSearch {
     }
 
     pub fn look_at(&mut self, leaf: &Leaf) {
-        // A constant mask may look like PII. One with stars keeps characters, which may be PII.
-        if leaf.is_mask && !leaf.text.contains(&b'*') {
-            return;
-        }
         self.place.part = leaf.part;
         (leaf.record.unwrap_or_default()).clone_into(&mut self.place.record);
         leaf.field.clone_into(&mut self.place.field);
@@ -77,10 +73,8 @@ impl RecordSearch {
         } else {
             self.add_to_its_field(leaf);
         }
-        for span in &self.spans {
-            if !(leaf.is_mask && leaf.text[span.start..span.end].contains(&b'*')) {
-                add_finding(&mut self.found, &self.place, span.detector);
-            }
+        for span in self.spans.iter().filter(|span| leaf.is_in_clear(span)) {
+            add_finding(&mut self.found, &self.place, span.detector);
         }
     }
 

@@ -23,7 +23,9 @@ def figures(stage: Stage) -> Iterator[Figure]:
     topics = [f"{prefix}.{n:04}" for n in range(TOPICS)]
     create_topics(kafka, topics)
     fill(kafka, topics)
-    expected = [[it, "to", "email", "100%", f"{RECORDS_EACH}/{RECORDS_EACH}"] for it in topics]
+    expected = [
+        [it, "to", "email", "100%", f"{RECORDS_EACH}/{RECORDS_EACH}", "high"] for it in topics
+    ]
     bare, runs = [], []
     for _ in range(REPEATS):
         bare.append(seconds_to_consume(kafka, topics))

@@ -141,7 +141,13 @@ def test_a_bad_file_does_not_stop_the_others():
 
     scan = json.loads(topicveil("scan", *MASK, "-o", "json", "lake", exits=2).stdout)
     assert not scan["clean"] and [it["name"] for it in scan["failed"]] == ["lake/b.json"]
-    finding = {"part": "value", "field": "ssn", "kind": "us-ssn", "confidence": "high", "records": 1}
+    finding = {
+        "part": "value",
+        "field": "ssn",
+        "kind": "us-ssn",
+        "confidence": "high",
+        "records": 1,
+    }
     assert scan["files"][1]["findings"] == [finding | {"protected": False, "covered": True}]
 
     ids = subjects("536-22-1847\nnobody", "ssn")

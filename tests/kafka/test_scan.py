@@ -73,10 +73,10 @@ def test_a_suggested_rule_protects_every_field_found_in_avro_and_headers(
     found = scan(kafka, "--topic", topic, "--registry", registry.url, "--suggest=cluster")
     assert found.returncode == 1
     assert rows(found.stderr) == [
-        f"{topic} contacts.* email 100% 4/4",
-        f"{topic} note credit-card 25% 1/4",
-        f"{topic} phone phone 100% 4/4",
-        f"{topic} (header) reply-to email 100% 4/4",
+        f"{topic} contacts.* email 100% 4/4 high",
+        f"{topic} note credit-card 25% 1/4 medium",
+        f"{topic} phone phone 100% 4/4 high",
+        f"{topic} (header) reply-to email 100% 4/4 high",
     ]
 
     proxy = start_proxy(found.stdout, kafka.bootstrap, registry=registry.url)
@@ -127,8 +127,8 @@ def test_every_matching_topic_is_sampled_and_nothing_is_committed(kafka):
 
     found = scan(kafka, "--topic", f"{prefix}.*", "--sample", "20")
     assert rows(found.stdout) == [
-        f"{busy} new email 90% 18/20",
-        f"{aborted} card credit-card 100% 1/1",
+        f"{busy} new email 90% 18/20 high",
+        f"{aborted} card credit-card 100% 1/1 high",
     ]
     groups = kafka.admin.list_consumer_groups().result().valid
     assert "topicveil-scan" not in [group.group_id for group in groups]
@@ -182,7 +182,10 @@ def test_neither_a_rule_nor_a_clean_sample_vouches_for_the_history(kafka, tmp_pa
     rules.write_text("rules: [{field: to, action: encrypt}]")
 
     found = scan(kafka, "--topic", topic, "-f", rules)
-    assert (found.returncode, rows(found.stdout)) == (1, [f"{topic} to email 33% 1/3 no covered"])
+    assert (found.returncode, rows(found.stdout)) == (
+        1,
+        [f"{topic} to email 33% 1/3 no covered high"],
+    )
     assert "topicveil migrate" in found.stderr
     sampled = scan(kafka, "--topic", topic, "-f", rules, "--sample", "2")
     assert sampled.returncode == 0 and "1 offsets were not sampled" in sampled.stderr
@@ -243,17 +246,17 @@ def test_each_of_hundreds_of_topics_gets_its_own_findings(
         if n % 5 == 0:
             for _ in range(40):
                 plain.produce(topic, json.dumps({f"to{n}": EMAIL}), partition=1)
-            expected.append(f"{topic} to{n} email 100% 10/10")
+            expected.append(f"{topic} to{n} email 100% 10/10 high")
         elif n % 5 == 1:
             for partition in (0, 1):
                 committing.produce(topic, json.dumps({f"card{n}": CARD}), partition=partition)
-            expected.append(f"{topic} card{n} credit-card 100% 2/2")
+            expected.append(f"{topic} card{n} credit-card 100% 2/2 high")
         elif n % 5 == 2:
             for value in avro:
                 plain.produce(topic, value)
-            expected.append(f"{topic} contacts.* email 100% 4/4")
-            expected.append(f"{topic} note credit-card 25% 1/4")
-            expected.append(f"{topic} phone phone 100% 4/4")
+            expected.append(f"{topic} contacts.* email 100% 4/4 high")
+            expected.append(f"{topic} note credit-card 25% 1/4 medium")
+            expected.append(f"{topic} phone phone 100% 4/4 high")
         elif n % 5 == 3:
             plain.produce(topic, json.dumps({"state": "open"}))
     committing.commit_transaction(120)

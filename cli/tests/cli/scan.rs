@@ -192,6 +192,11 @@ fn scan_says_what_it_lacks() {
     let shell = Shell::new();
     shell.run("scan").ends(2, "name a FILE");
     shell.run("scan --topic orders").ends(2, "--bootstrap");
+    shell.run("scan in --sample 5").ends(2, "always read whole");
+    shell
+        .write("in", "{}")
+        .run("scan in --sample all")
+        .ends(0, "no PII");
     shell.run("scan absent").ends(2, "cannot read absent");
 }
 
@@ -268,4 +273,18 @@ fn a_heading_that_is_also_a_surname_is_a_header() {
         "in.csv Gender sensitive 100% 2/2 high",
     ];
     assert_eq!(table[1..], expected);
+}
+
+#[test]
+fn the_letters_that_a_mask_keeps_of_a_word_are_no_name() {
+    let shell = Shell::new();
+    shell.write(
+        "rules.yaml",
+        "rules: [{field: fruit, action: mask, mask: {keepLast: 2}}]",
+    );
+    let verify = "verify -f rules.yaml --discover in";
+    shell
+        .write("in", r#"{"fruit":"****le"}"#)
+        .run(verify)
+        .ends(0, "");
 }

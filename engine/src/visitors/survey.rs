@@ -49,6 +49,14 @@ pub struct Leaf<'a> {
 }
 
 impl Leaf<'_> {
+    /// Whether what was found is stored in clear. A constant mask may look like PII. One with stars
+    /// keeps characters, which may be PII, though the `le` of `****le` is no name.
+    pub fn is_in_clear(&self, found: &Span) -> bool {
+        let reach = usize::from(found.detector == Detector::Person);
+        let around = found.start.saturating_sub(reach)..self.text.len().min(found.end + reach);
+        !self.is_mask || self.text.contains(&b'*') && !self.text[around].contains(&b'*')
+    }
+
     /// What discovery judges a field by.
     pub fn value(&self) -> FieldValue<'_> {
         FieldValue {

@@ -1,5 +1,4 @@
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Range;
 
 use topicveil_detect::field::{self, Label, ValueType, Verdict};
 use topicveil_detect::{Detectors, Span};
@@ -101,16 +100,14 @@ impl Records {
 }
 
 impl Kind {
-    fn add(&mut self, leaf: &Leaf, found: Range<usize>, record: u64, position: Option<(i32, i64)>) {
+    fn add(&mut self, leaf: &Leaf, found: &Span, record: u64, position: Option<(i32, i64)>) {
         self.found.add(record);
-        // A mask with stars keeps characters, which may be PII. It does so in new records too.
-        let is_kept =
-            leaf.is_mask && leaf.text.contains(&b'*') && !leaf.text[found.clone()].contains(&b'*');
-        if !leaf.is_mask || is_kept {
+        if leaf.is_in_clear(found) {
             let would_be_masked =
                 (leaf.masked.iter()).any(|mask| mask.start <= found.start && found.end <= mask.end);
             self.is_unprotected = true;
-            self.lacks_rule |= is_kept || (!leaf.protected && !would_be_masked);
+            // What a mask keeps, it keeps in new records too.
+            self.lacks_rule |= leaf.is_mask || (!leaf.protected && !would_be_masked);
             self.last_in_clear.add(position);
         }
     }
@@ -189,16 +186,29 @@ impl Inventory {
             field.has_no_room |= !leaf.holds_envelope && leaf.is_unframed && !leaf.is_retypable;
             field.is_retypable |= leaf.is_retypable;
         }
-        let add = |kinds: &mut BTreeMap<Detector, Kind>, detector, found| {
-            (kinds.entry(detector).or_default()).add(leaf, found, self.records, self.position);
+        let add = |kinds: &mut BTreeMap<Detector, Kind>, found: &Span| {
+            (kinds.entry(found.detector).or_default()).add(
+                leaf,
+                found,
+                self.records,
+                self.position,
+            );
         };
         for span in &self.spans {
-            add(&mut field.matched, span.detector, span.start..span.end);
-            add(&mut field.possible, span.detector, span.start..span.end);
+            add(&mut field.matched, span);
+            add(&mut field.possible, span);
         }
         let start = leaf.text.len() - leaf.text.trim_ascii_start().len();
+        let end = start + length;
         for detector in possible.iter() {
-            add(&mut field.possible, detector, start..start + length);
+            add(
+                &mut field.possible,
+                &Span {
+                    start,
+                    end,
+                    detector,
+                },
+            );
         }
         // Half of the room is kept for fields that turn out to hold PII.
         if let Some(field) = new.filter(|_| is_roomy || may_hold_pii) {
