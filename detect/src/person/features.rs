@@ -4,7 +4,7 @@
 //! features, needs the model retrained with `detect/training/rebuild`.
 
 use super::lexicon::Column::{self, *};
-use super::words::{Gap, Shape, Word, Words};
+use super::words::{Caseless, Gap, Shape, Word, Words};
 
 /// How many words are seen on each side.
 const REACH: usize = 4;
@@ -15,14 +15,18 @@ pub struct Window {
     caseless: bool,
 }
 
-pub fn for_each_window(text: &[u8], mut visit: impl FnMut(&Window)) {
+pub fn for_each_window(text: &[u8], visit: impl FnMut(&Window)) {
+    for_each_window_with(text, Caseless::Skipped, visit);
+}
+
+pub fn for_each_window_with(text: &[u8], letters: Caseless, mut visit: impl FnMut(&Window)) {
     let caseless =
         !text.iter().any(u8::is_ascii_uppercase) || !text.iter().any(u8::is_ascii_lowercase);
     let mut window = Window {
         words: Default::default(),
         caseless,
     };
-    let mut words = Words::new(text);
+    let mut words = Words::new(text, letters);
     window.words[REACH..].fill_with(|| words.next_or_edge());
     while window.word().shape != Shape::Edge {
         visit(&window);

@@ -14,8 +14,8 @@ pub(crate) use scripts::is_name_in_another_script;
 use super::evidence::{Evidence, Value};
 use super::text::run_start;
 use super::{Detector, Found};
-use features::Window;
-use words::Word;
+use features::{Window, for_each_window_with};
+use words::Caseless;
 
 /// 65,536 little-endian 16-bit weights, in 256ths of a unit of log-odds.
 #[derive(Clone, Copy)]
@@ -67,26 +67,71 @@ pub fn find(model: Model, value: &Value, found: Found) {
         Evidence::Thing | Evidence::Version if is_short && is_a_phrase(trimmed) => return,
         _ => {}
     }
-    let is_ascii = value.text.is_ascii();
-    if !is_ascii {
+    if !value.text.is_ascii() {
         scripts::find(value, found);
+        find_without_capitals(model, value, found);
     }
+    for_each_name(model, value, Caseless::Skipped, &mut |from, to| {
+        // Half of "Smith, John" is not to be left behind.
+        match is_short && is_proper_name(trimmed) {
+            true => found(start, start + trimmed.len()),
+            false => found(from, to),
+        }
+    });
+}
+
+/// With no capitals to go by, the model takes many a word that it has never seen for a name. So it
+/// judges such scripts only where the field, a label or a greeting suggests a person.
+#[cold]
+fn find_without_capitals(model: Model, value: &Value, found: Found) {
+    let is_a_persons = matches!(
+        value.field,
+        Evidence::Party | Evidence::Names(Detector::Person)
+    );
+    let mut chunks = value.text.utf8_chunks();
+    if !chunks.any(|chunk| chunk.valid().contains(scripts::is_caseless)) {
+        return;
+    }
+    for_each_name(model, value, Caseless::Read, &mut |start, end| {
+        if is_a_persons
+            || scripts::is_labelled_a_person(value, start)
+            || is_addressed(value.text, start, end)
+        {
+            found(start, end);
+        }
+    });
+}
+
+/// Whether the run follows a word such as `Dear`, or has taken one in.
+fn is_addressed(text: &[u8], start: usize, end: usize) -> bool {
+    const ADDRESSES: [&str; 12] = [
+        "attn", "dear", "dr", "hello", "hey", "hi", "miss", "mr", "mrs", "ms", "prof", "thanks",
+    ];
+    let word_end = run_start(text, start, |b| b" .,:".contains(b));
+    let word_start = run_start(text, word_end, u8::is_ascii_alphabetic);
+    let is_an_address = |word: &[u8]| {
+        ADDRESSES
+            .iter()
+            .any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
+    };
+    let mut words = text[word_start..end].split(|b| !b.is_ascii_alphabetic());
+    words.any(is_an_address)
+}
+
+fn for_each_name(model: Model, value: &Value, caseless: Caseless, found: Found) {
     let mut run: Option<Run> = None;
     let mut finish = |run: Option<Run>| {
         if let Some(run) = run.filter(|run| is_a_name(value, run)) {
-            // Half of "Smith, John" is not to be left behind.
-            match is_short && is_proper_name(trimmed) {
-                true => found(start, start + trimmed.len()),
-                false => found(run.start, run.end),
-            }
+            found(run.start, run.end);
         }
     };
-    for_each_window(value.text, |window| {
+    let is_skipped = |at| caseless == Caseless::Skipped && scripts::is_caseless_at(value.text, at);
+    for_each_window_with(value.text, caseless, |window| {
         let word = window.word();
         if run.is_some() && !word.continues(window.previous()) {
             finish(run.take());
         }
-        let score = if word.could_be_a_name() && (is_ascii || is_for_the_model(word, value.text)) {
+        let score = if word.could_be_a_name() && !is_skipped(word.start) {
             model.score(window)
         } else {
             i32::MIN
@@ -103,13 +148,6 @@ pub fn find(model: Model, value: &Value, found: Found) {
         }
     });
     finish(run);
-}
-
-/// The model takes any word that it has never seen for a name, so in other scripts it judges only
-/// a value that is made of listed names.
-#[cold]
-fn is_for_the_model(word: &Word, text: &[u8]) -> bool {
-    !scripts::starts_at(text, word.start) || text.len() <= LONGEST_NAME && is_proper_name(text)
 }
 
 /// Unlike a sentence or a piece of JSON, which may mention anyone.

@@ -84,14 +84,28 @@ impl Word {
     }
 }
 
+/// How letters of the scripts that have no capitals are read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caseless {
+    /// As filler between words, so that a Latin name in a Chinese clause stands alone.
+    Skipped,
+    /// As any other letters.
+    Read,
+}
+
 pub struct Words<'a> {
     text: &'a [u8],
+    caseless: Caseless,
     at: usize,
 }
 
 impl<'a> Words<'a> {
-    pub fn new(text: &'a [u8]) -> Self {
-        Self { text, at: 0 }
+    pub fn new(text: &'a [u8], caseless: Caseless) -> Self {
+        Self {
+            text,
+            caseless,
+            at: 0,
+        }
     }
 
     /// The next word; at the end of the text, edges for ever.
@@ -146,11 +160,15 @@ impl<'a> Words<'a> {
     fn skip_caseless(&mut self) -> bool {
         let start = self.at;
         while let (c, width) = char_at(self.text, self.at)
-            && is_caseless(c)
+            && self.skips(c)
         {
             self.at += width;
         }
         self.at > start
+    }
+
+    fn skips(&self, letter: char) -> bool {
+        self.caseless == Caseless::Skipped && is_caseless(letter)
     }
 
     fn read_word(&mut self, word: &mut Word) {
@@ -162,7 +180,7 @@ impl<'a> Words<'a> {
                 self.at += 1;
             }
             let (c, width) = char_at(self.text, self.at);
-            if !c.is_ascii() && is_caseless(c) {
+            if !c.is_ascii() && self.skips(c) {
                 break;
             } else if c.is_alphabetic() {
                 word.key.push(c);

@@ -22,7 +22,7 @@ use std::ops::Range;
 use crate::Found;
 use crate::evidence::Value;
 use crate::text::{byte, char_at};
-use passage::{Expected, Passage};
+use passage::{Expected, Passage, expected_by, is_space};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Script {
@@ -70,14 +70,36 @@ enum Reading {
     Skip(usize),
 }
 
-/// Whether a letter of one of these scripts starts at `at`.
-pub fn starts_at(text: &[u8], at: usize) -> bool {
-    !byte(text, at).is_ascii() && Script::of(char_at(text, at).0).is_some()
+pub fn is_caseless_at(text: &[u8], at: usize) -> bool {
+    !byte(text, at).is_ascii() && is_caseless(char_at(text, at).0)
 }
 
 #[cold]
 pub fn is_caseless(letter: char) -> bool {
     Script::of(letter).is_some_and(|script| script != Script::Cased)
+}
+
+/// Whether `at` is among the words that a label such as `customer:` introduces, in any language.
+pub fn is_labelled_a_person(value: &Value, at: usize) -> bool {
+    let window = &value.text[at.saturating_sub(2 * super::LONGEST_NAME)..at];
+    let text = window
+        .utf8_chunks()
+        .last()
+        .map_or("", |chunk| chunk.valid());
+    let passage = Passage {
+        text,
+        offset: at - text.len(),
+        value,
+        has_kana: false,
+    };
+    // The model may have passed over the first words of the name.
+    let is_in_a_name =
+        |c: char| c.is_alphabetic() || is_caseless(c) || is_space(c) || "-.・·".contains(c);
+    let first_word = text.trim_end_matches(is_in_a_name).len();
+    [text.len(), first_word].into_iter().any(|at| {
+        passage.expected(at) >= Expected::Party
+            || expected_by(value.label_before(passage.offset + at)) >= Expected::Party
+    })
 }
 
 #[inline(never)]

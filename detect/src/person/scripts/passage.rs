@@ -85,7 +85,7 @@ impl Passage<'_> {
     }
 }
 
-fn expected_by(evidence: Evidence) -> Expected {
+pub fn expected_by(evidence: Evidence) -> Expected {
     match evidence {
         Evidence::Names(Detector::Person) => Expected::Name,
         Evidence::Party => Expected::Party,

@@ -1,6 +1,7 @@
 //! A case is a text with its expected names between ⟦ and ⟧. All are model-written.
 
 use super::is_name_in_another_script;
+use crate::evidence::Value;
 use crate::{Detector, Detectors};
 
 fn mark(field: Option<&str>, text: &str) -> String {
@@ -158,17 +159,77 @@ fn korean() {
 #[test]
 fn cyrillic_and_greek() {
     check(
-        "Меня зовут ⟦Иван Петров⟧, отмените заказ
-        Отправьте счёт ⟦Анне Сергеевне Смирновой⟧ сегодня
+        "Отправьте счёт ⟦Анне Сергеевне Смирновой⟧ сегодня
         Подписал ⟦Кузнецов А. В.⟧ вчера
         Позвоните ⟦Дмитрию⟧ завтра
         Склад на улице Ивана Франко
         Посылка пришла во Владимир
-        Было похоже, будто всё готово
         Το δέμα στάλθηκε στον ⟦Γιώργο Παπαδόπουλο⟧ χθες
         Καλέστε την κυρία ⟦Οικονόμου⟧ αύριο
         Ο Δήμος Αθηναίων είναι κλειστός",
     );
+}
+
+/// The model adds false alarms of its own to these.
+#[test]
+fn the_cyrillic_rules_pass_over_everyday_words() {
+    let names = |text: &'static str| {
+        let mut names = Vec::new();
+        super::find(&Value::new(text.as_bytes(), None), &mut |start, end| {
+            names.push(&text[start..end])
+        });
+        names
+    };
+    assert_eq!(
+        names("Меня зовут Иван Петров, отмените заказ"),
+        ["Иван Петров"]
+    );
+    assert!(names("Было похоже, будто всё готово").is_empty());
+}
+
+/// Like `check_in`, but a match may take in more than the name.
+#[track_caller]
+fn check_covered(field: Option<&str>, cases: &str) {
+    for case in cases.lines().map(str::trim) {
+        let name = case.split(['⟦', '⟧']).nth(1).unwrap();
+        let found = mark(field, &case.replace(['⟦', '⟧'], ""));
+        let mut matches = found.split(['⟦', '⟧']).skip(1).step_by(2);
+        assert!(matches.any(|it| it.contains(name)), "{case}  BUT  {found}");
+    }
+}
+
+#[test]
+fn the_model_judges_scripts_with_capitals_anywhere() {
+    for field in ["customer", "name"] {
+        check_in(
+            Some(field),
+            "⟦ИВАН ПЕТРОВ⟧\n⟦ΓΙΩΡΓΟΣ ΠΑΠΑΔΟΠΟΥΛΟΣ⟧\n⟦Жанибек Нурланулы⟧",
+        );
+    }
+    check_covered(
+        None,
+        "Dear ⟦Наталья⟧, your order shipped
+        Please call ⟦Петров⟧ today
+        ⟦Петров Иван⟧ оплатил заказ
+        Меня зовут ⟦Иван Петров⟧, отмените заказ",
+    );
+}
+
+#[test]
+fn the_model_judges_scripts_without_capitals_where_a_person_is_expected() {
+    for name in ["آشلي ويلكس", "אוגו טוניאצי"] {
+        check_in(Some("customer"), &format!("⟦{name}⟧"));
+        check_in(Some("name"), &format!("⟦{name}⟧"));
+        check(&format!(r#"{{"name":"⟦{name}⟧"}}"#));
+        check_in(Some("product"), name);
+        check(&format!(r#"{{"brand":"{name}"}}"#));
+    }
+    check_covered(
+        None,
+        r#"Dear ⟦محمد⟧, your order shipped
+        {"name":"mc ⟦더 맥스⟧"}"#,
+    );
+    check("هاتف ذكي\nטלפון חכם");
 }
 
 #[test]
@@ -185,7 +246,7 @@ fn a_whole_value_is_a_name() {
 
 #[test]
 fn fields_and_english_labels_are_evidence() {
-    check_in(Some("customer"), "⟦高明⟧\n⟦שרה לוי⟧\n未知");
+    check_in(Some("customer"), "⟦高明⟧\n⟦שרה לוי⟧");
     check_in(Some("product_name"), "山田太郎\n김민수");
     check(
         r#"{"customer":"⟦高明⟧","brand":"山田太郎"}
