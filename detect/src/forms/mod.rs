@@ -44,10 +44,11 @@ pub fn find(wanted: Detectors, value: &Value, spans: &mut Vec<Span>) {
         spans,
         resume: 0,
     };
+    let mut jwt_floor = 0;
     while let Some(word) = Word::first(value.text, search.resume) {
         search.resume = word.end;
         if token::may_start(&word) {
-            search.look(Detector::Secret, || token::at(&word));
+            search.look(Detector::Secret, || token::at(&word, &mut jwt_floor));
         } else if word.byte_after() == b':' {
             search.look(Detector::Secret, || secret::in_url(&word));
         }

@@ -80,7 +80,8 @@ pub fn may_start(word: &Word) -> bool {
     word.len() >= 13 || matches!(word.byte_after(), b'_' | b'-' | b'.' | b'$')
 }
 
-pub fn at(word: &Word) -> Option<Range<usize>> {
+/// No JWT starts before `jwt_floor`, which each search for one moves on.
+pub fn at(word: &Word, jwt_floor: &mut usize) -> Option<Range<usize>> {
     let (text, start) = (word.text, word.start);
     match byte_before(text, start, 1) {
         b'$' => return password_hash(word),
@@ -89,7 +90,7 @@ pub fn at(word: &Word) -> Option<Range<usize>> {
         _ => {}
     }
     let end = match word.onward() {
-        [b'e', b'y', b'J', ..] => jwt_end(word),
+        [b'e', b'y', b'J', ..] if start >= *jwt_floor => jwt_end(word, jwt_floor),
         // Not `ASIA`: a temporary key's ID opens nothing, and is in every audit log.
         [b'A', b'K', b'I', b'A', ..] => {
             let is_key = word.len() == 20 && !word.bytes().iter().any(u8::is_ascii_lowercase);
@@ -145,9 +146,11 @@ pub fn looks_random(token: &[u8]) -> bool {
 }
 
 /// Three parts if signed, five if encrypted. Only the last of an unsigned token is empty.
-fn jwt_end(word: &Word) -> Option<usize> {
+fn jwt_end(word: &Word, floor: &mut usize) -> Option<usize> {
     let text = word.text;
     let header_end = run_end(text, word.start, is_base64url);
+    // If this is no token, no tail of its header opens one.
+    *floor = header_end;
     let (mut end, mut parts) = (header_end, 1);
     while parts < 5 && byte(text, end) == b'.' {
         let next = run_end(text, end + 1, is_base64url);

@@ -51,7 +51,26 @@ fn spans_lie_on_character_bounds_in_any_splice_of_the_cases() {
 #[test]
 fn a_secret_is_found_after_a_long_run_of_near_misses() {
     for piece in [
-        "sk-", "eyJ-", "eyJa.", "$6$", "a://b:", "1 ", "1,", "A1", "0a:", ";pwd={", "é", "pwd is ",
+        "sk-",
+        "eyJ-",
+        "eyJa.",
+        "$6$",
+        "a://b:",
+        "1 ",
+        "1,",
+        "A1",
+        "0a:",
+        ";pwd={",
+        "é",
+        "pwd is ",
+        "--eyJ",
+        "-_eyJ",
+        "--eyJa.",
+        "--sk-",
+        "--SG.",
+        "--pbkdf2_sha",
+        "bearer a",
+        "-----BEGIN PRIVATE KEY",
     ] {
         let text = piece.repeat(60_000 / piece.len()) + "\n\n. CVV 123";
         let last = found(text.as_bytes()).pop().map(|span| span.start);
