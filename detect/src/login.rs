@@ -28,9 +28,6 @@ const SERVER_DOMAINS: [&str; 4] = [
     ".cluster.local",
 ];
 
-/// What examples and careless people have for a password.
-const PASSWORDS: [&str; 5] = ["pass", "password", "passwd", "pwd", "secret"];
-
 /// Whether what looks like an address, with its `@` or `%40` at `at`, is part of a login.
 pub fn is_part_of_one(text: &[u8], address: Range<usize>, at: usize) -> bool {
     let is_itself = match byte(text, at) {
@@ -158,7 +155,7 @@ fn password_in_url(before: &[u8], scheme: &[u8], user: usize, host: &Host) -> Op
 }
 
 /// `app:secret@…` with no scheme, and Oracle's `scott/tiger@…`. Since `user:ann@example.com` has
-/// the same form, the host or the password must show that it is one.
+/// the same form, only a port or `jdbc:` shows that it is one.
 fn password_after_user(before: &[u8], word: usize, host: &Host) -> Option<usize> {
     let text = &before[word..];
 
@@ -168,25 +165,15 @@ fn password_after_user(before: &[u8], word: usize, host: &Host) -> Option<usize>
     })?;
     let password = &text[separator + 1..];
     let is_jdbc = memchr::memmem::find(text, b"jdbc:").is_some();
-    let signs = [
-        host.has_port,
-        host.has_path,
-        host.is_a_server,
-        is_jdbc,
-        text.starts_with(b"//"),
-        password.iter().skip(1).any(|b| b"!$^".contains(b)),
-        is_among(
-            &password[..run_start(password, password.len(), u8::is_ascii_digit)],
-            &PASSWORDS,
-        ),
-    ];
     let is_in_a_list = password.iter().any(|b| b"=,;|".contains(b));
-    (signs.into_iter().filter(|&it| it).count() > usize::from(is_in_a_list && !is_jdbc)
-        && !is_among(user(separator), &LABELS))
-    .then_some(word + separator + 1)
+    let is_shown = match is_in_a_list {
+        true => is_jdbc && host.has_port,
+        false => is_jdbc || host.has_port,
+    };
+    (is_shown && !is_among(user(separator), &LABELS)).then_some(word + separator + 1)
 }
 
-/// `ssh://root@host.example.com`, `git@example.com:team/repo`, `ssh root@host.example.com`.
+/// `ssh://root@host.example.com:22`, `git@example.com:team/repo`.
 fn is_a_user(text: &[u8], address: &Range<usize>, at: usize) -> bool {
     let before = &text[address
         .start
@@ -194,35 +181,16 @@ fn is_a_user(text: &[u8], address: &Range<usize>, at: usize) -> bool {
         .max(string_start(text, at))..at];
     let before = &before[..before.len().saturating_sub(at - address.start)];
     let after = &text[address.end..text.len().min(address.end + REACH)];
-    let path = || &after[..run_end(after, 0, |b| is_in_name(b) || b":/~".contains(b))];
-    if let Some((scheme, _)) = url_in(before).filter(|(_, user)| *user == before.len()) {
+    if url_in(before).is_some_and(|(_, user)| user == before.len()) {
         // In `smtp://ann@example.com:secret@smtp.example.com` the user is an address.
         let word = &after[..run_end(after, 0, |b| b.is_ascii_graphic() && *b != b'"')];
         return match after {
             [b':', ..] => !word.contains(&b'@'),
             [b'/', ..] => true,
-            _ => !is_web(scheme) && !is_among(scheme, &LABELS),
+            _ => false,
         };
     }
-    let is_git = &text[address.start..at] == b"git";
-    let mut words = before.trim_ascii_end().rsplit(|b| b" \t\"'`".contains(b));
-    match after {
-        [b':', b'/', next, ..] if is_in_name(next) => true,
-        [b':', b'~' | b'.', b'/', ..] => true,
-        [b':', ..] => {
-            is_git
-                || path().ends_with(b".git")
-                || Host::after(text, at).is_a_server
-                || words.take(8).any(|it| matches!(it, b"scp" | b"rsync"))
-        }
-        [b'/', ..] if is_git => true,
-        _ => {
-            // Options and their arguments may come between, as in `ssh -p 22 -i id.pem`.
-            let is_option = |it: &[u8]| !it.iter().all(u8::is_ascii_alphabetic);
-            let command = words.find(|it| !is_option(it) || it.is_empty());
-            before.ends_with(b" ") && matches!(command, Some(b"ssh" | b"sftp"))
-        }
-    }
+    &text[address.start..at] == b"git" && matches!(after, [b':' | b'/', ..])
 }
 
 /// `postgres%3A%2F%2Fapp%3Asecret`, as when one URL is a parameter of another.
