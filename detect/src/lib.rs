@@ -119,9 +119,12 @@ impl Detectors {
     /// be UTF-8. `field_name` is in snake, camel or kebab case, and may be a dotted path: see
     /// [`telling_name`].
     pub fn find(&self, value: &[u8], field_name: Option<&str>, spans: &mut Vec<Span>) {
-        let field_name = field_name.map(wrappers::unwrapped);
+        let field_name = field_name.map(bounded);
         self.find_in_text(value, field_name, spans);
-        if let Some(name) = field_name.filter(|_| self.has_forms()) {
+        if let Some(name) = field_name
+            .filter(|_| self.has_forms())
+            .map(wrappers::unwrapped)
+        {
             let claim = |text: &[u8], found: &mut Vec<Span>| {
                 field::claim_whole_value(*self, text, name, found)
             };
@@ -154,6 +157,7 @@ impl Detectors {
 
     /// [`Self::find`], except for the kinds that only the field's name shows.
     fn find_in_text(&self, value: &[u8], field_name: Option<&str>, spans: &mut Vec<Span>) {
+        let field_name = field_name.map(bounded);
         self.find_with(Model::SHIPPED, &Value::new(value, field_name), spans);
         if escapes::may_hide(value) {
             let find = |text: &[u8], found: &mut _| {
@@ -232,6 +236,15 @@ impl Detectors {
                 )
             })
     }
+}
+
+/// A name is read again for each value under it, so of a long one only the end is, which says most.
+fn bounded(name: &str) -> &str {
+    const LONGEST_NAME: usize = 256;
+    let mut starts = name.len().saturating_sub(LONGEST_NAME)..;
+    starts
+        .find_map(|start| name.get(start..))
+        .unwrap_or_default()
 }
 
 /// Overlapping spans become one, so that masking it leaves no piece of either. The longer names it.

@@ -164,6 +164,25 @@ impl<'a> Number<'a> {
 
     pub fn is_labelled(&self, detector: Detector) -> bool {
         self.evidence == Evidence::Names(detector)
+            || self.evidence == Evidence::Hints(detector) && self.bears_out(detector)
+    }
+
+    /// Whether it looks more like that than like a count or an amount.
+    fn bears_out(&self, hinted: Detector) -> bool {
+        let (digits, later) = (self.digits(self.group_count), &self.groups()[1..]);
+        let is_in_thousands = later.iter().all(|it| it.len == 3 && it.separator != b'-');
+        let has_fraction = matches!(later, [it] if it.separator == b'.');
+        match (hinted, digits) {
+            (Detector::CreditCard, [first, ..]) => (2..=6).contains(first),
+            (Detector::Phone, _) if has_fraction => false,
+            (Detector::Phone, _) if !self.is_plain() || !is_in_thousands => true,
+            (Detector::Phone, [0, ..]) => true,
+            (Detector::Phone, [.., 0, 0, 0]) => false,
+            (Detector::Phone, [6..=9, ..]) => (9..=12).contains(&digits.len()),
+            (Detector::Phone, [2..=5, ..]) => (10..=12).contains(&digits.len()),
+            (Detector::Phone, _) => digits.len() == 11,
+            _ => false,
+        }
     }
 
     /// Whether what it is glued to leaves it a chance of being that.

@@ -66,6 +66,27 @@ pub fn ends_cleanly(text: &[u8], at: usize) -> bool {
     }
 }
 
+/// Whether the byte at `at` is part of a UUID or of a hash in hexadecimal.
+pub fn is_in_a_hex_code(text: &[u8], at: usize) -> bool {
+    const UUID: &[u8; 36] = b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+    const SHORTEST_HASH: usize = 32;
+    if !byte(text, at).is_ascii_hexdigit() {
+        return false;
+    }
+    let floor = at.saturating_sub(UUID.len() - 1);
+    let (near, at) = (&text[floor..text.len().min(at + UUID.len())], at - floor);
+    let fits = |(b, wanted): (&u8, &u8)| match wanted {
+        b'-' => b == wanted,
+        _ => b.is_ascii_hexdigit(),
+    };
+    let run =
+        &near[run_start(near, at, u8::is_ascii_hexdigit)..run_end(near, at, u8::is_ascii_hexdigit)];
+    run.len() >= SHORTEST_HASH
+        || near
+            .windows(UUID.len())
+            .any(|it| it.iter().zip(UUID).all(fits))
+}
+
 /// A space or dash as typed or as a word processor sets it: its ASCII form and its width.
 pub fn space_or_dash(text: &[u8], at: usize) -> Option<(u8, usize)> {
     match char_at(text, at) {

@@ -6,6 +6,8 @@ use super::evidence::Evidence;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Word {
     Means(Evidence),
+    /// `gsm`, `carte`: has an everyday meaning too.
+    Hints(Detector),
     /// `id` and the like.
     Id,
     Name,
@@ -18,6 +20,8 @@ pub enum Word {
     Call,
     /// Adds nothing: `phone_home`, "the version is".
     Filler,
+    /// `string`, `de`: a filler that only a name of PII is heard through.
+    Joint,
     /// Carries a label to its value in prose: "call me at".
     Link,
     /// Heads a field that may hold anything, whatever else its name says: `order_notes`.
@@ -47,20 +51,23 @@ impl Word {
         match word {
             b"card" | b"cc" | b"ccn" | b"ccnum" | b"pan" | b"creditcard" | b"cardnumber" | b"cardno"
             | b"creditcardnumber" | b"visa" | b"mastercard" | b"amex" | b"maestro" | b"jcb"
-            | b"tarjeta" | b"kreditkarte" | b"kreditkartennummer" | b"karte" | b"kartennummer"
-            | b"kartennr" | b"carte" | b"carta" | b"cartao" | b"kaart" | b"kaartnummer"
-            | b"creditcardnummer" | b"karta" | b"karty" | b"kort" | b"kortnummer" | b"kortti"
-            | b"kortin" | b"kartyaszam" | b"kart" => names(Detector::CreditCard),
+            | b"tarjeta" | b"kreditkarte" | b"kreditkartennummer" | b"kartennummer"
+            | b"kartennr" | b"cartao" | b"kaart" | b"kaartnummer"
+            | b"creditcardnummer" | b"karty" | b"kortnummer" | b"kortti"
+            | b"kortin" | b"kartyaszam" => names(Detector::CreditCard),
             b"iban" => names(Detector::Iban),
             b"ssn" | b"ss" | b"social" | b"socialsecuritynumber" => names(Detector::UsSsn),
             b"phone" | b"telephone" | b"tel" | b"mobile" | b"cell" | b"cellphone" | b"fax" | b"ph"
             | b"mob" | b"msisdn" | b"whatsapp" | b"landline" | b"phonenumber" | b"mobilephone"
             | b"telefon" | b"telefono" | b"telefone" | b"celular" | b"telefonnummer" | b"telefonnr"
-            | b"rufnummer" | b"handy" | b"handynummer" | b"mobil" | b"mobilnummer" | b"mobiltelefon"
-            | b"faxnummer" | b"portable" | b"movil" | b"tfno" | b"tlf" | b"cellulare" | b"telemovel"
-            | b"telefoon" | b"telefoonnummer" | b"mobiel" | b"gsm" | b"telefonu" | b"telefona"
+            | b"rufnummer" | b"handynummer" | b"mobilnummer" | b"mobiltelefon"
+            | b"faxnummer" | b"tfno" | b"tlf" | b"cellulare" | b"telemovel"
+            | b"telefoon" | b"telefoonnummer" | b"telefonu" | b"telefona"
             | b"telefonni" | b"telefonszam" | b"puhelin" | b"puhelinnumero" | b"tilefono"
-            | b"kinito" | b"telecom" => names(Detector::Phone),
+            | b"kinito" => names(Detector::Phone),
+            b"handy" | b"mobil" | b"portable" | b"movil" | b"mobiel" | b"gsm"
+            | b"telecom" => Self::Hints(Detector::Phone),
+            b"karte" | b"carte" | b"carta" | b"karta" | b"kort" | b"kart" => Self::Hints(Detector::CreditCard),
             b"ip" | b"ipv" | b"ipaddress" | b"ipaddr" | b"addr" | b"clientip" | b"dns"
             | b"gateway" => names(Detector::IpAddress),
             b"surname" | b"forename" | b"firstname" | b"lastname" | b"fullname" | b"middlename"
@@ -77,9 +84,9 @@ impl Word {
             b"aadhaar" | b"aadhar" | b"uidai" => names(Detector::InAadhaar),
             b"dni" | b"nie" | b"nif" => names(Detector::EsDni),
             b"taxid" | b"tin" | b"nationalid" | b"steuerid" | b"steuernummer" | b"svnr" | b"ahv"
-            | b"sozialversicherungsnummer" | b"nir" | b"nss" | b"niss" | b"codicefiscale"
+            | b"sozialversicherungsnummer" | b"niss" | b"codicefiscale"
             | b"contribuinte" | b"bsn" | b"burgerservicenummer" | b"rijksregisternummer" | b"pesel"
-            | b"personnummer" | b"fodselsnummer" | b"cpr" | b"hetu" | b"henkilotunnus" | b"cnp"
+            | b"personnummer" | b"fodselsnummer" | b"hetu" | b"henkilotunnus"
             | b"oib" | b"jmbg" | b"egn" | b"amka" | b"afm" | b"ppsn" | b"snils" | b"tckn" => Self::Means(Evidence::NationalId),
 
             b"customer" | b"person" | b"author" | b"owner" | b"sender" | b"recipient" | b"patient"
@@ -119,8 +126,9 @@ impl Word {
             b"contact" | b"caller" => Self::Contact,
             b"call" | b"dial" | b"ring" | b"reach" | b"text" => Self::Call,
             b"is" | b"was" | b"value" | b"address" | b"home" | b"work" | b"primary" | b"security"
-            | b"s" | b"string" | b"long" | b"de" | b"di" | b"del" | b"do" | b"ist" | b"est" | b"es"
-            | b"credito" | b"debito" | b"credit" | b"bancaire" | b"kredytowej" | b"kredytowa" => Self::Filler,
+            | b"s" => Self::Filler,
+            b"string" | b"long" | b"de" | b"di" | b"del" | b"do" | b"ist" | b"est" | b"es"
+            | b"credito" | b"debito" | b"credit" | b"bancaire" | b"kredytowej" | b"kredytowa" => Self::Joint,
             b"at" | b"on" | b"to" | b"me" | b"us" | b"him" | b"her" | b"them" | b"my" | b"back"
             | b"from" => Self::Link,
             b"note" | b"comment" | b"description" | b"message" | b"body" | b"detail" | b"data"
@@ -128,4 +136,27 @@ impl Word {
             _ => Self::Unknown,
         }
     }
+}
+
+/// Names PII as a value's own name, but as a parent's may head any figures: `cell.value`.
+#[rustfmt::skip]
+pub fn is_ambiguous(word: &[u8]) -> bool {
+    const WORDS: [&str; 16] = [
+        "cell", "mobile", "mob", "ph", "celular", "cellulare", "whatsapp", "landline", "social", "ss",
+        "sin", "ni", "tin", "cc", "pan", "gateway",
+    ];
+    let singular = word.strip_suffix(b"s").unwrap_or(word);
+    let is = |it: &&str| [word, singular].iter().any(|word| word.eq_ignore_ascii_case(it.as_bytes()));
+    WORDS.iter().any(is)
+}
+
+/// Of a [`Word::Name`] or a [`Word::Number`]. The words that excuse a value are English only.
+pub fn is_english(word: &[u8]) -> bool {
+    let singular = word
+        .strip_suffix(b"s")
+        .or(word.strip_suffix(b"S"))
+        .unwrap_or(word);
+    ["name", "number", "no", "num", "nr", "nbr"]
+        .iter()
+        .any(|it| singular.eq_ignore_ascii_case(it.as_bytes()))
 }

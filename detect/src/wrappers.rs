@@ -4,11 +4,15 @@ use std::borrow::Cow;
 
 use super::Detector;
 use super::evidence::Evidence;
+use super::vocabulary::Word;
 
 /// How many parents are looked at. Firestore puts four between a card and its digits.
 const MAX_PARENTS: usize = 8;
 /// A longer key is data.
 const LONGEST_PARENT: usize = 128;
+/// Ends what parents gave to a name, since they may add a finding but excuse none. It is doubled
+/// past a [`Role::Variant`].
+const INHERITED: u8 = b'^';
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -26,13 +30,41 @@ enum Role {
 }
 
 /// What to call a value for [`Detectors::find`](crate::Detectors::find): its own name, or if that
-/// says too little, the parent's or a dotted path. `parents` go outwards, and a position in a list
-/// is an empty name.
+/// says too little, its parents' up to a `^`, as in `ssn^` and `card^.number`. `parents` go
+/// outwards, and a position in a list is an empty name.
 #[inline]
 pub fn telling_name<'a>(name: &'a [u8], parents: impl Iterator<Item = &'a [u8]>) -> Cow<'a, [u8]> {
     match role(name) {
         Role::Telling => Cow::Borrowed(name),
         _ => climb(name, &mut parents.take(MAX_PARENTS)),
+    }
+}
+
+/// What a name says, be it a field's own, a dotted path or from [`telling_name`].
+pub(crate) fn evidence_of(name: &str) -> Evidence {
+    let Some((parents, own)) = name
+        .rsplit_once(char::from(INHERITED))
+        .filter(|(_, own)| own.is_empty() || own.starts_with('.'))
+    else {
+        let (said, path) = (Evidence::of_name(name.as_bytes()), unwrapped(name));
+        return match said == Evidence::None && path.len() < name.len() {
+            true => Evidence::of_parent(path.as_bytes(), false),
+            false => said,
+        };
+    };
+    let last = name
+        .trim_end_matches(char::from(INHERITED))
+        .rsplit_once('.');
+    let is_distant = parents.as_bytes().ends_with(&[INHERITED]);
+    match Evidence::of_parent(name.as_bytes(), is_distant) {
+        Evidence::None => Evidence::of_name(own.as_bytes()),
+        // A `driver` or an `owner` with a `name` is as often a program or a firm.
+        Evidence::Names(Detector::Person)
+            if last.is_some_and(|(_, it)| Word::of(it.as_bytes()) == Word::Name) =>
+        {
+            Evidence::Party
+        }
+        said => said,
     }
 }
 
@@ -51,20 +83,21 @@ pub(crate) fn unwrapped(name: &str) -> &str {
         }
         (path, next) = (parent, parent.rsplit_once('.'));
     }
-    let is_heard = is_sure || !excuses(Evidence::of_name(path.as_bytes()));
+    let is_heard = is_sure || !Evidence::of_name(path.as_bytes()).excuses();
     if is_heard { path } else { name }
 }
 
 fn climb<'a>(name: &'a [u8], parents: &mut dyn Iterator<Item = &'a [u8]>) -> Cow<'a, [u8]> {
     // The parts met so far, and the count of steps that may have led to another value.
     let (mut path, mut steps) = (Cow::Borrowed(&b""[..]), 0);
+    let mut is_distant = false;
     for next in std::iter::once(name).chain(parents) {
         let role = role(next);
         match role {
             Role::Tag => continue,
             Role::Value => steps += 1,
             Role::Element => steps += usize::from(steps > 0 || !path.is_empty()),
-            Role::Variant => steps += 2,
+            Role::Variant => (steps, is_distant) = (steps + 2, is_distant || path.is_empty()),
             Role::Part | Role::Telling => {
                 if next.len() > LONGEST_PARENT || str::from_utf8(next).is_err() {
                     break;
@@ -84,11 +117,17 @@ fn climb<'a>(name: &'a [u8], parents: &mut dyn Iterator<Item = &'a [u8]>) -> Cow
             }
         }
     }
-    if path.is_empty() { name.into() } else { path }
+    let is_a_part = role(name) == Role::Part;
+    if path.is_empty() || is_a_part && path == name {
+        return name.into();
+    }
+    let (inherited, own) = path.split_at(path.len() - if is_a_part { name.len() + 1 } else { 0 });
+    let mark = &[INHERITED; 2][..=usize::from(is_distant)];
+    [inherited, mark, own].concat().into()
 }
 
-/// Whether `longer` is a better name than `own`, the parts at its end. A parent excuses only what
-/// is surely its own value, for `items[].value` and `destination.name` may be anyone's.
+/// Whether `longer` is a better name than `own`, the parts at its end. A parent such as `zip` names only
+/// what is surely its own value, for `items[].value` and `destination.name` may be anyone's.
 fn speaks_for(longer: &[u8], own: &[u8], is_direct: bool) -> bool {
     let said = Evidence::of_name(longer);
     // These are a table's, not telephones.
@@ -96,18 +135,13 @@ fn speaks_for(longer: &[u8], own: &[u8], is_direct: bool) -> bool {
         return false;
     }
     if own.is_empty() {
-        return is_direct || !excuses(said);
+        return is_direct || !said.excuses();
     }
     match Evidence::of_name(own) {
         Evidence::Party => said == Evidence::Names(Detector::Person),
         Evidence::Names(_) => false,
-        own => said == own || !excuses(said) || (is_direct && said == Evidence::Serial),
+        own => said == own || !said.excuses() || (is_direct && said == Evidence::Serial),
     }
-}
-
-fn excuses(evidence: Evidence) -> bool {
-    use Evidence::{Identifier, Serial, Thing, Version};
-    matches!(evidence, Identifier | Serial | Thing | Version)
 }
 
 #[rustfmt::skip]

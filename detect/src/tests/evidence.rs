@@ -116,3 +116,22 @@ fn names_and_labels_are_read_in_european_languages() {
     }
     check_in(UsSsn, Some("Sozialversicherungsnummer"), &["«536221847»"]);
 }
+
+#[test]
+fn a_piece_of_a_uuid_or_a_hash_is_no_label() {
+    check_in(
+        CreditCard,
+        None,
+        &[
+            "0b1e7a52-3f0d-4614-97cc-592105898411",
+            "cc235420-7429-4921-affc-0b1e7a523f0d",
+            "0b1e7a52-3f0d-4614-9cc2-583418336247",
+            "0B1E7A52-3F0D-4614-97CC-592105898411",
+            "0b1e7a523f0d461497cc592105898411",
+            "0b1e7a52-3f0d-4614-97cc-0b1e7a523f0d 4111111111111111110",
+            "cc-«592105898411»",
+            "cc2: «592105898411»",
+            "0b1e7a52-3f0d-4614-97ab-0b1e7a523f0d cc «592105898411»",
+        ],
+    );
+}

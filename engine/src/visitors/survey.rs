@@ -25,8 +25,8 @@ pub struct Leaf<'a> {
     pub record: Option<&'a str>,
     /// Safe to print, and valid as a rule's `field`. Empty for plain text.
     pub field: &'a str,
-    /// The value's name, as evidence for detectors: `ssn` for `ssn.value`, and `card.number`. It may
-    /// be data: never print it.
+    /// The value's name, as evidence for detectors: `ssn^` for `ssn.value`, and `card^.number`. It
+    /// may be data: never print it.
     pub name: Option<&'a str>,
     /// Numbers are given as decimal text.
     pub text: &'a [u8],

@@ -41,9 +41,24 @@ fn every_action_sees_through_a_wrapper_even_in_a_string() {
 
 #[test]
 fn a_parent_speaks_only_for_a_generic_name() {
-    let record = json!({"phone": {"imported": 536221847}, "order_id": {"S": "415-555-0132"}});
+    let record = json!({"phone": {"imported": 536221847}, "cell": {"value": 1250000}});
     let record = Message::of(record.to_string());
     assert_eq!(detecting("mask").written(&record), record);
+}
+
+#[test]
+fn a_parent_excuses_nothing() {
+    let card = "4111111111111111";
+    for value in [
+        json!({"transaction": {"value": card}}),
+        json!({"order": {"number": card}}),
+        json!({"ref": {"string": card}}),
+    ] {
+        for value in [json!({"body": value.to_string()}), value] {
+            let written = detecting("mask").written(&Message::of(value.to_string()));
+            assert!(!written.text().contains(card), "{value}");
+        }
+    }
 }
 
 #[test]
@@ -80,8 +95,8 @@ fn a_survey_gives_the_telling_name_and_the_type() {
     assert_eq!(
         leaves,
         [
-            "ssn Text",
-            "card.number Integer",
+            "ssn^ Text",
+            "card^.number Integer",
             "live Boolean",
             "fee Float"
         ]
