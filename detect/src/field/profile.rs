@@ -233,6 +233,12 @@ impl Field {
     }
 }
 
+impl Found {
+    pub fn is_whole_with_length(&self, length: usize) -> bool {
+        self.whole > 0 && usize::from(self.code_shape.0) == length
+    }
+}
+
 impl Counts {
     /// How many values have the shape of the one that a detector last found something in.
     pub fn codes_like(&self, found: &Found) -> u64 {

@@ -231,6 +231,12 @@ fn numbers_that_pass_a_checksum_by_chance_are_not_listed_but_a_stray_card_is() {
 }
 
 #[test]
+fn nine_digits_of_another_country_are_no_ssn() {
+    assert_eq!(column("bsn", &["111222333"]), "bsn=government-id");
+    assert_eq!(column("tax_id", &["536-22-1847"]), "tax_id=us-ssn");
+}
+
+#[test]
 fn confidence_follows_the_evidence() {
     let confidence = |json: &str| verdicts("t", json)[0].1.confidence;
     assert_eq!(confidence(r#"{"dob":"1980-05-03"}"#), Confidence::High);

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::neighbours::{Context, Neighbours};
-use super::profile::Field;
+use super::profile::{Field, Found};
 use super::vocabulary::Holds;
 use crate::{Detector, Detectors};
 use Confidence::*;
@@ -78,10 +78,16 @@ impl Field {
                 detector == kind || detector == Detector::Person && kind != Detector::Sensitive
             })
         };
-        let matched = counts
-            .found
-            .iter()
-            .filter(|(detector, _)| !is_explained(**detector));
+        // Any nine digits may be an SSN, so under `bsn` only its grouping makes one.
+        let is_another_country_s = |detector: Detector, found: &Found| {
+            let is_national_id = whole.is_some_and(|(kind, _)| kind == Detector::GovernmentId);
+            is_national_id
+                && detector == Detector::UsSsn
+                && !found.is_whole_with_length("123-45-6789".len())
+        };
+        let matched = counts.found.iter().filter(|&(&detector, found)| {
+            !is_explained(detector) && !is_another_country_s(detector, found)
+        });
         let mut verdicts: Vec<_> = matched
             .filter_map(|(&detector, found)| {
                 Some(Verdict {
