@@ -288,3 +288,43 @@ fn the_letters_that_a_mask_keeps_of_a_word_are_no_name() {
         .run(verify)
         .ends(0, "");
 }
+
+#[test]
+fn rules_suggested_from_inserts_cover_the_old_row_of_an_update_too() {
+    let shell = Shell::new();
+    let insert = r#"{"before":null,"after":{"email":"a@example.com"},"op":"c"}"#;
+    let suggested = shell.write("in", insert).run("scan in --suggest").stdout;
+    shell.write("rules.yaml", suggested);
+    shell.write("in", insert.replace("null", r#"{"email":"b@example.com"}"#));
+    let protected = shell.run("protect -f rules.yaml --keyring keys in").stdout;
+    assert_eq!(
+        protected.matches(r#"{"email":"tv1:"#).count(),
+        2,
+        "{protected}"
+    );
+}
+
+#[test]
+fn headings_with_dots_are_found_and_their_suggested_rules_lose_nothing() {
+    let shell = Shell::new();
+    let table = "id,Mobile No.,D.O.B.,Tel. No\n1,4155552671,03/01/1980,4155552672\n";
+    let suggested = shell
+        .write("in.csv", table)
+        .run("scan in.csv --suggest")
+        .stdout;
+    shell.write("rules.yaml", suggested);
+    let protected = shell
+        .run("protect -f rules.yaml --keyring keys in.csv")
+        .stdout;
+    assert_eq!(protected.matches("tv1:").count(), 3, "{protected}");
+    let opened = shell
+        .write("out.csv", protected)
+        .run("cat --keyring keys out.csv")
+        .stdout;
+    assert!(
+        ["4155552671", "03/01/1980", "4155552672"]
+            .iter()
+            .all(|it| opened.contains(it)),
+        "{opened}"
+    );
+}

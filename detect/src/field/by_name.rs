@@ -116,6 +116,7 @@ impl Field {
                     && !self.meaning.names_its_owner
                     && !owner.is_impersonal());
         let confidence = match () {
+            _ if self.hints.shows_no_human && !is_a_person_s => return None,
             _ if owner.is_impersonal() && self.meaning.names_its_owner => return None,
             _ if share(&[Organisation]) > 0.3 && share(&[Full]) < 0.3 => return None,
             _ if (is_a_person_s || owner == Owner::PersonOrProgram) && clear >= 0.5 => High,

@@ -53,7 +53,7 @@ impl Field {
         let (meaning, distinct) = (self.meaning, self.counts.distinct.len());
         let by_count = if distinct >= 4 { Medium } else { Low };
         let names_a_thing = self.hints.shows_no_human
-            || meaning.head == Sense::Id
+            || meaning.head == Sense::Id && meaning.owner != Owner::Person
             || meaning.owner.is_impersonal()
                 && (meaning.names_its_owner || meaning.holds() == Some(Holds::Name));
         match () {
@@ -62,6 +62,7 @@ impl Field {
             _ if self.is_nameless || self.has_varying_name => {
                 (share(&[Full, Given]) >= 0.5).then_some(by_count)
             }
+            _ if meaning.head == Sense::Id && share(&[Full]) < 0.6 => None,
             _ if share(&[Full]) >= 0.6 => Some(by_count),
             _ if share(&[Full, Given]) >= 0.75 && distinct >= 4 => Some(Medium),
             _ if share(&[Given, Surname]) >= 0.85 && distinct >= 12 => Some(Low),
@@ -79,8 +80,8 @@ impl Field {
         let is_always_whole = found.whole == found.anywhere;
         match detector {
             _ if found.labelled > 0 => Some(Medium),
-            Detector::Person => self.names_in_prose(found),
-            Detector::Email if self.hints.is_message_id => None,
+            Detector::Person => self.names_in_prose(found, context),
+            Detector::Email if self.hints.is_message_id && found.whole == 0 => None,
             Detector::Email | Detector::Iban => Some(High),
             Detector::Coordinates if self.is_a_fixed_position(context) => None,
             Detector::Postcode if context.is_a_catalogue() => None,
@@ -100,9 +101,8 @@ impl Field {
             {
                 None
             }
-            // One code in ten passes a checksum by chance.
             _ if found.codes == found.anywhere
-                && found.codes * 3 < self.counts.codes_like(found) =>
+                && self.counts.codes.match_by_chance(detector, found.codes) =>
             {
                 None
             }
@@ -115,14 +115,24 @@ impl Field {
     }
 
     /// Places and products pass for names now and then, so one is enough only where people write freely.
-    fn names_in_prose(&self, found: &Found) -> Option<Confidence> {
-        let is_free_text = self.is_free_text();
-        let share = self.counts.share(found.full_names);
-        match () {
-            _ if is_free_text && share >= 0.1 => Some(Medium),
-            _ if is_free_text && found.full_names > 0 => Some(Low),
-            _ if self.meaning.owner.is_impersonal() || self.meaning.head == Sense::Id => None,
-            _ => (share >= 0.5 || share >= 0.25 && found.full_names >= 5).then_some(Low),
-        }
+    fn names_in_prose(&self, found: &Found, context: &Context) -> Option<Confidence> {
+        let (meaning, is_free_text) = (self.meaning, self.is_free_text());
+        let share = |count| self.counts.share(count);
+        let (full, is_prose) = (share(found.full_names), share(self.counts.sentences) >= 0.5);
+        let is_of_a_thing = meaning.owner.is_impersonal()
+            && (meaning.names_its_owner || meaning.holds() == Some(Holds::Name));
+        let is_listed = match () {
+            _ if is_free_text && full >= 0.1 => return Some(Medium),
+            _ if is_free_text => found.full_names > 0 || share(found.given_names) > 0.1,
+            _ if matches!(meaning.head, Sense::Id | Sense::Place) => false,
+            _ if meaning.owner == Owner::Person || meaning.holds() == Some(Holds::Party) => {
+                full > 0.1
+            }
+            // A blurb or a title names authors, actors and brands.
+            _ if is_of_a_thing || context.is_a_catalogue() => is_prose && full >= 0.8,
+            _ if is_prose => full > 0.1,
+            _ => full >= 0.5 || full >= 0.25 && found.full_names >= 5,
+        };
+        is_listed.then_some(Low)
     }
 }

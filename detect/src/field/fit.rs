@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::person_name::NameForm;
-use super::value::{Cell, ValueType};
+use super::value::{Cell, ValueType, is_listed};
 use super::vocabulary::Holds;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +39,18 @@ impl Holds {
                 || false,
             );
         }
-        if cell.is_boolean() || cell.is_url() {
+        if self == Self::Password
+            && cell
+                .words
+                .iter()
+                .next()
+                .is_some_and(|it| is_listed("complaint", it))
+            && digits == 0
+        {
+            return Fit::No;
+        }
+        // A password may start with a slash.
+        if cell.is_boolean() || cell.is_url() && (self != Self::Password || text.contains("://")) {
             let is_answer = matches!(self, Self::Health | Self::Sensitive) && cell.is_boolean();
             return fit(is_answer, || false);
         }

@@ -44,7 +44,7 @@ impl Hints {
             is_a_person_s_trait: has("trait", 1),
             tracks_a_device: has("tracking", usize::MAX),
             is_message_id: names.first().is_some_and(|it| it.ends_with(b"messageid")),
-            is_of_a_server: has("server", 2),
+            is_of_a_server: has("server", 1) || has("server", 2) && !has("visitor", 1),
         }
     }
 

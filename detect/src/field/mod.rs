@@ -5,6 +5,7 @@
 
 mod by_name;
 mod by_values;
+mod codes;
 mod fit;
 mod hints;
 mod label;

@@ -61,7 +61,7 @@ pub(super) struct Meaning {
 
 impl Meaning {
     pub fn of(path: &str) -> Self {
-        let mut segments = path.rsplit('.').take(MAX_SEGMENTS).map(senses_of);
+        let mut segments = segments_backwards(path).take(MAX_SEGMENTS).map(senses_of);
         let mut phrase = segments.next().unwrap_or_default();
         // `value`, `number` and `date` take their meaning from what they are inside.
         while Owner::of_last(&phrase).is_none()
@@ -79,6 +79,7 @@ impl Meaning {
             |sense: &&Sense| !matches!(sense.holds(), Some(Holds::Name | Holds::PersonName));
         let named_owner = (before.iter().rev().chain(after.iter().skip(1)))
             .filter(qualifies)
+            .chain(after.first().filter(|it| it.holds() == Some(Holds::Party)))
             .find_map(|&sense| Owner::of(sense));
         let is_role = |sense: &Sense| sense.holds() == Some(Holds::Party);
         Self {
@@ -98,6 +99,28 @@ impl Meaning {
     pub fn holds(&self) -> Option<Holds> {
         self.claim.map(|claim| claim.holds)
     }
+}
+
+/// A heading's dots and brackets need not be a path's: `D.O.B.`, `Born (dd.mm.yyyy)`.
+fn segments_backwards(path: &str) -> impl Iterator<Item = &str> {
+    let path = match path.rsplit_once('(') {
+        Some((heading, note)) if note.ends_with(')') && !heading.is_empty() => heading,
+        _ => path,
+    };
+    let mut rest = Some(path.trim_end_matches(['.', '\\', ' ']));
+    std::iter::from_fn(move || {
+        let path = rest?;
+        let initials = path
+            .rsplit('.')
+            .take_while(|it| it.trim_end_matches('\\').len() == 1)
+            .count();
+        let (start, segment) = match path.rmatch_indices('.').nth(initials.max(1) - 1) {
+            Some((dot, _)) => (Some(&path[..dot]), &path[dot + 1..]),
+            None => (None, path),
+        };
+        rest = start;
+        Some(segment)
+    })
 }
 
 pub(super) fn senses_of(name: &str) -> Vec<Sense> {
@@ -220,8 +243,8 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
 pub fn names_personal_data(key: &[u8]) -> bool {
     let is_plain_text = |key: &&str| {
         let digits = key.bytes().filter(u8::is_ascii_digit).count();
-        let is_allowed = |c: char| c.is_alphanumeric() || " _-'’/#:()".contains(c);
-        key.len() <= 64 && digits <= 1 && key.chars().all(is_allowed)
+        let is_allowed = |c: char| c.is_alphanumeric() || " ._-'’/#:()".contains(c);
+        key.len() <= 64 && key.trim() == *key && digits <= 1 && key.chars().all(is_allowed)
     };
     let Some(key) = str::from_utf8(key).ok().filter(is_plain_text) else {
         return false;
@@ -235,7 +258,7 @@ pub fn names_personal_data(key: &[u8]) -> bool {
     senses.iter().any(names_a_kind)
         && !may_be_data
         && !senses.contains(&Sense::Unknown)
-        && Words::of(key).iter().all(|word| word.len() > 1)
+        && (key.ends_with('.') || Words::of(key).iter().all(|word| word.len() > 1))
 }
 
 /// Whether a capitalised word that somebody is called is far more often a heading: `Gender`, `Price`.

@@ -17,6 +17,8 @@ pub(super) struct Neighbours {
     pub describe_a_person: bool,
     /// One holds a way to reach somebody, which a business has too.
     pub give_a_contact: bool,
+    /// One holds a name, a login, a way to reach somebody or a card's number.
+    pub identify_somebody: bool,
     pub give_a_street: bool,
     /// One is named after a person's role, as `customer_id` is.
     pub mention_a_person: bool,
@@ -37,6 +39,10 @@ impl Neighbours {
         use Detector::*;
         let is_sure = |it: &&Verdict| it.is_whole_field && it.confidence >= Confidence::Medium;
         for verdict in sure.iter().filter(is_sure) {
+            self.identify_somebody |= matches!(
+                verdict.detector,
+                Person | Username | Email | Phone | CreditCard
+            );
             match verdict.detector {
                 Person
                     if field.meaning.claim.is_none()

@@ -1,6 +1,6 @@
 //! How much a whole value looks like a person's name, in any letter case.
 
-use super::value::{Cell, is_listed};
+use super::value::{Cell, ValueType, is_listed};
 use crate::person::is_name_in_another_script;
 use crate::person::lexicon::{Column, Key};
 
@@ -35,6 +35,22 @@ impl NameForm {
 
     pub fn is_listed(self) -> bool {
         matches!(self, Self::Full | Self::Given | Self::Surname)
+    }
+
+    /// Of what the name detector found in a text. In lower case, foreign words pass for names too easily.
+    pub fn of_mention(text: &[u8]) -> Self {
+        let cell = Cell::new(text, ValueType::Text);
+        let is_common_name = |word: &str| {
+            let entry = Key::of(word).look_up();
+            entry.get(Column::FirstName).max(entry.get(Column::Surname)) >= 4
+        };
+        let is_doubtful = cell.text.starts_with(|c: char| c.is_ascii_lowercase())
+            && !cell.text.split(' ').all(is_common_name);
+        if is_doubtful {
+            Self::Other
+        } else {
+            Self::of(&cell)
+        }
     }
 
     pub fn of(cell: &Cell) -> Self {
@@ -141,6 +157,7 @@ impl Part {
             _ => given >= 4 || !is_everyday && personhood >= 9,
         };
         match () {
+            _ if common == 5 && word.len() <= 2 && surname <= 5 => Self::Word,
             _ if given >= 5 => Self::Given,
             _ if given > 0 && !is_place && is_used_as_a_name && given + 2 >= surname => Self::Given,
             _ if surname > 0 && !is_place && (!is_everyday || surname >= 7) => Self::Surname,

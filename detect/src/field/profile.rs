@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use foldhash::fast::FixedState;
 
+use super::codes::Codes;
 use super::fit::{Fit, names_an_illness};
 use super::hints::Hints;
 use super::label::{AttributePart, Label, specific_claim};
@@ -18,17 +19,6 @@ use crate::{Detector, Detectors, Span};
 
 /// Enough to tell a few codes from many different values.
 const MAX_DISTINCT: usize = 16;
-const LONGEST_CODE: usize = 40;
-
-/// A code's length in bytes, and whether it has letters.
-type CodeShape = (u8, bool);
-
-fn code_shape(cell: &Cell) -> Option<CodeShape> {
-    let is_code = cell.digits > cell.letters
-        && cell.text.len() <= LONGEST_CODE
-        && (cell.spaces == 0 || cell.letters == 0);
-    is_code.then_some((cell.text.len() as u8, cell.letters > 0))
-}
 
 pub struct FieldValue<'a> {
     pub text: &'a [u8],
@@ -61,7 +51,8 @@ pub(super) struct Counts {
     pub groups: u64,
     pub illnesses: u64,
     pub sentences: u64,
-    codes: BTreeMap<CodeShape, u64>,
+    pub hashes: u64,
+    pub codes: Codes,
     /// Hashes, too short to give a value back.
     pub distinct: Vec<u16>,
     pub found: BTreeMap<Detector, Found>,
@@ -74,10 +65,12 @@ pub(super) struct Found {
     pub whole: u64,
     /// Named by a label beside it, or by its key in a map.
     pub labelled: u64,
-    /// Those that are one code, and the shape of the last.
+    /// Those that are among [`Codes`].
     pub codes: u64,
-    code_shape: CodeShape,
+    /// The whole value, with dashes or spaces in it.
+    pub grouped: u64,
     pub full_names: u64,
+    pub given_names: u64,
 }
 
 impl Field {
@@ -144,16 +137,15 @@ impl Field {
         let is_known = spans
             .iter()
             .any(|it| (it.start, it.end) == (start, end) && it.detector != Detector::Person);
-        if let Some(claim) = labelled.filter(|it| !is_known && it.is_borne_out_by(&cell))
+        // What a mask with stars has kept of a value is no longer the whole value.
+        let is_starred = cell.is_partly_masked() && self.meaning.holds() != Some(Holds::Password);
+        if let Some(claim) = labelled.or(self.meaning.claim.filter(|_| is_starred))
+            && !is_known
             && wanted.contains(claim.holds.detector())
+            && let Some(span) = claim.span_in(value.text)
         {
-            let detector = claim.holds.detector();
-            self.counts.found.entry(detector).or_default().labelled += 1;
-            *spans = vec![Span {
-                start,
-                end,
-                detector,
-            }];
+            self.counts.found.entry(span.detector).or_default().labelled += 1;
+            spans.push(span);
         }
         self.count_form(&cell, &mut |detector| kinds.insert(detector));
         kinds
@@ -168,14 +160,18 @@ impl Field {
             found.anywhere += u64::from(is_first);
             let part = &text[span.start..span.end];
             found.whole += u64::from(part.len() == text.trim_ascii().len());
-            if let Some(shape) = code_shape(cell).filter(|_| is_first) {
-                (found.codes, found.code_shape) = (found.codes + 1, shape);
+            found.grouped += u64::from(part.len() == cell.text.len() && part.len() > cell.digits);
+            if span.detector == Detector::Person {
+                let form = NameForm::of_mention(part);
+                found.full_names += u64::from(form == NameForm::Full && !has_full_name);
+                found.given_names += u64::from(form == NameForm::Given && is_first);
+                has_full_name |= form == NameForm::Full;
             }
-            if span.detector == Detector::Person && !has_full_name && !part[0].is_ascii_lowercase()
-            {
-                has_full_name = NameForm::of(&Cell::new(part, ValueType::Text)) == NameForm::Full;
-                found.full_names += u64::from(has_full_name);
-            }
+        }
+        if self.counts.codes.add(cell, counted) {
+            counted
+                .iter()
+                .for_each(|it| self.counts.found.entry(it).or_default().codes += 1);
         }
     }
 
@@ -188,9 +184,7 @@ impl Field {
                 .distinct
                 .extend((!counts.distinct.contains(&hash)).then_some(hash));
         }
-        if let Some(shape) = code_shape(cell) {
-            *counts.codes.entry(shape).or_default() += 1;
-        }
+        counts.hashes += u64::from(cell.text.len() >= 24 && cell.spaces == 0 || cell.is_binary());
         counts.sentences += u64::from(cell.spaces >= 3);
         let form = NameForm::of(cell);
         counts.name_forms[form as usize] += 1;
@@ -233,21 +227,7 @@ impl Field {
     }
 }
 
-impl Found {
-    pub fn is_whole_with_length(&self, length: usize) -> bool {
-        self.whole > 0 && usize::from(self.code_shape.0) == length
-    }
-}
-
 impl Counts {
-    /// How many values have the shape of the one that a detector last found something in.
-    pub fn codes_like(&self, found: &Found) -> u64 {
-        self.codes
-            .get(&found.code_shape)
-            .copied()
-            .unwrap_or_default()
-    }
-
     pub fn share(&self, count: u64) -> f64 {
         count as f64 / self.values.max(1) as f64
     }

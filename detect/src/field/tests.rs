@@ -81,7 +81,7 @@ fn found(detectors: Detectors, name: Option<&str>, text: &str) -> String {
 fn a_name_is_read_in_any_spelling_and_in_european_languages() {
     for (names, value, kind) in [
         (
-            "date_of_birth|dateOfBirth|DATEOFBIRTH|Date of Birth|Geburtsdatum|fecha_nacimiento|DATA_URODZENIA",
+            "D.O.B.|Date of birth (dd.mm.yyyy)|date_of_birth|dateOfBirth|DATEOFBIRTH|Date of Birth|Geburtsdatum|fecha_nacimiento|DATA_URODZENIA",
             "1980-05-03",
             "birth-date",
         ),
@@ -90,7 +90,7 @@ fn a_name_is_read_in_any_spelling_and_in_european_languages() {
             "hunter two",
             "secret",
         ),
-        ("cvv|card_cvc|securityCode", "737", "secret"),
+        ("cvv|card_cvc|cardSecurityCode", "737", "secret"),
         (
             "zip|ShipPostalCode|PLZ|Lieferplz|code_postal|CEP",
             "10115",
@@ -237,6 +237,79 @@ fn nine_digits_of_another_country_are_no_ssn() {
 }
 
 #[test]
+fn a_stray_number_is_listed_among_codes_that_do_not_look_just_like_it() {
+    for (usual, stray, kind) in [
+        ("2024-0101-0000-0001", "4111 1111 1111 1111", "credit-card"),
+        ("2024010100000001", "4111111111111111", "credit-card"),
+        ("2024-01-001", "536-90-4399", "us-ssn"),
+    ] {
+        let values = [&[usual; 50][..], &[stray]].concat();
+        assert_eq!(column("x1", &values), format!("x1={kind}"));
+    }
+}
+
+#[test]
+fn a_name_in_a_sentence_or_among_other_values_is_listed() {
+    for (name, value) in [
+        (
+            "note",
+            "please call charlotte smith about the refund tomorrow",
+        ),
+        ("note", "Please call Charlotte about the refund tomorrow"),
+        (
+            "title",
+            "Refund for Charlotte Smith was approved yesterday by the team",
+        ),
+        ("reviewer_id", "Charlotte Smith"),
+    ] {
+        assert_eq!(column(name, &[value]), format!("{name}=person"));
+    }
+    let mixed = [&["Warehouse 7"; 4][..], &["Charlotte Smith"]].concat();
+    assert_eq!(column("ship_to", &mixed), "ship_to=person");
+}
+
+#[test]
+fn no_name_or_label_hides_what_a_detector_found() {
+    assert_eq!(
+        listing(r#"{"server":{"ip":"81.2.69.1","client_ip":"81.2.69.160"}}"#),
+        "server.client_ip=ip-address"
+    );
+    assert_eq!(
+        column("message_id", &["ann@example.com"]),
+        "message_id=email"
+    );
+    let labelled = r#"{"name":"diagnosis","value":"flu, ann@example.com"}"#;
+    assert_eq!(listing(labelled), "value=email value=sensitive");
+    assert_eq!(column("dob", &["1984-07-23**********"]), "dob=birth-date");
+    assert_eq!(column("dob", &["1984****************"]), "");
+}
+
+#[test]
+fn only_a_person_s_typed_secret_or_birth_date_is_safe_to_mask() {
+    let masked = |json: &str| {
+        verdicts("t", json)
+            .into_iter()
+            .filter(|(_, it)| it.is_safe_to_mask)
+            .count()
+    };
+    let email = r#""email":"ann@example.com""#;
+    assert_eq!(
+        masked(&format!(
+            r#"{{{email},"pwd":"hunter2","cvv":"737","dob":"1980-05-03"}}"#
+        )),
+        3
+    );
+    let hash = "5f4dcc3b5aa765d61d8327deb882cf99";
+    assert_eq!(
+        masked(&format!(
+            r#"{{{email},"password_hash":"{hash}","security_code":"7203","dob_updated":"2024-05-03"}}"#
+        )),
+        0
+    );
+    assert_eq!(masked(r#"{"inode":7,"birth_time":"2024-05-03"}"#), 0);
+}
+
+#[test]
 fn confidence_follows_the_evidence() {
     let confidence = |json: &str| verdicts("t", json)[0].1.confidence;
     assert_eq!(confidence(r#"{"dob":"1980-05-03"}"#), Confidence::High);
@@ -276,6 +349,20 @@ fn a_labelled_value_is_found_in_a_text() {
             r#"{"cvv": "737", "pwd":"a \" b"}"#,
             r#"secret<737> secret<a \" b>"#,
         ),
+        ("password=Tr0ub4dor,3xyz;9 next", "secret<Tr0ub4dor,3xyz;9>"),
+        (
+            "pwd=a1b;user=7, 'password' => 'p q1'",
+            "secret<a1b> secret<p q1>",
+        ),
+        (
+            r#"{"password":{"string":"hunter2"},"a":{"string":"b"}}"#,
+            "secret<hunter2>",
+        ),
+        (
+            "<cvv>737</cvv><dob> 1980-05-03 </dob> zip> 10115<",
+            "secret<737> birth-date<1980-05-03>",
+        ),
+        ("Invalid password: too short", ""),
         ("zip: 10115, gender: f", "postcode<10115> sensitive<f>"),
         ("Geburtsdatum: 3.5.1980 Status: neu", "birth-date<3.5.1980>"),
         ("password: ******** at 12:30, ratio=3", ""),
@@ -325,6 +412,10 @@ fn each_word_of_the_vocabulary_is_listed_once_as_it_is_looked_up() {
 fn any_name_and_value_give_spans_within_the_value() {
     let pieces = [
         "password",
+        "<",
+        ">",
+        "{",
+        "**",
         "dob",
         "name",
         "lat",

@@ -34,8 +34,9 @@ pub struct Verdict {
     pub confidence: Confidence,
     /// Holding it is the field's job, so even values that a detector would miss are personal.
     pub is_whole_field: bool,
-    /// Passwords or card codes as people type them, which nobody should store.
-    pub is_typed_secret: bool,
+    /// Passwords or card codes as people type them, or dates of birth, beside what identifies the person.
+    /// That is sure enough for a mask, which cannot be undone.
+    pub is_safe_to_mask: bool,
 }
 
 /// What each of the fields of one topic or file holds, in the order of [`Detector`].
@@ -81,9 +82,7 @@ impl Field {
         // Any nine digits may be an SSN, so under `bsn` only its grouping makes one.
         let is_another_country_s = |detector: Detector, found: &Found| {
             let is_national_id = whole.is_some_and(|(kind, _)| kind == Detector::GovernmentId);
-            is_national_id
-                && detector == Detector::UsSsn
-                && !found.is_whole_with_length("123-45-6789".len())
+            is_national_id && detector == Detector::UsSsn && found.grouped == 0
         };
         let matched = counts.found.iter().filter(|&(&detector, found)| {
             !is_explained(detector) && !is_another_country_s(detector, found)
@@ -95,7 +94,7 @@ impl Field {
                     confidence: self.by_matches(detector, found, context)?,
                     is_whole_field: share_found_whole(detector) > 0.5
                         || found.labelled > 0 && !self.has_varying_name,
-                    is_typed_secret: false,
+                    is_safe_to_mask: false,
                 })
             })
             .collect();
@@ -111,11 +110,12 @@ impl Field {
                 detector,
                 confidence: if is_proved { High } else { confidence },
                 is_whole_field: true,
-                is_typed_secret: named.is_some()
-                    && matches!(
-                        self.meaning.holds(),
-                        Some(Holds::Password | Holds::CardCode)
-                    ),
+                is_safe_to_mask: named.is_some_and(|(_, it)| it == High)
+                    && context.source.identify_somebody
+                    && match self.meaning.holds() {
+                        Some(Holds::Password | Holds::CardCode) => counts.hashes == 0,
+                        holds => holds == Some(Holds::BirthDate),
+                    },
             });
         }
         verdicts.sort_unstable_by_key(|verdict| verdict.detector);

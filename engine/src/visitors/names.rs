@@ -26,6 +26,9 @@ pub(super) fn print_path<S: Copy>(
     let anchor = rule.and_then(|path| path.record.as_deref());
     let inside = |step: &&Step| !matches!(step, Step::Record(name) if Some(*name) == anchor);
     let steps = place.ancestry().map(|place| &place.step).take_while(inside);
+    // A CSV heading that ends in a dot has an empty name inside its own.
+    let is_nested = place.depth > 1;
+    let steps = steps.skip_while(|step| is_nested && matches!(step, Step::Field(b"")));
     let mut named = steps.filter(|step| {
         matches!(
             step,

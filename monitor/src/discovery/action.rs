@@ -51,22 +51,17 @@ pub(super) fn choose(finding: &Finding, placement: &Placement) -> Action {
     const REPORT: &[&str] = &["action: report"];
     const ENCRYPT: &[&str] = &["action: encrypt"];
     let field = finding.field;
-    let is_surely = |test: fn(&_) -> bool| !placement.detects && finding.is_surely(test);
+    let is_surely = |kind| !placement.detects && finding.is_safe_to_mask_as(kind);
     let (note, settings) = match placement.part {
         Part::Key => (Some(ABOUT_KEYS), REPORT),
         // Encrypting a name with a randomized key would block its record.
         _ if placement.meets_names => (Some(ABOUT_NAMES), REPORT),
         _ if finding.is_doubtful() => (Some(ABOUT_DOUBT), REPORT),
-        _ if is_surely(|it| it.is_typed_secret) => (Some(ABOUT_SECRETS), &["action: mask"][..]),
-        _ if field.is_date
-            && field.needs_header
-            && is_surely(|it| it.detector == Detector::BirthDate) =>
-        {
-            (
-                Some(ABOUT_DATES),
-                &["action: mask", "mask: {date: year}"][..],
-            )
-        }
+        _ if is_surely(Detector::Secret) => (Some(ABOUT_SECRETS), &["action: mask"][..]),
+        _ if field.is_date && field.needs_header && is_surely(Detector::BirthDate) => (
+            Some(ABOUT_DATES),
+            &["action: mask", "mask: {date: year}"][..],
+        ),
         _ if field.has_no_room => (Some(ABOUT_NO_ROOM), REPORT),
         // In a file's column `inHeader` encrypts in place, so one rule serves the topic too.
         _ if field.needs_header && (placement.is_for_topic || !field.is_retypable) => (

@@ -47,8 +47,7 @@ impl<'a> Finding<'a> {
         (self.verdicts.iter()).all(|(it, _)| it.confidence == Confidence::Low)
     }
 
-    pub fn is_surely(&self, test: impl Fn(&Verdict) -> bool) -> bool {
-        (self.verdicts.iter())
-            .any(|(it, _)| it.is_whole_field && it.confidence == Confidence::High && test(it))
+    pub fn is_safe_to_mask_as(&self, kind: Detector) -> bool {
+        (self.verdicts.iter()).any(|(it, _)| it.detector == kind && it.is_safe_to_mask)
     }
 }

@@ -279,10 +279,11 @@ impl Inventory {
             .any(|(_, kind)| kind.lacks_rule)
     }
 
-    pub(super) fn has_plain_text_values(&self) -> bool {
+    /// An empty path is plain text's.
+    pub(super) fn has_value_field(&self, path: &str) -> bool {
         self.fields
             .keys()
-            .any(|place| place.part == Part::Value && place.field.is_empty())
+            .any(|place| place.part == Part::Value && place.field == path)
     }
 
     /// The fields that hold PII, in order.

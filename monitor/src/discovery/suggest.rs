@@ -14,6 +14,7 @@ use super::table::percent;
 /// Leaves room for a prefix and a number within 63 characters.
 const LONGEST_TOPIC_IN_NAME: usize = 44;
 
+const ABOUT_ROW_IMAGES: &str = "# Other changes to the row will have the same column here.";
 const ABOUT_UNREADABLE: &str = "  \
   # Some records have no fields that a rule can read. The default, `block`, would refuse them.
   onUnreadable: report
@@ -99,11 +100,13 @@ fn document(scope: RuleScope, inventory: &Inventory, name: &str, topic: Option<&
     let mut findings = inventory.findings();
     let in_names = findings.iter().filter(|(_, field)| field.has_pii_in_name);
     let in_names: Vec<_> = in_names.map(|&(place, _)| place).collect();
+    let listed: HashSet<_> = findings.iter().map(|&(place, _)| place).collect();
+    let is_change_log = inventory.has_value_field("op");
     findings.retain(|(_, field)| field.kinds().any(|(_, kind)| kind.lacks_rule));
     let needs_fields = findings
         .iter()
         .any(|(place, _)| place.part == Part::Value && !place.field.is_empty());
-    if inventory.unreadable > 0 || (needs_fields && inventory.has_plain_text_values()) {
+    if inventory.unreadable > 0 || (needs_fields && inventory.has_value_field("")) {
         yaml += ABOUT_UNREADABLE;
     }
     yaml += "  rules:\n";
@@ -127,11 +130,32 @@ fn document(scope: RuleScope, inventory: &Inventory, name: &str, topic: Option<&
         };
         let action = action::choose(field, &placement);
         yaml.extend(action.note.map(|note| format!("    {note}\n")));
-        let mut lines = selection(place, field);
-        lines.extend(action.settings.iter().map(|&it| it.into()));
-        yaml += &format!("    - {}\n", lines.join("\n      "));
+        let rule = |place| {
+            let mut lines = selection(place, field);
+            lines.extend(action.settings.iter().map(|&it| it.into()));
+            format!("    - {}\n", lines.join("\n      "))
+        };
+        yaml += &rule(place);
+        let twin = other_row_image(place).filter(|twin| is_change_log && !listed.contains(twin));
+        yaml.extend(
+            twin.as_ref()
+                .map(|twin| format!("    {ABOUT_ROW_IMAGES}\n{}", rule(twin))),
+        );
     }
     yaml
+}
+
+/// Debezium has each column in `before` and in `after`, and a sample of inserts shows only one.
+fn other_row_image(place: &FieldLocation) -> Option<FieldLocation> {
+    let field = match place.field.split_once('.')? {
+        ("after", column) => format!("before.{column}"),
+        ("before", column) => format!("after.{column}"),
+        _ => return None,
+    };
+    Some(FieldLocation {
+        field,
+        ..place.clone()
+    })
 }
 
 /// With no name at the end of its path a rule sees other values too, and must choose among them.

@@ -41,7 +41,7 @@ pub fn table(source: &str, inventories: &[Inventory], with_rules: bool) -> Strin
         headings.extend(["PROTECTED", "NEW WRITES"]);
     }
     headings.push("CONFIDENCE");
-    columns(&headings, rows.into_iter())
+    columns(&headings, rows)
 }
 
 pub(crate) fn field_name(part: Part, field: &str) -> String {
