@@ -127,10 +127,9 @@ impl Holds {
                         && !is_numbered_row
                 },
             ),
-            Self::Password => fit(
-                text.len() >= 3 && text.len() <= 512 && !is_iso_date(cell),
-                || is_word && text.len() >= 6 && digits > 0 && letters > 0 && !cell.is_uuid(),
-            ),
+            Self::Password => fit(text.len() >= 3 && !is_iso_date(cell), || {
+                is_word && text.len() >= 6 && digits > 0 && letters > 0 && !cell.is_uuid()
+            }),
             Self::CardCode => fit(
                 letters == 0 && (3..=8).contains(&digits) && digits == text.len(),
                 || matches!(digits, 3 | 4 | 6),

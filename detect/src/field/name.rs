@@ -6,6 +6,7 @@ use crate::person::lexicon::{Column, Key};
 
 /// Names further out than this say nothing of a value.
 const MAX_SEGMENTS: usize = 6;
+const LONGEST_HEADING: usize = 64;
 
 /// What a field describes: the `customer` of `customer.name` and of `customer_name`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -244,9 +245,13 @@ pub fn names_personal_data(key: &[u8]) -> bool {
     let is_plain_text = |key: &&str| {
         let digits = key.bytes().filter(u8::is_ascii_digit).count();
         let is_allowed = |c: char| c.is_alphanumeric() || " ._-'’/#:()".contains(c);
-        key.len() <= 64 && key.trim() == *key && digits <= 1 && key.chars().all(is_allowed)
+        key.trim() == *key && digits <= 1 && key.chars().all(is_allowed)
     };
-    let Some(key) = str::from_utf8(key).ok().filter(is_plain_text) else {
+    let Some(key) = (key.len() <= LONGEST_HEADING)
+        .then(|| str::from_utf8(key).ok())
+        .flatten()
+        .filter(is_plain_text)
+    else {
         return false;
     };
     let senses = senses_of(key);
