@@ -17,7 +17,7 @@ pub(super) struct Neighbours {
     pub describe_a_person: bool,
     /// One holds a way to reach somebody, which a business has too.
     pub give_a_contact: bool,
-    /// One holds a name, a login, a way to reach somebody or a card's number.
+    /// One holds a name, a login, a way to reach somebody, or a card's or a national number.
     pub identify_somebody: bool,
     pub give_a_street: bool,
     /// One is named after a person's role, as `customer_id` is.
@@ -41,7 +41,7 @@ impl Neighbours {
         for verdict in sure.iter().filter(is_sure) {
             self.identify_somebody |= matches!(
                 verdict.detector,
-                Person | Username | Email | Phone | CreditCard
+                Person | Username | Email | Phone | CreditCard | UsSsn | GovernmentId
             );
             match verdict.detector {
                 Person
