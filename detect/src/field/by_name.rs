@@ -44,12 +44,16 @@ impl Field {
                 given(counts.distinct.len() > 1 || siblings.involve_a_person())
             }
             Holds::Street if !claim.is_plain && self.meaning.owner == Owner::Thing => None,
+            Holds::Street if agreed.is_none() && counts.numbers > 0 => None,
             Holds::Street if agreed.is_none() => {
                 (is_last_word && siblings.name_a_place && siblings.involve_a_person())
                     .then_some(Low)
             }
             Holds::Street if !claim.is_plain => given(is_in_an_address),
             Holds::Street | Holds::Address if is_of_a_business => agreed.map(|_| Low),
+            Holds::HouseNumber if !claim.is_plain => {
+                (is_last_word && siblings.give_a_street).then_some(Medium)
+            }
             Holds::HouseNumber => given(is_in_an_address),
             Holds::Postcode if is_of_a_business => given(source.give_a_street).map(|_| Low),
             Holds::Postcode if source.give_a_street => agreed,
@@ -62,15 +66,19 @@ impl Field {
             {
                 agreed.map(|_| Low)
             }
+            Holds::Username if !claim.is_plain && context.is_a_catalogue() => None,
             Holds::Username => {
                 given(self.meaning.owner != Owner::Organisation || siblings.give_a_contact)
             }
             Holds::IpAddress => given(!self.hints.is_of_a_server),
+            Holds::GovernmentId if !claim.is_plain && self.meaning.owner == Owner::Organisation => {
+                None
+            }
             Holds::GovernmentId | Holds::CardCode => {
                 given(claim.is_plain || source.involve_a_person())
             }
-            Holds::Sex => {
-                given(source.describe_a_person || source.give_a_contact || !source.show_no_human)
+            Holds::Sex | Holds::BirthDate if source.show_no_human && !source.give_a_contact => {
+                given(source.identify_somebody && !context.is_of_animals)
             }
             // `race` and `party` beside a sex.
             Holds::Sensitive if agreed.is_none() => (is_last_word
@@ -116,13 +124,18 @@ impl Field {
                     && !self.meaning.names_its_owner
                     && !owner.is_impersonal());
         let confidence = match () {
-            _ if self.hints.shows_no_human && !is_a_person_s => return None,
+            _ if (self.hints.shows_no_human || context.is_of_animals) && !is_a_person_s => {
+                return None;
+            }
             _ if owner.is_impersonal() && self.meaning.names_its_owner => return None,
             _ if share(&[Organisation]) > 0.3 && share(&[Full]) < 0.3 => return None,
             _ if (is_a_person_s || owner == Owner::PersonOrProgram) && clear >= 0.5 => High,
             _ if is_a_person_s && (listed >= 0.5 || clear >= 0.3) => Medium,
             _ if is_a_person_s && share(&[Login]) >= 0.5 => {
                 return Some((Detector::Username, Medium));
+            }
+            _ if self.hints.may_be_a_login && self.counts.handles == self.counts.values => {
+                return Some((Detector::Username, Low));
             }
             _ if owner == Owner::Organisation
                 && !siblings.describe_a_person

@@ -12,7 +12,12 @@ impl Field {
     /// What the field as a whole holds.
     pub(super) fn by_all_values(&self, context: &Context) -> Option<(Detector, Confidence)> {
         let (counts, source) = (&self.counts, context.source);
-        let person = || Some((Detector::Person, self.names_throughout()?));
+        let person = || {
+            Some((
+                Detector::Person,
+                self.names_throughout().filter(|_| !context.is_of_animals)?,
+            ))
+        };
         match () {
             _ if counts.values == 0 => None,
             // A rule could not tell its values from others, except by a detector.
@@ -30,6 +35,7 @@ impl Field {
             {
                 Some((Detector::Username, Low))
             }
+            _ if counts.share(counts.dialled) >= 0.8 => Some((Detector::Phone, Low)),
             _ if self.is_sensitive(context) => Some((Detector::Sensitive, Medium)),
             _ => person(),
         }

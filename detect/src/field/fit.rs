@@ -2,9 +2,11 @@
 
 use std::net::IpAddr;
 
+use super::hints::has_word;
 use super::person_name::NameForm;
 use super::value::{Cell, ValueType, is_listed};
 use super::vocabulary::Holds;
+use crate::{Detector, Detectors};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fit {
@@ -51,7 +53,8 @@ impl Holds {
         }
         // A password may start with a slash.
         if cell.is_boolean() || cell.is_url() && (self != Self::Password || text.contains("://")) {
-            let is_answer = matches!(self, Self::Health | Self::Sensitive) && cell.is_boolean();
+            let is_answer =
+                matches!(self, Self::Health | Self::Sensitive | Self::Sex) && cell.is_boolean();
             return fit(is_answer, || false);
         }
         if self == Self::Sex && cell.is("clothing") {
@@ -78,12 +81,14 @@ impl Holds {
             ),
             Self::IpAddress => fit(text.parse::<IpAddr>().is_ok(), || true),
             Self::Card => fit((12..=19).contains(&digits) && letters == 0, || {
-                !is_fraction(cell)
+                !is_fraction(cell) && !text.starts_with(['0', '1'])
             }),
-            Self::Iban => fit(is_code(14..=34) && digits >= 8, || letters >= 2),
+            Self::Iban => fit(is_code(10..=34) && digits >= 8, || letters >= 2),
             Self::UsSsn => fit(is_code(4..=15) && digits >= 4, || digits == 9),
+            // Its line may hold only the house's number.
+            Self::Street if letters == 0 => fit(digits <= 5 && digits == text.len(), || false),
             Self::Street | Self::Address => self.fit_as_street(cell),
-            Self::HouseNumber => fit(is_code(1..=8) && digits > 0, || false),
+            Self::HouseNumber => fit(is_code(1..=16) && (1..=6).contains(&digits), || false),
             Self::Postcode => fit(
                 (is_code(3..=10) && digits > 0
                     || spaces > 0 && (4..=5).contains(&digits) && text.len() < 40)
@@ -193,11 +198,21 @@ fn could_be_a_name(cell: &Cell) -> bool {
 }
 
 pub(super) fn names_an_illness(cell: &Cell) -> bool {
-    let ends_as_one = |word: &[u8]| {
-        let endings: [&[u8]; 5] = [b"itis", b"emia", b"ectomy", b"opathy", b"oscopy"];
-        word.len() > 7 && endings.iter().any(|it| word.ends_with(it))
-    };
-    cell.has_word("illness") || cell.words.iter().any(ends_as_one)
+    const ENDINGS: &str =
+        "itis emia ectomy opathy oscopy algia cillin mycin statin sartan azole oxetine olol";
+    let ends_as_one =
+        |word: &[u8]| word.len() > 7 && ENDINGS.split(' ').any(|it| word.ends_with(it.as_bytes()));
+    !cell.is_url() && (has_word("illness", &cell.words) || cell.words.iter().any(ends_as_one))
+}
+
+/// Digits alone that would be a phone number after a plus.
+pub(super) fn is_international_number(cell: &Cell) -> bool {
+    let mut spans = Vec::new();
+    if cell.digits == cell.text.len() && cell.digits >= 11 {
+        let dialled = format!("+{}", cell.text);
+        Detectors::new(&[Detector::Phone]).find(dialled.as_bytes(), None, &mut spans);
+    }
+    !spans.is_empty()
 }
 
 fn is_iso_date(cell: &Cell) -> bool {

@@ -16,6 +16,10 @@ pub(super) struct Hints {
     /// An age or a salary: no kind of its own, but a sign of a person.
     pub is_a_person_s_trait: bool,
     pub tracks_a_device: bool,
+    /// `to`, `from_number`.
+    pub may_be_dialled: bool,
+    /// `user`, `created_by`.
+    pub may_be_a_login: bool,
     /// A mail's ID, which is written like an address.
     pub is_message_id: bool,
 }
@@ -42,6 +46,13 @@ impl Hints {
             ),
             shows_no_human: has("not-human", 1),
             is_a_person_s_trait: has("trait", 1),
+            may_be_dialled: segments
+                .first()
+                .is_some_and(|it| it.iter().all(|word| is_listed("dialled", word))),
+            may_be_a_login: segments
+                .first()
+                .and_then(|it| it.iter().next_back())
+                .is_some_and(|it| is_listed("login", it)),
             tracks_a_device: has("tracking", usize::MAX),
             is_message_id: names.first().is_some_and(|it| it.ends_with(b"messageid")),
             is_of_a_server: has("server", 1) || has("server", 2) && !has("visitor", 1),
@@ -53,8 +64,13 @@ impl Hints {
     }
 }
 
+pub(super) fn is_listed_or_its_plural(list: &str, word: &[u8]) -> bool {
+    is_listed(list, word)
+        || word
+            .strip_suffix(b"s")
+            .is_some_and(|it| is_listed(list, it))
+}
+
 pub(super) fn has_word(list: &str, name: &Words) -> bool {
-    let singular = |word: &[u8]| is_listed(list, word.strip_suffix(b"s").unwrap_or(word));
-    name.iter()
-        .any(|word| is_listed(list, word) || singular(word))
+    name.iter().any(|word| is_listed_or_its_plural(list, word))
 }

@@ -137,13 +137,13 @@ fn claim_in(phrase: &[Sense]) -> Option<(usize, Claim)> {
     let rank = |claim: Claim| match (claim.holds, claim.is_plain) {
         (Party, _) => 1,
         // `last_login`, `line_name`
-        (PersonName | Street | Position, false) => 2,
+        (PersonName | Street | HouseNumber | Position, false) => 2,
         // `card_name`, `secret_name`
-        (Email | Phone | Card | Token | Password | DeviceId | BankAccount | Position, _)
-            if has_name =>
-        {
-            2
-        }
+        (
+            GovernmentId | Email | Phone | Card | Token | Password | DeviceId | BankAccount
+            | Position,
+            _,
+        ) if has_name => 2,
         (Address, _) => 3,
         (Name, _) => 4,
         (_, false) => 5,
@@ -162,6 +162,12 @@ fn claim_in(phrase: &[Sense]) -> Option<(usize, Claim)> {
 /// An unknown word inside `birth` or `phone` may be another form of it, if its values look so.
 fn inherited(phrase: &[Sense], parent: Option<Sense>) -> Option<Claim> {
     use Holds::*;
+    if let Sense::Claims(claim) = parent?
+        && matches!(claim.holds, Sex | Sensitive | Health)
+        && phrase.contains(&Sense::Description)
+    {
+        return Some(claim);
+    }
     let is_unknown = phrase
         .iter()
         .all(|it| matches!(it, Sense::Unknown | Sense::Filler));
@@ -201,7 +207,7 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
         HouseNumber if around(Name) => claim.holds = Street,
         Street | Address if is_numbered => claim.holds = HouseNumber,
         PersonName if around(Name) => claim.is_plain = true,
-        Street if around(Address) => claim.is_plain = true,
+        Street | HouseNumber if around(Address) => claim.is_plain = true,
         Postcode if around(Address) => claim.is_plain = true,
         Coordinate if around(Position) => claim.is_plain = true,
         Card if is_numbered => claim.is_plain = true,
@@ -220,6 +226,7 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
     }
     for &sense in &phrase[at + 1..] {
         match (sense, claim.holds) {
+            (Sense::Id, GovernmentId) if !claim.is_plain => return None,
             (Sense::Time, BirthDate) | (Sense::Id, GovernmentId | UsSsn | DeviceId | Email) => {}
             // A code for a sex is a sex.
             (Sense::Id, Sex | Sensitive) => {}

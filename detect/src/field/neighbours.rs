@@ -1,6 +1,6 @@
 //! What the fields around one say of it.
 
-use super::hints::has_word;
+use super::hints::{has_word, is_listed_or_its_plural};
 use super::name::{Owner, senses_of};
 use super::person_name::NameForm;
 use super::profile::Field;
@@ -94,6 +94,7 @@ pub(super) struct Context {
     pub source: Neighbours,
     /// What the topic or file is named after.
     pub source_owner: Owner,
+    pub is_of_animals: bool,
 }
 
 impl Context {
@@ -117,14 +118,20 @@ impl Context {
                 .filter(|it| it.is_impersonal())
                 .unwrap_or(Owner::Unnamed),
         };
+        let is_of_animals = words
+            .iter()
+            .nth_back(extensions)
+            .is_some_and(|it| is_listed_or_its_plural("not-human", it));
         Self {
             siblings: Neighbours::default(),
             source: Neighbours {
                 mention_a_person: source_owner == Owner::Person,
+                show_no_human: is_of_animals,
                 show_a_patient: has_word("clinical", &words),
                 ..Neighbours::default()
             },
             source_owner,
+            is_of_animals,
         }
     }
 

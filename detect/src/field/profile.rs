@@ -7,7 +7,7 @@ use std::ops::Range;
 use foldhash::fast::FixedState;
 
 use super::codes::Codes;
-use super::fit::{Fit, names_an_illness};
+use super::fit::{Fit, is_international_number, names_an_illness};
 use super::hints::Hints;
 use super::label::{AttributePart, Label, specific_claim};
 use super::name::Meaning;
@@ -50,8 +50,13 @@ pub(super) struct Counts {
     pub sexes: u64,
     pub groups: u64,
     pub illnesses: u64,
+    /// Single words that are in no dictionary.
+    pub handles: u64,
     pub sentences: u64,
     pub hashes: u64,
+    pub numbers: u64,
+    /// Phone numbers with their country's code and no plus.
+    pub dialled: u64,
     pub codes: Codes,
     /// Hashes, too short to give a value back.
     pub distinct: Vec<u16>,
@@ -185,13 +190,22 @@ impl Field {
                 .extend((!counts.distinct.contains(&hash)).then_some(hash));
         }
         counts.hashes += u64::from(cell.text.len() >= 24 && cell.spaces == 0 || cell.is_binary());
+        counts.numbers += u64::from(cell.letters == 0);
+        if self.hints.may_be_dialled && is_international_number(cell) {
+            counts.dialled += 1;
+            propose(Detector::Phone);
+        }
         counts.sentences += u64::from(cell.spaces >= 3);
         let form = NameForm::of(cell);
+        counts.handles += u64::from(
+            cell.spaces == 0
+                && (cell.digits > 0 || matches!(form, NameForm::Login | NameForm::Unlisted)),
+        );
         counts.name_forms[form as usize] += 1;
         if form.is_listed() {
             propose(Detector::Person);
         }
-        if form == NameForm::Login {
+        if form == NameForm::Login || self.hints.may_be_a_login {
             propose(Detector::Username);
         }
         if let Some(holds) = self.meaning.holds() {

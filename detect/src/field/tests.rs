@@ -310,6 +310,27 @@ fn only_a_person_s_typed_secret_or_birth_date_is_safe_to_mask() {
 }
 
 #[test]
+fn a_vague_name_is_enough_with_the_right_values_or_neighbours() {
+    assert_eq!(
+        listing(r#"{"to":"491234567890","from":1700000000000}"#),
+        "to=phone"
+    );
+    assert_eq!(listing(r#"{"created_by":"JDOE01"}"#), "created_by=username");
+    assert_eq!(
+        listing(r#"{"religion":{"description":"None of these"}}"#),
+        "religion.description=sensitive"
+    );
+    let payer = r#"{"payer":{"identification":{"number":"32659430"}},"document_id":"32659430"}"#;
+    assert_eq!(listing(payer), "payer.identification.number=government-id");
+    assert_eq!(listing(r#"{"patient":7,"weight":80}"#), "weight=sensitive");
+    assert_eq!(listing(r#"{"parcel":7,"weight":80,"floor":2}"#), "");
+    assert_eq!(
+        verdicts("pets.csv", r#"{"name":"Leo","birth_date":"2010-09-07"}"#),
+        []
+    );
+}
+
+#[test]
 fn confidence_follows_the_evidence() {
     let confidence = |json: &str| verdicts("t", json)[0].1.confidence;
     assert_eq!(confidence(r#"{"dob":"1980-05-03"}"#), Confidence::High);
