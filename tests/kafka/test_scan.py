@@ -49,8 +49,7 @@ def scan(kafka, *arguments):
 
 
 def rows(table):
-    """Without the last column, the confidence."""
-    return [" ".join(line.split()[:-1]) for line in table.splitlines()[1:]]
+    return [" ".join(line.split()) for line in table.splitlines()[1:]]
 
 
 def orders(registry, topic):
