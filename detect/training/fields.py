@@ -7,6 +7,7 @@ names joined by dots. Unclear fields count neither way, and all others are not p
 import argparse
 import fnmatch
 import json
+import re
 import subprocess
 from collections import Counter
 from collections.abc import Iterable
@@ -30,7 +31,8 @@ def listed(binary: str, file: Path) -> dict[str, str]:
 def among(field: str, paths: Iterable[str]) -> list[str]:
     """`scan` prints `*` for a name that may be data."""
     pattern = field.replace("[", "[[]").replace("?", "[?]")
-    alike = (path for path in paths if path.count(".") == field.count("."))
+    # An email address as a key is one name, dots and all.
+    alike = (it for it in paths if re.sub(r"@[^.]+\.", "", it).count(".") == field.count("."))
     # The spaces around a CSV heading are no part of it.
     return [path for path in alike if fnmatch.fnmatchcase(path.strip(), pattern)]
 

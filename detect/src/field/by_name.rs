@@ -77,7 +77,9 @@ impl Field {
             Holds::GovernmentId | Holds::CardCode => {
                 given(claim.is_plain || source.involve_a_person())
             }
-            Holds::Sex | Holds::BirthDate if source.show_no_human && !source.give_a_contact => {
+            Holds::Sex | Holds::Sensitive | Holds::BirthDate
+                if source.show_no_human && !source.give_a_contact =>
+            {
                 given(source.identify_somebody && !context.is_of_animals)
             }
             // `race` and `party` beside a sex.
@@ -86,7 +88,13 @@ impl Field {
                 && (head != Sense::Id || counts.distinct.len() < 10)
                 && counts.share_of(&[Full]) < 0.5)
                 .then_some(Medium),
-            Holds::Health if agreed.is_none() => source.show_a_patient.then_some(Medium),
+            Holds::Sex if agreed.is_none() => {
+                (is_last_word && siblings.describe_a_person && counts.distinct.len() <= 2)
+                    .then_some(Low)
+            }
+            Holds::Health if agreed.is_none() => {
+                (source.show_a_patient && !context.is_a_catalogue()).then_some(Medium)
+            }
             Holds::Health => given(!context.is_a_catalogue()),
             _ => agreed,
         };

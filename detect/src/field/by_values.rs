@@ -50,7 +50,7 @@ impl Field {
         let has_the_words = counts.share(counts.sexes) >= 0.7
             || counts.share(counts.groups) >= 0.4 && counts.share_of(&[Full]) < 0.3
             || counts.share(counts.illnesses) >= 0.3 && !is_one_kind_of_record;
-        source.show_a_patient && is_of_a_patient
+        source.show_a_patient && !context.is_a_catalogue() && is_of_a_patient
             || source.involve_a_person() && head != Sense::Thing && has_the_words
     }
 
@@ -63,7 +63,9 @@ impl Field {
             || meaning.owner.is_impersonal()
                 && (meaning.names_its_owner || meaning.holds() == Some(Holds::Name));
         match () {
-            _ if meaning.head == Sense::Place => None,
+            _ if matches!(meaning.head, Sense::Place | Sense::About) => None,
+            // A few values that recur are states or kinds, perhaps in another language.
+            _ if distinct <= 2 && self.counts.values > 20 && !self.is_free_text() => None,
             _ if names_a_thing => (share(&[Full]) >= 0.8 && distinct >= 8).then_some(Low),
             _ if self.is_nameless || self.has_varying_name => {
                 (share(&[Full, Given]) >= 0.5).then_some(by_count)
@@ -135,7 +137,9 @@ impl Field {
                 full > 0.1
             }
             // A blurb or a title names authors, actors and brands.
-            _ if is_of_a_thing || context.is_a_catalogue() => is_prose && full >= 0.8,
+            _ if is_of_a_thing || context.is_a_catalogue() => {
+                is_prose && full >= 0.8 && meaning.holds().is_none()
+            }
             _ if is_prose => full > 0.1,
             _ => full >= 0.5 || full >= 0.25 && found.full_names >= 5,
         };

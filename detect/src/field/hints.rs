@@ -18,6 +18,7 @@ pub(super) struct Hints {
     pub tracks_a_device: bool,
     /// `to`, `from_number`.
     pub may_be_dialled: bool,
+    pub is_a_contact: bool,
     /// `user`, `created_by`.
     pub may_be_a_login: bool,
     /// A mail's ID, which is written like an address.
@@ -28,6 +29,8 @@ impl Hints {
     pub fn of(path: &str) -> Self {
         let segments: Vec<_> = path.rsplit('.').take(6).map(Words::of).collect();
         let has = |list, nearest| segments.iter().take(nearest).any(|it| has_word(list, it));
+        let last_word = segments.first().and_then(|it| it.iter().next_back());
+        let ends_with = |list| last_word.is_some_and(|it| is_listed(list, it));
         let names: Vec<_> = segments.iter().map(Words::letters).collect();
         let is_finding = match names[..] {
             [b"code" | b"display", b"coding", concept, ..]
@@ -49,10 +52,8 @@ impl Hints {
             may_be_dialled: segments
                 .first()
                 .is_some_and(|it| it.iter().all(|word| is_listed("dialled", word))),
-            may_be_a_login: segments
-                .first()
-                .and_then(|it| it.iter().next_back())
-                .is_some_and(|it| is_listed("login", it)),
+            may_be_a_login: ends_with("login"),
+            is_a_contact: ends_with("contact"),
             tracks_a_device: has("tracking", usize::MAX),
             is_message_id: names.first().is_some_and(|it| it.ends_with(b"messageid")),
             is_of_a_server: has("server", 1) || has("server", 2) && !has("visitor", 1),
@@ -60,7 +61,9 @@ impl Hints {
     }
 
     pub fn see(&mut self, cell: &Cell) {
-        self.shows_a_patient |= cell.text.starts_with("Patient/");
+        if cell.text.starts_with("Patient/") {
+            (self.shows_a_patient, self.is_a_person_s_trait) = (true, true);
+        }
     }
 }
 

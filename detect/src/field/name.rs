@@ -218,7 +218,10 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
         .iter()
         .any(|it| matches!(it, Sense::About | Sense::Id))
     {
-        claim.is_plain &= matches!(claim.holds, Health | GovernmentId | Name | Party);
+        claim.is_plain &= matches!(
+            claim.holds,
+            Health | Sex | Sensitive | GovernmentId | Name | Party
+        );
     }
     let is_elsewhere = matches!(parent, Some(Sense::Place | Sense::Organisation));
     if matches!(claim.holds, Coordinate | Position) && is_elsewhere {

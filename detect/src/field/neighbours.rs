@@ -126,6 +126,8 @@ impl Context {
             siblings: Neighbours::default(),
             source: Neighbours {
                 mention_a_person: source_owner == Owner::Person,
+                // `diseases`, unless its fields involve a person.
+                describe_a_thing: senses.iter().any(|it| it.holds() == Some(Holds::Health)),
                 show_no_human: is_of_animals,
                 show_a_patient: has_word("clinical", &words),
                 ..Neighbours::default()

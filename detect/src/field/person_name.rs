@@ -117,9 +117,9 @@ impl NameForm {
         let parts = given + surnames + rare_surnames + unlisted;
         match () {
             _ if is_login && given + surnames + unlisted > 0 && cell.letters >= 3 => Self::Login,
-            _ if words > 0 || is_login || text.contains('_') => Self::Other,
+            _ if words > 0 || is_login || text.contains('_') && given == 0 => Self::Other,
             _ if given > 0
-                && cell.spaces > 0
+                && (cell.spaces > 0 || text.contains('_'))
                 && (parts > 1 || has_title)
                 && (text.contains(',') || matches!(first, Some(Part::Given | Part::Surname))) =>
             {

@@ -55,7 +55,7 @@ pub(super) struct Counts {
     pub sentences: u64,
     pub hashes: u64,
     pub numbers: u64,
-    /// Phone numbers with their country's code and no plus.
+    /// Digits alone that the name suggests are phone numbers.
     pub dialled: u64,
     pub codes: Codes,
     /// Hashes, too short to give a value back.
@@ -191,7 +191,9 @@ impl Field {
         }
         counts.hashes += u64::from(cell.text.len() >= 24 && cell.spaces == 0 || cell.is_binary());
         counts.numbers += u64::from(cell.letters == 0);
-        if self.hints.may_be_dialled && is_international_number(cell) {
+        if self.hints.may_be_dialled && is_international_number(cell)
+            || self.hints.is_a_contact && cell.digits >= 9 && Holds::Phone.fit(cell) == Fit::Typical
+        {
             counts.dialled += 1;
             propose(Detector::Phone);
         }

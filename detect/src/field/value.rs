@@ -98,7 +98,9 @@ impl<'a> Cell<'a> {
     }
 
     pub fn is_url(&self) -> bool {
-        self.text.contains("://") || self.text.starts_with('/') || self.text.starts_with("arn:")
+        self.text.contains("://")
+            || self.text.starts_with('/') && !self.is_date()
+            || self.text.starts_with("arn:")
     }
 
     pub fn is_uuid(&self) -> bool {
@@ -116,6 +118,8 @@ impl<'a> Cell<'a> {
         let is_year = |run: &str| matches!(run.parse(), Ok(1800..=2100)) && run.len() == 4;
         let is_small = |run: &str| run.len() <= 2;
         self.value_type == ValueType::Date
+            // .NET's JSON
+            || self.text.starts_with("/Date(")
             || self.text.len() <= 64
                 && match (runs.next(), runs.next(), runs.next()) {
                     (Some(a), Some(b), Some(c)) if is_small(b) => {
