@@ -93,9 +93,9 @@ impl Field {
                     .then_some(Low)
             }
             Holds::Health if agreed.is_none() => {
-                (source.show_a_patient && !context.is_a_catalogue()).then_some(Medium)
+                (source.show_a_patient && !context.is_a_medical_catalogue()).then_some(Medium)
             }
-            Holds::Health => given(!context.is_a_catalogue()),
+            Holds::Health => given(!context.is_a_medical_catalogue()),
             _ => agreed,
         };
         Some((claim.holds.detector(), confidence?))

@@ -50,7 +50,7 @@ impl Field {
         let has_the_words = counts.share(counts.sexes) >= 0.7
             || counts.share(counts.groups) >= 0.4 && counts.share_of(&[Full]) < 0.3
             || counts.share(counts.illnesses) >= 0.3 && !is_one_kind_of_record;
-        source.show_a_patient && !context.is_a_catalogue() && is_of_a_patient
+        source.show_a_patient && !context.is_a_medical_catalogue() && is_of_a_patient
             || source.involve_a_person() && head != Sense::Thing && has_the_words
     }
 

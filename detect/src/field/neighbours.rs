@@ -75,7 +75,10 @@ impl Neighbours {
         self.track_a_device |= field.hints.tracks_a_device;
         self.name_a_thing |=
             is_other_name && (!meaning.names_its_owner || meaning.owner == Owner::Organisation);
-        self.show_a_patient |= is_listed_as(Holds::Health);
+        self.show_a_patient |= field.counts.possible > 0
+            && meaning
+                .claim
+                .is_some_and(|it| it.is_plain && it.holds == Holds::Health);
         self.name_a_place |= meaning.head == Sense::Place;
         self.describe_a_thing |= meaning.head == Sense::Thing || is_other_name;
         self.show_a_patient |= field.hints.shows_a_patient;
@@ -95,6 +98,8 @@ pub(super) struct Context {
     /// What the topic or file is named after.
     pub source_owner: Owner,
     pub is_of_animals: bool,
+    /// It is named as `diseases` is.
+    pub is_of_illnesses: bool,
 }
 
 impl Context {
@@ -126,15 +131,19 @@ impl Context {
             siblings: Neighbours::default(),
             source: Neighbours {
                 mention_a_person: source_owner == Owner::Person,
-                // `diseases`, unless its fields involve a person.
-                describe_a_thing: senses.iter().any(|it| it.holds() == Some(Holds::Health)),
                 show_no_human: is_of_animals,
                 show_a_patient: has_word("clinical", &words),
                 ..Neighbours::default()
             },
             source_owner,
             is_of_animals,
+            is_of_illnesses: senses.iter().any(|it| it.holds() == Some(Holds::Health)),
         }
+    }
+
+    /// A list of diseases or drugs, which tells of nobody's health.
+    pub fn is_a_medical_catalogue(&self) -> bool {
+        self.is_of_illnesses && !self.source.involve_a_person() && !self.source.give_a_sex_or_birth
     }
 
     /// A list of places or goods, in which a postcode, a position or a sex is nobody's.

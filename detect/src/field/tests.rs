@@ -190,6 +190,9 @@ fn a_finding_is_health_data_only_in_a_patient_s_record() {
     let of_a_patient = format!(r#"{{{concept},"subject":{{"reference":"Patient/7"}}}}"#);
     assert_eq!(listing(&of_a_patient), "code.coding.display=sensitive");
     assert_eq!(listing(&format!("{{{concept}}}")), "");
+    let row = r#"{"id":1,"city":"Lyon","diagnosis":"Earache"}"#;
+    assert_eq!(listing(row), "diagnosis=sensitive");
+    assert_eq!(verdicts("diseases.csv", row), []);
 }
 
 #[test]
