@@ -38,7 +38,9 @@ def among(field: str, paths: Iterable[str]) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("binary")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--errors", action="store_true", help="name each miss and false alarm")
