@@ -167,6 +167,10 @@ def test_a_pod_of_another_namespace_under_enforce_gets_the_owners_masks(
     assert opened["workload"] == {"namespace": namespace, "serviceAccount": "default"}
     assert opened["purpose"] == "audit"
 
+    # The kubelet may report the container later than the service does.
+    ended = "--for=jsonpath={.status.containerStatuses[0].state.terminated.reason}"
+    cluster.kubectl("wait", "-n", namespace, f"pod/{pod.name}", ended, "--timeout=60s")
+
     def rows():
         # The log has its standard error too.
         return [json.loads(it) for it in pod.logs().splitlines() if it.startswith("{")]
