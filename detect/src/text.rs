@@ -138,3 +138,15 @@ fn first_digit(text: &[u8]) -> Option<usize> {
     }
     Some(words.len() * 8 + rest.iter().position(u8::is_ascii_digit)?)
 }
+
+/// How often letters turn to digits or back, or lower case to upper: often, in what a generator made.
+pub fn class_changes(text: &[u8]) -> usize {
+    let changes = |pair: &&[u8]| match **pair {
+        [a, b] if a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric() => {
+            a.is_ascii_digit() != b.is_ascii_digit()
+                || a.is_ascii_lowercase() && b.is_ascii_uppercase()
+        }
+        _ => false,
+    };
+    text.windows(2).filter(changes).count()
+}

@@ -1,6 +1,6 @@
 //! Lists of attributes, in which one member names another: `{"name":"birthdate","value":"…"}`.
 
-use super::name::Meaning;
+use super::name::{Meaning, parent};
 use super::value::{Cell, is_listed};
 use super::vocabulary::{Claim, Holds};
 use super::words::Words;
@@ -46,10 +46,6 @@ impl AttributePart {
 pub(super) fn specific_claim(name: &str) -> Option<Claim> {
     let claim = Meaning::of(name).claim;
     claim.filter(|it| !matches!(it.holds, Holds::Name | Holds::Party))
-}
-
-fn parent(path: &str) -> &str {
-    path.rsplit_once('.').unwrap_or_default().0
 }
 
 impl Label {

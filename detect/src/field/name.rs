@@ -124,6 +124,10 @@ fn segments_backwards(path: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+pub(super) fn parent(path: &str) -> &str {
+    path.rsplit_once('.').unwrap_or_default().0
+}
+
 pub(super) fn senses_of(name: &str) -> Vec<Sense> {
     let mut senses = Vec::new();
     Words::of(name).add_senses(&mut senses);

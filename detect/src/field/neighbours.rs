@@ -146,7 +146,7 @@ impl Context {
         self.is_of_illnesses && !self.source.involve_a_person() && !self.source.give_a_sex_or_birth
     }
 
-    /// A list of places or goods, in which a postcode, a position or a sex is nobody's.
+    /// A list of places or goods, in which a postcode or a position is nobody's.
     pub fn is_a_catalogue(&self) -> bool {
         let source = self.source;
         !source.involve_a_person() && (source.describe_a_thing || source.name_a_place)

@@ -10,7 +10,7 @@ use super::codes::Codes;
 use super::fit::{Fit, is_international_number, names_an_illness};
 use super::hints::Hints;
 use super::label::{AttributePart, Label, specific_claim};
-use super::name::Meaning;
+use super::name::{Meaning, parent};
 use super::pairs::trimmed;
 use super::person_name::NameForm;
 use super::value::{Cell, ValueType};
@@ -104,7 +104,7 @@ impl Field {
     }
 
     pub(super) fn parent(&self) -> &str {
-        self.path.rsplit_once('.').unwrap_or_default().0
+        parent(&self.path)
     }
 
     /// Whether its path, and some value so far, suggest personal data.

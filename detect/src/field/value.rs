@@ -7,6 +7,7 @@ use foldhash::HashSet;
 use super::vocabulary::listed;
 use super::words::Words;
 use crate::forms::is_placeholder;
+use crate::text::class_changes;
 
 /// What a schema, or JSON's syntax, says that a value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,12 +137,6 @@ impl<'a> Cell<'a> {
 
     /// Letters and digits as a generator strings them together.
     pub fn is_random(&self) -> bool {
-        let changes = (self.text.as_bytes().windows(2))
-            .filter(|pair| pair.iter().all(u8::is_ascii_alphanumeric))
-            .filter(|pair| {
-                pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
-                    || pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()
-            });
-        self.spaces == 0 && changes.count() >= 4
+        self.spaces == 0 && class_changes(self.text.as_bytes()) >= 4
     }
 }

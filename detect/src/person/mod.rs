@@ -12,7 +12,7 @@ pub use proper_name::is_proper_name;
 pub(crate) use scripts::is_name_in_another_script;
 
 use super::evidence::{Evidence, Value};
-use super::text::run_start;
+use super::text::{class_changes, run_start};
 use super::{Detector, Found};
 use features::{Window, for_each_window_with};
 use words::Caseless;
@@ -172,20 +172,13 @@ fn is_inside_a_hash(text: &[u8], run: &Run) -> bool {
         .take(LONGEST_HASH)
         .take_while(belongs);
     let token = &text[run.start - before.count()..run.end + after.count()];
-    let changes = token.windows(2).filter(|pair| match **pair {
-        [a, b] if a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric() => {
-            a.is_ascii_digit() != b.is_ascii_digit()
-                || a.is_ascii_lowercase() && b.is_ascii_uppercase()
-        }
-        _ => false,
-    });
     let is_pair = |part: &[u8]| part.len() == 2 && part.iter().all(u8::is_ascii_hexdigit);
     let unpadded = &token[..run_start(token, token.len(), |&b| b == b'=')];
     let is_base64 = token.len().is_multiple_of(4) && !unpadded.iter().any(|b| b":=".contains(b));
     let is_padded = unpadded.len() < token.len();
     token.len() >= 8
         && (token.split(|&b| b == b':').all(is_pair)
-            || is_base64 && changes.count() * 5 + usize::from(is_padded) * 10 >= token.len())
+            || is_base64 && class_changes(token) * 5 + usize::from(is_padded) * 10 >= token.len())
 }
 
 fn is_a_name(value: &Value, run: &Run) -> bool {
@@ -197,10 +190,10 @@ fn is_a_name(value: &Value, run: &Run) -> bool {
     };
     let is_an_initial = run.end - run.start == 1;
     !is_an_initial
-        && !is_inside_a_hash(value.text, run)
         && match evidence {
             Evidence::Thing | Evidence::Version => false,
             Evidence::Party | Evidence::Names(Detector::Person) => run.best >= SURE_FOR_A_PARTY,
             _ => run.best >= SURE,
         }
+        && !is_inside_a_hash(value.text, run)
 }
