@@ -1,6 +1,6 @@
 //! What a path shows of its record beyond the vocabulary: a patient, an animal, a server.
 
-use super::value::{Cell, is_listed};
+use super::value::is_listed;
 use super::words::Words;
 
 #[derive(Clone, Copy, Default)]
@@ -57,12 +57,6 @@ impl Hints {
             tracks_a_device: has("tracking", usize::MAX),
             is_message_id: names.first().is_some_and(|it| it.ends_with(b"messageid")),
             is_of_a_server: has("server", 1) || has("server", 2) && !has("visitor", 1),
-        }
-    }
-
-    pub fn see(&mut self, cell: &Cell) {
-        if cell.text.starts_with("Patient/") {
-            (self.shows_a_patient, self.is_a_person_s_trait) = (true, true);
         }
     }
 }

@@ -83,6 +83,8 @@ impl Neighbours {
         self.describe_a_thing |= meaning.head == Sense::Thing || is_other_name;
         self.show_a_patient |= field.hints.shows_a_patient;
         self.show_no_human |= field.hints.shows_no_human;
+        self.show_a_patient |= field.counts.refers_to_a_patient;
+        self.mention_a_person |= field.counts.refers_to_a_patient;
     }
 
     pub fn involve_a_person(&self) -> bool {

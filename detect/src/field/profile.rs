@@ -50,6 +50,8 @@ pub(super) struct Counts {
     pub sexes: u64,
     pub groups: u64,
     pub illnesses: u64,
+    /// Some value is FHIR's reference to one.
+    pub refers_to_a_patient: bool,
     /// Single words that are in no dictionary.
     pub handles: u64,
     pub sentences: u64,
@@ -228,7 +230,7 @@ impl Field {
         counts.sexes += u64::from(is_sex);
         counts.groups += u64::from(is_group);
         counts.illnesses += u64::from(is_illness);
-        self.hints.see(cell);
+        counts.refers_to_a_patient |= cell.text.starts_with("Patient/");
         if is_sex
             || is_group
             || is_illness

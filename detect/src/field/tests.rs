@@ -196,6 +196,26 @@ fn a_finding_is_health_data_only_in_a_patient_s_record() {
 }
 
 #[test]
+fn a_cleared_field_keeps_nothing_of_its_values() {
+    let add = |field: &mut Field, text: &str| {
+        let value = FieldValue {
+            text: text.as_bytes(),
+            name: None,
+            value_type: ValueType::Text,
+        };
+        field.add(all(), &value, &mut Label::default(), &mut Vec::new());
+    };
+    let mut subject = Field::new("", "subject.reference");
+    let mut finding = Field::new("", "code.text");
+    add(&mut finding, "Earache");
+    for (reference, findings) in [("Patient/7", 1), ("Device/7", 0)] {
+        subject.clear();
+        add(&mut subject, reference);
+        assert_eq!(judge(all(), "t", &[&finding, &subject])[0].len(), findings);
+    }
+}
+
+#[test]
 fn the_whole_sample_tells_people_from_products_genres_firms_and_keys() {
     let people = ["Maria Anders", "Thomas Hardy", "Zzyzx Qwop", "Ana Trujillo"];
     assert_eq!(column("name", &people), "name=person");
