@@ -24,11 +24,19 @@ pub fn find(value: &Value, found: Found) {
         floor = at + width;
         if start < at
             && let Some(end) = domain_end(text, at + width)
+            && !is_odata_annotation(&text[at + width..end])
             && !login::is_part_of_one(text, start..end, at)
         {
             found(start, end);
         }
     }
+}
+
+/// Microsoft's APIs have keys such as `members@odata.bind`. None of these endings is a top-level domain.
+fn is_odata_annotation(domain: &[u8]) -> bool {
+    domain.strip_prefix(b"odata.").is_some_and(|term| {
+        matches!(term, b"bind" | b"context" | b"count" | b"type") || term.ends_with(b"Link")
+    })
 }
 
 /// Scripts written without spaces are left out, or the sentence would become part of the address.

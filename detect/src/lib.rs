@@ -37,6 +37,7 @@ mod us_ssn;
 mod vocabulary;
 mod wrappers;
 
+pub use forms::is_known_token;
 pub use person::is_proper_name;
 pub use topicveil_rules::Detector;
 pub use wrappers::telling_name;
@@ -126,7 +127,7 @@ impl Detectors {
             .map(wrappers::unwrapped)
         {
             let claim = |text: &[u8], found: &mut Vec<Span>| {
-                field::claim_whole_value(*self, text, name, found)
+                field::claim_whole_value(self.forms(), text, name, found)
             };
             claim(value, spans);
             if spans.is_empty() && !value.is_ascii() {
@@ -145,7 +146,7 @@ impl Detectors {
         self.bits & 1 << detector as u32 != 0
     }
 
-    /// Those of them that are a `Finder::Form`.
+    /// Those of them that are a `Finder::Form`. The others read names and labels for themselves.
     fn forms(&self) -> Self {
         let bits = self.bits & u64::MAX << Detector::StreetAddress as u32;
         Self { bits }
@@ -198,7 +199,7 @@ impl Detectors {
         });
         if self.has_forms() {
             forms::find(*self, value, spans);
-            field::find_pairs(*self, value.text, spans);
+            field::find_pairs(self.forms(), value.text, spans);
         }
         merge_overlaps(spans);
     }

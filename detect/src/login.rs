@@ -85,7 +85,7 @@ fn is_well_known(port: u16) -> bool {
 }
 
 /// Where the password starts, if one ends at `at`.
-fn password_start(text: &[u8], at: usize) -> Option<usize> {
+pub fn password_start(text: &[u8], at: usize) -> Option<usize> {
     let start = string_start(text, at);
     let before = &text[start..at];
     memchr::memchr2(b':', b'/', before)?;

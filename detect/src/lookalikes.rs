@@ -38,6 +38,15 @@ pub fn each(text: &[u8], mut show: impl FnMut(usize, usize, Option<char>)) {
     }
 }
 
+/// The text in ASCII's letters and digits, if it has any in another form.
+pub fn respelled(text: &[u8]) -> Option<Vec<u8>> {
+    let text = str::from_utf8(text).ok().filter(|it| !it.is_ascii())?;
+    let stands_in =
+        |c: char| !c.is_ascii() && ascii(c).is_some_and(|it| it.is_ascii_alphanumeric());
+    let plain = || text.chars().map(|c| ascii(c).unwrap_or(c));
+    (text.chars().any(stands_in)).then(|| plain().collect::<String>().into_bytes())
+}
+
 /// The ASCII character that `c` is, or stands for.
 pub fn ascii(c: char) -> Option<char> {
     let code = u32::from(c);

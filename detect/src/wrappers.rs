@@ -170,7 +170,7 @@ fn role(name: &[u8]) -> Role {
         | b"current" | b"previous" | b"original" | b"fields" | b"list" | b"element" | b"eq"
         | b"in" => Role::Variant,
         b"numberlong" | b"numberint" | b"numberdouble" | b"numberdecimal" => Role::Tag,
-        b"string" | b"int" | b"long" | b"double" | b"bytes" | b"array" | b"map" => Role::Tag,
+        b"string" | b"int" | b"long" | b"double" | b"bytes" | b"array" | b"map" | b"some" => Role::Tag,
         // `stringValue`, `int64_value`, and FHIR's `valueString`.
         [of @ .., b'v', b'a', b'l', b'u', b'e'] | [b'v', b'a', b'l', b'u', b'e', of @ ..] => {
             match of.strip_suffix(b"_").unwrap_or(of) {

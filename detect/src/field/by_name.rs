@@ -46,8 +46,8 @@ impl Field {
             Holds::Street if !claim.is_plain && self.meaning.owner == Owner::Thing => None,
             Holds::Street if agreed.is_none() && counts.numbers > 0 => None,
             Holds::Street if agreed.is_none() => {
-                (is_last_word && siblings.name_a_place && siblings.involve_a_person())
-                    .then_some(Low)
+                let is_beside_a_town = siblings.name_a_place || siblings.give_a_postcode;
+                (is_last_word && is_beside_a_town && siblings.involve_a_person()).then_some(Low)
             }
             Holds::Street if !claim.is_plain => given(is_in_an_address),
             Holds::Street | Holds::Address if is_of_a_business => agreed.map(|_| Low),
@@ -70,7 +70,7 @@ impl Field {
             Holds::Username => {
                 given(self.meaning.owner != Owner::Organisation || siblings.give_a_contact)
             }
-            Holds::IpAddress => given(!self.hints.is_of_a_server),
+            Holds::IpAddress => given(!self.is_of_a_server(context)),
             Holds::GovernmentId if !claim.is_plain && self.meaning.owner == Owner::Organisation => {
                 None
             }
@@ -107,8 +107,16 @@ impl Field {
         let is_of_a_thing = siblings.name_a_thing && owner != Owner::Person
             || owner == Owner::Organisation
             || owner == Owner::Thing && self.meaning.names_its_owner;
-        !context.source.track_a_device
-            && (context.is_a_catalogue() || is_of_a_thing && !siblings.describe_a_person)
+        siblings.show_a_landmark && !siblings.involve_a_person()
+            || !context.source.track_a_device
+                && (context.is_a_catalogue() || is_of_a_thing && !siblings.describe_a_person)
+    }
+
+    pub(super) fn is_of_a_server(&self, context: &Context) -> bool {
+        let is_an_interface_s = context.siblings.show_a_network
+            && !context.siblings.involve_a_person()
+            && !self.hints.is_a_visitor_s;
+        self.hints.is_of_a_server || is_an_interface_s
     }
 
     /// `name` and `author` hold people's names, logins, or the names of firms and things.
@@ -131,11 +139,16 @@ impl Field {
                 || siblings.describe_a_person
                     && !self.meaning.names_its_owner
                     && !owner.is_impersonal());
+        let is_beside_its_owner = claim.holds == Holds::Name
+            && siblings.give_a_contact
+            && !self.meaning.names_its_owner
+            && !owner.is_impersonal();
         let confidence = match () {
             _ if (self.hints.shows_no_human || context.is_of_animals) && !is_a_person_s => {
                 return None;
             }
             _ if owner.is_impersonal() && self.meaning.names_its_owner => return None,
+            _ if siblings.form_an_attribute && clear < 0.5 => return None,
             _ if share(&[Organisation]) > 0.3 && share(&[Full]) < 0.3 => return None,
             _ if (is_a_person_s || owner == Owner::PersonOrProgram) && clear >= 0.5 => High,
             _ if is_a_person_s && (listed >= 0.5 || clear >= 0.3) => Medium,
@@ -152,9 +165,12 @@ impl Field {
                 return None;
             }
             _ if is_beside_a_person && clear >= 0.4 => High,
+            _ if is_beside_its_owner && share(&[Login]) >= 0.5 && !is_expected => {
+                return Some((Detector::Username, Low));
+            }
             _ if is_expected && listed + share(&[Unlisted, Login]) >= 0.5 => Medium,
             // A few values, such as `Test User`, cannot overrule the name.
-            _ if is_expected && distinct < 8 => Low,
+            _ if is_expected && (distinct < 8 || is_beside_its_owner) => Low,
             _ if self.meaning.owner.is_impersonal() => return None,
             _ if owner.is_impersonal() && share(&[Full]) < 0.7 => return None,
             _ if share(&[Full]) >= 0.4 => Medium,

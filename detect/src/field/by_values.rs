@@ -93,7 +93,7 @@ impl Field {
             Detector::Email | Detector::Iban => Some(High),
             Detector::Coordinates if self.is_a_fixed_position(context) => None,
             Detector::Postcode if context.is_a_catalogue() => None,
-            Detector::IpAddress if self.hints.is_of_a_server && is_always_whole => None,
+            Detector::IpAddress if self.is_of_a_server(context) && is_always_whole => None,
             _ if self.counts.share(found.anywhere) > 0.5 => Some(High),
             // Firms and films are named like addresses now and then.
             Detector::StreetAddress => {
@@ -133,6 +133,10 @@ impl Field {
             _ if is_free_text && full >= 0.1 => return Some(Medium),
             _ if is_free_text => found.full_names > 0 || share(found.given_names) > 0.1,
             _ if matches!(meaning.head, Sense::Id | Sense::Place) => false,
+            // Airports and schools are named after people.
+            _ if self.counts.share_of(&[Organisation]) > 0.5 && meaning.owner != Owner::Person => {
+                false
+            }
             _ if meaning.owner == Owner::Person || meaning.holds() == Some(Holds::Party) => {
                 full > 0.1
             }

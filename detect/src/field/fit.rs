@@ -86,7 +86,10 @@ impl Holds {
             Self::Iban => fit(is_code(10..=34) && digits >= 8, || letters >= 2),
             Self::UsSsn => fit(is_code(4..=15) && digits >= 4, || digits == 9),
             // Its line may hold only the house's number.
-            Self::Street if letters == 0 => fit(digits <= 5 && digits == text.len(), || false),
+            Self::Street if letters == 0 => fit(
+                digits <= 5 && digits == text.trim_start_matches('#').len(),
+                || false,
+            ),
             Self::Street | Self::Address => self.fit_as_street(cell),
             Self::HouseNumber => fit(is_code(1..=16) && (1..=6).contains(&digits), || false),
             Self::Postcode => fit(
@@ -100,8 +103,11 @@ impl Holds {
             ),
             Self::BirthDate => {
                 let is_whole_number = letters == 0 && !is_fraction(cell) && cell.number().is_some();
+                let is_a_month = matches!(text.as_bytes(), [_, _, _, _, b'-', _, _]) && digits == 6;
                 // It may be only the day, the month or the year, or a count from 1970.
-                fit(cell.is_date() || is_whole_number, || cell.is_date())
+                fit(cell.is_date() || is_whole_number || is_a_month, || {
+                    cell.is_date()
+                })
             }
             Self::Coordinate => {
                 let is_degrees = cell.number().is_some_and(|it| it.abs() <= 180.0);

@@ -13,6 +13,8 @@ pub(super) struct Hints {
     pub is_identifier_list: bool,
     pub shows_no_human: bool,
     pub is_of_a_server: bool,
+    /// `client_ip`, `remote_addr`.
+    pub is_a_visitor_s: bool,
     /// An age or a salary: no kind of its own, but a sign of a person.
     pub is_a_person_s_trait: bool,
     pub tracks_a_device: bool,
@@ -23,6 +25,15 @@ pub(super) struct Hints {
     pub may_be_a_login: bool,
     /// A mail's ID, which is written like an address.
     pub is_message_id: bool,
+    /// FHIR's `resourceType`.
+    pub is_resource_type: bool,
+    /// An airport's code or a town's population.
+    pub shows_a_landmark: bool,
+    pub shows_a_network: bool,
+    /// `handle`, `alias`: as often a product's or a page's as a person's.
+    pub may_be_a_slug: bool,
+    /// `password_hash`, `login_with_password`: not the secret as it was typed.
+    pub is_derived: bool,
 }
 
 impl Hints {
@@ -54,8 +65,14 @@ impl Hints {
                 .is_some_and(|it| it.iter().all(|word| is_listed("dialled", word))),
             may_be_a_login: ends_with("login"),
             is_a_contact: ends_with("contact"),
-            tracks_a_device: has("tracking", usize::MAX),
+            tracks_a_device: has("tracking", usize::MAX) && !has("weather", usize::MAX),
+            is_resource_type: names.first().is_some_and(|it| it == b"resourcetype"),
+            shows_a_landmark: has("landmark", 1),
+            shows_a_network: has("network", 1),
+            is_derived: has("derived", 2),
+            may_be_a_slug: ends_with("slug"),
             is_message_id: names.first().is_some_and(|it| it.ends_with(b"messageid")),
+            is_a_visitor_s: has("visitor", 2),
             is_of_a_server: has("server", 1) || has("server", 2) && !has("visitor", 1),
         }
     }

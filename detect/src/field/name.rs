@@ -1,5 +1,6 @@
 //! What a field's path says of its values, and of whose they are.
 
+use super::value::is_listed;
 use super::vocabulary::{Claim, Holds, Sense};
 use super::words::Words;
 use crate::person::lexicon::{Column, Key};
@@ -62,8 +63,43 @@ pub(super) struct Meaning {
 
 impl Meaning {
     pub fn of(path: &str) -> Self {
+        Self::of_wrapped(path).unwrap_or_else(|| Self::of_words(path))
+    }
+
+    /// Of the entries of a map, which are what the map is named after: `passwords.*`.
+    pub fn of_entries(map: &str) -> Self {
+        let meaning = Self::of(map);
+        match meaning.names_one_kind() {
+            true => meaning,
+            false => Self::of(""),
+        }
+    }
+
+    /// `zip.long` and `zip.before` hold a postcode, though `address.long` is a longitude.
+    fn of_wrapped(path: &str) -> Option<Self> {
+        let (parent, leaf) = path.rsplit_once('.')?;
+        is_listed("wrapper", Words::of(leaf).letters()).then_some(())?;
+        let is_a_place = |it: &Self| matches!(it.holds(), Some(Holds::Address | Holds::Position));
+        // An email's content is no address.
+        let is_a_message = |it: &Self| it.holds() == Some(Holds::Email);
+        Some(Self::of_words(parent))
+            .filter(|it| it.names_one_kind() && !is_a_place(it) && !is_a_message(it))
+    }
+
+    fn names_one_kind(&self) -> bool {
+        (self.claim)
+            .is_some_and(|it| it.is_plain && !matches!(it.holds, Holds::Name | Holds::Party))
+    }
+
+    fn of_words(path: &str) -> Self {
         let mut segments = segments_backwards(path).take(MAX_SEGMENTS).map(senses_of);
         let mut phrase = segments.next().unwrap_or_default();
+        if matches!(phrase[..], [Sense::Id | Sense::Number])
+            && let Some(sense) = nested_number(path)
+        {
+            segments.next();
+            phrase = vec![sense];
+        }
         // `value`, `number` and `date` take their meaning from what they are inside.
         while Owner::of_last(&phrase).is_none()
             && let Some(parent) = segments.next()
@@ -100,6 +136,19 @@ impl Meaning {
     pub fn holds(&self) -> Option<Holds> {
         self.claim.map(|claim| claim.holds)
     }
+}
+
+/// `device.id` and `account.number` say what `device_id` and `account_number` do.
+fn nested_number(path: &str) -> Option<Sense> {
+    let mut segments = segments_backwards(path).map(Words::of);
+    let (leaf, parent) = (segments.next()?, segments.next()?);
+    let sense = Sense::of(&[parent.letters(), leaf.letters()].concat())?;
+    let holds = sense.holds()?;
+    matches!(
+        holds,
+        Holds::DeviceId | Holds::GovernmentId | Holds::BankAccount
+    )
+    .then_some(sense)
 }
 
 /// A heading's dots and brackets need not be a path's: `D.O.B.`, `Born (dd.mm.yyyy)`.
@@ -172,9 +221,11 @@ fn inherited(phrase: &[Sense], parent: Option<Sense>) -> Option<Claim> {
     {
         return Some(claim);
     }
-    let is_unknown = phrase
-        .iter()
-        .all(|it| matches!(it, Sense::Unknown | Sense::Filler));
+    // `address.unit`
+    let is_in_an_address = parent?.holds() == Some(Address);
+    let is_unknown = phrase.iter().all(|it| {
+        matches!(it, Sense::Unknown | Sense::Filler) || *it == Sense::About && is_in_an_address
+    });
     let holds = match parent?.holds().filter(|_| is_unknown)? {
         Name => PersonName,
         // `login.sha256`
@@ -198,6 +249,12 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
             .any(|it| it.holds() == Some(holds))
     };
     let is_numbered = phrase.last() == Some(&Sense::Number);
+    // `medication.name`
+    if let (Name, [_], Some(Sense::Claims(outer))) = (claim.holds, phrase, parent)
+        && outer.holds == Health
+    {
+        return Some(outer);
+    }
     match claim.holds {
         Name if parent
             == Some(Sense::Claims(Claim {
@@ -214,6 +271,8 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
         Street | HouseNumber if around(Address) => claim.is_plain = true,
         Postcode if around(Address) => claim.is_plain = true,
         Coordinate if around(Position) => claim.is_plain = true,
+        // `phone.nationalNumber`
+        GovernmentId if parent.and_then(Sense::holds) == Some(Phone) => claim.holds = Phone,
         Card if is_numbered => claim.is_plain = true,
         BankAccount if parent == Some(Sense::Organisation) => claim.is_plain = true,
         _ => {}

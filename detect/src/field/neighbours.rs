@@ -1,6 +1,7 @@
 //! What the fields around one say of it.
 
 use super::hints::{has_word, is_listed_or_its_plural};
+use super::label::AttributePart;
 use super::name::{Owner, senses_of};
 use super::person_name::NameForm;
 use super::profile::Field;
@@ -31,13 +32,23 @@ pub(super) struct Neighbours {
     pub track_a_device: bool,
     pub show_a_patient: bool,
     pub show_no_human: bool,
+    pub give_a_postcode: bool,
+    /// They are an attribute's name and value.
+    pub form_an_attribute: bool,
+    /// They are of an airport, a town or an area on a map.
+    pub show_a_landmark: bool,
+    /// One holds a netmask or a gateway, so an address beside it is an interface's.
+    pub show_a_network: bool,
 }
 
 impl Neighbours {
     /// `sure` is what the field holds whatever its neighbours are.
     pub fn add(&mut self, field: &Field, sure: &[Verdict]) {
         use Detector::*;
-        let is_sure = |it: &&Verdict| it.is_whole_field && it.confidence >= Confidence::Medium;
+        let is_sure = |it: &&Verdict| {
+            let may_be_a_slug = it.detector == Username && field.hints.may_be_a_slug;
+            it.is_whole_field && it.confidence >= Confidence::Medium && !may_be_a_slug
+        };
         for verdict in sure.iter().filter(is_sure) {
             self.identify_somebody |= matches!(
                 verdict.detector,
@@ -62,8 +73,8 @@ impl Neighbours {
                 }
                 Email | Phone => self.give_a_contact = true,
                 StreetAddress => self.give_a_street = true,
-                Iban | BankAccount | Postcode | Coordinates | Sensitive | IpAddress | Secret
-                | DeviceId => {}
+                Postcode => self.give_a_postcode = true,
+                Iban | BankAccount | Coordinates | Sensitive | IpAddress | Secret | DeviceId => {}
                 _ => self.describe_a_person = true,
             }
         }
@@ -83,6 +94,10 @@ impl Neighbours {
         self.describe_a_thing |= meaning.head == Sense::Thing || is_other_name;
         self.show_a_patient |= field.hints.shows_a_patient;
         self.show_no_human |= field.hints.shows_no_human;
+        self.show_a_landmark |= field.hints.shows_a_landmark || field.counts.names_an_area;
+        self.form_an_attribute |= field.attribute_part == AttributePart::Value
+            && field.counts.found.values().any(|it| it.labelled > 0);
+        self.show_a_network |= field.hints.shows_a_network;
         self.show_a_patient |= field.counts.refers_to_a_patient;
         self.mention_a_person |= field.counts.refers_to_a_patient;
     }

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::fit::Fit;
-use super::name::Meaning;
+use super::label::specific_claim;
 use super::value::{Cell, ValueType};
 use super::vocabulary::{Claim, Holds};
 use crate::text::{byte, run_end, run_start};
-use crate::{Detectors, Span, merge_overlaps};
+use crate::{Detectors, Span, lookalikes, merge_overlaps};
 
 const LONGEST_LABEL: usize = 40;
 /// Past this, a quote is taken to be unclosed.
@@ -33,10 +33,10 @@ impl Claim {
             start = run_end(value, start, |&b| b == b'*');
             (end, needed) = (run_start(value, end, |&b| b == b'*'), Fit::Typical);
         }
-        let (cell, detector) = (
-            Cell::new(value.get(start..end)?, ValueType::Text),
-            self.holds.detector(),
-        );
+        let text = value.get(start..end)?;
+        let respelled = lookalikes::respelled(text);
+        let cell = Cell::new(respelled.as_deref().unwrap_or(text), ValueType::Text);
+        let detector = self.holds.detector();
         (!cell.is_placeholder() && self.holds.fit(&cell) >= needed).then_some(Span {
             start,
             end,
@@ -45,10 +45,8 @@ impl Claim {
     }
 }
 
-/// The other detectors read names for themselves.
 fn wanted_claim(wanted: Detectors, name: &str) -> Option<Claim> {
-    let is_wanted = |claim: &Claim| wanted.forms().contains(claim.holds.detector());
-    Meaning::of(name).claim.filter(is_wanted)
+    specific_claim(name).filter(|claim| wanted.contains(claim.holds.detector()))
 }
 
 pub(super) fn trimmed(value: &[u8]) -> Range<usize> {

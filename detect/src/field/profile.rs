@@ -11,11 +11,11 @@ use super::fit::{Fit, is_international_number, names_an_illness};
 use super::hints::Hints;
 use super::label::{AttributePart, Label, specific_claim};
 use super::name::{Meaning, parent};
-use super::pairs::trimmed;
+use super::pairs::{find_pairs, trimmed};
 use super::person_name::NameForm;
 use super::value::{Cell, ValueType};
 use super::vocabulary::{Holds, Sense};
-use crate::{Detector, Detectors, Span};
+use crate::{Detector, Detectors, Span, lookalikes};
 
 /// Enough to tell a few codes from many different values.
 const MAX_DISTINCT: usize = 16;
@@ -36,7 +36,7 @@ pub struct Field {
     pub(super) is_nameless: bool,
     /// Its path ends in `*`, so each value has a name of its own.
     pub(super) has_varying_name: bool,
-    attribute_part: AttributePart,
+    pub(super) attribute_part: AttributePart,
     pub(super) counts: Counts,
 }
 
@@ -50,12 +50,17 @@ pub(super) struct Counts {
     pub sexes: u64,
     pub groups: u64,
     pub illnesses: u64,
-    /// Some value is FHIR's reference to one.
+    /// Some value is FHIR's reference to one, or a type of resource that is about one.
     pub refers_to_a_patient: bool,
+    /// Some value is GeoJSON's name for an outline.
+    pub names_an_area: bool,
     /// Single words that are in no dictionary.
     pub handles: u64,
     pub sentences: u64,
-    pub hashes: u64,
+    /// Hashes, paths and bytes, which nobody types as a password.
+    pub untyped: u64,
+    pub first_length: usize,
+    pub has_other_lengths: bool,
     pub numbers: u64,
     /// Digits alone that the name suggests are phone numbers.
     pub dialled: u64,
@@ -91,11 +96,11 @@ impl Field {
         let has_varying_name = path.rsplit('.').next() == Some("*");
         let is_nameless = path.is_empty();
         Self {
-            meaning: Meaning::of(if has_varying_name || is_nameless {
-                ""
-            } else {
-                &whole
-            }),
+            meaning: match () {
+                _ if is_nameless => Meaning::of(""),
+                _ if has_varying_name => Meaning::of_entries(parent(path)),
+                _ => Meaning::of(&whole),
+            },
             hints: Hints::of(path),
             is_nameless,
             has_varying_name,
@@ -129,8 +134,9 @@ impl Field {
         spans: &mut Vec<Span>,
     ) -> Detectors {
         wanted.find_in_text(value.text, value.name, spans);
-        let (cell, Range { start, end }) =
-            (Cell::new(value.text, value.value_type), trimmed(value.text));
+        let respelled = lookalikes::respelled(value.text);
+        let cell = Cell::new(respelled.as_deref().unwrap_or(value.text), value.value_type);
+        let Range { start, end } = trimmed(value.text);
         self.count_spans(value.text, &cell, spans);
         let labelled = match self.has_varying_name {
             true => value.name.and_then(specific_claim),
@@ -154,8 +160,24 @@ impl Field {
             self.counts.found.entry(span.detector).or_default().labelled += 1;
             spans.push(span);
         }
+        if wanted.contains(Detector::Person) {
+            self.add_labelled_names(value.text, spans);
+        }
         self.count_form(&cell, &mut |detector| kinds.insert(detector));
         kinds
+    }
+
+    /// `last_name=Smith` within a value, where the name model would want more than one word.
+    fn add_labelled_names(&mut self, text: &[u8], spans: &mut Vec<Span>) {
+        let before = spans.len();
+        find_pairs(Detectors::new(&[Detector::Person]), text, spans);
+        if spans.len() > before {
+            self.counts
+                .found
+                .entry(Detector::Person)
+                .or_default()
+                .labelled += 1;
+        }
     }
 
     fn count_spans(&mut self, text: &[u8], cell: &Cell, spans: &[Span]) {
@@ -191,7 +213,11 @@ impl Field {
                 .distinct
                 .extend((!counts.distinct.contains(&hash)).then_some(hash));
         }
-        counts.hashes += u64::from(cell.text.len() >= 24 && cell.spaces == 0 || cell.is_binary());
+        counts.untyped += u64::from(cell.is_a_hash() || cell.is_url() || cell.is_binary());
+        match counts.values {
+            1 => counts.first_length = cell.text.len(),
+            _ => counts.has_other_lengths |= cell.text.len() != counts.first_length,
+        }
         counts.numbers += u64::from(cell.letters == 0);
         if self.hints.may_be_dialled && is_international_number(cell)
             || self.hints.is_a_contact && cell.digits >= 9 && Holds::Phone.fit(cell) == Fit::Typical
@@ -230,7 +256,9 @@ impl Field {
         counts.sexes += u64::from(is_sex);
         counts.groups += u64::from(is_group);
         counts.illnesses += u64::from(is_illness);
-        counts.refers_to_a_patient |= cell.text.starts_with("Patient/");
+        counts.refers_to_a_patient |= cell.text.starts_with("Patient/")
+            || self.hints.is_resource_type && cell.is("clinical-resource");
+        counts.names_an_area |= self.meaning.head == Sense::About && cell.is("area");
         if is_sex
             || is_group
             || is_illness

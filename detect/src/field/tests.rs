@@ -180,6 +180,8 @@ fn siblings_tell_a_person_s_position_and_sex_from_a_place_s_and_an_animal_s() {
 fn an_attribute_s_name_is_carried_to_its_value_and_no_further() {
     let named = r#"{"attributes":[{"Name":"birthdate","Value":"1980-05-03"}]}"#;
     assert_eq!(listing(named), "attributes.Value=birth-date");
+    let lower = named.to_lowercase();
+    assert_eq!(listing(&lower), "attributes.value=birth-date");
     let other = r#"{"attributes":[{"Name":"birthdate"},{"Name":"joined","Value":"1980-05-03"}]}"#;
     assert_eq!(listing(other), "");
 }
@@ -190,6 +192,8 @@ fn a_finding_is_health_data_only_in_a_patient_s_record() {
     let of_a_patient = format!(r#"{{{concept},"subject":{{"reference":"Patient/7"}}}}"#);
     assert_eq!(listing(&of_a_patient), "code.coding.display=sensitive");
     assert_eq!(listing(&format!("{{{concept}}}")), "");
+    let observation = format!(r#"{{{concept},"resourceType":"Observation"}}"#);
+    assert_eq!(listing(&observation), "code.coding.display=sensitive");
     let row = r#"{"id":1,"city":"Lyon","diagnosis":"Earache"}"#;
     assert_eq!(listing(row), "diagnosis=sensitive");
     assert_eq!(verdicts("diseases.csv", row), []);
@@ -330,6 +334,82 @@ fn only_a_person_s_typed_secret_or_birth_date_is_safe_to_mask() {
         0
     );
     assert_eq!(masked(r#"{"inode":7,"birth_time":"2024-05-03"}"#), 0);
+}
+
+#[test]
+fn what_only_resembles_a_typed_password_is_not_safe_to_mask() {
+    let is_masked = |name: &str, values: &[&str]| {
+        let records = values
+            .iter()
+            .map(|it| serde_json::json!({"email": "ann@example.com", name: it}));
+        let verdicts = verdicts("t", &Value::from_iter(records).to_string());
+        verdicts.iter().any(|(_, it)| it.is_safe_to_mask)
+    };
+    assert!(is_masked("user_password", &["hunter2", "Tr0ub4dor"]));
+    for (name, values) in [
+        ("password", &["5d2e19393cc5ef67"][..]),
+        ("password_salt", &["hunter2"]),
+        ("encrypted_password", &["hunter2"]),
+        ("password_manager", &["1Password"]),
+        ("password_source", &["ldap01"]),
+        ("login_with_password", &["oauth2"]),
+        ("pwd", &["/home/ci/build0"]),
+        ("senha", &["A00001", "A00002"]),
+    ] {
+        assert!(!is_masked(name, values), "{name}");
+    }
+}
+
+#[test]
+fn a_wrapper_hides_no_name() {
+    for (path, value, kind) in [
+        ("zip.long", "90210", "postcode"),
+        ("address.long", "13.4050", "coordinates"),
+        ("zip_code.before", "90210", "postcode"),
+        ("password.data", "hunter two", "secret"),
+        ("passwords.*", "hunter two", "secret"),
+        ("national_id.content", "AB123400", "government-id"),
+        ("username.Some", "jsmith0", "username"),
+        ("account.number", "0532013000", "bank-account"),
+        ("device.id", "guob5wtu7rBggkg9G1d7", "device-id"),
+        ("telephone.nationalNumber", "612345678", "phone"),
+        ("medication.name", "Zzyzx 20", "sensitive"),
+        ("address.unit", "Apt. 419", "street-address"),
+    ] {
+        let json = serde_json::json!({"patient": 7, path: value});
+        assert_eq!(listing(&json.to_string()), format!("{path}={kind}"));
+    }
+}
+
+#[test]
+fn full_width_forms_hide_neither_a_name_nor_a_value() {
+    let record = r#"{"cvv":"１２３","dob":"١٩٨٠-٠١-٠٢","ｐａｓｓｗｏｒｄ":"hunter two"}"#;
+    assert_eq!(
+        listing(record),
+        "cvv=secret dob=birth-date ｐａｓｓｗｏｒｄ=secret"
+    );
+    assert_eq!(found(all(), Some("cvv"), "１２３"), "secret<１２３>");
+}
+
+#[test]
+fn a_labelled_name_within_a_value_is_listed() {
+    for value in [r#"{"first_name":"John","n":1}"#, "n=1&last_name=Smith"] {
+        assert_eq!(column("q", &[value; 30]), "q=person", "{value}");
+    }
+}
+
+#[test]
+fn airports_outlines_interfaces_and_products_are_nobody_s() {
+    for record in [
+        r#"{"trip":{"to":{"iata":"JFK","name":"John F. Kennedy Airport","lat":40.6405,"lon":-73.7785}}}"#,
+        r#"{"geometry":{"type":"Polygon","coordinates":[[29.2298,-3.7509]]}}"#,
+        r#"{"v4":{"ip_address":"10.0.0.19","netmask":"255.255.0.0"}}"#,
+        r#"{"handle":"ocean-shirt","price":20}"#,
+    ] {
+        assert_eq!(listing(record), "", "{record}");
+    }
+    let lease = r#"{"client_ip":"81.2.69.160","netmask":"255.255.0.0"}"#;
+    assert_eq!(listing(lease), "client_ip=ip-address");
 }
 
 #[test]

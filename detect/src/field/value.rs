@@ -104,6 +104,11 @@ impl<'a> Cell<'a> {
             || self.text.starts_with("arn:")
     }
 
+    pub fn is_a_hash(&self) -> bool {
+        let is_hex = || self.text.bytes().all(|it| it.is_ascii_hexdigit());
+        self.spaces == 0 && (self.text.len() >= 24 || self.text.len() >= 16 && is_hex())
+    }
+
     pub fn is_uuid(&self) -> bool {
         self.text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
     }

@@ -112,13 +112,26 @@ impl Field {
                 is_whole_field: true,
                 is_safe_to_mask: named.is_some_and(|(_, it)| it == High)
                     && context.source.identify_somebody
-                    && match self.meaning.holds() {
-                        Some(Holds::Password | Holds::CardCode) => counts.hashes == 0,
-                        holds => holds == Some(Holds::BirthDate),
-                    },
+                    && self.is_as_typed(),
             });
         }
         verdicts.sort_unstable_by_key(|verdict| verdict.detector);
         verdicts
+    }
+
+    /// Whether it holds the very password, card code or date that somebody gave.
+    fn is_as_typed(&self) -> bool {
+        let counts = &self.counts;
+        let is_the_secret = self.meaning.head.holds() == self.meaning.holds()
+            && !self.hints.is_derived
+            && counts.untyped == 0;
+        match self.meaning.holds() {
+            // Values of one length were made by a program: short hashes, or a queue's tickets.
+            Some(Holds::Password) => {
+                is_the_secret && (counts.values == 1 || counts.has_other_lengths)
+            }
+            Some(Holds::CardCode) => is_the_secret,
+            holds => holds == Some(Holds::BirthDate),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Splits one name into words, however it is written: `dateOfBirth`, `DATE_OF_BIRTH`, `Kundenname`.
 
 use super::vocabulary::{Claim, Holds, Sense};
+use crate::lookalikes;
 use crate::person::lexicon::{Column, Key, fold};
 
 /// Of a longer name only the start is read.
@@ -23,7 +24,12 @@ impl Words {
             count: 0,
         };
         let (mut len, mut previous) = (0, ' ');
-        let mut chars = text.chars().peekable();
+        let plain = |c| {
+            lookalikes::ascii(c)
+                .filter(char::is_ascii_alphabetic)
+                .unwrap_or(c)
+        };
+        let mut chars = text.chars().map(plain).peekable();
         while let Some(c) = chars.next().filter(|_| len < MAX_BYTES) {
             // A combining accent, or the apostrophe of `driver's`.
             if matches!(c, '\u{300}'..='\u{36F}' | '\'' | '’') {

@@ -31,10 +31,18 @@ pub use secret::is_placeholder;
 use std::ops::Range;
 
 use super::evidence::Value;
+use super::text::byte_before;
 use super::{Detector, Detectors, Span};
 use cues::{CUES, Cue};
 use prose::Statement;
 use word::Word;
+
+/// Whether `text` starts with a vendor's token, which may pass for an identifier.
+pub fn is_known_token(text: &[u8]) -> bool {
+    const SHORTEST_TOKEN: usize = 20;
+    text.len() >= SHORTEST_TOKEN
+        && Word::first(text, 0).is_some_and(|word| token::at(&word, &mut 0).is_some())
+}
 
 /// Adds to `spans`, in any order.
 pub fn find(wanted: Detectors, value: &Value, spans: &mut Vec<Span>) {
@@ -51,6 +59,9 @@ pub fn find(wanted: Detectors, value: &Value, spans: &mut Vec<Span>) {
             search.look(Detector::Secret, || token::at(&word, &mut jwt_floor));
         } else if word.byte_after() == b':' {
             search.look(Detector::Secret, || secret::in_url(&word));
+        }
+        if byte_before(value.text, word.start, 1) == b'@' {
+            search.look(Detector::Secret, || secret::before_host(&word));
         }
         if word.has_digit {
             search.at_number(value, &word);

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::prose::Statement;
 use super::token::{is_base64, looks_random};
 use super::word::{Word, shape_end, short_run_end};
+use crate::login;
 use crate::text::{byte, byte_before, ends_cleanly, run_end};
 
 const LONGEST_PASSWORD: usize = 256;
@@ -69,6 +70,15 @@ fn password_before_host(text: &[u8], start: usize) -> Option<Range<usize>> {
         }
     }
     unless_placeholder(text, start..end?)
+}
+
+/// `user:password@host:5432`, where `host` follows the `@`.
+pub fn before_host(host: &Word) -> Option<Range<usize>> {
+    let (text, at) = (host.text, host.start - 1);
+    let start = login::password_start(text, at)?;
+    // `jdbc:oracle:thin:@host` has no password.
+    (text[start - 1] == b':' && !text[start..at].contains(&b':')).then_some(())?;
+    unless_placeholder(text, start..at)
 }
 
 /// `jdbc:oracle:thin:user/password@host`.

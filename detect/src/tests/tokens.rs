@@ -60,6 +60,8 @@ fn other_uses_of_the_at_sign_are_not_email_addresses() {
             "git@example.com:team/repo.git",
             "postgres://app:secret@db.example.com/shop",
             "getty@tty1.service",
+            "members@odata.bind",
+            "calendar@odata.navigationLink",
         ],
     );
 }

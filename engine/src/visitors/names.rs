@@ -1,7 +1,7 @@
 //! Names in a record: which may be data, how a path is shown, and what an envelope is bound to.
 
 use topicveil_detect::field::{is_usual_heading, names_personal_data};
-use topicveil_detect::is_proper_name;
+use topicveil_detect::{is_known_token, is_proper_name};
 
 use crate::plan::array_position;
 use crate::rules::{Path, Segment, push_escaped};
@@ -80,6 +80,7 @@ fn is_identifier(name: &[u8]) -> bool {
             .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte))
         && word.iter().filter(|byte| byte.is_ascii_digit()).count() <= 3
         && !(word[0].is_ascii_uppercase() && is_proper_name(word) && !is_usual_heading(word))
+        && !is_known_token(word)
 }
 
 /// Whether a detector could find anything in a key.

@@ -66,6 +66,7 @@ fn a_password_in_a_url_may_hold_anything() {
 pub const PASSWORDS: &[&str] = &[
     "Driver=x;PWD={«a;b}}c»};",
     "jdbc:oracle:thin:scott/«tiger»@db:1521:orcl",
+    "admin:«s3cretPw»@db.example.com:5432/app",
     "app:«s3cret»@tcp(db:3306)/shop",
     "my password is «hunter2».",
     "the password for the test server is «hunter2»",
@@ -86,6 +87,8 @@ fn placeholders_and_talk_of_passwords_are_no_secrets() {
         Detector::Secret,
         &[
             "postgres://app:${PASSWORD}@db/shop",
+            "jdbc:oracle:thin:@db:1521/orcl",
+            "kafka/broker@db:9092",
             "postgres://app:****@db/shop",
             "postgres://app:tv1:AbC123@db/shop",
             "my password is tv2:AbC123",
