@@ -242,6 +242,54 @@ fn a_suggestion_masks_passwords_reports_what_is_doubtful_and_encrypts_the_rest()
     );
 }
 
+/// `file` after the rules suggested for `scanned`, as a reader with the keys sees it.
+fn after_suggested_rules(shell: &Shell, scanned: &str, file: &str) -> (String, String) {
+    let suggested = shell.run(&format!("scan --suggest {scanned}")).stdout;
+    let protect = format!("protect -f rules.yaml --keyring keys {file}");
+    let stored = shell.write("rules.yaml", suggested).run(&protect).stdout;
+    let opened = shell.write("out", &stored).run("cat --keyring keys out");
+    (stored, opened.stdout)
+}
+
+#[test]
+fn a_mask_is_not_suggested_where_it_would_wipe_another_file_s_field_or_an_object() {
+    let record = |password| format!("{{\"email\":\"a@example.com\",\"password\":{password}}}\n");
+    let typed = record(r#""hunter2x""#);
+    let hashed = record(r#""5f4dcc3b5aa765d61d8327deb882cf99""#);
+    let nested = typed.clone() + &record(r#"{"changed":"2025-01-01"}"#);
+    let shell = Shell::new();
+    shell
+        .write("a", &typed)
+        .write("b", &hashed)
+        .write("c", &nested);
+    for (scanned, file, expected) in [("a b", "b", &hashed), ("c", "c", &nested)] {
+        let (stored, opened) = after_suggested_rules(&shell, scanned, file);
+        assert!(stored.contains(r#""password":"tv1:"#), "{stored}");
+        assert_eq!(&opened, expected);
+    }
+    let suggested = shell.run("scan --suggest a b").stdout;
+    assert!(suggested.contains(r#"# Found in "b"."#), "{suggested}");
+}
+
+#[test]
+fn a_map_that_is_named_after_a_kind_has_every_entry_encrypted() {
+    let record = "{\"passwords\":{\"1001\":\"hunter two\",\"1002\":\"open sesame\"}}\n";
+    let shell = Shell::new();
+    let (stored, opened) = after_suggested_rules(shell.write("in", record), "in", "in");
+    assert_eq!((stored.matches("tv1:").count(), &*opened), (2, record));
+}
+
+#[test]
+fn a_token_that_is_a_key_is_listed_and_not_printed() {
+    let token = format!("{}IAQZJ7XW4MBVK2TRHD", "AK");
+    let record = format!(r#"{{"keys":{{"{token}":{{"email":"a@example.com"}}}}}}"#);
+    let table = Shell::new().write("in", record).run("scan in").stdout;
+    assert!(
+        table.contains("secret") && !table.contains(&token),
+        "{table}"
+    );
+}
+
 #[test]
 fn verify_finds_in_each_record_what_only_a_field_s_name_or_siblings_show() {
     let shell = Shell::new();

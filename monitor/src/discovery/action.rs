@@ -41,27 +41,40 @@ pub(super) struct Action {
 pub(super) struct Placement {
     pub part: Part,
     pub is_for_topic: bool,
-    /// The rule runs detectors, and so may see other values than the field's.
-    pub detects: bool,
     /// It would find PII in the names of entries.
     pub meets_names: bool,
+    /// It meets no value but those that the finding is about, or others like them.
+    pub may_mask: bool,
+}
+
+/// The mask that suits the field, were it the only one that the rule meets.
+pub(super) fn mask_for(finding: &Finding) -> Option<Action> {
+    let field = finding.field;
+    let (note, settings): (_, &[_]) = match () {
+        _ if finding.is_safe_to_mask_as(Detector::Secret) => (ABOUT_SECRETS, &["action: mask"]),
+        _ if field.is_date
+            && field.needs_header
+            && finding.is_safe_to_mask_as(Detector::BirthDate) =>
+        {
+            (ABOUT_DATES, &["action: mask", "mask: {date: year}"])
+        }
+        _ => return None,
+    };
+    let note = Some(note);
+    Some(Action { note, settings })
 }
 
 pub(super) fn choose(finding: &Finding, placement: &Placement) -> Action {
     const REPORT: &[&str] = &["action: report"];
     const ENCRYPT: &[&str] = &["action: encrypt"];
     let field = finding.field;
-    let is_surely = |kind| !placement.detects && finding.is_safe_to_mask_as(kind);
-    let (note, settings) = match placement.part {
-        Part::Key => (Some(ABOUT_KEYS), REPORT),
+    let mask = mask_for(finding).filter(|_| placement.may_mask);
+    let (note, settings) = match (placement.part, mask) {
+        (Part::Key, _) => (Some(ABOUT_KEYS), REPORT),
         // Encrypting a name with a randomized key would block its record.
         _ if placement.meets_names => (Some(ABOUT_NAMES), REPORT),
         _ if finding.is_doubtful() => (Some(ABOUT_DOUBT), REPORT),
-        _ if is_surely(Detector::Secret) => (Some(ABOUT_SECRETS), &["action: mask"][..]),
-        _ if field.is_date && field.needs_header && is_surely(Detector::BirthDate) => (
-            Some(ABOUT_DATES),
-            &["action: mask", "mask: {date: year}"][..],
-        ),
+        (_, Some(mask)) => return mask,
         _ if field.has_no_room => (Some(ABOUT_NO_ROOM), REPORT),
         // In a file's column `inHeader` encrypts in place, so one rule serves the topic too.
         _ if field.needs_header && (placement.is_for_topic || !field.is_retypable) => (

@@ -279,6 +279,10 @@ impl Inventory {
             .any(|(_, kind)| kind.lacks_rule)
     }
 
+    pub(super) fn places(&self) -> impl Iterator<Item = &FieldLocation> {
+        self.fields.keys()
+    }
+
     /// An empty path is plain text's.
     pub(super) fn has_value_field(&self, path: &str) -> bool {
         self.fields

@@ -9,6 +9,7 @@ mod fetch;
 mod finding;
 mod inventory;
 mod json;
+mod overlap;
 mod read;
 mod sample;
 mod spread;

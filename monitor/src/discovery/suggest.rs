@@ -1,6 +1,6 @@
 //! Writes the rules that would protect what was found.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use topicveil_crds::API_VERSION;
 use topicveil_rules::{Detector, Part};
@@ -9,12 +9,16 @@ use super::Inventory;
 use super::action::{self, Placement};
 use super::finding::Finding;
 use super::inventory::FieldLocation;
+use super::overlap::Overlaps;
 use super::table::percent;
 
 /// Leaves room for a prefix and a number within 63 characters.
 const LONGEST_TOPIC_IN_NAME: usize = 44;
 
 const ABOUT_ROW_IMAGES: &str = "# Other changes to the row will have the same column here.";
+const ABOUT_MISSES: &str = "    \
+    # No name selects these values alone, so the rule acts only on what the detectors find in them.
+";
 const ABOUT_UNREADABLE: &str = "  \
   # Some records have no fields that a rule can read. The default, `block`, would refuse them.
   onUnreadable: report
@@ -50,6 +54,13 @@ pub fn suggest_for(
     topic_of: impl Fn(&Inventory) -> Option<String>,
 ) -> String {
     let mut names = HashSet::new();
+    let mut by_topic: HashMap<_, Overlaps> = HashMap::new();
+    for inventory in inventories {
+        by_topic
+            .entry(topic_of(inventory))
+            .or_default()
+            .add(inventory);
+    }
     let documents = inventories
         .iter()
         .filter(|inventory| inventory.lacks_rules())
@@ -65,6 +76,7 @@ pub fn suggest_for(
                 inventory,
                 &name.unwrap_or_default(),
                 topic.as_deref(),
+                &by_topic[&topic],
             )
         });
     documents.collect::<Vec<_>>().join("---\n")
@@ -86,7 +98,13 @@ fn resource_name(topic: Option<&str>) -> String {
         .to_ascii_lowercase()
 }
 
-fn document(scope: RuleScope, inventory: &Inventory, name: &str, topic: Option<&str>) -> String {
+fn document(
+    scope: RuleScope,
+    inventory: &Inventory,
+    name: &str,
+    topic: Option<&str>,
+    overlaps: &Overlaps,
+) -> String {
     let (note, kind) = match scope {
         RuleScope::Namespace => (topic.map_or("", |_| ABOUT_NAMESPACE), "PiiRule"),
         RuleScope::Cluster => ("", "ClusterPiiRule"),
@@ -94,6 +112,13 @@ fn document(scope: RuleScope, inventory: &Inventory, name: &str, topic: Option<&
     let mut yaml = format!(
         "{note}apiVersion: {API_VERSION}\nkind: {kind}\nmetadata:\n  name: {name}\nspec:\n"
     );
+    if overlaps.sources > 1 {
+        // Debug's escapes keep any name on its line.
+        let source = &inventory.source;
+        yaml += &format!(
+            "  # Found in {source:?}. These rules act on the same fields of the other files too.\n"
+        );
+    }
     if let Some(topic) = topic {
         yaml += &format!("  topics: [{}]\n", quoted(topic));
     }
@@ -121,17 +146,20 @@ fn document(scope: RuleScope, inventory: &Inventory, name: &str, topic: Option<&
             "    # {} of records\n",
             shares.collect::<Vec<_>>().join(", ")
         );
-        let detects = needs_detectors(place, field);
+        let detects = needs_detectors(place, field, overlaps);
         let placement = Placement {
             part: place.part,
             is_for_topic: topic.is_some(),
-            detects,
+            may_mask: !detects && overlaps.allow_a_mask(place),
             meets_names: detects && in_names.iter().any(|name| may_reach(place, name)),
         };
         let action = action::choose(field, &placement);
         yaml.extend(action.note.map(|note| format!("    {note}\n")));
+        if detects && field.is_dedicated() && !field.has_pii_in_name {
+            yaml += ABOUT_MISSES;
+        }
         let rule = |place| {
-            let mut lines = selection(place, field);
+            let mut lines = selection(place, field, detects);
             lines.extend(action.settings.iter().map(|&it| it.into()));
             format!("    - {}\n", lines.join("\n      "))
         };
@@ -159,8 +187,9 @@ fn other_row_image(place: &FieldLocation) -> Option<FieldLocation> {
 }
 
 /// With no name at the end of its path a rule sees other values too, and must choose among them.
-fn needs_detectors(place: &FieldLocation, field: &Finding) -> bool {
-    let names_one_field = !place.field.is_empty() && !place.field.ends_with('*');
+fn needs_detectors(place: &FieldLocation, field: &Finding, overlaps: &Overlaps) -> bool {
+    let names_one_field =
+        !place.field.is_empty() && !place.field.ends_with('*') || overlaps.is_a_whole_map(place);
     !(names_one_field && field.is_dedicated()) || field.has_pii_in_name
 }
 
@@ -180,7 +209,7 @@ fn may_reach(outer: &FieldLocation, inner: &FieldLocation) -> bool {
 }
 
 /// The lines of a rule that say what it acts on.
-fn selection(place: &FieldLocation, field: &Finding) -> Vec<String> {
+fn selection(place: &FieldLocation, field: &Finding, detects: bool) -> Vec<String> {
     let mut lines = Vec::new();
     match place.part {
         Part::Key => lines.push("in: key".into()),
@@ -190,7 +219,7 @@ fn selection(place: &FieldLocation, field: &Finding) -> Vec<String> {
     for (setting, value) in [("record", &place.record), ("field", &place.field)] {
         lines.extend((!value.is_empty()).then(|| format!("{setting}: {}", quoted(value))));
     }
-    if needs_detectors(place, field) {
+    if detects {
         lines.push("type: detect".into());
         let found = field.kinds().map(|(detector, _)| detector);
         let more: Vec<_> = found
