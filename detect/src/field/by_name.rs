@@ -1,5 +1,6 @@
 //! Whether the values and the neighbours bear out what a field's name claims.
 
+use super::label::AttributePart;
 use super::name::Owner;
 use super::neighbours::Context;
 use super::person_name::NameForm::{self, *};
@@ -74,6 +75,13 @@ impl Field {
             Holds::GovernmentId if !claim.is_plain && self.meaning.owner == Owner::Organisation => {
                 None
             }
+            Holds::GovernmentId if agreed.is_none() => {
+                (is_last_word && siblings.describe_a_person).then_some(Low)
+            }
+            // `ODFIIdentification` in a batch of payments.
+            Holds::GovernmentId if !claim.is_plain && self.meaning.owner == Owner::Unknown => {
+                given(siblings.involve_a_person() || self.meaning.mentions_person)
+            }
             Holds::GovernmentId | Holds::CardCode => {
                 given(claim.is_plain || source.involve_a_person())
             }
@@ -89,8 +97,9 @@ impl Field {
                 && counts.share_of(&[Full]) < 0.5)
                 .then_some(Medium),
             Holds::Sex if agreed.is_none() => {
-                (is_last_word && siblings.describe_a_person && counts.distinct.len() <= 2)
-                    .then_some(Low)
+                let is_coded = counts.numbers == counts.values && source.involve_a_person();
+                let is_of_a_person = siblings.describe_a_person || is_coded;
+                (is_last_word && is_of_a_person && counts.distinct.len() <= 2).then_some(Low)
             }
             Holds::Health if agreed.is_none() => {
                 (source.show_a_patient && !context.is_a_medical_catalogue()).then_some(Medium)
@@ -127,6 +136,7 @@ impl Field {
         let owner = match claim.holds {
             Holds::Party if claim.is_plain => Owner::Person,
             Holds::Party => Owner::PersonOrProgram,
+            _ if self.hints.is_in_a_person_s_profile => Owner::Person,
             _ => self.owner(context),
         };
         let is_a_person_s = owner == Owner::Person;
@@ -143,6 +153,8 @@ impl Field {
             && siblings.give_a_contact
             && !self.meaning.names_its_owner
             && !owner.is_impersonal();
+        let is_bare_and_short =
+            self.attribute_part == AttributePart::Name && self.counts.sentences == 0;
         let confidence = match () {
             _ if (self.hints.shows_no_human || context.is_of_animals) && !is_a_person_s => {
                 return None;
@@ -176,6 +188,7 @@ impl Field {
             _ if share(&[Full]) >= 0.4 => Medium,
             _ if clear >= 0.7 && (distinct >= 3 || owner == Owner::Unnamed) => Medium,
             _ if owner == Owner::PersonOrProgram && share(&[Full]) >= 0.2 && distinct >= 8 => Low,
+            _ if is_beside_its_owner && is_bare_and_short && siblings.give_an_email => Low,
             _ => return None,
         };
         Some((Detector::Person, confidence))

@@ -103,7 +103,11 @@ impl Holds {
             ),
             Self::BirthDate => {
                 let is_whole_number = letters == 0 && !is_fraction(cell) && cell.number().is_some();
-                let is_a_month = matches!(text.as_bytes(), [_, _, _, _, b'-', _, _]) && digits == 6;
+                let is_a_month = digits + 1 == text.len()
+                    && matches!(
+                        text.as_bytes(),
+                        [_, _, _, _, b'-', _, _] | [_, _, b'-' | b'/', _, _]
+                    );
                 // It may be only the day, the month or the year, or a count from 1970.
                 fit(cell.is_date() || is_whole_number || is_a_month, || {
                     cell.is_date()

@@ -1,6 +1,7 @@
 //! What a path shows of its record beyond the vocabulary: a patient, an animal, a server.
 
 use super::value::is_listed;
+use super::vocabulary::{Holds, Sense};
 use super::words::Words;
 
 #[derive(Clone, Copy, Default)]
@@ -30,10 +31,12 @@ pub(super) struct Hints {
     /// An airport's code or a town's population.
     pub shows_a_landmark: bool,
     pub shows_a_network: bool,
-    /// `handle`, `alias`: as often a product's or a page's as a person's.
+    /// `handle`: as often a product's or a page's as a person's.
     pub may_be_a_slug: bool,
     /// `password_hash`, `login_with_password`: not the secret as it was typed.
     pub is_derived: bool,
+    /// `contact.profile.name`
+    pub is_in_a_person_s_profile: bool,
 }
 
 impl Hints {
@@ -69,8 +72,13 @@ impl Hints {
             is_resource_type: names.first().is_some_and(|it| it == b"resourcetype"),
             shows_a_landmark: has("landmark", 1),
             shows_a_network: has("network", 1),
+            is_in_a_person_s_profile: matches!(
+                names[..],
+                [b"name", b"profile" | b"personal", owner, ..]
+                    if Sense::of(owner).and_then(Sense::holds) == Some(Holds::Party)
+            ),
             is_derived: has("derived", 2),
-            may_be_a_slug: ends_with("slug"),
+            may_be_a_slug: last_word == Some(b"handle"),
             is_message_id: names.first().is_some_and(|it| it.ends_with(b"messageid")),
             is_a_visitor_s: has("visitor", 2),
             is_of_a_server: has("server", 1) || has("server", 2) && !has("visitor", 1),

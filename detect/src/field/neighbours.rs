@@ -32,6 +32,7 @@ pub(super) struct Neighbours {
     pub track_a_device: bool,
     pub show_a_patient: bool,
     pub show_no_human: bool,
+    pub give_an_email: bool,
     pub give_a_postcode: bool,
     /// They are an attribute's name and value.
     pub form_an_attribute: bool,
@@ -71,7 +72,8 @@ impl Neighbours {
                 {
                     self.mention_a_person = true
                 }
-                Email | Phone => self.give_a_contact = true,
+                Email => (self.give_a_contact, self.give_an_email) = (true, true),
+                Phone => self.give_a_contact = true,
                 StreetAddress => self.give_a_street = true,
                 Postcode => self.give_a_postcode = true,
                 Iban | BankAccount | Coordinates | Sensitive | IpAddress | Secret | DeviceId => {}

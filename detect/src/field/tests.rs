@@ -413,6 +413,32 @@ fn airports_outlines_interfaces_and_products_are_nobody_s() {
 }
 
 #[test]
+fn odd_values_cannot_overrule_a_name_and_its_neighbours() {
+    for (record, expected) in [
+        (
+            r#"{"to":{"email":"a@example.com","name":"First Bcc"}}"#,
+            "to.email=email to.name=person",
+        ),
+        (
+            r#"{"contact":{"profile":{"name":"Test Name"}}}"#,
+            "contact.profile.name=person",
+        ),
+        (
+            r#"{"id_number":"33522","surname":"Rossi"}"#,
+            "id_number=government-id surname=person",
+        ),
+        (r#"{"birthday":"05-04"}"#, "birthday=birth-date"),
+        (r#"{"genero":1,"id_paciente":7}"#, "genero=sensitive"),
+        (
+            r#"{"batch":{"ODFIIdentification":"12104288"},"user_id":7,"customer":7}"#,
+            "",
+        ),
+    ] {
+        assert_eq!(listing(record), expected);
+    }
+}
+
+#[test]
 fn a_vague_name_is_enough_with_the_right_values_or_neighbours() {
     assert_eq!(
         listing(r#"{"to":"491234567890","from":1700000000000}"#),
