@@ -28,13 +28,18 @@ def listed(binary: str, file: Path) -> dict[str, str]:
     return {it["field"].replace("\\", ""): it.get("confidence", "high") for it in findings}
 
 
+def printed(path: str) -> str:
+    """The spaces around a CSV heading, and a dot at its end, are no part of it."""
+    return path.strip().removesuffix(".")
+
+
 def among(field: str, paths: Iterable[str]) -> list[str]:
     """`scan` prints `*` for a name that may be data."""
     pattern = field.replace("[", "[[]").replace("?", "[?]")
     # An email address as a key is one name, dots and all.
-    alike = (it for it in paths if re.sub(r"@[^.]+\.", "", it).count(".") == field.count("."))
-    # The spaces around a CSV heading are no part of it.
-    return [path for path in alike if fnmatch.fnmatchcase(path.strip(), pattern)]
+    dots = field.count(".")
+    alike = (it for it in paths if re.sub(r"@[^.]+\.", "", printed(it)).count(".") == dots)
+    return [path for path in alike if fnmatch.fnmatchcase(printed(path), pattern)]
 
 
 def main() -> None:

@@ -37,8 +37,23 @@ impl Field {
             }
             _ if counts.share(counts.dialled) >= 0.8 => Some((Detector::Phone, Low)),
             _ if self.is_sensitive(context) => Some((Detector::Sensitive, Medium)),
-            _ => person(),
+            _ => person().or(self
+                .is_in_a_patient_s_chart(context)
+                .then_some((Detector::Sensitive, Low))),
         }
+    }
+
+    fn is_in_a_patient_s_chart(&self, context: &Context) -> bool {
+        let is_about_something_else = self.meaning.holds() == Some(Holds::Party)
+            || self.meaning.owner == Owner::Organisation
+            || matches!(
+                self.meaning.head,
+                Sense::Id | Sense::Time | Sense::Organisation
+            );
+        context.source.show_a_patient
+            && context.source.involve_a_person()
+            && self.counts.share(self.counts.findings) >= 0.7
+            && !is_about_something_else
     }
 
     fn is_sensitive(&self, context: &Context) -> bool {

@@ -10,6 +10,8 @@ pub(super) struct Hints {
     pub shows_a_patient: bool,
     /// In such a record it says what was found or done, which is health data whatever its words are.
     pub is_finding: bool,
+    /// It is within `vitals`, `medications` or the like.
+    pub is_in_a_clinical_section: bool,
     /// FHIR's list of a person's record, passport and insurance numbers.
     pub is_identifier_list: bool,
     pub shows_no_human: bool,
@@ -57,6 +59,10 @@ impl Hints {
         Self {
             shows_a_patient: has("clinical", usize::MAX),
             is_finding: is_finding && !names.contains(&&b"extension"[..]),
+            is_in_a_clinical_section: !has("bookkeeping", usize::MAX)
+                && segments.iter().skip(1).any(|it| {
+                    has_word("clinical-section", it) || is_listed("clinical-section", it.letters())
+                }),
             is_identifier_list: matches!(
                 names[..],
                 [b"value", b"identifier"] | [b"value", b"identifier", b"resource", ..]

@@ -274,7 +274,12 @@ fn qualify(mut claim: Claim, phrase: &[Sense], at: usize, parent: Option<Sense>)
         // `phone.nationalNumber`
         GovernmentId if parent.and_then(Sense::holds) == Some(Phone) => claim.holds = Phone,
         Card if is_numbered => claim.is_plain = true,
-        BankAccount if parent == Some(Sense::Organisation) => claim.is_plain = true,
+        BankAccount
+            if parent == Some(Sense::Organisation)
+                || parent.and_then(Sense::holds) == Some(BankAccount) =>
+        {
+            claim.is_plain = true
+        }
         _ => {}
     }
     if phrase[..at]

@@ -20,6 +20,11 @@ use crate::{Detector, Detectors, Span, lookalikes};
 /// Enough to tell a few codes from many different values.
 const MAX_DISTINCT: usize = 16;
 
+/// The CDC's codes for the main races and ethnicities, as US health records give them.
+const RACE_CODES: [&str; 8] = [
+    "1002-5", "2028-9", "2054-5", "2076-8", "2106-3", "2131-1", "2135-2", "2186-5",
+];
+
 pub struct FieldValue<'a> {
     pub text: &'a [u8],
     /// Its own name, which the path may hide as `*`.
@@ -57,6 +62,8 @@ pub(super) struct Counts {
     /// Single words that are in no dictionary.
     pub handles: u64,
     pub sentences: u64,
+    /// In a clinical section, those that are no date, flag, link or ID.
+    pub findings: u64,
     /// Hashes, paths and bytes, which nobody types as a password.
     pub untyped: u64,
     pub first_length: usize,
@@ -249,10 +256,14 @@ impl Field {
         let is_short = cell.letters > 0 && cell.text.len() <= 100;
         let (is_sex, is_group) = (
             is_short && cell.is("sex"),
-            is_short && cell.spaces <= 4 && cell.has_word("group"),
+            is_short && cell.spaces <= 4 && cell.has_word("group")
+                || RACE_CODES.contains(&cell.text),
         );
         let is_illness =
             cell.letters > 0 && self.meaning.head != Sense::Id && names_an_illness(cell);
+        let is_a_finding = self.hints.is_in_a_clinical_section
+            && !(cell.is_date() || cell.is_boolean() || cell.is_url() || cell.is_random());
+        counts.findings += u64::from(is_a_finding);
         counts.sexes += u64::from(is_sex);
         counts.groups += u64::from(is_group);
         counts.illnesses += u64::from(is_illness);
@@ -262,6 +273,7 @@ impl Field {
         if is_sex
             || is_group
             || is_illness
+            || is_a_finding
             || self.hints.is_finding
             || self.meaning.head == Sense::Prose
         {

@@ -200,6 +200,30 @@ fn a_finding_is_health_data_only_in_a_patient_s_record() {
 }
 
 #[test]
+fn a_clinical_section_of_a_patient_s_record_is_health_data_under_any_name() {
+    let vitals = r#""vitals":{"q7":36.8,"unit":"C","taken":"2024-03-01","ok":true}"#;
+    let chart = format!(r#"{{"patient":{{"dob":"1980-05-03"}},{vitals}}}"#);
+    assert_eq!(
+        listing(&chart),
+        "patient.dob=birth-date vitals.q7=sensitive"
+    );
+    assert_eq!(listing(&format!(r#"{{"server":"db1",{vitals}}}"#)), "");
+}
+
+#[test]
+fn a_short_word_is_read_at_the_end_of_a_private_one() {
+    assert_eq!(column("insddob", &["1980-05-03"]), "insddob=birth-date");
+    assert_eq!(column("taxonom", &["Zzyzx"]), "");
+}
+
+#[test]
+fn a_code_for_a_race_is_listed_beside_a_person() {
+    let record = r#"{"dob":"1980-05-03","x":"2106-3"}"#;
+    assert_eq!(listing(record), "dob=birth-date x=sensitive");
+    assert_eq!(listing(r#"{"part":"bolt","x":"2106-3"}"#), "");
+}
+
+#[test]
 fn a_cleared_field_keeps_nothing_of_its_values() {
     let add = |field: &mut Field, text: &str| {
         let value = FieldValue {

@@ -115,9 +115,13 @@ fn add_compound(word: &[u8], senses: &mut Vec<Sense>) {
     }
     // A long word is known by itself, whatever is joined to it.
     let telling = |part: &[u8]| {
-        Sense::of(part).filter(|sense| part.len() > 4 || sense.holds() == Some(Holds::Name))
+        Sense::of(part).filter(|sense| match part.len() {
+            5.. => true,
+            4 => sense.holds() == Some(Holds::Name),
+            _ => matches!(part, b"dob" | b"ssn"),
+        })
     };
-    if let Some(head) = (1..word.len() - 3).find_map(|at| telling(&word[at..])) {
+    if let Some(head) = (1..word.len() - 2).find_map(|at| telling(&word[at..])) {
         senses.extend([Sense::Unknown, head]);
     } else {
         senses.extend(
