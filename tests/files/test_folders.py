@@ -75,6 +75,8 @@ def test_files_with_no_extension_are_known_by_their_content():
         "Maria,zz\nJames,yy\n",
         "C-1042,zz\nC-1043,yy\n",
         "zz,gold\nyy,gold\n",
+        "zz,password\nyy,password\n",
+        "zz,email,password\nyy,email,password\n",
         "zz,1984-03-02\n",
     ],
 )
@@ -86,6 +88,12 @@ def test_a_first_row_that_is_like_the_rest_is_not_taken_for_names(text):
     masked = topicveil("protect", *mask, "--no-header", "a.csv", exits=1).stdout.decode()
     assert masked.splitlines() == [line[line.index(",") :] for line in text.splitlines()]
     assert records("--no-header", "a.csv")[0]["column1"] == first
+
+
+def test_a_heading_is_one_even_if_a_value_below_repeats_it():
+    assert records(write("a.csv", "id,username,password\n1,zz,password\n")) == [
+        {"id": "1", "username": "zz", "password": "password"}
+    ]
 
 
 def test_with_no_header_excel_s_hint_is_no_record_and_a_title_is_pointed_out():
