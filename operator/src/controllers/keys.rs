@@ -15,6 +15,7 @@ use super::key_state::{GenerationSecret, KeyState, Prunable, Step};
 use super::{CONCURRENT_WRITES, Conditions, Controllers, ReconcileContext, ReconcileError};
 use crate::key_secret::{self, EXPORTED_ANNOTATION, GENERATION_LABEL, ROTATE_ANNOTATION};
 use crate::kubernetes::{Collection, Fields, Kind, Object};
+use crate::lost::Vanished;
 use crate::model::{Keys, NotReady};
 
 pub(super) const KMS_UNAVAILABLE: &str = "KmsUnavailable";
@@ -53,6 +54,14 @@ impl Controllers {
     ) -> Result<Option<KeyStatus>, ReconcileError> {
         if let Some(status) = inherited_status(key, context) {
             return Ok(Some(status));
+        }
+        let vanished = &context.served.model.vanished;
+        // The model lags, and may yet find a lost key whose status this one must take.
+        if key.data["status"].is_null()
+            && !vanished.first_keys.contains(key.uid())
+            && predecessor(key, vanished).is_none()
+        {
+            return Ok(None);
         }
         let conditions = Conditions::of(key, context.now);
         let spec = match key
@@ -308,14 +317,20 @@ impl Controllers {
     }
 }
 
+/// The key of this name that was lost, or may have been.
+fn predecessor<'a>(key: &Object, vanished: &'a Vanished) -> Option<&'a Object> {
+    let mut gone = vanished.lost.iter().chain(&vanished.unconfirmed);
+    gone.find(|it| it.kind == Kind::EncryptionKey && it.object.name() == key.name())
+        .map(|it| &it.object)
+}
+
 /// The first status of a key that replaces a lost one. The Secrets alone do not say which
 /// generation writers use, nor which are missing.
 fn inherited_status(key: &Object, context: &ReconcileContext) -> Option<KeyStatus> {
-    let mut lost = context.served.model.vanished.lost.iter();
-    let lost = lost.find(|it| it.kind == Kind::EncryptionKey && it.object.name() == key.name())?;
+    let lost = predecessor(key, &context.served.model.vanished)?;
     let is_deterministic = |it: &Object| it.data["spec"]["deterministic"] == true;
-    let is_alike = is_deterministic(&lost.object) == is_deterministic(key);
-    (key.data["status"].is_null() && is_alike).then(|| lost.object.status())
+    let is_alike = is_deterministic(lost) == is_deterministic(key);
+    (key.data["status"].is_null() && is_alike).then(|| lost.status())
 }
 
 /// For a key whose last spec nothing remembers: what its newest generation shows of it.

@@ -28,6 +28,8 @@ pub struct Vanished {
     pub unconfirmed: Vec<LostResource>,
     /// UIDs of resources that were deleted or applied again, and still have a copy.
     pub obsolete: BTreeSet<String>,
+    /// UIDs of the keys that have no status yet, and no predecessor to take one from.
+    pub first_keys: BTreeSet<String>,
     /// The last spec of the key `default`, which is created again with it.
     pub default_key: Option<Value>,
 }
@@ -118,7 +120,8 @@ impl Tracker {
                 copied_default_key.get_or_insert_with(|| resource.data["spec"].clone());
             }
             // Only a key's status says which generations exist. It stays until its successor has one.
-            if (kind, fate) == (Kind::EncryptionKey, Some(Fate::Lost))
+            if kind == Kind::EncryptionKey
+                && fate != Some(Fate::Deleted)
                 && new_keys.remove(resource.name())
             {
                 let keys = in_force.entry(kind).or_default();
@@ -153,6 +156,8 @@ impl Tracker {
         }
 
         let mut keys = in_force.get(&Kind::EncryptionKey).into_iter().flatten();
+        let first_keys = keys.clone().filter(|it| it.data["status"].is_null());
+        vanished.first_keys = first_keys.map(|it| it.uid().to_owned()).collect();
         let default_key = keys.find(|it| it.name() == DEFAULT_KEY);
         self.default_key = default_key
             .map(|it| it.data["spec"].clone())

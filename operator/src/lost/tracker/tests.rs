@@ -15,6 +15,12 @@ fn rule(uid: &str) -> Arc<Object> {
     Arc::new(rule)
 }
 
+fn key(uid: &str, status: Value) -> Object {
+    let mut key = example("cards", 1, json!({"spec": {}, "status": status}));
+    key.metadata.uid = Some(uid.into());
+    key
+}
+
 fn copy(uid: &str, is_lost: bool) -> Arc<Object> {
     Arc::new(ResourceCopy::of(Kind::PiiRule, &rule(uid), is_lost).config_map())
 }
@@ -69,11 +75,6 @@ fn a_new_replica_serves_a_copy_until_the_rule_is_applied_again() {
 
 #[test]
 fn a_lost_key_stays_in_force_until_its_successor_has_a_status() {
-    let key = |uid: &str, status: Value| {
-        let mut key = example("cards", 1, json!({"spec": {}, "status": status}));
-        key.metadata.uid = Some(uid.into());
-        key
-    };
     let status = json!({"generations": ["a1"]});
     let copy = ResourceCopy::of(Kind::EncryptionKey, &key("old", status.clone()), true);
     let copies = [Arc::new(copy.config_map())];
@@ -85,6 +86,24 @@ fn a_lost_key_stays_in_force_until_its_successor_has_a_status() {
         assert_eq!(
             (vanished.lost.len(), vanished.obsolete.len()),
             (lost, 1 - lost)
+        );
+    }
+}
+
+#[test]
+fn a_key_that_is_replaced_between_two_listings_keeps_its_successor_waiting_for_its_fate() {
+    let listing = |key| [(Kind::EncryptionKey, vec![Arc::new(key)])].into();
+    for (fate, lost, first) in [(Fate::Lost, 1, 0), (Fate::Deleted, 0, 1)] {
+        let mut tracker = Tracker::default();
+        tracker.merge(listing(key("old", json!({"generations": ["a1"]}))), &[]);
+        let (_, vanished) = tracker.merge(listing(key("new", Value::Null)), &[]);
+        assert!(tracker.has_undecided() && vanished.first_keys.is_empty());
+
+        tracker.fates.insert("old".into(), fate);
+        let (_, vanished) = tracker.merge(listing(key("new", Value::Null)), &[]);
+        assert_eq!(
+            (vanished.lost.len(), vanished.first_keys.len()),
+            (lost, first)
         );
     }
 }
