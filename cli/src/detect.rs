@@ -64,6 +64,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// In pieces, because `write!` takes a good part of the time that the detectors do.
+fn write_spans(spans: &[Span], output: &mut impl Write) -> io::Result<()> {
+    output.write_all(br#"{"spans":["#)?;
+    for (index, span) in spans.iter().enumerate() {
+        output.write_all(if index == 0 { b"" } else { b"," })?;
+        output.write_all(br#"{"start":"#)?;
+        serde_json::to_writer(&mut *output, &span.start)?;
+        output.write_all(br#","end":"#)?;
+        serde_json::to_writer(&mut *output, &span.end)?;
+        output.write_all(br#","type":""#)?;
+        output.write_all(span.detector.name().as_bytes())?;
+        output.write_all(br#""}"#)?;
+    }
+    output.write_all(b"]}\n")
+}
+
 fn answer(input: &mut Input, detectors: Detectors, output: &mut impl Write) -> anyhow::Result<()> {
     let file = input.name().to_owned();
     let (mut lines, mut spans) = (JsonLines::new(input), Vec::new());
@@ -78,23 +94,7 @@ fn answer(input: &mut Input, detectors: Detectors, output: &mut impl Write) -> a
             request.field.as_deref(),
             &mut spans,
         );
-        output.write_all(br#"{"spans":["#)?;
-        for (
-            index,
-            Span {
-                start,
-                end,
-                detector,
-            },
-        ) in spans.iter().enumerate()
-        {
-            let comma = if index == 0 { "" } else { "," };
-            write!(
-                output,
-                r#"{comma}{{"start":{start},"end":{end},"type":"{detector}"}}"#
-            )?;
-        }
-        output.write_all(b"]}\n")?;
+        write_spans(&spans, output)?;
         if !lines.has_buffered_line() {
             output.flush()?;
         }

@@ -1,14 +1,14 @@
 //! Spanish DNI numbers, and foreigners' NIE: eight places and a modulus 23 check letter.
 
 use super::evidence::{Evidence, Value};
-use super::text::{byte, byte_before, digit_runs, ends_cleanly, read_code, starts_cleanly};
+use super::text::{byte, byte_before, ends_cleanly, read_code, starts_cleanly};
 use super::{Detector, Found};
 
 const CHECK_LETTERS: &[u8; 23] = b"TRWAGMYFPDXBNJZSQVHLCKE";
 
 pub fn find(value: &Value, found: Found) {
     let text = value.text;
-    for digits in digit_runs(text) {
+    for digits in value.digit_runs(7) {
         let gap = usize::from(matches!(byte_before(text, digits, 1), b' ' | b'-'));
         let nie = digits
             .checked_sub(1 + gap)

@@ -1,6 +1,6 @@
 //! What a field's name, or the label before a match, says a value is.
 
-use super::text::{byte_before, is_in_a_hex_code, run_start};
+use super::text::{byte_before, first_digit, is_in_a_hex_code, run_end, run_start};
 use super::vocabulary::{Word, is_ambiguous, is_english};
 use super::{Detector, keys, spelling, telling_name, wrappers};
 
@@ -65,6 +65,13 @@ pub struct Value<'a> {
     /// With no words in it, a value is only what its field says.
     wordless: bool,
     trimmed_len: usize,
+    digits: usize,
+}
+
+/// A sum that fits a byte lets the compiler count many at a time.
+fn count_digits(chunk: &[u8]) -> usize {
+    let digits = chunk.iter().map(|it| u8::from(it.is_ascii_digit()));
+    digits.sum::<u8>().into()
 }
 
 impl<'a> Value<'a> {
@@ -75,7 +82,19 @@ impl<'a> Value<'a> {
             field_name,
             wordless: !text.iter().any(u8::is_ascii_alphabetic),
             trimmed_len: text.trim_ascii().len(),
+            digits: text.chunks(u8::MAX.into()).map(count_digits).sum(),
         }
+    }
+
+    /// The start of each run of digits, or of none if the text has fewer digits than are `needed`.
+    pub fn digit_runs(&self, needed: usize) -> impl Iterator<Item = usize> {
+        let text = if self.digits < needed { &[] } else { self.text };
+        let mut at = 0;
+        std::iter::from_fn(move || {
+            let start = at + first_digit(&text[at..])?;
+            at = run_end(text, start, u8::is_ascii_digit);
+            Some(start)
+        })
     }
 
     pub fn is_only(&self, start: usize, end: usize) -> bool {

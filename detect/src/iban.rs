@@ -1,14 +1,14 @@
 //! International bank account numbers: a country's own length, and the modulus 97 check.
 
 use super::evidence::{Evidence, Value};
-use super::text::{byte, byte_before, digit_runs, read_code, starts_cleanly};
+use super::text::{byte, byte_before, read_code, starts_cleanly};
 use super::{Detector, Found};
 
 const LONGEST: usize = 34;
 
 pub fn find(value: &Value, found: Found) {
     let text = value.text;
-    for digits in digit_runs(text) {
+    for digits in value.digit_runs(2) {
         let gap = usize::from(byte_before(text, digits, 1) == b' ');
         let start = digits.checked_sub(2 + gap);
         let Some(start) = start.filter(|&it| text[it..it + 2].iter().all(u8::is_ascii_alphabetic))

@@ -3,14 +3,14 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::evidence::{Evidence, Value};
-use super::text::{byte, byte_before, digit_runs, run_end, run_start, starts_cleanly};
+use super::text::{byte, byte_before, run_end, run_start, starts_cleanly};
 use super::{Detector, Found};
 
 const LONGEST_V6: usize = 45;
 
 pub fn find(value: &Value, found: Found) {
     let text = value.text;
-    for start in digit_runs(text) {
+    for start in value.digit_runs(4) {
         if let Some(end) = v4_end(value, start) {
             found(start, end);
         }

@@ -2,9 +2,7 @@
 
 use super::Detector;
 use super::evidence::{Evidence, Value};
-use super::text::{
-    byte, byte_before, digit_runs, ends_cleanly, run_end, space_or_dash, starts_cleanly,
-};
+use super::text::{byte, byte_before, ends_cleanly, run_end, space_or_dash, starts_cleanly};
 
 const MAX_GROUPS: usize = 8;
 const MAX_DIGITS: usize = 32;
@@ -44,7 +42,7 @@ pub fn scan(value: &Value, mut claim: impl FnMut(&Number) -> Option<usize>) {
     let mut claimed = 0;
     // The label of the last match, and that match's length.
     let mut listed = (Evidence::None, 0);
-    for run in digit_runs(value.text) {
+    for run in value.digit_runs(1) {
         let escaped_space =
             byte_before(value.text, run, 1) == b'%' && value.text[run..].starts_with(b"20");
         let at = if escaped_space { run + 2 } else { run };

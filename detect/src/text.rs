@@ -11,12 +11,17 @@ pub fn byte_before(text: &[u8], at: usize, back: usize) -> u8 {
 }
 
 /// The character at `at` and its width. A byte that is not UTF-8 is a replacement character.
+#[inline]
 pub fn char_at(text: &[u8], at: usize) -> (char, usize) {
-    let first = byte(text, at);
-    if first.is_ascii() {
-        return (char::from(first), 1);
+    match byte(text, at) {
+        first @ 0..0x80 => (char::from(first), 1),
+        _ => wide_char_at(text, at),
     }
-    let width = first.leading_ones() as usize;
+}
+
+#[inline(never)]
+fn wide_char_at(text: &[u8], at: usize) -> (char, usize) {
+    let width = byte(text, at).leading_ones() as usize;
     text.get(at..at + width)
         .and_then(|bytes| str::from_utf8(bytes).ok()?.chars().next())
         .map_or((char::REPLACEMENT_CHARACTER, 1), |c| (c, width))
@@ -114,18 +119,8 @@ pub fn read_code(text: &[u8], start: usize, code: &mut [u8]) -> Option<usize> {
     Some(at)
 }
 
-/// The start of each run of digits.
-pub fn digit_runs(text: &[u8]) -> impl Iterator<Item = usize> {
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        let start = at + first_digit(&text[at..])?;
-        at = run_end(text, start, u8::is_ascii_digit);
-        Some(start)
-    })
-}
-
 /// Looks at eight bytes at a time, since several detectors each search the whole value.
-fn first_digit(text: &[u8]) -> Option<usize> {
+pub fn first_digit(text: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::MAX / 0xFF;
     let (words, rest) = text.as_chunks::<8>();
     for (index, &word) in words.iter().enumerate() {

@@ -1,14 +1,14 @@
 //! UK National Insurance numbers: an allocated pair of letters, six digits and a letter from A to D.
 
 use super::evidence::{Evidence, Value};
-use super::text::{byte_before, digit_runs, ends_cleanly, read_code, starts_cleanly};
+use super::text::{byte_before, ends_cleanly, read_code, starts_cleanly};
 use super::{Detector, Found};
 
 const UNALLOCATED: [&[u8]; 7] = [b"BG", b"GB", b"KN", b"NK", b"NT", b"TN", b"ZZ"];
 
 pub fn find(value: &Value, found: Found) {
     let text = value.text;
-    for digits in digit_runs(text) {
+    for digits in value.digit_runs(6) {
         let gap = usize::from(matches!(byte_before(text, digits, 1), b' ' | b'-'));
         let mut code = [0; 9];
         if let Some(start) = digits.checked_sub(2 + gap)

@@ -32,7 +32,7 @@ pub enum Cue {
 }
 
 /// Any hyphen, dot or apostrophe in a phrase is written as a space.
-pub static CUES: Lexicon<Cue, 2048> = Lexicon::new(&[
+pub static CUES: Lexicon<Cue, 4096> = Lexicon::new(&[
     (
         Cue::PostBox,
         "po box, p o box, pobox, post office box, gpo box, locked bag, private bag, postfach, \

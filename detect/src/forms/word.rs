@@ -91,7 +91,7 @@ impl<'a> Word<'a> {
     #[inline]
     fn at(text: &'a [u8], start: usize) -> Self {
         let (mut end, mut hash, mut classes) = (start, EMPTY, 0);
-        while let Some(&b) = text.get(end).filter(|&&b| is(CONTINUES, b)) {
+        for &b in text[start..].iter().take_while(|&&b| is(CONTINUES, b)) {
             classes |= CLASSES[usize::from(b)];
             hash = mix(hash, b);
             end += 1;

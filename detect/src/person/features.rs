@@ -8,9 +8,11 @@ use super::words::{Caseless, Gap, Shape, Word, Words};
 
 /// How many words are seen on each side.
 const REACH: usize = 4;
+/// How many are read at a time.
+const BATCH: usize = 16;
 
-pub struct Window {
-    words: [Word; 2 * REACH + 1],
+pub struct Window<'a> {
+    words: &'a [Word; 2 * REACH + 1],
     /// Where a text has no capitals, or nothing else, letter case says nothing.
     caseless: bool,
 }
@@ -22,16 +24,19 @@ pub fn for_each_window(text: &[u8], visit: impl FnMut(&Window)) {
 pub fn for_each_window_with(text: &[u8], letters: Caseless, mut visit: impl FnMut(&Window)) {
     let caseless =
         !text.iter().any(u8::is_ascii_uppercase) || !text.iter().any(u8::is_ascii_lowercase);
-    let mut window = Window {
-        words: Default::default(),
-        caseless,
-    };
-    let mut words = Words::new(text, letters);
-    window.words[REACH..].fill_with(|| words.next_or_edge());
-    while window.word().shape != Shape::Edge {
-        visit(&window);
-        window.words.copy_within(1.., 0);
-        window.words[2 * REACH] = words.next_or_edge();
+    let mut reader = Words::new(text, letters);
+    let mut batch = [Word::default(); BATCH + 2 * REACH];
+    reader.fill(&mut batch[REACH..]);
+    loop {
+        for words in batch.array_windows() {
+            let window = Window { words, caseless };
+            if window.word().shape == Shape::Edge {
+                return;
+            }
+            visit(&window);
+        }
+        batch.copy_within(BATCH.., 0);
+        reader.fill(&mut batch[2 * REACH..]);
     }
 }
 
@@ -75,7 +80,7 @@ fn kind(word: &Word) -> u32 {
     }
 }
 
-impl Window {
+impl Window<'_> {
     pub fn word(&self) -> &Word {
         &self.words[REACH]
     }
@@ -85,6 +90,7 @@ impl Window {
     }
 
     /// Whether the word at `index` is in one run with the word before it.
+    #[inline(always)]
     fn runs_on(&self, index: usize) -> bool {
         let (previous, word) = (&self.words[index - 1], &self.words[index]);
         let counts = |word: &Word| {
@@ -99,7 +105,7 @@ impl Window {
 
     pub fn features(&self, emit: impl FnMut(u16)) {
         let mut out = Hasher { count: 0, emit };
-        let (words, word) = (&self.words, self.word());
+        let (words, word) = (self.words, self.word());
         let head = (2..=REACH)
             .rev()
             .find(|&index| !self.runs_on(index))

@@ -8,6 +8,14 @@ static TABLE: &[u8] = include_bytes!("../data/lexicon.bin");
 const ENTRY_BITS: u32 = 40;
 /// The width of each column, in the order of `Column`.
 const WIDTHS: [u32; COLUMNS] = [3, 3, 3, 2, 3, 3, 4, 4, 6, 9];
+const SHIFTS: [u32; COLUMNS] = {
+    let (mut shifts, mut column) = ([0; COLUMNS], 1);
+    while column < COLUMNS {
+        shifts[column] = shifts[column - 1] + WIDTHS[column - 1];
+        column += 1;
+    }
+    shifts
+};
 pub const COLUMNS: usize = 10;
 
 /// `detect/training/lexicon.py` defines the scales. Zero always means "not listed".
@@ -31,8 +39,7 @@ pub struct Entry(u64);
 impl Entry {
     #[inline]
     pub fn get(self, column: Column) -> u32 {
-        let shift: u32 = WIDTHS[..column as usize].iter().sum();
-        (self.0 >> shift) as u32 & ((1 << WIDTHS[column as usize]) - 1)
+        (self.0 >> SHIFTS[column as usize]) as u32 & ((1 << WIDTHS[column as usize]) - 1)
     }
 
     fn pack(columns: [u32; COLUMNS]) -> Self {
@@ -78,6 +85,15 @@ impl Key {
         (self.hash >> 32) as u32
     }
 
+    pub fn is_empty(self) -> bool {
+        self.hash == 0
+    }
+
+    /// Brings the word's place in the table into the processor's cache.
+    pub fn prefetch(self) {
+        std::hint::black_box(TABLE[self.first_slot(TABLE.len() / 8) * 8]);
+    }
+
     pub fn look_up(self) -> Entry {
         let slots = TABLE.as_chunks::<8>().0;
         let found = self.probe(slots.len(), |index| u64::from_le_bytes(slots[index]));
@@ -88,9 +104,13 @@ impl Key {
         ((self.hash ^ self.hash >> 29).wrapping_mul(0xBF58_476D_1CE4_E5B9) >> ENTRY_BITS).max(1)
     }
 
+    fn first_slot(self, slots: usize) -> usize {
+        ((u64::from(self.id()) * slots as u64) >> 32) as usize
+    }
+
     /// The slot that holds this word, or the empty one where it would go.
     fn probe(self, slots: usize, read: impl Fn(usize) -> u64) -> usize {
-        let mut index = ((u64::from(self.id()) * slots as u64) >> 32) as usize;
+        let mut index = self.first_slot(slots);
         while ![0, self.fingerprint()].contains(&(read(index) >> ENTRY_BITS)) {
             index = if index + 1 == slots { 0 } else { index + 1 };
         }

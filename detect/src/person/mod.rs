@@ -27,12 +27,13 @@ impl Model<'_> {
     pub const SHIPPED: Model<'static> = Model(WEIGHTS);
 
     fn score(self, window: &Window) -> i32 {
-        let weights = self.0.as_chunks::<2>().0;
+        // With the length in the type, no feature needs a bounds check.
+        let Some(weights) = self.0.as_chunks::<2>().0.first_chunk::<{ 1 << 16 }>() else {
+            return 0;
+        };
         let mut score = 0;
         window.features(|feature| {
-            score += weights
-                .get(usize::from(feature))
-                .map_or(0, |&weight| i32::from(i16::from_le_bytes(weight)));
+            score += i32::from(i16::from_le_bytes(weights[usize::from(feature)]));
         });
         score
     }
@@ -67,7 +68,8 @@ pub fn find(model: Model, value: &Value, found: Found) {
         Evidence::Thing | Evidence::Version if is_short && is_a_phrase(trimmed) => return,
         _ => {}
     }
-    if !value.text.is_ascii() {
+    // In UTF-8, the other scripts start at this byte.
+    if value.text.iter().fold(0, |highest, &b| b.max(highest)) >= 0xCE {
         scripts::find(value, found);
         find_without_capitals(model, value, found);
     }

@@ -108,27 +108,38 @@ impl<'a> Words<'a> {
         }
     }
 
-    /// The next word; at the end of the text, edges for ever.
-    pub fn next_or_edge(&mut self) -> Word {
-        let gap = self.read_gap();
-        let mut word = Word {
-            start: self.at,
-            end: self.at,
-            gap,
-            ..Word::default()
-        };
-        match self.text.get(self.at) {
-            Some(0x80..) if self.skip_caseless() => {
-                (word.end, word.shape) = (self.at, Shape::Lower)
+    /// The next words; at the end of the text, edges.
+    pub fn fill(&mut self, words: &mut [Word]) {
+        words.fill(Word::default());
+        let mut count = 0;
+        for word in words.iter_mut() {
+            word.gap = self.read_gap();
+            word.start = self.at;
+            match self.text.get(self.at) {
+                Some(0x80..) if self.skip_caseless() => word.shape = Shape::Lower,
+                Some(_) => self.read_word(word),
+                None => {}
             }
-            Some(_) => self.read_word(&mut word),
-            None => {}
+            word.end = self.at;
+            if word.shape == Shape::Edge {
+                break;
+            }
+            count += 1;
         }
-        word
+        // In a loop of their own, so that the waits for memory overlap.
+        words[..count].iter().for_each(|word| word.key.prefetch());
+        for word in words[..count].iter_mut().filter(|it| !it.key.is_empty()) {
+            word.entry = word.key.look_up();
+        }
     }
 
     fn read_gap(&mut self) -> Gap {
         let mut gap = Gap::default();
+        if let [b' ', b'a'..=b'z' | b'A'..=b'Z', ..] = self.text[self.at..] {
+            self.at += 1;
+            gap.spaced = true;
+            return gap;
+        }
         while self.at < self.text.len() {
             let (c, mut width) = char_at(self.text, self.at);
             let mark = match c {
@@ -174,10 +185,18 @@ impl<'a> Words<'a> {
     fn read_word(&mut self, word: &mut Word) {
         let (mut letters, mut capitals, mut others) = (0, 0, 0);
         loop {
-            while let Some(&letter @ b'a'..=b'z') = self.text.get(self.at) {
-                word.key.push(char::from(letter));
-                letters += 1;
-                self.at += 1;
+            // A copy stays in registers.
+            let (mut key, mut count) = (word.key, 0);
+            for &letter in self.text[self.at..]
+                .iter()
+                .take_while(|it| it.is_ascii_lowercase())
+            {
+                key.push(char::from(letter));
+                count += 1;
+            }
+            (word.key, letters, self.at) = (key, letters + count, self.at + count);
+            if matches!(byte(self.text, self.at), b' ' | b',' | b'.') {
+                break;
             }
             let (c, width) = char_at(self.text, self.at);
             if !c.is_ascii() && self.skips(c) {
@@ -194,7 +213,7 @@ impl<'a> Words<'a> {
             self.at += width;
         }
         word.end = self.at;
-        let opens_with_capital = char_at(self.text, word.start).0.is_uppercase();
+        let opens_with_capital = capitals > 0 && char_at(self.text, word.start).0.is_uppercase();
         word.shape = match (letters, capitals) {
             (0, _) => Shape::Number,
             _ if others > 0 || self.is_in_code(word, opens_with_capital) => Shape::Code,
@@ -207,9 +226,8 @@ impl<'a> Words<'a> {
             }
             _ => Shape::Mixed,
         };
-        match word.shape {
-            Shape::Number | Shape::Code => word.key = Key::default(),
-            _ => word.entry = word.key.look_up(),
+        if matches!(word.shape, Shape::Number | Shape::Code) {
+            word.key = Key::default();
         }
     }
 

@@ -123,7 +123,10 @@ pub fn find(value: &Value, found: Found) {
 
 fn find_in(passage: &Passage, found: Found) {
     let mut at = 0;
-    while let Some(letter) = passage.text[at..].chars().next() {
+    while let Some((skipped, letter)) =
+        (passage.text[at..].char_indices()).find(|(_, letter)| !letter.is_ascii())
+    {
+        at += skipped;
         match Script::of(letter).map_or(Reading::Skip(0), |script| read(script, passage, at)) {
             Reading::Name(name) => {
                 if passage.expected(name.start) != Expected::Thing {
