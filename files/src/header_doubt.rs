@@ -9,9 +9,9 @@ pub(crate) fn is_like_records(first: &[&[u8]], rest: &[Vec<&[u8]>]) -> bool {
     // Files that were joined repeat their header.
     let rest: Vec<_> = rest.iter().filter(|row| row[..] != *first).collect();
     let has_numbered_columns = has_numbered_columns(first);
-    let recurs = |column, cell| rest.iter().any(|row| row.get(column) == Some(cell));
+    let recurs = |column, cell| rest.iter().any(|row| row.get(column) == Some(&cell));
     let has_a_plain_heading = (first.iter().enumerate())
-        .any(|(column, cell)| names_personal_data(cell) && !recurs(column, cell));
+        .any(|(column, &cell)| names_personal_data(cell) && !recurs(column, cell));
     let mut cells = first.iter().enumerate().filter(|(_, it)| !it.is_empty());
     cells.any(|(column, &cell)| {
         let below = rest.iter().filter_map(|row| row.get(column).copied());
@@ -35,7 +35,7 @@ pub(crate) fn is_like_records(first: &[&[u8]], rest: &[Vec<&[u8]>]) -> bool {
             }
             // Somebody's password is `password`.
             _ if has_a_plain_heading && names_personal_data(cell) => false,
-            _ => cell.len() > 1 && below.contains(&cell),
+            _ => cell.len() > 1 && recurs(column, cell),
         }
     })
 }

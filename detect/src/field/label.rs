@@ -2,7 +2,7 @@
 
 use super::name::{Meaning, parent};
 use super::value::{Cell, is_listed};
-use super::vocabulary::{Claim, Holds};
+use super::vocabulary::Claim;
 use super::words::Words;
 
 const LONGEST_LABEL: usize = 120;
@@ -44,8 +44,7 @@ impl AttributePart {
 
 /// What a name that is data claims. `name` or `customer` says too little with no sample.
 pub(super) fn specific_claim(name: &str) -> Option<Claim> {
-    let claim = Meaning::of(name).claim;
-    claim.filter(|it| !matches!(it.holds, Holds::Name | Holds::Party))
+    Meaning::of(name).specific_claim()
 }
 
 impl Label {

@@ -86,9 +86,13 @@ impl Meaning {
             .filter(|it| it.names_one_kind() && !is_a_place(it) && !is_a_message(it))
     }
 
+    /// Its claim, unless that is only `name` or `customer`, which may hold several kinds.
+    pub fn specific_claim(&self) -> Option<Claim> {
+        (self.claim).filter(|it| !matches!(it.holds, Holds::Name | Holds::Party))
+    }
+
     fn names_one_kind(&self) -> bool {
-        (self.claim)
-            .is_some_and(|it| it.is_plain && !matches!(it.holds, Holds::Name | Holds::Party))
+        self.specific_claim().is_some_and(|it| it.is_plain)
     }
 
     fn of_words(path: &str) -> Self {
